@@ -1,0 +1,1 @@
+"""Benchmarks. Each times two ways of doing the same work in one process, after checking that they agree."""

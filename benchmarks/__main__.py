@@ -1,0 +1,15 @@
+"""`python -m benchmarks [NAME]...` runs the named benchmarks, or all of them."""
+
+import platform
+import sys
+from importlib import import_module
+
+import torch
+import transformers
+
+NAMES = ["sweeps"]
+
+transformers.logging.disable_progress_bar()
+print(f"{platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+for name in sys.argv[1:] or NAMES:
+    import_module(f"benchmarks.{name}").main()

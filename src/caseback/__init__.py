@@ -1,0 +1,44 @@
+"""Pre-registered interpretability studies, with controls, for any causal language model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from caseback.errors import CasebackError as CasebackError
+from caseback.errors import NotFiniteError as NotFiniteError
+from caseback.errors import UnsupportedError as UnsupportedError
+
+if TYPE_CHECKING:
+    from caseback.methods.direct import direct_effect as direct_effect
+    from caseback.methods.lens import lens as lens
+    from caseback.methods.pairs import Pair as Pair
+    from caseback.methods.patch import patch as patch
+    from caseback.model.model import Model as Model
+    from caseback.model.model import load as load
+    from caseback.runs.runner import run as run
+    from caseback.runs.saved import Run as Run
+    from caseback.runs.saved import open as open
+    from caseback.runs.verify import verify as verify
+
+# Imported on first use, so that reading a run never loads torch.
+_HOMES = {
+    "Model": "model.model",
+    "Pair": "methods.pairs",
+    "Run": "runs.saved",
+    "direct_effect": "methods.direct",
+    "lens": "methods.lens",
+    "load": "model.model",
+    "open": "runs.saved",
+    "patch": "methods.patch",
+    "run": "runs.runner",
+    "verify": "runs.verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'caseback' has no attribute {name!r}")
+    return getattr(import_module(f"caseback.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "CasebackError", "NotFiniteError", "UnsupportedError"])

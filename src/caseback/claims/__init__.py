@@ -1,0 +1,1 @@
+"""Plans, measurements, findings, and the rule that gives a verdict."""

@@ -1,0 +1,1 @@
+"""Running trials: a planner, a fast executor and a reference executor."""

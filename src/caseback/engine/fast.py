@@ -1,0 +1,143 @@
+"""Runs a planned batch: all its nodes climb the stack as one row, joining and leaving on the way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from caseback.engine.outputs import read_outputs
+from caseback.engine.planner import NONE, Batch, Request, Step, plan
+from caseback.engine.reference import Progress
+from caseback.engine.tiles import Tile, TiledAttention, cut_tiles
+from caseback.engine.values import edited, finite
+from caseback.model import hooks
+from caseback.model.attention import PACKED, Visibility
+from caseback.model.network import Arguments, Network
+from caseback.trials import Output, Patch, Pattern, Result, Site, Trial
+
+
+def run_fast(
+    network: Network, trials: Iterable[Trial], batch_tokens: int, progress: Progress
+) -> Iterator[Result]:
+    for batch in plan(trials, network.depth, batch_tokens):
+        results = _Climb(network, batch).results()
+        progress(batch.work / network.depth)
+        yield from results
+
+
+class _Climb:
+    def __init__(self, network: Network, batch: Batch) -> None:
+        self.network, self.batch = network, batch
+        self.eager = network.eager
+        self.length = max(len(request.trial.ids) for trial in batch.requests for request in trial)
+        self.answers: dict[int, np.ndarray] = {}  # by the id of a request
+        self.requests: dict[Site, list[Request]] = defaultdict(list)
+        self.outputs: list[Request] = []
+        for request in (request for trial in batch.requests for request in trial):
+            waiting = self.outputs if isinstance(request.read, Output) else self.requests[request.site.whole]
+            waiting.append(request)
+        self.visible: dict[Visibility, np.ndarray] = {}
+        self.nodes = np.empty(0, dtype=int)  # those in the current block, and their tiles
+        self.tiles: dict[Visibility, list[Tile]] = {}
+
+    def results(self) -> list[Result]:
+        with hooks.evaluating(self.network.module, PACKED):
+            states = self.climb()
+        answers = read_outputs(self.network, states, self.outputs)
+        self.answers.update(zip(map(id, self.outputs), answers, strict=True))
+        return [tuple(self.answers[id(request)] for request in trial) for trial in self.batch.requests]
+
+    def climb(self) -> Tensor:
+        """The state [node, width] in which each node stops."""
+        batch, row = self.batch, self.network.row
+        arguments = self.network.block_arguments(row(batch.token), row(batch.position))
+        states = hooks.main_input(*arguments[0])[0].clone()
+        every_node, top = np.arange(len(states)), batch.stop.max()
+        for depth in range(top + 1):
+            joining = np.flatnonzero((batch.start == depth) & (batch.twin != NONE))
+            states[joining] = states[batch.twin[joining]]
+            self.visit(Site("state", depth), every_node, states)
+            if depth < top:
+                self.run_block(depth, arguments[depth], states)
+        return states
+
+    def run_block(self, level: int, arguments: Arguments, states: Tensor) -> None:
+        nodes = self.batch.running(level)
+        if not np.array_equal(nodes, self.nodes):
+            self.nodes, self.tiles = nodes, {}
+        index = torch.from_numpy(nodes).to(states.device)
+        rows = np.empty(len(states), dtype=int)
+        rows[nodes] = np.arange(len(nodes))
+        patterns = self.requests.get(Site("pattern", level), [])
+        attention = TiledAttention([], self.eager, self.length if patterns else 0)
+
+        def narrowed(value: Any) -> Any:
+            """An argument that was made for every node, cut down to those in this block."""
+            if isinstance(value, Visibility):
+                attention.tiles = self.tiles_for(value, states)
+                return attention
+            if isinstance(value, tuple):
+                return tuple(map(narrowed, value))
+            if isinstance(value, Tensor) and len(states) in value.shape:
+                return value.index_select(value.shape.index(len(states)), index.to(value.device))
+            return value
+
+        args, kwargs = hooks.with_main_input(*arguments, states[None])
+        sites = [Site(kind, level) for kind in ("head", "attention", "mlp")]
+        taps = {s: partial(self.visit, s, rows) for s in sites if s in self.batch.steps or s in self.requests}
+        with self.network.tapped(taps):
+            block = self.network.blocks[level].module
+            output = block(*narrowed(args), **{name: narrowed(value) for name, value in kwargs.items()})
+        states.index_copy_(0, index, hooks.main_output(output)[0].to(states))
+        for request in patterns:
+            assert isinstance(request.read, Pattern) and attention.pattern is not None
+            weights = attention.pattern[:, rows[request.nodes]][:, :, request.trial.locate(request.read.keys)]
+            self.answers[id(request)] = finite(weights, request.site)
+
+    def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tile]:
+        if visibility not in self.visible:
+            self.visible[visibility] = visibility.table(self.batch.position.max() + 1)
+        if visibility not in self.tiles:
+            self.tiles[visibility] = cut_tiles(self.batch, self.nodes, self.visible[visibility], like)
+        return self.tiles[visibility]
+
+    def visit(self, site: Site, rows: np.ndarray, values: Tensor) -> None:
+        """Make the edits and take the reads at `site`, where node n has `values[rows[n]]`."""
+        for _, group in groupby(self.batch.steps.get(site, ()), _mergeable):
+            steps = list(group)
+            if isinstance(steps[0].edit, Patch):
+                self.patch(steps, rows, values)
+                continue
+            for step in steps:
+                columns = self.network.columns(step.edit.site)
+                place = rows[step.nodes], columns
+                donated = None if NONE in step.donors else values[rows[step.donors], columns]
+                values[place] = edited(step.edit, values[place], donated)
+        if requests := self.requests.get(site):
+            taken = finite(values[rows[[node for request in requests for node in request.nodes]]], site)
+            parts = np.split(taken, np.cumsum([len(request.nodes) for request in requests]))
+            for request, part in zip(requests, parts, strict=False):
+                # A copy, so that keeping one result does not keep the whole batch.
+                self.answers[id(request)] = part[:, self.network.columns(request.site)].copy()
+
+    def patch(self, steps: list[Step], rows: np.ndarray, values: Tensor) -> None:
+        """Make many patches in one copy, as sweeps have thousands."""
+        columns = self.network.columns(steps[0].edit.site)
+        by_head = values.view(len(values), -1, values[0, columns].numel())
+        # Of two patches to one place, the later wins.
+        copies = {
+            (node, step.edit.site.head or 0): donor
+            for step in steps
+            for node, donor in zip(step.nodes, step.donors, strict=True)
+        }
+        nodes, heads = np.array(list(copies)).T
+        by_head[rows[nodes], heads] = by_head[rows[list(copies.values())], heads]
+
+
+def _mergeable(step: Step) -> tuple[bool, bool]:
+    return isinstance(step.edit, Patch), step.edit.site.head is None

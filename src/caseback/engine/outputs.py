@@ -1,0 +1,64 @@
+"""Unembedding only what is read: the positions asked for and, where possible, only the tokens."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor
+
+from caseback.engine.planner import Request
+from caseback.engine.values import finite, read_output
+from caseback.model.network import Network
+from caseback.trials import Logits, Output
+
+ROWS_AT_ONCE = 256  # of the whole vocabulary: enough to fill the matrix product, and 150 MB at most
+
+
+def read_outputs(network: Network, states: Tensor, requests: list[Request]) -> list[np.ndarray]:
+    """Answers to `requests`, from the final `states` [node, width]."""
+    narrow = [request for request in requests if _named_tokens(request)]
+    whole = [request for request in requests if not _named_tokens(request)]
+    answers = dict(_read_narrow(network, states, narrow))
+    for group in _groups(whole):
+        rows = _rows(group)
+        logits = network.unembed(states[list(rows)])
+        normalisers = logits.logsumexp(-1)
+        for request in group:
+            assert isinstance(request.read, Output)
+            own_rows = [rows[node] for node in request.nodes]
+            answers[id(request)] = read_output(request.read, logits, own_rows, normalisers)
+    return [answers[id(request)] for request in requests]
+
+
+def _named_tokens(request: Request) -> list[int]:
+    read = request.read
+    return list(read.tokens) if isinstance(read, Logits) and read.tokens is not None else []
+
+
+def _rows(requests: list[Request]) -> dict[int, int]:
+    nodes = dict.fromkeys(node for request in requests for node in request.nodes)
+    return {node: row for row, node in enumerate(nodes)}
+
+
+def _read_narrow(network: Network, states: Tensor, requests: list[Request]) -> Iterator[tuple[int, np.ndarray]]:
+    if not requests:
+        return
+    rows = _rows(requests)
+    tokens = sorted({token for request in requests for token in _named_tokens(request)})
+    columns = {token: column for column, token in enumerate(tokens)}
+    logits = finite(network.unembed(states[list(rows)], tokens), "the output")
+    for request in requests:
+        own = logits[[rows[node] for node in request.nodes]]
+        yield id(request), own[:, [columns[token] for token in _named_tokens(request)]]
+
+
+def _groups(requests: list[Request]) -> Iterator[list[Request]]:
+    group: list[Request] = []
+    nodes: set[int] = set()
+    for request in requests:
+        if len(nodes) >= ROWS_AT_ONCE and not nodes.issuperset(request.nodes):
+            yield group
+            group, nodes = [], set()
+        group.append(request)
+        nodes.update(request.nodes)
+    if group:
+        yield group

@@ -1,0 +1,194 @@
+"""Turns trials into the least work that answers them. It knows nothing of torch or of weights.
+
+The unit of work is a *node*: one token in one context. Nodes form a tree, in which prompts share their
+common prefix. A trial's edits fork it: from the first edited position on, the trial gets nodes of its own,
+each of which starts as a copy of its unedited twin at the first edited depth. Every node stops at the
+last depth that something needs from it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from caseback.trials import Activation, Edit, Patch, Pattern, Read, Site, Trial
+
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Step:
+    """An edit, the nodes that it changes, and the unedited nodes from which it takes values."""
+
+    edit: Edit
+    nodes: list[int]
+    donors: list[int]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A read, and the nodes that answer it."""
+
+    read: Read
+    trial: Trial
+    site: Site
+    nodes: list[int]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Arrays are indexed by node. Node n runs blocks `start[n]` to `stop[n] - 1`."""
+
+    token: np.ndarray
+    position: np.ndarray
+    twin: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    # In a depth-first walk, node n comes at `order[n]`, and its descendants before `order_end[n]`.
+    order: np.ndarray
+    order_end: np.ndarray
+    steps: dict[Site, list[Step]]
+    requests: list[list[Request]]  # by trial
+
+    def running(self, block: int) -> np.ndarray:
+        """The nodes that go through `block`, depth-first, so that neighbours share most of their context."""
+        nodes = np.flatnonzero((self.start <= block) & (block < self.stop))
+        return nodes[np.argsort(self.order[nodes])]
+
+    @property
+    def work(self) -> int:
+        """How many times a token goes through a block."""
+        return int(np.maximum(self.stop - self.start, 0).sum())
+
+
+def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Batch]:
+    """Batches of consecutive trials, made lazily. The first trial is free, so a long prefix is shared too."""
+    tree, limit = _Tree(depth), 0
+    for trial in trials:
+        tree.add(trial)
+        limit = limit or len(tree.token) + batch_tokens
+        if max(len(tree.token), len(tree.requests)) >= limit:
+            yield tree.batch()
+            tree, limit = _Tree(depth), 0
+    if tree.requests:
+        yield tree.batch()
+
+
+@dataclass
+class _Tree:
+    depth: int
+    token: list[int] = field(default_factory=list)
+    position: list[int] = field(default_factory=list)
+    parent: list[int] = field(default_factory=list)
+    twin: list[int] = field(default_factory=list)
+    start: list[int] = field(default_factory=list)
+    stop: list[int] = field(default_factory=list)
+    children: dict[tuple, int] = field(default_factory=dict)
+    paths: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    requests: list[list[Request]] = field(default_factory=list)
+
+    def add(self, trial: Trial) -> None:
+        plain = self.path(trial.ids)
+        edited, start = self.fork(trial, plain) if trial.edits else (plain, 0)
+        requests = []
+        for read in trial.reads:
+            site = read.site if isinstance(read, Activation | Pattern) else Site("state", self.depth)
+            path = edited if site.level >= start else plain
+            nodes = [path[position] for position in trial.locate(read.positions)]
+            self.need(nodes, site.reach)
+            requests.append(Request(read, trial, site, nodes))
+        self.requests.append(requests)
+
+    def path(self, ids: tuple[int, ...]) -> list[int]:
+        """The unedited nodes of a sequence."""
+        if ids not in self.paths:
+            nodes = self.paths[ids] = []
+            for token in ids:
+                nodes.append(self.child(nodes, token))
+        return self.paths[ids]
+
+    def child(self, path: list[int], token: int, fork: tuple = (), twin: int = NONE, start: int = 0) -> int:
+        parent = path[-1] if path else NONE
+        node = self.children.setdefault((parent, token, fork), len(self.token))
+        if node == len(self.token):
+            self.token.append(token)
+            self.position.append(len(path))
+            self.parent.append(parent)
+            self.twin.append(twin)
+            self.start.append(start)
+            self.stop.append(NONE)
+        return node
+
+    def fork(self, trial: Trial, plain: list[int]) -> tuple[list[int], int]:
+        """The trial's nodes under its edits, and the depth from which they differ from `plain`."""
+        targets = [self.targets(trial, edit) for edit in trial.edits]
+        # A patch from the same context changes nothing by itself, though it may undo an earlier edit.
+        changes = [
+            (position, edit.site.level)
+            for edit, donors in zip(trial.edits, targets, strict=True)
+            for position, donor in donors.items()
+            if not (isinstance(edit, Patch) and donor == plain[position])
+        ]
+        if not changes:
+            return plain, 0
+        first, start = map(min, zip(*changes, strict=True))
+        # `requests` keeps the trial alive, so its edits' id cannot be reused within the batch.
+        fork = (id(trial.edits), id(trial.prompt), start)
+        path, known = plain[:first], len(self.token)
+        for twin in plain[first:]:
+            path.append(self.child(path, self.token[twin], fork, twin, start))
+        for edit, donors in zip(trial.edits, targets, strict=True):
+            fresh = [position for position in donors if path[position] >= known]
+            if fresh and edit.site.level >= start:
+                self.steps.append(Step(edit, [path[p] for p in fresh], [donors[p] for p in fresh]))
+        return path, start
+
+    def targets(self, trial: Trial, edit: Edit) -> dict[int, int]:
+        """Each position that `edit` changes, with the node that donates to it."""
+        positions = trial.locate(edit.positions)
+        if (donor := trial.donor(edit)) is None:
+            return dict.fromkeys(positions, NONE)
+        source = self.path(donor[0])
+        return {position: source[taken] for position, taken in zip(positions, donor[1], strict=True)}
+
+    def need(self, nodes: Iterable[int], depth: int) -> None:
+        for node in nodes:
+            if node != NONE and self.stop[node] < depth:
+                self.stop[node] = depth
+
+    def spread_needs(self) -> None:
+        """A node needs its context as far as it runs, and its twin as far as it starts."""
+        for node in reversed(range(len(self.token))):
+            if self.stop[node] >= self.start[node]:
+                self.need([self.parent[node]], self.stop[node])
+                self.need([self.twin[node]], self.start[node])
+
+    def batch(self) -> Batch:
+        self.spread_needs()
+        steps = defaultdict(list)
+        for step in self.steps:
+            site = step.edit.site
+            felt = [i for i, node in enumerate(step.nodes) if self.stop[node] >= site.reach]
+            if felt:
+                donors = [step.donors[i] for i in felt]
+                self.need(donors, site.reach)
+                steps[site.whole].append(Step(step.edit, [step.nodes[i] for i in felt], donors))
+        self.spread_needs()
+        columns = (self.token, self.position, self.twin, self.start, self.stop, *_walk(self.parent))
+        token, position, twin, start, stop, order, order_end = map(np.array, columns)
+        return Batch(token, position, twin, start, stop, order, order_end, dict(steps), self.requests)
+
+
+def _walk(parents: list[int]) -> tuple[list[int], list[int]]:
+    """Each node's place in a depth-first walk, and the place after its last descendant."""
+    sizes = [1] * (len(parents) + 1)  # the spare slot is the root's, which NONE indexes
+    for node in reversed(range(len(parents))):
+        sizes[parents[node]] += sizes[node]
+    order, free = [], [0] * (len(parents) + 1)
+    for node, parent in enumerate(parents):
+        order.append(free[parent])
+        free[parent] += sizes[node]
+        free[node] = order[node] + 1
+    return order, [place + size for place, size in zip(order, sizes, strict=False)]

@@ -1,0 +1,1 @@
+"""Statistics and geometry on plain arrays."""

@@ -1,0 +1,1 @@
+"""The techniques that studies and library users share."""

@@ -1,0 +1,64 @@
+"""Direct effects: what a head changes in the logits with no help from later blocks."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+import xarray as xr
+
+from caseback.engine.values import finite
+from caseback.errors import UnsupportedError
+from caseback.methods.pairs import Aligned, Pair, aligned
+from caseback.methods.patch import gap, run_jobs
+from caseback.model.model import Model
+from caseback.model.tokens import shared_length
+from caseback.trials import Activation, Patch, Prompt, Site, Trial
+
+
+def direct_effect(model: Model, pairs: Pair | Sequence[Pair]) -> xr.Dataset:
+    """[pair, block, head]: patch a head at the last position, and carry its write straight to the output.
+
+    `effect` is the change in the logit of the source answer less that of the target answer, through the
+    model's own final norm; `recovery` is its share of the gap between the prompts. Answers of several
+    tokens are compared at the first token in which they differ.
+    """
+    given, matches = aligned(model, pairs)
+    network = model.network
+    blocks = sorted(set(network.require("head")) & set(network.require("attention")))
+    if "lens" in network.unproved or not blocks:
+        raise UnsupportedError("Direct effects need a lens, and heads whose writes add to the stream.")
+    final = Activation(Site("state", model.blocks), slice(-1, None))
+
+    def trials(match: Aligned) -> Iterator[Trial]:
+        lead = match.answers[0][: _fork(match)]
+        source, target = (
+            Prompt(prompt.text, prompt.ids + lead) for prompt in (match.source, match.target)
+        )
+        yield Trial(source, [final])
+        yield Trial(target, [final, *(Activation(Site("attention", block)) for block in blocks)])
+        for block in blocks:
+            for head in range(model.heads):
+                edit = Patch(Site("head", block, head), -1, source)
+                yield Trial(target, [Activation(Site("attention", block))], [edit])
+
+    effects, ends = [], []
+    for (index,), results in run_jobs(model, (((i,), list(trials(m))) for i, m in enumerate(matches))):
+        (source,), (target, *writes), *patched = results
+        changes = np.reshape(patched, (len(blocks), model.heads, -1)) - np.array(writes)
+        finals = np.concatenate([source, target, target + changes.reshape(-1, target.shape[-1])])
+        tokens = [answer[_fork(matches[index])] for answer in matches[index].answers]
+        logits = finite(network.unembed(torch.from_numpy(finals), tokens), "the output")
+        differences = logits[:, 0] - logits[:, 1]
+        ends.append(differences[:2])
+        effects.append((differences[2:] - differences[1]).reshape(len(blocks), model.heads))
+    sources, targets = np.transpose(ends)
+    result = xr.Dataset(
+        {"effect": (("pair", "block", "head"), effects), "source": ("pair", sources), "target": ("pair", targets)},
+        {"pair": [str(pair) for pair in given], "block": blocks, "head": range(model.heads)},
+    )
+    return result.assign(recovery=result.effect / gap(result))
+
+
+def _fork(match: Aligned) -> int:
+    """The first token in which the answers differ."""
+    return min(shared_length(*match.answers), min(map(len, match.answers)) - 1)

@@ -1,0 +1,1 @@
+"""Loading a transformers model, finding its parts and proving them."""

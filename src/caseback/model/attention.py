@@ -1,0 +1,51 @@
+"""A way into transformers' attention for the fast engine, whose row of tokens is not one sequence.
+
+While `PACKED` is selected, the model hands its blocks a `Visibility` where a mask would go. The engine
+swaps that for a function, and the attention modules call it.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+PACKED = "caseback_packed"
+
+
+@dataclass(frozen=True, eq=False)
+class Visibility:
+    """The model's own rule for which positions attend to which: causal, windowed or chunked."""
+
+    rule: Callable[..., Tensor]
+    device: torch.device
+
+    def table(self, length: int) -> np.ndarray:
+        """[query position, key position]"""
+        positions = torch.arange(length, device=self.device)
+        row = head = positions[0]
+        return self.rule(row, head, positions[:, None], positions[None, :]).cpu().numpy()
+
+
+def kernel(module: nn.Module, eager: bool) -> Callable[..., tuple[Tensor, Any]]:
+    """The arithmetic of attention. A family's eager function knows its caps and sinks, and gives weights."""
+    return sys.modules[type(module).__module__].eager_attention_forward if eager else sdpa_attention_forward
+
+
+def _visibility(mask_function: Callable[..., Tensor], device: torch.device, **_: Any) -> Visibility:
+    return Visibility(mask_function, device)
+
+
+def _attend(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Callable, **options: Any
+) -> tuple[Tensor, None]:
+    return attention_mask(module, query, key, value, **options), None
+
+
+AttentionInterface.register(PACKED, _attend)
+AttentionMaskInterface.register(PACKED, _visibility)

@@ -1,0 +1,61 @@
+"""Everything about a model that could change a capture."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from caseback.model.model import Model
+from caseback.runs.manifest import ModelRecord
+
+PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
+_BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
+
+
+def describe(model: Model) -> ModelRecord:
+    """Hashes are taken now, not at load, because a caller may have trained the model since."""
+    network, tokens = model.network, model.tokens
+    config = {k: v for k, v in network.module.config.to_dict().items() if k not in _BOOKKEEPING}
+    tokenizer = tokens.tokenizer
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    rules = json.loads(backend.to_str()) if backend else tokenizer.get_vocab()
+    return ModelRecord(
+        name=model.origin.name,
+        commit=model.origin.commit,
+        untrained_seed=model.origin.untrained_seed,
+        architecture=network.config.model_type,
+        blocks=model.blocks,
+        heads=model.heads,
+        parameters=sum(weight.numel() for weight in network.module.parameters()),
+        weights=_weights_digest(network.module),
+        config=_digest([config, _adapter_state(network.module)]),
+        tokenizer=_digest([rules, tokenizer.chat_template if tokens.chat else None]),
+        bos=list(tokens.start),
+        chat=tokens.chat,
+        dtype=str(network.dtype).removeprefix("torch."),
+        device=network.device.type,
+        engine=model.engine.name,
+        checks=[asdict(check) for check in model.checks],
+        packages={name: version(name) for name in PACKAGES},
+    )
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _weights_digest(module: Any) -> str:
+    digest = hashlib.sha256()
+    for name, weight in (*module.named_parameters(), *module.named_buffers()):
+        digest.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
+        digest.update(weight.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
+def _adapter_state(module: Any) -> list[Any]:
+    """PEFT's switches, which change what the same weights compute."""
+    layers = [layer for layer in module.modules() if "_disable_adapters" in vars(layer)]
+    return [(layer.disable_adapters, layer.active_adapters, getattr(layer, "scaling", None)) for layer in layers]

@@ -1,0 +1,151 @@
+"""A loaded, checked model: what every method and study is given."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+import xarray as xr
+
+from caseback.engine.dispatch import Engine
+from caseback.errors import CasebackError
+from caseback.methods import reading
+from caseback.model import loading
+from caseback.model.network import Network
+from caseback.model.selfcheck import self_check
+from caseback.model.tokens import Tokens
+from caseback.trials import Positions, Prompt, Result, Trial
+
+PROBE = "Nine ships left port at dawn, and two came home"
+PROBE_TOKENS = 11
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    commit: str | None = None
+    untrained_seed: int | None = None
+    trust_remote_code: bool = False
+
+
+class Model:
+    """Made by `caseback.load`."""
+
+    def __init__(self, module: Any, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
+        self.tokens, self.origin = tokens, origin
+        probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
+        if max(probe) >= module.get_input_embeddings().weight.shape[0]:
+            raise CasebackError("The tokenizer gives ids that the model lacks. Pass the model's own tokenizer.")
+        self.network = Network(module, probe)
+        self.checks = self_check(self.network, probe)
+        proved = all(check.passed for check in self.checks if check.name in ("lens", "fast"))
+        self.engine = Engine(self.network, fast=engine == "fast" and proved)
+
+    def __repr__(self) -> str:
+        return f"<caseback.Model {self.origin.name!r}: {self.blocks} blocks, {self.engine.name} engine>"
+
+    @property
+    def blocks(self) -> int:
+        """L. Depths run from 0 to L."""
+        return self.network.depth
+
+    @property
+    def heads(self) -> int:
+        """How many heads a block with attention has."""
+        return max((block.heads.count for block in self.network.blocks if block.heads), default=0)
+
+    def prompt(self, text: str | Prompt, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
+        return self.tokens.prompt(text, spans)
+
+    def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
+        """Each trial's reads, lazily and in order. Keep trials on one prompt together: they share work."""
+        return self.engine.run(trials)
+
+    def states(
+        self, prompts: reading.Prompts, site: str = "state", positions: Positions = -1
+    ) -> xr.DataArray:
+        """[prompt, depth, width]: the last token's state. See `caseback.methods.reading.states`."""
+        return reading.states(self, prompts, site, positions)
+
+    def score(
+        self, prompts: reading.Prompts, answers: str | Sequence[str], verbatim: bool = False
+    ) -> xr.DataArray:
+        """[prompt]: the log-probability of each whole answer."""
+        return reading.score(self, prompts, answers, verbatim)
+
+    def twin_seed(self, seed: int) -> int:
+        """A seed that is never the model's own, nor that of another small-seeded untrained model."""
+        twin = seed + 1_000_003
+        return twin + 1 if twin == self.origin.untrained_seed else twin
+
+    def twin_maker(self, seed: int = 0) -> Callable[[], "Model"]:
+        """Makes the same architecture and tokenizer, untrained. It keeps no hold on this model's weights."""
+        origin = replace(self.origin, untrained_seed=self.twin_seed(seed))
+        network = self.network
+        placement = network.dtype, str(network.device)
+        return partial(_untrained, network.module.config, self.tokens, origin, *placement, self.engine.name)
+
+
+def load(
+    model: Any,
+    tokenizer: Any = None,
+    *,
+    revision: str | None = None,
+    dtype: str | torch.dtype | None = None,
+    device: str | torch.device | None = None,
+    bos: bool | None = None,
+    chat: bool = False,
+    engine: str = "fast",
+    untrained: bool = False,
+    seed: int = 0,
+    trust_remote_code: bool = False,
+) -> Model:
+    """Load and check a causal language model: a hub name, a folder, or a transformers model.
+
+    `bos=None` does as the tokenizer does. `chat` puts each prompt in the user's turn of the chat template.
+    `untrained` gives the same architecture with weights drawn from `seed`. A model that is passed in is
+    neither moved nor cast, and is left as it was found.
+    """
+    if engine not in ("fast", "reference"):
+        raise CasebackError(f"There is no engine {engine!r}. Use 'fast' or 'reference'.")
+    if isinstance(model, str | os.PathLike):
+        source = loading.Source(os.fspath(model), revision, trust_remote_code)
+        config, device = source.config(), loading.checked_device(device)
+        tokens = Tokens(source.tokenizer() if tokenizer is None else tokenizer, bos, chat)
+        dtype = loading.fitting_dtype(config, dtype, device, trust_remote_code)
+        name = source.name
+        module = None if untrained else source.weights(dtype, device)
+    else:
+        _check_given(model, tokenizer, dtype, device)
+        module, config, dtype, device = model, model.config, model.dtype, str(model.device)
+        tokens = Tokens(tokenizer, bos, chat)
+        name = config.name_or_path or type(model).__name__
+    commit = getattr(config, "_commit_hash", None)
+    origin = Origin(name, commit, seed if untrained else None, trust_remote_code)
+    if untrained:
+        return _untrained(config, tokens, origin, dtype, device, engine)
+    return Model(module, tokens, origin, engine)
+
+
+def _untrained(config: Any, tokens: Tokens, origin: Origin, dtype: Any, device: str, engine: str) -> Model:
+    assert origin.untrained_seed is not None
+    module = loading.untrained(config, origin.untrained_seed, dtype, device, origin.trust_remote_code)
+    return Model(module, tokens, origin, engine)
+
+
+def _check_given(model: Any, tokenizer: Any, dtype: Any, device: Any) -> None:
+    is_language_model = hasattr(model, "get_output_embeddings") and model.get_output_embeddings() is not None
+    if not is_language_model or model.config.is_encoder_decoder:
+        raise CasebackError(
+            f"A {type(model).__name__} is not a causal language model. Load it with AutoModelForCausalLM."
+        )
+    if tokenizer is None:
+        raise CasebackError("A loaded model needs its tokenizer: caseback.load(model, tokenizer=tokenizer).")
+    recast = dtype is not None and loading.named_dtype(dtype) != model.dtype
+    if recast or (device is not None and torch.device(device).type != model.device.type):
+        raise CasebackError(
+            f"The model is in {model.dtype} on {model.device}, and Caseback does not change a model that it is "
+            "given. Load it as you want it, or pass its name."
+        )

@@ -1,0 +1,1 @@
+"""Making, opening and verifying run folders."""
