@@ -51,7 +51,10 @@ FAMILIES = {
     "gpt_neox": ("gpt_neox", {"intermediate_size": 48}),
     "falcon": ("falcon", {}),
     "cohere": ("cohere", GROUPED),
-    "granite": ("granite", GROUPED | {"residual_multiplier": 0.3, "embedding_multiplier": 4.0, "logits_scaling": 3.0}),
+    "granite": (
+        "granite",
+        GROUPED | {"residual_multiplier": 0.3, "embedding_multiplier": 4.0, "logits_scaling": 3.0},
+    ),
     "opt": ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 32}),
     "opt_post_norm": ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 16, "do_layer_norm_before": False}),
     "bloom": ("bloom", {}),
@@ -81,7 +84,9 @@ def tokenizer(size=600, text=WORDS):
         show_progress=False,
     )
     backend.train_from_iterator([text], trainer)
-    return PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<|endoftext|>", eos_token="<|endoftext|>")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<|endoftext|>", eos_token="<|endoftext|>"
+    )
 
 
 def network(family, seed=0, dtype=torch.float32, **changes):

@@ -1,5 +1,8 @@
 """The errors that are meant for users."""
 
+import traceback
+from pathlib import Path
+
 
 class CasebackError(Exception):
     """Something that the user can mend. The message gives the cause and the remedy."""
@@ -17,3 +20,13 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in a one-line message."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def describe_failure(error: Exception) -> str:
+    """A study's failure, for the page. An unforeseen one also says where it was raised, without the path."""
+    if isinstance(error, CasebackError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"{type(error).__name__}: {first_line(error)} (in {Path(frame.filename).name}, line {frame.lineno})"
+    )

@@ -1,6 +1,7 @@
 """Checks trials, and sends each to an executor."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -22,6 +23,14 @@ class Engine:
     @property
     def name(self) -> str:
         return "fast" if self.fast else "reference"
+
+    @contextmanager
+    def reporting(self, progress: Progress) -> Iterator[None]:
+        before, self.progress = self.progress, progress
+        try:
+            yield
+        finally:
+            self.progress = before
 
     def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
         """Results in order. Both ends are lazy, so a corpus streams through in constant memory."""

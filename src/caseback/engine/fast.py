@@ -25,9 +25,7 @@ def run_fast(
     network: Network, trials: Iterable[Trial], batch_tokens: int, progress: Progress
 ) -> Iterator[Result]:
     for batch in plan(trials, network.depth, batch_tokens):
-        results = _Climb(network, batch).results()
-        progress(batch.work / network.depth)
-        yield from results
+        yield from _Climb(network, batch).results(progress)
 
 
 class _Climb:
@@ -45,10 +43,11 @@ class _Climb:
         self.nodes = np.empty(0, dtype=int)  # those in the current block, and their tiles
         self.tiles: dict[Visibility, list[Tile]] = {}
 
-    def results(self) -> list[Result]:
+    def results(self, progress: Progress) -> list[Result]:
         with hooks.evaluating(self.network.module, PACKED):
             states = self.climb()
-        answers = read_outputs(self.network, states, self.outputs)
+        progress(self.batch.work / self.network.depth)
+        answers = read_outputs(self.network, states, self.outputs, progress)
         self.answers.update(zip(map(id, self.outputs), answers, strict=True))
         return [tuple(self.answers[id(request)] for request in trial) for trial in self.batch.requests]
 

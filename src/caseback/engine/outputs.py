@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from caseback.engine.planner import Request
+from caseback.engine.reference import Progress
 from caseback.engine.values import finite, read_output
 from caseback.model.network import Network
 from caseback.trials import Logits, Output
@@ -13,7 +14,9 @@ from caseback.trials import Logits, Output
 ROWS_AT_ONCE = 256  # of the whole vocabulary: enough to fill the matrix product, and 150 MB at most
 
 
-def read_outputs(network: Network, states: Tensor, requests: list[Request]) -> list[np.ndarray]:
+def read_outputs(
+    network: Network, states: Tensor, requests: list[Request], progress: Progress
+) -> list[np.ndarray]:
     """Answers to `requests`, from the final `states` [node, width]."""
     narrow = [request for request in requests if _named_tokens(request)]
     whole = [request for request in requests if not _named_tokens(request)]
@@ -22,6 +25,7 @@ def read_outputs(network: Network, states: Tensor, requests: list[Request]) -> l
         rows = _rows(group)
         logits = network.unembed(states[list(rows)])
         normalisers = logits.logsumexp(-1)
+        progress(len(rows) * network.unembedding_share)
         for request in group:
             assert isinstance(request.read, Output)
             own_rows = [rows[node] for node in request.nodes]
@@ -39,7 +43,9 @@ def _rows(requests: list[Request]) -> dict[int, int]:
     return {node: row for row, node in enumerate(nodes)}
 
 
-def _read_narrow(network: Network, states: Tensor, requests: list[Request]) -> Iterator[tuple[int, np.ndarray]]:
+def _read_narrow(
+    network: Network, states: Tensor, requests: list[Request]
+) -> Iterator[tuple[int, np.ndarray]]:
     if not requests:
         return
     rows = _rows(requests)

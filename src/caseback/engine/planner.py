@@ -134,8 +134,8 @@ class _Tree:
         if not changes:
             return plain, 0
         first, start = map(min, zip(*changes, strict=True))
-        # `requests` keeps the trial alive, so its edits' id cannot be reused within the batch.
-        fork = (id(trial.edits), id(trial.prompt), start)
+        # Equal edits on equal prompts share nodes. `requests` keeps the trial alive, so no id is reused.
+        fork = (id(trial.edits), plain[len(trial.prompt.ids) - 1], id(trial.prompt.spans or None), start)
         path, known = plain[:first], len(self.token)
         for twin in plain[first:]:
             path.append(self.child(path, self.token[twin], fork, twin, start))

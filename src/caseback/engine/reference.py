@@ -49,7 +49,9 @@ def _run(network: Network, trial: Trial, unedited: _Unedited) -> Result:
         _keep(seen, site, values)
 
     sites = {item.site.whole for item in (*trial.edits, *trial.reads) if not isinstance(item, Output)}
-    spoken = sorted({p for read in trial.reads if isinstance(read, Output) for p in trial.locate(read.positions)})
+    spoken = sorted(
+        {p for read in trial.reads if isinstance(read, Output) for p in trial.locate(read.positions)}
+    )
     with network.tapped({site: partial(visit, site) for site in sites}):
         logits = network.logits(trial.ids, spoken or [-1], any(site.kind == "pattern" for site in sites))
     normalisers = logits.logsumexp(-1)

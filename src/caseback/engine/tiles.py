@@ -31,7 +31,9 @@ def cut_tiles(batch: Batch, nodes: np.ndarray, visible: np.ndarray, like: Tensor
         queries = slice(first, first + size)
         keys = np.flatnonzero(end[: first + size] > order[first])
         places = order[queries, None]
-        allowed = (order[keys] <= places) & (places < end[keys]) & visible[position[queries]][:, position[keys]]
+        allowed = (
+            (order[keys] <= places) & (places < end[keys]) & visible[position[queries]][:, position[keys]]
+        )
         mask = torch.where(torch.from_numpy(allowed), 0, torch.finfo(like.dtype).min).to(like)
         indices = torch.from_numpy(np.stack([keys, position[keys]])).to(like.device)
         tiles.append(Tile(queries, indices[0], indices[1], mask[None, None]))
@@ -47,7 +49,9 @@ class TiledAttention:
     pattern_length: int = 0  # if set, the weights are kept in `pattern` [head, node, key position]
     pattern: Tensor | None = None
 
-    def __call__(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+    def __call__(
+        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
+    ) -> Tensor:
         attend = kernel(module, self.eager or self.pattern_length > 0)
         if self.pattern_length:
             self.pattern = query.new_zeros(*query.shape[1:3], self.pattern_length)

@@ -63,7 +63,9 @@ def read_output(read: Output, logits: Tensor, rows: list[int], normalisers: Tens
     if isinstance(read, LogProb):
         return finite(logits[rows, list(read.tokens)] - normalisers[rows], "the output")
     if isinstance(read, Logits):
-        return finite(logits[rows] if read.tokens is None else logits[:, list(read.tokens)][rows], "the output")
+        return finite(
+            logits[rows] if read.tokens is None else logits[:, list(read.tokens)][rows], "the output"
+        )
     finite(normalisers[rows], "the output")
     return logits[rows].topk(read.count).indices.cpu().numpy()
 

@@ -31,9 +31,7 @@ def direct_effect(model: Model, pairs: Pair | Sequence[Pair]) -> xr.Dataset:
 
     def trials(match: Aligned) -> Iterator[Trial]:
         lead = match.answers[0][: _fork(match)]
-        source, target = (
-            Prompt(prompt.text, prompt.ids + lead) for prompt in (match.source, match.target)
-        )
+        source, target = (Prompt(prompt.text, prompt.ids + lead) for prompt in (match.source, match.target))
         yield Trial(source, [final])
         yield Trial(target, [final, *(Activation(Site("attention", block)) for block in blocks)])
         for block in blocks:
@@ -53,7 +51,11 @@ def direct_effect(model: Model, pairs: Pair | Sequence[Pair]) -> xr.Dataset:
         effects.append((differences[2:] - differences[1]).reshape(len(blocks), model.heads))
     sources, targets = np.transpose(ends)
     result = xr.Dataset(
-        {"effect": (("pair", "block", "head"), effects), "source": ("pair", sources), "target": ("pair", targets)},
+        {
+            "effect": (("pair", "block", "head"), effects),
+            "source": ("pair", sources),
+            "target": ("pair", targets),
+        },
         {"pair": [str(pair) for pair in given], "block": blocks, "head": range(model.heads)},
     )
     return result.assign(recovery=result.effect / gap(result))

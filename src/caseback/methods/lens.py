@@ -39,7 +39,10 @@ def lens(
     ids = read.pop("top_id")
     labels, probabilities = token_labels(model, ids), read.pop("top_prob")
     grid = ("prompt", "depth")
-    variables: dict[str, tuple] = {"top_token": (grid, labels[..., 0]), "top_prob": (grid, probabilities[..., 0])}
+    variables: dict[str, tuple] = {
+        "top_token": (grid, labels[..., 0]),
+        "top_prob": (grid, probabilities[..., 0]),
+    }
     variables |= {name: (grid, values) for name, values in read.items()}
     result = xr.Dataset(variables, held.coords)
     if top > 1:
@@ -86,4 +89,6 @@ def read_out(
 def token_labels(model: Model, ids: np.ndarray) -> np.ndarray:
     """Token ids as text, in the same shape."""
     distinct, inverse = np.unique(ids, return_inverse=True)
-    return np.array([model.tokens.label(token) for token in distinct], dtype=object)[inverse].reshape(ids.shape)
+    return np.array([model.tokens.label(token) for token in distinct], dtype=object)[inverse].reshape(
+        ids.shape
+    )

@@ -71,7 +71,9 @@ def align(model: Model, pair: Pair) -> Aligned:
     if given == taken:
         raise CasebackError(f"The pair's prompts are the same ({pair.source!r}), so a patch changes nothing.")
     if source.answer == target.answer:
-        raise CasebackError(f"The pair {str(pair)!r} has one answer twice, so there is no difference to move.")
+        raise CasebackError(
+            f"The pair {str(pair)!r} has one answer twice, so there is no difference to move."
+        )
     shortest = min(len(given), len(taken))
     before = min(shared_length(given, taken), shortest - 1)
     after = min(shared_length(given[::-1], taken[::-1]), shortest - before - 1)

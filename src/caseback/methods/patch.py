@@ -47,7 +47,9 @@ def patch(
     if site not in KINDS:
         raise CasebackError(f"There is no site {site!r} to patch. Use one of {', '.join(KINDS)}.")
     if window < 1 or window % 2 == 0:
-        raise CasebackError(f"A window is centred on its block, so it must be 1, 3, 5 and so on, not {window}.")
+        raise CasebackError(
+            f"A window is centred on its block, so it must be 1, 3, 5 and so on, not {window}."
+        )
     given, matches = aligned(model, pairs)
     present = list(range(model.blocks)) if site == "state" else model.network.require(KINDS[site][0])
     swept = present if blocks is None else list(blocks)
@@ -67,10 +69,17 @@ def patch(
                 if site == "head" or label in own:
                     taken = [match.counterpart[p] for p in positions]
                     sites = [Site(kind, level, head) for kind in KINDS[site] for level in levels]
-                    yield (row, column), match.target, [Patch(s, positions, match.source, taken) for s in sites]
+                    yield (
+                        (row, column),
+                        match.target,
+                        [Patch(s, positions, match.source, taken) for s in sites],
+                    )
 
     jobs = (
-        ((index, *place), match.contrast(prompt, edits) if metric is None else [Trial(prompt, [Logits()], edits)])
+        (
+            (index, *place),
+            match.contrast(prompt, edits) if metric is None else [Trial(prompt, [Logits()], edits)],
+        )
         for index, match in enumerate(matches)
         for place, prompt, edits in cells(match, chosen[index])
     )
@@ -81,7 +90,11 @@ def patch(
 
     name = "logit_diff" if metric is None else "metric"
     result = xr.Dataset(
-        {name: (("pair", "block", axis), values), "source": ("pair", ends[:, 0]), "target": ("pair", ends[:, 1])},
+        {
+            name: (("pair", "block", axis), values),
+            "source": ("pair", ends[:, 0]),
+            "target": ("pair", ends[:, 1]),
+        },
         {"pair": [str(pair) for pair in given], "block": swept, axis: columns},
     )
     if axis == "position":
@@ -119,6 +132,8 @@ def _positions(match: Aligned, position: int | Sequence[int] | None) -> list[int
 
 
 def _position_labels(model: Model, matches: list[Aligned], positions: list[int]) -> dict[str, tuple]:
-    tokens = [[model.tokens.label(m.target.ids[p]) if p in m.roles else "" for p in positions] for m in matches]
+    tokens = [
+        [model.tokens.label(m.target.ids[p]) if p in m.roles else "" for p in positions] for m in matches
+    ]
     roles = [[match.roles.get(p, "") for p in positions] for match in matches]
     return {"token": (("pair", "position"), tokens), "role": (("pair", "position"), roles)}

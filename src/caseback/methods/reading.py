@@ -73,7 +73,9 @@ def scoring(question: Question, edits: Sequence[Edit] = ()) -> Trial:
     return Trial(question.prompt, [LogProb(question.answer, slice(-1, None))], edits, question.answer[:-1])
 
 
-def score(model: Model, prompts: Prompts, answers: str | Sequence[str], verbatim: bool = False) -> xr.DataArray:
+def score(
+    model: Model, prompts: Prompts, answers: str | Sequence[str], verbatim: bool = False
+) -> xr.DataArray:
     """[prompt]: the log-probability of each whole answer, in nats."""
     questions = ask(model, prompts, answers, verbatim)
     totals = [float(logprobs.sum()) for (logprobs,) in model.run(map(scoring, questions))]

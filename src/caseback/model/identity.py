@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from caseback.hashing import digest_json
 from caseback.model.model import Model
 from caseback.runs.manifest import ModelRecord
 
@@ -18,10 +19,13 @@ _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures
 def describe(model: Model) -> ModelRecord:
     """Hashes are taken now, not at load, because a caller may have trained the model since."""
     network, tokens = model.network, model.tokens
-    config = {k: v for k, v in network.module.config.to_dict().items() if k not in _BOOKKEEPING}
+    settings = json.loads(network.module.config.to_json_string(use_diff=False))
+    config = {name: value for name, value in settings.items() if name not in _BOOKKEEPING}
     tokenizer = tokens.tokenizer
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    rules = json.loads(backend.to_str()) if backend else tokenizer.get_vocab()
+    rules = json.loads(backend.to_str()) if backend else dict(sorted(tokenizer.get_vocab().items()))
+    if backend:  # These two record the caller's last call, and no call of Caseback's uses them.
+        rules |= {"padding": None, "truncation": None}
     return ModelRecord(
         name=model.origin.name,
         commit=model.origin.commit,
@@ -31,8 +35,8 @@ def describe(model: Model) -> ModelRecord:
         heads=model.heads,
         parameters=sum(weight.numel() for weight in network.module.parameters()),
         weights=_weights_digest(network.module),
-        config=_digest([config, _adapter_state(network.module)]),
-        tokenizer=_digest([rules, tokenizer.chat_template if tokens.chat else None]),
+        config=digest_json([config, _adapter_state(network.module)]),
+        tokenizer=digest_json([rules, tokenizer.chat_template if tokens.chat else None]),
         bos=list(tokens.start),
         chat=tokens.chat,
         dtype=str(network.dtype).removeprefix("torch."),
@@ -41,10 +45,6 @@ def describe(model: Model) -> ModelRecord:
         checks=[asdict(check) for check in model.checks],
         packages={name: version(name) for name in PACKAGES},
     )
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _weights_digest(module: Any) -> str:
@@ -58,4 +58,6 @@ def _weights_digest(module: Any) -> str:
 def _adapter_state(module: Any) -> list[Any]:
     """PEFT's switches, which change what the same weights compute."""
     layers = [layer for layer in module.modules() if "_disable_adapters" in vars(layer)]
-    return [(layer.disable_adapters, layer.active_adapters, getattr(layer, "scaling", None)) for layer in layers]
+    return [
+        (layer.disable_adapters, layer.active_adapters, getattr(layer, "scaling", None)) for layer in layers
+    ]

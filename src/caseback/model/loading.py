@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 
 from caseback.errors import CasebackError, first_line
@@ -33,7 +34,9 @@ class Source:
 
     def config(self) -> Any:
         if Path(self.name).is_dir() and not (Path(self.name) / "config.json").is_file():
-            raise CasebackError(f"The folder {self.name!r} has no config.json. Give a save_pretrained folder.")
+            raise CasebackError(
+                f"The folder {self.name!r} has no config.json. Give a save_pretrained folder."
+            )
         remedy = "Check the spelling, the revision and the network, or give the path of a model's folder."
         with _explained(f"Cannot find the model {self.name!r}", remedy):
             raw, _ = PreTrainedConfig.get_config_dict(self.name, revision=self.revision)
@@ -51,6 +54,13 @@ class Source:
                 "Use one that predicts the next token, such as openai-community/gpt2."
             )
         return config
+
+    def commit(self) -> str | None:
+        """The hub's cache keeps each revision in a folder named by its commit."""
+        if Path(self.name).exists():
+            return None
+        cached = try_to_load_from_cache(self.name, "config.json", revision=self.revision)
+        return Path(cached).parent.name if isinstance(cached, str) else None
 
     def tokenizer(self) -> Any:
         cause, remedy = f"Cannot load the tokenizer of {self.name!r}", "Save the tokenizer beside the model."
@@ -134,8 +144,12 @@ def _is_causal(config: Any) -> bool:
     if "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
         return True
     # Encoders such as BERT have a causal class too, which is only causal if the config says so.
-    encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (config.is_encoder_decoder or encoder)
+    encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (
+        config.is_encoder_decoder or encoder
+    )
 
 
 @contextmanager
@@ -143,10 +157,16 @@ def _quiet() -> Iterator[None]:
     """Hold back transformers' warnings, which would bury the one line that names the cause."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
+    hook = transformers.logging.set_tqdm_hook(_bar_on_terminal_only)
     try:
         yield
     finally:
         transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
+
+
+def _bar_on_terminal_only(factory: Callable, args: tuple, options: dict) -> Any:
+    return factory(*args, **options | {"disable": options.get("disable") or None, "leave": False})
 
 
 @contextmanager

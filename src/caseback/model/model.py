@@ -37,7 +37,9 @@ class Model:
         self.tokens, self.origin = tokens, origin
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
         if max(probe) >= module.get_input_embeddings().weight.shape[0]:
-            raise CasebackError("The tokenizer gives ids that the model lacks. Pass the model's own tokenizer.")
+            raise CasebackError(
+                "The tokenizer gives ids that the model lacks. Pass the model's own tokenizer."
+            )
         self.network = Network(module, probe)
         self.checks = self_check(self.network, probe)
         proved = all(check.passed for check in self.checks if check.name in ("lens", "fast"))
@@ -115,14 +117,13 @@ def load(
         config, device = source.config(), loading.checked_device(device)
         tokens = Tokens(source.tokenizer() if tokenizer is None else tokenizer, bos, chat)
         dtype = loading.fitting_dtype(config, dtype, device, trust_remote_code)
-        name = source.name
+        name, commit = source.name, source.commit()
         module = None if untrained else source.weights(dtype, device)
     else:
         _check_given(model, tokenizer, dtype, device)
         module, config, dtype, device = model, model.config, model.dtype, str(model.device)
         tokens = Tokens(tokenizer, bos, chat)
-        name = config.name_or_path or type(model).__name__
-    commit = getattr(config, "_commit_hash", None)
+        name, commit = config.name_or_path or type(model).__name__, None
     origin = Origin(name, commit, seed if untrained else None, trust_remote_code)
     if untrained:
         return _untrained(config, tokens, origin, dtype, device, engine)

@@ -33,7 +33,9 @@ def self_check(network: Network, ids: tuple[int, ...]) -> list[Check]:
     def passes(name: str, statement: str, compare: Callable[[], Comparisons], *withdrawn: str) -> bool:
         checks.append(check := _judge(name, statement, compare, tolerance(network.dtype)))
         if not check.passed:
-            network.unproved.update(dict.fromkeys(withdrawn, f"the self-check could not show that {statement}"))
+            network.unproved.update(
+                dict.fromkeys(withdrawn, f"the self-check could not show that {statement}")
+            )
         return check.passed
 
     def require(name: str, statement: str, compare: Callable[[], Comparisons], remedy: str) -> None:
@@ -74,7 +76,9 @@ class _Probe:
         other = next(token for token in ids if token != ids[-3])
         self.variant = Prompt("self-check, changed", (*ids[:-3], other, *ids[-2:]))
         self.final = Site("state", network.depth)
-        sites = [Site(kind, level) for kind in ("state", "attention", "mlp") for level in network.levels(kind)]
+        sites = [
+            Site(kind, level) for kind in ("state", "attention", "mlp") for level in network.levels(kind)
+        ]
         *values, self.logits = self.run([*(Activation(site, ALL) for site in sites), Logits(None, ALL)])
         self.seen = dict(zip(sites, values, strict=True))
 
@@ -113,7 +117,10 @@ class _Probe:
         read = Activation(Site("attention", level) if has_write else Site("state", level + 1))
         patches = [Patch(Site("head", level, head), -1, self.variant) for head in range(heads.count)]
         same_input = Patch(Site("state", level), -1, self.variant)
-        yield self.run([read], same_input, *patches)[0], next(self.reference.run([Trial(self.variant, [read])]))[0]
+        yield (
+            self.run([read], same_input, *patches)[0],
+            next(self.reference.run([Trial(self.variant, [read])]))[0],
+        )
 
     def patterns(self) -> Comparisons:
         for weights in self.run([Pattern(level) for level in self.network.require("pattern")]):
@@ -143,5 +150,7 @@ class _Probe:
             Trial(self.prompt, reads, [Patch(middle, -3, self.variant)]),
             Trial(self.prompt, reads, [Add(middle, -2, self.seen[middle][-1]), *inner]),
         ]
-        for got, wanted in zip(Engine(network, fast=True).run(trials), self.reference.run(trials), strict=True):
+        for got, wanted in zip(
+            Engine(network, fast=True).run(trials), self.reference.run(trials), strict=True
+        ):
             yield from zip(got, wanted, strict=True)

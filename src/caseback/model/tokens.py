@@ -54,7 +54,9 @@ class Tokens:
 
     def encode(self, text: str) -> tuple[int, ...]:
         """The ids of `text` alone, with no BOS or chat template."""
-        return tuple(self._plain.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False))
+        return tuple(
+            self._plain.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        )
 
     def prompt(self, text: str | Prompt, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
         """`spans` names runs of characters as (start, end); each becomes the tokens that cover it."""

@@ -1,0 +1,80 @@
+"""What is to be measured and how it is to be judged, written down before any model runs."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from caseback.hashing import digest_json
+
+Evidence = Literal["descriptive", "representational", "causal"]
+_RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+
+
+class Record(BaseModel):
+    """A value that is saved in a file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Criterion(Record):
+    """A statistic, and the bounds that it must meet. With no bounds, only controls can judge it."""
+
+    statistic: str
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+
+    def _bounds(self) -> Iterator[tuple[str, Callable[[float, float], bool], float]]:
+        for name, holds in _RELATIONS.items():
+            if (bound := getattr(self, name)) is not None:
+                yield name, holds, bound
+
+    def met_by(self, value: float) -> bool:
+        return all(holds(value, bound) for _, holds, bound in self._bounds())
+
+    def missed_by(self, interval: tuple[float, float]) -> bool:
+        """Whether the whole interval lies on the wrong side of some bound."""
+        return any(not any(holds(end, bound) for end in interval) for _, holds, bound in self._bounds())
+
+    @property
+    def requirement(self) -> str:
+        return " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, _, bound in self._bounds())
+
+
+class Claim(Record):
+    statement: str
+    evidence: Evidence
+    criteria: dict[str, Criterion]  # all must hold; the first is the finding's estimate
+    controls: dict[str, str] = {}  # each must be beaten; the text says what it is
+    gates: dict[str, Criterion] = {}  # whether the model can do the task at all
+    depth: str  # how the depth, or head, is chosen
+    unit: str  # what `n` and the intervals count
+    parameters: dict[str, Any] = {}  # constants of the analysis
+    subject: str | None = None  # for a claim that is made of each cycle or set, which one
+    registered: bool = True
+
+
+class StudyPlan(Record):
+    suite: str
+    order: int = 1000
+    needs: list[str] = []  # studies whose captures and stimuli this one builds on
+    twin: bool = False  # whether the untrained twin is captured too
+    reads_text: bool = False
+    text: str | None = None  # the SHA-256 of the ordinary text
+    quick: bool = False
+    seed: int = 0
+    settings: dict[str, Any] = {}
+    stimuli: dict[str, Any] = {}
+    claims: dict[str, Claim]
+
+
+class Plan(Record):
+    studies: dict[str, StudyPlan]
+
+    @property
+    def digest(self) -> str:
+        # Without the defaults, a field that a later release adds leaves old hashes as they were.
+        return digest_json(self.model_dump(mode="json", exclude_defaults=True))

@@ -1,0 +1,90 @@
+"""What commands print. Names and prompts stay text: no markup, and no control characters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from caseback.report.formats import interval, number, printable, probability
+
+if TYPE_CHECKING:
+    from caseback.claims.findings import Finding
+    from caseback.model.model import Model
+
+_STYLES = {
+    "supported": "green",
+    "passed": "green",
+    "refuted": "red",
+    "failed": "red",
+    "inconclusive": "yellow",
+}
+
+
+def say(line: str, stderr: bool = False) -> None:
+    Console(stderr=stderr).print(Text(printable(line)), soft_wrap=True)
+
+
+def complain(line: str) -> None:
+    say(line, stderr=True)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    console = Console()
+    columns = [Column(header, overflow="fold", no_wrap=index == 0) for index, header in enumerate(headers)]
+    grid = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+    if not console.is_terminal:
+        console.width = 160
+    console.print(grid)
+
+
+def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
+    rows = [
+        (
+            f.id,
+            f.verdict,
+            number(f.estimate),
+            interval(f.interval),
+            number(f.null),
+            probability(f.p),
+            number(f.n),
+        )
+        for f in findings
+    ]
+    table(("Claim", "Verdict", "Estimate", "95% interval", "Control", "p", "n"), rows)
+    for study, error in failed.items():
+        complain(f"failed: {study}: {error}")
+    say(f"\nReport: {page}")
+
+
+def self_check(model: Model) -> None:
+    network = model.network
+    dtype = str(network.dtype).removeprefix("torch.")
+    say(f"{model.origin.name}: {model.blocks} blocks, {model.heads} heads, {dtype} on {network.device}\n")
+    rows = [
+        (
+            c.name,
+            "passed" if c.passed else "failed",
+            "–" if c.error is None else f"{c.error:.0e}",
+            c.statement,
+        )
+        for c in model.checks
+    ]
+    table(("Check", "Result", "Error", "What it tests"), rows)
+    say(f"\nEngine: {model.engine.name}")
+    say(f"Logit lens: {'no' if 'lens' in network.unproved else 'yes'}")
+    for title, kind in (
+        ("Attention and MLP writes", "mlp"),
+        ("Heads", "head"),
+        ("Attention patterns", "pattern"),
+    ):
+        levels = network.levels(kind)
+        where = "every block" if len(levels) == model.blocks else f"blocks {levels}" if levels else "no"
+        say(f"{title}: {where}")

@@ -1,0 +1,23 @@
+"""SHA-256 of bytes, of JSON values and of source files."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+PACKAGE = Path(__file__).parent
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest_json(value: Any) -> str:
+    """The order of keys counts, as it does in a plan."""
+    return digest(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode())
+
+
+def digest_sources(files: Iterable[Path]) -> str:
+    """A version that nobody can forget to raise. Read as text, so that line endings do not count."""
+    return digest_json([file.read_text(encoding="utf-8") for file in sorted(files)])

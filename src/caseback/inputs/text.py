@@ -1,0 +1,60 @@
+"""Ordinary text, read a piece at a time so that its size costs no memory."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from caseback.errors import CasebackError
+from caseback.trials import Prompt
+
+DEFAULT_TEXT = Path(__file__).with_name("ordinary.txt")
+MOST_BYTES = 1 << 30
+_CHUNK = 1 << 16
+
+
+def pieces(path: Path) -> Iterator[str]:
+    """The text, cut before spaces so that the pieces tokenise as the whole would."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise CasebackError(f"{path} is over the limit of {MOST_BYTES >> 30} GB. Give a part of it.")
+        with path.open(encoding="utf-8-sig") as file:
+            rest = ""
+            for chunk in iter(partial(file.read, _CHUNK), ""):
+                text = rest + chunk
+                cut = text.rfind(" ") if text.rfind(" ") > 0 else len(text)
+                yield text[:cut]
+                rest = text[cut:]
+            yield rest
+    except UnicodeDecodeError as error:
+        raise CasebackError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise CasebackError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from error
+
+
+def text_digest(path: Path) -> str:
+    """The same for any byte-order mark or line ending."""
+    digest, blank = hashlib.sha256(), True
+    for piece in pieces(path):
+        digest.update(piece.encode())
+        blank = blank and not piece.strip()
+    if blank:
+        raise CasebackError(f"{path} holds no text. Give a file of ordinary prose.")
+    return digest.hexdigest()
+
+
+def windows(
+    path: Path, encode: Callable[[str], Sequence[int]], length: int, start: tuple[int, ...] = ()
+) -> Iterator[Prompt]:
+    """Consecutive prompts of `length` tokens, each beginning with `start`. A short remainder is dropped."""
+    size, count = length - len(start), 0
+    waiting: list[int] = []
+    for piece in pieces(path):
+        waiting += encode(piece)
+        whole = len(waiting) - len(waiting) % size
+        for first in range(0, whole, size):
+            count += 1
+            yield Prompt(f"window {count} of {path.name}", (*start, *waiting[first : first + size]))
+        del waiting[:whole]
+    if not count:
+        raise CasebackError(f"{path} has {len(waiting)} tokens, and one window needs {size}. Give more text.")

@@ -1,0 +1,72 @@
+"""Circles in the states of a cycle's values. `means` is [value, width], in the cycle's order.
+
+Angles are radians, and grow with the value; figures draw them clockwise from the top.
+"""
+
+import numpy as np
+
+
+def ideal_angles(count: int) -> np.ndarray:
+    return 2 * np.pi * np.arange(count) / count
+
+
+def wrap(angles: np.ndarray) -> np.ndarray:
+    """Into [−π, π)."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def circular_mean(angles: np.ndarray) -> np.ndarray:
+    return np.angle(np.exp(1j * angles).mean(-1))
+
+
+def has_variance(means: np.ndarray, scale: float) -> bool:
+    """Whether the means differ by more than the float32 rounding of states whose norm is `scale`."""
+    return bool(np.linalg.norm(means - means.mean(0), axis=1).max() > 1e-5 * scale)
+
+
+def plane(means: np.ndarray) -> np.ndarray:
+    """[width, 2]: the first Fourier harmonic of the means."""
+    return 2 / len(means) * (means - means.mean(0)).T @ _harmonic(len(means))
+
+
+def angles_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """The angle of each of `centred` [..., width] in the plane `basis`."""
+    coordinates = centred @ np.linalg.pinv(basis).T
+    return np.arctan2(coordinates[..., 1], coordinates[..., 0])
+
+
+def shares(means: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """The part of the means' variance in the first harmonic, refitted for each of `orders` [order, value]."""
+    centred = means - means.mean(0)
+    gram, waves = centred @ centred.T, _harmonic(len(means))[orders]
+    return 2 * np.einsum("oik,ij,ojk->o", waves, gram, waves, optimize=True) / (len(means) * np.trace(gram))
+
+
+def fitted_angles(means: np.ndarray) -> np.ndarray:
+    """Turned to match the ideal angles on average. Noise fits well too, so these are not evidence."""
+    angles = angles_in(plane(means), means - means.mean(0))
+    return (angles - circular_mean(angles - ideal_angles(len(means)))) % (2 * np.pi)
+
+
+def held_out_angles(means: np.ndarray) -> np.ndarray:
+    """Each value's angle on a circle fitted to the others alone."""
+    design = np.column_stack([np.ones(len(means)), _harmonic(len(means))])
+    angles = []
+    for left_out, mean in enumerate(means):
+        fit = np.linalg.pinv(np.delete(design, left_out, 0)) @ np.delete(means, left_out, 0)
+        angles.append(angles_in(fit[1:].T, mean - fit[0]))
+    return np.array(angles) % (2 * np.pi)
+
+
+def is_ring(points: np.ndarray) -> bool:
+    """Whether distances follow steps round the cycle better than steps along it. A line has a high share too."""
+    first, second = np.triu_indices(len(points), 1)
+    distances, along = np.linalg.norm(points[first] - points[second], axis=1), second - first
+    around = np.minimum(along, len(points) - along)
+    if np.ptp(distances) == 0 or np.ptp(around) == 0:
+        return False
+    return bool(np.corrcoef(distances, around)[0, 1] > np.corrcoef(distances, along)[0, 1])
+
+
+def _harmonic(count: int) -> np.ndarray:
+    return np.column_stack([np.cos(ideal_angles(count)), np.sin(ideal_angles(count))])

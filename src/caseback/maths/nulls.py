@@ -1,0 +1,58 @@
+"""Null distributions, and one-sided tests against them."""
+
+import math
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MOST_RELABELINGS = 2000
+
+
+@dataclass(frozen=True)
+class Control:
+    """How an observation fared against one null. `cleared` is any condition beyond its p-value."""
+
+    null: float
+    p: float
+    cleared: bool = True
+
+
+def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.ndarray:
+    """[relabeling, count], with the true order first.
+
+    All the distinct lines (or rings) if there are few enough, and otherwise a random sample. Either way,
+    the share of rows that score as well as the first is a valid p-value.
+    """
+    fixed = int(ring)  # A ring is the same from any start, and both are the same backwards.
+    if math.factorial(count - fixed) // 2 > MOST_RELABELINGS:
+        sample = rng.permuted(np.tile(np.arange(count), (MOST_RELABELINGS, 1)), axis=1)
+        return np.vstack([np.arange(count), sample])
+    orders = permutations(range(fixed, count))
+    return np.array([(*range(fixed), *order) for order in orders if order[0] <= order[-1]])
+
+
+def against_draws(observed: float, draws: ArrayLike) -> Control:
+    """Larger is better. Ties, up to rounding, count against the observation."""
+    null = np.asarray(draws, dtype=float)
+    if not (np.isfinite(observed) and np.isfinite(null).all()):
+        raise ValueError("A test was given a value that is not finite.")
+    as_good = int((null >= observed - 1e-9 * abs(observed)).sum())
+    return Control(float(null.mean()), (1 + as_good) / (1 + len(null)))
+
+
+def against_relabelings(scores: np.ndarray) -> Control:
+    """`scores` [relabeling], with the true order first."""
+    return against_draws(scores[0], scores[1:])
+
+
+def against_twin(scores: np.ndarray, twin_scores: np.ndarray) -> Control:
+    """Both are [relabeling], under the same relabelings.
+
+    A bare comparison would pass two untrained models half the time. So the difference must beat its own
+    relabelings, and exceed the margin by which the model's relabelings stray above their mean.
+    """
+    differences = scores - twin_scores
+    margin = np.quantile(scores[1:], 0.95) - scores[1:].mean()
+    return Control(float(twin_scores[0]), against_relabelings(differences).p, bool(differences[0] > margin))

@@ -1,0 +1,129 @@
+"""The theme, and the pieces from which studies build their figures. Statistics are never computed here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+WIDTH = 680
+INK = "currentColor"  # the page's text colour, light or dark; black in an exported file
+GREY = "#8a8f98"
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", GREY]
+BLUE, ORANGE = PALETTE[:2]
+DEPTH, BLOCK = "Depth (blocks applied)", "Block"
+
+
+def themed(chart: Any) -> Any:
+    text = {"labelColor": INK, "titleColor": INK, "labelFontSize": 11, "titleFontSize": 12}
+    return chart.configure(
+        background="transparent",
+        font="system-ui, sans-serif",
+        view={"stroke": None},
+        axis=text
+        | {"titleFontWeight": 500, "domainColor": GREY, "tickColor": GREY, "gridColor": "#8a8f9830"},
+        legend=text | {"titleFontWeight": 500, "orient": "top", "labelLimit": 260, "gradientThickness": 10},
+        header=text,
+        title={"color": INK, "fontSize": 13, "fontWeight": 600},
+        text={"color": INK},
+        range={"category": PALETTE},
+    )
+
+
+def chart(frame: pd.DataFrame | None = None, height: int = 260, width: int = WIDTH) -> alt.Chart:
+    """A chart of `frame`. The page narrows it to fit a phone."""
+    return alt.Chart(alt.Undefined if frame is None else data(frame), width=width, height=height)
+
+
+def data(frame: pd.DataFrame) -> dict:
+    """Inline data, to four significant figures. Encodings must name their types, as in "depth:Q"."""
+    rounded = frame.copy()
+    for column in frame.select_dtypes("floating"):
+        rounded[column] = [float(f"{value:.4g}") + 0.0 for value in frame[column].astype(float).round(7)]
+    if np.isinf(rounded.select_dtypes("floating").to_numpy()).any():
+        raise ValueError("A figure was given an infinite value.")
+    return {"values": rounded.astype(object).where(rounded.notna(), None).to_dict("records")}
+
+
+def picker(field: str, options: Sequence, label: str, value: Any = None, labels: Sequence[str] = ()) -> Any:
+    """A menu. Filter with `chosen(field)`."""
+    plain = pd.Series(list(options)).tolist()
+    menu = alt.binding_select(options=plain, labels=list(labels) or [str(o) for o in plain], name=f"{label} ")
+    return alt.param(name=f"chosen_{field}", bind=menu, value=plain[0] if value is None else value)
+
+
+def slider(field: str, low: int, high: int, value: int, label: str) -> Any:
+    """A slider, to which the page adds a play button. Filter with `chosen(field)`."""
+    control = alt.binding_range(min=int(low), max=int(high), step=1, name=f"{label} ")
+    return alt.param(name=f"chosen_{field}", bind=control, value=int(value))
+
+
+def chosen(*fields: str) -> str:
+    """A filter for the rows that the pickers and sliders of these fields select."""
+    return " && ".join(f"datum.{field} === chosen_{field}" for field in fields)
+
+
+def level_axis(field: str = "depth", title: str | None = None) -> alt.X:
+    name = title or (DEPTH if field == "depth" else BLOCK)
+    return alt.X(
+        f"{field}:Q", title=name, axis=alt.Axis(tickMinStep=1, format="d"), scale=alt.Scale(nice=False)
+    )
+
+
+def curves(
+    frame: pd.DataFrame, x: str, y: str, y_title: str, series: str = "series", **y_scale: Any
+) -> alt.Chart:
+    """A line for each `series`, against depth or block, in the order in which they appear."""
+    names = list(dict.fromkeys(frame[series]))
+    legend = alt.Legend(columns=2 if sum(map(len, names)) > 40 else 4) if len(names) > 1 else None
+    return (
+        chart(frame)
+        .mark_line(point={"size": 18}, strokeWidth=2)
+        .encode(
+            level_axis(x),
+            alt.Y(f"{y}:Q", title=y_title, scale=alt.Scale(**y_scale)),
+            alt.Color(f"{series}:N", title=None, scale=alt.Scale(domain=names), legend=legend),
+            tooltip=[f"{series}:N", f"{x}:Q", alt.Tooltip(f"{y}:Q", title=y_title)],
+        )
+    )
+
+
+def guide(height: int = 260, **place: float) -> alt.Chart:
+    """A dashed line at `x=` or `y=`, for a threshold or a judged depth."""
+    ((axis, value),) = place.items()
+    rule = chart(pd.DataFrame({"at": [value]}), height).mark_rule(color=GREY, strokeDash=[4, 4])
+    return rule.encode(**{axis: "at:Q"})  # type: ignore[arg-type]
+
+
+def diverging(field: str, title: str, limit: float) -> alt.Color:
+    """Blue above zero and orange below. Zero is a faint grey, so it recedes on a light or a dark page."""
+    scale = alt.Scale(
+        domain=[-limit, 0, limit],
+        range=[ORANGE, "rgba(138,143,152,0.1)", BLUE],
+        interpolate="rgb",
+        clamp=True,
+    )
+    return alt.Color(f"{field}:Q", title=title, scale=scale)
+
+
+def grid(frame: pd.DataFrame, x: str, y: str, colour: alt.Color, y_title: str | None, rows: int) -> alt.Chart:
+    """A heat map of `rows` rows, with blocks or depths along it."""
+    across = alt.Axis(labelAngle=0, labelOverlap="parity", labelSeparation=6, ticks=False, domain=False)
+    down = alt.Axis(labelOverlap="parity", ticks=False, domain=False)
+    return (
+        chart(frame, height=int(np.clip(30 * rows, 60, 320)))
+        .mark_rect()
+        .encode(
+            alt.X(
+                f"{x}:O",
+                title=DEPTH if x == "depth" else BLOCK,
+                axis=across,
+                scale=alt.Scale(paddingInner=0.06),
+            ),
+            alt.Y(f"{y}:O", title=y_title, sort=None, axis=down, scale=alt.Scale(paddingInner=0.06)),
+            colour,
+            tooltip=[f"{name}:N" for name in frame.columns],
+        )
+    )

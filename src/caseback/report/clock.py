@@ -1,0 +1,71 @@
+"""The parts of a clock, to be layered. Angles are fields in degrees, clockwise from the top."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from caseback.report.charts import GREY, chart
+
+SIZE = 330
+REACH = 1.42  # of the drawing, where the rim's radius is 1
+
+
+def _at(base: alt.Chart, angle: str, radius: float | str, inner: float = 0) -> alt.Chart:
+    """Adds the point at `radius` as x and y, and that at `inner` as x2 and y2."""
+    sin, cos = f"sin(datum.{angle} * PI / 180)", f"cos(datum.{angle} * PI / 180)"
+    outer = f"datum.{radius}" if isinstance(radius, str) else radius
+    scale = alt.Scale(domain=[-REACH, REACH], nice=False)
+    return (
+        base.transform_filter(f"isValid(datum.{angle})")
+        .transform_calculate(
+            x=f"{outer} * {sin}", y=f"{outer} * {cos}", x2=f"{inner} * {sin}", y2=f"{inner} * {cos}"
+        )
+        .encode(alt.X("x:Q", scale=scale, axis=None), alt.Y("y:Q", scale=scale, axis=None))
+    )
+
+
+def dial(frame: pd.DataFrame, size: int = SIZE) -> alt.Chart:
+    """The base chart, which the other parts take."""
+    return chart(frame, size, size)
+
+
+def rim(radius: float = 1, size: int = SIZE) -> alt.Chart:
+    centre = _at(dial(pd.DataFrame({"angle": [0]}), size), "angle", 0)
+    # A circle's size is the area of the square around it.
+    return centre.mark_point(size=(size * radius / REACH) ** 2, color=GREY, strokeWidth=1, opacity=1)
+
+
+def spokes(base: alt.Chart, angle: str, inner: float, outer: float, **style: Any) -> alt.Chart:
+    """Ticks, or hands if they start at the centre."""
+    return _at(base, angle, outer, inner).mark_rule(strokeCap="round", **style).encode(x2="x2:Q", y2="y2:Q")
+
+
+def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style: Any) -> alt.Chart:
+    return _at(base, angle, radius).mark_text(**{"fontSize": 11} | style).encode(text=f"{text}:N")
+
+
+def dots(base: alt.Chart, angle: str, radius: float | str, **style: Any) -> alt.Chart:
+    """`radius` is a number or a field."""
+    return _at(base, angle, radius).mark_point(**{"filled": True, "size": 45, "opacity": 0.9} | style)
+
+
+def text_table(base: alt.Chart, row: str, columns: dict[str, str], rows: int) -> alt.Chart:
+    """A table that follows the clock's controls. `columns` maps fields of text to their headings."""
+    headed = base.transform_calculate(**{heading: f"datum.{field}" for field, heading in columns.items()})
+    bare = {"ticks": False, "domain": False, "labelFontWeight": 600}
+    return (
+        headed.transform_fold(list(columns.values()), ["column", "cell"])
+        .mark_text(fontSize=11)
+        .encode(
+            alt.X(
+                "column:N",
+                title=None,
+                sort=list(columns.values()),
+                axis=alt.Axis(orient="top", labelAngle=0, **bare),
+            ),  # type: ignore[arg-type]
+            alt.Y(f"{row}:N", title=None, sort=None, axis=alt.Axis(**bare)),  # type: ignore[arg-type]
+            text="cell:N",
+        )
+        .properties(width=SIZE - 90, height=19 * rows)
+    )

@@ -1,0 +1,52 @@
+"""Numbers and tokens, as people read them."""
+
+import math
+import unicodedata
+
+NOTHING = "–"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """About `digits` significant figures. Whole numbers stay whole."""
+    if value is None:
+        return NOTHING
+    if not math.isfinite(value):
+        raise ValueError("A value that is not finite was about to be shown.")
+    whole = value == round(value)
+    decimals = 0 if whole else min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), digits)
+    if 0 < abs(value) < 10**-digits:
+        return f"{value:.1e}".replace("-", "−")
+    return f"{value:,.{decimals}f}".replace("-", "−")
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return NOTHING
+    near_an_end = 0 < share < 0.01 or 0.99 < share < 1
+    return f"{100 * share:.{2 if near_an_end else 0}f}%".replace("-", "−")
+
+
+def degrees(angle: float | None) -> str:
+    return NOTHING if angle is None else f"{round(angle, 1) + 0.0:.1f}°".replace("-", "−")
+
+
+def probability(p: float | None) -> str:
+    return NOTHING if p is None else f"{p:.2g}"
+
+
+def interval(ends: tuple[float, float] | None) -> str:
+    return NOTHING if ends is None else f"{number(ends[0])} to {number(ends[1])}"
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that they cannot act on a terminal or hide on a page."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)
+
+
+def token(text: str) -> str:
+    """With its spaces, tabs and newlines visible."""
+    return printable(text.translate(str.maketrans(" \t\n", "·⇥↵")))

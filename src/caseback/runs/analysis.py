@@ -1,0 +1,58 @@
+"""From captures to findings, with no model."""
+
+from dataclasses import dataclass, field, replace
+
+from caseback.claims.findings import Finding, Measurement
+from caseback.claims.plan import StudyPlan
+from caseback.claims.verdict import adjusted, judge
+from caseback.errors import describe_failure
+from caseback.runs.folder import Folder
+from caseback.runs.manifest import Findings, Manifest
+from caseback.studies import catalogue
+from caseback.studies.study import Analysis, Setup, Study, capture_names
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One study's results. `analysis` is None if it failed, or if the model lacks a part that it needs."""
+
+    study: Study
+    plan: StudyPlan
+    analysis: Analysis | None = None
+    findings: dict[str, Finding] = field(default_factory=dict)
+    error: str | None = None
+
+
+def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
+    outcomes = [analyse_study(folder, manifest, name) for name in manifest.plan.studies]
+    judged = {f.id: f for f in adjusted([f for outcome in outcomes for f in outcome.findings.values()])}
+    return [replace(outcome, findings={id: judged[id] for id in outcome.findings}) for outcome in outcomes]
+
+
+def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
+    study, plan = catalogue.find(name), manifest.plan.studies[name]
+    if reason := manifest.unsupported.get(name):
+        unmeasured = Measurement(untestable=reason)
+        return Outcome(
+            study, plan, None, {id: judge(id, name, c, unmeasured, []) for id, c in plan.claims.items()}
+        )
+    used = [c for other in (*plan.needs, name) for c in capture_names(other, manifest.plan.studies[other])]
+    if name in manifest.failed or not set(used) <= set(manifest.captures):
+        unfinished = "The run stopped before this study was captured. Run the same command to finish it."
+        return Outcome(study, plan, error=manifest.failed.get(name, unfinished))
+    setup = Setup(
+        plan, {capture: folder.read_capture(capture, manifest.captures[capture]) for capture in used}
+    )
+    try:
+        analysis = study.module("analyse").analyse(setup)
+        findings = {id: judge(id, name, c, analysis.measurements[id], used) for id, c in plan.claims.items()}
+    except Exception as error:  # One study's fault must not cost the others their results.
+        return Outcome(study, plan, error=describe_failure(error))
+    return Outcome(study, plan, analysis, findings)
+
+
+def collected(outcomes: list[Outcome]) -> Findings:
+    return Findings(
+        findings=[finding for outcome in outcomes for finding in outcome.findings.values()],
+        failed={outcome.study.name: outcome.error for outcome in outcomes if outcome.error},
+    )

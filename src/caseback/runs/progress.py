@@ -1,0 +1,50 @@
+"""The progress bar of a run. It counts tokens through the whole stack, against each study's own estimate."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+
+class Meter:
+    def __init__(self, costs: dict[str, float], shown: bool) -> None:
+        self.costs = dict(costs)  # of what is still to come
+        self.done = self.within = 0.0
+        self.current = ""
+        self.started = time.monotonic()
+        self.console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        left = TextColumn("{task.fields[left]}")
+        self.bar = Progress(*columns, TimeElapsedColumn(), left, console=self.console, disable=not shown)
+        self.task = self.bar.add_task("", total=1, left="")
+
+    @contextmanager
+    def capturing(self, name: str) -> Iterator[None]:
+        self.current, self.within = name, 0.0
+        self.advance(0)
+        try:
+            yield
+        finally:
+            self.done += self.within
+            self.within = 0.0
+            del self.costs[name]
+            self.advance(0)
+
+    def advance(self, tokens: float) -> None:
+        self.within += tokens
+        spent = self.done + self.within
+        to_come = sum(self.costs.values()) - min(self.within, self.costs.get(self.current, 0))
+        seconds = (time.monotonic() - self.started) * to_come / spent if spent else None
+        self.left = "" if seconds is None or not self.costs else f"about {_duration(seconds)} left"
+        share = spent / (spent + to_come) if spent else float(not self.costs)
+        self.bar.update(self.task, completed=share, description=self.current, left=self.left)
+
+    def say(self, name: str, what: str) -> None:
+        """A line for each capture, which also serves logs, where a bar cannot move."""
+        self.console.print(f"{name}: {what}{f' ({self.left})' if self.left else ''}", soft_wrap=True)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{max(seconds, 1):.0f} s"

@@ -1,0 +1,1 @@
+"""Whether the values of a cycle lie on a circle."""

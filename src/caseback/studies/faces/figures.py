@@ -1,0 +1,53 @@
+"""A clock for each cycle, with its table of angles, and the circle's share through depth."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from caseback.report import charts, clock
+from caseback.studies.study import Analysis
+
+_COLUMNS = {"ideal": "Ideal", "fitted": "Fitted", "held_out": "Held out"}
+
+
+def figures(analysis: Analysis) -> dict[str, Any]:
+    drawn = {}
+    for name, face in analysis.tables["faces"].items():
+        if "angles" in face:
+            drawn[f"faces.{name}"] = _clock(face["angles"], face["depth"])
+            lines = charts.curves(
+                face["shares"], "depth", "share", "Share of variance on the circle", domain=[0, 1]
+            )
+            drawn[f"faces.{name}.share"] = charts.guide(x=face["depth"]) + lines
+    return drawn
+
+
+def _clock(angles: pd.DataFrame, depth: int) -> Any:
+    values = angles.value.unique()
+    face = clock.dial(angles[["depth", "value", *_COLUMNS]]).transform_filter(charts.chosen("depth"))
+    picked = face.transform_filter(charts.chosen("value"))
+    tooltip = [
+        "value:N",
+        *(alt.Tooltip(f"{field}:Q", title=f"{title} (°)") for field, title in _COLUMNS.items()),
+    ]
+    drawing = alt.layer(
+        clock.rim(),
+        clock.spokes(face, "ideal", 0.93, 1, color=charts.INK, strokeWidth=2.5),
+        clock.spokes(picked, "ideal", 0, 0.9, color=charts.GREY, strokeDash=[4, 4], strokeWidth=1.5),
+        clock.spokes(picked, "fitted", 0, 0.9, color=charts.BLUE, strokeWidth=3),
+        clock.dots(face, "fitted", 1, color=charts.BLUE).encode(tooltip=tooltip),
+        clock.dots(face, "held_out", 0.8, color=charts.ORANGE, shape="diamond").encode(tooltip=tooltip),
+        clock.dots(picked, "held_out", 0.8, color=charts.ORANGE, filled=False, size=220),
+        clock.labels(face, "fitted", "value"),
+    )
+    texts = face.transform_calculate(
+        **{f"{field}_text": f"format(datum.{field}, '.1f') + '°'" for field in _COLUMNS}
+    )
+    table = clock.text_table(
+        texts, "value", {f"{field}_text": title for field, title in _COLUMNS.items()}, len(values)
+    )
+    return alt.hconcat(drawing, table, center=True).add_params(
+        charts.slider("depth", angles.depth.min(), angles.depth.max(), depth, "Depth"),
+        charts.picker("value", values, "Value", values[1]),
+    )

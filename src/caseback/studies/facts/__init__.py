@@ -1,0 +1,1 @@
+"""Where a fact moves, by activation patching."""

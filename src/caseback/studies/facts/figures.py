@@ -1,0 +1,93 @@
+"""Patching heat maps, the hand-off, and the heads."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from caseback.report import charts
+from caseback.studies.study import Analysis
+
+_ROLES = {
+    "before": "before the subject",
+    "subject": "subject, early tokens",
+    "subject end": "subject, last token",
+    "after": "after the subject",
+    "last": "last token",
+}
+
+
+def figures(analysis: Analysis) -> dict[str, Any]:
+    tables = analysis.tables
+    if (sweeps := tables.get("sweeps")) is None:
+        return {}
+    drawn = {"facts.state": _heat_map(sweeps, {"state": "one block"}), "facts.handoff": _handoff(tables)}
+    for site in ("attention", "mlp"):
+        if site in sweeps:
+            drawn[f"facts.{site}"] = _heat_map(
+                sweeps, {site: "one block", f"{site}_window": "a window of blocks"}
+            )
+    if (heads := tables["heads"]) is not None:
+        drawn["facts.heads"] = _heads(heads)
+        if "head_direct" in heads:
+            drawn["facts.direct"] = _direct(heads[heads.relation == "all"].dropna())
+    if tables["ablations"] is not None:
+        drawn["facts.ablation"] = _ablation(tables["ablations"])
+    return drawn
+
+
+def _relation_picker(frame: pd.DataFrame) -> Any:
+    return charts.picker("relation", frame.relation.unique(), "Relation")
+
+
+def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
+    frame = sweeps.melt(["relation", "block", "role"], list(columns), "span", "recovery").dropna()
+    frame = frame.assign(span=frame.span.map(columns), role=frame.role.map(_ROLES))
+    controls = {"relation": _relation_picker(frame)}
+    if len(columns) > 1:
+        controls["span"] = charts.picker("span", list(columns.values()), "Patch")
+    colour = charts.diverging("recovery", "Recovery", 1)
+    heat = charts.grid(frame, "block", "role", colour, None, frame.role.nunique())
+    return heat.transform_filter(charts.chosen(*controls)).add_params(*controls.values())
+
+
+def _handoff(tables: Any) -> Any:
+    sweeps = tables["sweeps"]
+    frame = sweeps[(sweeps.relation == "all") & sweeps.role.isin(["subject end", "last"])]
+    frame = frame.assign(series=frame.role.map(_ROLES))[["block", "state", "series"]]
+    lines = charts.curves(frame, "block", "state", "Recovery")
+    return charts.guide(x=tables["handoff"]) + charts.guide(y=tables["threshold"]) + lines
+
+
+def _heads(heads: pd.DataFrame) -> Any:
+    frame = heads.rename(columns={"head_block": "block", "head_total": "recovery"})
+    frame = frame[["relation", "block", "head", "recovery"]]
+    colour = charts.diverging("recovery", "Recovery", round(max(frame.recovery.abs().max(), 0.1), 1))
+    heat = charts.grid(frame, "block", "head", colour, "Head", frame["head"].nunique())
+    return heat.transform_filter(charts.chosen("relation")).add_params(_relation_picker(frame))
+
+
+def _direct(heads: pd.DataFrame) -> Any:
+    names = heads.head_block.astype(str) + "." + heads["head"].astype(str)
+    frame = pd.DataFrame({"head": names, "total": heads.head_total, "direct": heads.head_direct})
+    encoding = (
+        alt.X("direct:Q", title="Direct effect (recovery)", scale=alt.Scale(padding=24)),
+        alt.Y("total:Q", title="Total effect (recovery)", scale=alt.Scale(padding=16)),
+    )
+    strongest = frame.loc[frame.total.abs().nlargest(3).index]
+    points = charts.chart(frame, 300).mark_circle(color=charts.BLUE, size=45, opacity=0.65)
+    labels = charts.chart(strongest, 300).mark_text(dy=-10).encode(*encoding, text="head:N")
+    return points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"]) + labels
+
+
+def _ablation(frame: pd.DataFrame) -> Any:
+    return (
+        charts.chart(frame, 200)
+        .mark_bar()
+        .encode(
+            alt.X("head:N", title="Head ablated (block.head)", sort=None, axis=alt.Axis(labelAngle=-45)),
+            alt.Y("accuracy:Q", title="Accuracy", scale=alt.Scale(domain=[0, 1])),
+            color=alt.condition("datum.head === 'none'", alt.value(charts.GREY), alt.value(charts.BLUE)),
+            tooltip=["head:N", "accuracy:Q"],
+        )
+    )

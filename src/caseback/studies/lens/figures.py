@@ -1,0 +1,131 @@
+"""The lens table, the placeholder's rate, and the answer's rise."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+import xarray as xr
+
+from caseback.report import charts, formats
+from caseback.studies.study import Analysis
+
+_ROW = 17
+
+
+def figures(analysis: Analysis) -> dict[str, Any]:
+    tables, read = analysis.tables, analysis.tables["read"]
+    drawn = {
+        "lens.table": _table(read),
+        "lens.placeholder": charts.curves(
+            tables["rates"], "depth", "share", "Share led by a placeholder", domain=[0, 1]
+        ),
+        "lens.commonest": _commonest(tables["commonest"]),
+        "lens.entropy": charts.curves(_by_kind(read, "entropy"), "depth", "entropy", "Mean entropy (nats)"),
+    }
+    if tables["answered"]:
+        drawn["lens.answer"] = _answers(read.isel(prompt=read.correct.values))
+        drawn["lens.sudden"] = (
+            charts.chart(tables["rises"], height=180)
+            .mark_bar(color=charts.BLUE, size=12)
+            .encode(
+                charts.level_axis("blocks", "Blocks that the climb takes").scale(domainMin=-0.5, padding=12),
+                alt.Y("prompts:Q", title="Answered prompts", axis=alt.Axis(tickMinStep=1)),
+                tooltip=["blocks:Q", "prompts:Q"],
+            )
+        )
+    return drawn
+
+
+def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> Any:
+    down = alt.Y("depth:O", title=charts.DEPTH, axis=alt.Axis(ticks=False, domain=False))
+    legend = alt.Legend(orient="bottom")
+    tint = alt.Scale(domain=[0, 1], range=["rgba(86,180,233,0.04)", "rgba(0,134,208,0.7)"], interpolate="rgb")
+    cells = base.mark_rect().encode(
+        across, down, alt.Color(f"{shade}:Q", title=title, scale=tint, legend=legend)
+    )
+    limit = alt.ExprRef("bandwidth('x') - 4")
+    return cells + base.mark_text(fontSize=11, limit=limit).encode(across, down, text="token:N")
+
+
+def _table(read: xr.Dataset) -> Any:
+    shown = read[["candidate", "candidate_prob", "answer_prob", "answer_rank", "entropy"]]
+    # One row of lists for each prompt keeps the page small.
+    rows = [
+        {
+            "prompt": index,
+            "token": [formats.token(token) for token in own.candidate.values.flat],
+            "probability": own.candidate_prob.values.astype(float).round(3).ravel().tolist(),
+            "rank": own.answer_rank.values.tolist(),
+            "answer": own.answer_prob.values.astype(float).round(3).tolist(),
+            "entropy": own.entropy.values.astype(float).round(2).tolist(),
+        }
+        for index, own in ((index, shown.isel(prompt=index)) for index in range(read.sizes["prompt"]))
+    ]
+    count = read.sizes["rank"]
+    base = charts.chart(height=_ROW * read.sizes["depth"]).encode(
+        tooltip=[
+            "token:N",
+            "probability:Q",
+            alt.Tooltip("answer_rank:Q", title="the answer's rank"),
+            alt.Tooltip("answer_prob:Q", title="the answer's probability"),
+            alt.Tooltip("nats:Q", title="entropy (nats)"),
+        ]
+    )
+    across = alt.X(
+        "place:O", title="Rank", axis=alt.Axis(orient="top", labelAngle=0, ticks=False, domain=False)
+    )
+    labels = [
+        f"{formats.printable(text.replace(chr(10), '↵'))} → {answer.strip()} {'✓' if right else '✗'}"
+        for text, answer, right in zip(
+            read.prompt_text.values, read.answer.values, read.correct.values, strict=True
+        )
+    ]
+    return (
+        _token_cells(base, across, "probability", "Probability")
+        .properties(data={"values": rows})
+        .transform_filter(charts.chosen("prompt"))
+        .transform_flatten(["token", "probability"])
+        .transform_window(cell="row_number()")
+        .transform_calculate(
+            depth=f"floor((datum.cell - 1) / {count})", place=f"(datum.cell - 1) % {count} + 1"
+        )
+        .transform_calculate(
+            answer_rank="datum.rank[datum.depth]",
+            answer_prob="datum.answer[datum.depth]",
+            nats="datum.entropy[datum.depth]",
+        )
+        .add_params(
+            charts.picker("prompt", range(len(rows)), "Prompt", int(read.correct.values.argmax()), labels)
+        )
+    )
+
+
+def _commonest(frame: pd.DataFrame) -> Any:
+    base = charts.chart(frame.assign(token=frame.token.map(formats.token)), _ROW * frame.depth.nunique())
+    axis = alt.Axis(orient="top", labelAngle=-30, ticks=False, domain=False)
+    across = alt.X("kind:N", title=None, sort=list(frame.kind.unique()), axis=axis)
+    return _token_cells(
+        base.encode(tooltip=["kind:N", "token:N", "share:Q"]), across, "share", "Share of the kind"
+    )
+
+
+def _by_kind(read: xr.Dataset, name: str) -> pd.DataFrame:
+    groups = {"answered prompts": read.correct.values, "the others": ~read.correct.values}
+    return pd.concat(
+        pd.DataFrame({"depth": read.depth.values, name: read[name].values[own].mean(0), "series": label})
+        for label, own in groups.items()
+        if own.any()
+    )
+
+
+def _answers(right: xr.Dataset) -> Any:
+    frame = right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe().reset_index()
+    encoding = (
+        charts.level_axis(),
+        alt.Y("answer_prob:Q", title="The answer's probability", scale=alt.Scale(domain=[0, 1])),
+    )
+    each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.35, strokeWidth=1)
+    mean = charts.chart(frame.groupby("depth").answer_prob.mean().reset_index())
+    return each.encode(*encoding, detail="prompt:N", tooltip="prompt:N") + mean.mark_line(
+        color=charts.BLUE, strokeWidth=3
+    ).encode(*encoding)
