@@ -27,7 +27,8 @@ def compare(title, baseline, caseback, target, rounds=3, tolerance=2e-3):
     ratios = np.divide(slow, fast)
     print(
         f"{title}: {median(ratios):.1f}× ({ratios.min():.1f} to {ratios.max():.1f}); "
-        f"{median(slow):.2f} s against {median(fast):.2f} s; largest difference {np.abs(got - expected).max():.0e}; "
+        f"{median(slow):.2f} s against {median(fast):.2f} s; "
+        f"largest difference {np.abs(got - expected).max():.0e}; "
         f"target {target}× {'met' if median(ratios) >= target else 'MISSED'}",
         flush=True,
     )

@@ -65,7 +65,8 @@ FAMILIES = {
 }
 WORDS = (
     "The capital of France Japan Spain is Paris Tokyo Madrid the United States Washington official language "
-    "past tense It Today Right now it later day month Monday Tuesday Wednesday Thursday Friday Saturday Sunday "
+    "past tense It Today Right now it later day month "
+    "Monday Tuesday Wednesday Thursday Friday Saturday Sunday "
     "January February March April May June July August September October November December"
 )
 

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Argument, Option
 
-from caseback.cli import output
+from caseback.cli import output, reading, running
 from caseback.errors import CasebackError
 
 app = typer.Typer(
@@ -18,20 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name, or a model's folder.")]
-RunFolder = Annotated[Path, Argument(metavar="DIR", help="A folder that `caseback run` made.")]
-Untrained = Annotated[bool, Option("--untrained", help="Use the architecture with seeded random weights.")]
-Seed = Annotated[int, Option(help="Seeds the draws, the controls and any untrained weights.")]
-Revision = Annotated[str | None, Option(help="A branch, tag or commit on the hub.")]
-Dtype = Annotated[str | None, Option(help="float32 (the default, if it fits), bfloat16 or float16.")]
-Device = Annotated[
-    str | None, Option(help="cpu, cuda, cuda:1, mps or auto. The default is the best present.")
-]
-Bos = Annotated[bool | None, Option(help="Start prompts with BOS. The default is the tokenizer's habit.")]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the model's repository.")]
 
-
-def command(function: Callable[..., None]) -> Callable[..., None]:
+def _guarded(function: Callable[..., None]) -> Callable[..., None]:
     """Bad input ends in one line and exit status 2."""
 
     @functools.wraps(function)
@@ -42,108 +28,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             output.complain(f"error: {error}")
             raise typer.Exit(2) from error
 
-    return app.command()(guarded)
+    return guarded
 
 
-@command
-def run(
-    model: ModelName,
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder, or an earlier run to resume.")],
-    study: Annotated[
-        list[str] | None, Option(help="A study or a suite; repeatable. The default is all.")
-    ] = None,
-    quick: Annotated[bool, Option("--quick", help="Fewer items, with every claim and control.")] = False,
-    text: Annotated[Path | None, Option(metavar="FILE", help="Your own ordinary text, in UTF-8.")] = None,
-    untrained: Untrained = False,
-    seed: Seed = 0,
-    revision: Revision = None,
-    dtype: Dtype = None,
-    device: Device = None,
-    bos: Bos = None,
-    engine: Annotated[str, Option(help="fast, or reference: one plain forward pass a trial.")] = "fast",
-    trust_remote_code: Trust = False,
-) -> None:
-    """Run studies on a model, and write the findings and the page."""
-    from caseback.runs.runner import run
-
-    finished = run(
-        model,
-        study,
-        out,
-        quick=quick,
-        text=text,
-        untrained=untrained,
-        seed=seed,
-        revision=revision,
-        dtype=dtype,
-        device=device,
-        bos=bos,
-        engine=engine,
-        trust_remote_code=trust_remote_code,
-    )
-    output.verdicts(finished.findings, finished.failed, finished.page)
-    raise typer.Exit(int(bool(finished.failed)))
-
-
-@command
-def report(
-    folder: RunFolder,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the page here, and leave DIR alone.")
-    ] = None,
-) -> None:
-    """Rebuild the findings and the page from a run's captures. Needs no model."""
-    from caseback.runs.analysis import collected
-    from caseback.runs.saved import Run
-
-    saved = Run(folder)
-    page = saved.report(out)
-    results = collected(saved.outcomes)
-    output.verdicts(results.findings, results.failed, page)
-    raise typer.Exit(int(bool(results.failed)))
-
-
-@command
-def verify(folder: RunFolder) -> None:
-    """Check a run's hashes, recompute every finding, and compare with its page. Needs no model."""
-    from caseback.runs.verify import verify
-
-    result = verify(folder)
-    for line in result.checked:
-        output.say(line)
-    for problem in result.problems:
-        output.complain(f"failed: {problem}")
-    if not result:
-        raise typer.Exit(1)
-    output.say("Verified.")
-
-
-@command
-def check(
-    model: ModelName,
-    untrained: Untrained = False,
-    seed: Seed = 0,
-    revision: Revision = None,
-    dtype: Dtype = None,
-    device: Device = None,
-    trust_remote_code: Trust = False,
-) -> None:
-    """Run the self-check, and say what a model supports."""
-    from caseback.model.model import load
-
-    options: dict[str, Any] = {"revision": revision, "dtype": dtype, "device": device}
-    output.self_check(
-        load(model, untrained=untrained, seed=seed, trust_remote_code=trust_remote_code, **options)
-    )
-
-
-@command
-def studies() -> None:
-    """List the installed studies."""
-    from caseback.studies import catalogue
-
-    rows = [
-        (name, plan.suite, str(len(plan.claims)), catalogue.find(name).read("wording")["question"])
-        for name, plan in catalogue.make_plan().studies.items()
-    ]
-    output.table(("Study", "Suite", "Claims", "Question"), rows)
+for command in (*running.COMMANDS, *reading.COMMANDS):
+    app.command()(_guarded(command))

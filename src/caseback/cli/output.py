@@ -26,7 +26,7 @@ _STYLES = {
 }
 
 
-def say(line: str, stderr: bool = False) -> None:
+def say(line: str = "", stderr: bool = False) -> None:
     Console(stderr=stderr).print(Text(printable(line)), soft_wrap=True)
 
 
@@ -61,13 +61,15 @@ def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path)
     table(("Claim", "Verdict", "Estimate", "95% interval", "Control", "p", "n"), rows)
     for study, error in failed.items():
         complain(f"failed: {study}: {error}")
-    say(f"\nReport: {page}")
+    say()
+    say(f"Report: {page}")
 
 
 def self_check(model: Model) -> None:
     network = model.network
     dtype = str(network.dtype).removeprefix("torch.")
-    say(f"{model.origin.name}: {model.blocks} blocks, {model.heads} heads, {dtype} on {network.device}\n")
+    say(f"{model.origin.name}: {model.blocks} blocks, {model.heads} heads, {dtype} on {network.device}")
+    say()
     rows = [
         (
             c.name,
@@ -78,7 +80,8 @@ def self_check(model: Model) -> None:
         for c in model.checks
     ]
     table(("Check", "Result", "Error", "What it tests"), rows)
-    say(f"\nEngine: {model.engine.name}")
+    say()
+    say(f"Engine: {model.engine.name}")
     say(f"Logit lens: {'no' if 'lens' in network.unproved else 'yes'}")
     for title, kind in (
         ("Attention and MLP writes", "mlp"),

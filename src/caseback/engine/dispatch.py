@@ -60,8 +60,8 @@ class Engine:
         length = max([len(trial.ids), *(len(e.source.ids) for e in trial.edits if isinstance(e, Patch))])
         if network.context and length > network.context:
             raise CasebackError(
-                f"The prompt {trial.prompt.text[:40]!r}… needs {length:,} tokens, and this model takes at most "
-                f"{network.context:,}. Shorten it."
+                f"The prompt {trial.prompt.text[:40]!r}… needs {length:,} tokens, and this model takes "
+                f"at most {network.context:,}. Shorten it."
             )
         return length
 

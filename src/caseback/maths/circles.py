@@ -59,7 +59,7 @@ def held_out_angles(means: np.ndarray) -> np.ndarray:
 
 
 def is_ring(points: np.ndarray) -> bool:
-    """Whether distances follow steps round the cycle better than steps along it. A line has a high share too."""
+    """Whether distances follow steps round the cycle better than along it: a line has a high share too."""
     first, second = np.triu_indices(len(points), 1)
     distances, along = np.linalg.norm(points[first] - points[second], axis=1), second - first
     around = np.minimum(along, len(points) - along)

@@ -43,8 +43,8 @@ class Source:
         known = raw.get("model_type") in transformers.CONFIG_MAPPING
         if not known and "auto_map" in raw and not self.trust_remote_code:
             raise CasebackError(
-                f"{self.name!r} needs code from its own repository. If you trust it, pass --trust-remote-code "
-                "(trust_remote_code=True in Python)."
+                f"{self.name!r} needs code from its own repository. If you trust it, pass "
+                "--trust-remote-code (trust_remote_code=True in Python)."
             )
         with _explained(f"Cannot read the config of {self.name!r}", "Use a model that transformers knows."):
             config = AutoConfig.from_pretrained(self.name, **self._options)
@@ -123,7 +123,8 @@ def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, tr
             return dtype
     raise CasebackError(
         f"The weights need {count * dtype.itemsize / 1e9:.1f} GB in {str(dtype).removeprefix('torch.')}, and "
-        f"{device} has {free / 1e9:.1f} GB free. In bfloat16, {0.9 * free / 2e9:.1f} billion parameters would fit."
+        f"{device} has {free / 1e9:.1f} GB free. "
+        f"In bfloat16, {0.9 * free / 2e9:.1f} billion parameters would fit."
     )
 
 

@@ -147,6 +147,6 @@ def _check_given(model: Any, tokenizer: Any, dtype: Any, device: Any) -> None:
     recast = dtype is not None and loading.named_dtype(dtype) != model.dtype
     if recast or (device is not None and torch.device(device).type != model.device.type):
         raise CasebackError(
-            f"The model is in {model.dtype} on {model.device}, and Caseback does not change a model that it is "
-            "given. Load it as you want it, or pass its name."
+            f"The model is in {model.dtype} on {model.device}, and Caseback does not change a model that "
+            "it is given. Load it as you want it, or pass its name."
         )

@@ -1,7 +1,6 @@
 """Text to tokens and back. Users' text stays text: it never becomes a control token."""
 
 import copy
-import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -135,7 +134,8 @@ class Tokens:
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     """How many tokens two sequences have in common at their start."""
-    return len(os.path.commonprefix([list(first), list(second)]))  # type: ignore[type-var]
+    shortest = min(len(first), len(second))
+    return next((index for index in range(shortest) if first[index] != second[index]), shortest)
 
 
 def _is_spaced_word(character: str) -> bool:

@@ -20,7 +20,7 @@ from caseback.inputs.text import DEFAULT_TEXT
 
 @dataclass(frozen=True)
 class Setup:
-    """What a study is given. `captures` holds those of the studies that it needs and, in analysis, its own."""
+    """What a study is given. `captures` holds those of the studies it needs and, in analysis, its own."""
 
     plan: StudyPlan
     captures: Mapping[str, xr.Dataset] = field(default_factory=dict)
