@@ -1,4 +1,4 @@
-"""Which subjects are paired, which pairs count, and which head is the mover. Capture and analysis share it."""
+"""Which subjects are paired, which pairs count, and which head is the mover: for capture and analysis."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -11,7 +11,7 @@ from caseback.studies.study import Setup
 
 
 def subjects(setup: Setup) -> pd.DataFrame:
-    """A seeded sample of each relation, in two halves: one chooses blocks and heads, the other scores them."""
+    """A seeded sample of each relation, in halves: one chooses blocks and heads, the other scores them."""
     rows = []
     for name, relation in setup.stimuli["relations"].items():
         facts = relation["facts"]
