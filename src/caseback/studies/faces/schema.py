@@ -1,0 +1,103 @@
+"""What an entry of `cycles` may hold. Users write these, so each fault is refused by the cycle's name."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, ValidationError, model_validator
+
+from caseback.claims.plan import Record
+from caseback.errors import CasebackError
+
+MOST_VALUES = 60
+_Text = Annotated[str, StringConstraints(pattern=r"\S")]
+_Synonyms = Annotated[list[_Text], Field(min_length=1)]
+_SHIFT = r"-?[1-9][0-9]*"
+
+
+class Format(Record):
+    line: str
+    wordings: dict[str, _Synonyms]
+    two_steps: dict[str, _Synonyms] = {}
+    values: list[_Text] | None = None
+    example_values: list[_Text] | None = None
+    examples_from: str | None = None
+
+    @property
+    def example_shifts(self) -> list[int]:
+        """The smallest few, which include the plain statement."""
+        return sorted(map(int, self.wordings), key=abs)[:4]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        stem, result, _ = self.line.partition("{result}")
+        if not (result and "{start}" in stem and "{wording}" in stem):
+            raise ValueError("a line needs {start} and {wording}, and then {result}")
+        if "0" not in self.wordings:
+            raise ValueError("it needs wordings.0, the plain statement")
+        for shift in self.wordings:
+            if not re.fullmatch(f"0|{_SHIFT}", shift):
+                raise ValueError(f"the shift {shift!r} must be a whole number, such as 2 or -1")
+        for steps in self.two_steps:
+            if len(parts := steps.split("+")) != 2 or not set(parts) <= set(self.wordings) - {"0"}:
+                raise ValueError(f"the two steps {steps!r} must join two of its shifts, as in '1+2'")
+        _distinct([w for own in (self.wordings | self.two_steps).values() for w in own], "wording")
+        if self.example_values is not None:
+            if self.examples_from is not None:
+                raise ValueError("give examples_from or example_values, not both")
+            if len(self.example_values) <= (reach := max(self.example_shifts) - min(self.example_shifts)):
+                raise ValueError(f"its shifts need at least {reach + 1} example_values")
+        return self
+
+
+class Cycle(Record):
+    values: list[_Text]
+    formats: Annotated[list[Format], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.values)
+        if not 3 <= count <= MOST_VALUES:
+            raise ValueError(f"it has {count} values, and needs from 3 to {MOST_VALUES}")
+        _distinct(self.values, "value")
+        for form in self.formats:
+            if form.values is not None and len(form.values) != count:
+                raise ValueError(f"a format spells {len(form.values)} values, and must spell all {count}")
+            _distinct(form.values or [], "value")
+            if any(abs(int(shift)) >= count for shift in form.wordings):
+                raise ValueError(f"a shift must be smaller than its {count} values")
+        return self
+
+    def spelt(self, format: int) -> list[str]:
+        return self.formats[format].values or self.values
+
+
+def checked(written: Any) -> dict[str, Cycle]:
+    """The table `cycles` of a study's stimuli."""
+    if not isinstance(written, dict) or not written:
+        raise CasebackError("`cycles` must be a table with an entry for each cycle, and at least one.")
+    cycles = {}
+    for name, entry in written.items():
+        try:
+            cycles[name] = Cycle.model_validate(entry)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = f" at {'.'.join(map(str, fault['loc']))!r}" if fault["loc"] else ""
+            cause = fault["msg"].removeprefix("Value error, ")
+            raise CasebackError(f"The cycle {name!r} is malformed{place}: {cause}.") from None
+    for name, cycle in cycles.items():
+        for index, form in enumerate(cycle.formats):
+            other = form.examples_from
+            if other is not None and (other not in cycles or index >= len(cycles[other].formats)):
+                raise CasebackError(
+                    f"The cycle {name!r} takes examples from format {index + 1} of the cycle {other!r}, "
+                    "and there is none. Name another cycle, or give example_values."
+                )
+    return cycles
+
+
+def _distinct(texts: list[str], noun: str) -> None:
+    seen = set()
+    for text in texts:
+        if text in seen:
+            raise ValueError(f"the {noun} {text!r} is given twice")
+        seen.add(text)
