@@ -1,6 +1,7 @@
 """The one rule that turns a measurement into a verdict."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -37,11 +38,13 @@ def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: li
     if closed or measured.untestable:
         verdict, reason = "untestable", " ".join(closed) or measured.untestable
     else:
-        planned, got_all = {*claim.criteria, *claim.controls, *claim.gates}, {*criteria, *controls, *gates}
-        if (len(criteria), len(controls), len(gates)) != tuple(
-            map(len, (claim.criteria, claim.controls, claim.gates))
-        ):
-            raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(planned - got_all)}.")
+        missing = [
+            *(claim.criteria.keys() - criteria),
+            *(claim.controls.keys() - controls),
+            *(claim.gates.keys() - gates),
+        ]
+        if missing:
+            raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(missing)}.")
         verdict, reason = _weigh(claim, criteria, controls)
     first = criteria.get(next(iter(claim.criteria)))
     hardest = max(controls.values(), key=lambda control: (not control.beaten, control.p), default=None)
@@ -94,5 +97,5 @@ def _shortfall(statistic: str, value: float, requirement: str) -> str:
     return f"{statistic[0].upper()}{statistic[1:]}: {value:.3g}, where the plan asks for {requirement}."
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value

@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 
 
-def _guarded(function: Callable[..., None]) -> Callable[..., None]:
+def _guarded(function: Any) -> Callable[..., None]:
     """Bad input ends in one line and exit status 2."""
 
     @functools.wraps(function)
