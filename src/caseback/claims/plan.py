@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from caseback.hashing import digest_json
 
@@ -55,6 +55,15 @@ class Claim(Record):
     parameters: dict[str, Any] = {}  # constants of the analysis
     subject: str | None = None  # for a claim that is made of each cycle or set, which one
     registered: bool = True
+    change: str | None = None  # how it differs from the registered claim
+
+
+class LeftOut(Record):
+    """A row of the user's file that could not be used."""
+
+    row: str  # such as "row 7"
+    content: str
+    reason: str
 
 
 class StudyPlan(Record):
@@ -68,11 +77,47 @@ class StudyPlan(Record):
     seed: int = 0
     settings: dict[str, Any] = {}
     stimuli: dict[str, Any] = {}
+    left_out: list[LeftOut] = []
     claims: dict[str, Claim]
+
+
+class Frozen(Record):
+    """What a registration fixes: each study in full, and its settings under --quick."""
+
+    studies: dict[str, StudyPlan]
+    quick: dict[str, dict[str, Any]]
+
+    @property
+    def digest(self) -> str:
+        return digest_json(self.model_dump(mode="json", exclude_defaults=True))
+
+
+class Registration(Record):
+    """The hash covers `frozen` alone. The date and the commit are the user's word."""
+
+    format: int
+    hash: str
+    date: str  # ISO 8601, in UTC
+    commit: str | None = None
+    frozen: Frozen
+
+    @model_validator(mode="after")
+    def _matches_its_hash(self) -> Self:
+        if self.frozen.digest != self.hash:
+            raise ValueError("the registered plan does not match its hash")
+        return self
 
 
 class Plan(Record):
     studies: dict[str, StudyPlan]
+    registration: Registration | None = None
+
+    @property
+    def not_run(self) -> list[str]:
+        """Claims that the user registered, and that this plan leaves out."""
+        registered = self.registration.frozen.studies.values() if self.registration else ()
+        present = {id for study in self.studies.values() for id in study.claims}
+        return [id for study in registered for id in study.claims if id not in present]
 
     @property
     def digest(self) -> str:

@@ -27,6 +27,10 @@ def run(
         list[str] | None, Option(help="A study or a suite; repeatable. The default is all.")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Fewer items, with every claim and control.")] = False,
+    plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
+    facts: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own facts: CSV, TSV, xlsx, JSON Lines or JSON.")
+    ] = None,
     text: Annotated[Path | None, Option(metavar="FILE", help="Your own ordinary text, in UTF-8.")] = None,
     untrained: Untrained = False,
     seed: Seed = 0,
@@ -45,6 +49,8 @@ def run(
         study,
         out,
         quick=quick,
+        plan=plan,
+        facts=facts,
         text=text,
         untrained=untrained,
         seed=seed,

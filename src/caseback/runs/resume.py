@@ -19,7 +19,7 @@ def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
     keys: dict[str, str] = {}
     for name, study in plan.studies.items():
         files = catalogue.find(name).folder.glob("*.py")
-        code = digest_sources(file for file in files if file.stem not in ("analyse", "figures"))
+        code = digest_sources(file for file in files if file.stem not in ("analyse", "figures", "preview"))
         inputs = study.model_dump(include={"text", "seed", "settings", "stimuli"})
         needs = [keys[need] for need in study.needs]
         for capture in capture_names(name, study):
@@ -52,9 +52,15 @@ def starting_manifest(folder: Folder, model: ModelRecord, plan: Plan, keys: dict
             f"{folder.path} holds {', '.join(others)} from other weights, settings or package versions. "
             "Run those studies too, or give --out another folder."
         )
+    registered = earlier.plan.registration.frozen.studies if earlier.plan.registration else {}
+    if earlier.plan.registration != plan.registration and (bound := [n for n in others if n in registered]):
+        raise CasebackError(
+            f"{folder.path} holds {', '.join(bound)} under another registration. "
+            "Give the same --plan, run those studies too, or give --out another folder."
+        )
     left_alone = {capture for name, study in others.items() for capture in capture_names(name, study)}
     studies = sorted((plan.studies | others).items(), key=lambda item: item[1].order)
-    whole = Plan(studies=dict(studies))
+    whole = Plan(studies=dict(studies), registration=plan.registration)
     kept = {
         "plan": whole,
         "plan_hash": whole.digest,

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from caseback.claims.plan import Plan
 from caseback.errors import CasebackError, UnsupportedError, describe_failure
+from caseback.inputs.plans import read_plan
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.model.identity import describe
 from caseback.model.model import Model, load
@@ -29,6 +30,8 @@ def run(
     *,
     quick: bool = False,
     seed: int = 0,
+    plan: str | os.PathLike | Mapping[str, Any] | None = None,
+    facts: str | os.PathLike | None = None,
     text: str | os.PathLike | None = None,
     progress: bool = True,
     **loading: Any,
@@ -38,33 +41,35 @@ def run(
     `model` is a Model, or anything that `caseback.load` takes, with its keywords. Given by name, it leaves
     memory before its twin is built. Captures already in `out` are reused if their inputs are unchanged.
     A study that raises is recorded in `Run.failed`, and the others go on.
+
+    `plan` is a plan file, or the same tables as a dict. `facts` and `text` are files of the user's own.
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")
     if isinstance(model, Model) and loading:
         raise CasebackError(f"The model is already loaded, so pass {', '.join(loading)} to caseback.load.")
-    folder, corpus = Folder(Path(out)), Path(text or DEFAULT_TEXT)
-    names = resume.with_dependents(catalogue.select(studies), folder.earlier_run())
-    plan = catalogue.make_plan(names, quick=quick, seed=seed, text=corpus)
+    folder, written = Folder(Path(out)), read_plan(plan, facts=facts, text=text)
+    names = resume.with_dependents(catalogue.select(studies or written.studies), folder.earlier_run())
+    planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
     if not isinstance(model, Model):
         model = load(model, seed=seed, **loading)
     record = describe(model)
-    keys = resume.capture_keys(record, plan)
+    keys = resume.capture_keys(record, planned)
     with folder.locked():
-        manifest = resume.starting_manifest(folder, record, plan, keys)
+        manifest = resume.starting_manifest(folder, record, planned, keys)
         if any(study.twin for study in manifest.plan.studies.values()):
             manifest = manifest.model_copy(update={"twin_seed": model.twin_seed(seed)})
         folder.save(manifest)
         shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
-        meter = Meter(_costs(plan, shape, done=manifest.captures), progress)
-        job = _Job(folder, manifest, keys, corpus, meter)
+        meter = Meter(_costs(planned, shape, done=manifest.captures), progress)
+        job = _Job(folder, manifest, keys, written.text or DEFAULT_TEXT, meter)
         with meter.bar:
-            for name in plan.studies:
+            for name in planned.studies:
                 job.capture(name, name, lambda: model)
             make_twin = cache(model.twin_maker(seed))
             model = None
             gc.collect()
-            for name in (name for name, study in plan.studies.items() if study.twin):
+            for name in (name for name, study in planned.studies.items() if study.twin):
                 job.capture(name, f"{name}.twin", make_twin)
             del make_twin
         finished = Run(folder.path)

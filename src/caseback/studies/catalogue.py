@@ -1,15 +1,18 @@
 """Finding the installed studies, and planning a run of some of them."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
 
-from caseback.claims.plan import Plan, StudyPlan
+from caseback.claims.changes import marked
+from caseback.claims.plan import Frozen, Plan
 from caseback.errors import CasebackError
+from caseback.inputs.checking import nearest
+from caseback.inputs.facts import read_facts
+from caseback.inputs.plans import PlanFile
 from caseback.inputs.text import DEFAULT_TEXT, text_digest
+from caseback.studies.drafting import claimed_tables, draft
 from caseback.studies.study import Study
 
 
@@ -37,8 +40,7 @@ def select(names: Iterable[str] | str | None) -> list[str]:
     wanted = [names] if isinstance(names, str) else list(names or plans)
     for name in wanted:
         if name not in known:
-            near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1))
-            raise CasebackError(f"There is no study {name!r}.{near} Choose from {', '.join(known)}.")
+            raise CasebackError(f"There is no study {name!r}. {nearest(name, known)}")
 
     def with_needs(name: str) -> list[str]:
         return [*(study for need in plans[name].get("needs", ()) for study in with_needs(need)), name]
@@ -48,39 +50,42 @@ def select(names: Iterable[str] | str | None) -> list[str]:
 
 
 def make_plan(
-    names: Iterable[str] | str | None = None, *, quick: bool = False, seed: int = 0, text: Path = DEFAULT_TEXT
+    names: Iterable[str] | str | None = None,
+    *,
+    quick: bool = False,
+    seed: int = 0,
+    text: Path | None = None,
+    plan: PlanFile | None = None,
 ) -> Plan:
+    """The built-in plans of these studies, with what the user's `plan` adds and changes.
+
+    A claim is compared with the plan's registration or, for a study that has none, with the built-in claim.
+    """
     if seed < 0:
         raise CasebackError(f"The seed must be 0 or more, not {seed}.")
-    text_hash = text_digest(text)
-    studies: dict[str, StudyPlan] = {}
-    for name in select(names):
-        written = find(name).read("plan")
-        smaller = written.pop("quick", {})
-        stimuli: dict[str, Any] = {}
-        for need in written.get("needs", ()):
-            stimuli |= studies[need].stimuli
-        stimuli |= find(name).read("stimuli")
-        filled = {
-            "quick": quick,
-            "seed": seed,
-            "text": text_hash if written.get("reads_text") else None,
-            "settings": written.get("settings", {}) | (smaller if quick else {}),
-            "stimuli": stimuli,
-            "claims": _expanded(written["claims"], stimuli),
-        }
-        studies[name] = StudyPlan.model_validate(written | filled)
-    return Plan(studies=studies)
-
-
-def _expanded(claims: dict[str, dict], stimuli: dict[str, Any]) -> dict[str, dict]:
-    """A claim with `each = TABLE` is made once for each entry of that table, whose name replaces `{}`."""
-    expanded = {}
-    for id, written in claims.items():
-        claim = {key: value for key, value in written.items() if key != "each"}
-        if "each" not in written:
-            expanded[id] = claim
-        for subject in stimuli.get(written.get("each", ""), ()):
-            statement = claim["statement"].replace("{}", subject.replace("_", " "))
-            expanded[id.replace("{}", subject)] = claim | {"subject": subject, "statement": statement}
-    return expanded
+    plan = plan or PlanFile()
+    chosen = select(names or plan.studies)
+    if plan.facts and "facts" not in chosen:
+        raise CasebackError(f"Only the study 'facts' reads {plan.facts}. Add it to the studies.")
+    if plan.facts and "relations" in plan.sections.get("facts", ()):
+        raise CasebackError(f"Both {plan.facts} and {plan.name} give relations. Keep them in one place.")
+    # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
+    drafted = select(None) if plan.sections or plan.claims else chosen
+    built_in, amended = (draft({n: find(n) for n in drafted}, own, quick) for own in (PlanFile(), plan))
+    if plan.facts:
+        relations, left_out = read_facts(plan.facts)
+        own = {"stimuli": amended["facts"].stimuli | {"relations": relations}, "left_out": left_out}
+        amended["facts"] = amended["facts"].model_copy(update=own)
+    usual, given = text_digest(DEFAULT_TEXT), text_digest(text or plan.text or DEFAULT_TEXT)
+    frozen = plan.registration.frozen if plan.registration else Frozen(studies={}, quick={})
+    studies = {}
+    for name in chosen:
+        study = amended[name]
+        study = study.model_copy(update={"seed": seed, "text": given if study.reads_text else None})
+        if (before := frozen.studies.get(name)) is None:
+            before = built_in[name].model_copy(update={"text": usual if study.reads_text else None})
+        elif quick:
+            before = before.model_copy(update={"settings": frozen.quick[name]})
+        tables = [table for other in select(name) for table in claimed_tables(find(other))]
+        studies[name] = marked(study, before, tables)
+    return Plan(studies=studies, registration=plan.registration)

@@ -3,9 +3,11 @@
 import tomllib
 import zlib
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -73,10 +75,19 @@ class Study:
         """`capture`, `analyse` or `figures`. Only the first may import torch."""
         return import_module(f"{self.package}.{name}")
 
+    def hook(self, name: str) -> Any:
+        """Something from the optional module `preview`, or None."""
+        return getattr(self.module("preview"), name, None) if find_spec(f"{self.package}.preview") else None
+
     def read(self, name: str) -> dict[str, Any]:
         """`plan`, `stimuli` or `wording`. A study may have no stimuli of its own."""
         path = self.folder / f"{name}.toml"
-        return tomllib.loads(path.read_text(encoding="utf-8")) if name != "stimuli" or path.exists() else {}
+        if name == "stimuli" and not path.exists():
+            return {}
+        return deepcopy(_parsed(path.read_text(encoding="utf-8")))
+
+
+_parsed = cache(tomllib.loads)
 
 
 def capture_names(name: str, plan: StudyPlan) -> list[str]:

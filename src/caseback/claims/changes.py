@@ -1,0 +1,88 @@
+"""How each claim differs from the one that was registered."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from caseback.claims.plan import Claim, StudyPlan
+
+_NAMED = 5  # entries named in one sentence
+
+
+def marked(study: StudyPlan, registered: StudyPlan, claimed_tables: Collection[str]) -> StudyPlan:
+    """`study`, with each claim that is new or changed made exploratory, and the difference in words.
+
+    The entries of `claimed_tables` have claims of their own, so a new cycle changes no other cycle's claim.
+    """
+    shared = list(_value_changes("setting", study.settings, registered.settings))
+    if study.text != registered.text:
+        shared.append("The ordinary text is not the registered one.")
+    claims = {}
+    for id, claim in study.claims.items():
+        if (before := registered.claims.get(id)) is None:
+            changes = ["This claim is not in the registered plan."]
+        else:
+            stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed_tables)
+            changes = [*_claim_changes(claim, before), *stimuli, *shared]
+        exploratory = {"registered": False, "change": " ".join(changes)}
+        claims[id] = claim.model_copy(update=exploratory) if changes else claim
+    return study.model_copy(update={"claims": claims})
+
+
+def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
+    if claim.statement != before.statement:
+        yield f"It was registered as “{before.statement}”"
+    for kind, now, then in (
+        ("threshold", claim.criteria, before.criteria),
+        ("gate", claim.gates, before.gates),
+    ):
+        for name, criterion in (then | now).items():
+            new, old = (side[name].requirement if name in side else "" for side in (now, then))
+            bounds = [side[name].model_dump(exclude={"statistic"}) for side in (now, then) if name in side]
+            if len(bounds) == 1 or bounds[0] != bounds[1]:
+                yield f"The {kind} for {criterion.statistic} was {old or 'none'}, and is {new or 'none'}."
+    if claim.controls.keys() != before.controls.keys():
+        yield f"Its controls were: {', '.join(before.controls.values()) or 'none'}."
+    yield from _value_changes("parameter", claim.parameters, before.parameters)
+
+
+def _value_changes(kind: str, now: Mapping[str, Any], then: Mapping[str, Any]) -> Iterator[str]:
+    for name in {**then, **now}:
+        if now.get(name) != then.get(name):
+            yield f"The {kind} {name} was {then.get(name, 'absent')}, and is {now.get(name, 'absent')}."
+
+
+def _stimulus_changes(
+    subject: str | None, now: Mapping[str, Any], then: Mapping[str, Any], claimed: Collection[str]
+) -> Iterator[str]:
+    for table in {**then, **now}:
+        new, old = now.get(table), then.get(table)
+        if new == old:
+            continue
+        if not (isinstance(new, dict) and isinstance(old, dict)):
+            yield f"The stimuli differ: {table} changed."
+            continue
+        names = list(old | new)
+        if table in claimed:
+            # An entry also rests on those that it names, such as the cycle that gives its examples.
+            own = {subject, *_strings(new[subject])} if subject in new else set(names)
+            names = [name for name in names if name in own and name in old and name in new]
+        kinds = {
+            "added": [name for name in names if name not in old],
+            "removed": [name for name in names if name not in new],
+            "changed": [name for name in names if name in old and name in new and old[name] != new[name]],
+        }
+        if parts := [f"{_listed(entries)} {kind}" for kind, entries in kinds.items() if entries]:
+            yield f"The {table} differ: {'; '.join(parts)}."
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(f"“{name}”" for name in names[:_NAMED]) + more
