@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 
-from caseback.engine.fast import run_fast
+import torch
+
+from caseback.engine.fast import run_batch
+from caseback.engine.planner import plan
 from caseback.engine.reference import Progress, run_reference
 from caseback.errors import CasebackError
 from caseback.model.network import Network
@@ -42,9 +45,27 @@ class Engine:
 
         for fast, group in groupby(trials, takes_shortcuts):
             if fast:
-                yield from run_fast(self.network, group, self.batch_tokens, self.progress)
+                yield from self._run_fast(group)
             else:
                 yield from run_reference(self.network, group, self.progress)
+
+    def _run_fast(self, trials: Iterator[Trial]) -> Iterator[Result]:
+        """Running out of memory halves the batch, for the rest of this engine's life."""
+        while batch := next(plan(trials, self.network.depth, self.batch_tokens), None):
+            try:
+                results = run_batch(self.network, batch, self.progress)
+            except (MemoryError, RuntimeError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if len(batch.requests) == 1:
+                    raise CasebackError(
+                        f"One trial of {len(batch.token):,} tokens does not fit in memory beside the model. "
+                        "Free some, shorten the prompt, or load the model in bfloat16."
+                    ) from error
+                self.batch_tokens //= 2
+                trials = chain([requests[0].trial for requests in batch.requests], trials)
+            else:
+                yield from results
 
     def _checked_length(self, trial: Trial) -> int:
         """The longest sequence that `trial` runs."""
@@ -74,3 +95,8 @@ class Engine:
                 raise CasebackError(f"A read needs token ids from 0 to {self.network.vocabulary - 1}.")
             if isinstance(read, LogProb) and positions not in (1, len(read.tokens)):
                 raise CasebackError(f"LogProb has {len(read.tokens)} tokens for {positions} positions.")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # torch's CPU allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)

@@ -1,7 +1,6 @@
 """Runs a planned batch: all its nodes climb the stack as one row, joining and leaving on the way."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -11,28 +10,25 @@ import torch
 from torch import Tensor
 
 from caseback.engine.outputs import read_outputs
-from caseback.engine.planner import NONE, Batch, Request, Step, plan
+from caseback.engine.planner import NONE, Batch, Request, Step
 from caseback.engine.reference import Progress
 from caseback.engine.tiles import Tile, TiledAttention, cut_tiles
 from caseback.engine.values import edited, finite
 from caseback.model import hooks
 from caseback.model.attention import PACKED, Visibility
 from caseback.model.network import Arguments, Network
-from caseback.trials import Output, Patch, Pattern, Result, Site, Trial
+from caseback.trials import Output, Patch, Pattern, Result, Site
 
 
-def run_fast(
-    network: Network, trials: Iterable[Trial], batch_tokens: int, progress: Progress
-) -> Iterator[Result]:
-    for batch in plan(trials, network.depth, batch_tokens):
-        yield from _Climb(network, batch).results(progress)
+def run_batch(network: Network, batch: Batch, progress: Progress) -> list[Result]:
+    return _Climb(network, batch).results(progress)
 
 
 class _Climb:
     def __init__(self, network: Network, batch: Batch) -> None:
         self.network, self.batch = network, batch
         self.eager = network.eager
-        self.length = max(len(request.trial.ids) for trial in batch.requests for request in trial)
+        self.length = int(batch.position.max()) + 1
         self.answers: dict[int, np.ndarray] = {}  # by the id of a request
         self.requests: dict[Site, list[Request]] = defaultdict(list)
         self.outputs: list[Request] = []
@@ -100,7 +96,7 @@ class _Climb:
 
     def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tile]:
         if visibility not in self.visible:
-            self.visible[visibility] = visibility.table(self.batch.position.max() + 1)
+            self.visible[visibility] = visibility.table(self.length)
         if visibility not in self.tiles:
             self.tiles[visibility] = cut_tiles(self.batch, self.nodes, self.visible[visibility], like)
         return self.tiles[visibility]

@@ -120,7 +120,7 @@ class Network:
         """One plain forward pass: [position, vocabulary]."""
         keep = self.unembedding.register_forward_pre_hook(lambda _, args: args[0][:, positions])
         with keep, hooks.evaluating(self.module, "eager" if patterns or self.eager else None):
-            output = self.module(input_ids=self.row(ids), use_cache=False, output_attentions=patterns)
+            output = self.module(input_ids=self.row(ids), use_cache=False)
         return output.logits[0].float()
 
     def block_arguments(self, ids: Tensor, positions: Tensor) -> list[Arguments]:

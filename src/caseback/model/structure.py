@@ -110,7 +110,8 @@ def _trace(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[_Call]]:
             for module in block.modules():
                 hooks.enter_context(module.register_forward_pre_hook(before, with_kwargs=True))
                 hooks.enter_context(module.register_forward_hook(after))
-        model(input_ids=ids, use_cache=False, output_attentions=True)
+        # Eager attention returns its weights unasked; `output_attentions` would leave hooks in the model.
+        model(input_ids=ids, use_cache=False)
     return [log for log in calls.values() if log]
 
 

@@ -1,0 +1,93 @@
+"""What each edit and read means, against closed forms and the stock model. Both engines share that code."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+import caseback
+from caseback.trials import (
+    ALL,
+    Activation,
+    Add,
+    Logits,
+    LogProb,
+    Patch,
+    Pattern,
+    Prompt,
+    Replace,
+    Rotate,
+    SetCoordinates,
+    Site,
+    Subspace,
+    Top,
+    Trial,
+)
+
+PROMPT, OTHER = Prompt("a prompt", (5, 6, 7, 8)), Prompt("another", (9, 6, 7, 3))
+SITE = Site("state", 2)
+VECTORS = np.random.default_rng(0).normal(size=(3, 32))
+PLANE = Subspace(VECTORS[:2].T, VECTORS[2])
+
+
+def read(what, *edits, prompt=PROMPT):
+    ((values,),) = tiny.model("llama").run([Trial(prompt, [what], edits)])
+    return values
+
+
+def close(got, wanted):
+    np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+def test_edits_at_one_site_apply_in_order():
+    close(
+        read(Activation(SITE), Replace(SITE, -1, VECTORS[0]), Add(SITE, -1, VECTORS[1]))[0],
+        VECTORS[:2].sum(0),
+    )
+
+
+def test_patching_every_position_gives_the_source_s_output():
+    close(read(Logits(), Patch(SITE, ALL, OTHER)), read(Logits(), prompt=OTHER))
+
+
+def test_setting_coordinates_leaves_the_rest_alone():
+    before, after = read(Activation(SITE)), read(Activation(SITE), SetCoordinates(SITE, -1, PLANE, [2, -1]))
+    close(PLANE.coordinates(after), [[2, -1]])
+    close((after - before) @ (np.eye(32) - PLANE.basis @ PLANE.reader), 0)
+
+
+def test_a_rotation_held_over_depths_does_not_add_up():
+    later = Site("state", 3)
+    ((x, y),) = PLANE.coordinates(read(Activation(later)))
+    held = [Rotate(site, -1, PLANE, np.pi / 2) for site in (SITE, later)]
+    close(PLANE.coordinates(read(Activation(later), *held)), [[-y, x]])
+
+
+def test_reads_equal_the_stock_model():
+    network = tiny.network("llama")
+    network.set_attn_implementation("eager")
+    with torch.no_grad():
+        stock = network(torch.tensor([PROMPT.ids]), output_attentions=True, output_hidden_states=True)
+    close(read(Logits(None, ALL)), stock.logits[0])
+    close(read(LogProb([4, 5])), stock.logits[0, -1].log_softmax(-1)[4:6])
+    close(read(Top(3)), stock.logits[0, -1:].topk(3).indices)
+    close(read(Pattern(1)), stock.attentions[1][0])
+    close(read(Activation(SITE, ALL)), stock.hidden_states[2][0])
+
+
+@pytest.mark.parametrize(
+    ("what", "edits", "cause"),
+    [
+        (Activation(Site("state", 5)), [], "no 'state' site at 5"),
+        (Activation(Site("head", 0, 4)), [], "head that is not there"),
+        (Activation(Site("resid", 0)), [], "no site 'resid'"),
+        (Activation(SITE, 4), [], "Position 4 is outside"),
+        (Activation(SITE, "subject"), [], "no span 'subject'"),
+        (Logits([10**6]), [], "token ids from 0"),
+        (Logits(), [Add(SITE, -1, np.ones(3))], "does not fit"),
+        (Logits(), [Patch(SITE, [0, 1], OTHER, [0])], "equal length"),
+    ],
+)
+def test_a_trial_that_makes_no_sense_is_refused(what, edits, cause):
+    with pytest.raises(caseback.CasebackError, match=cause):
+        read(what, *edits)

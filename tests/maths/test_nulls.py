@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from caseback.maths import nulls
+
+
+@pytest.mark.parametrize(
+    ("count", "ring", "rows"), [(7, True, 360), (6, False, 360), (7, False, 2001), (12, True, 2001)]
+)
+def test_relabelings_are_all_there_are_or_two_thousand(count, ring, rows):
+    orders = nulls.relabelings(count, np.random.default_rng(0), ring)
+    assert orders.shape == (rows, count)
+    assert orders[0].tolist() == list(range(count))
+    assert (np.sort(orders) == np.arange(count)).all()
+
+
+def test_the_p_value_counts_the_observation_and_its_ties():
+    assert nulls.against_draws(5, np.zeros(99)).p == 0.01
+    assert nulls.against_draws(0.3, [0.1 + 0.2, 0.3 - 1e-16, 0]).p == 0.75
+    with pytest.raises(ValueError, match="not finite"):
+        nulls.against_draws(np.nan, [0])
+
+
+def test_the_twin_is_beaten_by_planted_structure_and_seldom_by_another_twin():
+    pairs = np.random.default_rng(0).normal(size=(400, 2, 360))
+    pairs[:, :, 0] += 4  # what shared tokens give to both
+
+    def passes(lead):
+        tests = [nulls.against_twin(model + lead * (np.arange(360) == 0), twin) for model, twin in pairs]
+        return np.mean([test.p <= 0.05 and test.cleared for test in tests])
+
+    assert passes(0) < 0.075
+    assert passes(6) > 0.95
