@@ -65,3 +65,17 @@ class Finding(Record):
     def __getitem__(self, name: str) -> Any:
         """A finding reads the same here as in findings.json."""
         return vars(self)[name]
+
+    def _repr_html_(self) -> str:
+        from caseback.report.notebook import findings_table
+
+        return findings_table([self])
+
+
+class FindingList(list[Finding]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        from caseback.report.notebook import findings_table
+
+        return findings_table(self)

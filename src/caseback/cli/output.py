@@ -11,11 +11,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from caseback.report.formats import interval, number, printable, probability
+from caseback.report.formats import NOTHING, measured, printable
 
 if TYPE_CHECKING:
     from caseback.claims.findings import Finding
     from caseback.model.model import Model
+    from caseback.report.comparison import Comparison
 
 _STYLES = {
     "supported": "green",
@@ -46,19 +47,26 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
+    if findings:
+        rows = [(f.id, f.verdict, *measured(f).values()) for f in findings]
+        table(("Claim", "Verdict", *measured(findings[0])), rows)
+    _close(failed, page)
+
+
+def comparison(compared: Comparison, page: Path) -> None:
     rows = [
-        (
-            f.id,
-            f.verdict,
-            number(f.estimate),
-            interval(f.interval),
-            number(f.null),
-            probability(f.p),
-            number(f.n),
-        )
-        for f in findings
+        (id, *(e.findings[id].verdict if id in e.findings else NOTHING for e in compared.essays.values()))
+        for study in compared.studies
+        for id in study.claims
     ]
-    table(("Claim", "Verdict", "Estimate", "95% interval", "Control", "p", "n"), rows)
+    table(("Claim", *compared.essays), rows)
+    for difference in compared.differences:
+        if difference.unlike:
+            say(f"Not alike: {difference.where}, in {difference.what}.")
+    _close(compared.failed, page)
+
+
+def _close(failed: Mapping[str, str], page: Path) -> None:
     for study, error in failed.items():
         complain(f"failed: {study}: {error}")
     say()

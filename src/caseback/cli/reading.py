@@ -9,23 +9,62 @@ from typer import Argument, Option
 from caseback.cli import output
 
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A folder that `caseback run` made.")]
+COMPARISON = Path("comparison.html")
 
 
 def report(
-    folder: RunFolder,
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="A run's folder, or several to compare.")],
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the page here, and leave DIR alone.")
+        Path | None,
+        Option(
+            metavar="FILE", help=f"Write the page here, and leave DIR alone. For several runs: {COMPARISON}."
+        ),
     ] = None,
 ) -> None:
-    """Rebuild the findings and the page from a run's captures. Needs no model."""
-    from caseback.runs.analysis import collected
+    """Rebuild a run's findings and page from its captures, or compare several runs. Needs no model."""
+    from caseback.report.comparison import Comparison
     from caseback.runs.saved import Run
 
-    saved = Run(folder)
-    page = saved.report(out)
-    results = collected(saved.outcomes)
-    output.verdicts(results.findings, results.failed, page)
-    raise typer.Exit(int(bool(results.failed)))
+    if len(folders) == 1:
+        saved = Run(folders[0])
+        page = saved.report(out)
+        output.verdicts(saved.findings, saved.failed, page)
+        raise typer.Exit(int(bool(saved.failed)))
+    compared = Comparison(folders)
+    output.comparison(compared, compared.write(out or COMPARISON))
+    raise typer.Exit(int(bool(compared.failed)))
+
+
+def export(
+    folder: RunFolder,
+    names: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[NAME]...", help="A figure, `findings`, a table of rows or a study. The default is all."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A folder; or, for one NAME, a file ending in .svg, .png, .pdf or .csv."),
+    ] = None,
+    format: Annotated[
+        str | None, Option(help="Of figures in a folder: svg (the default), png or pdf.")
+    ] = None,
+    choose: Annotated[
+        list[str] | None, Option(metavar="CONTROL=VALUE", help="Set a figure's menu or slider; repeatable.")
+    ] = None,
+) -> None:
+    """Write figures as SVG, PNG or PDF, and findings and per-prompt rows as CSV. Without --out, list them."""
+    from caseback.report import export
+    from caseback.runs.saved import Run
+
+    if out is None:
+        output.table(("Name", "Formats", "Controls"), export.listing(Run(folder), names or ()))
+        output.say("Nothing was written: give --out.", stderr=True)
+        return
+    choices = {control: value for control, _, value in (choice.partition("=") for choice in choose or ())}
+    for path in export.export(folder, out, names or (), format=format, choose=choices):
+        output.say(str(path))
 
 
 def verify(folder: RunFolder) -> None:
@@ -42,4 +81,4 @@ def verify(folder: RunFolder) -> None:
     output.say("Verified.")
 
 
-COMMANDS = [report, verify]
+COMMANDS = [report, verify, export]

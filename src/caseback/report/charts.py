@@ -20,7 +20,7 @@ def themed(chart: Any) -> Any:
     text = {"labelColor": INK, "titleColor": INK, "labelFontSize": 11, "titleFontSize": 12}
     return chart.configure(
         background="transparent",
-        font="system-ui, sans-serif",
+        font="Helvetica Neue, Arial, Liberation Sans, sans-serif",
         view={"stroke": None},
         axis=text
         | {"titleFontWeight": 500, "domainColor": GREY, "tickColor": GREY, "gridColor": "#8a8f9830"},

@@ -1,63 +1,50 @@
 """The page: one file, which is a function of the manifest and the captures alone."""
 
 import re
-from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
 
 import vl_convert
-from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic import ValidationError
 
+from caseback.claims.verdict import ALPHA
+from caseback.errors import CasebackError
 from caseback.hashing import PACKAGE, digest_json, digest_sources
-from caseback.report.charts import themed
-from caseback.report.wording import FILTERS, headline
-from caseback.runs.analysis import Outcome, collected
+from caseback.report.essay import Essay
+from caseback.report.specs import figures_of as figures_of
+from caseback.runs.analysis import Outcome
+from caseback.runs.folder import MANIFEST, PAGE, write_atomically
 from caseback.runs.manifest import Findings, Manifest
 
-TEMPLATES = PACKAGE / "report" / "templates"
 _EMBEDDED = re.compile(rb'<script type="application/json" id="findings">(.*?)</script>')
 
 
+def page_of(essay: Essay) -> str:
+    saved = essay.results.model_dump(mode="json")
+    return str(essay.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
+
+
 def render(manifest: Manifest, outcomes: list[Outcome]) -> str:
-    folders = {"page": TEMPLATES} | {
-        f"study.{outcome.study.name}": outcome.study.folder for outcome in outcomes
-    }
-    environment = Environment(
-        loader=PrefixLoader({name: FileSystemLoader(folder) for name, folder in folders.items()}),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(FILTERS)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    results = collected(outcomes)
-    environment.globals.update(
-        manifest=manifest,
-        model=manifest.model,
-        findings={finding.id: finding for finding in results.findings},
-        claims={id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()},
-        headlines={id: headline(outcome, id) for outcome in outcomes for id in outcome.findings},
-        figures={id: _spec(chart) for outcome in outcomes for id, chart in figures_of(outcome).items()},
-    )
-    return environment.get_template("page/page.html").render(
-        outcomes=outcomes,
-        wordings={outcome.study.name: outcome.study.read("wording") for outcome in outcomes},
-        tally=Counter(finding.verdict for finding in results.findings),
-        saved=results.model_dump(mode="json"),
-        bundle=Markup(_bundle()),
-    )
+    """The page of studies that are in no run folder, as when one is being written. Any fault raises."""
+    essay = Essay(manifest, outcomes)
+    if essay.faults:
+        raise RuntimeError(essay.faults)
+    return page_of(essay)
 
 
-def figures_of(outcome: Outcome) -> dict[str, Any]:
-    if outcome.analysis is None:
-        return {}
-    return {
-        id: themed(chart) for id, chart in outcome.study.module("figures").figures(outcome.analysis).items()
-    }
+def write_page(out: Path, build: Callable[[], str]) -> Path:
+    """Write a page outside any run. The name is checked before the work of building it."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise CasebackError(f"The page is HTML, and {out} is not named so. End the name in .html.")
+    if out.name == PAGE and out.with_name(MANIFEST).exists():
+        raise CasebackError(
+            f"{out} is a run's own page, and replacing it would spoil that run. Use another name."
+        )
+    write_atomically(out, build().encode())
+    return out
 
 
 def embedded_findings(page: bytes) -> Findings | None:
@@ -70,17 +57,14 @@ def embedded_findings(page: bytes) -> Findings | None:
 
 def builder_digest(outcomes: list[Outcome]) -> str:
     """Changes with any code that could change the page."""
-    folders = [PACKAGE / "report", PACKAGE / "maths", *(outcome.study.folder for outcome in outcomes)]
-    kinds = (".py", ".html", ".css", ".js", ".toml")
+    folders = [PACKAGE / part for part in ("report", "maths", "claims")]
+    folders += [outcome.study.folder for outcome in outcomes]
+    kinds = (".py", ".html", ".css", ".js", ".toml", ".txt")
     files = [file for folder in folders for file in folder.rglob("*") if file.suffix in kinds]
     return digest_json([digest_sources(files), version("altair"), version("vl-convert-python")])
 
 
-def _spec(chart: Any) -> dict:
-    # Validation takes longer than all the analyses together, so the tests do it.
-    return chart.to_dict(validate=False)
-
-
 @cache
-def _bundle() -> str:
-    return vl_convert.javascript_bundle()
+def bundle() -> Markup:
+    """Vega, Vega-Lite and Vega-Embed."""
+    return Markup(vl_convert.javascript_bundle())

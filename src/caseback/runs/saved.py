@@ -7,11 +7,15 @@ from typing import Any
 
 import xarray as xr
 
-from caseback.claims.findings import Finding
+from caseback.claims.findings import Finding, FindingList
 from caseback.errors import CasebackError
-from caseback.report.page import builder_digest, figures_of, render
+from caseback.report import notebook
+from caseback.report.essay import Essay
+from caseback.report.page import builder_digest, page_of, write_page
+from caseback.report.rows import Rows, rows_of
+from caseback.report.specs import figures_of
 from caseback.runs.analysis import Outcome, analyse_run, collected
-from caseback.runs.folder import FINDINGS, PAGE, Folder, as_json, write_atomically
+from caseback.runs.folder import FINDINGS, PAGE, Folder, as_json
 from caseback.runs.manifest import Findings, Published
 
 
@@ -24,6 +28,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<caseback.Run of {self.manifest.model.title!r} in {str(self.folder.path)!r}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.run_summary(self.manifest, self._saved, self.page)
 
     @property
     def page(self) -> Path:
@@ -40,11 +47,11 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
-        return self._saved.findings
+        return FindingList(self._saved.findings)
 
     @property
     def failed(self) -> dict[str, str]:
-        """The studies that have no findings, each with its error."""
+        """The studies whose findings or section could not be made, each with its error."""
         return self._saved.failed
 
     def finding(self, id: str) -> Finding:
@@ -62,13 +69,15 @@ class Run:
     def figure(self, id: str) -> Any:
         return _pick("figure", id, self.figures)
 
+    @cached_property
+    def rows(self) -> list[Rows]:
+        """Each capture's prompts, with their own results."""
+        return rows_of(self.folder, self.manifest)
+
     def report(self, out: str | os.PathLike | None = None) -> Path:
         """Rebuild the findings and the page from the captures. With `out`, write only a page, there."""
         if out is not None and Path(out).resolve() != self.page.resolve():
-            if Path(out).suffix.lower() not in (".html", ".htm"):
-                raise CasebackError(f"The page is HTML, and {out} is not named so. End the name in .html.")
-            write_atomically(Path(out), render(self.manifest, self.outcomes).encode())
-            return Path(out)
+            return write_page(Path(out), self._html)
         with self.folder.locked():
             self.publish()
         return self.page
@@ -77,14 +86,21 @@ class Run:
         """Write findings.json and report.html. The caller holds the folder's lock."""
         self.manifest = self.folder.manifest()
         self.outcomes = analyse_run(self.folder, self.manifest)
-        self._saved = collected(self.outcomes)
+        self.rows = rows_of(self.folder, self.manifest)
+        page = self._html()
         published = Published(
             findings=self.folder.write(FINDINGS, as_json(self._saved)),
-            page=self.folder.write(PAGE, render(self.manifest, self.outcomes).encode()),
+            page=self.folder.write(PAGE, page.encode()),
             builder=builder_digest(self.outcomes),
         )
         self.manifest = self.manifest.model_copy(update={"published": published})
         self.folder.save(self.manifest)
+
+    def _html(self) -> str:
+        """Also brings `findings` and `failed` into line with the page."""
+        essay = Essay(self.manifest, self.outcomes, self.rows)
+        self._saved = essay.results
+        return page_of(essay)
 
 
 def open(path: str | os.PathLike) -> Run:

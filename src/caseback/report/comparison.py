@@ -1,0 +1,124 @@
+"""Several runs on one page."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from caseback.errors import CasebackError
+from caseback.report import differences, overlay, specs, wording
+from caseback.report.essay import Essay, environment
+from caseback.report.page import bundle, write_page
+from caseback.runs.saved import Run
+
+MOST_RUNS = 24
+
+
+@dataclass(frozen=True)
+class Overlay:
+    figure: str
+    title: str
+    spec: specs.Spec
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """One study in every run that has it. Runs are named by their labels."""
+
+    name: str
+    words: dict[str, Any]
+    groups: list[list[str]]  # runs with the same inputs
+    claims: dict[str, list[list[str]]]  # for each, the runs with the same inputs and the same rule
+    figures: dict[str, list[str]]  # for each, the runs that have it
+    overlays: list[Overlay]
+
+
+class Comparison:
+    def __init__(self, runs: Iterable[Run | str | os.PathLike]) -> None:
+        opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+        if not 2 <= len(opened) <= MOST_RUNS:
+            raise CasebackError(f"A comparison takes 2 to {MOST_RUNS} runs, not {len(opened)}.")
+        ((path, times),) = Counter(run.folder.path.resolve() for run in opened).most_common(1)
+        if times > 1:
+            raise CasebackError(f"{path} was given {times} times. Give each run once.")
+        self.runs = dict(zip(_labels(opened), opened, strict=True))
+        self.differences = differences.differences({label: run.manifest for label, run in self.runs.items()})
+
+    @cached_property
+    def essays(self) -> dict[str, Essay]:
+        return {
+            label: Essay(run.manifest, run.outcomes, run.rows, key=f"run{index}-")
+            for index, (label, run) in enumerate(self.runs.items())
+        }
+
+    @cached_property
+    def studies(self) -> list[SideBySide]:
+        order = {name: o.plan.order for essay in self.essays.values() for name, o in essay.outcomes.items()}
+        return [self._study(name) for name in sorted(order, key=order.__getitem__)]
+
+    @property
+    def failed(self) -> dict[str, str]:
+        return {
+            f"{study} in {label}": error
+            for label, essay in self.essays.items()
+            for study, error in essay.results.failed.items()
+        }
+
+    def write(self, out: str | os.PathLike) -> Path:
+        template = environment().get_template("page/comparison.html")
+        return write_page(Path(out), lambda: template.render(compared=self, bundle=bundle()))
+
+    def _study(self, name: str) -> SideBySide:
+        essays = {label: essay for label, essay in self.essays.items() if name in essay.outcomes}
+        plans = {label: essay.outcomes[name].plan for label, essay in essays.items()}
+        inputs = {label: differences.inputs(name, plan) for label, plan in plans.items()}
+        claims = {
+            id: differences.grouped(
+                {
+                    run: (inputs[run], differences.rule(p.claims[id]))
+                    for run, p in plans.items()
+                    if id in p.claims
+                }
+            )
+            for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims)
+        }
+        figures: dict[str, list[str]] = {}
+        # The run with the most figures sets their order.
+        for essay in sorted(essays.values(), key=lambda essay: -list(essay.study_of.values()).count(name)):
+            for id in essay.captions:
+                if essay.study_of[id] == name:
+                    figures[id] = [label for label, other in essays.items() if id in other.captions]
+        groups = differences.grouped(inputs)
+        words = wording.wording_of(next(iter(essays.values())).outcomes[name].study)
+        return SideBySide(name, words, groups, claims, figures, list(self._overlays(figures, groups)))
+
+    def _overlays(self, figures: dict[str, list[str]], groups: list[list[str]]) -> Iterator[Overlay]:
+        blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}
+        for id, having in figures.items():
+            for group in groups:
+                versions = {label: self.essays[label].figures[id] for label in group if label in having}
+                for title, spec in overlay.overlays(versions, blocks, list(self.runs)):
+                    yield Overlay(id, title, spec)
+
+
+def compare(runs: Iterable[Run | str | os.PathLike], out: str | os.PathLike) -> Path:
+    """Write a page that sets several runs side by side. It needs no model, and changes no run."""
+    return Comparison(runs).write(out)
+
+
+def _labels(runs: list[Run]) -> list[str]:
+    """The shortest names that tell the runs apart."""
+    titles = [run.manifest.model.title for run in runs]
+    short = [re.sub(r"^[\w.-]+/(?=.)", "", title) for title in titles]  # without the hub's owner
+    for labels in (short, titles):
+        if len(set(labels)) == len(runs):
+            return labels
+    placed = [
+        f"{title} ({run.folder.path.resolve().name})" if short.count(title) > 1 else title
+        for title, run in zip(short, runs, strict=True)
+    ]
+    return placed if len(set(placed)) == len(runs) else [f"{i}. {title}" for i, title in enumerate(short, 1)]

@@ -1,0 +1,90 @@
+"""Where the runs of a comparison did not ask the same question."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from caseback.claims.plan import Claim, StudyPlan
+from caseback.hashing import digest_json
+from caseback.runs.manifest import Manifest
+from caseback.studies import catalogue
+
+_SHORT = 40  # characters; a longer value is shown by its hash
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`values` are by run. It is `unlike` if the numbers then mean different things."""
+
+    where: str
+    what: str
+    values: dict[str, str]
+    unlike: bool
+
+
+def differences(manifests: Mapping[str, Manifest]) -> list[Difference]:
+    found = [*_among("all studies", {run: _conditions(m) for run, m in manifests.items()}, unlike=False)]
+    for name in dict.fromkeys(name for m in manifests.values() for name in m.plan.studies):
+        plans = {run: m.plan.studies[name] for run, m in manifests.items() if name in m.plan.studies}
+        found += _among(name, {run: {"seed": p.seed} | _budget(name, p) for run, p in plans.items()}, False)
+        found += _among(name, {run: inputs(name, plan) for run, plan in plans.items()}, True)
+        for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims):
+            found += _among(id, {run: rule(p.claims[id]) for run, p in plans.items() if id in p.claims}, True)
+    return found
+
+
+def inputs(name: str, plan: StudyPlan) -> dict[str, Any]:
+    """What a study was given, less the settings that only change how much of it was used."""
+    settings = {key: value for key, value in plan.settings.items() if key not in _budget(name, plan)}
+    stimuli = {f"stimuli ({key})": value for key, value in plan.stimuli.items()}
+    return {"ordinary text": plan.text} | settings | stimuli
+
+
+def rule(claim: Claim) -> dict[str, Any]:
+    """How a claim is judged."""
+    bounds = {
+        f"the bounds on {criterion.statistic}": criterion.requirement
+        for criterion in (*claim.criteria.values(), *claim.gates.values())
+    }
+    return (
+        bounds
+        | {"controls": sorted(claim.controls)}
+        | {f"the parameter {k}": v for k, v in claim.parameters.items()}
+    )
+
+
+def grouped(values: Mapping[str, Any]) -> list[list[str]]:
+    """The runs whose values are equal, the largest group first."""
+    groups = [[run for run, other in values.items() if other == value] for value in values.values()]
+    return sorted(map(list, dict.fromkeys(map(tuple, groups))), key=len, reverse=True)
+
+
+def _conditions(manifest: Manifest) -> dict[str, Any]:
+    model = manifest.model
+    return {
+        "precision": model.dtype,
+        "starts with BOS": bool(model.bos),
+        "chat template": model.chat,
+        "version of Caseback": manifest.caseback,
+    }
+
+
+def _budget(name: str, plan: StudyPlan) -> dict[str, Any]:
+    """The settings that a quick run lowers."""
+    return {key: plan.settings.get(key) for key in catalogue.find(name).read("plan").get("quick", {})}
+
+
+def _among(where: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool) -> Iterator[Difference]:
+    for what in dict.fromkeys(key for own in by_run.values() for key in own):
+        values = {run: own.get(what) for run, own in by_run.items()}
+        if len(grouped(values)) > 1:
+            shown = {run: _shown(value) for run, value in values.items()}
+            yield Difference(where, what.replace("_", " "), shown, unlike)
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _SHORT else f"hash {digest_json(value)[:8]}"

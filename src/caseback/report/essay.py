@@ -1,0 +1,91 @@
+"""One run, set in words and figures. Its own page and a comparison are both made of these parts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+from markupsafe import Markup
+
+from caseback.errors import describe_failure
+from caseback.hashing import PACKAGE
+from caseback.report import specs, wording
+from caseback.report.rows import Rows
+from caseback.runs.analysis import Outcome, collected
+from caseback.runs.manifest import Findings, Manifest
+
+TEMPLATES = PACKAGE / "report" / "templates"
+
+
+def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
+    """Templates come from the installed studies, never from a run folder."""
+    folders = {"page": TEMPLATES} | {f"study.{o.study.name}": o.study.folder for o in outcomes}
+    made = Environment(
+        loader=PrefixLoader({name: FileSystemLoader(folder) for name, folder in folders.items()}),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.filters.update(wording.FILTERS, around_numbers=wording.around_numbers, gist=wording.gist)
+    made.filters.update(packed=specs.packed)
+    made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return made
+
+
+class Essay:
+    """`key` starts the ids of this run's traces, so that several runs can share a page.
+
+    A study whose words or figures raise keeps its findings. The error goes in `faults`, and on the page.
+    """
+
+    def __init__(
+        self, manifest: Manifest, outcomes: list[Outcome], rows: Sequence[Rows] = (), key: str = ""
+    ) -> None:
+        self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
+        self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
+        self.claims = {id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()}
+        self.headlines = {id: wording.plainly(self.claims[id], f) for id, f in self.findings.items()}
+        self.figures: dict[str, specs.Spec] = {}
+        self.study_of: dict[str, str] = {}  # by figure
+        self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
+        self.sections: dict[str, Markup] = {}
+        self.faults: dict[str, str] = {}
+        self._environment = environment(outcomes)
+        self._environment.globals.update(
+            essay=self,
+            manifest=manifest,
+            model=manifest.model,
+            findings=self.findings,
+            claims=self.claims,
+            headlines=self.headlines,
+            figures=self.figures,
+            rows=rows,
+            wordings={name: wording.wording_of(o.study) for name, o in self.outcomes.items()},
+        )
+        for name, outcome in self.outcomes.items():
+            with self._noting_fault(name):
+                self._write(name, outcome)
+
+    @property
+    def results(self) -> Findings:
+        judged = collected(list(self.outcomes.values()))
+        return judged.model_copy(update={"failed": judged.failed | self.faults})
+
+    def render(self, template: str, **values: Any) -> Markup:
+        return Markup(self._environment.get_template(template).render(values))
+
+    def _write(self, name: str, outcome: Outcome) -> None:
+        self.headlines.update({id: wording.headline(outcome, id) for id in outcome.findings})
+        for id, chart in specs.figures_of(outcome).items():
+            self.figures[id], self.study_of[id] = specs.spec_of(chart), name
+        if outcome.analysis:
+            values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}
+            self.sections[name] = self.render(f"study.{name}/section.html", **values)
+
+    @contextmanager
+    def _noting_fault(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.faults[name] = f"Its section could not be made. {describe_failure(error)}"

@@ -1,0 +1,160 @@
+"""Figures as SVG, PNG or PDF files, and findings and per-prompt rows as CSV."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import vl_convert
+
+from caseback.claims.findings import Finding
+from caseback.errors import CasebackError
+from caseback.report.specs import Spec, controls, spec_of
+from caseback.runs.analysis import collected
+from caseback.runs.folder import write_atomically
+from caseback.runs.saved import Run
+
+Item = Spec | pd.DataFrame
+_DRAWERS: dict[str, Callable[..., Any]] = {
+    "svg": lambda spec, **options: vl_convert.vegalite_to_svg(spec, **options).encode(),
+    "png": partial(vl_convert.vegalite_to_png, scale=3),
+    "pdf": vl_convert.vegalite_to_pdf,
+}
+# A spreadsheet runs a cell that starts with one of these. Apostrophes too are guarded, so it can be undone.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r']")
+
+
+def export(
+    run: Run | str | os.PathLike,
+    out: str | os.PathLike,
+    names: Iterable[str] | str = (),
+    *,
+    format: str | None = None,
+    choose: Mapping[str, Any] | None = None,
+) -> list[Path]:
+    """Write figures and tables (by default, all) to the folder `out`, or one of them to the file `out`.
+
+    `names` are figures, "findings", tables of rows, or studies. `format` is "svg", "png" or "pdf", and a
+    file's own suffix decides it. `choose` sets menus and sliders, as in {"depth": 3}.
+    """
+    out = Path(out)
+    suffix = out.suffix.lower().removeprefix(".")
+    is_file = suffix in (*_DRAWERS, "csv")
+    drawing = format.lower() if format else suffix if suffix in _DRAWERS else "svg"
+    if drawing not in _DRAWERS and not (drawing == "csv" == suffix):
+        raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
+    if suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
+        raise CasebackError(f"Caseback does not export {out.suffix} files. Use .svg, .png, .pdf or .csv.")
+    items = _selected(run if isinstance(run, Run) else Run(run), [names] if isinstance(names, str) else names)
+    _choose([item for item in items.values() if isinstance(item, dict)], choose or {})
+    kinds = {name: drawing if isinstance(item, dict) else "csv" for name, item in items.items()}
+    if is_file and len(items) > 1:
+        raise CasebackError(
+            f"{out} is one file, and {len(items)} things were asked for. Name one, or give a folder."
+        )
+    if is_file and set(kinds.values()) != {suffix}:
+        ((name, kind),) = kinds.items()
+        raise CasebackError(f"{name} would be written as {kind.upper()}, so end the file's name in .{kind}.")
+    paths = (
+        [out]
+        if is_file
+        else [out / f"{stem}.{kind}" for stem, kind in zip(_stems(items), kinds.values(), strict=True)]
+    )
+    for path, item in zip(paths, items.values(), strict=True):
+        write_atomically(path, _drawn(item, drawing) if isinstance(item, dict) else as_csv(item))
+    return paths
+
+
+def listing(run: Run, names: Iterable[str]) -> list[tuple[str, str, str]]:
+    """What can be exported: its name, its formats and its controls."""
+    return [
+        (name, ", ".join(_DRAWERS), ", ".join(controls(item)))
+        if isinstance(item, dict)
+        else (name, "csv", "")
+        for name, item in _selected(run, names).items()
+    ]
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """With a byte-order mark, without which Excel misreads UTF-8."""
+    texts = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
+    guarded = frame.assign(**texts).rename(columns=_inert)
+    return guarded.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n").encode(
+        "utf-8-sig"
+    )
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
+    items: dict[str, Item] = {"findings": _findings(run)}
+    items |= {id: spec_of(chart) for id, chart in run.figures.items()}
+    items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
+    chosen: list[str] = []
+    for name in names:
+        found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]
+        if not found:
+            near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, items, 1))
+            raise CasebackError(f"This run has no {name!r} to export.{near} Leave out --out for a list.")
+        chosen += found
+    return {name: items[name] for name in chosen or items}
+
+
+def _findings(run: Run) -> pd.DataFrame:
+    def row(finding: Finding) -> dict[str, Any]:
+        claim = run.manifest.plan.studies[finding.study].claims[finding.id]
+        first = next(iter(claim.criteria.values()))
+        low, high = finding.interval or (None, None)
+        return {
+            "model": run.manifest.model.title,
+            **finding.model_dump(include={"id", "study", "verdict", "registered", "evidence"}),
+            "statement": claim.statement,
+            "statistic": first.statistic,
+            "requirement": first.requirement,
+            "estimate": finding.estimate,
+            "low": low,
+            "high": high,
+            **finding.model_dump(include={"null", "p", "q", "n", "depth", "reason"}),
+            "captures": " ".join(f"{name}:{run.manifest.captures[name].sha256}" for name in finding.captures),
+        }
+
+    return pd.DataFrame([row(finding) for finding in collected(run.outcomes).findings], dtype=object)
+
+
+def _choose(figures: list[Spec], choices: Mapping[str, Any]) -> None:
+    for name, wanted in choices.items():
+        having = [own[name] for own in map(controls, figures) if name in own]
+        if not having:
+            known = ", ".join(dict.fromkeys(name for figure in figures for name in controls(figure)))
+            raise CasebackError(f"No chosen figure has a control {name!r}. They have: {known or 'none'}.")
+        for control in having:
+            bind = control["bind"]
+            values = bind.get("options") or range(bind["min"], bind["max"] + 1, bind.get("step", 1))
+            named = dict(zip(bind.get("labels", ()), values, strict=False)) | {str(v): v for v in values}
+            if str(wanted) not in named:
+                some = ", ".join(map(str, values)) if len(values) <= 12 else f"{values[0]}, …, {values[-1]}"
+                raise CasebackError(f"{name} cannot be {wanted!r}. Choose from {some}.")
+            control["value"] = named[str(wanted)]
+
+
+def _stems(names: Iterable[str]) -> list[str]:
+    """File names that stay in their folder and apart from each other, whatever a user called a set."""
+    stems: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^\w.-]", "_", name)[:60]
+        while stem.casefold() in stems:
+            stem += "_"
+        stems[stem.casefold()] = stem
+    return list(stems.values())
+
+
+def _drawn(spec: Spec, kind: str) -> bytes:
+    """On white, since black text on a clear ground is lost in a dark viewer."""
+    return _DRAWERS[kind](spec | {"background": "white"}, allowed_base_urls=[])

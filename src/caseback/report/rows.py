@@ -1,0 +1,91 @@
+"""The prompts of a capture, each with its own results: what stands behind a number."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from caseback.report import formats, specs
+from caseback.runs.folder import Folder
+from caseback.runs.manifest import Manifest
+
+MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
+_WIDEST = 128  # a longer axis is a state's width or a sequence, which no spreadsheet needs
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`frame` has `text` and a column for each single value; `more` has the ids and the short vectors."""
+
+    capture: str
+    dim: str
+    frame: pd.DataFrame
+    more: pd.DataFrame
+
+    @property
+    def name(self) -> str:
+        return f"{self.capture}.{self.dim}.rows"
+
+    def column_holding(self, subject: str | None) -> str | None:
+        """The column, if any, that says which rows belong to a claim about one cycle or set."""
+        return next((name for name in self.frame.columns[1:] if subject in set(self.frame[name])), None)
+
+    def shown(self) -> dict[str, Any]:
+        """For the page. Few-shot prompts share all but their last line, so the two are kept apart."""
+        frame = self.frame.head(MOST_SHOWN)
+        parts = [text.rpartition("\n") for text in frame.text]
+        table = {
+            "examples": [_clipped(before + newline) for before, newline, _ in parts],
+            "text": [_clipped(last) for *_, last in parts],
+        }
+        results = {name: [_cell(value) for value in frame[name].tolist()] for name in frame.columns[1:]}
+        return {"total": len(self.frame), "prompts": specs.columns(table), "results": specs.columns(results)}
+
+
+def rows_of(folder: Folder, manifest: Manifest) -> list[Rows]:
+    """A twin is given the model's prompts, so it adds none."""
+    return [
+        rows
+        for name in manifest.plan.studies
+        if name in manifest.captures
+        for rows in rows_in(name, folder.read_capture(name, manifest.captures[name]))
+    ]
+
+
+def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
+    """One table for each `*_text` variable, as `prompt_variables` writes them."""
+    variables = {str(name): variable for name, variable in dataset.variables.items()}
+    for name, texts in variables.items():
+        if not name.endswith("_text") or texts.ndim != 1 or texts.dtype.kind not in "OU":
+            continue
+        stem, dim = name.removesuffix("_text"), texts.dims[0]
+        single, more = {"text": texts.values}, {}
+        for other, variable in variables.items():
+            if dim not in variable.dims or other in (name, dim, "text"):
+                continue
+            values = variable.transpose(dim, ...).values
+            if variable.ndim == 1:
+                single[other] = values
+            elif variable.ndim == 2 and other.endswith("_ids"):
+                more[other] = [" ".join(map(str, ids[ids >= 0])) for ids in values]
+            elif variable.ndim == 2 and values.shape[1] <= _WIDEST:
+                (axis,) = set(variable.dims) - {dim}
+                labels = dataset[axis].values
+                more |= {f"{other}[{axis}={at}]": own for at, own in zip(labels, values.T, strict=True)}
+        yield Rows(capture, stem, pd.DataFrame(single), pd.DataFrame(more))
+
+
+def _clipped(text: str) -> str:
+    return "\n".join(map(formats.printable, text[:LONGEST_SHOWN].split("\n"))) + "…" * (
+        len(text) > LONGEST_SHOWN
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return formats.printable(value.replace("\n", "↵"))
+    return formats.number(value) if pd.notna(value) and abs(value) != float("inf") else formats.NOTHING

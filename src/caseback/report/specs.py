@@ -1,0 +1,75 @@
+"""Charts as Vega-Lite specifications, and their data packed for the page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from caseback.report.charts import themed
+from caseback.runs.analysis import Outcome
+
+Spec = dict[str, Any]
+
+
+def figures_of(outcome: Outcome) -> dict[str, Any]:
+    """A study's Altair charts, by name."""
+    if outcome.analysis is None:
+        return {}
+    drawn = outcome.study.module("figures").figures(outcome.analysis)
+    return {id: themed(chart) for id, chart in drawn.items()}
+
+
+def spec_of(chart: Any) -> Spec:
+    # Validation takes longer than all the analyses together, so the tests do it.
+    return chart.to_dict(validate=False)
+
+
+def controls(spec: Spec) -> dict[str, Spec]:
+    """The parameters that menus and sliders set, by the field that they choose."""
+    return {
+        param["name"].removeprefix("chosen_"): param
+        for param in spec.get("params", ())
+        if "select" not in param and param.get("bind", {}).get("input") in ("select", "range")
+    }
+
+
+def units(view: Spec, above: Spec | None = None) -> Iterator[Spec]:
+    """Each part that has a mark, with the data, transforms and encodings that it inherits."""
+    above = above or {}
+    whole = view | {
+        "data": view.get("data", above.get("data")),
+        "transform": above.get("transform", []) + view.get("transform", []),
+        "encoding": above.get("encoding", {}) | view.get("encoding", {}),
+    }
+    if facet := view.get("facet"):
+        whole["encoding"] |= facet if {"row", "column"} & facet.keys() else {"facet": facet}
+    if "mark" in view:
+        yield whole
+    parts = [part for kind in ("layer", "hconcat", "vconcat", "concat") for part in view.get(kind, ())]
+    for part in [view["spec"]] if "spec" in view else parts:
+        yield from units(part, whole)
+
+
+def packed(spec: Spec) -> Spec:
+    """With each table of rows as columns, which takes about a third of the room. figures.js unpacks it."""
+    tables = {name: rows for name, rows in spec.get("datasets", {}).items() if _is_table(rows)}
+    return spec | {
+        "datasets": {name: rows for name, rows in spec.get("datasets", {}).items() if name not in tables},
+        "tables": {
+            name: columns({f: [row[f] for row in rows] for f in rows[0]}) for name, rows in tables.items()
+        },
+    }
+
+
+def columns(table: Mapping[str, Sequence]) -> list[dict[str, Any]]:
+    """Text that repeats is kept once, in `words`, and `values` then holds its places there."""
+    return [{"name": name} | _column(values) for name, values in table.items()]
+
+
+def _column(values: Sequence) -> dict[str, Any]:
+    if all(isinstance(value, str) for value in values) and 2 * len(set(values)) <= len(values):
+        places = {word: place for place, word in enumerate(dict.fromkeys(values))}
+        return {"words": list(places), "values": [places[value] for value in values]}
+    return {"values": list(values)}
+
+
+def _is_table(rows: Any) -> bool:
+    return bool(rows) and all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows)

@@ -1,0 +1,63 @@
+// Fits a Vega-Lite specification to the room that there is, so that text keeps its size on a phone.
+const PHONE = 560;
+const AXIS_ROOM = 64;
+
+const partsOf = (view) => view.layer ?? view.hconcat ?? view.vconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
+const everyView = (view) => [view, ...partsOf(view).flatMap(everyView)];
+const sizeOf = (view, side) => everyView(view).find((part) => typeof part[side] === "number")?.[side];
+// Stretching a square drawing would bend its circles.
+const isSquare = (view) => sizeOf(view, "width") === sizeOf(view, "height");
+const facetsOf = (view) => view.facet ?? view.encoding ?? {};
+const isSingle = (view) =>
+  (view.mark || view.layer) && !["row", "column", "facet"].some((channel) => channel in facetsOf(view));
+
+function resize(view, width) {
+  for (const part of everyView(view)) if (typeof part.width === "number") part.width = width;
+}
+
+function wrapColumns(view) {
+  const { column, row } = facetsOf(view);
+  if (!column || row) return;
+  if (view.facet) view.facet = column;
+  else view.encoding = { ...view.encoding, facet: column };
+  delete view.encoding?.column;
+}
+
+function narrow(view, room) {
+  if (view.hconcat) {
+    view.vconcat = view.hconcat;
+    delete view.hconcat;
+  }
+  const width = sizeOf(view, "width");
+  if (view.vconcat || view.concat) {
+    if (view.concat) view.columns = 1;
+    partsOf(view).forEach((part) => narrow(part, room));
+  } else if (width) {
+    if (!isSquare(view)) resize(view, Math.min(width, room - AXIS_ROOM));
+    if (isSingle(view)) return;
+    wrapColumns(view);
+    const wrapped = view.encoding?.facet ?? view;
+    wrapped.columns = Math.min(wrapped.columns ?? Infinity, Math.max(1, Math.floor(room / (width + 12))));
+  }
+}
+
+function stackLegends(spec) {
+  for (const channel of everyView(spec).flatMap((view) => Object.values(view.encoding ?? {}))) {
+    const legend = channel.legend;
+    if (legend?.columns) legend.columns = Math.min(Math.ceil(legend.columns / 2), 3);
+    if (legend?.orient === "right") Object.assign(legend, { orient: "bottom", columns: 3 });
+  }
+  spec.config.legend = { ...spec.config.legend, columns: 2, layout: { top: { direction: "vertical" } } };
+}
+
+// Whatever is still too wide is scaled whole by the style sheet.
+function fitted(spec, room) {
+  if (room < PHONE) stackLegends(spec);
+  const width = sizeOf(spec, "width");
+  if (isSingle(spec) && width && !isSquare(spec) && width + AXIS_ROOM > room) {
+    resize(spec, room);
+    return { ...spec, width: room, autosize: { type: "fit-x", contains: "padding" } };
+  }
+  if (room < PHONE && !isSingle(spec)) narrow(spec, room);
+  return spec;
+}
