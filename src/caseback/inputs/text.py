@@ -1,8 +1,9 @@
 """Ordinary text, read a piece at a time so that its size costs no memory."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from caseback.errors import CasebackError
@@ -18,13 +19,18 @@ def pieces(path: Path) -> Iterator[str]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise CasebackError(f"{path} is over the limit of {MOST_BYTES >> 30} GB. Give a part of it.")
+        if not path.is_file():
+            # A run reads its text several times, and a pipe would be empty after the first.
+            raise CasebackError(f"{path} is not a regular file. Save the text to a file, and give its path.")
         with path.open(encoding="utf-8-sig") as file:
             rest = ""
             for chunk in iter(partial(file.read, _CHUNK), ""):
                 text = rest + chunk
-                cut = text.rfind(" ") if text.rfind(" ") > 0 else len(text)
-                yield text[:cut]
-                rest = text[cut:]
+                if "\0" in chunk:
+                    raise CasebackError(f"{path} is not UTF-8 text (it has null bytes). Save it as UTF-8.")
+                end = text.rfind(" ") if text.rfind(" ") > 0 else len(text)
+                yield text[:end]
+                rest = text[end:]
             yield rest
     except UnicodeDecodeError as error:
         raise CasebackError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
@@ -43,18 +49,31 @@ def text_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
+def cut(
+    parts: Iterable[str], encode: Callable[[str], Sequence[int]], length: int, start: tuple[int, ...] = ()
+) -> Iterator[tuple[int, ...]]:
+    """Consecutive runs of `length` tokens, each beginning with `start`. The last may be shorter."""
+    size = length - len(start)
+    waiting: list[int] = []
+    for part in parts:
+        waiting += encode(part)
+        whole = len(waiting) - len(waiting) % size
+        for first in range(0, whole, size):
+            yield (*start, *waiting[first : first + size])
+        del waiting[:whole]
+    if waiting:
+        yield (*start, *waiting)
+
+
 def windows(
     path: Path, encode: Callable[[str], Sequence[int]], length: int, start: tuple[int, ...] = ()
 ) -> Iterator[Prompt]:
     """Consecutive prompts of `length` tokens, each beginning with `start`. A short remainder is dropped."""
-    size, count = length - len(start), 0
-    waiting: list[int] = []
-    for piece in pieces(path):
-        waiting += encode(piece)
-        whole = len(waiting) - len(waiting) % size
-        for first in range(0, whole, size):
-            count += 1
-            yield Prompt(f"window {count} of {path.name}", (*start, *waiting[first : first + size]))
-        del waiting[:whole]
-    if not count:
-        raise CasebackError(f"{path} has {len(waiting)} tokens, and one window needs {size}. Give more text.")
+    runs = cut(pieces(path), encode, length, start)
+    first = next(runs, start)
+    if len(first) < length:
+        found, needed = len(first) - len(start), length - len(start)
+        raise CasebackError(f"{path} has {found} tokens, and one window needs {needed}. Give more text.")
+    for count, ids in enumerate(chain([first], runs), 1):
+        if len(ids) == length:
+            yield Prompt(f"window {count} of {path.name}", ids)

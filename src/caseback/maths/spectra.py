@@ -1,0 +1,68 @@
+"""How variance is spread over directions, from samples that arrive a few at a time."""
+
+import numpy as np
+from scipy import linalg, stats
+
+from caseback.maths.intervals import LEVEL, Estimate
+
+HELD = 0.99  # the share of the variance that `directions_needed` counts up to
+TOKENS_PER_DIMENSION = 10  # With fewer samples, even a round cloud seems to need fewer directions.
+
+
+class Covariance:
+    """Streams batches of samples, and deals them in turn to two halves, which show the sampling error.
+
+    Sums are in float64 and about the first batch's mean: one sample can be 500 times as long as the rest,
+    and float32 would lose the small directions in its square.
+    """
+
+    def __init__(self, width: int) -> None:
+        # A symmetric matrix needs one triangle, so the two halves share this array.
+        shared = np.zeros((width, width + 1), order="F")
+        self._products = shared[:, 1:], shared[:, :-1]  # upper and lower
+        self._sums, self._counts = np.zeros((2, width)), np.zeros(2, dtype=int)
+        self._origin, self._batches = np.zeros(width), 0
+
+    def add(self, samples: np.ndarray) -> None:
+        """`samples` is [sample, width]."""
+        if not self._batches:
+            self._origin = samples.mean(0, dtype=np.float64)
+        half, shifted = self._batches % 2, samples - self._origin
+        linalg.blas.dsyrk(1.0, shifted.T, beta=1.0, c=self._products[half], lower=half, overwrite_c=True)
+        self._sums[half] += shifted.sum(0)
+        self._counts[half] += len(shifted)
+        self._batches += 1
+
+    def spectrum(self, half: int | None = None) -> np.ndarray:
+        """[width]: the variance along each principal direction, largest first, of all samples or one half."""
+        halves = [0, 1] if half is None else [half]
+        count = self._counts[halves].sum()
+        mean = self._sums[halves].sum(0) / count
+        upper = sum(self._products[h].T if h else self._products[h] for h in halves)
+        variances = linalg.eigvalsh(upper / count - np.outer(mean, mean), lower=False, overwrite_a=True)
+        return variances[::-1].clip(0)
+
+
+def directions_needed(spectrum: np.ndarray) -> np.ndarray:
+    """How many of the leading directions of [..., direction] hold 99% of the variance."""
+    held = np.cumsum(spectrum, -1, dtype=np.float64)
+    total = held[..., -1:]
+    return (held < HELD * total).sum(-1) + (total[..., 0] > 0)
+
+
+def participation_ratio(spectrum: np.ndarray) -> np.ndarray:
+    """(Σλ)² / Σλ² of [..., direction]: k if k directions share the variance evenly."""
+    variances = spectrum.astype(np.float64)
+    return variances.sum(-1) ** 2 / np.maximum(np.square(variances).sum(-1), np.finfo(float).tiny)
+
+
+def share_needed(spectrum: np.ndarray, halves: np.ndarray) -> Estimate:
+    """`directions_needed` over the width, with a jackknife interval from the spectra `halves` [2, width].
+
+    A finite sample needs too few directions, so the upper end also allows for the gain from half to whole.
+    """
+    whole, parts, width = directions_needed(spectrum), directions_needed(halves), len(spectrum)
+    # Counts are whole numbers, so equal halves do not mean that there is no error.
+    margin = stats.t.ppf((1 + LEVEL) / 2, 1) * max(abs(parts[0] - parts[1]), 1) / 2
+    low, high = np.clip([whole - margin, whole + margin + max(whole - parts.mean(), 0)], 0, width) / width
+    return Estimate(float(whole / width), (float(low), float(high)))
