@@ -29,10 +29,21 @@ def plane(means: np.ndarray) -> np.ndarray:
     return 2 / len(means) * (means - means.mean(0)).T @ _harmonic(len(means))
 
 
+def points_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """The coordinates of `centred` [..., width] in the plane `basis`, as complex numbers."""
+    # Values on a line make a flat plane, whose second direction is float32 noise.
+    return centred @ np.linalg.pinv(basis, rtol=1e-5).T @ np.array([1, 1j])
+
+
 def angles_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    """The angle of each of `centred` [..., width] in the plane `basis`."""
-    coordinates = centred @ np.linalg.pinv(basis).T
-    return np.arctan2(coordinates[..., 1], coordinates[..., 0])
+    return np.angle(points_in(basis, centred))
+
+
+def points_on_face(means: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """In the plane of the means, turned so that their angles match the ideal ones on average."""
+    basis = plane(means)
+    offset = circular_mean(angles_in(basis, means - means.mean(0)) - ideal_angles(len(means)))
+    return points_in(basis, centred) * np.exp(-1j * offset)
 
 
 def shares(means: np.ndarray, orders: np.ndarray) -> np.ndarray:
@@ -43,9 +54,8 @@ def shares(means: np.ndarray, orders: np.ndarray) -> np.ndarray:
 
 
 def fitted_angles(means: np.ndarray) -> np.ndarray:
-    """Turned to match the ideal angles on average. Noise fits well too, so these are not evidence."""
-    angles = angles_in(plane(means), means - means.mean(0))
-    return (angles - circular_mean(angles - ideal_angles(len(means)))) % (2 * np.pi)
+    """Noise fits well too, so these are not evidence."""
+    return np.angle(points_on_face(means, means - means.mean(0))) % (2 * np.pi)
 
 
 def held_out_angles(means: np.ndarray) -> np.ndarray:

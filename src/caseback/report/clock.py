@@ -41,6 +41,13 @@ def spokes(base: alt.Chart, angle: str, inner: float, outer: float, **style: Any
     return _at(base, angle, outer, inner).mark_rule(strokeCap="round", **style).encode(x2="x2:Q", y2="y2:Q")
 
 
+def arc(base: alt.Chart, start: str, turn: str, radius: float, **style: Any) -> alt.Chart:
+    """From the angle `start` through `turn` degrees, for the one row that `base` holds."""
+    steps = base.transform_calculate(step="sequence(0, 61)").transform_flatten(["step"])
+    along = steps.transform_calculate(along=f"datum.{start} + datum.{turn} * datum.step / 60")
+    return _at(along, "along", radius).mark_line(**style).encode(order="step:Q")
+
+
 def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style: Any) -> alt.Chart:
     return _at(base, angle, radius).mark_text(**{"fontSize": 11} | style).encode(text=f"{text}:N")
 

@@ -12,12 +12,13 @@ import xarray as xr
 
 from caseback.errors import CasebackError
 from caseback.studies.faces.schema import Cycle, checked
-from caseback.studies.study import Setup
+from caseback.studies.study import Setup, Shape
 
 # A template is one format, draw of examples and wording, over all start values.
 TEMPLATE = ["cycle", "format", "draw", "wording"]
 # `steps` is "0" for a plain statement, "2" for a shift and "2+3" for two; `shift` is their sum.
 COLUMNS = [*TEMPLATE, "steps", "shift", "start", "text", "answer"]
+_PIECE = re.compile(r"[A-Za-z]+|[^ ]")  # stands in for a token, where there is no tokenizer
 
 
 class _Example(NamedTuple):
@@ -41,7 +42,7 @@ def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
                 if wanted is None or steps in wanted:
                     shift = sum(parts(steps))
                     for wording, start in product(synonyms, range(len(values))):
-                        text = prefix + _fill(stem, start=values[start], wording=wording)
+                        text = prefix + fill(stem, start=values[start], wording=wording)
                         answer = values[(start + shift) % len(values)]
                         rows.append((name, index, draw, wording, steps, shift, start, text, answer))
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -76,6 +77,21 @@ def check(setup: Setup) -> None:
             f"The examples for the cycle {name!r} give away a test item: {line!r}. "
             "Take them from a cycle with other values, or give other example_values."
         )
+
+
+def work(table: pd.DataFrame, shape: Shape) -> float:
+    """About how many tokens it takes to ask these items, given that they share what they can."""
+    nodes = {
+        tuple(pieces[: end + 1])
+        for pieces in map(_PIECE.findall, table.text + table.answer)
+        for end in range(len(pieces))
+    }
+    return len(nodes) + shape.unembedding * float((answer_lengths(table) + 1).sum())
+
+
+def answer_lengths(table: pd.DataFrame) -> pd.Series:
+    """In tokens, roughly."""
+    return table.answer.str.count(_PIECE.pattern)
 
 
 def table_of(captured: xr.Dataset) -> pd.DataFrame:
@@ -117,11 +133,11 @@ def _examples(setup: Setup, cycles: dict[str, Cycle], name: str, index: int, dra
     starts, shown = repeated(rng.permutation(possible)), []
     for shift, start in zip(rng.permutation(shifts), starts, strict=False):
         wording, result = str(rng.choice(form.wordings[str(shift)])), values[(start + shift) % len(values)]
-        line = _fill(form.line, start=values[start], wording=wording, result=result)
+        line = fill(form.line, start=values[start], wording=wording, result=result)
         shown.append(_Example(values[start], shift, line))
     return shown
 
 
-def _fill(line: str, **texts: str) -> str:
+def fill(line: str, **texts: str) -> str:
     # str.format would read other braces in a user's line as code.
     return re.sub(r"\{(\w+)\}", lambda slot: texts.get(slot[1], slot[0]), line)

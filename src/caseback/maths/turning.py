@@ -1,0 +1,69 @@
+"""How far states have turned on a clock face, and where they land. Angles are radians."""
+
+import math
+from itertools import permutations
+
+import numpy as np
+
+from caseback.maths import intervals, nulls
+from caseback.maths.circles import circular_mean, wrap
+from caseback.maths.intervals import Estimate
+
+
+def ideal_turn(shift: int, count: int) -> float:
+    return 2 * math.pi * math.fmod(shift, count) / count
+
+
+def has_fraction(shift: int, count: int) -> bool:
+    """Not for no turn, and not for a half turn, which could be made either way round."""
+    return 2 * shift % count != 0
+
+
+def unwrapped(turns: np.ndarray, ideal: np.ndarray | float) -> np.ndarray:
+    """The same angles, within half a circle of the midpoint between no turn and the ideal one."""
+    return ideal / 2 + wrap(turns - ideal / 2)
+
+
+def fractions(turns: np.ndarray, ideal: np.ndarray | float) -> np.ndarray:
+    """0 for no turn and 1 for the ideal. The median for angles that are noise is 0.5."""
+    return unwrapped(turns, ideal) / ideal
+
+
+def spread(angles: np.ndarray) -> np.ndarray:
+    """The root mean square distance from the circular mean, along the last axis. Noise gives about 100°."""
+    return np.sqrt((wrap(angles - circular_mean(angles)[..., None]) ** 2).mean(-1))
+
+
+def step_ratio(turns: np.ndarray, starts: np.ndarray, ideal: float) -> Estimate:
+    """The circular mean of `turns` [prompt] over the ideal, with a t interval over start values."""
+    by_start = np.array([circular_mean(turns[starts == start]) for start in np.unique(starts)])
+    centre = unwrapped(circular_mean(by_start), ideal)
+    return intervals.mean((centre + wrap(by_start - centre)) / ideal)
+
+
+def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
+    """For each of `angles` [prompt], the value whose angle in `stated` [value] is closest."""
+    return np.abs(wrap(angles[:, None] - stated)).argmin(-1)
+
+
+def rates(hits: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The mean of `hits` [prompt] for each start value that has any. Intervals count these."""
+    return np.array([hits[starts == start].mean() for start in np.unique(starts)])
+
+
+def landing_control(
+    landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
+) -> nulls.Control:
+    """Whether prompts have `landed` on start + shift more often than with their start values relabeled.
+
+    The face is fitted to other prompts, so it stays as it is. A cycle read backwards is a different
+    matching here, which is why these are not `nulls.relabelings`.
+    """
+    if math.factorial(count) <= nulls.MOST_RELABELINGS:
+        orders = np.array(list(permutations(range(count))))
+    else:
+        sample = rng.permuted(np.tile(np.arange(count), (nulls.MOST_RELABELINGS, 1)), axis=1)
+        orders = np.vstack([np.arange(count), sample])
+    implied = np.zeros((count, count))  # [true start, the start that the landing implies]
+    np.add.at(implied, (starts, (landed - shifts) % count), 1 / len(landed))
+    return nulls.against_relabelings(implied[np.arange(count), orders].sum(-1))

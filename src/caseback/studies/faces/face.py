@@ -1,0 +1,55 @@
+"""One cycle's clock face at every depth, on which other prompts can be read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from caseback.maths import circles
+from caseback.studies.faces import cycles
+
+
+@dataclass(frozen=True)
+class Face:
+    table: pd.DataFrame  # the cycle's plain prompts
+    states: np.ndarray  # [row of table, depth, width]
+
+    @classmethod
+    def of(cls, captured: xr.Dataset, name: str) -> Self:
+        """From the capture of the study `faces`."""
+        table = cycles.table_of(captured)
+        own = (table.cycle == name).to_numpy()
+        return cls(table[own].reset_index(drop=True), captured.state.values[own])
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """[depth, value, width], centred."""
+        return cycles.value_means(self.states, self.table)
+
+    @cached_property
+    def depths(self) -> list[int]:
+        """Those that have a face: the ones at which the values' means differ."""
+        scales = np.linalg.norm(self.states, axis=-1).mean(0)
+        return [depth for depth, own in enumerate(self.means) if circles.has_variance(own, scales[depth])]
+
+    @cached_property
+    def angles(self) -> np.ndarray:
+        """[depth, value]: where the stated values lie, in radians."""
+        return np.angle(self.points(self.means.swapaxes(0, 1))).T
+
+    def judged(self, share: float) -> int:
+        """The depth at this share of the stack."""
+        return round(share * (self.states.shape[1] - 1))
+
+    def points(self, centred: np.ndarray) -> np.ndarray:
+        """States [row, depth, width], less their template's mean, as complex numbers [row, depth].
+
+        The stated values lie near the unit circle. At a depth with no face, every point is the centre.
+        """
+        points = np.zeros(centred.shape[:2], dtype=complex)
+        for depth in self.depths:
+            points[:, depth] = circles.points_on_face(self.means[depth], centred[:, depth])
+        return points

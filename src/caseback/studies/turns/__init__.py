@@ -1,0 +1,1 @@
+"""Whether a shift turns the state round the clock face."""
