@@ -90,7 +90,9 @@ def with_bos(gpt2):
 def test_published_loss_and_probability(with_bos):
     empty = Prompt("", with_bos.tokens.start)
     assert -with_bos.score(empty, "Hello world!").item() / 3 == pytest.approx(5.3319, abs=1e-3)
-    assert np.exp(with_bos.score(giving("John", "Mary").target, " Mary").item()) == pytest.approx(0.7007, abs=1e-4)
+    assert np.exp(with_bos.score(giving("John", "Mary").target, " Mary").item()) == pytest.approx(
+        0.7007, abs=1e-4
+    )
 
 
 def test_published_logit_differences(with_bos):

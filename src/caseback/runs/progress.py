@@ -12,7 +12,7 @@ class Meter:
     def __init__(self, costs: dict[str, float], shown: bool) -> None:
         self.costs = dict(costs)  # of what is still to come
         self.done = self.within = 0.0
-        self.current = ""
+        self.current = self.left = ""
         self.started = time.monotonic()
         self.console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()

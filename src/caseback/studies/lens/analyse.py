@@ -29,7 +29,8 @@ def analyse(setup: Setup) -> Analysis:
             for name, leads in rates.items()
             if len(leads)
         ),
-        "kinds": _kinds(read),
+        "most_ordinary": ordinary.mean(0).max(),
+        "kinds": _kinds(read, right, arrived),
         "commonest": _commonest(read),
         "rises": pd.Series(arrived - begun)
         .value_counts()
@@ -68,9 +69,17 @@ def _placeholder(blank: np.ndarray, ordinary: np.ndarray) -> Measurement:
     return Measurement({"share": share, "ratio": ratio}, {}, gates, len(scoring), depth, details=details)
 
 
-def _kinds(read: xr.Dataset) -> pd.DataFrame:
-    frame = pd.DataFrame({"kind": read.kind.values, "correct": read.correct.values})
-    return frame.groupby("kind", sort=False).correct.agg(prompts="size", answered="sum").reset_index()
+def _kinds(read: xr.Dataset, right: np.ndarray, arrived: np.ndarray) -> list[dict]:
+    kinds = read.kind.values
+    return [
+        {
+            "kind": kind,
+            "prompts": int((kinds == kind).sum()),
+            "answered": len(depths := arrived[kinds[right] == kind]),
+            "arrival": float(np.median(depths)) if len(depths) else None,
+        }
+        for kind in dict.fromkeys(kinds)
+    ]
 
 
 def _commonest(read: xr.Dataset) -> pd.DataFrame:

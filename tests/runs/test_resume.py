@@ -1,0 +1,94 @@
+"""A capture is reused if, and only if, its inputs are unchanged."""
+
+import shutil
+
+import pytest
+import tiny
+import torch
+from small_runs import CAPTURES, PLAN, contents, digests, small_run
+
+import caseback
+from caseback.engine.dispatch import Engine
+from caseback.hashing import PACKAGE
+from caseback.inputs.plans import read_plan
+from caseback.model.identity import describe
+from caseback.runs import resume
+from caseback.runs.folder import Folder
+from caseback.studies import catalogue
+
+
+def keys(network=None, tokenizer=None, plan=None, seed=0, **loading):
+    model = caseback.load(network or tiny.network("llama"), tokenizer or tiny.tokenizer(), **loading)
+    planned = catalogue.make_plan(["lens", "faces"], seed=seed, plan=read_plan(plan))
+    return resume.capture_keys(describe(model), planned)
+
+
+def nudged():
+    network = tiny.network("llama")
+    with torch.no_grad():
+        network.model.layers[3].mlp.up_proj.weight[5, 5] += 1e-3
+    return network
+
+
+@pytest.mark.parametrize(
+    ("change", "stale"),
+    [
+        (dict, set()),
+        (lambda: {"plan": {"claims": {"lens.sudden": {"criteria": {"blocks": {"at_most": 3}}}}}}, set()),
+        (lambda: {"network": nudged()}, CAPTURES),
+        (lambda: {"network": tiny.network("llama", rms_norm_eps=0.1)}, CAPTURES),
+        (lambda: {"network": tiny.network("llama", dtype=torch.bfloat16)}, CAPTURES),
+        (lambda: {"tokenizer": tiny.tokenizer(300)}, CAPTURES),
+        (lambda: {"bos": True}, CAPTURES),
+        (lambda: {"seed": 1}, CAPTURES),
+        (lambda: {"plan": {"faces": {"cycles": {"hours": False}}}}, {"faces", "faces.twin"}),
+        (lambda: {"plan": {"lens": {"settings": {"window": 32}}}}, {"lens"}),
+    ],
+    ids=[
+        "nothing",
+        "threshold",
+        "weight",
+        "config",
+        "dtype",
+        "tokenizer",
+        "bos",
+        "seed",
+        "stimuli",
+        "setting",
+    ],
+)
+def test_what_changes_a_key(change, stale):
+    before, after = keys(), keys(**change())
+    assert {name for name in before if before[name] != after[name]} == stale
+
+
+def test_a_change_to_the_capturing_code_changes_every_key(tmp_path, monkeypatch):
+    before = keys()
+    monkeypatch.setattr(resume, "PACKAGE", shutil.copytree(PACKAGE, tmp_path / "caseback"))
+    assert keys() == before
+    with (resume.PACKAGE / "engine" / "fast.py").open("a") as source:
+        source.write("FASTER = True\n")
+    assert not set(keys().values()) & set(before.values())
+
+
+def test_a_finished_run_runs_no_trial_again(copy, model_folder, finished, monkeypatch):
+    model = caseback.load(model_folder)
+    monkeypatch.delattr(Engine, "run")
+    assert contents(small_run(model, out=copy).folder.path) == contents(finished.folder.path)
+
+
+def test_a_damaged_capture_is_made_again_and_other_studies_are_kept(copy, model_folder, finished):
+    (copy / "captures" / "lens.safetensors").write_bytes(b"damaged")
+    again = small_run(model_folder, studies=["lens"], out=copy, plan={"lens": PLAN["lens"]})
+    assert (digests(again), again.findings) == (digests(finished), finished.findings)
+
+
+def test_another_model_s_run_is_not_overwritten(copy, finished):
+    with pytest.raises(caseback.CasebackError, match="holds a run of"):
+        small_run(tiny.model("gpt2"), out=copy)
+    assert contents(copy) == contents(finished.folder.path)
+
+
+def test_two_runs_cannot_share_a_folder(copy, model_folder):
+    with Folder(copy).locked(), pytest.raises(caseback.CasebackError, match="Another run is writing"):
+        small_run(model_folder, out=copy)
