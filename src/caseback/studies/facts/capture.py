@@ -1,4 +1,4 @@
-"""Patches every usable pair at every block, position and head, and ablates the strongest heads."""
+"""Patches the state of every usable pair, takes some pairs apart down to heads, and ablates the strongest."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ import xarray as xr
 from caseback.errors import UnsupportedError
 from caseback.methods.direct import direct_effect
 from caseback.methods.pairs import ROLES, Pair
-from caseback.methods.patch import patch
+from caseback.methods.patch import patch, run_jobs
 from caseback.methods.reading import scoring
 from caseback.model.model import Model
 from caseback.model.tokens import Question
@@ -21,24 +21,38 @@ from caseback.trials import Edit, Replace, Site
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    table = design.subjects(setup)
-    pairs = len(design.pairs(table, setup.settings["pairs"]))
-    sweeps = pairs * shape.blocks * (5 * 3 + shape.heads) / 2
-    return sweeps + len(table) * (shape.heads + setup.settings["ablated_heads"]) * (1 + shape.unembedding)
+    table, settings = design.subjects(setup), setup.settings
+    patches = len(design.pairs(table, settings["pairs"]))
+    dissected = min(patches, 2 * settings["dissected"])
+    positions = 1 + table.suffix.map(_tokens).mean()
+    longer = (table.answer.map(_tokens) - 1).mean()
+    # Whole answers cost their further tokens, and an unembedding for each. A patch reruns half of the stack.
+    answers = 2 * longer * (1 + 2 * shape.unembedding)
+    sweep = shape.blocks / 2 * positions * ((positions + 1) / 2 + answers)
+    heads = shape.blocks / 2 * shape.heads * (1 + answers)
+    ranking = 0.5 + shape.unembedding + settings["rivals"] * longer * (0.5 + shape.unembedding)
+    ablated = shape.heads + settings["ablated_heads"]
+    return patches * sweep + dissected * (4 * sweep + heads) + len(table) * (5 + ablated * ranking)
+
+
+def _tokens(text: str) -> int:
+    """A guess, for `cost` has no tokenizer."""
+    return len(text.split()) if text.isascii() else max(len(text.split()), len(text.encode()) // 3)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     table = design.subjects(setup)
     members = design.pairs(table, setup.settings["pairs"])
     quiz = _Quiz(model, table, setup)
-    scores = quiz.scores([()] * len(table))
-    margins = np.array([scores[a][table.answer[a]] - scores[a][table.answer[b]] for a, b in members])
-    usable = design.usable(members, margins)
+    best = quiz.best([[()]] * len(table))[:, 0]
+    margins = _margins(model, table, members)
+    usable = ~np.isin(members, design.failing(members, margins)).any(-1)
     result = xr.Dataset(
         {name: ("subject", table[name].tolist()) for name in ("relation", "name", "answer", "held_out")}
         | prompt_variables([model.prompt(text) for text in table.text], "subject")
         | {
-            "ranked_first": ("subject", quiz.ranked_first(scores)),
+            "best_answer": ("subject", best.tolist()),
+            "ranked_first": ("subject", best == table.answer.to_numpy()),
             "members": (("pair", "side"), members),
             "margin": ("pair", margins),
             "usable": ("pair", usable),
@@ -46,24 +60,59 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     )
     if not usable.any():
         return result
+    members = members[usable]
     pairs = [
         Pair(table.text[a], table.text[b], table.answer[a], table.answer[b], table.suffix[a] or None)
-        for a, b in members[usable]
+        for a, b in members
     ]
-    result["state"] = _by_role(patch(model, pairs))
+    chosen = design.dissected(members, setup.settings["dissected"])
+    parts = _parts(model, [pairs[index] for index in np.flatnonzero(chosen)], setup.settings["window"])
+    result = result.assign(state=_by_role(patch(model, pairs)), dissected=("patch", chosen))
+    for name, values in parts.items():
+        # NaN for the pairs that were not taken apart, and for the blocks that lack the part.
+        spread = values.assign_coords(patch=np.flatnonzero(chosen)).reindex(patch=range(len(pairs)))
+        result[name] = spread.drop_vars("patch")
+    choosing = chosen & ~table.held_out.to_numpy()[members[:, 0]]
+    if "head_total" in result and choosing.any():
+        ranked = design.ranked_heads(result.head_total, choosing)
+        relations = table.relation.to_numpy()[members[:, 0]]
+        heads = [
+            *ranked[: setup.settings["ablated_heads"]],
+            *(
+                design.ranked_heads(result.head_total, chosen & (relations == name))[0]
+                for name in dict.fromkeys(relations[chosen])
+            ),
+            *((ranked[0][0], head) for head in range(model.heads)),
+        ]
+        result.update(_ablations(quiz, list(dict.fromkeys(heads))))
+    return result
+
+
+def _margins(model: Model, table: pd.DataFrame, members: np.ndarray) -> np.ndarray:
+    """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's."""
+    if not len(members):
+        return np.empty(0)
+    asked = sorted({(a, row) for a, b in members for row in (a, b)})
+    scores = model.score([table.text[a] for a, _ in asked], [table.answer[row] for _, row in asked])
+    score = dict(zip(asked, scores.values, strict=True))
+    return np.array([score[a, a] - score[a, b] for a, b in members])
+
+
+def _parts(model: Model, pairs: list[Pair], window: int) -> dict[str, xr.DataArray]:
+    parts = {}
     with suppress(UnsupportedError):
         for site in ("attention", "mlp"):
-            for name, window in ((site, 1), (f"{site}_window", setup.settings["window"])):
-                result[name] = _by_role(patch(model, pairs, site, window=window)).reindex(block=result.block)
+            parts[site] = _by_role(patch(model, pairs, site))
+            parts[f"{site}_window"] = _by_role(patch(model, pairs, site, window=window))
         if 0 in model.network.levels("mlp"):
-            result["first_writes"] = _first_writes(model, pairs)
+            first = _by_role(patch(model, pairs, "writes", blocks=[0])).isel(block=0, drop=True)
+            # A subject that ends its prompt has the role "last".
+            at_subject, at_last = (first.sel(role=role, drop=True) for role in ("subject end", "last"))
+            parts["first_writes"] = at_subject.fillna(at_last)
     with suppress(UnsupportedError):
-        result["head_total"] = _by_head(patch(model, pairs, "head", position=-1))
-        held_out = table.held_out.to_numpy()[members[usable, 0]]
-        if not held_out.all():
-            result.update(_ablations(quiz, design.ranked_heads(result.head_total, held_out), setup))
-        result["head_direct"] = _by_head(direct_effect(model, pairs)).reindex(head_block=result.head_block)
-    return result
+        parts["head_total"] = _by_head(patch(model, pairs, "head", position=-1))
+        parts["head_direct"] = _by_head(direct_effect(model, pairs))
+    return parts
 
 
 def _by_role(patched: xr.Dataset) -> xr.DataArray:
@@ -77,59 +126,49 @@ def _by_head(patched: xr.Dataset) -> xr.DataArray:
     return patched.recovery.drop_vars("pair").rename(pair="patch", block="head_block").astype(np.float32)
 
 
-def _first_writes(model: Model, pairs: list[Pair]) -> xr.DataArray:
-    by_role = _by_role(patch(model, pairs, "writes", blocks=[0])).isel(block=0, drop=True)
-    # A subject that ends its prompt has the role "last".
-    return by_role.sel(role="subject end", drop=True).fillna(by_role.sel(role="last", drop=True))
-
-
 class _Quiz:
-    """Each subject's prompt, with every answer of its relation."""
+    """Each subject's prompt, with its own answer and the first `rivals` answers of its relation."""
 
     def __init__(self, model: Model, table: pd.DataFrame, setup: Setup) -> None:
         self.model, self.table = model, table
-        relations, limit = setup.stimuli["relations"], setup.settings["rivals"]
-        self.questions: list[dict[str, Question]] = []
-        for row in table.itertuples():
-            # A quick run still ranks among the full set, so that its accuracy means the same.
-            sampled = table.answer[table.relation == row.relation]
-            answers = dict.fromkeys(
-                [*sampled, *(fact[1] for fact in relations[row.relation]["facts"][:limit])]
-            )
-            self.questions.append({answer: model.tokens.question(row.text, answer) for answer in answers})
+        # Not those of the sample, so that a quick run's accuracy means the same.
+        rivals = {
+            name: list(dict.fromkeys(answer for _, answer in relation["facts"]))[: setup.settings["rivals"]]
+            for name, relation in setup.stimuli["relations"].items()
+        }
+        self.questions: list[dict[str, Question]] = [
+            {
+                answer: model.tokens.question(row.text, answer)
+                for answer in (*rivals[row.relation], row.answer)
+            }
+            for row in table.itertuples()
+        ]
 
-    def scores(
-        self, edits: Sequence[Sequence[Edit]], rows: Sequence[int] | None = None
-    ) -> list[dict[str, float]]:
-        """The log-probability of each answer, for each of `rows` under its own edits."""
-        asked = self.questions if rows is None else [self.questions[row] for row in rows]
-        trials = (
-            scoring(question, own)
-            for questions, own in zip(asked, edits, strict=True)
-            for question in questions.values()
+    def best(self, edits: Sequence[Sequence[Sequence[Edit]]]) -> np.ndarray:
+        """[subject, variant]: the likeliest whole answer under each variant of the subject's `edits`."""
+        jobs = (
+            (tuple(questions), [scoring(question, variant) for question in questions.values()])
+            for questions, variants in zip(self.questions, edits, strict=True)
+            for variant in variants
         )
-        results = self.model.run(trials)
-        return [{answer: float(next(results)[0].sum()) for answer in questions} for questions in asked]
+        best = [
+            answers[int(np.argmax([logprobs.sum() for (logprobs,) in results]))]
+            for answers, results in run_jobs(self.model, jobs)
+        ]
+        return np.array(best, dtype=object).reshape(len(self.table), -1)
 
-    def ranked_first(self, scores: list[dict[str, float]], rows: Sequence[int] | None = None) -> np.ndarray:
-        answers = self.table.answer if rows is None else self.table.answer[rows]
-        return np.array([max(own, key=own.__getitem__) == a for own, a in zip(scores, answers, strict=True)])
 
-
-def _ablations(quiz: _Quiz, ranked: list[tuple[int, int]], setup: Setup) -> dict[str, tuple]:
+def _ablations(quiz: _Quiz, heads: list[tuple[int, int]]) -> dict[str, tuple]:
     """Whether each answer still ranks first with one head, at the last token, set to its relation's mean."""
-    model, table = quiz.model, quiz.table
-    neighbours = [(ranked[0][0], head) for head in range(model.heads)]
-    heads = list(dict.fromkeys(ranked[: setup.settings["ablated_heads"]] + neighbours))
-    outputs = model.states(table.text, "head")
+    table = quiz.table
+    outputs = quiz.model.states(table.text, "head")
     means = {name: outputs[rows.index.to_numpy()].mean("prompt") for name, rows in table.groupby("relation")}
     edits = {
         name: [[Replace(Site("head", b, h), -1, mean.sel(block=b, head=h).values)] for b, h in heads]
         for name, mean in means.items()
     }
-    rows = np.repeat(table.index, len(heads)).tolist()
-    scores = quiz.scores([edit for relation in table.relation for edit in edits[relation]], rows)
+    best = quiz.best([edits[relation] for relation in table.relation])
     return {
         "ablated_head": (("ablated", "place"), np.array(heads)),
-        "ablated_first": (("subject", "ablated"), quiz.ranked_first(scores, rows).reshape(len(table), -1)),
+        "ablated_first": (("subject", "ablated"), best == table.answer.to_numpy()[:, None]),
     }

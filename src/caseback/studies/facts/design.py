@@ -1,5 +1,6 @@
-"""Which subjects are paired, which pairs count, and which head is the mover: for capture and analysis."""
+"""Which subjects are paired, which pairs count, and which head is the mover, for capture and analysis."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,47 +10,95 @@ import xarray as xr
 
 from caseback.studies.study import Setup
 
+_FEWEST = 8  # subjects of a relation, if it has them: a budget spread thinner gives few pairs
+_SPLITTABLE = 4  # subjects that leave a pair in each half
+
+
+def shares(sizes: dict[str, int], budget: int) -> dict[str, int]:
+    """How many subjects each relation gets: even shares, for as many of the largest as the budget allows."""
+    chosen: list[str] = []
+    spare = budget
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        spare -= min(sizes[name], _FEWEST)
+        if chosen and spare < 0:
+            break
+        chosen.append(name)
+    given = {}
+    for waiting in range(len(chosen), 0, -1):  # The smallest first, so that it passes on what it cannot use.
+        name = chosen[waiting - 1]
+        given[name] = min(sizes[name], budget // waiting)
+        budget -= given[name]
+    return {name: given[name] for name in sizes if name in given}
+
 
 def subjects(setup: Setup) -> pd.DataFrame:
-    """A seeded sample of each relation, in halves: one chooses blocks and heads, the other scores them."""
-    rows = []
-    for name, relation in setup.stimuli["relations"].items():
-        facts = relation["facts"]
-        for place, index in enumerate(setup.rng(name).permutation(len(facts))[: setup.settings["subjects"]]):
-            subject, answer, *own = facts[index]
-            before, _, after = (own[0] if own else relation["template"]).partition("{}")
-            rows.append((name, subject, answer, before + subject + after, before, after, place % 2 == 1))
-    return pd.DataFrame(rows, columns=["relation", "name", "answer", "text", "prefix", "suffix", "held_out"])
+    """A seeded sample of the facts, in two halves: one chooses blocks and heads, the other scores them.
+
+    A subject that is in several relations is always in the same half.
+    """
+    relations, rows = setup.stimuli["relations"], []
+    held_out: dict[str, bool] = {}
+    overall: Counter[bool] = Counter()
+    sizes = {name: len(relation["facts"]) for name, relation in relations.items()}
+    for name, share in shares(sizes, setup.settings["subjects"]).items():
+        order = setup.rng(name).permutation(sizes[name])[:share]
+        facts = [relations[name]["facts"][index] for index in order]
+        before, _, after = relations[name]["template"].partition("{}")
+        own = Counter(held_out[subject] for subject, _ in facts if subject in held_out)
+        for subject, answer in facts:
+            if subject not in held_out:
+                counts = own if share >= _SPLITTABLE else overall
+                held_out[subject] = counts[True] < counts[False]
+                own[held_out[subject]] += 1
+            rows.append((name, subject, answer, before + subject + after, after, held_out[subject]))
+        overall += own
+    return pd.DataFrame(rows, columns=["relation", "name", "answer", "text", "suffix", "held_out"])
 
 
 def pairs(table: pd.DataFrame, budget: int) -> np.ndarray:
-    """[pair, 2]: source and target rows of `table`, both ways round. No pair crosses the halves."""
+    """[pair, 2]: source and target rows of `table`, each pair followed by its reverse.
+
+    No pair crosses the halves, and each half of a relation has its share of the budget, rounded up.
+    """
 
     def candidates(half: pd.DataFrame) -> Iterator[tuple[int, int]]:
         # Neighbours first, so that the subjects share the budget evenly and nothing grows with their square.
-        rows, count = half.index, len(half)
-        answers, frames = half.answer.tolist(), list(zip(half.prefix, half.suffix, strict=True))
-        for step in range(1, count // 2 + 1):
-            for first in range(count // 2 if 2 * step == count else count):
-                second = (first + step) % count
-                if answers[first] != answers[second] and frames[first] == frames[second]:
+        rows, count, answers = half.index, len(half), half.answer.tolist()
+        for step in range(1, count // 2 + 1 if len(set(answers)) > 1 else 0):
+            firsts = range(count // 2 if 2 * step == count else count)
+            for first in (*firsts[::2], *firsts[1::2]):
+                if answers[first] != answers[second := (first + step) % count]:
                     yield rows[first], rows[second]
 
-    halves = (half for _, half in table.groupby(["relation", "held_out"], sort=False))
-    matched = [pair for half in halves for pair in islice(candidates(half), -(-budget // 2))]
+    matched = [
+        pair
+        for _, half in table.groupby(["relation", "held_out"], sort=False)
+        for pair in islice(candidates(half), -(-budget * len(half) // len(table)))
+    ]
     return np.array([way for pair in matched for way in (pair, pair[::-1])], dtype=int).reshape(-1, 2)
 
 
-def usable(members: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    """[pair]: whether both subjects prefer their own answer to that of every partner they have.
+def failing(members: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """The subjects that do not prefer their own answer to that of every partner they have.
 
     `margins` is each source's own answer less the target's. Pair by pair, an untrained model passes often.
     """
-    return ~np.isin(members, members[margins <= 0, 0]).any(-1)
+    return np.unique(members[margins <= 0, 0])
 
 
-def ranked_heads(recovery: xr.DataArray, held_out: np.ndarray) -> list[tuple[int, int]]:
-    """(block, head), strongest first, by mean `recovery` [patch, head_block, head] on the choosing half."""
-    means = recovery.values[~held_out].mean(0)
+def dissected(members: np.ndarray, budget: int) -> np.ndarray:
+    """[pair]: whether it is among `budget` pairs, both ways round, that spread evenly over the subjects."""
+    matched, chosen = members[::2], np.zeros(len(members) // 2, dtype=bool)
+    uses = np.zeros(members.max() + 1)
+    for _ in range(min(budget, len(matched))):
+        best = np.where(chosen, np.inf, (uses[matched] ** 2).sum(-1)).argmin()
+        chosen[best] = True
+        uses[matched[best]] += 1
+    return chosen.repeat(2)
+
+
+def ranked_heads(recovery: xr.DataArray, among: np.ndarray) -> list[tuple[int, int]]:
+    """(block, head), strongest first, by mean `recovery` [patch, head_block, head] over those `among`."""
+    means = recovery.values[among].mean(0)
     places = np.unravel_index(np.argsort(-means, axis=None, kind="stable"), means.shape)
     return [(int(recovery.head_block[block]), int(head)) for block, head in zip(*places, strict=True)]

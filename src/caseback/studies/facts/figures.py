@@ -21,42 +21,57 @@ def figures(analysis: Analysis) -> dict[str, Any]:
     tables = analysis.tables
     if (sweeps := tables.get("sweeps")) is None:
         return {}
-    drawn = {"facts.state": _heat_map(sweeps, {"state": "one block"}), "facts.handoff": _handoff(tables)}
+    drawn = {"facts.state": _heat_map(sweeps, {"state": "one block"})}
+    if tables["handoff"] is not None:
+        drawn["facts.handoff"] = _handoff(tables)
     for site in ("attention", "mlp"):
         if site in sweeps:
-            drawn[f"facts.{site}"] = _heat_map(
-                sweeps, {site: "one block", f"{site}_window": "a window of blocks"}
-            )
+            spans = {site: "one block", f"{site}_window": "a window of blocks"}
+            drawn[f"facts.{site}"] = _heat_map(sweeps, spans)
+    if "mlp" in sweeps:
+        drawn["facts.parts"] = _parts(sweeps)
     if (heads := tables["heads"]) is not None:
         drawn["facts.heads"] = _heads(heads)
         if "head_direct" in heads:
-            drawn["facts.direct"] = _direct(heads[heads.relation == "all"].dropna())
+            drawn["facts.direct"] = _direct(heads[heads.relation == heads.relation.iloc[0]].dropna())
     if tables["ablations"] is not None:
         drawn["facts.ablation"] = _ablation(tables["ablations"])
     return drawn
 
 
-def _relation_picker(frame: pd.DataFrame) -> Any:
-    return charts.picker("relation", frame.relation.unique(), "Relation")
+def _by_relation(chart: Any, frame: pd.DataFrame) -> Any:
+    """With a menu, if there is more than one relation."""
+    if len(names := frame.relation.unique()) == 1:
+        return chart
+    return chart.transform_filter(charts.chosen("relation")).add_params(
+        charts.picker("relation", names, "Relation")
+    )
 
 
 def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
     frame = sweeps.melt(["relation", "block", "role"], list(columns), "span", "recovery").dropna()
     frame = frame.assign(span=frame.span.map(columns), role=frame.role.map(_ROLES))
-    controls = {"relation": _relation_picker(frame)}
-    if len(columns) > 1:
-        controls["span"] = charts.picker("span", list(columns.values()), "Patch")
     colour = charts.diverging("recovery", "Recovery", 1)
     heat = charts.grid(frame, "block", "role", colour, None, frame.role.nunique())
-    return heat.transform_filter(charts.chosen(*controls)).add_params(*controls.values())
+    if len(columns) > 1:
+        span = charts.picker("span", list(columns.values()), "Patch")
+        heat = heat.transform_filter(charts.chosen("span")).add_params(span)
+    return _by_relation(heat, frame)
 
 
 def _handoff(tables: Any) -> Any:
     sweeps = tables["sweeps"]
-    frame = sweeps[(sweeps.relation == "all") & sweeps.role.isin(["subject end", "last"])]
-    frame = frame.assign(series=frame.role.map(_ROLES))[["block", "state", "series"]]
-    lines = charts.curves(frame, "block", "state", "Recovery")
+    frame = sweeps[sweeps.role.isin(["subject end", "last"])]
+    frame = frame.assign(series=frame.role.map(_ROLES))[["relation", "block", "state", "series"]]
+    lines = _by_relation(charts.curves(frame, "block", "state", "Recovery"), frame)
     return charts.guide(x=tables["handoff"]) + charts.guide(y=tables["threshold"]) + lines
+
+
+def _parts(sweeps: pd.DataFrame) -> Any:
+    names = {"attention": "attention", "mlp": "MLP", "mlp_window": "window of MLPs"}
+    last = sweeps[sweeps.role == "last"].melt(["relation", "block"], list(names), "series", "recovery")
+    frame = last.dropna().replace({"series": names})
+    return _by_relation(charts.curves(frame, "block", "recovery", "Recovery at the last token"), frame)
 
 
 def _heads(heads: pd.DataFrame) -> Any:
@@ -64,7 +79,7 @@ def _heads(heads: pd.DataFrame) -> Any:
     frame = frame[["relation", "block", "head", "recovery"]]
     colour = charts.diverging("recovery", "Recovery", round(max(frame.recovery.abs().max(), 0.1), 1))
     heat = charts.grid(frame, "block", "head", colour, "Head", frame["head"].nunique())
-    return heat.transform_filter(charts.chosen("relation")).add_params(_relation_picker(frame))
+    return _by_relation(heat, frame)
 
 
 def _direct(heads: pd.DataFrame) -> Any:
@@ -81,7 +96,7 @@ def _direct(heads: pd.DataFrame) -> Any:
 
 
 def _ablation(frame: pd.DataFrame) -> Any:
-    return (
+    bars = (
         charts.chart(frame, 200)
         .mark_bar()
         .encode(
@@ -91,3 +106,4 @@ def _ablation(frame: pd.DataFrame) -> Any:
             tooltip=["head:N", "accuracy:Q"],
         )
     )
+    return _by_relation(bars, frame)
