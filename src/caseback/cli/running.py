@@ -1,12 +1,21 @@
 """The commands that plan and run studies."""
 
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from caseback.cli import output
+from caseback.errors import CasebackError
+from caseback.report.formats import counted, token
+
+if TYPE_CHECKING:
+    from caseback.claims.plan import Plan
+    from caseback.runs.rehearsal import Rehearsal
+
+_MOST_ROWS_SHOWN = 10
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name, or a model's folder.")]
 Untrained = Annotated[bool, Option("--untrained", help="Use the architecture with seeded random weights.")]
@@ -22,11 +31,16 @@ Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the mo
 
 def run(
     model: ModelName,
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder, or an earlier run to resume.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="A new folder, or an earlier run to resume.")
+    ] = None,
     study: Annotated[
         list[str] | None, Option(help="A study or a suite; repeatable. The default is all.")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Fewer items, with every claim and control.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show tokens, warnings, time and memory. Loads no weights.")
+    ] = False,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
     facts: Annotated[
         Path | None, Option(metavar="FILE", help="Your own facts: CSV, TSV, xlsx, JSON Lines or JSON.")
@@ -38,29 +52,31 @@ def run(
     dtype: Dtype = None,
     device: Device = None,
     bos: Bos = None,
+    chat: Annotated[bool, Option("--chat", help="Put each prompt in the chat template's user turn.")] = False,
     engine: Annotated[str, Option(help="fast, or reference: one plain forward pass a trial.")] = "fast",
     trust_remote_code: Trust = False,
 ) -> None:
     """Run studies on a model, and write the findings and the page."""
+    if out is None and not dry_run:
+        raise CasebackError("A run needs a folder to write to. Give --out DIR.")
+    asked: dict[str, Any] = {"quick": quick, "plan": plan, "facts": facts, "text": text, "seed": seed}
+    loading: dict[str, Any] = {
+        "revision": revision,
+        "dtype": dtype,
+        "device": device,
+        "bos": bos,
+        "chat": chat,
+    }
+    loading["trust_remote_code"] = trust_remote_code
+    if dry_run:
+        from caseback.runs.rehearsal import rehearse
+
+        _show_rehearsal(rehearse(model, study, **asked, **loading))
+        return
     from caseback.runs.runner import run
 
-    finished = run(
-        model,
-        study,
-        out,
-        quick=quick,
-        plan=plan,
-        facts=facts,
-        text=text,
-        untrained=untrained,
-        seed=seed,
-        revision=revision,
-        dtype=dtype,
-        device=device,
-        bos=bos,
-        engine=engine,
-        trust_remote_code=trust_remote_code,
-    )
+    finished = run(model, study, out, untrained=untrained, engine=engine, **asked, **loading)
+    _show_departures(finished.manifest.plan)
     output.verdicts(finished.findings, finished.failed, finished.page)
     raise typer.Exit(int(bool(finished.failed)))
 
@@ -94,4 +110,77 @@ def studies() -> None:
     output.table(("Study", "Suite", "Claims", "Question"), rows)
 
 
-COMMANDS = [run, check, studies]
+def init(file: Annotated[Path, Argument(help="Where to write it.")] = Path("plan.toml")) -> None:
+    """Write a commented plan, in which to name your own cycles, sets, contrasts and thresholds."""
+    from caseback.runs.folder import write_atomically
+    from caseback.studies.example import example_plan
+
+    if file.exists() or file.is_symlink():
+        raise CasebackError(f"{file} is already there. Give another name.")
+    write_atomically(file, example_plan().encode())
+    output.say(f"Wrote {file}. Edit it, then try it: caseback run MODEL --plan {file} --dry-run")
+
+
+def register(plan: Annotated[Path, Argument(metavar="PLAN", help="A plan file.")]) -> None:
+    """Freeze a plan's claims, stimuli and thresholds under a hash, with the date and the git commit."""
+    from caseback.inputs.plans import registration_path
+    from caseback.runs.registering import register
+
+    done = register(plan)
+    claims = sum(len(study.claims) for study in done.frozen.studies.values())
+    output.say(f"Registered {counted(claims, 'claim')} of {', '.join(done.frozen.studies)}.")
+    output.say(f"Hash: {done.hash}")
+    output.say(f"Date: {done.date}")
+    if done.commit:
+        output.say(f"Commit: {done.commit}")
+    output.say(f"Keep {registration_path(plan)} beside the plan.")
+    output.say("The hash shows which plan was run, not when. To show when, publish it before you run.")
+
+
+def _show_rehearsal(rehearsal: "Rehearsal") -> None:
+    warnings = list(rehearsal.warnings)
+    for study, sets in rehearsal.items.items():
+        for found in sets:
+            output.say(f"{study}, {found.name}:")
+            output.say("  " + "  ".join("|".join(map(token, pieces)) for _, pieces in found.items))
+            warnings += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
+    output.say()
+    rows = [
+        (name, f"{cost:,.0f}", _duration(cost / rehearsal.speed)) for name, cost in rehearsal.costs.items()
+    ]
+    output.table(("Capture", "Tokens", "Time"), rows)
+    output.say()
+    _show_departures(rehearsal.plan)
+    for warning in warnings:
+        output.say(f"warning: {warning}")
+    seconds = sum(rehearsal.costs.values()) / rehearsal.speed
+    output.say(f"Time: about {_duration(seconds)}, from a brief test of {rehearsal.device}'s speed.")
+    output.say(f"Memory: about {rehearsal.memory / 1e9:.1f} GB, in {rehearsal.dtype}.")
+    output.say("No weights were loaded, and nothing was written.")
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def _show_departures(plan: "Plan") -> None:
+    """The rows that were left out, and the claims that are not as registered."""
+    changed = defaultdict(list)
+    for study in plan.studies.values():
+        for row in study.left_out[:_MOST_ROWS_SHOWN]:
+            output.say(f"left out: {row.row} ({row.content}): {row.reason}")
+        if len(study.left_out) > _MOST_ROWS_SHOWN:
+            output.say(f"left out: {counted(len(study.left_out) - _MOST_ROWS_SHOWN, 'more row')}")
+        for id, claim in study.claims.items():
+            if claim.change:
+                changed[claim.change].append(id)
+    for change, ids in changed.items():
+        output.say(f"exploratory: {', '.join(ids)}: {change}")
+    if plan.not_run:
+        output.say(f"registered but not run: {', '.join(plan.not_run)}")
+
+
+COMMANDS = [run, check, studies, init, register]

@@ -1,15 +1,25 @@
 """What every reader of a user's file shares: size limits, UTF-8, and messages that name the nearest key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from caseback.errors import CasebackError
 
 MEGABYTE = 1 << 20
+_CAUSES = {
+    "missing": "This key is missing",
+    "string_type": "Give text, in quotes",
+    "int_type": "Give a whole number, without quotes",
+    "float_type": "Give a number, without quotes",
+    "list_type": "Give a list, in square brackets",
+    "dict_type": "Give a table",
+    "model_type": "Give a table",
+}
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
@@ -39,29 +49,34 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 class Table(BaseModel):
-    """A table that a user writes. Nothing is converted: `7` is not text, and `"7"` is not a number."""
+    """A table that a user writes."""
 
-    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                raise ValueError(f"There is no key {key!r}. {nearest(str(key), known)}")
-        return given
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def checked(schema: Any, value: Any, where: str) -> Any:
-    """`value` as `schema`, or a refusal that says where in the table `where` the first fault is."""
+    """`value` as `schema`, or a refusal that says where in the table `where` the first fault is.
+
+    Nothing is converted: `7` is not text, and `"7"` is not a number.
+    """
     try:
         return TypeAdapter(schema).validate_python(value, strict=True)
     except ValidationError as error:
-        fault = error.errors()[0]
-        steps = [f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in fault["loc"] if s != "[key]"]
-        cause = fault["msg"].removeprefix("Value error, ").replace("Field required", "This key is missing")
-        cause = cause.replace("dictionary", "table").replace(" after validation", "")
-        if fault["type"] == "string_type":
-            cause += ". Put it in quotes"
-        raise CasebackError(f"{(where + ''.join(steps)).lstrip('.')}: {cause.rstrip('.')}.") from error
+        # A misspelt key is also a missing one, and the misspelling is the more useful to name.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        place, cause = fault["loc"], _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        if fault["type"] == "extra_forbidden":
+            place, key = place[:-1], str(place[-1])
+            cause = f"There is no key {key!r}. {nearest(key, _keys_at(schema, place))}"
+        steps = "".join(f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in place if s != "[key]")
+        cause = cause.replace(" after validation", "").rstrip(".")
+        raise CasebackError(f"{where}{steps}: {cause[0].upper()}{cause[1:]}.") from error
+
+
+def _keys_at(schema: Any, place: Sequence[int | str]) -> Iterable[str]:
+    if get_origin(schema) in (Annotated, Union, UnionType):
+        return _keys_at(get_args(schema)[0], place)
+    if not place:
+        return schema.model_fields
+    inner = get_args(schema)[-1] if get_origin(schema) else schema.model_fields[place[0]].annotation
+    return _keys_at(inner, place[1:])

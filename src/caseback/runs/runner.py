@@ -10,7 +10,7 @@ from typing import Any
 
 from caseback.claims.plan import Plan
 from caseback.errors import CasebackError, UnsupportedError, describe_failure
-from caseback.inputs.plans import read_plan
+from caseback.inputs.plans import PlanFile, read_plan
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.model.identity import describe
 from caseback.model.model import Model, load
@@ -49,7 +49,7 @@ def run(
     if isinstance(model, Model) and loading:
         raise CasebackError(f"The model is already loaded, so pass {', '.join(loading)} to caseback.load.")
     folder, written = Folder(Path(out)), read_plan(plan, facts=facts, text=text)
-    names = resume.with_dependents(catalogue.select(studies or written.studies), folder.earlier_run())
+    names = resume.with_dependents(chosen_studies(studies, written, facts), folder.earlier_run())
     planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
     if not isinstance(model, Model):
         model = load(model, seed=seed, **loading)
@@ -61,7 +61,7 @@ def run(
             manifest = manifest.model_copy(update={"twin_seed": model.twin_seed(seed)})
         folder.save(manifest)
         shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
-        meter = Meter(_costs(planned, shape, done=manifest.captures), progress)
+        meter = Meter(costs(planned, shape, done=manifest.captures), progress)
         job = _Job(folder, manifest, keys, written.text or DEFAULT_TEXT, meter)
         with meter.bar:
             for name in planned.studies:
@@ -77,7 +77,15 @@ def run(
     return finished
 
 
-def _costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
+def chosen_studies(studies: Iterable[str] | str | None, plan: PlanFile, facts: object) -> list[str]:
+    """Those asked for, or else the plan's. Facts that are given beside them must not go unread."""
+    names = catalogue.select(studies or plan.studies)
+    if facts and "facts" not in names:
+        raise CasebackError(f"Only the study 'facts' reads {facts}. Add it with --study facts.")
+    return names
+
+
+def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
     return {
         capture: catalogue.find(name).module("capture").cost(Setup(study), shape)
         for name, study in plan.studies.items()

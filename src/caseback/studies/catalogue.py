@@ -1,12 +1,13 @@
 """Finding the installed studies, and planning a run of some of them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from caseback.claims.changes import marked
-from caseback.claims.plan import Frozen, Plan
+from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError
 from caseback.inputs.checking import nearest
 from caseback.inputs.facts import read_facts
@@ -64,28 +65,33 @@ def make_plan(
     if seed < 0:
         raise CasebackError(f"The seed must be 0 or more, not {seed}.")
     plan = plan or PlanFile()
+    asked = as_written(names, replace(plan, text=text or plan.text), quick)
+    registered = as_written(list(asked), PlanFile(), quick)
+    if plan.registration:
+        frozen = plan.registration.frozen
+        for name, study in frozen.studies.items():
+            registered[name] = study.model_copy(update={"settings": frozen.quick[name]} if quick else {})
+    studies = {}
+    for name, study in asked.items():
+        tables = [table for other in select(name) for table in claimed_tables(find(other))]
+        studies[name] = marked(study, registered[name], tables).model_copy(update={"seed": seed})
+    return Plan(studies=studies, registration=plan.registration)
+
+
+def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
+    """The chosen studies under `plan` and its files, before any comparison with a registration."""
     chosen = select(names or plan.studies)
-    if plan.facts and "facts" not in chosen:
-        raise CasebackError(f"Only the study 'facts' reads {plan.facts}. Add it to the studies.")
-    if plan.facts and "relations" in plan.sections.get("facts", ()):
-        raise CasebackError(f"Both {plan.facts} and {plan.name} give relations. Keep them in one place.")
     # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
     drafted = select(None) if plan.sections or plan.claims else chosen
-    built_in, amended = (draft({n: find(n) for n in drafted}, own, quick) for own in (PlanFile(), plan))
-    if plan.facts:
+    drafts = draft({name: find(name) for name in drafted}, plan, quick)
+    text = text_digest(plan.text or DEFAULT_TEXT)
+    studies = {
+        n: drafts[n].model_copy(update={"text": text if drafts[n].reads_text else None}) for n in chosen
+    }
+    if plan.facts and "facts" in chosen:
+        if "relations" in plan.sections.get("facts", ()):
+            raise CasebackError(f"Both {plan.facts} and {plan.name} give relations. Keep them in one place.")
         relations, left_out = read_facts(plan.facts)
-        own = {"stimuli": amended["facts"].stimuli | {"relations": relations}, "left_out": left_out}
-        amended["facts"] = amended["facts"].model_copy(update=own)
-    usual, given = text_digest(DEFAULT_TEXT), text_digest(text or plan.text or DEFAULT_TEXT)
-    frozen = plan.registration.frozen if plan.registration else Frozen(studies={}, quick={})
-    studies = {}
-    for name in chosen:
-        study = amended[name]
-        study = study.model_copy(update={"seed": seed, "text": given if study.reads_text else None})
-        if (before := frozen.studies.get(name)) is None:
-            before = built_in[name].model_copy(update={"text": usual if study.reads_text else None})
-        elif quick:
-            before = before.model_copy(update={"settings": frozen.quick[name]})
-        tables = [table for other in select(name) for table in claimed_tables(find(other))]
-        studies[name] = marked(study, before, tables)
-    return Plan(studies=studies, registration=plan.registration)
+        own = {"stimuli": {"relations": relations}, "left_out": left_out}
+        studies["facts"] = studies["facts"].model_copy(update=own)
+    return studies

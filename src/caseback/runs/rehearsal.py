@@ -1,0 +1,107 @@
+"""A dry run: what a plan would do, from a model's config and tokenizer alone."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from caseback.claims.plan import Plan
+from caseback.errors import CasebackError
+from caseback.inputs.plans import read_plan
+from caseback.inputs.text import DEFAULT_TEXT
+from caseback.model import loading
+from caseback.model.tokens import Tokens
+from caseback.runs.runner import chosen_studies, costs
+from caseback.studies import catalogue
+from caseback.studies.previews import Items
+from caseback.studies.study import Setup, Shape
+
+_EFFICIENCY = 0.6  # of a sweep, against bare matrix products
+_LIBRARIES = 0.7e9  # bytes
+_BATCH = 1024  # tokens
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    plan: Plan
+    items: dict[str, list[Items]]  # by study
+    warnings: list[str]  # those that concern no one set of items
+    costs: dict[str, float]  # by capture, in tokens through the whole stack
+    speed: float  # tokens a second
+    memory: float  # bytes
+    dtype: str
+    device: str
+
+
+def rehearse(
+    model: str | os.PathLike,
+    studies: Iterable[str] | str | None = None,
+    *,
+    quick: bool = False,
+    seed: int = 0,
+    plan: str | os.PathLike | Mapping[str, Any] | None = None,
+    facts: str | os.PathLike | None = None,
+    text: str | os.PathLike | None = None,
+    revision: str | None = None,
+    dtype: str | None = None,
+    device: str | None = None,
+    bos: bool | None = None,
+    chat: bool = False,
+    trust_remote_code: bool = False,
+) -> Rehearsal:
+    """The arguments are those of `caseback.run`."""
+    written = read_plan(plan, facts=facts, text=text)
+    planned = catalogue.make_plan(
+        chosen_studies(studies, written, facts), quick=quick, seed=seed, plan=written
+    )
+    source = loading.Source(os.fspath(model), revision, trust_remote_code)
+    config, device = source.config(), loading.checked_device(device)
+    tokens, sizes = Tokens(source.tokenizer(), bos, chat), config.get_text_config()
+    precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
+    try:
+        precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
+    except CasebackError as too_large:
+        warnings.append(str(too_large))
+    with torch.device("meta"):
+        empty = loading.untrained(config, 0, precision, "meta", trust_remote_code)
+    parameters, unembedding = empty.num_parameters(), empty.get_output_embeddings().weight
+    embeddings = {id(w): w.numel() for w in (empty.get_input_embeddings().weight, unembedding)}
+    in_blocks = parameters - sum(embeddings.values())
+    blocks, (vocabulary, width) = sizes.num_hidden_layers, unembedding.shape
+    shape = Shape(blocks, getattr(sizes, "num_attention_heads", 0), unembedding.numel() / in_blocks)
+
+    items, context = {}, getattr(sizes, "max_position_embeddings", None)
+    for name, study in planned.studies.items():
+        if preview := catalogue.find(name).hook("preview"):
+            items[name] = list(preview(tokens, Setup(study, text=written.text or DEFAULT_TEXT)))
+            longest = max((found.longest for found in items[name]), default=0)
+            if context and longest > context:
+                warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
+    # A batch holds keys, values and states at every block, and log-probabilities for some of its rows.
+    working = 4 * _BATCH * (6 * blocks * width + vocabulary / 2)
+    placed = loading.best_device() if device == "auto" else device
+    return Rehearsal(
+        planned,
+        items,
+        warnings,
+        costs(planned, shape, done=()),
+        _EFFICIENCY * _flops(width, precision, placed) / (2 * in_blocks),
+        parameters * precision.itemsize + working + _LIBRARIES,
+        str(precision).removeprefix("torch."),
+        placed,
+    )
+
+
+def _flops(width: int, dtype: torch.dtype, device: str) -> float:
+    """The best of a few products of the size that a block makes."""
+    width = min(width, 2048)
+    rows, weight = (torch.ones(count, width, dtype=dtype, device=device) for count in (256, 2 * width))
+    best = float("inf")
+    for _ in range(8):
+        started = time.perf_counter()
+        torch.nn.functional.linear(rows, weight)[0, 0].item()  # Reading a value waits for an accelerator.
+        best = min(best, time.perf_counter() - started)
+    return 2 * len(rows) * weight.numel() / best

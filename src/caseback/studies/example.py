@@ -1,0 +1,59 @@
+"""The plan that `caseback init` writes. It is made from the installed studies, so it never lags them."""
+
+import re
+from collections.abc import Iterator
+
+from caseback.claims.plan import Criterion
+from caseback.inputs.plans import FORMAT
+from caseback.studies import catalogue
+from caseback.studies.study import Study
+
+_HEAD = f"""\
+## A Caseback plan. Lines that begin with ## explain; remove a single # to switch a line on.
+##   caseback run MODEL --plan FILE --dry-run   shows tokens, warnings, time and memory
+##   caseback register FILE                     freezes it; until then, your own claims are exploratory
+##   caseback run MODEL --plan FILE --out DIR   runs it
+format = {FORMAT}
+
+## Studies or suites to run; `caseback studies` lists them. --study takes their place.
+studies = ["faces"]
+
+## Your own facts and ordinary text. Paths start from this file's folder.
+# files.facts = "facts.csv"
+# files.text = "prose.txt"
+"""
+
+
+def example_plan() -> str:
+    studies = catalogue.installed().values()
+    examples = [path for study in studies if (path := study.folder / "example.toml").exists()]
+    # The example that is switched on comes first.
+    texts = sorted(
+        (path.read_text(encoding="utf-8") for path in examples), key=lambda text: "\n[" not in text
+    )
+    parts = [
+        _HEAD,
+        *texts,
+        "## Thresholds, at their built-in values. Changing one runs no study again, and makes that claim\n"
+        "## exploratory unless you register it. {} stands for every entry; put a name there for one alone.\n"
+        "[claims]\n" + "".join(f"# {line}\n" for study in studies for line in _thresholds(study)),
+        "## Settings, at their built-in values. They set how much is run.",
+        *(block for study in studies if (block := _settings(study))),
+    ]
+    return "\n".join(parts)
+
+
+def _thresholds(study: Study) -> Iterator[str]:
+    for id, claim in study.read("plan")["claims"].items():
+        for name, criterion in claim["criteria"].items():
+            for bound, value in criterion.items():
+                if bound != "statistic" and bound in Criterion.model_fields:
+                    yield f'"{id}".criteria.{name}.{bound} = {value}'
+
+
+def _settings(study: Study) -> str:
+    """The study's own lines, for the sake of their comments."""
+    text = (study.folder / "plan.toml").read_text(encoding="utf-8")
+    block = re.search(r"^\[settings\].*\n((?:(?!\[).*\n)*)", text, re.MULTILINE)
+    lines = [line for line in block[1].splitlines() if line and not line.startswith("#")] if block else []
+    return "".join(f"# {line}\n" for line in [f"[{study.name}.settings]", *lines]) if lines else ""

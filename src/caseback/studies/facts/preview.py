@@ -1,0 +1,56 @@
+"""What a user's relations must look like, and what a dry run shows of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from caseback.claims.plan import StudyPlan
+from caseback.errors import CasebackError
+from caseback.inputs.checking import Table
+from caseback.studies.facts import design
+from caseback.studies.previews import Items, Template, Text, in_place, listed, longest
+from caseback.studies.study import Setup
+
+if TYPE_CHECKING:
+    from caseback.model.tokens import Tokens
+
+
+class Relation(Table):
+    template: Template
+    facts: Annotated[list[Annotated[list[Text], Field(min_length=2, max_length=2)]], Field(min_length=2)]
+
+
+TABLES = {"relations": dict[str, Relation]}
+
+
+def check(plan: StudyPlan) -> None:
+    if plan.settings["window"] % 2 == 0:
+        raise CasebackError("facts.settings.window: A window is centred on its block. Give an odd number.")
+    for name, relation in plan.stimuli["relations"].items():
+        if len({subject for subject, _ in relation["facts"]}) < len(relation["facts"]):
+            raise CasebackError(f"facts.relations.{name}: A subject is there twice. Keep one.")
+
+
+def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    table = design.subjects(setup)
+    paired = table.name[design.pairs(table, setup.settings["pairs"]).ravel()].nunique()
+    gate = setup.claims["facts.handoff"].gates["subjects"]
+    few = [f"Only {paired} subjects are in pairs, and the claims need {gate.requirement}. Give more facts."]
+    for index, (name, rows) in enumerate(table.groupby("relation", sort=False)):
+        relation = setup.stimuli["relations"][name]
+        warnings = few if index == 0 and not gate.met_by(paired) else []
+        if not rows.suffix.iloc[0]:
+            warnings = [*warnings, "The subject ends the prompt, so there is no hand-off to find."]
+        subjects = [in_place(tokens, relation["template"], subject) for subject in rows.name]
+        yield Items(f"subjects of “{name}” ({len(rows)} of {len(relation['facts'])})", subjects, warnings)
+        asked = list(zip(rows.text, rows.answer, strict=True))
+        answers = [(a, tuple(map(tokens.label, tokens.question(text, a).answer))) for text, a in asked]
+        leaks = [
+            a for text, a in asked if re.search(rf"(?<![a-z]){re.escape(a.lower())}(?![a-z])", text.lower())
+        ]
+        warnings = [f"Leak: the prompt already holds the answer for {listed(leaks)}."] if leaks else []
+        yield Items(f"answers of “{name}”", answers, warnings, longest(tokens, map(" ".join, asked)))

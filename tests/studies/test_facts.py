@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+import tiny
+import xarray as xr
+from judging import captured, holding, judged, planned
+
+import caseback
+from caseback.methods.pairs import ROLES
+from caseback.report.page import figures_of
+from caseback.report.wording import headline
+from caseback.studies.facts import design
+
+BLOCKS, HEADS = 10, 3
+LAST, SUBJECT = ROLES.index("last"), ROLES.index("subject end")
+
+
+def relation(count, template="The thing of {} is", prefix="s"):
+    return {"template": template, "facts": [[f"{prefix}{n}", f"a{n}"] for n in range(count)]}
+
+
+def setup_of(relations, **settings):
+    return planned("facts", {"relations": relations}, **{"subjects": 40, "pairs": 60} | settings)
+
+
+def planted(
+    handoff=5, held=0.95, attention=5, mlp=(7, 0.6), first=0.95, mover=(0.8, 0.8), kept=0, wrong=0, setup=None
+):
+    """A capture with these effects. `mover` is head 5.1's recovery in the choosing and the held-out half."""
+    setup = setup or setup_of({"r": relation(40)})
+    table, rng = design.subjects(setup), np.random.default_rng(0)
+    members = design.pairs(table, setup.settings["pairs"])
+    margins = np.where(members[:, 0] < wrong, -1.0, 1.0)
+    usable = ~np.isin(members, design.failing(members, margins)).any(-1)
+    dissected = design.dissected(members[usable], 20)
+
+    def noise(*shape, everywhere=False):
+        values = rng.normal(0, 0.01, (usable.sum(), *shape))
+        values[~(dissected | everywhere)] = np.nan
+        return values
+
+    sweeps = {name: noise(BLOCKS, 5) for name in ("attention", "attention_window", "mlp", "mlp_window")}
+    sweeps["state"] = noise(BLOCKS, 5, everywhere=True)
+    sweeps["state"][:, :handoff, SUBJECT] += held
+    sweeps["state"][:, handoff:, LAST] += 1
+    sweeps["attention"][:, attention, LAST] += 0.7
+    sweeps["mlp_window"][:, mlp[0], LAST] += mlp[1]
+    heads = noise(BLOCKS, HEADS)
+    heads[:, 5, 1] += np.take(mover, table.held_out.to_numpy()[members[usable, 0]].astype(int))
+    variables = {
+        name: ("subject", table[name].tolist()) for name in ("relation", "name", "answer", "held_out")
+    }
+    variables |= {name: (("patch", "block", "role"), values) for name, values in sweeps.items()}
+    variables |= {
+        "ranked_first": ("subject", np.ones(len(table), dtype=bool)),
+        "members": (("pair", "side"), members),
+        "margin": ("pair", margins),
+        "usable": ("pair", usable),
+        "dissected": ("patch", dissected),
+        "first_writes": ("patch", noise() + first),
+        "head_total": (("patch", "head_block", "head"), heads),
+        "ablated_head": (("ablated", "place"), [[5, 1]]),
+        "ablated_first": (("subject", "ablated"), np.arange(len(table))[:, None] < kept),
+    }
+    coords = {"block": range(BLOCKS), "role": list(ROLES), "head_block": range(BLOCKS), "head": range(HEADS)}
+    return holding(setup, {"facts": xr.Dataset(variables, coords)})
+
+
+def verdicts(outcome):
+    for id in outcome.findings:
+        assert headline(outcome, id).endswith(".")
+    return {id.removeprefix("facts."): finding.verdict for id, finding in outcome.findings.items()}
+
+
+def test_every_planted_effect_is_found_where_it_is():
+    outcome = judged("facts", planted())
+    assert set(verdicts(outcome).values()) == {"supported"}
+    found = outcome.findings
+    assert (found["facts.handoff"].details["block"], found["facts.handoff"].n) == (5, 40)
+    assert (found["facts.mover_head"].details["head"], found["facts.mover_head"].n) == ("5.1", 20)
+    assert found["facts.mlp_computes"].estimate == pytest.approx(0.6, abs=0.01)
+    (row,) = outcome.analysis.tables["by_relation"]
+    assert row["subject"] + row["last"] + row["accuracy"] == pytest.approx([0.95, 0, 0, 1, 1, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("claim", "absent"),
+    [
+        ("handoff", {"handoff": 9, "attention": 9, "mlp": (9, 0.6)}),
+        ("handoff", {"held": 0.4}),
+        ("attention_moves", {"attention": 2}),
+        ("mlp_computes", {"mlp": (7, 0.1)}),
+        ("mlp_computes", {"mlp": (2, 0.6)}),
+        ("first_block", {"first": 0.3}),
+        ("mover_head", {"mover": (0.9, 0.2)}),
+        ("bottleneck", {"kept": 40}),
+    ],
+)
+def test_an_absent_effect_refutes_its_claim_and_no_other(claim, absent):
+    found = verdicts(judged("facts", planted(**absent)))
+    assert {name: verdict for name, verdict in found.items() if verdict != "supported"} == {claim: "refuted"}
+
+
+def test_a_near_miss_is_inconclusive():
+    assert verdicts(judged("facts", planted(kept=24)))["bottleneck"] == "inconclusive"
+
+
+def test_too_few_known_facts_close_the_gate_and_each_is_listed():
+    outcome = judged("facts", planted(wrong=32))
+    assert set(verdicts(outcome).values()) == {"untestable"}
+    assert outcome.findings["facts.handoff"].criteria["held"].met
+    unused = outcome.analysis.tables["unused"]
+    assert len(unused) == 32 and all("at least as likely" in row[-1] for row in unused)
+
+
+def test_a_subject_in_several_relations_stays_in_one_half_and_counts_once():
+    setup = setup_of({name: relation(8, name + " {} is") for name in "abc"})
+    assert (design.subjects(setup).groupby("name").held_out.nunique() == 1).all()
+    finding = judged("facts", planted(setup=setup)).findings["facts.handoff"]
+    assert (finding.verdict, finding.gates["subjects"].value) == ("untestable", 8)
+
+
+def test_a_subject_that_ends_its_prompt_has_no_handoff():
+    setup = planted()
+    setup.captures["facts"].state[:, :, SUBJECT] = np.nan
+    found = verdicts(judged("facts", setup))
+    assert (found["handoff"], found["mlp_computes"], found["mover_head"]) == ("untestable",) * 2 + (
+        "supported",
+    )
+
+
+def test_the_built_in_budget_gives_each_relation_its_pairs_within_a_half():
+    table = design.subjects(planned("facts", subjects=72))
+    members = design.pairs(table, 198)
+    source, target = (table.iloc[side].reset_index() for side in members.T)
+    assert source.groupby("relation").size().tolist() == [2 * 66] * 3
+    assert (source.held_out == target.held_out).all() and (source.relation == target.relation).all()
+    assert (source.answer != target.answer).all()
+    assert len(np.unique(members[design.dissected(members, 72)])) == 72
+
+
+@pytest.mark.parametrize("sizes", [[50_000], [500] * 100, [2] * 500, [3, 5, 4000]])
+def test_work_follows_the_budget_and_not_the_rows(sizes):
+    table = design.subjects(
+        setup_of({f"r{n}": relation(size, prefix=f"{n} ") for n, size in enumerate(sizes)})
+    )
+    assert len(table) == 40 and 0.4 <= table.held_out.mean() <= 0.6
+    assert 20 <= len(design.pairs(table, 60)) // 2 <= 70
+
+
+def test_an_untrained_model_fails_the_gate():
+    outcome = judged("facts", captured("facts", tiny.model("llama"), planned("facts", rivals=2)))
+    assert set(verdicts(outcome).values()) == {"untestable"}
+
+
+@pytest.mark.parametrize("family", ["llama", "lfm2", "opt_post_norm"])
+def test_any_architecture_gives_findings_and_figures(family, monkeypatch):
+    monkeypatch.setattr(design, "failing", lambda members, margins: [])
+    setup = setup_of({"r": relation(4, "{} is")}, rivals=1, dissected=2, ablated_heads=1)
+    outcome = judged("facts", captured("facts", tiny.model(family), setup))
+    assert outcome.findings["facts.mover_head"].estimate is not None
+    assert verdicts(outcome) and all(chart.to_dict() for chart in figures_of(outcome).values())
+
+
+def test_subjects_and_answers_of_several_tokens_agree_with_the_method(monkeypatch):
+    monkeypatch.setattr(design, "failing", lambda members, margins: [])
+    model = tiny.model("gpt2")
+    facts = [["the United States", "Washington D.C."], ["Argentina", "Buenos Aires"]]
+    setup = setup_of({"r": {"template": "The capital of {} is", "facts": facts}}, window=1, ablated_heads=1)
+    setup = captured("facts", model, setup)
+    got = setup.captures["facts"]
+    (a, b), text, answer = got.members.values[0], got.subject_text.values, got.answer.values
+    direct = caseback.patch(model, caseback.Pair(text[a], text[b], answer[a], answer[b]), position=-2).recovery
+    assert got.state.sel(role="subject end")[0].values == pytest.approx(direct[0, :, 0].values, abs=1e-3)
+    scores = model.score(text[a], list(answer))
+    assert got.best_answer.values[a] == answer[int(scores.argmax("prompt"))]
+    assert got.margin.values[0] == pytest.approx(float(scores[a] - scores[b]), abs=1e-3)
