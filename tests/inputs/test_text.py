@@ -12,7 +12,19 @@ def characters(text):
     return [ord(character) for character in text]
 
 
-@pytest.mark.parametrize("saved", [TEXT.replace("\n", "\r\n"), TEXT.replace("\n", "\r"), "\ufeff" + TEXT])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
+        "\ufeff" + TEXT,
+        TEXT.replace("é", "e\u0301"),
+        TEXT.replace(" ", "\xa0"),
+        TEXT.replace("\n", " \t\n"),
+        TEXT.rstrip(),
+        TEXT + "\n  \n\n",
+    ],
+)
 def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     (tmp_path / "clean").write_bytes(TEXT.encode())
     (tmp_path / "saved").write_bytes(saved.encode())
@@ -20,7 +32,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     assert text_digest(tmp_path / "saved") == text_digest(tmp_path / "clean")
 
 
-@pytest.mark.parametrize("unit", ["word ", "字"])
+@pytest.mark.parametrize("unit", ["word ", "字", "a\nb"])
 def test_windows_lose_nothing_between_pieces(tmp_path, unit):
     text = unit * 70_001
     (tmp_path / "long").write_text(text, encoding="utf-8")
@@ -37,7 +49,7 @@ def test_windows_lose_nothing_between_pieces(tmp_path, unit):
         (TEXT.encode("utf-16"), "not UTF-8"),
         ("plain words".encode("utf-16-le"), "not UTF-8"),
         (b" \n", "holds no text"),
-        (b"short", "has 5 tokens, and one window needs 64"),
+        (b"short", "has 6 tokens, and one window needs 64"),
     ],
 )
 def test_what_is_not_enough_text_is_refused(tmp_path, content, message):

@@ -53,7 +53,7 @@ def test_planted_turns_and_growth_are_found_whatever_the_first_token_does():
 
 
 def test_a_string_a_list_and_a_file_read_alike_and_every_token_is_counted(tmp_path):
-    model, text = tiny.model("gpt2"), "x" * 1200
+    model, text = tiny.model("gpt2"), "x" * 1199 + "\n"
     (tmp_path / "text.txt").write_text(text)
     first, *others = (
         caseback.residual_statistics(model, source, window=2000)

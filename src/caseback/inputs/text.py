@@ -1,6 +1,7 @@
 """Ordinary text, read a piece at a time so that its size costs no memory."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -15,7 +16,11 @@ _CHUNK = 1 << 16
 
 
 def pieces(path: Path) -> Iterator[str]:
-    """The text, cut before spaces so that the pieces tokenise as the whole would."""
+    """The text, cut before white space so that the pieces tokenise as the whole would.
+
+    What an editor does not show makes no difference: a byte-order mark, the kind of line ending, spaces that
+    end a line, blank lines that end the file, no-break spaces, or accents stored apart from their letters.
+    """
     try:
         if path.stat().st_size > MOST_BYTES:
             raise CasebackError(f"{path} is over the limit of {MOST_BYTES >> 30} GB. Give a part of it.")
@@ -25,21 +30,26 @@ def pieces(path: Path) -> Iterator[str]:
         with path.open(encoding="utf-8-sig") as file:
             rest = ""
             for chunk in iter(partial(file.read, _CHUNK), ""):
-                text = rest + chunk
                 if "\0" in chunk:
                     raise CasebackError(f"{path} is not UTF-8 text (it has null bytes). Save it as UTF-8.")
-                end = text.rfind(" ") if text.rfind(" ") > 0 else len(text)
-                yield text[:end]
+                text = rest + chunk.replace("\N{NO-BREAK SPACE}", " ")
+                last_word = max(text.rfind(" "), text.rfind("\n")) + 1
+                end = len(text[:last_word].rstrip()) or len(text.rstrip()) or len(text)
+                yield _tidied(text[:end])
                 rest = text[end:]
-            yield rest
+            yield _tidied(rest.rstrip()) + "\n"
     except UnicodeDecodeError as error:
         raise CasebackError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
     except OSError as error:
         raise CasebackError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from error
 
 
+def _tidied(text: str) -> str:
+    return unicodedata.normalize("NFC", "\n".join(line.rstrip(" \t") for line in text.split("\n")))
+
+
 def text_digest(path: Path) -> str:
-    """The same for any byte-order mark or line ending."""
+    """The SHA-256 of the text as `pieces` gives it."""
     digest, blank = hashlib.sha256(), True
     for piece in pieces(path):
         digest.update(piece.encode())

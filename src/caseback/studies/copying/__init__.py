@@ -1,0 +1,1 @@
+"""How the model copies from its context, and which heads it needs for that."""

@@ -1,0 +1,102 @@
+"""Scores every head on repeated random tokens, and ablates the strongest and random sets of others."""
+
+import math
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from caseback.inputs.text import windows
+from caseback.methods.ablate import ablate, predicting
+from caseback.methods.attention import attention_patterns, head_scores, repeated_tokens
+from caseback.model.model import Model
+from caseback.studies.prompts import prompt_variables
+from caseback.studies.study import Setup, Shape
+from caseback.trials import Prompt
+
+SCORES = ("induction", "previous_token")
+POOL = 30_000  # Windows are drawn from this many tokens, so that they are not all of one passage.
+SHORTEST_EXAMPLE = 4
+
+
+def cost(setup: Setup, shape: Shape) -> float:
+    plan, spoken = setup.settings, 1 + shape.unembedding
+    text, whole = plan["windows"] * plan["window"], 2 * plan["length"]
+    ablated = plan["sequences"] * (plan["length"] + plan["scored"] * spoken) + text * spoken
+    intact = whole * (2 * plan["choosing"] + plan["sequences"] * (1 + spoken)) + text
+    return intact + (plan["random_sets"] + 2) * ablated
+
+
+def capture(model: Model, setup: Setup) -> xr.Dataset:
+    settings = setup.settings
+    choosing, tested = (
+        repeated_tokens(model, settings[name], settings["length"], setup.rng(name))
+        for name in ("choosing", "sequences")
+    )
+    first = len(model.tokens.start)
+    length = (len(tested[0].ids) - first) // 2
+    # Neither pass can foresee its own first token, so both are scored from their second.
+    places = [first + start + offset for start in (0, length) for offset in range(1, length)]
+    losses = [-logprobs for (logprobs,) in model.run(predicting(prompt, places) for prompt in tested)]
+    result = xr.Dataset(
+        {"token_loss": (("sequence", "pass", "offset"), np.reshape(losses, (len(tested), 2, -1)))}
+        | prompt_variables(tested, "sequence")
+        | prompt_variables(choosing, "chooser"),
+        {"offset": range(1, length)},
+    )
+    if not model.network.levels("pattern"):
+        return result
+    for dim, prompts, suffix in (("chooser", choosing, "_choosing"), ("sequence", tested, "")):
+        scores = head_scores(model, prompts).drop_vars("prompt").rename(prompt=dim)
+        result.update({name + suffix: scores[name] for name in SCORES})
+    result.update(_example(model, setup, result.sizes["block"] * model.heads))
+    sets = _sets(result.induction_choosing.mean("chooser"), setup)
+    if not (len(sets) and model.network.levels("head")):
+        return result
+    scored = places[length - 1 :][: settings["scored"]]
+    repeats = ablate(model, tested, sets=sets, reference=choosing, scored=scored)
+    prose, reference = _ordinary(model, setup)
+    ordinary = ablate(model, prose, sets=sets, reference=reference)
+    result.update(prompt_variables(prose, "window") | prompt_variables(reference, "reference"))
+    return result.assign(
+        heads=(("set", "member", "place"), sets),
+        repeat_loss=(("sequence", "set"), repeats.loss.values),
+        repeat_baseline=("sequence", repeats.baseline.values),
+        text_loss=(("window", "set"), ordinary.loss.values),
+        text_baseline=("window", ordinary.baseline.values),
+    ).assign_attrs(scored=len(scored))
+
+
+def _sets(induction: xr.DataArray, setup: Setup) -> np.ndarray:
+    """[set, member, (block, head)]: the top heads, then random sets of the others, if there are enough."""
+    ranked = np.array(induction.to_series().sort_values(ascending=False, kind="stable").index.tolist())
+    count = max(round(setup.settings["top_share"] * len(ranked)), setup.settings["top_least"])
+    others, rng = ranked[count:], setup.rng("sets")
+    if len(others) <= count:
+        return np.empty((0, count, 2), dtype=int)
+    drawn = [rng.choice(others, count, replace=False) for _ in range(setup.settings["random_sets"])]
+    return np.array([ranked[:count], *drawn])
+
+
+def _ordinary(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
+    """Windows to score, and others for the means. A text of a single window serves for both."""
+    length, count = (
+        min(setup.settings["window"], model.network.context or math.inf),
+        setup.settings["windows"],
+    )
+    stream = windows(setup.text, model.tokens.encode, length, model.tokens.start)
+    pool = list(islice(stream, max(POOL // length, 2 * count)))
+    drawn = [pool[index] for index in setup.rng("windows").permutation(len(pool))[: 2 * count]]
+    return drawn[::2], drawn[1::2] or drawn
+
+
+def _example(model: Model, setup: Setup, heads: int) -> dict[str, Any]:
+    # A run of n tokens, given twice, has about 2n² weights that are not masked.
+    fitting = max(math.isqrt(setup.settings["pattern_cells"] // (2 * heads)), SHORTEST_EXAMPLE)
+    example = repeated_tokens(model, 1, min(setup.settings["pattern_length"], fitting), setup.rng("example"))
+    (pattern,) = attention_patterns(model, example)
+    return prompt_variables(example, "example") | {
+        "pattern": (pattern.dims, pattern.values.astype(np.float16)),
+        "key_token": ("key", pattern.key_token.values),
+    }

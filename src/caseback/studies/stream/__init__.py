@@ -1,0 +1,1 @@
+"""How the residual stream changes from block to block, on ordinary text."""

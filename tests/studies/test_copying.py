@@ -1,0 +1,162 @@
+import json
+
+import numpy as np
+import pytest
+import tiny
+import vl_convert
+import xarray as xr
+from judging import captured, holding, judged, planned
+
+import caseback
+from caseback.report import page, specs
+from caseback.report.wording import headline
+from caseback.studies.copying.capture import cost
+from caseback.studies.study import Shape
+
+CIRCUIT = {"induction": {(2, 1): 0.7, (3, 0): 0.9}, "previous_token": {(1, 3): 0.8, (3, 2): 0.99}}
+
+
+def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, seed=0, shape=(4, 4), size=8):
+    """`repeats` and `text` are the top set's costs, or None for one like the others' (about 1 and 0.1)."""
+    rng = np.random.default_rng(seed)
+    variables = {
+        "token_loss": (("sequence", "pass", "offset"), rng.normal(1, 0.1, (8, 2, 47)) * [[13], [second]]),
+        "heads": (("set", "member", "place"), rng.integers(4, size=(21, 4, 2))),
+        "pattern": (("block", "head", "query", "key"), np.tril(rng.random((*shape, size, size)))),
+        "key_token": ("key", list("abcdefghijklmnopqrstuvwxyz"[:size])),
+        "window_ids": (("window", "window_token"), np.zeros((8, 5), dtype=int)),
+    }
+    for name, strong in heads.items():
+        scores = np.full(shape, 0.02)
+        for head, score in strong.items():
+            scores[head] = score
+        for dim, suffix in (("chooser", "_choosing"), ("sequence", "")):
+            variables[name + suffix] = (dim, "block", "head"), scores * rng.normal(1, 0.01, (8, *shape))
+    for name, dim, top, typical in (("repeat", "sequence", repeats, 1), ("text", "window", text, 0.1)):
+        costs = typical * rng.normal(1, 0.2, 21)
+        costs[0] = costs[0] if top is None else top
+        variables[f"{name}_loss"] = (dim, "set"), second + costs * rng.normal(1, 0.05, (8, 21))
+        variables[f"{name}_baseline"] = dim, np.full(8, second)
+    coords = {"offset": range(1, 48), "block": range(shape[0]), "head": range(shape[1])}
+    return judged("copying", holding(SETUP, {"copying": xr.Dataset(variables, coords, {"scored": 47})}))
+
+
+def verdicts(outcome):
+    return [finding.verdict for finding in outcome.findings.values()]
+
+
+SETUP = planned("copying")
+SMALL = planned("copying", length=8, window=12, random_sets=3)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return caseback.run(
+        tiny.model("llama"), "copying", tmp_path_factory.mktemp("run"), quick=True, progress=False
+    )
+
+
+def test_a_planted_circuit_is_found(run):
+    outcome = planted()
+    assert verdicts(outcome) == ["supported"] * 4
+    assert outcome.findings["copying.two_step"].details == {"lower": "1.3", "upper": "2.1"}
+    assert outcome.findings["copying.heads"].p == 1 / 21
+    text = " ".join(page.render(run.manifest, [outcome]).split())
+    assert "2 of the 16 heads give the induction target a weight above 0.5, in blocks 2, 3." in text
+    for chart in page.figures_of(outcome).values():
+        chart.to_dict(validate=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"previous_token": {(2, 0): 0.9}}, "scores 0.020"),
+        ({"induction": {(2, 1): 0.3}}, "head 2.1, the candidate for induction, scores 0.30"),
+        ({"induction": {(0, 0): 0.9}}, "no head below it"),
+    ],
+)
+def test_heads_that_are_weak_or_out_of_order_refute_the_two_steps(change, words):
+    outcome = planted(CIRCUIT | change)
+    assert outcome.findings["copying.two_step"].verdict == "refuted"
+    assert words in headline(outcome, "copying.two_step")
+
+
+def test_a_top_set_that_is_like_any_other_seldom_passes_though_sign_flips_alone_often_would():
+    findings = [planted(repeats=None, seed=seed).findings["copying.heads"] for seed in range(40)]
+    assert sum(finding.verdict == "supported" for finding in findings) <= 5
+    assert sum(finding.controls["sequences"].beaten for finding in findings) >= 12
+
+
+def test_specialists_must_matter_on_repeats_and_not_on_text():
+    assert verdicts(planted(text=0.5))[2:] == ["supported", "refuted"]
+    idle = planted(repeats=0.1)
+    assert verdicts(idle)[2:] == ["inconclusive"] * 2
+    assert "do not beat those sets" in headline(idle, "copying.specialists")
+
+
+def test_an_untrained_model_fails_the_gate_and_still_shows_its_measurements(run):
+    assert not run.failed
+    assert [finding.verdict for finding in run.findings] == ["refuted"] + ["untestable"] * 3
+    assert all(finding.estimate is not None for finding in run.findings)
+
+
+def test_heads_are_chosen_on_other_sequences_and_random_sets_avoid_them(run):
+    read = run.capture("copying")
+    top, *others = [set(map(tuple, members)) for members in read.heads.values]
+    assert top == set(read.induction_choosing.mean("chooser").to_series().nlargest(4).index)
+    assert len(others) == 20 and all(len(members - top) == 4 for members in others)
+    for scored, apart in (("sequence_ids", "chooser_ids"), ("window_ids", "reference_ids")):
+        assert not set(map(tuple, read[scored].values)) & set(map(tuple, read[apart].values))
+    np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :24].mean("offset"), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "ablated"),
+    [
+        ("lfm2", {"num_attention_heads": 8}, True),
+        ("gpt2", {"max_position_embeddings": 11}, True),
+        ("llama", {"num_hidden_layers": 2, "num_attention_heads": 2}, False),
+    ],
+)
+def test_odd_models_are_measured_as_far_as_they_go(run, family, changes, ablated):
+    model = caseback.load(tiny.network(family, **changes), tokenizer=tiny.tokenizer(), bos=True)
+    outcome = judged("copying", captured("copying", model, SMALL))
+    assert (outcome.findings["copying.heads"].estimate is not None) == ablated
+    assert "figure-copying.patterns" in page.render(run.manifest, [outcome])
+
+
+def test_the_cost_is_close_to_the_work():
+    model, work = tiny.model("llama"), []
+    with model.engine.reporting(work.append):
+        captured("copying", model, SETUP)
+    assert sum(work) == pytest.approx(cost(SETUP, Shape(4, 4, model.network.unembedding_share)), rel=0.3)
+
+
+def test_the_page_unpacks_the_strongest_heads_pattern():
+    outcome = planted()
+    scene = vl_convert.vegalite_to_scenegraph(page.figures_of(outcome)["copying.patterns"].to_dict())
+
+    def descriptions(item):
+        yield item.get("description", "")
+        for child in item.get("items", ()):
+            yield from descriptions(child)
+
+    cells = [text for text in descriptions(scene["scenegraph"]) if "looking: " in text]
+    shown = [float(dict(part.split(": ") for part in text.split("; "))["weight"]) for text in cells]
+    wanted = outcome.analysis.tables["read"].pattern.values[3, 0][np.tril_indices(8)]
+    np.testing.assert_allclose(shown, wanted, atol=0.011)
+
+
+def test_a_large_models_figures_stay_small():
+    figures = page.figures_of(planted(shape=(36, 32), size=22))
+    packed = [specs.packed(specs.spec_of(chart)) for chart in figures.values()]
+    assert len(json.dumps(packed)) < 400_000
+
+
+@pytest.mark.slow
+def test_gpt2_copies_through_its_known_heads(gpt2):
+    findings = judged("copying", captured("copying", gpt2, SETUP)).findings
+    assert findings["copying.in_context"].details == pytest.approx({"first": 12.43, "second": 0.22}, abs=0.6)
+    assert findings["copying.two_step"].verdict == "supported"
+    assert findings["copying.two_step"].details["lower"] == "4.11"
+    assert findings["copying.heads"].controls["sequences"].beaten
