@@ -7,7 +7,7 @@ from importlib import import_module
 import torch
 import transformers
 
-NAMES = ["sweeps"]
+NAMES = ["sweeps", "use", "streaming"]
 
 transformers.logging.disable_progress_bar()
 print(f"{platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}")

@@ -1,9 +1,12 @@
+import gc
+
 import pytest
 import tiny
 import torch
 from random_trials import largest_difference
 
 import caseback
+from caseback.engine.planner import Batch
 from caseback.trials import Logits, Prompt, Trial
 
 TRIALS = [Trial(Prompt("a prompt", (first, 2, 3, 4)), [Logits()]) for first in range(100)]
@@ -29,3 +32,14 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_no_trial():
 def test_a_single_trial_that_cannot_fit_is_a_clear_error():
     with pytest.raises(caseback.CasebackError, match="does not fit in memory"):
         list(fitting(3).run(TRIALS))
+
+
+def test_a_finished_batch_is_freed_without_the_collector():
+    model = tiny.model("llama")
+    gc.collect()
+    gc.disable()
+    try:
+        list(model.run(TRIALS))
+        assert not [held for held in gc.get_objects() if type(held) is Batch]
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """Runs a planned batch: all its nodes climb the stack as one row, joining and leaving on the way."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -76,8 +77,6 @@ class _Climb:
             if isinstance(value, Visibility):
                 attention.tiles = self.tiles_for(value, states)
                 return attention
-            if isinstance(value, tuple):
-                return tuple(map(narrowed, value))
             if isinstance(value, Tensor) and len(states) in value.shape:
                 return value.index_select(value.shape.index(len(states)), index.to(value.device))
             return value
@@ -87,7 +86,9 @@ class _Climb:
         taps = {s: partial(self.visit, s, rows) for s in sites if s in self.batch.steps or s in self.requests}
         with self.network.tapped(taps):
             block = self.network.blocks[level].module
-            output = block(*narrowed(args), **{name: narrowed(value) for name, value in kwargs.items()})
+            output = block(
+                *_mapped(narrowed, args), **{name: _mapped(narrowed, v) for name, v in kwargs.items()}
+            )
         states.index_copy_(0, index, hooks.main_output(output)[0].to(states))
         for request in patterns:
             assert isinstance(request.read, Pattern) and attention.pattern is not None
@@ -132,6 +133,11 @@ class _Climb:
         }
         nodes, heads = np.array(list(copies)).T
         by_head[rows[nodes], heads] = by_head[rows[list(copies.values())], heads]
+
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    # A closure that called itself would be a cycle, and keep each batch until the next collection.
+    return tuple(_mapped(change, part) for part in value) if isinstance(value, tuple) else change(value)
 
 
 def _mergeable(step: Step) -> tuple[bool, bool]:
