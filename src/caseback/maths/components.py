@@ -1,0 +1,32 @@
+"""Principal components, which are fitted without labels."""
+
+import numpy as np
+
+ROUNDING = 1e-5  # of a float32 state, as a share of its norm
+
+
+def coordinates(fitted: np.ndarray, points: np.ndarray, scale: float) -> np.ndarray:
+    """`points` [..., width] along every principal component of the centred `fitted` [item, width].
+
+    Largest first: [..., min(item − 1, width)]. A component that is only the rounding of states whose norm is
+    `scale` gives zeros. Any linear read-out that is learnt from `fitted` sees no more than these coordinates.
+    """
+    _, spreads, axes = np.linalg.svd(fitted, full_matrices=False)
+    real = spreads / np.sqrt(len(fitted)) > ROUNDING * scale
+    return points @ (axes * real[:, None])[: len(fitted) - 1].T
+
+
+def steadied(planes: np.ndarray, turn: bool) -> np.ndarray:
+    """For drawing: each of `planes` [level, item, 2] scaled to radius 1, and mirrored to match the last.
+
+    The sign of a component is arbitrary, and would make a figure jump. With `turn`, it is rotated too.
+    """
+    steady = []
+    for plane in planes:
+        points = plane / (np.linalg.norm(plane, axis=1).max() or 1)
+        if steady:
+            overlap = points.T @ steady[-1]
+            left, _, right = np.linalg.svd(overlap)
+            points = points @ left @ right if turn else points * np.where(overlap.diagonal() < 0, -1, 1)
+        steady.append(points)
+    return np.array(steady)

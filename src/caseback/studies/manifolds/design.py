@@ -1,0 +1,65 @@
+"""The ordered sets, and the form in which their states are kept."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from caseback.errors import CasebackError
+from caseback.inputs import checking
+from caseback.maths import components
+from caseback.studies.entries import Carriers, Texts
+
+NUMBERS = "numbers"
+BASE = 10
+_Carriers = Annotated[Carriers, Field(min_length=2, max_length=20)]
+
+
+class OrderedSet(checking.Table):
+    shape: Literal["ring", "line"]
+    words: Annotated[Texts, Field(min_length=3, max_length=200)]
+    carriers: _Carriers
+
+
+def checked(stimuli: Mapping[str, Any]) -> dict[str, OrderedSet]:
+    """Every set, with the numbers last."""
+    if NUMBERS in stimuli["sets"]:
+        raise CasebackError(f"The name {NUMBERS!r} is taken by the number line. Give the set another.")
+    numbers = {"shape": "line", "words": [str(value) for value in range(BASE**2)]}
+    shared = {"carriers": checking.checked(_Carriers, stimuli["carriers"], "manifolds.carriers")}
+    tables = checking.checked(dict[str, dict], stimuli["sets"], "manifolds.sets")
+    written = {name: shared | entry for name, entry in tables.items()}
+    return {
+        **checking.checked(dict[str, OrderedSet], written, "manifolds.sets"),
+        NUMBERS: checking.checked(OrderedSet, stimuli[NUMBERS] | numbers, "manifolds.numbers"),
+    }
+
+
+def stored(name: str, states: np.ndarray) -> xr.Dataset:
+    """One set's `states` [carrier, word, depth, width], along the components of the fitting carriers.
+
+    Each carrier is centred first. The analysis can see nothing else, and this does not grow with the width.
+    """
+    levels = []
+    for level in np.moveaxis(states, 2, 0):
+        centred = level - level.mean(1, keepdims=True, dtype=np.float64)
+        scale = np.linalg.norm(level, axis=-1).mean()
+        levels.append(components.coordinates(_halves(centred)[0], centred, scale))
+    dims = (f"carrier.{name}", f"word.{name}", "depth", f"component.{name}")
+    return xr.Dataset({f"coordinates.{name}": (dims, np.stack(levels, axis=2).astype(np.float32))})
+
+
+def layouts(name: str, captured: xr.Dataset) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By depth, the words [word, component] in the fitting carriers and in the held-out ones.
+
+    A depth at which every word has the same state has no layout.
+    """
+    levels = np.moveaxis(captured[f"coordinates.{name}"].values.astype(np.float64), 2, 0)
+    halves = enumerate(map(_halves, levels))
+    return {depth: (fitted, shown) for depth, (fitted, shown) in halves if fitted.any() and shown.any()}
+
+
+def _halves(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return points[: len(points) // 2].mean(0), points[len(points) // 2 :].mean(0)

@@ -1,0 +1,98 @@
+"""Each set in its plane beside its score through depth, and the parts of the number line."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from caseback.report import charts, layouts
+from caseback.report.layouts import SIZE
+from caseback.studies.study import Analysis
+
+_ORDER = alt.Color(
+    "place:Q", scale=alt.Scale(range=[charts.BLUE, charts.PALETTE[2], charts.PALETTE[4]]), legend=None
+)
+
+
+def figures(analysis: Analysis) -> dict[str, Any]:
+    drawn = {own["id"]: _ordered_set(own) for own in analysis.tables["sets"].values() if "planes" in own}
+    numbers = analysis.tables["numbers"]
+    if numbers and "planes" in numbers:
+        id = numbers["id"]
+        drawn |= {
+            id: _numbers(numbers),
+            f"{id}.r2": charts.guide(x=numbers["depth"]) + _curves(numbers["scores"], "Held-out R²"),
+            f"{id}.digits": _curves(numbers["digits"], "Accuracy, or rank correlation"),
+            f"{id}.periods": _periods(numbers),
+        }
+    return drawn
+
+
+def _curves(frame: pd.DataFrame, title: str) -> alt.Chart:
+    """A read-out can miss by any amount, so the axis stops below zero."""
+    lowest = max(min(frame.value.min(), 0), -0.5)
+    return charts.curves(frame, "depth", "value", title, domain=[lowest, 1], clamp=True)
+
+
+def _words(own: dict[str, Any]) -> pd.DataFrame:
+    words = own["set"].words
+    return layouts.through_depth(own["planes"], pd.DataFrame({"word": words, "place": range(len(words))}))
+
+
+def _ordered_set(own: dict[str, Any]) -> Any:
+    points, ring = layouts.plane(_words(own)), own["set"].shape == "ring"
+    path = points.mark_line(color=charts.GREY, opacity=0.5, interpolate="linear-closed" if ring else "linear")
+    panels = [
+        path.encode(order="place:Q")
+        + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N"])
+        + points.mark_text(fontSize=11, dy=-11, limit=90).encode(text="word:N")
+    ]
+    if "scores" in own:
+        depths = charts.chart(pd.DataFrame({"depth": list(own["planes"])})).transform_filter(
+            charts.chosen("depth")
+        )
+        cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
+        curves = _curves(own["scores"], "Ring score" if ring else "Line score")
+        panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (curves, cursor))))
+    drawing = alt.hconcat(*panels).resolve_scale(color="independent")
+    return drawing.add_params(layouts.depth_slider(own["planes"], own["depth"]))
+
+
+def _numbers(own: dict[str, Any]) -> Any:
+    frame = _words(own).drop(columns="word").assign(read=np.concatenate(list(own["read"].values())).round())
+    points, count = layouts.plane(frame), len(own["set"].words)
+    scale = alt.Scale(domain=[-10, count + 10], nice=False, clamp=True)
+    read = points.mark_circle(size=30, opacity=1).encode(
+        alt.X("place:Q", title="Number", scale=scale),
+        alt.Y("read:Q", title="Value read, with its decade held out", scale=scale),
+        _ORDER,
+        tooltip=[alt.Tooltip("place:Q", title="Number"), alt.Tooltip("read:Q", title="Read as")],
+    )
+    ideal = points.mark_line(color=charts.GREY, strokeDash=[4, 4]).encode(
+        alt.X("place:Q", scale=scale), alt.Y("place:Q", scale=scale)
+    )
+    labels = points.mark_text(fontSize=10, fontWeight=600).encode(_ORDER, text="place:Q")
+    return alt.hconcat(labels, read + ideal).add_params(layouts.depth_slider(own["planes"], own["depth"]))
+
+
+def _periods(own: dict[str, Any]) -> Any:
+    names = {"before": "as found", "after": "without the last digit's means"}
+    spectrum = (
+        charts.chart(own["periods"].round(3).rename(columns=names))
+        .transform_filter(charts.chosen("depth"))
+        .transform_fold(list(names.values()), ["series", "share"])
+        .mark_line(point={"size": 18})
+        .encode(
+            alt.X(
+                "period:Q",
+                title="Period (numbers)",
+                scale=alt.Scale(type="log", nice=False),
+                axis=alt.Axis(values=[2, 2.5, 5, 10, 20, 50, 100], format="~g"),
+            ),
+            alt.Y("share:Q", title="Share of the variance about the line", axis=alt.Axis(format="%")),
+            alt.Color("series:N", title=None, scale=alt.Scale(domain=list(names.values()))),
+            tooltip=["series:N", "period:Q", alt.Tooltip("share:Q", format=".1%")],
+        )
+    )
+    return spectrum.add_params(layouts.depth_slider(own["planes"], own["depth"]))

@@ -1,0 +1,58 @@
+"""The contrasts, and the blocks at which they are judged."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from caseback.errors import CasebackError
+from caseback.inputs import checking
+from caseback.studies.entries import Texts
+
+# Three a side can be split in only 20 ways, so the true split could barely beat the shuffled ones.
+Sentences = Annotated[Texts, Field(min_length=4, max_length=200)]
+Words = Annotated[Texts, Field(min_length=1, max_length=50)]
+
+
+class Contrast(checking.Table):
+    positive: Sentences
+    negative: Sentences
+    positive_words: Words
+    negative_words: Words
+    prompts: Annotated[Texts, Field(min_length=3, max_length=200)]
+
+    @model_validator(mode="after")
+    def _kept_apart(self) -> Self:
+        for texts, others, fault in (
+            (self.positive, self.negative, "both positive and negative"),
+            (self.positive_words, self.negative_words, "both a positive and a negative word"),
+            (self.prompts, self.positive + self.negative, "both a prompt and a source of the direction"),
+        ):
+            if shared := [text for text in texts if text in others]:
+                raise ValueError(f"{shared[0]!r} is {fault}")
+        return self
+
+
+def checked(stimuli: Mapping[str, Any]) -> dict[str, Contrast]:
+    return checking.checked(dict[str, Contrast], stimuli["contrasts"], "steering.contrasts")
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    doses = settings["doses"]
+    if 0 not in doses or not min(doses) < 0 < max(doses) or len(set(doses)) < len(doses):
+        raise CasebackError(
+            "steering.settings.doses: Give distinct doses, with 0 and some on each side."
+        )
+    if settings["window"] < 3:
+        raise CasebackError(
+            "steering.settings.window: Give 3 tokens or more; the first is not steered."
+        )
+
+
+def middle(blocks: int) -> int:
+    return blocks // 2
+
+
+def quarters(blocks: int) -> list[int]:
+    """The blocks at each quarter of the stack, the middle and the last among them."""
+    return sorted({blocks // 4, middle(blocks), 3 * blocks // 4, blocks - 1})
