@@ -1,0 +1,47 @@
+import numpy as np
+
+from caseback.maths import nulls, orderings, scans
+
+ORDERS = nulls.relabelings(7, np.random.default_rng(0))[:400]
+
+
+def scores(places):
+    """For places [depth, item]."""
+    return np.column_stack([orderings.line_scores(own, ORDERS) for own in places])
+
+
+def test_the_scan_pays_for_its_depths_when_they_are_correlated():
+    rng = np.random.default_rng(0)
+    runs = [scores(rng.normal(size=7) + rng.normal(size=(8, 7))) for _ in range(150)]
+    unpaid = [min(nulls.against_relabelings(column).p for column in run.T) <= 0.05 for run in runs]
+    paid = [min(test.p for test in scans.against_maximum(run)) <= 0.05 for run in runs]
+    assert np.mean(unpaid) > 0.15
+    assert np.mean(paid) <= 0.07
+
+
+def planted(rng, signal):
+    """Scores [relabeling, depth] whose depths differ in their null's mean and spread."""
+    noise = rng.normal(size=(2001, 3))
+    noise[0] = signal
+    return noise * [0.2, 0.01, 0.05] + [0.6, 0.1, 0.3]
+
+
+def test_each_depth_is_judged_on_its_own_null():
+    rng = np.random.default_rng(0)
+    scan = scans.scan(planted(rng, [1, 8, 0]), planted(rng, 0), alpha=0.05)
+    assert (scan.chosen, scan.holds.tolist()) == (1, [False, True, False])
+    assert scan.controls["relabelings"].p == 1 / 2001
+    assert 0.1 < scan.bar[1] < 0.18 < 0.8 < scan.bar[0]
+
+
+def test_structure_that_the_twin_shares_does_not_hold():
+    rng = np.random.default_rng(0)
+    scan = scans.scan(planted(rng, [0, 8, 0]), planted(rng, [0, 7.5, 0]), alpha=0.05)
+    assert scan.controls["relabelings"].p <= 0.05 < scan.controls["twin"].p
+    assert not scan.holds.any()
+
+
+def test_a_depth_at_which_every_order_ties_is_no_evidence():
+    tied = np.full((50, 1), 0.9)
+    tied[0] += 1e-12
+    assert scans.against_maximum(tied)[0].p == 1
