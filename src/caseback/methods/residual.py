@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from caseback.errors import CasebackError
 from caseback.inputs.text import DEFAULT_TEXT, cut, pieces
@@ -164,7 +165,7 @@ class _Summary:
         top = read["top_id"][..., 0]
         return {"agreement": (top == top[-1]).mean(1, dtype=np.float32), "entropy": read["entropy"].mean(1)}
 
-    def by_block(self, kind: str, values: object, *shape: int) -> np.ndarray:
+    def by_block(self, kind: str, values: ArrayLike, *shape: int) -> np.ndarray:
         spread = np.full((self.model.blocks, *shape), np.nan, dtype=np.float32)
         spread[self.levels[kind]] = values
         return spread

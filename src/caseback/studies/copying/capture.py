@@ -81,10 +81,8 @@ def _sets(induction: xr.DataArray, setup: Setup) -> np.ndarray:
 
 def _ordinary(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
     """Windows to score, and others for the means. A text of a single window serves for both."""
-    length, count = (
-        min(setup.settings["window"], model.network.context or math.inf),
-        setup.settings["windows"],
-    )
+    length, count = setup.settings["window"], setup.settings["windows"]
+    length = min(length, model.network.context or length)
     stream = windows(setup.text, model.tokens.encode, length, model.tokens.start)
     pool = list(islice(stream, max(POOL // length, 2 * count)))
     drawn = [pool[index] for index in setup.rng("windows").permutation(len(pool))[: 2 * count]]

@@ -39,7 +39,7 @@ def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> Any:
     best = scores.loc[scores.induction.idxmax()]
     menus = {
         name: alt.binding_select(options=read[name].values.tolist(), name=f"{name.capitalize()} ")
-        for name in ("block", "head")
+        for name in ("head", "block")  # Vega-Lite shows them in reverse.
     }
     opened = alt.selection_point(
         name="opened",

@@ -20,7 +20,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    window = min(setup.settings["window"], model.network.context or math.inf)
+    window = min(setup.settings["window"], model.network.context or setup.settings["window"])
     stream = windows(setup.text, model.tokens.encode, window, model.tokens.start)
     prompts = list(islice(stream, _count(setup, window)))
     with warnings.catch_warnings(action="ignore", category=FewTokensWarning):  # The page gives this warning.

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 REGIMES = ("replace", "accumulate", "resolve", "edit")
-MOST_OF_THE_NORM = 0.9  # of its square
+MOST_OF_THE_NORM = 0.95  # of its square
 
 
 def first_ratios(read: xr.Dataset) -> np.ndarray:
@@ -83,7 +83,7 @@ def anchor(
         "others": depths.norm[writer + 1],
         "coordinates": order[:count].tolist(),
         "share": shares[:count].sum(),
-        "largest": [(int(place), share) for place, share in zip(order[:5], shares, strict=False)],
+        "largest": [(int(place), share) for place, share in zip(order[:3], shares, strict=False)],
         "carried": len(span) - 1,
         "range": _range(depths.first_norm[span]),
         "final": norms[-1],
