@@ -1,6 +1,7 @@
 """Figures as SVG, PNG or PDF files, and findings and per-prompt rows as CSV."""
 
 import csv
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -46,7 +47,7 @@ def export(
     suffix = out.suffix.lower().removeprefix(".")
     is_file = suffix in (*_DRAWERS, "csv")
     drawing = format.lower() if format else suffix if suffix in _DRAWERS else "svg"
-    if drawing not in _DRAWERS and not (drawing == "csv" == suffix):
+    if drawing not in _DRAWERS:
         raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
     if suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
         raise CasebackError(f"Caseback does not export {out.suffix} files. Use .svg, .png, .pdf or .csv.")
@@ -82,11 +83,10 @@ def listing(run: Run, names: Iterable[str]) -> list[tuple[str, str, str]]:
 
 def as_csv(frame: pd.DataFrame) -> bytes:
     """With a byte-order mark, without which Excel misreads UTF-8."""
-    texts = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
-    guarded = frame.assign(**texts).rename(columns=_inert)
-    return guarded.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n").encode(
-        "utf-8-sig"
-    )
+    text = io.StringIO()
+    cells = frame.astype(object).where(frame.notna(), None).values.tolist()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in [list(frame), *cells])
+    return text.getvalue().encode("utf-8-sig")
 
 
 def _inert(cell: Any) -> Any:

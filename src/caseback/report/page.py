@@ -66,5 +66,5 @@ def builder_digest(outcomes: list[Outcome]) -> str:
 
 @cache
 def bundle() -> Markup:
-    """Vega, Vega-Lite and Vega-Embed."""
-    return Markup(vl_convert.javascript_bundle())
+    """Vega-Embed, with Vega and Vega-Lite inside it."""
+    return Markup(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))

@@ -1,0 +1,92 @@
+import altair as alt
+import pages
+import pandas as pd
+import pytest
+
+from caseback import CasebackError
+from caseback.report import charts, overlay, specs
+from caseback.report.comparison import Comparison
+
+LINES = pd.DataFrame(
+    {"block": [0, 1] * 2, "value": [1.0, 2, 3, 4], "series": list("aabb"), "set": list("xxyy")}
+)
+
+
+def variant(tmp_path, plan):
+    return pages.small_run(tmp_path / "variant", "lens", "lab/shallow", plan, num_hidden_layers=2)
+
+
+def recognised(chart):
+    return overlay.curves_in(specs.spec_of(chart), blocks=2)
+
+
+def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, command):
+    before = [run.page.read_bytes() for run in pair]
+    result = command("report", *(run.folder.path for run in pair), "--out", tmp_path / "both.html")
+    assert result.exit_code == 0
+    assert "shallow" in result.stdout and pages.MODEL_NAME in result.stdout and "lens.sudden" in result.stdout
+    assert "only the model differs" in (tmp_path / "both.html").read_text(encoding="utf-8")
+    assert [run.page.read_bytes() for run in pair] == before
+
+
+def test_curves_are_set_against_relative_depth(pair):
+    (study,) = Comparison(pair).studies
+    (rows,) = next(o for o in study.overlays if o.figure == "lens.entropy").spec["datasets"].values()
+    for run, (_, curve) in zip(pair, pd.DataFrame(list(rows)).groupby("model", sort=False), strict=True):
+        blocks = run.manifest.model.blocks
+        assert curve.relative.tolist() == pytest.approx([depth / blocks for depth in range(blocks + 1)])
+        assert curve.value.tolist() == pytest.approx(run.capture("lens").entropy.values.mean(0), rel=1e-3)
+
+
+def test_runs_with_other_stimuli_are_named_and_never_share_a_chart(pair, tmp_path):
+    other = variant(tmp_path, {"lens": {"kinds": {"capitals": False}}})
+    compared = Comparison([*pair, other])
+    *alike, odd = compared.runs
+    (study,), (difference,) = compared.studies, compared.differences
+    assert (difference.where, difference.what, difference.unlike) == ("lens", "stimuli (kinds)", True)
+    assert study.claims["lens.sudden"] == [alike, [odd]] and odd == "shallow (variant)"
+    drawn = {row["model"] for o in study.overlays for rows in o.spec["datasets"].values() for row in rows}
+    assert drawn == set(alike)
+    page = compared.write(tmp_path / "all.html").read_text(encoding="utf-8")
+    assert "not all asked the same questions" in page and page.count(">plan B<") == 2
+
+
+def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_path):
+    plan = {
+        "lens": {"settings": {"text_positions": 64}},
+        "claims": {"lens.sudden": {"criteria": {"blocks": {"at_most": 3}}}},
+    }
+    compared = Comparison([pair[1], variant(tmp_path, plan)])
+    assert [(d.where, d.unlike, list(d.values.values())) for d in compared.differences] == [
+        ("lens", False, ["192", "64"]),
+        ("lens.sudden", True, ["at most 2", "at most 3"]),
+    ]
+    (study,) = compared.studies
+    assert [len(groups) for groups in study.claims.values()] == [1, 2] and study.overlays
+
+
+def test_a_study_that_one_run_lacks_is_shown_as_not_run(run, pair, tmp_path):
+    page = Comparison([pair[0], run]).write(tmp_path / "both.html").read_text(encoding="utf-8")
+    assert page.count("<small>not run</small>") == len(run.findings) - len(pair[0].findings)
+
+
+def test_a_run_given_twice_is_refused(pair):
+    with pytest.raises(CasebackError, match="Give each run once"):
+        Comparison([pair[0], pair[0].folder.path / "captures" / ".."])
+
+
+def test_curves_are_found_under_layers_menus_and_panels():
+    lines = charts.curves(LINES, "block", "value", "Loss")
+    (curves,) = recognised(charts.guide(x=1) + lines).values()
+    assert curves.frame.relative.tolist() == [0.5, 1, 0.5, 1]
+    picked = lines.transform_filter(charts.chosen("set")).add_params(charts.picker("set", "xy", "Set"))
+    assert list(recognised(picked)["Loss"].menus) == ["set"]
+    assert list(recognised(lines | charts.curves(LINES, "block", "value", "Gain"))) == ["Loss", "Gain"]
+    assert recognised(lines.facet(column="set:N"))["Loss"].frame.series.tolist()[0] == "x, a"
+
+
+def test_what_is_not_one_curve_a_series_is_left_alone():
+    lines = charts.curves(LINES, "block", "value", "Loss")
+    assert recognised(lines.mark_bar()) == {}
+    assert recognised(lines.transform_calculate(value="2 * datum.value")) == {}
+    assert recognised(lines.encode(color=alt.value("grey"))) == {}

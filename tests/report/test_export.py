@@ -1,0 +1,101 @@
+import csv
+import json
+import xml.etree.ElementTree as ET
+
+import pages
+import pandas as pd
+import pytest
+
+from caseback import CasebackError
+from caseback.report import formats
+from caseback.report.export import _stems, as_csv, export
+
+
+def read(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def labels(path):
+    return [text.text for text in ET.parse(path).iterfind(".//{*}text")]
+
+
+def test_every_figure_and_table_is_written(run, tmp_path):
+    paths = export(run, tmp_path)
+    assert sorted(paths) == sorted(tmp_path.iterdir())
+    assert {path.stem for path in paths if path.suffix == ".svg"} == set(run.figures)
+    for path in paths:
+        assert labels(path) if path.suffix == ".svg" else read(path), path.name
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.svg", b"<svg"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")])
+def test_a_file_s_name_decides_its_format(pair, tmp_path, command, name, start):
+    assert command("export", pair[0].folder.path, "lens.entropy", "--out", tmp_path / name).exit_code == 0
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_a_figure_is_drawn_as_its_controls_are_set(pair, tmp_path, command):
+    out = tmp_path / "table.svg"
+    command("export", pair[0].folder.path, "lens.table", "--choose", "prompt=40", "--out", out)
+    tokens = [formats.token(token) for token in pair[0].capture("lens").candidate.values[40].flat]
+    assert " ".join(tokens) in " ".join(filter(None, labels(out)))
+
+
+def test_findings_keep_every_digit_and_what_does_not_apply_is_blank(run, tmp_path):
+    (path,) = export(run, tmp_path, "findings")
+    saved = json.loads((run.folder.path / "findings.json").read_bytes())["findings"]
+    for row, finding in zip(read(path), saved, strict=True):
+        assert row["model"] == pages.MODEL_NAME
+        for name in ("id", "verdict", "estimate", "p", "q", "n", "depth"):
+            assert row[name] == ("" if finding[name] is None else str(finding[name]))
+
+
+def test_rows_hold_each_prompt_its_ids_and_its_results(run, tmp_path):
+    (path,) = export(run, tmp_path, "lens.prompt.rows")
+    rows, capture = read(path), run.capture("lens")
+    assert [row["text"].removeprefix("'") for row in rows] == capture.prompt_text.values.tolist()
+    assert rows[0]["prompt_ids"].split() == [str(id) for id in capture.prompt_ids.values[0] if id >= 0]
+    assert [int(row["answer_rank[depth=2]"]) for row in rows] == capture.answer_rank.values[:, 2].tolist()
+    assert [row["text"] for row in rows[-4:]] == [*pages.MARKUP[:3], "'=1+1"]
+
+
+def test_no_text_becomes_a_formula_and_numbers_stay_numbers(tmp_path):
+    risky, plain = ["=1+1", " =A1", "+1", "-x", "@SUM(1)", "\t1", "＝1", "'=1"], ["巴黎", 'a,"b"\nc', "007"]
+    (path := tmp_path / "a.csv").write_bytes(as_csv(pd.DataFrame({"=word": risky + plain, "value": -0.5})))
+    assert [row["'=word"] for row in read(path)] == [f"'{text}" for text in risky] + plain
+    assert path.read_bytes().startswith(b"\xef\xbb\xbf") and path.read_bytes().endswith(b'"007",-0.5\r\n')
+
+
+def test_file_names_stay_in_their_folder_and_apart():
+    assert _stems(["a.x/../y", "a.x_.._y", "a.Days", "a.days"]) == [
+        "a.x_.._y",
+        "a.x_.._y_",
+        "a.Days",
+        "a.days_",
+    ]
+
+
+def test_without_out_it_lists_what_there_is(pair, command):
+    listed = command("export", pair[0].folder.path).stdout
+    assert all(name in listed for name in (*pair[0].figures, "findings", "lens.prompt.rows"))
+
+
+@pytest.mark.parametrize(
+    ("name", "out", "options", "remedy"),
+    [
+        ("lens.entrpy", "a.svg", {}, "Did you mean 'lens.entropy'"),
+        ("lens", "a.svg", {}, "Name one, or give a folder"),
+        ("findings", "a.png", {}, "end the file's name in .csv"),
+        ("lens.entropy", "a.csv", {}, "end the file's name in .svg"),
+        ("lens.entropy", "a.svg", {"format": "pdf"}, "end the file's name in .pdf"),
+        ("lens.entropy", "a.csv", {"format": "csv"}, "svg, png or pdf"),
+        ("lens.entropy", "a.jpg", {}, "Use .svg, .png, .pdf or .csv"),
+        ("lens.entropy", "a", {"format": "gif"}, "svg, png or pdf"),
+        ("lens.table", "a", {"choose": {"depth": 1}}, "They have: prompt"),
+        ("lens.table", "a", {"choose": {"prompt": -1}}, "Choose from 0, …"),
+    ],
+)
+def test_a_bad_request_is_refused_and_writes_nothing(pair, tmp_path, name, out, options, remedy):
+    with pytest.raises(CasebackError, match=remedy):
+        export(pair[0], tmp_path / out, name, **options)
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,153 @@
+"""What the page holds, and that it follows from the captures alone."""
+
+import html
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import altair as alt
+import jsonschema
+import pages
+import pytest
+
+import caseback
+from caseback.claims.plan import LeftOut
+from caseback.inputs.plans import read_registration
+from caseback.report import formats, specs, wording
+from caseback.report.page import render
+from caseback.studies import catalogue
+from caseback.studies.lens import figures as lens_figures
+
+MOST_BYTES = 10_000_000
+
+
+def words(page, section):
+    inside = re.search(rf'<section id="{section}".*?</section>', page, re.S)[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", inside)).split())
+
+
+@pytest.fixture(scope="module")
+def page(run):
+    return run.page.read_text(encoding="utf-8")
+
+
+def test_every_study_has_a_section_in_order_and_every_claim_is_in_it(run, page):
+    assert run.failed == {}
+    closing = ["did-not-hold", "limits", "method", "receipt"]
+    assert re.findall(r'<section id="([^"]+)"', page) == ["summary", *catalogue.installed(), *closing]
+    shown = re.findall(r'<div class="claim (\w+)" id="([^"]+)"', page)
+    assert sorted(shown) == sorted((finding.verdict, finding.id) for finding in run.findings)
+
+
+def test_the_summary_counts_judged_claims_and_adjusts_each_p(run, page):
+    judged = [finding for finding in run.findings if finding.verdict != "untestable"]
+    tested = [finding for finding in judged if finding.p is not None]
+    summary = words(page, "summary")
+    assert f"Of the {len(judged)} judged claims, {len(tested)} have a p-value" in summary
+    for finding in tested:
+        p, q = map(formats.probability, (finding.p, finding.q))
+        assert f"p = {p}, adjusted {q} · {finding.id}" in summary
+
+
+def test_what_did_not_hold_gives_every_reason(run, page):
+    failures = words(page, "did-not-hold")
+    assert all(finding.reason in failures for finding in run.findings if finding.verdict != "supported")
+
+
+def test_every_study_has_prompts_to_show(run):
+    having = {rows.capture for rows in run.rows}
+    assert [name for name in run.manifest.plan.studies if name not in having] == []
+
+
+def test_every_chart_is_valid_vega_lite(run):
+    validator = jsonschema.Draft7Validator(alt.vegalite.v6.schema.core.load_schema())
+    for id, chart in run.figures.items():
+        spec = specs.spec_of(chart)
+        spec["datasets"] = {name: list(rows[:2]) for name, rows in spec.get("datasets", {}).items()}
+        assert validator.is_valid(spec), id
+    assert not validator.is_valid(spec | {"width": "wide"})
+
+
+def test_packing_keeps_every_value_in_less_room():
+    rows = [{"depth": depth, "series": "model", "value": None if depth else 0.5} for depth in range(40)]
+    ragged = [{"a": 1}, {"b": 2}]
+    packed = specs.packed({"datasets": {"even": rows, "ragged": ragged, "empty": []}})
+    assert packed["datasets"] == {"ragged": ragged, "empty": []}
+    depth, series, value = packed["tables"]["even"]
+    assert depth["values"] == list(range(40)) and value["values"] == [0.5] + [None] * 39
+    assert series == {"name": "series", "words": ["model"], "values": [0] * 40}
+    assert len(str(packed)) < len(str(rows)) / 2
+
+
+def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, tmp_path):
+    script = """if True:
+        import sys
+        from caseback.cli.main import app
+        app(["verify", sys.argv[1]], standalone_mode=False)
+        app(["export", sys.argv[1], "lens.entropy", "--out", sys.argv[2]], standalone_mode=False)
+        assert "torch" not in sys.modules
+    """
+    arguments = [sys.executable, "-c", script, run.folder.path, tmp_path]
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "The page, rebuilt, is the same in every word and figure." in done.stdout, done.stderr
+
+
+def test_a_changed_claim_says_how_it_differs(run, page):
+    claim = run.manifest.plan.studies["facts"].claims["facts.first_block"]
+    assert f"Why it is exploratory. {claim.change}" in words(page, "facts")
+
+
+def test_the_page_shows_a_registration_what_was_not_run_and_rows_left_out(spare, tmp_path, command):
+    (plan := tmp_path / "plan.toml").write_text('format = 1\nstudies = ["lens", "faces"]')
+    assert command("register", plan).exit_code == 0
+    registration = read_registration(plan)
+    left_out = [LeftOut(row=f"row {n}", content=pages.MODEL_NAME, reason="No answer.") for n in range(1, 251)]
+    (outcome,) = spare.outcomes
+    outcome = replace(outcome, plan=outcome.plan.model_copy(update={"left_out": left_out}))
+    whole = spare.manifest.plan.model_copy(update={"registration": registration})
+    page = render(spare.manifest.model_copy(update={"plan": whole}), [outcome])
+    assert f"{registration.hash} dated {registration.date}" in words(page, "receipt")
+    assert "proves which plan was run, not when" in words(page, "receipt")
+    assert "Registered, but not run: faces.days" in words(page, "summary")
+    listed = words(page, "lens")
+    assert "250 rows of the file could not be used" in listed and "These are the first 200" in listed
+    assert f"row 200{pages.MODEL_NAME}No answer." in listed
+
+
+def test_a_fault_in_a_figure_costs_no_finding(spare, command, monkeypatch):
+    monkeypatch.setattr(lens_figures, "figures", lambda analysis: 1 / 0)
+    result = command("report", spare.folder.path)
+    assert result.exit_code == 1 and "ZeroDivisionError" in result.stderr
+    assert caseback.open(spare.folder.path).findings == spare.findings != []
+    section = words(spare.page.read_text(encoding="utf-8"), "lens")
+    assert "Its section could not be made" in section and "lens.sudden" in section
+
+
+def test_report_with_out_leaves_the_run_alone_and_never_replaces_another_s_page(
+    spare, pair, tmp_path, command
+):
+    assert command("report", pair[1].folder.path, "--out", tmp_path / "copy.html").exit_code == 0
+    assert (tmp_path / "copy.html").read_bytes() == pair[1].page.read_bytes()
+    for out in (spare.page, spare.folder.path / "manifest.json"):
+        assert command("report", pair[1].folder.path, "--out", out).exit_code == 2
+    assert caseback.verify(spare.folder.path)
+
+
+def test_runs_findings_and_figures_show_themselves_in_a_notebook(run):
+    shown = html.unescape(run._repr_html_())
+    assert pages.MODEL_NAME in shown and "<img" not in run._repr_html_()
+    assert wording.headline(next(o for o in run.outcomes if o.study.name == "faces"), "faces.days") in shown
+    assert all(finding.id in run.findings._repr_html_() for finding in run.findings)
+    finding = run.finding("faces.days")
+    assert formats.number(finding.estimate) in finding._repr_html_()
+    assert "text/html" in run.figure("faces.days")._repr_mimebundle_()
+
+
+@pytest.mark.slow
+def test_the_page_of_36_blocks_and_32_heads_is_under_10_mb(tmp_path):
+    shape = {"num_hidden_layers": 36, "num_attention_heads": 32, "hidden_size": 64}
+    run = pages.small_run(tmp_path, **shape)
+    assert run.failed == {}
+    assert run.page.stat().st_size < MOST_BYTES
