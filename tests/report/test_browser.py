@@ -156,7 +156,9 @@ def test_arrow_keys_read_a_figure_s_marks(desk, run):
 def test_play_runs_a_slider_to_its_end(desk):
     control = desk.page.locator("#faces .vega-bind:has(input[type=range])").first
     slider, play = control.locator("input"), control.locator("button")
-    started = play.evaluate("play => (play.click(), [play.textContent, play.parentNode.querySelector('input').value])")
+    started = play.evaluate(
+        "play => (play.click(), [play.textContent, play.parentNode.querySelector('input').value])"
+    )
     assert started == ["Pause", slider.get_attribute("min")]
     control.get_by_text("Play").wait_for()
     assert slider.input_value() == slider.get_attribute("max")

@@ -99,9 +99,10 @@ def guide(height: int = 260, **place: float) -> alt.Chart:
 
 def diverging(field: str, title: str, limit: float) -> alt.Color:
     """Blue above zero and orange below. Zero is a faint grey, so it recedes on a light or a dark page."""
+    near = limit / 50  # Each side takes its own hue at once, or small values of either sign would look alike.
     scale = alt.Scale(
-        domain=[-limit, 0, limit],
-        range=[ORANGE, "rgba(138,143,152,0.1)", BLUE],
+        domain=[-limit, -near, 0, near, limit],
+        range=[ORANGE, "rgba(213,94,0,0.1)", "rgba(138,143,152,0.1)", "rgba(0,114,178,0.1)", BLUE],
         interpolate="rgb",
         clamp=True,
     )

@@ -85,7 +85,9 @@ def as_csv(frame: pd.DataFrame) -> bytes:
     """With a byte-order mark, without which Excel misreads UTF-8."""
     text = io.StringIO()
     cells = frame.astype(object).where(frame.notna(), None).values.tolist()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in [list(frame), *cells])
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        map(_inert, row) for row in [list(frame), *cells]
+    )
     return text.getvalue().encode("utf-8-sig")
 
 
