@@ -24,6 +24,7 @@ def themed(chart: Any) -> Any:
         view={"stroke": None},
         axis=text
         | {"titleFontWeight": 500, "domainColor": GREY, "tickColor": GREY, "gridColor": "#8a8f9830"},
+        axisY={"tickCount": 5},
         legend=text | {"titleFontWeight": 500, "orient": "top", "labelLimit": 260, "gradientThickness": 10},
         header=text,
         title={"color": INK, "fontSize": 13, "fontWeight": 600},
@@ -37,14 +38,23 @@ def chart(frame: pd.DataFrame | None = None, height: int = 260, width: int = WID
     return alt.Chart(alt.Undefined if frame is None else data(frame), width=width, height=height)
 
 
-def data(frame: pd.DataFrame) -> dict:
+class _Shared(alt.InlineData):
+    """Altair copies a chart's rows at every step of building it, unless they say how to be copied."""
+
+    _class_is_valid_at_instantiation = False
+
+    def __deepcopy__(self, memo: Any) -> "_Shared":
+        return self
+
+
+def data(frame: pd.DataFrame) -> alt.InlineData:
     """Inline data, to four significant figures. Encodings must name their types, as in "depth:Q"."""
     rounded = frame.copy()
     for column in frame.select_dtypes("floating"):
         rounded[column] = [float(f"{value:.4g}") + 0.0 for value in frame[column].astype(float).round(7)]
     if np.isinf(rounded.select_dtypes("floating").to_numpy()).any():
         raise ValueError("A figure was given an infinite value.")
-    return {"values": rounded.astype(object).where(rounded.notna(), None).to_dict("records")}
+    return _Shared(values=rounded.astype(object).where(rounded.notna(), None).to_dict("records"))
 
 
 def picker(field: str, options: Sequence, label: str, value: Any = None, labels: Sequence[str] = ()) -> Any:

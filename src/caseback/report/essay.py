@@ -24,8 +24,6 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
         loader=PrefixLoader({name: FileSystemLoader(folder) for name, folder in folders.items()}),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     made.filters.update(wording.FILTERS, around_numbers=wording.around_numbers, gist=wording.gist)
     made.filters.update(packed=specs.packed)

@@ -20,7 +20,9 @@ def number(value: float | None, digits: int = 3) -> str:
         raise ValueError("A value that is not finite was about to be shown.")
     whole = value == round(value)
     decimals = 0 if whole else min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), digits)
-    if 0 < abs(value) < 10**-digits:
+    if 1e-6 <= abs(value) < 10**-digits:
+        decimals = 1 - math.floor(math.log10(abs(value)))
+    elif 0 < abs(value) < 10**-digits:
         return f"{value:.1e}".replace("-", "−")
     return f"{value:,.{decimals}f}".replace("-", "−")
 

@@ -57,7 +57,10 @@ async function draw(holder, choices = {}) {
   }
   drawn.get(holder)?.view?.finalize();
   drawn.set(holder, { room });
-  const { view } = await vegaEmbed(holder, spec, { renderer: "svg", actions: false });
+  const { view } = await vegaEmbed(holder, spec, { renderer: "svg", actions: false }).catch((error) => {
+    holder.textContent = `This figure could not be drawn: ${error.message}`;
+    throw error;
+  });
   drawn.set(holder, { room, view });
   holder.querySelectorAll("input[type=range]").forEach(addPlayButton);
   addKeys(holder);
