@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: demo test test-full lint bench browser
+.PHONY: demo test test-full lint bench calibrate browser
 
 demo: $(INSTALLED)
 	$(BIN)/caseback run $(DEMO_MODEL) --quick --out runs/demo
@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
+
+calibrate: $(INSTALLED)
+	$(BIN)/python -m calibration
 
 # The system's Chromium where there is one or apt can add it; otherwise Playwright's own.
 browser: $(INSTALLED)

@@ -8,12 +8,22 @@ from caseback.errors import NotFiniteError as NotFiniteError
 from caseback.errors import UnsupportedError as UnsupportedError
 
 if TYPE_CHECKING:
+    from caseback.methods.ablate import ablate as ablate
+    from caseback.methods.attention import attention_patterns as attention_patterns
+    from caseback.methods.attention import head_scores as head_scores
     from caseback.methods.direct import direct_effect as direct_effect
+    from caseback.methods.directions import direction as direction
+    from caseback.methods.generate import generate as generate
     from caseback.methods.lens import lens as lens
     from caseback.methods.pairs import Pair as Pair
     from caseback.methods.patch import patch as patch
+    from caseback.methods.residual import residual_statistics as residual_statistics
+    from caseback.methods.steer import steer as steer
     from caseback.model.model import Model as Model
     from caseback.model.model import load as load
+    from caseback.report.comparison import compare as compare
+    from caseback.report.export import export as export
+    from caseback.report.plot import plot as plot
     from caseback.runs.runner import run as run
     from caseback.runs.saved import Run as Run
     from caseback.runs.saved import open as open
@@ -26,18 +36,20 @@ _HOMES = {
     "Run": "runs.saved",
     "ablate": "methods.ablate",
     "attention_patterns": "methods.attention",
+    "compare": "report.comparison",
     "direct_effect": "methods.direct",
     "direction": "methods.directions",
+    "export": "report.export",
     "generate": "methods.generate",
     "head_scores": "methods.attention",
-    "plot": "report.plot",
-    "residual_statistics": "methods.residual",
-    "steer": "methods.steer",
     "lens": "methods.lens",
     "load": "model.model",
     "open": "runs.saved",
     "patch": "methods.patch",
+    "plot": "report.plot",
+    "residual_statistics": "methods.residual",
     "run": "runs.runner",
+    "steer": "methods.steer",
     "verify": "runs.verify",
 }
 
