@@ -11,12 +11,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from caseback.report.formats import NOTHING, measured, printable
+from caseback.report.formats import measured, printable
 
 if TYPE_CHECKING:
     from caseback.claims.findings import Finding
     from caseback.model.model import Model
     from caseback.report.comparison import Comparison
+    from caseback.report.essay import Essay
 
 _STYLES = {
     "supported": "green",
@@ -55,7 +56,13 @@ def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path)
 
 def comparison(compared: Comparison, page: Path) -> None:
     rows = [
-        (id, *(e.findings[id].verdict if id in e.findings else NOTHING for e in compared.essays.values()))
+        (
+            id,
+            *(
+                e.findings[id].verdict if id in e.findings else _absence(id, e)
+                for e in compared.essays.values()
+            ),
+        )
         for study in compared.studies
         for id in study.claims
     ]
@@ -64,6 +71,10 @@ def comparison(compared: Comparison, page: Path) -> None:
         if difference.unlike:
             say(f"Not alike: {difference.where}, in {difference.what}.")
     _close(compared.failed, page)
+
+
+def _absence(claim: str, essay: Essay) -> str:
+    return "failed" if claim in essay.claims else "not run"
 
 
 def _close(failed: Mapping[str, str], page: Path) -> None:

@@ -35,6 +35,11 @@ class SideBySide:
     claims: dict[str, list[list[str]]]  # for each, the runs with the same inputs and the same rule
     figures: dict[str, list[str]]  # for each, the runs that have it
     overlays: list[Overlay]
+    subjects: set[str | None]
+
+    def subject_of(self, figure: str) -> str:
+        """The cycle or set that a figure's name holds. On a run's own page, a heading says this."""
+        return " ".join(part.replace("_", " ") for part in figure.split(".") if part in self.subjects)
 
 
 class Comparison:
@@ -94,7 +99,9 @@ class Comparison:
                     figures[id] = [label for label, other in essays.items() if id in other.captions]
         groups = differences.grouped(inputs)
         words = wording.wording_of(next(iter(essays.values())).outcomes[name].study)
-        return SideBySide(name, words, groups, claims, figures, list(self._overlays(figures, groups)))
+        overlays = list(self._overlays(figures, groups))
+        subjects = {claim.subject for plan in plans.values() for claim in plan.claims.values()}
+        return SideBySide(name, words, groups, claims, figures, overlays, subjects)
 
     def _overlays(self, figures: dict[str, list[str]], groups: list[list[str]]) -> Iterator[Overlay]:
         blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}

@@ -42,15 +42,16 @@ def inputs(name: str, plan: StudyPlan) -> dict[str, Any]:
 
 
 def rule(claim: Claim) -> dict[str, Any]:
-    """How a claim is judged."""
+    """How a claim is judged, whatever its words."""
     bounds = {
-        f"the bounds on {criterion.statistic}": criterion.requirement
-        for criterion in (*claim.criteria.values(), *claim.gates.values())
+        f"the {kind} “{name}”": criterion.requirement
+        for kind, criteria in (("threshold", claim.criteria), ("gate", claim.gates))
+        for name, criterion in criteria.items()
     }
     return (
         bounds
         | {"controls": sorted(claim.controls)}
-        | {f"the parameter {k}": v for k, v in claim.parameters.items()}
+        | {f"the parameter “{k}”": v for k, v in claim.parameters.items()}
     )
 
 

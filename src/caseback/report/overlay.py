@@ -67,7 +67,7 @@ def _curves(unit: specs.Spec, spec: specs.Spec, blocks: int) -> Curves | None:
         series=[", ".join(map(str, names)) for names in rows[apart].values],
     )
     scale = {key: value for key, value in (y.get("scale") or {}).items() if key in ("type", "domain", "zero")}
-    title = y.get("title") or y["field"]
+    title = y.get("title") or (y.get("axis") or {}).get("title") or y["field"]
     return Curves(title if isinstance(title, str) else " ".join(title), scale, menus, frame)
 
 
