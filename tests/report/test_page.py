@@ -8,13 +8,15 @@ from dataclasses import replace
 
 import altair as alt
 import jsonschema
+import numpy as np
 import pages
 import pytest
+import xarray as xr
 
 import caseback
 from caseback.claims.plan import LeftOut
 from caseback.inputs.plans import read_registration
-from caseback.report import formats, specs, wording
+from caseback.report import formats, rows, specs, wording
 from caseback.report.page import render
 from caseback.studies import catalogue
 from caseback.studies.lens import figures as lens_figures
@@ -50,13 +52,35 @@ def test_the_summary_counts_judged_claims_and_adjusts_each_p(run, page):
         assert f"p = {p}, adjusted {q} · {finding.id}" in summary
 
 
+def test_no_template_runs_two_sentences_together_or_strands_a_stop(run, page):
+    for name in run.manifest.plan.studies:
+        section = re.search(rf'<section id="{name}".*?</section>', page, re.S)[0]
+        for _, inside in re.findall(r"<(p|figcaption)>(.*?)</\1>", section, re.S):
+            prose = " ".join(re.sub(r"<code>.*?</code>|<[^>]*>", "", inside).split())
+            assert not re.search(r"[a-z\d%°]\.[A-Z][a-z]|\w [.,;:]( |$)", prose), prose
+
+
+def test_prompts_show_their_outer_spaces_and_say_when_they_are_cut(monkeypatch):
+    monkeypatch.setattr(rows, "MOST_SHOWN", 2)
+    variables = {
+        "prompt_text": ["a\nb c ", "d\x1b", "e"],
+        "said": [" x\n", "y z", ""],
+        "score": [0.5, np.nan, 1],
+    }
+    (table,) = rows.rows_in("study", xr.Dataset({name: ("prompt", own) for name, own in variables.items()}))
+    shown = table.shown()
+    assert shown["total"] == 3
+    assert [column["values"] for column in shown["prompts"]] == [["a\n", ""], ["b c·", "d\\x1b"]]
+    assert [column["values"] for column in shown["results"]] == [["·x↵", "y z"], ["0.500", "–"]]
+
+
 def test_what_did_not_hold_gives_every_reason(run, page):
     failures = words(page, "did-not-hold")
     assert all(finding.reason in failures for finding in run.findings if finding.verdict != "supported")
 
 
 def test_every_study_has_prompts_to_show(run):
-    having = {rows.capture for rows in run.rows}
+    having = {table.capture for table in run.rows}
     assert [name for name in run.manifest.plan.studies if name not in having] == []
 
 
@@ -64,20 +88,20 @@ def test_every_chart_is_valid_vega_lite(run):
     validator = jsonschema.Draft7Validator(alt.vegalite.v6.schema.core.load_schema())
     for id, chart in run.figures.items():
         spec = specs.spec_of(chart)
-        spec["datasets"] = {name: list(rows[:2]) for name, rows in spec.get("datasets", {}).items()}
+        spec["datasets"] = {name: own[:2] for name, own in spec.get("datasets", {}).items()}
         assert validator.is_valid(spec), id
     assert not validator.is_valid(spec | {"width": "wide"})
 
 
 def test_packing_keeps_every_value_in_less_room():
-    rows = [{"depth": depth, "series": "model", "value": None if depth else 0.5} for depth in range(40)]
+    even = [{"depth": depth, "series": "model", "value": None if depth else 0.5} for depth in range(40)]
     ragged = [{"a": 1}, {"b": 2}]
-    packed = specs.packed({"datasets": {"even": rows, "ragged": ragged, "empty": []}})
+    packed = specs.packed({"datasets": {"even": even, "ragged": ragged, "empty": []}})
     assert packed["datasets"] == {"ragged": ragged, "empty": []}
     depth, series, value = packed["tables"]["even"]
     assert depth["values"] == list(range(40)) and value["values"] == [0.5] + [None] * 39
     assert series == {"name": "series", "words": ["model"], "values": [0] * 40}
-    assert len(str(packed)) < len(str(rows)) / 2
+    assert len(str(packed)) < len(str(even)) / 2
 
 
 def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, tmp_path):

@@ -1,5 +1,6 @@
 """The prompts of a capture, each with its own results: what stands behind a number."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +39,7 @@ class Rows:
         parts = [text.rpartition("\n") for text in frame.text]
         table = {
             "examples": [_clipped(before + newline) for before, newline, _ in parts],
-            "text": [_clipped(last) for *_, last in parts],
+            "text": [_visible(_clipped(last)) for *_, last in parts],
         }
         results = {name: [_cell(value) for value in frame[name].tolist()] for name in frame.columns[1:]}
         return {"total": len(self.frame), "prompts": specs.columns(table), "results": specs.columns(results)}
@@ -83,9 +84,14 @@ def _clipped(text: str) -> str:
     )
 
 
+def _visible(text: str) -> str:
+    """Spaces show at either end, where they change the tokens and would otherwise be missed."""
+    return formats.printable(re.sub(r"^\s+|\s+$|\n", lambda space: formats.token(space[0]), text))
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, str):
-        return formats.printable(value.replace("\n", "↵"))
+        return _visible(value)
     return formats.number(value) if pd.notna(value) and abs(value) != float("inf") else formats.NOTHING
