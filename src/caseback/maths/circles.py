@@ -78,5 +78,13 @@ def is_ring(points: np.ndarray) -> bool:
     return bool(np.corrcoef(distances, around)[0, 1] > np.corrcoef(distances, along)[0, 1])
 
 
+def another_ring(count: int, rng: np.random.Generator) -> np.ndarray:
+    """A random order that is not the true ring, turned or reversed. Three values have no other."""
+    while True:
+        order = rng.permutation(count)
+        if count <= 3 or not np.isin(np.diff(order) % count, (1, count - 1)).all():
+            return order
+
+
 def _harmonic(count: int) -> np.ndarray:
     return np.column_stack([np.cos(ideal_angles(count)), np.sin(ideal_angles(count))])

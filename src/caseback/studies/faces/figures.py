@@ -25,7 +25,8 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 
 def _clock(angles: pd.DataFrame, depth: int) -> Any:
     values = angles.value.unique()
-    face = clock.dial(angles[["depth", "value", *_COLUMNS]]).transform_filter(charts.chosen("depth"))
+    shown = angles[["network", "depth", "value", *_COLUMNS]].round(1)
+    face = clock.dial(shown).transform_filter(charts.chosen("network", "depth"))
     picked = face.transform_filter(charts.chosen("value"))
     tooltip = [
         "value:N",
@@ -50,4 +51,5 @@ def _clock(angles: pd.DataFrame, depth: int) -> Any:
     return alt.hconcat(drawing, table, center=True).add_params(
         charts.slider("depth", angles.depth.min(), angles.depth.max(), depth, "Depth"),
         charts.picker("value", values, "Value", values[1]),
+        charts.picker("network", angles.network.unique(), "Weights"),
     )

@@ -67,8 +67,7 @@ class Hands:
         return min(self.accuracy[part] for part in steps.split("+"))
 
     def passing(self, claim: Claim, candidates: list[str]) -> list[str]:
-        gate = claim.gates.get("shift")
-        return [steps for steps in candidates if gate is None or gate.met_by(self.gate_value(steps))]
+        return [steps for steps in candidates if claim.gates["shift"].met_by(self.gate_value(steps))]
 
     def gates(self, candidates: list[str]) -> dict[str, float]:
         best = {"shift": max(map(self.gate_value, candidates))} if candidates else {}
@@ -76,6 +75,9 @@ class Hands:
 
     def rows(self, steps: list[str]) -> np.ndarray:
         return np.flatnonzero(self.table.steps.isin(steps))
+
+    def rows_with_fraction(self, steps: list[str]) -> np.ndarray:
+        return self.rows([own for own in steps if turning.has_fraction(sum(cycles.parts(own)), self.count)])
 
     def landed(self, depth: int) -> np.ndarray:
         """[row of table]: the stated value that each prompt lies nearest."""

@@ -1,0 +1,42 @@
+"""The `use` study's own trials, on the fast engine against the reference engine."""
+
+from functools import partial
+
+import numpy as np
+
+import caseback
+from benchmarks.timing import compare
+from caseback.studies import catalogue
+from caseback.studies.study import Setup
+from caseback.studies.use.capture import rounds
+
+NAME, SAMPLE, TARGET = "HuggingFaceTB/SmolLM2-135M", 200, 30
+
+
+def study_trials(model):
+    """Those of the quick plan that share its first set of examples, in the study's order."""
+    plans, captures = catalogue.make_plan("use", quick=True).studies, {}
+    for name in plans["use"].needs:
+        captures[name] = catalogue.find(name).module("capture").capture(model, Setup(plans[name], captures))
+    first = next(rounds(model, Setup(plans["use"], captures)))
+    return [trial for checks in first.checks for check in checks for trial in check.trials()]
+
+
+def greedy(model, trials):
+    return np.concatenate([top.ravel() for (top,) in model.run(trials)])
+
+
+def main(sample=SAMPLE, turns=3):
+    fast = caseback.load(NAME)
+    reference = caseback.load(fast.network.module, tokenizer=fast.tokens.tokenizer, engine="reference")
+    trials, rng = study_trials(fast), np.random.default_rng(0)
+    # A scattered sample pays for many prompts, which the whole study spreads over many more trials.
+    first = rng.integers(len(trials) - sample + 1)
+    samples = {
+        "in a row": range(first, first + sample),
+        "scattered": np.sort(rng.choice(len(trials), sample, replace=False)),
+    }
+    for how, rows in samples.items():
+        chosen = [trials[row] for row in rows]
+        title = f"use, {sample} of {len(trials)} trials, {how}, {NAME} on {fast.network.device.type}"
+        compare(title, partial(greedy, reference, chosen), partial(greedy, fast, chosen), TARGET, turns)

@@ -1,0 +1,130 @@
+"""For each cycle: a clock of one shift's turn, a small clock for each depth, and the turn through depth."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from caseback.maths import circles
+from caseback.report import charts, clock
+from caseback.studies.study import Analysis
+from caseback.studies.turns.hands import Hands
+
+_SMALL = 68  # the side of a small clock
+_FURTHEST = 1.35  # A dot beyond this radius is drawn at it.
+_MOST_DOTS = 12_000  # for a cycle, over all depths; a deeper model shows fewer, except at the judged depth
+_COLUMNS = {"ideal": "Ideal", "turn": "Turn", "spread": "Spread", "radius": "Radius", "landed": "Landed"}
+
+
+def figures(analysis: Analysis) -> dict[str, Any]:
+    drawn = {}
+    for name, turns in analysis.tables["turns"].items():
+        if "means" in turns:
+            drawn[f"turns.{name}"] = _clock(turns)
+            drawn[f"turns.{name}.depths"] = _small_clocks(turns["means"])
+            if len(turns["fractions"]):
+                drawn[f"turns.{name}.fraction"] = _fraction(turns["fractions"], turns["depth"])
+    return drawn
+
+
+def _shift_picker(means: pd.DataFrame) -> Any:
+    return charts.picker("steps", means.steps.unique(), "Shift", labels=list(means.label.unique()))
+
+
+def _clock(turns: dict[str, Any]) -> Any:
+    hands, values, depths = turns["hands"], turns["values"], turns["hands"].face.depths
+    angles = np.degrees(hands.face.angles).round(1)
+    ideal = np.degrees(circles.ideal_angles(len(values)))
+    stated = pd.DataFrame({"value": values, "ideal": ideal, "angles": angles.T.tolist()})
+    face = clock.dial(stated).transform_calculate(angle="datum.angles[chosen_depth]")
+    origin = f"{angles.tolist()}[chosen_depth][chosen_start]"
+    means = clock.dial(turns["means"].round(2)).transform_filter(charts.chosen("depth"))
+    hand = means.transform_filter(charts.chosen("steps")).transform_calculate(
+        origin="origin", measured="origin + datum.turn", aim="origin + datum.ideal"
+    )
+    dots = (
+        clock.dial(_dots(hands, turns["depth"]))
+        .transform_filter(charts.chosen("steps"))
+        .transform_calculate(turn="datum.turn[chosen_depth]", radius="datum.radius[chosen_depth]")
+        .transform_flatten(["start", "turn", "radius"])
+        .transform_filter("isValid(datum.turn)")
+        .transform_calculate(angle="origin + datum.turn", reach="datum.radius / 20")
+    )
+    own, tooltip = charts.chosen("start"), [alt.Tooltip("turn:Q", title="Turn (°)")]
+    drawing = alt.layer(
+        clock.rim(),
+        clock.spokes(face, "ideal", 0.93, 1, color=charts.INK, strokeWidth=2.5),
+        clock.dots(dots, "angle", "reach", color=charts.BLUE, size=20, opacity=0.35).encode(tooltip=tooltip),
+        clock.dots(dots.transform_filter(own), "angle", "reach", color=charts.ORANGE, size=36),
+        clock.arc(hand, "origin", "turn", 0.3, color=charts.BLUE, strokeWidth=2),
+        clock.spokes(hand, "aim", 0, 0.9, color=charts.GREY, strokeDash=[4, 4], strokeWidth=1.5),
+        clock.spokes(hand, "origin", 0, 0.55, color=charts.INK, strokeWidth=4),
+        clock.spokes(hand, "measured", 0, 0.9, color=charts.BLUE, strokeWidth=3),
+        clock.labels(face, "angle", "value"),
+    )
+    formats = {"radius": "format(datum.radius, '.2f')", "landed": "format(datum.landed, '.0%')"}
+    texts = means.transform_calculate(
+        **{f"{f}_text": formats.get(f, f"format(datum.{f}, '.1f') + '°'") for f in _COLUMNS}
+    )
+    headings = {f"{field}_text": title for field, title in _COLUMNS.items()}
+    table = clock.text_table(texts, "label", headings, turns["means"].steps.nunique())
+    return alt.hconcat(drawing, table, center=True).add_params(
+        charts.slider("depth", depths[0], depths[-1], turns["depth"], "Depth"),
+        charts.picker("start", range(len(values)), "Start", labels=values),
+        _shift_picker(turns["means"]),
+        alt.param(name="origin", expr=origin),
+    )
+
+
+def _dots(hands: Hands, judged: int) -> pd.DataFrame:
+    """A row for each shift, whose `turn` (degrees) and `radius` (twentieths) are lists [depth][prompt]."""
+    share, rows = min(1, _MOST_DOTS / hands.moves.size), []
+    for steps in hands.singles + hands.doubles:
+        own = hands.rows([steps])
+        # Spread over the wordings and starts, so that any first few are a fair sample.
+        own = own[np.argsort(np.arange(len(own)) * (1 + 5**0.5) / 2 % 1)]
+        few = own[: int(np.ceil(share * len(own)))]
+        moves = [hands.moves[own if depth == judged else few, depth] for depth in range(hands.moves.shape[1])]
+        rows.append(
+            {
+                "steps": steps,
+                "start": hands.table.start.to_numpy()[own].tolist(),
+                "turn": [np.rint(np.angle(m, deg=True)).astype(int).tolist() for m in moves],
+                "radius": [np.rint(20 * np.abs(m).clip(max=_FURTHEST)).astype(int).tolist() for m in moves],
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _small_clocks(means: pd.DataFrame) -> Any:
+    shown = means[["steps", "depth", "ideal", "turn", "spread", "radius"]].round(2)
+    base = charts.chart(None, _SMALL, _SMALL).transform_calculate(
+        top="0", reach="min(datum.radius, 1.1) * 1.2"
+    )
+    tooltip = ["depth:Q", *(alt.Tooltip(f"{f}:Q", title=_COLUMNS[f]) for f in ("turn", "spread", "radius"))]
+    rim = {"filled": True, "fillOpacity": 0, "stroke": charts.GREY, "strokeWidth": 1}
+    small = alt.layer(
+        clock.spokes(base, "top", 1.05, 1.25, color=charts.INK, strokeWidth=1.5),
+        clock.spokes(base, "ideal", 0, 1.25, color=charts.GREY, strokeDash=[3, 3]),
+        clock.spokes(base, "turn", 0, 1.2, color=charts.BLUE, strokeWidth=2),
+        clock.dots(base, "turn", "reach", color=charts.BLUE, size=30),
+        clock.dots(base, "top", 0, size=(_SMALL * 1.25 / clock.REACH) ** 2, **rim).encode(tooltip=tooltip),
+    )
+    by_depth = alt.Facet("depth:O", title=charts.DEPTH, header=alt.Header(labelPadding=0))
+    return (
+        small.facet(by_depth, data=charts.data(shown), columns=9, spacing=6)
+        .transform_filter(charts.chosen("steps"))
+        .add_params(_shift_picker(means))
+    )
+
+
+def _fraction(fractions: pd.DataFrame, depth: int) -> Any:
+    both = pd.concat(
+        fractions.assign(series=fractions.series + f": {title}", value=fractions[field])
+        for field, title in (("fraction", "fraction of the ideal turn"), ("radius", "radius"))
+    )
+    lines = charts.curves(both[["series", "depth", "value"]], "depth", "value", "Median over prompts")
+    radii = "indexof(datum.series, 'radius') >= 0"
+    lines = lines.encode(strokeDash=alt.condition(radii, alt.value([2, 3]), alt.value([1, 0])))
+    return charts.guide(x=depth) + charts.guide(y=1) + lines

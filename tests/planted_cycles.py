@@ -1,0 +1,123 @@
+"""Captures of the studies `faces` and `turns` with a known geometry."""
+
+import numpy as np
+import xarray as xr
+from judging import holding, planned
+
+from caseback.studies.faces import cycles
+from caseback.studies.faces.face import Face
+from caseback.studies.study import Setup
+
+BLOCKS, WIDTH, JUDGED = 18, 96, 16
+NOTES = {
+    "values": ["do", "re", "mi", "fa", "sol", "la", "ti"],
+    "formats": [
+        {
+            "line": "{start} {wording} {result}",
+            "wordings": {
+                str(shift): [f"up {shift} a", f"up {shift} b", f"up {shift} c"] for shift in range(4)
+            },
+            "two_steps": {"1+2": ["up 1 then 2 a", "up 1 then 2 b"]},
+        }
+    ],
+}
+STEP = 2 * np.pi / 7
+
+
+def about(study, own_cycles, **settings):
+    """A study's quick setup, with its claims made of these cycles alone."""
+    setup = planned(study, {"cycles": own_cycles}, **settings)
+    claims = {
+        id.removesuffix("days") + name: claim.model_copy(update={"subject": name})
+        for id, claim in setup.claims.items()
+        if claim.subject == "days"
+        for name in own_cycles
+    }
+    return Setup(setup.plan.model_copy(update={"claims": claims}))
+
+
+def notes(study, **settings):
+    return about(study, {"notes": NOTES}, **settings)
+
+
+def ring(angles):
+    """[..., WIDTH]: points on the unit circle."""
+    points = np.zeros((*np.shape(angles), WIDTH))
+    points[..., 0], points[..., 1] = np.cos(angles), np.sin(angles)
+    return points
+
+
+def as_capture(table, correct=True, **variables):
+    columns = {name: ("prompt", column.to_numpy()) for name, column in table.drop(columns="text").items()}
+    answers = {
+        "correct": np.broadcast_to(correct, len(table)),
+        "said": table.answer,
+        "prompt_text": table.text,
+    }
+    return xr.Dataset(
+        columns | {name: ("prompt", np.array(own)) for name, own in answers.items()} | variables
+    )
+
+
+def _in_use(states, table, rng, noise):
+    """With noise, and a large offset for each wording. All prompts end alike, so depth 0 has no face."""
+    width = states.shape[-1]
+    offsets = 20 * rng.standard_normal((len(table), width))[table.groupby(cycles.TEMPLATE).ngroup()]
+    states = states + offsets[:, None] + noise * rng.standard_normal((len(table), BLOCKS + 1, width))
+    states[:, 0] = 1
+    return states.astype(np.float32)
+
+
+def with_face(setup, means, twin_means=None, correct=True, seed=0):
+    """`means` [value, width] at every depth. The twin's are noise unless given."""
+    table, rng = cycles.items(notes("faces"), [0]), np.random.default_rng(seed)
+    twin_means = rng.standard_normal(means.shape) if twin_means is None else twin_means
+    own, twin = (
+        {"state": (("prompt", "depth", "width"), _in_use(side[table.start, None], table, rng, 0.01))}
+        for side in (means, twin_means)
+    )
+    return holding(setup, {"faces": as_capture(table, correct, **own), "faces.twin": xr.Dataset(twin)})
+
+
+def with_turns(setup, path, correct=lambda table: True, second_only=False, plain=True, noise=0.02):
+    """`path(table, start, end, depths, rng)` gives states [prompt, depth, WIDTH], from angles [prompt, 1]."""
+    setup, rng = with_face(setup, ring(STEP * np.arange(7)), correct=plain), np.random.default_rng(1)
+    table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
+    start, end = (STEP * own.to_numpy()[:, None] for own in (table.start, table.start + table["shift"]))
+    states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
+    points = Face.of(setup.captures["faces"], "notes").points(cycles.centred(states, table))
+    variables = {
+        "point": (("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1)),
+        "second_only": ("prompt", np.full(len(table), second_only)),
+    }
+    return holding(setup, {"turns": as_capture(table, correct(table), **variables)})
+
+
+def progress(depths):
+    """From 0 at depth 6 to 1 at depth 13."""
+    return np.clip((depths - 6) / 7, 0, 1)
+
+
+def rotation(table, start, end, depths, rng):
+    return ring(start + (end - start) * progress(depths))
+
+
+def cross_fade(table, start, end, depths, rng):
+    weight = progress(depths)[:, None]
+    return (1 - weight) * ring(start) + weight * ring(end)
+
+
+def jump(table, start, end, depths, rng):
+    return ring(np.where(depths >= 10, end, start))
+
+
+def staggered_jumps(table, start, end, depths, rng):
+    return ring(np.where(depths >= 6 + rng.integers(8, size=start.shape), end, start))
+
+
+def standing_still(table, start, end, depths, rng):
+    return ring(start + 0 * depths)
+
+
+def noise(table, start, end, depths, rng):
+    return rng.standard_normal((len(table), len(depths), WIDTH))

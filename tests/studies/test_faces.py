@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import tiny
+from judging import captured, judged, planned
+from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face
+
+from caseback.maths import circles
+from caseback.report.wording import headline
+
+RING = ring(STEP * np.arange(7))
+
+
+def outcome_of(means, **options):
+    return judged("faces", with_face(notes("faces"), means, **options))
+
+
+def test_a_ring_is_supported_and_its_angles_are_recovered():
+    planted = STEP * np.arange(7) + np.radians([8, -8, 0, 0, 0, 0, 0])
+    outcome = outcome_of(ring(planted))
+    finding = outcome.findings["faces.notes"]
+    assert (finding.verdict, finding.depth, finding.p) == ("supported", JUDGED, pytest.approx(1 / 360))
+    assert "lie on a ring" in headline(outcome, finding.id)
+    angles = outcome.analysis.tables["faces"]["notes"]["angles"].query("network == 'model'")
+    assert angles.depth.min() == 1
+    found = np.radians(angles[angles.depth == JUDGED].fitted)
+    assert np.degrees(np.abs(circles.wrap(found - planted))).max() < 3
+
+
+def test_a_line_is_ordered_and_not_called_a_ring():
+    straight = outcome_of(np.outer(np.arange(7), np.eye(WIDTH)[0])).findings["faces.notes"]
+    assert straight.estimate > 0.6 and straight.details["ring"] is False
+    outcome = outcome_of(np.tri(7, WIDTH))  # Each step is in a new direction.
+    assert "more as a line than a ring" in headline(outcome, "faces.notes")
+
+
+def test_gaussian_vectors_have_fitted_angles_near_the_ideal_and_are_not_supported():
+    findings = [
+        outcome_of(np.random.default_rng([seed, 1]).standard_normal((7, 960)), seed=seed).findings[
+            "faces.notes"
+        ]
+        for seed in range(3)
+    ]
+    assert {finding.verdict for finding in findings} == {"inconclusive"}
+    assert max(finding.details["fitted_error"] for finding in findings) < 8
+    assert min(finding.details["held_out_error"] for finding in findings) > 60
+
+
+def test_a_ring_in_another_order_is_not_supported():
+    assert outcome_of(RING[[0, 3, 6, 2, 5, 1, 4]]).findings["faces.notes"].verdict == "inconclusive"
+
+
+def test_a_ring_that_the_twin_has_too_is_not_supported():
+    finding = outcome_of(RING, twin_means=RING).findings["faces.notes"]
+    assert finding.verdict == "inconclusive"
+    assert finding.controls["relabelings"].beaten and not finding.controls["twin"].beaten
+
+
+def test_an_untrained_models_hours_in_digits_are_not_supported():
+    hours = planned("faces").stimuli["cycles"]["hours"]
+    setup = about("faces", {"hours": hours | {"formats": hours["formats"][:1]}})
+    for family in ("llama", "qwen3"):
+        finding = judged("faces", captured("faces", tiny.model(family), setup)).findings["faces.hours"]
+        assert finding.verdict == "inconclusive" and not finding.controls["twin"].beaten
+
+
+@pytest.mark.slow
+def test_smollm2_360m_has_faces_for_days_and_months(smollm2_360m):
+    built_in = planned("faces").stimuli["cycles"]
+    setup = about("faces", {name: built_in[name] for name in ("days", "months")})
+    findings = judged("faces", captured("faces", smollm2_360m, setup)).findings
+    assert [(f.verdict, f.details["ring"]) for f in findings.values()] == [("supported", True)] * 2

@@ -1,0 +1,124 @@
+import numpy as np
+import planted_cycles as planted
+import pytest
+from judging import judged
+from planted_cycles import JUDGED, STEP, notes, ring, with_turns
+
+from caseback.maths import schedules, turning
+from caseback.report.wording import headline
+
+
+def outcome_of(path, **options):
+    return judged("turns", with_turns(notes("turns"), path, **options))
+
+
+def verdicts(outcome):
+    return {id.split(".")[1]: finding.verdict for id, finding in outcome.findings.items()}
+
+
+def schedules_of(outcome):
+    return {row["label"]: row for row in outcome.analysis.tables["turns"]["notes"]["schedules"]}
+
+
+def test_a_rotation_is_supported_and_its_angles_are_recovered():
+    outcome = outcome_of(planted.rotation)
+    assert verdicts(outcome) == dict.fromkeys(("land", "step", "compose"), "supported")
+    assert "add up: for +1 then +2, 100%" in headline(outcome, "turns.compose.notes")
+    means = outcome.analysis.tables["turns"]["notes"]["means"]
+    assert means.depth.min() == 1
+    np.testing.assert_allclose(means.turn, means.ideal * planted.progress(means.depth), atol=1.5)
+    np.testing.assert_allclose(means.radius, 1, atol=0.03)
+    three = schedules_of(outcome)["+3"]
+    assert (three["before"], three["after"], three["manner"]) == (7, 13, "rotate")
+
+
+@pytest.mark.parametrize(
+    ("path", "manner", "least_radius"),
+    [
+        (planted.cross_fade, "cross-fade", 0.26),
+        (planted.jump, "jump together", 1),
+        (planted.staggered_jumps, "jump one by one", None),
+    ],
+)
+def test_other_ways_of_arriving_land_too_and_are_told_from_a_rotation(path, manner, least_radius):
+    outcome = outcome_of(path)
+    three = schedules_of(outcome)["+3"]
+    assert (verdicts(outcome)["land"], three["manner"]) == ("supported", manner)
+    assert least_radius is None or three["least_radius"] == pytest.approx(least_radius, abs=0.03)
+
+
+def test_one_step_is_too_short_to_tell_a_rotation_from_a_fade():
+    for path in (planted.rotation, planted.cross_fade):
+        assert schedules_of(outcome_of(path))["+1"]["manner"] == "move by degrees"
+
+
+def test_right_answers_with_no_turn_are_refuted():
+    outcome = outcome_of(planted.standing_still)
+    assert set(verdicts(outcome).values()) == {"refuted"} and not schedules_of(outcome)
+    assert "100% nearest their start" in headline(outcome, "turns.land.notes")
+
+
+def test_noise_neither_lands_nor_turns():
+    outcome = outcome_of(planted.noise)
+    assert "supported" not in verdicts(outcome).values() and not schedules_of(outcome)
+    assert not outcome.findings["turns.land.notes"].controls["relabelings"].beaten
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(0.6, "refuted"), (0.8, "supported"), (1.4, "refuted")])
+def test_a_step_must_be_within_a_quarter_either_way(size, verdict):
+    outcome = outcome_of(
+        lambda table, start, end, depths, rng: ring(start + size * (end - start) + 0 * depths)
+    )
+    step = outcome.findings["turns.step.notes"]
+    assert (step.verdict, step.estimate) == (verdict, pytest.approx(size, abs=0.02))
+
+
+def test_applying_only_the_second_step_is_refuted_and_named():
+    def second_alone(table, start, end, depths, rng):
+        return ring(end - STEP * (table.steps == "1+2").to_numpy()[:, None] + 0 * depths)
+
+    outcome = outcome_of(second_alone, correct=lambda table: table.steps != "1+2", second_only=True)
+    assert verdicts(outcome) == {"land": "supported", "step": "supported", "compose": "refuted"}
+    (row,) = outcome.analysis.tables["turns"]["notes"]["doubles"]
+    assert (row["landed"], row["landed_second"], row["answered_second"]) == (0, 1, 1)
+
+
+def test_only_the_shifts_that_pass_are_judged():
+    def one_step_only(table, start, end, depths, rng):
+        return ring(start + STEP + 0 * depths)
+
+    outcome = outcome_of(one_step_only, correct=lambda table: table.steps == "1")
+    assert verdicts(outcome) == {"land": "supported", "step": "supported", "compose": "untestable"}
+    assert outcome.findings["turns.land.notes"].estimate == 1
+
+
+@pytest.mark.parametrize("failing", [{"plain": False}, {"correct": lambda table: False}])
+def test_a_failed_gate_still_shows_what_was_measured(failing):
+    for finding in outcome_of(planted.rotation, **failing).findings.values():
+        assert (finding.verdict, finding.depth) == ("untestable", JUDGED)
+        assert finding.estimate == pytest.approx(1, abs=0.02) and "Accuracy on" in finding.reason
+
+
+def test_early_noise_is_not_taken_for_mid_turn():
+    ideals, rng = np.full(40, STEP), np.random.default_rng(0)
+    turns = ideals[:, None] * np.array([0] * 12 + [0.3, 0.6, 1])
+    turns[:, :8] = rng.uniform(-np.pi, np.pi, (40, 8))
+    assert (np.median(turning.fractions(turns[:, :8], STEP), axis=0) > 0.5).any()
+    assert schedules.halfway(turns, ideals) == 13
+    assert schedules.halfway(turns[:, :8], ideals) is None
+
+
+def test_turns_past_a_half_circle_and_backwards_have_their_fraction():
+    for shift in (5, -1, 9):
+        ideal = turning.ideal_turn(shift, 7)
+        turns = np.angle(np.exp(1j * ideal * np.array([0, 0.5, 1])))
+        np.testing.assert_allclose(turning.fractions(turns, ideal), [0, 0.5, 1], atol=1e-9)
+    assert [turning.has_fraction(shift, 12) for shift in (0, 5, 6, 12)] == [False, True, False, False]
+
+
+def test_landing_by_chance_beats_its_relabelings_rarely():
+    rng, starts = np.random.default_rng(0), np.repeat(np.arange(5), 6)
+    # Prompts with one start land together, as they do in a model.
+    tests = [turning.landing_control(rng.integers(5, size=5)[starts], starts, 1, 5, rng) for _ in range(300)]
+    assert np.mean([test.p <= 0.05 for test in tests]) <= 0.05
+    assert turning.landing_control((starts + 1) % 5, starts, 1, 5, rng).p == pytest.approx(1 / 120)

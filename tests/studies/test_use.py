@@ -1,0 +1,197 @@
+import numpy as np
+import pandas as pd
+import planted_cycles as planted
+import pytest
+import tiny
+import torch
+import xarray as xr
+from judging import captured, holding, judged, planned
+from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
+
+import caseback
+from caseback.report.wording import headline
+from caseback.studies.faces import asking, cycles
+from caseback.studies.faces.face import Face
+from caseback.studies.turns.hands import Hands
+from caseback.studies.use import design
+from caseback.studies.use.capture import rounds
+from caseback.studies.use.edits import Editor, Push
+from caseback.trials import Activation, Rotate, Site, Subspace, Top, Trial
+
+# Answers of several tokens, two of which begin with another value.
+SCALE = {
+    "values": ["C", "C#", "D", "D#", "mi", "fa"],
+    "formats": [
+        {
+            "line": "{start} {wording} is {result}",
+            "wordings": {"0": ["now", "Today"], "1": ["later", "past"]},
+        }
+    ],
+}
+
+
+def suite(model, cycle_table, **settings):
+    """The setup of `use`, holding the captures of all three studies."""
+    held = {}
+    for name in ("faces", "turns", "use"):
+        setup = about(name, cycle_table, **(settings if name == "use" else {}))
+        setup = captured(name, model, holding(setup, held))
+        held = setup.captures
+    return setup
+
+
+@pytest.fixture(scope="module")
+def musician():
+    """A tiny model that has learnt SCALE by heart."""
+    table, tokenizer = cycles.items(about("faces", {"scale": SCALE})), tiny.tokenizer()
+    rows = [torch.tensor(tokenizer.encode(line + "\n")) for line in table.text + table.answer]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
+    network = tiny.network("llama", initializer_range=0.05)
+    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    for _ in range(200):
+        optimiser.zero_grad()
+        network(labels.clamp(min=0), labels=labels).loss.backward()
+        optimiser.step()
+    return caseback.load(network, tokenizer=tokenizer)
+
+
+@pytest.fixture(scope="module")
+def played(musician):
+    return suite(musician, {"scale": SCALE}, depth=0.75, curve_trials=2)
+
+
+def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
+    turns = judged("turns", holding(about("turns", {"scale": SCALE}), played.captures)).findings
+    assert turns["turns.land.scale"].verdict != "untestable"
+    assert turns["turns.compose.scale"].reason == "This cycle has no wording for two steps."
+    findings, trials = judged("use", played).findings, played.captures["use"]
+    assert "untestable" not in {finding.verdict for finding in findings.values()}
+    ran = set(zip(trials["test"].values, trials.edit.values, strict=True))
+    assert ran == {(test, edit) for test, edits in design.EDITS.items() for edit in edits}
+    assert findings["use.span.scale"].controls["matched"].beaten
+
+
+def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
+    reference = caseback.load(musician.network.module, tokenizer=tiny.tokenizer(), engine="reference")
+    (own,), outcomes, seen = rounds(musician, played), played.captures["use"].outcome.values, set()
+    for row in np.flatnonzero(own.trials.test != "curve")[::5]:
+        target, unedited = own.checks[row]
+        said = ()
+        while len(said) < 4 and "\n" not in musician.tokens.text(said):
+            ((top,),) = reference.run(
+                [Trial(target.quiz.prompt, [Top(1, slice(-1, None))], target.edits, said)]
+            )
+            said += (int(top[-1, 0]),)
+        text = musician.tokens.text(said)
+        if text.strip() in SCALE["values"]:
+            expected = {target.value: "followed", unedited.value: "unchanged"}.get(text.strip(), "other")
+            assert outcomes[row] == expected
+            seen.add((expected, len(said) > 2))
+    assert {("followed", True), ("unchanged", True), ("other", True)} <= seen
+
+
+def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
+    table = cycles.items(about("faces", {"scale": SCALE}), [0])
+    sharp = asking.quizzes(musician, table)[1]
+    replies = asking.replies(musician, [asking.Check(sharp, value) for value in ("C", "C#")])
+    assert [(reply.correct, reply.said.strip()) for reply in replies] == [(False, "C#"), (True, "C#")]
+
+
+def test_a_held_rotation_is_the_unedited_state_turned_at_every_later_depth(musician, played):
+    face = Face.of(played.captures["faces"], "scale")
+    editor, centred = Editor(face, np.random.default_rng(0)), cycles.centred(face.states, face.table)
+    edits, _ = editor.edits("held", Push(face.states[0], centred[0], 0, 2), 2)
+    origins, depths = face.states[0] - centred[0], (2, 3, 4)
+    planes = [Subspace(editor.planes[depth].basis, origins[depth]) for depth in depths]
+    rotations = [
+        Rotate(Site("state", d), -1, plane, 2 * np.pi / 3) for d, plane in zip(depths, planes, strict=True)
+    ]
+    prompt, reads = asking.quizzes(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
+    (held,), (turned,) = musician.run(Trial(prompt, reads, own) for own in (edits, rotations))
+    np.testing.assert_allclose(held, turned, atol=1e-3)
+
+
+def test_edits_move_what_they_name_and_controls_match_their_norm():
+    rest = np.zeros((7, WIDTH))
+    rest[:, 2:4] = ring(2 * STEP * np.arange(7))[:, :2]
+    means = ring(STEP * np.arange(7)) + rest
+    face = Face.of(with_face(notes("use"), means).captures["faces"], "notes")
+    editor, state = Editor(face, np.random.default_rng(0)), np.tile(means[1], (19, 1))
+    change = {
+        kind: editor.change(kind, Push(state, state, 1, 3), 5) for kind in design.NAMES if "held" not in kind
+    }
+    np.testing.assert_allclose(means[1] + change["span"], means[4], atol=0.05)
+    np.testing.assert_allclose(means[1] + change["circle"], ring(4 * STEP) + rest[1], atol=0.05)
+    np.testing.assert_allclose(means[1] + change["rest"], ring(STEP) + rest[4], atol=0.05)
+    norm = {kind: np.linalg.norm(vector) for kind, vector in change.items()}
+    for control in ("span matched", "circle matched", "circle shuffled"):
+        assert norm[control] == pytest.approx(norm[control.split()[0]])
+    assert norm["span random"] < norm["span"] / 2 and norm["circle random"] < norm["circle"] / 2
+    assert np.linalg.norm(change["circle shuffled"][4:]) < 0.2 < np.linalg.norm(change["circle matched"][4:])
+
+
+def with_outcomes(follows, path=planted.rotation, **options):
+    """The study's own design, in which the answer follows just the edits named."""
+    setup = with_turns(notes("use", targets=2), path, **options)
+    hands = Hands.of(setup, "notes")
+    prompts = design.passing_prompts(hands, 0.6)
+    trials = design.trials(hands, prompts, setup.settings, np.random.default_rng(0))
+    trials = trials.assign(size=1.0, outcome=np.where(trials.edit.isin(follows), "followed", "unchanged"))
+    columns = {name: ("trial", column.to_numpy()) for name, column in trials.items()}
+    return holding(setup, {"use": planted.as_capture(prompts, **columns) if len(trials) else xr.Dataset()})
+
+
+@pytest.mark.parametrize(
+    ("follows", "expected"),
+    [
+        (["span", "circle"], ["supported"] * 3),
+        (["span", "rest"], ["supported", "refuted", "refuted"]),
+        (["span", "circle", "circle shuffled"], ["supported", "inconclusive", "inconclusive"]),
+        (list(design.NAMES), ["inconclusive"] * 3),
+        ([], ["refuted"] * 3),
+    ],
+)
+def test_verdicts_follow_the_planted_outcomes(follows, expected):
+    outcome = judged("use", with_outcomes(follows))
+    assert [finding.verdict for finding in outcome.findings.values()] == expected
+    assert [finding.depth for finding in outcome.findings.values()] == [JUDGED, JUDGED, 10]
+    assert all("notes" in headline(outcome, id) for id in outcome.findings)
+
+
+@pytest.mark.parametrize("path", [planted.standing_still, planted.noise])
+def test_with_no_turn_there_is_no_mid_turn(path):
+    findings = judged("use", with_outcomes(["span"], path)).findings
+    assert findings["use.span.notes"].verdict == "supported"
+    assert "no mid-turn" in findings["use.midturn.notes"].reason
+
+
+def test_with_no_shift_answered_the_plain_prompts_are_still_shown():
+    span = judged("use", with_outcomes(["span"], correct=lambda table: False)).findings["use.span.notes"]
+    assert (span.verdict, span.estimate) == ("untestable", 1)
+
+
+def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
+    setup = with_outcomes([], correct=lambda table: (table.steps != "2") & (table.start > 0))
+    use = setup.captures["use"]
+    trials = pd.DataFrame({name: use[name].values for name in ("row", "test", "edit", "depth", "k")})
+    edited = use.isel(prompt=trials.row.unique())
+    assert set(edited.steps.values) == {"0", "1", "3"}
+    assert set(edited.steps.values[edited.start.values == 0]) == {"0"}
+    assert set(trials.k) == set(range(1, 7))
+    for (test, *_), own in trials.groupby(["test", "row", "depth", "k"]):
+        assert own.edit.tolist() == design.EDITS[test]
+
+
+def test_an_untrained_model_is_untestable_and_nothing_is_edited():
+    setup = suite(tiny.model("lfm2"), {"scale": SCALE})
+    assert not setup.captures["use"].variables
+    for finding in judged("use", setup).findings.values():
+        assert (finding.verdict, finding.estimate) == ("untestable", None) and "Accuracy" in finding.reason
+
+
+@pytest.mark.slow
+def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
+    built_in = planned("use").stimuli["cycles"]
+    asked = {name: built_in[name] for name in ("days", "months")}
+    setup = suite(smollm2_360m, asked, curve_trials=0)
+    assert judged("use", setup).findings["use.span.months"].verdict == "supported"
