@@ -70,7 +70,7 @@ def _in_use(states, table, rng, noise):
 
 def with_face(setup, means, twin_means=None, correct=True, seed=0):
     """`means` [value, width] at every depth. The twin's are noise unless given."""
-    table, rng = cycles.items(notes("faces"), [0]), np.random.default_rng(seed)
+    table, rng = cycles.items(about("faces", setup.stimuli["cycles"]), [0]), np.random.default_rng(seed)
     twin_means = rng.standard_normal(means.shape) if twin_means is None else twin_means
     own, twin = (
         {"state": (("prompt", "depth", "width"), _in_use(side[table.start, None], table, rng, 0.01))}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tiny
 from judging import captured, judged, planned
-from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face
+from planted_cycles import JUDGED, NOTES, STEP, WIDTH, about, notes, ring, with_face
 
 from caseback.maths import circles
 from caseback.report.wording import headline
@@ -29,8 +29,10 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
 def test_a_line_is_ordered_and_not_called_a_ring():
     straight = outcome_of(np.outer(np.arange(7), np.eye(WIDTH)[0])).findings["faces.notes"]
     assert straight.estimate > 0.6 and straight.details["ring"] is False
-    outcome = outcome_of(np.tri(7, WIDTH))  # Each step is in a new direction.
-    assert "more as a line than a ring" in headline(outcome, "faces.notes")
+    # Seven values on a line do not beat their relabelings, and twelve do.
+    setup = about("faces", {"letters": NOTES | {"values": list("abcdefghijkl")}})
+    outcome = judged("faces", with_face(setup, np.tri(12, WIDTH)))
+    assert "more as a line than a ring" in headline(outcome, "faces.letters")
 
 
 def test_gaussian_vectors_have_fitted_angles_near_the_ideal_and_are_not_supported():

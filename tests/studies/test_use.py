@@ -71,6 +71,19 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     assert findings["use.span.scale"].controls["matched"].beaten
 
 
+def test_a_users_cycles_reach_the_page(musician, tmp_path):
+    triad = {"values": ["C", "D", "mi"], "formats": [SCALE["formats"][0] | {"wordings": {"0": ["now"]}}]}
+    own = {"days": False, "months": False, "hours": False, "scale": SCALE, "triad": triad}
+    plan = {"faces": {"cycles": own}, "use": {"settings": {"curve_trials": 1}}}
+    run = caseback.run(musician, ["use"], tmp_path, quick=True, plan=plan, progress=False)
+    assert not run.failed
+    assert {f.verdict for f in run.findings if f.id.endswith("triad")} == {"untestable"}
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for id in ("faces.scale", "turns.scale", "turns.scale.depths", "use.scale", "use.scale.depths"):
+        assert f'id="figure-{id}"' in page
+    assert run.figure("turns.scale").to_dict() and run.figure("use.scale").to_dict()
+
+
 def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
     reference = caseback.load(musician.network.module, tokenizer=tiny.tokenizer(), engine="reference")
     (own,), outcomes, seen = rounds(musician, played), played.captures["use"].outcome.values, set()

@@ -51,10 +51,10 @@ def rates(hits: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.array([hits[starts == start].mean() for start in np.unique(starts)])
 
 
-def landing_control(
+def landing_scores(
     landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
-) -> nulls.Control:
-    """Whether prompts have `landed` on start + shift more often than with their start values relabeled.
+) -> np.ndarray:
+    """[relabeling of the start values], the true one first: the share that have `landed` on start + shift.
 
     The face is fitted to other prompts, so it stays as it is. A cycle read backwards is a different
     matching here, which is why these are not `nulls.relabelings`.
@@ -66,4 +66,10 @@ def landing_control(
         orders = np.vstack([np.arange(count), sample])
     implied = np.zeros((count, count))  # [true start, the start that the landing implies]
     np.add.at(implied, (starts, (landed - shifts) % count), 1 / len(landed))
-    return nulls.against_relabelings(implied[np.arange(count), orders].sum(-1))
+    return implied[np.arange(count), orders].sum(-1)
+
+
+def landing_control(
+    landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
+) -> nulls.Control:
+    return nulls.against_relabelings(landing_scores(landed, starts, shifts, count, rng))

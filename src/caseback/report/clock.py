@@ -7,8 +7,8 @@ import pandas as pd
 
 from caseback.report.charts import GREY, chart
 
-SIZE = 330
-REACH = 1.42  # of the drawing, where the rim's radius is 1
+SIZE = 340
+REACH = 1.58  # of the drawing, where the rim's radius is 1
 
 
 def _at(base: alt.Chart, angle: str, radius: float | str, inner: float = 0) -> alt.Chart:
@@ -52,6 +52,17 @@ def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style:
     return _at(base, angle, radius).mark_text(**{"fontSize": 11} | style).encode(text=f"{text}:N")
 
 
+def rim_labels(base: alt.Chart, angle: str, text: str, radius: float = 1.08, **style: Any) -> alt.Chart:
+    """They run outwards from the rim, so that values a few degrees apart do not overprint."""
+    right = f"sin(datum.{angle} * PI / 180) >= 0"
+    outwards = {
+        "angle": alt.expr(f"datum.{angle} + ({right} ? 270 : 90)"),
+        "align": alt.expr(f"{right} ? 'left' : 'right'"),
+    }
+    marks = _at(base, angle, radius).mark_text(**{"fontSize": 11, "limit": 72} | outwards | style)
+    return marks.encode(text=f"{text}:N")
+
+
 def dots(base: alt.Chart, angle: str, radius: float | str, **style: Any) -> alt.Chart:
     """`radius` is a number or a field."""
     return _at(base, angle, radius).mark_point(**{"filled": True, "size": 45, "opacity": 0.9} | style)
@@ -74,5 +85,5 @@ def text_table(base: alt.Chart, row: str, columns: dict[str, str], rows: int) ->
             alt.Y(f"{row}:N", title=None, sort=None, axis=alt.Axis(**bare)),  # type: ignore[arg-type]
             text="cell:N",
         )
-        .properties(width=SIZE - 90, height=19 * rows)
+        .properties(width=SIZE - 110, height=19 * rows)
     )

@@ -40,7 +40,7 @@ def _clock(angles: pd.DataFrame, depth: int) -> Any:
         clock.dots(face, "fitted", 1, color=charts.BLUE).encode(tooltip=tooltip),
         clock.dots(face, "held_out", 0.8, color=charts.ORANGE, shape="diamond").encode(tooltip=tooltip),
         clock.dots(picked, "held_out", 0.8, color=charts.ORANGE, filled=False, size=220),
-        clock.labels(face, "fitted", "value"),
+        clock.rim_labels(face, "fitted", "value"),
     )
     texts = face.transform_calculate(
         **{f"{field}_text": f"format(datum.{field}, '.1f') + '°'" for field in _COLUMNS}

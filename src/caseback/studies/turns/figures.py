@@ -12,6 +12,7 @@ from caseback.studies.study import Analysis
 from caseback.studies.turns.hands import Hands
 
 _SMALL = 68  # the side of a small clock
+_SMALL_RIM = 1.42  # It has no labels, so its rim takes their room.
 _FURTHEST = 1.35  # A dot beyond this radius is drawn at it.
 _MOST_DOTS = 12_000  # for a cycle, over all depths; a deeper model shows fewer, except at the judged depth
 _COLUMNS = {"ideal": "Ideal", "turn": "Turn", "spread": "Spread", "radius": "Radius", "landed": "Landed"}
@@ -61,7 +62,7 @@ def _clock(turns: dict[str, Any]) -> Any:
         clock.spokes(hand, "aim", 0, 0.9, color=charts.GREY, strokeDash=[4, 4], strokeWidth=1.5),
         clock.spokes(hand, "origin", 0, 0.55, color=charts.INK, strokeWidth=4),
         clock.spokes(hand, "measured", 0, 0.9, color=charts.BLUE, strokeWidth=3),
-        clock.labels(face, "angle", "value"),
+        clock.rim_labels(face, "angle", "value"),
     )
     formats = {"radius": "format(datum.radius, '.2f')", "landed": "format(datum.landed, '.0%')"}
     texts = means.transform_calculate(
@@ -100,16 +101,18 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
 def _small_clocks(means: pd.DataFrame) -> Any:
     shown = means[["steps", "depth", "ideal", "turn", "spread", "radius"]].round(2)
     base = charts.chart(None, _SMALL, _SMALL).transform_calculate(
-        top="0", reach="min(datum.radius, 1.1) * 1.2"
+        top="0", reach=f"min(datum.radius, 1.05) * {_SMALL_RIM}"
     )
     tooltip = ["depth:Q", *(alt.Tooltip(f"{f}:Q", title=_COLUMNS[f]) for f in ("turn", "spread", "radius"))]
     rim = {"filled": True, "fillOpacity": 0, "stroke": charts.GREY, "strokeWidth": 1}
     small = alt.layer(
-        clock.spokes(base, "top", 1.05, 1.25, color=charts.INK, strokeWidth=1.5),
-        clock.spokes(base, "ideal", 0, 1.25, color=charts.GREY, strokeDash=[3, 3]),
-        clock.spokes(base, "turn", 0, 1.2, color=charts.BLUE, strokeWidth=2),
+        clock.spokes(base, "top", 1.2, _SMALL_RIM, color=charts.INK, strokeWidth=1.5),
+        clock.spokes(base, "ideal", 0, _SMALL_RIM, color=charts.GREY, strokeDash=[3, 3]),
+        clock.spokes(base, "turn", 0, _SMALL_RIM, color=charts.BLUE, strokeWidth=2),
         clock.dots(base, "turn", "reach", color=charts.BLUE, size=30),
-        clock.dots(base, "top", 0, size=(_SMALL * 1.25 / clock.REACH) ** 2, **rim).encode(tooltip=tooltip),
+        clock.dots(base, "top", 0, size=(_SMALL * _SMALL_RIM / clock.REACH) ** 2, **rim).encode(
+            tooltip=tooltip
+        ),
     )
     by_depth = alt.Facet("depth:O", title=charts.DEPTH, header=alt.Header(labelPadding=0))
     return (
