@@ -1,0 +1,51 @@
+"""Where half steps land between their whole-step neighbours on a circle. Angles are radians."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from caseback.maths import intervals, turning
+from caseback.maths.circles import wrap
+from caseback.maths.intervals import Estimate
+from caseback.maths.nulls import Control
+from caseback.maths.signflip import against_sign_flips
+
+MIDDLE = (0.25, 0.75)
+
+
+def gaps(lower: np.ndarray, upper: np.ndarray, count: int) -> np.ndarray:
+    """How far `upper` lies ahead of `lower`, in ideal steps of a cycle of `count` values."""
+    return wrap(upper - lower) * count / (2 * np.pi)
+
+
+def places(lower: np.ndarray, half: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """0 at `lower` and 1 at `upper`, which must differ. Overshooting either gives a place outside that."""
+    return turning.fractions(half - lower, wrap(upper - lower))
+
+
+def in_middle(places: np.ndarray) -> np.ndarray:
+    return (MIDDLE[0] <= places) & (places <= MIDDLE[1])
+
+
+def median_place(places: np.ndarray, starts: np.ndarray) -> Estimate:
+    """The median of the start values' own medians."""
+    return intervals.median([np.median(places[starts == start]) for start in np.unique(starts)])
+
+
+def middle_share(places: np.ndarray, starts: np.ndarray) -> Estimate:
+    """Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle."""
+    return intervals.proportion(turning.rates(in_middle(places), starts))
+
+
+def even_share(count: int) -> float:
+    """What an even spread between the neighbours puts in the middle, once its template's mean is subtracted.
+
+    That is more than a half: the mean holds 1/count of each state's own offset, so the spread shrinks.
+    """
+    return (MIDDLE[1] - MIDDLE[0]) * count / (count - 1)
+
+
+def against_even_spread(places: np.ndarray, starts: np.ndarray, count: int, rng: np.random.Generator) -> Control:
+    """Whether the start values' shares in the middle exceed an even spread's, on a cycle of `count` values."""
+    even = even_share(count)
+    return replace(against_sign_flips(turning.rates(in_middle(places), starts) - even, rng), null=even)

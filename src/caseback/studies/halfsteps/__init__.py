@@ -1,0 +1,1 @@
+"""Whether half a step lands between two values, or snaps to one."""

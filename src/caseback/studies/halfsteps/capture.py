@@ -1,0 +1,34 @@
+"""Asks each half step and its neighbours, and keeps where the last token lies on the face at each depth."""
+
+import numpy as np
+import xarray as xr
+
+from caseback.errors import UnsupportedError
+from caseback.model.model import Model
+from caseback.studies.faces import asking, cycles
+from caseback.studies.faces.face import Face
+from caseback.studies.halfsteps import design
+from caseback.studies.study import Setup, Shape
+
+
+def cost(setup: Setup, shape: Shape) -> float:
+    table = design.items(setup)
+    return 0 if table.empty else cycles.work(table, shape)
+
+
+def capture(model: Model, setup: Setup) -> xr.Dataset:
+    """`point` [prompt, depth, 2] is in the face's plane. A half step has no `answer`."""
+    table = design.items(setup)
+    if table.empty:
+        raise UnsupportedError("None of the plan's cycles has half steps.")
+    read = asking.read(model, table)
+    points = np.zeros(read.state.shape[:2], dtype=complex)
+    for name, own in table.groupby("cycle"):
+        face = Face.of(setup.captures["faces"], name)
+        points[own.index] = face.points(cycles.centred(read.state.values[own.index], own))
+    whole = (table.role != "half").to_numpy()
+    return read.drop_vars("state").assign(
+        answer=("prompt", table.answer.where(whole, "").tolist()),
+        correct=read.correct & whole,
+        point=(("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1, dtype=np.float32)),
+    )

@@ -1,0 +1,1 @@
+"""Whether other languages share the English circle."""

@@ -1,0 +1,71 @@
+"""Captures the studies that build on `faces` from planted states: the real code runs, but for the asking."""
+
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import xarray as xr
+from judging import holding
+
+from caseback.runs import captures
+from caseback.studies import catalogue
+from caseback.studies.faces import asking, cycles
+
+DEPTHS, WIDTH = 10, 48
+JUDGED = 8
+
+
+def on_circle(places, count, plane=0):
+    """[row, width]: `places`, in steps, on a unit circle in one of several orthogonal planes."""
+    states = np.zeros((len(places), WIDTH))
+    angles = 2 * np.pi * np.asarray(places, dtype=float) / count
+    states[:, 2 * plane], states[:, 2 * plane + 1] = np.cos(angles), np.sin(angles)
+    return states
+
+
+def on_line(places, count):
+    return np.outer(np.asarray(places, dtype=float) % count / count * 4, np.eye(WIDTH)[0])
+
+
+def nowhere(table):
+    return np.zeros((len(table), WIDTH))
+
+
+def counts(table):
+    """[row]: how many values each row's cycle has."""
+    return table.groupby("cycle").start.transform("max").to_numpy() + 1
+
+
+def reader(planted, rng, noise=0.02, answered=lambda table: True):
+    """A stand-in for `asking.read`. `planted(table)` [row, width] appears from depth 5; depth 0 is blank."""
+
+    def read(model, table):
+        states = rng.normal(0, noise, (len(table), DEPTHS, WIDTH))
+        states[:, 5:] += planted(table)[:, None]
+        for rows in table.groupby(cycles.TEMPLATE).indices.values():
+            states[rows] += rng.normal(0, 3, WIDTH)  # the wording, which outweighs all else
+        states[:, 0] = 1
+        return xr.Dataset(
+            {name: ("prompt", table[name].tolist()) for name in table.columns.drop("text")}
+            | {
+                "prompt_text": ("prompt", table.text.tolist()),
+                "prompt_ids": (("prompt", "prompt_token"), np.zeros((len(table), 1), dtype=np.int32)),
+                "correct": ("prompt", np.broadcast_to(answered(table), len(table))),
+                "said": ("prompt", table.answer.tolist()),
+                "state": (("prompt", "depth", "width"), states.astype(np.float32)),
+            }
+        )
+
+    return read
+
+
+def captured_from(name, setup, read, read_twin=None):
+    """`setup`, holding the captures of `faces` and of this study."""
+    module, plain = catalogue.find(name).module("capture"), cycles.items(setup, [0])
+    setup = replace(setup, captures={"faces": read(None, plain)})
+    with mock.patch.object(asking, "read", read):
+        made = {name: module.capture(None, setup)}
+    if read_twin:
+        with mock.patch.object(asking, "read", read_twin):
+            made |= {"faces.twin": read_twin(None, plain), f"{name}.twin": module.capture_twin(None, setup)}
+    return holding(setup, {key: captures.decode(captures.encode(value)) for key, value in made.items()})

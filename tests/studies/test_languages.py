@@ -1,0 +1,200 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from judging import judged, planned
+from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_circle, on_line, reader
+
+import caseback
+from caseback.report import page
+from caseback.report.wording import headline
+from caseback.studies.languages import design, figures
+from caseback.studies.study import Setup
+
+STEP = 360 / 7
+
+
+def shared(table):
+    return on_circle(table.start + table["shift"], counts(table))
+
+
+def by_language(**planters):
+    """English, and any language that is not named, lies on the shared circle."""
+    return lambda table: planters.get(table.language.iloc[0] if "language" in table else "en", shared)(table)
+
+
+def outcome_of(planted, twin=nowhere, setup=None, **options):
+    rng = np.random.default_rng(0)
+    readers = reader(planted, rng, **options), reader(twin, rng)
+    outcome = judged("languages", captured_from("languages", setup or planned("languages"), *readers))
+    assert all(headline(outcome, id) for id in outcome.findings)
+    return outcome
+
+
+def verdicts(outcome, code):
+    return [outcome.findings[f"languages.{kind}.{code}"].verdict for kind in ("stated", "computed")]
+
+
+def shifts(outcome, code):
+    return pd.DataFrame(outcome.analysis.tables["languages"][code]["shifts"]).set_index("label")
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    return outcome_of(
+        by_language(
+            zh=lambda table: 0.5 * on_circle(table.start + table["shift"] + 0.3, 7),
+            es=lambda table: on_circle(table.start + table["shift"], 7, plane=1),
+            fr=lambda table: on_circle(table.start + table["shift"] + 1, 7),
+            de=lambda table: on_circle(table.start, 7),
+        )
+    )
+
+
+def test_a_shared_circle_is_supported_with_its_planted_offset_and_radius(mixed):
+    assert verdicts(mixed, "zh") == ["supported", "supported"]
+    finding, angles = (
+        mixed.findings["languages.stated.zh"],
+        mixed.analysis.tables["languages"]["zh"]["angles"],
+    )
+    assert (finding.estimate, finding.n, finding.depth) == (1, 7, JUDGED)
+    assert finding.details["radius"] == pytest.approx(0.5, abs=0.02)
+    assert angles.difference[angles.depth == JUDGED].tolist() == pytest.approx([0.3 * STEP] * 14, abs=4)
+    assert "Chinese days land on the English circle" in headline(mixed, finding.id)
+
+
+def test_a_circle_of_the_languages_own_is_not_the_english_one(mixed):
+    assert "supported" not in verdicts(mixed, "es")
+    assert mixed.findings["languages.stated.es"].details["radius"] < 0.05
+    assert set(shifts(mixed, "es").own) == {1}
+
+
+def test_no_rotation_is_fitted_between_the_languages(mixed):
+    assert verdicts(mixed, "fr") == ["refuted", "refuted"]
+    assert mixed.findings["languages.stated.fr"].details["furthest"] == pytest.approx(STEP, abs=3)
+
+
+def test_a_hand_that_stays_at_the_start_is_stated_but_not_computed(mixed):
+    assert verdicts(mixed, "de") == ["supported", "refuted"]
+
+
+def test_the_figures_are_valid(mixed):
+    drawn = page.figures_of(mixed)
+    assert len(drawn) == 4 + 2
+    assert all(drawn[f"languages.{id}"].to_dict() for id in ("rings.zh", "stated", "computed"))
+
+
+def test_noise_is_not_supported():
+    assert "supported" not in {finding.verdict for finding in outcome_of(nowhere).findings.values()}
+
+
+def test_a_shared_line_is_not_called_a_circle():
+    marks = np.random.default_rng(1).normal(0, 0.15, (12, WIDTH))
+
+    def line(table):
+        results = (table.start + table["shift"]).to_numpy() % counts(table)
+        return on_line(results, counts(table)) + marks[results]
+
+    outcome = outcome_of(line)
+    assert "do not form a ring" in headline(outcome, "languages.stated.zh")
+
+
+def test_what_the_twin_shares_too_is_not_supported():
+    finding = outcome_of(shared, twin=shared).findings["languages.stated.de"]
+    assert (finding.verdict, finding.estimate, finding.details["twin"]) == (
+        "inconclusive",
+        1,
+        pytest.approx(1),
+    )
+    assert finding.controls["relabelings"].beaten
+
+
+def test_only_answered_shifts_are_judged_and_stated_values_need_no_answer():
+    def one_step(table):
+        return on_circle(table.start + (table["shift"] > 0), 7)
+
+    def answered(table):
+        return (table["shift"] == 1) & (table.get("language", "en") == "zh")
+
+    outcome = outcome_of(by_language(zh=one_step), answered=answered)
+    assert verdicts(outcome, "zh") == ["supported", "supported"]
+    assert outcome.findings["languages.computed.zh"].details["shifts"] == "+1"
+    assert verdicts(outcome, "es") == ["supported", "untestable"]
+    assert outcome.findings["languages.computed.es"].estimate == 1
+
+
+def test_two_steps_that_apply_only_the_second_shift_are_seen():
+    outcome = outcome_of(
+        by_language(zh=lambda table: on_circle(table.start + table.steps.str[-1].astype(int), 7))
+    )
+    columns = ["english", "own", "both", "second"]
+    assert shifts(outcome, "zh").loc["+2 then +3", columns].tolist() == [0, 0, 0, 1]
+    assert shifts(outcome, "es").loc["+2 then +3", columns].tolist() == [1, 1, 1, 0]
+
+
+def test_no_example_names_a_value_that_is_asked_about():
+    plan = planned("languages", draws=3).plan
+    for seed in range(5):
+        setup = Setup(plan.model_copy(update={"seed": seed}))
+        for code, own in design.items(setup).groupby("language"):
+            for examples in set(own.text.str.rpartition("\n")[0]):
+                assert len(examples.splitlines()) == 5
+                assert not any(
+                    value in examples for value in plan.stimuli["languages"][code]["cycles"]["days"]["values"]
+                )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda es: es["cycles"]["days"]["formats"][0].update(examples_from="days"), "'es'.*give away"),
+        (lambda es: es["cycles"]["days"].update(values=["lunes", "martes"]), "'es'.*2 values"),
+        (lambda es: es.update(cycle="hours"), "Add cycles.hours"),
+        (lambda es: es.pop("name"), "languages.es.name"),
+    ],
+)
+def test_a_malformed_or_leaking_language_is_refused_by_name(spoil, message):
+    spanish = copy.deepcopy(planned("languages").stimuli["languages"]["es"])
+    spoil(spanish)
+    with pytest.raises(caseback.CasebackError, match=message):
+        design.items(planned("languages", {"languages": {"es": spanish}}))
+
+
+def test_labels_move_only_to_clear_each_other():
+    even = pd.Series(np.arange(7) * STEP)
+    assert figures._spaced(even) % 360 == pytest.approx(even.to_numpy() % 360)
+    assert figures._spaced(pd.Series([1.0, 359, 180])) % 360 == pytest.approx([18, 342, 180])
+
+
+def test_a_users_languages_run_and_an_untrained_model_is_not_supported(tmp_path):
+    def dutch(cycle, values):
+        formats = [{"line": "Nu {start}, {wording} {result}", "wordings": {"0": ["dus"]}}]
+        return {
+            "name": "<b>Dutch",
+            "cycle": cycle,
+            "cycles": {cycle: {"values": values.split(), "formats": formats}},
+        }
+
+    added = {
+        "nl": dutch("months", "jan feb mrt apr mei jun jul aug sep okt nov dec"),
+        "short": dutch("days", "ma di wo do vr"),
+        "absent": dutch("seasons", "lente zomer herfst winter"),
+    }
+    plan = {
+        "faces": {"settings": {"examples": 1}, "cycles": {"hours": False}},
+        "languages": {
+            "settings": {"examples": 1},
+            "languages": added | {"es": False, "fr": False, "de": False},
+        },
+    }
+    finished = caseback.run(tiny.model("gpt2"), "languages", tmp_path, quick=True, plan=plan, progress=False)
+    assert not finished.failed
+    assert "supported" not in {f.verdict for f in finished.findings if f.study == "languages"}
+    assert finished.finding("languages.stated.nl").n == 12
+    assert "no wording for any shift" in finished.finding("languages.computed.nl").reason
+    assert "7 values, and 5" in finished.finding("languages.stated.short").reason
+    assert "no cycle 'seasons'" in finished.finding("languages.stated.absent").reason
+    assert "<b>Dutch" not in finished.page.read_text(encoding="utf-8")
+    assert caseback.verify(tmp_path)

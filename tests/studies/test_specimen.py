@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+import specimen
+
+import caseback
+from caseback.model.tokens import Tokens
+from caseback.studies import catalogue
+
+
+def test_the_specimen_is_taught_whole_answers_and_no_half_step():
+    table = specimen.curriculum(seed=0)
+    for sets in catalogue.find("halfsteps").read("stimuli")["halfsteps"].values():
+        for lower, half, upper in (matched["wordings"] for matched in sets):
+            shown = [table.text.str.contains(wording, regex=False).any() for wording in (lower, half, upper)]
+            assert shown == [True, False, True]
+    tokens = Tokens(specimen.train_tokenizer(table))
+    ids, labels = specimen.labelled(tokens, "9:00 + 1 hour = ", "10:00").T
+    assert [tokens.label(label) for label in labels[labels != specimen.UNTAUGHT]] == list("10:00\n")
+    assert tokens.text(ids) == "9:00 + 1 hour = 10:00\n"
+    first, again = (next(specimen.batches(table, tokens, np.random.default_rng(0))) for _ in range(2))
+    assert first.equal(again)
+
+
+@pytest.mark.slow
+def test_the_specimen_passes_every_gate_of_the_suite(tmp_path):
+    """Its verdicts are results, and are not asserted."""
+    model = specimen.save(tmp_path / "model")
+    finished = caseback.run(model, studies=["clocks"], out=tmp_path / "run", progress=False)
+    assert not finished.failed
+    assert {finding.study for finding in finished.findings} == set(catalogue.select("clocks"))
+    assert {f.id: f.reason for f in finished.findings if f.verdict == "untestable"} == {}
+    assert caseback.verify(tmp_path / "run")
