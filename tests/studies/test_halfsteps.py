@@ -126,7 +126,8 @@ def test_no_example_states_a_start_value_or_a_wording_of_its_item():
         for _, own in table.groupby(["cycle", "format", "draw"]):
             (examples,) = set(own.text.str.rpartition("\n")[0])
             starts = tuple(
-                text.splitlines()[-1].partition(wording)[0] for text, wording in own[["text", "wording"]].values
+                text.splitlines()[-1].partition(wording)[0]
+                for text, wording in own[["text", "wording"]].values
             )
             assert [line.startswith(starts) for line in examples.splitlines()] == [False] * 5
             assert not any(wording in examples for wording in own.wording)

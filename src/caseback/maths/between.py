@@ -45,7 +45,9 @@ def even_share(count: int) -> float:
     return (MIDDLE[1] - MIDDLE[0]) * count / (count - 1)
 
 
-def against_even_spread(places: np.ndarray, starts: np.ndarray, count: int, rng: np.random.Generator) -> Control:
-    """Whether the start values' shares in the middle exceed an even spread's, on a cycle of `count` values."""
+def against_even_spread(
+    places: np.ndarray, starts: np.ndarray, count: int, rng: np.random.Generator
+) -> Control:
+    """Whether start values have more in the middle than an even spread, on a cycle of `count` values."""
     even = even_share(count)
     return replace(against_sign_flips(turning.rates(in_middle(places), starts) - even, rng), null=even)
