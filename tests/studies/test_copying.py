@@ -16,7 +16,7 @@ from caseback.studies.study import Shape
 CIRCUIT = {"induction": {(2, 1): 0.7, (3, 0): 0.9}, "previous_token": {(1, 3): 0.8, (3, 2): 0.99}}
 
 
-def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, seed=0, shape=(4, 4), size=8):
+def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, swing=0, seed=0, shape=(4, 4), size=8):
     """`repeats` and `text` are the top set's costs, or None for one like the others' (about 1 and 0.1)."""
     rng = np.random.default_rng(seed)
     variables = {
@@ -35,8 +35,9 @@ def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, seed=0, shape=(4,
     for name, dim, top, typical in (("repeat", "sequence", repeats, 1), ("text", "window", text, 0.1)):
         costs = typical * rng.normal(1, 0.2, 21)
         costs[0] = costs[0] if top is None else top
-        variables[f"{name}_loss"] = (dim, "set"), second + costs * rng.normal(1, 0.05, (8, 21))
+        variables[f"{name}_loss"] = ((dim, "set"), second + costs * rng.normal(1, 0.05, (8, 21)))
         variables[f"{name}_baseline"] = dim, np.full(8, second)
+    variables["text_loss"][1][:, 0] += [swing, -swing] * 4
     coords = {"offset": range(1, 48), "block": range(shape[0]), "head": range(shape[1])}
     return judged("copying", holding(SETUP, {"copying": xr.Dataset(variables, coords, {"scored": 47})}))
 
@@ -62,7 +63,7 @@ def test_a_planted_circuit_is_found(run):
     assert outcome.findings["copying.two_step"].details == {"lower": "1.3", "upper": "2.1"}
     assert outcome.findings["copying.heads"].p == 1 / 21
     text = " ".join(page.render(run.manifest, [outcome]).split())
-    assert "2 of the 16 heads give the induction target a weight above 0.5, in blocks 2, 3." in text
+    assert "Of the 16 heads, 2 give the induction target a weight above 0.5, in blocks 2, 3." in text
     for chart in page.figures_of(outcome).values():
         chart.to_dict(validate=True)
 
@@ -89,6 +90,8 @@ def test_a_top_set_that_is_like_any_other_seldom_passes_though_sign_flips_alone_
 
 def test_specialists_must_matter_on_repeats_and_not_on_text():
     assert verdicts(planted(text=0.5))[2:] == ["supported", "refuted"]
+    assert "within the noise" in headline(planted(swing=0.3), "copying.specialists")
+    assert "within the noise" not in headline(planted(), "copying.specialists")
     idle = planted(repeats=0.1)
     assert verdicts(idle)[2:] == ["inconclusive"] * 2
     assert "do not beat those sets" in headline(idle, "copying.specialists")

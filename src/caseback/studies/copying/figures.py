@@ -89,7 +89,7 @@ def _pattern(read: xr.Dataset, opened: Any) -> Any:
         .transform_calculate(looking="tokens[datum.query]", at="tokens[datum.key]")
         .mark_rect()
         .encode(
-            alt.X("key:O", title="The token looked at", axis=axis(-60)),
+            alt.X("key:O", title="The token looked at", axis=axis(-90)),
             alt.Y("query:O", title="The token that looks", axis=axis(0)),
             alt.Color("weight:Q", title="Score, or weight", scale=alt.Scale(**_SHADES)),
             tooltip=["block:O", "head:O", "looking:N", "at:N", "weight:Q"],
