@@ -56,5 +56,5 @@ def test_coordinates_keep_inner_products_and_drop_rounding():
 
 def test_a_mirrored_plane_is_drawn_unmirrored():
     first = np.random.default_rng(0).normal(size=(9, 2))
-    for second, turn in ((-3 * first, False), (first[:, ::-1], True)):
+    for second, turn in ((-first, False), (first[:, ::-1], True)):
         np.testing.assert_allclose(*components.steadied(np.array([first, second]), turn), atol=1e-12)

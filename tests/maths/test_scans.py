@@ -45,3 +45,12 @@ def test_a_depth_at_which_every_order_ties_is_no_evidence():
     tied = np.full((50, 1), 0.9)
     tied[0] += 1e-12
     assert scans.against_maximum(tied)[0].p == 1
+
+
+def test_a_long_lower_tail_does_not_put_the_bar_above_a_perfect_fit():
+    rng = np.random.default_rng(0)
+    fits, twin = 1 - np.exp(rng.normal(0, [0.05, 1], (2, 2001, 2)))
+    fits[0, 1] = 0.99
+    plain, logged = (scans.scan(fits, twin, 0.05, scale) for scale in (scans.PLAIN, scans.LOG_ERROR))
+    assert logged.bar[1] < 0.99 < 1 < plain.bar[1]
+    assert (plain.holds[1], logged.holds[1]) == (False, True)

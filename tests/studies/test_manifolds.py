@@ -50,7 +50,7 @@ def planted(shape, layout, twin_layout=None, numbers=None):
     ("shape", "layout", "words"),
     [
         ("ring", RING, "lie on a ring"),
-        ("line", LINE, "in order along a line"),
+        ("line", LINE, "their order along a line"),
         ("ring", np.column_stack([np.cos(STEPS / 2), 0.7 * np.cos(STEPS)]), "more as a line than a ring"),
     ],
 )

@@ -17,13 +17,12 @@ def coordinates(fitted: np.ndarray, points: np.ndarray, scale: float) -> np.ndar
 
 
 def steadied(planes: np.ndarray, turn: bool) -> np.ndarray:
-    """For drawing: each of `planes` [level, item, 2] scaled to radius 1, and mirrored to match the last.
+    """For drawing: each of `planes` [level, item, 2] mirrored to match the one before.
 
     The sign of a component is arbitrary, and would make a figure jump. With `turn`, it is rotated too.
     """
-    steady = []
-    for plane in planes:
-        points = plane / (np.linalg.norm(plane, axis=1).max() or 1)
+    steady: list[np.ndarray] = []
+    for points in planes:
         if steady:
             overlap = points.T @ steady[-1]
             left, _, right = np.linalg.svd(overlap)

@@ -4,18 +4,26 @@
 the null keeps the correlation between depths.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from caseback.maths.nulls import Control, against_draws, against_twin
+
+# An increasing function on whose values scores are standardised, and its inverse.
+Scale = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
+PLAIN: Scale = np.asarray, np.asarray
+# R² stops at 1 and has no floor, so its null's long lower tail can put the bar above any possible score.
+LOG_ERROR: Scale = (lambda r2: -np.log(np.maximum(1 - r2, 1e-12)), lambda logged: 1 - np.exp(-logged))
 
 
 @dataclass(frozen=True)
 class Scan:
     chosen: int  # an index of the depths
     controls: dict[str, Control]  # "relabelings" and "twin", at that depth
-    holds: np.ndarray  # [depth]: whether both are beaten there
+    ordered: np.ndarray  # [depth]: whether the relabelings are beaten there
+    holds: np.ndarray  # [depth]: whether the twin is too
     bar: np.ndarray  # [depth]: the score that it takes to beat the relabelings
 
 
@@ -29,21 +37,24 @@ def against_maximum(scores: np.ndarray) -> list[Control]:
     ]
 
 
-def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float) -> Scan:
+def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale = PLAIN) -> Scan:
     """Chooses the best score among the depths that beat both controls, or failing that the relabelings.
 
     Every depth's tests have paid for the scan, so the choice costs nothing more.
     """
-    relabeled = against_maximum(scores)
-    twin = [
-        replace(against_twin(scores[:, depth], twin_scores[:, depth]), p=lead.p)
-        for depth, lead in enumerate(against_maximum(scores - twin_scores))
-    ]
-    ordered = np.array([control.p <= alpha for control in relabeled])
-    holds = ordered & np.array([control.p <= alpha and control.cleared for control in twin])
+    forward, back = scale
+    own, twin = forward(scores), forward(twin_scores)
+    p, twin_p = (np.array([test.p for test in against_maximum(side)]) for side in (own, own - twin))
+    cleared = np.array([against_twin(*pair).cleared for pair in zip(own.T, twin.T, strict=True)])
+    ordered = p <= alpha
+    holds = ordered & (twin_p <= alpha) & cleared
     chosen = int(np.lexsort((scores[0], ordered, holds))[-1])
-    bar = scores.mean(0) + scores.std(0) * np.quantile(_standardised(scores).max(1), 1 - alpha)
-    return Scan(chosen, {"relabelings": relabeled[chosen], "twin": twin[chosen]}, holds, bar)
+    controls = {
+        "relabelings": Control(float(scores[1:, chosen].mean()), float(p[chosen])),
+        "twin": Control(float(twin_scores[0, chosen]), float(twin_p[chosen]), bool(cleared[chosen])),
+    }
+    bar = own.mean(0) + own.std(0) * np.quantile(_standardised(own).max(1), 1 - alpha)
+    return Scan(chosen, controls, ordered, holds, back(bar))
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

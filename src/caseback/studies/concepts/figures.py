@@ -22,7 +22,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 def _map(own: dict[str, Any], depth: int) -> Any:
     """There are too many families for colours to tell apart, so one is picked out at a time."""
     words = own["words"][["family", "word"]].assign(family=own["words"].family.str.replace("_", " "))
-    points = layouts.plane(layouts.through_depth(own["planes"], words), charts.WIDTH, 440)
+    points = layouts.plane(layouts.through_depth(own["planes"], words, stretch=True), charts.WIDTH, 440)
     picked = points.transform_filter(charts.chosen("family"))
     tooltip = ["word:N", "family:N"]
     centres = points.transform_joinaggregate(cx="mean(x)", cy="mean(y)", groupby=["family"])

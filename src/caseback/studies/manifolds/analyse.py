@@ -1,6 +1,5 @@
 """How well each set keeps its order on held-out sentences, against other orders and the untrained twin."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -74,7 +73,7 @@ def _ordered_set(
         details |= {"r2": fits[tables["depth"]], "best_r2": fits[best], "best_r2_depth": best}
         tables["scores"] = pd.concat([tables["scores"], _curves(list(model), {"held-out R²": fits.values()})])
     reason = None
-    if len(orders) < math.ceil(1 / ALPHA):
+    if len(orders) < 1 / ALPHA:
         reason = f"{count} words make only {len(orders)} distinct {own.shape}s, so p cannot reach {ALPHA}."
     measured = replace(measured, n=count, untestable=reason, details={**measured.details, **details})
     return measured, tables | {"planes": _planes(model, ring)}
@@ -92,9 +91,9 @@ def _numbers(claim: Claim, model: Layouts, twin: Layouts, rng: np.random.Generat
         np.column_stack([probes.r_squared(read(layout, orders), orders) for layout in side.values()])
         for side in (model, twin)
     )
-    measured, tables = _scanned("r2", depths, scores, twin_scores)
+    measured, tables = _scanned("r2", depths, scores, twin_scores, scans.LOG_ERROR)
     reached = dict(zip(depths, scores[0], strict=True))
-    built = next((depth for depth in tables["holds"] if claim.criteria["r2"].met_by(reached[depth])), None)
+    built = next((depth for depth in depths if claim.criteria["r2"].met_by(reached[depth])), None)
     shown = [points for _, points in model.values()]
     digits = {
         name: [(probes.left_out_guesses(points, digit[None]) == digit).mean() for points in shown]
@@ -112,10 +111,15 @@ def _numbers(claim: Claim, model: Layouts, twin: Layouts, rng: np.random.Generat
     return replace(measured, n=len(values), details=details), tables
 
 
-def _scanned(criterion: str, depths: list[int], scores: np.ndarray, twin_scores: np.ndarray) -> Result:
-    scan = scans.scan(scores, twin_scores, ALPHA)
-    holds = np.array(depths)[scan.holds].tolist()
-    ordered = [d for d, test in zip(depths, scans.against_maximum(scores), strict=True) if test.p <= ALPHA]
+def _scanned(
+    criterion: str,
+    depths: list[int],
+    scores: np.ndarray,
+    twin_scores: np.ndarray,
+    scale: scans.Scale = scans.PLAIN,
+) -> Result:
+    scan = scans.scan(scores, twin_scores, ALPHA, scale)
+    holds, ordered = (np.array(depths)[beaten].tolist() for beaten in (scan.holds, scan.ordered))
     details = {
         "twin": twin_scores[0, scan.chosen],
         "shuffled": scan.controls["relabelings"].null,
@@ -127,7 +131,7 @@ def _scanned(criterion: str, depths: list[int], scores: np.ndarray, twin_scores:
     }
     curves = {"model": scores[0], "untrained twin": twin_scores[0], "needed to beat other orders": scan.bar}
     depth, estimates = depths[scan.chosen], {criterion: Estimate(scores[0, scan.chosen])}
-    tables = {"depth": depth, "holds": holds, "ordered": ordered, "scores": _curves(depths, curves)}
+    tables = {"depth": depth, "scores": _curves(depths, curves)}
     return Measurement(estimates, scan.controls, depth=depth, details=details), tables
 
 

@@ -37,7 +37,8 @@ def _curves(frame: pd.DataFrame, title: str) -> alt.Chart:
 
 def _words(own: dict[str, Any]) -> pd.DataFrame:
     words = own["set"].words
-    return layouts.through_depth(own["planes"], pd.DataFrame({"word": words, "place": range(len(words))}))
+    items = pd.DataFrame({"word": words, "place": range(len(words))})
+    return layouts.through_depth(own["planes"], items, stretch=own["set"].shape == "line")
 
 
 def _ordered_set(own: dict[str, Any]) -> Any:
@@ -77,7 +78,7 @@ def _numbers(own: dict[str, Any]) -> Any:
 
 
 def _periods(own: dict[str, Any]) -> Any:
-    names = {"before": "as found", "after": "without the last digit's means"}
+    names = {"before": "as found", "after": "without the means by last digit"}
     spectrum = (
         charts.chart(own["periods"].round(3).rename(columns=names))
         .transform_filter(charts.chosen("depth"))

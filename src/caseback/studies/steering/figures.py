@@ -8,7 +8,12 @@ import pandas as pd
 from caseback.report import charts
 from caseback.studies.study import Analysis
 
-_DOSE = alt.X("dose:Q", title="Dose (share of a typical state's norm)", scale=alt.Scale(nice=False))
+_DOSE = alt.X(
+    "dose:Q",
+    title="Dose (share of a typical state's norm)",
+    scale=alt.Scale(nice=False, padding=12),
+    axis=alt.Axis(tickCount=8),
+)
 _SLOPE = "Slope (log-odds for each unit of dose)"
 
 
