@@ -1,5 +1,6 @@
 """A user's sets, families and contrasts, from the plan file to the page."""
 
+import pytest
 import tiny
 
 import caseback
@@ -33,6 +34,7 @@ prompts = ["</script><img src=x> is", "The past tense of", "Today it is"]
 """
 
 
+@pytest.mark.slow
 def test_own_entries_are_judged_and_stay_text(tmp_path):
     (tmp_path / "plan.toml").write_text(PLAN, encoding="utf-8")
     run = caseback.run(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -59,7 +60,7 @@ def _continued(model: Model, prompt: Prompt, edits: Sequence[Edit], tokens: int)
     stable = network.stable_length is None or len(prompt.ids) + tokens <= network.stable_length
     cached = model.engine.fast and stable and not any(map(trial.donor, edits))
     stream = _from_cache(model, trial) if cached else _from_scratch(model, trial)
-    declared = getattr(getattr(network.module, "generation_config", None), "eos_token_id", None)
+    declared: Any = getattr(getattr(network.module, "generation_config", None), "eos_token_id", None)
     ends = {model.tokens.tokenizer.eos_token_id, *np.atleast_1d(declared).tolist()}
     new = tuple(takewhile(lambda token: token not in ends, islice(stream, tokens)))
     # Decoded alone, a continuation would lose its leading space with some tokenizers.
@@ -76,7 +77,8 @@ def _from_scratch(model: Model, trial: Trial) -> Iterator[int]:
 
 def _from_cache(model: Model, trial: Trial) -> Iterator[int]:
     """Each token goes through the model once, with the model's own cache of keys and values."""
-    network, cache, done = model.network, {}, 0
+    network, done = model.network, 0
+    cache: dict[str, Any] = {}
     columns = [network.columns(edit.site) for edit in trial.edits]
 
     def tap(site: Site, values: Tensor) -> None:

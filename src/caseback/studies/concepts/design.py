@@ -26,7 +26,7 @@ def checked(stimuli: Mapping[str, Any]) -> pd.DataFrame:
     families = checking.checked(dict[str, Family], stimuli["families"], "concepts.families")
     carrier = checking.checked(Carrier, stimuli["carrier"], "concepts.carrier")
     rows = [(name, word, carrier, False) for name, own in families.items() for word in own.words]
-    rows += [(name, *pair, True) for name, own in families.items() for pair in own.unseen.items()]
+    rows += [(name, word, text, True) for name, own in families.items() for word, text in own.unseen.items()]
     table = pd.DataFrame(rows, columns=["family", "word", "carrier", "unseen"])
     if len(families) < 2:
         raise CasebackError(f"The families are {list(families)}, and telling them apart takes two. Add one.")

@@ -31,7 +31,7 @@ def _map(own: dict[str, Any], depth: int) -> Any:
         centres.mark_rule(color=charts.GREY, opacity=0.3).encode(x2="cx:Q", y2="cy:Q"),
         points.mark_circle(size=30, color=charts.GREY).encode(tooltip=tooltip),
         names.transform_filter(f"!({charts.chosen('family')})")
-        .mark_text(fontSize=11)
+        .mark_text(fontSize=11, opacity=0.7)
         .encode(text="family:N"),
         picked.mark_circle(size=60, color=charts.ORANGE, opacity=1).encode(tooltip=tooltip),
         picked.mark_text(fontSize=11, dy=-10, color=charts.ORANGE, fontWeight=600).encode(text="word:N"),

@@ -28,9 +28,10 @@ def analyse(setup: Setup) -> Analysis:
         model = {depth: layout for depth, layout in model.items() if depth in twin}
         twin = {depth: twin[depth] for depth in model}
         rng = setup.rng(f"relabelings {name}")
+        found: dict[str, Any] = {}
         if not model:
             reason = "At no depth do both the model and its twin tell these words apart."
-            measurements[id], found = Measurement(n=len(sets[name].words), untestable=reason), {}
+            measurements[id] = Measurement(n=len(sets[name].words), untestable=reason)
         elif name == NUMBERS:
             measurements[id], found = _numbers(claim, model, twin, rng)
         else:
@@ -62,7 +63,7 @@ def _ordered_set(
         for side in (model, twin)
     )
     measured, tables = _scanned("score", list(model), scores, twin_scores)
-    details = {"ring": ring and circles.is_ring(model[tables["depth"]][1]), "cyclic": ring}
+    details: dict[str, Any] = {"ring": ring and circles.is_ring(model[tables["depth"]][1]), "cyclic": ring}
     if not ring:
         places, ridge = np.arange(count), claim.parameters["ridge"]
         fits = {
@@ -72,10 +73,10 @@ def _ordered_set(
         best = max(fits, key=fits.__getitem__)
         details |= {"r2": fits[tables["depth"]], "best_r2": fits[best], "best_r2_depth": best}
         tables["scores"] = pd.concat([tables["scores"], _curves(list(model), {"held-out R²": fits.values()})])
-    reason = None
+    measured = replace(measured, n=count, details={**measured.details, **details})
     if len(orders) < 1 / ALPHA:
         reason = f"{count} words make only {len(orders)} distinct {own.shape}s, so p cannot reach {ALPHA}."
-    measured = replace(measured, n=count, untestable=reason, details={**measured.details, **details})
+        measured = replace(measured, untestable=reason)
     return measured, tables | {"planes": _planes(model, ring)}
 
 

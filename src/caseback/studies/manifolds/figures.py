@@ -73,8 +73,14 @@ def _numbers(own: dict[str, Any]) -> Any:
     ideal = points.mark_line(color=charts.GREY, strokeDash=[4, 4]).encode(
         alt.X("place:Q", scale=scale), alt.Y("place:Q", scale=scale)
     )
-    labels = points.mark_text(fontSize=10, fontWeight=600).encode(_ORDER, text="place:Q")
-    return alt.hconcat(labels, read + ideal).add_params(layouts.depth_slider(own["planes"], own["depth"]))
+    dots = points.mark_circle(size=30, opacity=1).encode(
+        _ORDER, tooltip=alt.Tooltip("place:Q", title="Number")
+    )
+    # The doubles name one number of each decade and of each last digit, which are what the points clump by.
+    labels = points.transform_filter("datum.place % 11 === 0").mark_text(fontSize=11, dy=-10)
+    return alt.hconcat(dots + labels.encode(text="place:Q"), read + ideal).add_params(
+        layouts.depth_slider(own["planes"], own["depth"])
+    )
 
 
 def _periods(own: dict[str, Any]) -> Any:

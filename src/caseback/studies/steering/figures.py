@@ -18,7 +18,7 @@ _SLOPE = "Slope (log-odds for each unit of dose)"
 
 
 def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {}
+    drawn: dict[str, Any] = {}
     for own in analysis.tables["contrasts"].values():
         parts = {"": _doses, ".blocks": _blocks, ".slopes": _slopes, ".cost": _cost}
         drawn |= {own["id"] + suffix: draw(own) for suffix, draw in parts.items()}
