@@ -49,6 +49,7 @@ def draft(studies: Mapping[str, Study], plan: PlanFile, quick: bool) -> dict[str
             }
             drafts[name] = StudyPlan.model_validate(written | filled)
             amended = any(other in plan.sections for other in (name, *drafts[name].needs))
+            amended |= bool(plan.claims)
             if amended and (check := study.hook("check")):
                 check(drafts[name])
         known = [id for study in drafts.values() for id in study.claims]

@@ -113,7 +113,12 @@ class _Sweeps:
 
         after = self.resampled(lambda weights: self.last.shape[1] - 1 - self.handoff_of(weights))
         estimates = {"blocks_after": after, "held": self.resampled(held)}
-        details = {"block": self.block, "last": _mean(self.moving, self.last)[self.block]}
+        earlier = (self.block - np.arange(1, self.rule["lookback"] + 1)).clip(0)
+        details = {
+            "block": self.block,
+            "last": _mean(self.moving, self.last)[self.block],
+            "held_at": earlier[_mean(self.moving, self.subject)[earlier].argmax()],
+        }
         return Measurement(estimates, n=self.count(self.moving), depth=self.block + 1, details=details)
 
     def attention_moves(self) -> Measurement:

@@ -92,7 +92,10 @@ def _direct(heads: pd.DataFrame) -> Any:
     strongest = frame.loc[frame.total.abs().nlargest(3).index]
     points = charts.chart(frame, 300).mark_circle(color=charts.BLUE, size=45, opacity=0.65)
     labels = charts.chart(strongest, 300).mark_text(dy=-10).encode(*encoding, text="head:N")
-    return points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"]) + labels
+    ends = [frame.total.min(), frame.total.max()]
+    equal = charts.chart(pd.DataFrame({"direct": ends, "total": ends}), 300)
+    diagonal = equal.mark_line(color=charts.GREY, strokeDash=[4, 4], strokeWidth=1).encode(*encoding)
+    return diagonal + points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"]) + labels
 
 
 def _ablation(frame: pd.DataFrame) -> Any:

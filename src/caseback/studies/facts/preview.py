@@ -30,6 +30,11 @@ TABLES = {"relations": dict[str, Relation]}
 def check(plan: StudyPlan) -> None:
     if plan.settings["window"] % 2 == 0:
         raise CasebackError("facts.settings.window: A window is centred on its block. Give an odd number.")
+    rule = plan.claims["facts.handoff"].parameters
+    if not (rule["lookback"] >= 1 and 0 < rule["recovery"] <= 1):
+        raise CasebackError(
+            "facts.handoff needs a lookback of 1 or more, and a recovery above 0 and at most 1."
+        )
     for name, relation in plan.stimuli["relations"].items():
         if len({subject for subject, _ in relation["facts"]}) < len(relation["facts"]):
             raise CasebackError(f"facts.relations.{name}: A subject is there twice. Keep one.")
