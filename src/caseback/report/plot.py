@@ -113,11 +113,8 @@ def _with_menus(chart: Any, frame: pd.DataFrame, dims: list[str], *drawn: str | 
 
 def _heat_map(frame: pd.DataFrame, x: str, y: str, title: str) -> Any:
     limit = float(frame.value.abs().max()) or 1.0
-    if frame.value.min() < 0:
-        colour = charts.diverging("value", title, limit)
-    else:
-        colour = _shades(title, limit)
-    # The rows of the first prompt or pair set the height.
+    colour = charts.diverging("value", title, limit) if frame.value.min() < 0 else _shades(title, limit)
+    # Under a menu, each prompt has its own tokens for the same positions.
     rows = frame[y].nunique() if y == "head" else len({str(label).split(" ")[0] for label in frame[y]})
     heat = charts.grid(frame, x, y, colour, y.capitalize(), rows)
     if x != "key":

@@ -74,7 +74,12 @@ def rehearse(
     shape = Shape(blocks, getattr(sizes, "num_attention_heads", 0), unembedding.numel() / in_blocks)
 
     items, context = {}, getattr(sizes, "max_position_embeddings", None)
+    budget: dict[str, float] = {}
     for name, study in planned.studies.items():
+        try:
+            budget |= costs(Plan(studies={name: study}), shape, done=())
+        except CasebackError as refusal:
+            warnings.append(f"{name} would refuse to run: {refusal}")
         if preview := catalogue.find(name).hook("preview"):
             items[name] = list(preview(tokens, Setup(study, text=written.text or DEFAULT_TEXT)))
             longest = max((found.longest for found in items[name]), default=0)
@@ -87,7 +92,7 @@ def rehearse(
         planned,
         items,
         warnings,
-        costs(planned, shape, done=()),
+        budget,
         _EFFICIENCY * _flops(width, precision, placed) / (2 * in_blocks),
         parameters * precision.itemsize + working + _LIBRARIES,
         str(precision).removeprefix("torch."),

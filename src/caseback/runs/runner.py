@@ -22,6 +22,8 @@ from caseback.runs.saved import Run
 from caseback.studies import catalogue
 from caseback.studies.study import Setup, Shape, capture_names
 
+_ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5)
+
 
 def run(
     model: Any,
@@ -51,6 +53,7 @@ def run(
     folder, written = Folder(Path(out)), read_plan(plan, facts=facts, text=text)
     names = resume.with_dependents(chosen_studies(studies, written, facts), folder.earlier_run())
     planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
+    costs(planned, _ANY_SHAPE, done=())  # A study refuses bad stimuli here, before any weights are loaded.
     if not isinstance(model, Model):
         model = load(model, seed=seed, **loading)
     record = describe(model)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from caseback.claims.changes import marked
 from caseback.claims.plan import Plan, StudyPlan
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, first_line
 from caseback.inputs.checking import nearest
 from caseback.inputs.facts import read_facts
 from caseback.inputs.plans import PlanFile
@@ -24,8 +24,17 @@ def installed() -> dict[str, Study]:
     packages = {point.name: point.value for point in entry_points(group="caseback.studies")}
     packages |= {name: f"{__package__}.{name}" for name in folders}
     studies = [Study(name, package) for name, package in packages.items()]
-    studies.sort(key=lambda study: (study.read("plan").get("order", 1000), study.name))
-    return {study.name: study for study in studies}
+    return {study.name: study for study in sorted(studies, key=lambda study: (_order(study), study.name))}
+
+
+def _order(study: Study) -> int:
+    try:
+        return study.read("plan").get("order", 1000)
+    except Exception as error:  # Another package's import can raise anything.
+        raise CasebackError(
+            f"Cannot load the study {study.name!r} from {study.package}: {first_line(error)}. "
+            "Mend or uninstall that package."
+        ) from error
 
 
 def find(name: str) -> Study:

@@ -1,10 +1,11 @@
 """A study's own plan.toml and stimuli.toml, with a user's plan laid over them."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from caseback.claims.plan import Claim, StudyPlan
+from caseback.claims.plan import Claim, Criterion, StudyPlan
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table, checked, nearest
 from caseback.inputs.plans import KEYS, PlanFile, blaming
@@ -106,8 +107,10 @@ def _values(usual: dict[str, Any], given: Any, where: str, budget: bool = False)
     _refuse_unknown(checked(dict, given, where), usual, where)
     values = {key: checked(_like(usual[key]), value, f"{where}.{key}") for key, value in given.items()}
     for key, value in values.items():
-        if type(value) is float and not abs(value) < float("inf"):
+        if type(value) is float and not math.isfinite(value):
             raise CasebackError(f"{where}.{key}: Give a finite number.")
+        if key == "depth" and type(value) is float and not 0 <= value <= 1:
+            raise CasebackError(f"{where}.depth: It is a share of the stack. Give a number from 0 to 1.")
         if budget and type(value) is int and usual[key] > 0 and not 1 <= value <= MOST_GROWTH * usual[key]:
             raise CasebackError(f"{where}.{key}: Give a number from 1 to {MOST_GROWTH * usual[key]:,}.")
     return values
@@ -155,6 +158,12 @@ def _claims(
     return claims
 
 
+def _refuse_impossible(criterion: Criterion, where: str) -> None:
+    bounds = [-math.inf, math.inf, *criterion.model_dump(exclude={"statistic"}, exclude_none=True).values()]
+    if len(bounds) > 2 and not any(criterion.met_by(low / 2 + high / 2) for low in bounds for high in bounds):
+        raise CasebackError(f"{where}: No value can be {criterion.requirement}. Set one bound to false.")
+
+
 def _amended(claim: dict[str, Any], given: dict[str, Any] | None, id: str) -> dict[str, Any]:
     if given is None:
         return claim
@@ -171,6 +180,7 @@ def _amended(claim: dict[str, Any], given: dict[str, Any] | None, id: str) -> di
             checked(_Bounds, numbers, f"{where}.{kind}.{name}")
             changed = result[kind][name] | bounds
             result[kind][name] = {key: value for key, value in changed.items() if value is not False}
+            _refuse_impossible(Criterion.model_validate(result[kind][name]), f"{where}.{kind}.{name}")
     if not claim.get("controls") and all(len(criterion) == 1 for criterion in result["criteria"].values()):
         raise CasebackError(f"{where}: With no threshold and no control it could not fail. Keep a threshold.")
     return result

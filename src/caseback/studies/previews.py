@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,6 @@ from caseback.report.formats import token
 if TYPE_CHECKING:
     from caseback.model.tokens import Tokens
 
-MOST_ITEMS = 200  # in one cycle, set, family or list of sentences
 MOST_CHARACTERS = 1000
 _NAMED = 6  # in one warning
 
@@ -29,12 +29,6 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _distinct(items: list[str]) -> list[str]:
-    if twice := [item for index, item in enumerate(items) if item in items[:index]]:
-        raise ValueError(f"{twice[0]!r} is there twice. Keep one")
-    return items
-
-
 def _one_slot(text: str) -> str:
     if text.count("{}") != 1:
         raise ValueError(f"{text!r} needs exactly one {{}} to mark the word")
@@ -43,8 +37,6 @@ def _one_slot(text: str) -> str:
 
 Text = Annotated[str, Field(max_length=MOST_CHARACTERS), AfterValidator(_not_blank)]
 Template = Annotated[Text, AfterValidator(_one_slot)]
-Texts = Annotated[list[Text], Field(min_length=1, max_length=MOST_ITEMS), AfterValidator(_distinct)]
-Templates = Annotated[list[Template], Field(min_length=1, max_length=MOST_ITEMS), AfterValidator(_distinct)]
 
 
 @dataclass(frozen=True)
@@ -62,6 +54,15 @@ def in_place(tokens: Tokens, template: str, word: str) -> Tokenised:
     before, _, after = template.partition("{}")
     prompt = tokens.prompt(before + word + after, {"word": (len(before.rstrip(" ")), len(before + word))})
     return word, tuple(tokens.label(prompt.ids[position]) for position in prompt.spans["word"])
+
+
+def as_answer(tokens: Tokens, prompt: str, answer: str) -> Tokenised:
+    return answer, tuple(map(tokens.label, tokens.question(prompt, answer).answer))
+
+
+def mentions(text: str, word: str) -> bool:
+    """Whether `word` is in `text`, in any case, and not as a part of a longer word or number."""
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word.strip().lower())}(?![a-z0-9])", text.lower()))
 
 
 def longest(tokens: Tokens, prompts: Iterable[str]) -> int:

@@ -1,4 +1,4 @@
-"""What a study is: a package of a plan, stimuli, three modules and its words. See docs/studies.md."""
+"""What a study is: a package of a plan, stimuli, three modules and its words. See docs/writing-a-study.md."""
 
 import tomllib
 import zlib

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,7 @@ from caseback.claims.plan import StudyPlan
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table
 from caseback.studies.facts import design
-from caseback.studies.previews import Items, Template, Text, in_place, listed, longest
+from caseback.studies.previews import Items, Template, Text, as_answer, in_place, listed, longest, mentions
 from caseback.studies.study import Setup
 
 if TYPE_CHECKING:
@@ -53,9 +52,7 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
         subjects = [in_place(tokens, relation["template"], subject) for subject in rows.name]
         yield Items(f"subjects of “{name}” ({len(rows)} of {len(relation['facts'])})", subjects, warnings)
         asked = list(zip(rows.text, rows.answer, strict=True))
-        answers = [(a, tuple(map(tokens.label, tokens.question(text, a).answer))) for text, a in asked]
-        leaks = [
-            a for text, a in asked if re.search(rf"(?<![a-z]){re.escape(a.lower())}(?![a-z])", text.lower())
-        ]
+        answers = [as_answer(tokens, text, answer) for text, answer in asked]
+        leaks = [answer for text, answer in asked if mentions(text, answer)]
         warnings = [f"Leak: the prompt already holds the answer for {listed(leaks)}."] if leaks else []
         yield Items(f"answers of “{name}”", answers, warnings, longest(tokens, map(" ".join, asked)))

@@ -1,0 +1,38 @@
+"""What a user's families must look like, and what a dry run shows of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from caseback.claims.plan import StudyPlan
+from caseback.studies.concepts import design
+from caseback.studies.previews import (
+    Items,
+    in_place,
+    listed,
+    longest,
+    mentions,
+    shared_tokens,
+)
+from caseback.studies.study import Setup
+
+if TYPE_CHECKING:
+    from caseback.model.tokens import Tokens
+
+
+def check(plan: StudyPlan) -> None:
+    design.checked(plan.stimuli)
+
+
+def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    for name, rows in design.checked(setup.stimuli).groupby("family", sort=False):
+        placed = list(zip(rows.carrier, rows.word, strict=True))
+        words = [in_place(tokens, carrier, word) for carrier, word in placed]
+        # A word is read at its last token, so only that one can give its family away.
+        warnings = shared_tokens([(word, pieces[-1:]) for word, pieces in words])
+        clues = [name.replace("_", " "), *rows.word]
+        leaks = [w for c, w in placed if any(mentions(c.partition("{}")[0], clue) for clue in clues)]
+        if leaks:
+            warnings.append(f"Leak: the family, or a word of it, comes before {listed(leaks)}.")
+        yield Items(name, words, warnings, longest(tokens, (c.replace("{}", word) for c, word in placed)))

@@ -1,0 +1,36 @@
+"""What a user's ordered sets must look like, and what a dry run shows of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from caseback.claims.plan import StudyPlan
+from caseback.studies.manifolds import design
+from caseback.studies.previews import (
+    Items,
+    in_place,
+    listed,
+    longest,
+    mentions,
+    shared_tokens,
+    too_few,
+)
+from caseback.studies.study import Setup
+
+if TYPE_CHECKING:
+    from caseback.model.tokens import Tokens
+
+
+def check(plan: StudyPlan) -> None:
+    design.checked(plan.stimuli)
+
+
+def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    for name, own in design.checked(setup.stimuli).items():
+        words = [in_place(tokens, own.carriers[0], word) for word in own.words]
+        warnings = [*shared_tokens(words), *too_few(len(words), ring=own.shape == "ring")]
+        if leaks := [word for word in own.words if any(mentions(c, word) for c in own.carriers)]:
+            warnings.append(f"Leak: a carrier sentence already holds {listed(leaks)}.")
+        prompts = (carrier.replace("{}", max(own.words, key=len)) for carrier in own.carriers)
+        yield Items(name, words, warnings, longest(tokens, prompts))

@@ -1,0 +1,36 @@
+"""What a user's contrasts must look like, and what a dry run shows of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from caseback.claims.plan import StudyPlan
+from caseback.studies.previews import (
+    Items,
+    as_answer,
+    listed,
+    longest,
+    mentions,
+)
+from caseback.studies.steering import design
+from caseback.studies.study import Setup
+
+if TYPE_CHECKING:
+    from caseback.model.tokens import Tokens
+
+
+def check(plan: StudyPlan) -> None:
+    design.checked(plan.stimuli)
+    design.check_settings(plan.settings)
+
+
+def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    for name, contrast in design.checked(setup.stimuli).items():
+        scored = contrast.positive_words + contrast.negative_words
+        words = [as_answer(tokens, contrast.prompts[0], word) for word in scored]
+        texts = contrast.positive + contrast.negative + contrast.prompts
+        warnings = []
+        if leaks := [word for word in scored if any(mentions(text, word) for text in texts)]:
+            warnings.append(f"Leak: the sentences or prompts hold words that are scored: {listed(leaks)}.")
+        yield Items(name, words, warnings, longest(tokens, texts))

@@ -1,0 +1,121 @@
+"""Each walk-through's own files, commands and code, run in order on a tiny model."""
+
+import re
+import shlex
+import sys
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+import tiny
+from typer.testing import CliRunner
+
+import caseback
+from caseback.cli.main import app
+from caseback.studies import catalogue
+
+DOCS = Path(__file__).parents[2] / "docs"
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M-Instruct")
+CHAT = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Reply:"
+
+
+@dataclass
+class Followed:
+    outputs: list[str] = field(default_factory=list)
+    names: dict = field(default_factory=dict)
+
+
+@pytest.fixture(scope="module")
+def tiny_folder(tmp_path_factory):
+    folder = tiny.save(tmp_path_factory.mktemp("model"), "gpt2", max_position_embeddings=1024)
+    (folder / "chat_template.jinja").write_text(CHAT)
+    return folder
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch, tiny_folder):
+    monkeypatch.chdir(tmp_path)
+
+    def install():
+        """What `pip install -e .` leaves: the folder on the path, and the entry points in a dist-info."""
+        (group, points), *_ = tomllib.loads(Path("pyproject.toml").read_text())["project"]["entry-points"].items()
+        (info := tmp_path / "own-1.dist-info").mkdir()
+        (info / "METADATA").write_text("Name: own\nVersion: 1\n")
+        lines = [f"[{group}]", *(f"{name} = {package}" for name, package in points.items())]
+        (info / "entry_points.txt").write_text("\n".join(lines))
+        monkeypatch.syspath_prepend(tmp_path)
+        catalogue.installed.cache_clear()
+
+    def follow(page):
+        done = Followed()
+        text = MODELS.sub(tiny_folder.as_posix(), (DOCS / page).read_text(encoding="utf-8"))
+        for language, file, body in BLOCK.findall(text):
+            if language == "diff":
+                old, new = (line[1:] for line in body.splitlines())
+                Path(file).write_text(Path(file).read_text().replace(old, new))
+            elif file:
+                Path(file).parent.mkdir(exist_ok=True)
+                Path(file).write_text(body, encoding="utf-8")
+            elif language == "python":
+                exec(body, done.names)
+            else:
+                for program, *arguments in map(shlex.split, body.splitlines()):
+                    if program == "pip":
+                        install()
+                        continue
+                    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+                    assert result.exit_code == 0, result.output
+                    done.outputs.append(result.output)
+        return done
+
+    yield follow
+    catalogue.installed.cache_clear()
+    for name in [name for name in sys.modules if name.partition(".")[0] == "priming"]:
+        del sys.modules[name]
+
+
+def test_your_facts(follow):
+    dry, _ = follow("your-facts.md").outputs
+    assert "·the|·United|·States" in dry and "left out: row 14" in dry
+    run = caseback.open("runs/facts")
+    assert "Buenos Aires" in run.capture("facts").answer and len(run.findings) == 6
+    assert "It has no answer." in run.page.read_text(encoding="utf-8")
+
+
+def test_your_plan(follow):
+    _, dry, _, ranks = follow("your-plan.md").outputs
+    assert "compass, format 1: Shared tokens" in dry and "Memory: about" in dry
+    assert "manifolds, ranks:" in ranks and "manifolds, letters" not in ranks
+    run = caseback.open("runs/compass")
+    assert [(f.id, f.registered) for f in run.findings] == [("faces.compass", False), ("faces.notes", False)]
+    assert set(run.finding("faces.notes").controls) == {"relabelings", "twin"}
+    assert run.figure("faces.compass").to_dict()
+
+
+def test_registering(follow):
+    registered, first, second = follow("registering.md").outputs
+    assert "exploratory" not in first and "faces: captured" in first
+    assert "faces: reused" in second and "faces.twin: reused" in second and "captured" not in second
+    run = caseback.open("runs/notes")
+    page, digest = run.page.read_text(encoding="utf-8"), run.manifest.plan.registration.hash
+    assert digest in registered and digest in page
+    assert not run.finding("faces.notes").registered and "was at least 0.5, and is at least 0.3" in page
+
+
+def test_notebook(follow):
+    names = follow("notebook.md").names
+    assert names["texts"].sel(dose=0).item() != names["texts"].sel(dose=0.4).item()
+    assert names["before"] != names["after"]
+    assert names["with_adapter"].item() != names["without"].item()
+    assert names["chat"].tokens.text(names["chat"].prompt("Hi").ids) == "User: Hi\nReply:"
+    assert not names["run"].failed
+
+
+def test_a_study_from_another_package(follow):
+    _, verified = follow("writing-a-study.md").outputs
+    run = caseback.open("runs/priming")
+    finding = run.finding("priming.repeats")
+    assert finding.registered and finding.estimate == pytest.approx(float(run.capture("priming").gain.mean()))
+    assert "Verified." in verified and "The gain for each word." in run.page.read_text(encoding="utf-8")

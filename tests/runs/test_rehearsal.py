@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+import caseback
+from caseback.cli.main import app
+from caseback.runs.registering import register
+from caseback.runs.rehearsal import rehearse
+from caseback.runs.runner import costs
+from caseback.studies.previews import shared_tokens, too_few
+from caseback.studies.study import Shape
+
+FORMAT = {"line": "{start} {wording} {result}", "wordings": {"0": ["is"]}}
+
+
+@pytest.fixture(scope="module")
+def weightless(tmp_path_factory, model_folder):
+    folder = tmp_path_factory.mktemp("weightless") / "model"
+    return shutil.copytree(model_folder, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+
+
+def warnings(rehearsal):
+    own = [warning for sets in rehearsal.items.values() for found in sets for warning in found.warnings]
+    return " ".join(own + rehearsal.warnings)
+
+
+def test_every_study_is_rehearsed_without_weights(weightless, model_folder):
+    rehearsal, model = rehearse(weightless, quick=True), caseback.load(model_folder)
+    real = costs(rehearsal.plan, Shape(model.blocks, model.heads, model.network.unembedding_share), ())
+    assert rehearsal.costs == pytest.approx(real, rel=0.02)
+    assert rehearsal.items["faces"][0].items[0] == ("Monday", (" Monday",))
+    assert "Leak" not in warnings(rehearsal) and "cannot be supported" not in warnings(rehearsal)
+
+
+def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):
+    weekend = {"values": ["Friday", "Saturday", "Sunday"], "formats": [FORMAT | {"examples_from": "days"}]}
+    (tmp_path / "f.csv").write_text("template,subject,answer\n{} is in,Mexico City,Mexico\n{} is in,Rome,Italy")
+    plan = {"faces": {"cycles": {"weekend": weekend}}}
+    said = warnings(rehearse(weightless, ["faces", "facts"], plan=plan, facts=tmp_path / "f.csv"))
+    for warning in ("give away test items", "With 3 values", "holds the answer for Mexico", "Only 2 subjects"):
+        assert warning in said
+    with pytest.raises(caseback.CasebackError, match="give away"):
+        caseback.run(weightless, "faces", tmp_path / "run", plan=plan)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_least_sizes_and_shared_tokens():
+    assert [bool(too_few(count, ring)) for count, ring in ((5, True), (6, True), (4, False), (5, False))] == [1, 0, 1, 0]
+    assert not shared_tokens([("1", (" ", "1")), ("2", (" ", "2"))])
+    assert "1 (1, 12)" in shared_tokens([("1", ("1",)), ("12", ("1", "2")), ("3", ("3",))])[0]
+
+
+def test_init_keeps_a_file_that_is_there(tmp_path):
+    (tmp_path / "plan.toml").write_text("mine")
+    assert CliRunner().invoke(app, ["init", str(tmp_path / "plan.toml")]).exit_code == 2
+    assert (tmp_path / "plan.toml").read_text() == "mine"
+
+
+def test_facts_that_no_study_would_read_are_refused(weightless, tmp_path):
+    with pytest.raises(caseback.CasebackError, match="--study facts"):
+        caseback.run(weightless, "lens", tmp_path / "run", facts="f.csv")
+
+
+def test_a_folder_keeps_to_one_registration(model_folder, tmp_path):
+    (plan := tmp_path / "plan.toml").write_text('format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64')
+    register(plan)
+    caseback.run(model_folder, out=tmp_path / "run", plan=plan, progress=False)
+    with pytest.raises(caseback.CasebackError, match="holds lens under another registration"):
+        caseback.run(model_folder, "facts", tmp_path / "run")
