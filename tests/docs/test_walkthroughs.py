@@ -40,7 +40,9 @@ def follow(tmp_path, monkeypatch, tiny_folder):
 
     def install():
         """What `pip install -e .` leaves: the folder on the path, and the entry points in a dist-info."""
-        (group, points), *_ = tomllib.loads(Path("pyproject.toml").read_text())["project"]["entry-points"].items()
+        (group, points), *_ = tomllib.loads(Path("pyproject.toml").read_text())["project"][
+            "entry-points"
+        ].items()
         (info := tmp_path / "own-1.dist-info").mkdir()
         (info / "METADATA").write_text("Name: own\nVersion: 1\n")
         lines = [f"[{group}]", *(f"{name} = {package}" for name, package in points.items())]

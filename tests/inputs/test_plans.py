@@ -16,6 +16,7 @@ NOTES = {
     "values": ["do", "re", "mi", "fa", "sol", "la", "ti"],
     "formats": [{"line": "{start} {wording} {result}", "wordings": {"0": ["is"]}}],
 }
+THRESHOLD_MOVED = "The threshold for the best head's recovery was at least 0.5, and is at least 0.3."
 # A plan as the first release saved it. It must open in every later one, so never edit it.
 FORMAT_1 = """format = 1
 studies = ["faces", "facts"]
@@ -61,7 +62,9 @@ def edit(file, old, new):
 def test_a_plan_of_format_1_opens_however_it_is_saved(file):
     plan = made(file, quick=True)
     faces, facts = plan.studies["faces"], plan.studies["facts"]
-    assert list(faces.claims) == ["faces.days", "faces.months", "faces.notes"] and faces.settings["draws"] == 2
+    assert (
+        list(faces.claims) == ["faces.days", "faces.months", "faces.notes"] and faces.settings["draws"] == 2
+    )
     assert facts.stimuli["relations"]["{} is"]["facts"] == [["a", "b"], ["c", "d"]]
     assert facts.claims["facts.mover_head"].criteria["recovery"].at_least == 0.4
     file.write_bytes(("\ufeff" + FORMAT_1.replace("\n", "\r\n")).encode())
@@ -146,9 +149,7 @@ def test_a_bad_file_is_named(file, content, message):
 
 def test_only_what_differs_from_the_built_in_plan_is_exploratory():
     assert changes(made(None, quick=True, seed=3)) == changes(made(mover(at_least=0.5))) == {}
-    assert changes(made(mover(at_least=0.3))) == {
-        "facts.mover_head": "The threshold for the best head's recovery was at least 0.5, and is at least 0.3."
-    }
+    assert changes(made(mover(at_least=0.3))) == {"facts.mover_head": THRESHOLD_MOVED}
     assert {id.rpartition(".")[2] for id in changes(made(cycle(**NOTES)))} == {"notes"}
     respelt = changes(made(cycle("days", values=list("abcdefg")), "faces"))
     assert respelt["faces.days"] == "The cycles differ: “days” changed." and "faces.months" in respelt
@@ -157,7 +158,10 @@ def test_only_what_differs_from_the_built_in_plan_is_exploratory():
 
 def test_another_ordinary_text_is_a_change(tmp_path):
     (tmp_path / "t.txt").write_text("Some prose.")
-    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == {"lens.placeholder", "lens.sudden"}
+    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == {
+        "lens.placeholder",
+        "lens.sudden",
+    }
 
 
 def test_a_registered_plan_is_registered_in_full_and_quick(file):
@@ -196,7 +200,9 @@ def test_registered_claims_that_are_not_run_are_listed(file):
 def test_an_edited_registration_is_refused(file):
     register(file)
     content = json.loads(registration_path(file).read_bytes())
-    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head"]["criteria"]["recovery"]["at_least"] = 0.1
+    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head"]["criteria"]["recovery"][
+        "at_least"
+    ] = 0.1
     registration_path(file).write_text(json.dumps(content))
     with pytest.raises(CasebackError, match="has changed since `caseback register`"):
         read_plan(file)

@@ -46,7 +46,9 @@ def test_every_method_is_drawn(name):
 def test_the_chart_holds_the_results_own_values():
     result = caseback.patch(tiny.model("llama"), PAIRS[0])
     (rows,) = caseback.plot(result, "logit_diff").to_dict()["datasets"].values()
-    assert [row["value"] for row in rows] == pytest.approx(result.logit_diff.values.ravel(), rel=1e-3, abs=1e-6)
+    assert [row["value"] for row in rows] == pytest.approx(
+        result.logit_diff.values.ravel(), rel=1e-3, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(

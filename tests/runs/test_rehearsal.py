@@ -35,10 +35,17 @@ def test_every_study_is_rehearsed_without_weights(weightless, model_folder):
 
 def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):
     weekend = {"values": ["Friday", "Saturday", "Sunday"], "formats": [FORMAT | {"examples_from": "days"}]}
-    (tmp_path / "f.csv").write_text("template,subject,answer\n{} is in,Mexico City,Mexico\n{} is in,Rome,Italy")
+    (tmp_path / "f.csv").write_text(
+        "template,subject,answer\n{} is in,Mexico City,Mexico\n{} is in,Rome,Italy"
+    )
     plan = {"faces": {"cycles": {"weekend": weekend}}}
     said = warnings(rehearse(weightless, ["faces", "facts"], plan=plan, facts=tmp_path / "f.csv"))
-    for warning in ("give away test items", "With 3 values", "holds the answer for Mexico", "Only 2 subjects"):
+    for warning in (
+        "give away test items",
+        "With 3 values",
+        "holds the answer for Mexico",
+        "Only 2 subjects",
+    ):
         assert warning in said
     with pytest.raises(caseback.CasebackError, match="give away"):
         caseback.run(weightless, "faces", tmp_path / "run", plan=plan)
@@ -46,7 +53,12 @@ def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):
 
 
 def test_the_least_sizes_and_shared_tokens():
-    assert [bool(too_few(count, ring)) for count, ring in ((5, True), (6, True), (4, False), (5, False))] == [1, 0, 1, 0]
+    assert [bool(too_few(count, ring)) for count, ring in ((5, True), (6, True), (4, False), (5, False))] == [
+        1,
+        0,
+        1,
+        0,
+    ]
     assert not shared_tokens([("1", (" ", "1")), ("2", (" ", "2"))])
     assert "1 (1, 12)" in shared_tokens([("1", ("1",)), ("12", ("1", "2")), ("3", ("3",))])[0]
 
@@ -63,7 +75,9 @@ def test_facts_that_no_study_would_read_are_refused(weightless, tmp_path):
 
 
 def test_a_folder_keeps_to_one_registration(model_folder, tmp_path):
-    (plan := tmp_path / "plan.toml").write_text('format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64')
+    (plan := tmp_path / "plan.toml").write_text(
+        'format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64'
+    )
     register(plan)
     caseback.run(model_folder, out=tmp_path / "run", plan=plan, progress=False)
     with pytest.raises(caseback.CasebackError, match="holds lens under another registration"):

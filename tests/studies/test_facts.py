@@ -169,7 +169,9 @@ def test_subjects_and_answers_of_several_tokens_agree_with_the_method(monkeypatc
     setup = captured("facts", model, setup)
     got = setup.captures["facts"]
     (a, b), text, answer = got.members.values[0], got.subject_text.values, got.answer.values
-    direct = caseback.patch(model, caseback.Pair(text[a], text[b], answer[a], answer[b]), position=-2).recovery
+    direct = caseback.patch(
+        model, caseback.Pair(text[a], text[b], answer[a], answer[b]), position=-2
+    ).recovery
     assert got.state.sel(role="subject end")[0].values == pytest.approx(direct[0, :, 0].values, abs=1e-3)
     scores = model.score(text[a], list(answer))
     assert got.best_answer.values[a] == answer[int(scores.argmax("prompt"))]

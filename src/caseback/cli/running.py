@@ -154,7 +154,7 @@ def _show_rehearsal(rehearsal: "Rehearsal") -> None:
     for warning in warnings:
         output.say(f"warning: {warning}")
     seconds = sum(rehearsal.costs.values()) / rehearsal.speed
-    output.say(f"Time: about {_duration(seconds)}, from a brief test of {rehearsal.device}'s speed.")
+    output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({rehearsal.device}).")
     output.say(f"Memory: about {rehearsal.memory / 1e9:.1f} GB, in {rehearsal.dtype}.")
     output.say("No weights were loaded, and nothing was written.")
 

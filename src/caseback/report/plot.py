@@ -107,7 +107,11 @@ def _with_menus(chart: Any, frame: pd.DataFrame, dims: list[str], *drawn: str | 
     menus = [dim for dim in dims if dim not in drawn and frame[dim].nunique() > 1]
     if not menus:
         return chart
-    pickers = [charts.picker(dim, frame[dim].unique(), dim.capitalize()) for dim in menus]
+    pickers = []
+    for dim in menus:
+        options = frame[dim].drop_duplicates().tolist()
+        first = options[len(options) // 2 if dim in ("block", "depth") else 0]
+        pickers.append(charts.picker(dim, options, dim.capitalize(), first))
     return chart.transform_filter(charts.chosen(*menus)).add_params(*pickers)
 
 
@@ -135,7 +139,11 @@ def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str) -> Any:
     else:
         names = frame[series].map(lambda label: label if isinstance(label, str) else f"{series} {label:g}")
     lines = charts.curves(frame.assign(series=names), x, "value", title)
-    return lines if x in ("depth", "block") else lines.encode(alt.X(f"{x}:Q", title=x.capitalize()))
+    return (
+        lines
+        if x in ("depth", "block")
+        else lines.encode(alt.X(f"{x}:Q", title=x.capitalize(), axis=alt.Axis(tickCount=8)))
+    )
 
 
 def _bars(frame: pd.DataFrame, across: str | None, title: str) -> Any:
@@ -178,25 +186,19 @@ def _texts(array: xr.DataArray) -> Any:
     lines = [textwrap.wrap(formats.printable(str(text)), width // 7) for text in frame.value]
     frame["value"] = ["\n".join(wrapped) for wrapped in lines]
     height = _LINE * (max(map(len, lines)) + 1) * frame.label.nunique()
-    plain = {"ticks": False, "domain": False, "labelAngle": 0, "bandPosition": 0, "labelFontWeight": 600}
+    plain = {"ticks": False, "domain": False, "labelAngle": 0, "labelFontWeight": 600}
+    # Text is anchored at the middle of its cell, and is moved from there to the corner.
+    left, top = 8 - width / 2, -_LINE * max(map(len, lines)) / 2
+    columns = alt.Axis(orient="top", labelAlign="left", labelOffset=left, **plain)
+    rows = alt.Axis(labelBaseline="top", labelOffset=top, labelLimit=220, **plain)
     table = (
         charts.chart(frame, height, width * frame.column.nunique())
-        .mark_text(align="left", baseline="top", lineBreak="\n", lineHeight=_LINE, fontSize=12)
+        .mark_text(
+            align="left", baseline="top", dx=left, dy=top, lineBreak="\n", lineHeight=_LINE, fontSize=12
+        )
         .encode(
-            alt.X(
-                "column:N",
-                title=None,
-                sort=None,
-                bandPosition=0,
-                axis=alt.Axis(orient="top", labelAlign="left", **plain),
-            ),
-            alt.Y(
-                "label:N",
-                title=None,
-                sort=None,
-                bandPosition=0,
-                axis=alt.Axis(labelBaseline="top", labelPadding=12, labelLimit=220, **plain),
-            ),
+            alt.X("column:N", title=None, sort=None, axis=columns),
+            alt.Y("label:N", title=None, sort=None, axis=rows),
             text="value:N",
         )
     )

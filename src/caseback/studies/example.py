@@ -56,4 +56,4 @@ def _settings(study: Study) -> str:
     text = (study.folder / "plan.toml").read_text(encoding="utf-8")
     block = re.search(r"^\[settings\].*\n((?:(?!\[).*\n)*)", text, re.MULTILINE)
     lines = [line for line in block[1].splitlines() if line and not line.startswith("#")] if block else []
-    return "".join(f"# {line}\n" for line in [f"[{study.name}.settings]", *lines]) if lines else ""
+    return f"[{study.name}.settings]\n" + "".join(f"# {line}\n" for line in lines) if lines else ""

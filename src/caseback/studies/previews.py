@@ -61,8 +61,9 @@ def as_answer(tokens: Tokens, prompt: str, answer: str) -> Tokenised:
 
 
 def mentions(text: str, word: str) -> bool:
-    """Whether `word` is in `text`, in any case, and not as a part of a longer word or number."""
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word.strip().lower())}(?![a-z0-9])", text.lower()))
+    """Whether `word` is in `text`, and not as a part of a longer one. Case counts only for one letter."""
+    pattern = rf"(?<![a-zA-Z0-9]){re.escape(word.strip())}(?![a-zA-Z0-9])"
+    return bool(re.search(pattern, text, re.IGNORECASE if len(word) > 1 else re.NOFLAG))
 
 
 def longest(tokens: Tokens, prompts: Iterable[str]) -> int:

@@ -25,7 +25,9 @@ class Kind(Table):
     @model_validator(mode="after")
     def _fills_its_columns(self) -> Self:
         if self.columns[:2] != ["fill", "answer"] or ("slip" in self.columns) != bool(self.slip):
-            raise ValueError("The columns must begin with fill and answer, and a column slip needs the key slip")
+            raise ValueError(
+                "The columns must begin with fill and answer, and a column slip needs the key slip"
+            )
         for item in self.items:
             if len(item) != len(self.columns):
                 raise ValueError(f"{item} does not fit the columns {self.columns}")

@@ -40,13 +40,9 @@ def checked(stimuli: Mapping[str, Any]) -> dict[str, Contrast]:
 def check_settings(settings: Mapping[str, Any]) -> None:
     doses = settings["doses"]
     if 0 not in doses or not min(doses) < 0 < max(doses) or len(set(doses)) < len(doses):
-        raise CasebackError(
-            "steering.settings.doses: Give distinct doses, with 0 and some on each side."
-        )
+        raise CasebackError("steering.settings.doses: Give distinct doses, with 0 and some on each side.")
     if settings["window"] < 3:
-        raise CasebackError(
-            "steering.settings.window: Give 3 tokens or more; the first is not steered."
-        )
+        raise CasebackError("steering.settings.window: Give 3 tokens or more; the first is not steered.")
 
 
 def middle(blocks: int) -> int:
