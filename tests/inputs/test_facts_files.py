@@ -63,6 +63,7 @@ AS_SAVED = {
     "title.csv": 'My 12" list; of facts\n\n' + CLEAN,
     "other_columns.csv": written([["id", *HEADER[::-1], ""], *(["1", *row[::-1], ""] for row in ROWS)]),
     "header_twice.csv": written([HEADER, *ROWS[:3], HEADER, *ROWS[3:]]),
+    "pasted.csv": CLEAN.replace(" ", "\xa0"),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps(r).replace("subject", " Subject") for r in RECORDS),
     "list.json": json.dumps(RECORDS, ensure_ascii=False),

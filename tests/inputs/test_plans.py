@@ -67,7 +67,9 @@ def test_a_plan_of_format_1_opens_however_it_is_saved(file):
     )
     assert facts.stimuli["relations"]["{} is"]["facts"] == [["a", "b"], ["c", "d"]]
     assert facts.claims["facts.mover_head"].criteria["recovery"].at_least == 0.4
-    file.write_bytes(("\ufeff" + FORMAT_1.replace("\n", "\r\n")).encode())
+    file.write_bytes(
+        ("\ufeff" + FORMAT_1.replace("\n", "\r\n").replace(" ", "\xa0").replace("é", "e\u0301")).encode()
+    )
     assert made(file, quick=True) == plan
 
 

@@ -1,5 +1,6 @@
 """What every reader of a user's file shares: size limits, UTF-8, and messages that name the nearest key."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -39,6 +40,11 @@ def read_text(path: Path, megabytes: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise CasebackError(f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def as_typed(text: str) -> str:
+    """Text that looks the same must give the same tokens: accents are composed, and spaces are plain."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

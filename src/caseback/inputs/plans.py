@@ -9,11 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from caseback.claims.plan import Registration
 from caseback.errors import CasebackError
-from caseback.inputs.checking import Table, checked, nearest, read_text
+from caseback.inputs.checking import Table, as_typed, checked, nearest, read_text
 
 FORMAT = 1  # of plans and of registrations. A later release reads every earlier format.
 MOST_MEGABYTES = 2
@@ -61,8 +59,8 @@ def read_plan(
     else:
         path = Path(source)
         try:
-            tables = tomllib.loads(read_text(path, MOST_MEGABYTES))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            tables = tomllib.loads(as_typed(read_text(path, MOST_MEGABYTES)))
+        except (ValueError, RecursionError) as error:
             raise CasebackError(f"{path} is not TOML: {error}. `caseback init` writes an example.") from error
         plan = replace(_from_tables(tables, str(path), path.parent), registration=read_registration(path))
     return replace(plan, facts=Path(facts) if facts else plan.facts, text=Path(text) if text else plan.text)
@@ -80,7 +78,7 @@ def read_registration(plan: Path) -> Registration | None:
         if isinstance(content, dict) and isinstance(content.get("format"), int):
             _refuse_newer(content["format"], str(path))
         return Registration.model_validate(content)
-    except (ValueError, ValidationError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise CasebackError(
             f"{path} has changed since `caseback register` wrote it. Restore it, or delete it."
         ) from error

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import unicodedata
 import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -14,7 +13,7 @@ from typing import Any
 import openpyxl
 
 from caseback.errors import CasebackError, first_line
-from caseback.inputs.checking import MEGABYTE, read_bytes, read_text
+from caseback.inputs.checking import MEGABYTE, as_typed, read_bytes, read_text
 
 MOST_MEGABYTES = 20
 MOST_UNZIPPED_MEGABYTES = 100
@@ -76,7 +75,7 @@ def parsed(text: str, path: Path, first: int = 1) -> Any:
         return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_Object)
     except json.JSONDecodeError as error:
         line = first + error.lineno - 1
-        remedy = "Mend it; a file with an object on each line must be named .jsonl."
+        remedy = "Mend it. A .json file holds one value, and a .jsonl file one on each line."
         raise CasebackError(f"{path}, line {line}: this is not JSON ({error.msg}). {remedy}") from error
     except RecursionError as error:
         raise CasebackError(f"{path}, line {first}: this is nested too deeply. Give flat records.") from error
@@ -116,8 +115,7 @@ class _Object(dict):
 
 
 def _tidy(text: str) -> str:
-    # An accent typed as one character or as two must give the same tokens.
-    return unicodedata.normalize("NFC", text).strip().strip("\u200b\ufeff").strip()
+    return as_typed(text).strip().strip("\u200b\ufeff").strip()
 
 
 def _heading(value: Any) -> str:
@@ -170,7 +168,7 @@ def _named(path: Path, rows: Iterator[_Cells], columns: Sequence[str], ragged: b
     if twice := [column for column in columns if names.count(column) > 1]:
         raise CasebackError(f"{path}, {place}: two columns are called {twice[0]}. Keep one.")
     width = max(index for index, name in enumerate(names) if name) + 1
-    for place, cells in rows:
+    for place, cells in (row for row in rows if any(row[1])):
         if not ragged and any(map(_tidy, cells[width:])):
             raise CasebackError(
                 f"{path}, {place}: there are more cells than headings. "
