@@ -138,6 +138,7 @@ REFUSED = {
     "utf16.csv": (CLEAN.encode("utf-16"), "not UTF-8"),
     "headless.csv": (written(ROWS), "no header"),
     "twice.csv": (written([[*HEADER, "Answer"], *ROWS]), "two columns are called answer"),
+    "blank.csv": (CLEAN + "\n" * 1_100_000, "limit of 1,100,000 lines"),
     "empty.csv": ("", "no header"),
     "unmarked.csv": (CLEAN.replace("{}", "X"), "no two facts that make a pair. Row 2: Its template has no"),
     "long.csv": (CLEAN + "{} is,a," + "b" * 1001, "row 7: the answer is over the limit"),

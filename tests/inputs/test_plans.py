@@ -156,6 +156,8 @@ def test_only_what_differs_from_the_built_in_plan_is_exploratory():
     respelt = changes(made(cycle("days", values=list("abcdefg")), "faces"))
     assert respelt["faces.days"] == "The cycles differ: “days” changed." and "faces.months" in respelt
     assert "faces.hours" not in respelt
+    built_on = changes(made({"faces": {"settings": {"draws": 2}}}, "turns"))
+    assert built_on["turns.land.days"] == "The faces setting draws was 3, and is 2."
 
 
 def test_another_ordinary_text_is_a_change(tmp_path):
@@ -208,6 +210,16 @@ def test_an_edited_registration_is_refused(file):
     registration_path(file).write_text(json.dumps(content))
     with pytest.raises(CasebackError, match="has changed since `caseback register`"):
         read_plan(file)
+
+
+def test_a_registration_of_format_1_keeps_its_hash(file):
+    claim = {"statement": "s", "evidence": "causal", "criteria": {"x": {"statistic": "x", "above": 0.5}}}
+    study = {"suite": "inside", "claims": {"facts.old": claim | {"depth": "d", "unit": "u"}}}
+    frozen = {"studies": {"facts": study}, "quick": {"facts": {}}}
+    digest = "dcada742bf083c26709a72099a5d0a30395024769cd055287d1a3ace9d453b68"
+    content = {"format": 1, "hash": digest, "date": "2026-01-01T00:00:00+00:00", "frozen": frozen}
+    registration_path(file).write_text(json.dumps(content))
+    assert made(file).not_run == ["facts.old"]
 
 
 def test_the_commit_is_recorded(file):

@@ -8,12 +8,17 @@ from caseback.claims.plan import Claim, StudyPlan
 _NAMED = 5  # entries named in one sentence
 
 
-def marked(study: StudyPlan, registered: StudyPlan, claimed_tables: Collection[str]) -> StudyPlan:
-    """`study`, with each claim that is new or changed made exploratory, and the difference in words.
+def marked(
+    name: str, asked: Mapping[str, StudyPlan], fixed: Mapping[str, StudyPlan], claimed_tables: Collection[str]
+) -> StudyPlan:
+    """The study `name` as it is `asked` for, with each claim that is not as `fixed` made exploratory.
 
     The entries of `claimed_tables` have claims of their own, so a new cycle changes no other cycle's claim.
     """
+    study, registered = asked[name], fixed[name]
     shared = list(_value_changes("setting", study.settings, registered.settings))
+    for need in study.needs:
+        shared += _value_changes(f"{need} setting", asked[need].settings, fixed[need].settings)
     if study.text != registered.text:
         shared.append("The ordinary text is not the registered one.")
     claims = {}

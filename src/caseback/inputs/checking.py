@@ -50,7 +50,7 @@ def as_typed(text: str) -> str:
 def nearest(name: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not known."""
     choices = list(known)
-    near = "".join(f"Did you mean {match!r}? " for match in get_close_matches(name.lower(), choices, 1))
+    near = "".join(f"Did you mean {match!r}? " for match in get_close_matches(str(name).lower(), choices, 1))
     return f"{near}Choose from {', '.join(choices)}." if choices else "Remove it."
 
 

@@ -17,6 +17,7 @@ from caseback.inputs.checking import MEGABYTE, as_typed, read_bytes, read_text
 
 MOST_MEGABYTES = 20
 MOST_UNZIPPED_MEGABYTES = 100
+MOST_LINES = 1_100_000  # A spreadsheet may save all of its empty rows.
 MOST_CHARACTERS = 1000  # in a cell that is used
 HEADER_WITHIN = 50  # rows
 
@@ -26,7 +27,7 @@ _Cells = tuple[str, Sequence[Any]]
 
 def delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     """The separator is whichever gives the header."""
-    text = read_text(path, MOST_MEGABYTES)
+    text = _lines(path)
     for separator in ",;\t|":
         lines = islice(io.StringIO(text, newline=None), HEADER_WITHIN)
         # Line by line, so that a stray quotation mark in a title hides nothing.
@@ -64,7 +65,7 @@ def workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
 
 
 def json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    for number, line in enumerate(io.StringIO(read_text(path, MOST_MEGABYTES), newline=None), 1):
+    for number, line in enumerate(io.StringIO(_lines(path), newline=None), 1):
         if line.strip():
             yield record(path, f"line {number}", parsed(line.rstrip(), path, number), columns)
 
@@ -112,6 +113,13 @@ class _Object(dict):
             if (name := _heading(key)) in self:
                 self.repeated.add(name)
             self[name] = value
+
+
+def _lines(path: Path) -> str:
+    text = read_text(path, MOST_MEGABYTES)
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise CasebackError(f"{path} is over the limit of {MOST_LINES:,} lines. Give a part of it.")
+    return text
 
 
 def _tidy(text: str) -> str:

@@ -81,9 +81,9 @@ def make_plan(
         for name, study in frozen.studies.items():
             registered[name] = study.model_copy(update={"settings": frozen.quick[name]} if quick else {})
     studies = {}
-    for name, study in asked.items():
+    for name in asked:
         tables = [table for other in select(name) for table in claimed_tables(find(other))]
-        studies[name] = marked(study, registered[name], tables).model_copy(update={"seed": seed})
+        studies[name] = marked(name, asked, registered, tables).model_copy(update={"seed": seed})
     return Plan(studies=studies, registration=plan.registration)
 
 

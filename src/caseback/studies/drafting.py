@@ -111,6 +111,10 @@ def _values(usual: dict[str, Any], given: Any, where: str, budget: bool = False)
             raise CasebackError(f"{where}.{key}: Give a finite number.")
         if key == "depth" and type(value) is float and not 0 <= value <= 1:
             raise CasebackError(f"{where}.depth: It is a share of the stack. Give a number from 0 to 1.")
+        if isinstance(value, list) and not 1 <= len(value) <= MOST_ENTRIES:
+            raise CasebackError(f"{where}.{key}: Give from 1 to {MOST_ENTRIES} values.")
+        if budget and type(value) is float and value <= 0 < usual[key]:
+            raise CasebackError(f"{where}.{key}: Give a number above 0.")
         if budget and type(value) is int and usual[key] > 0 and not 1 <= value <= MOST_GROWTH * usual[key]:
             raise CasebackError(f"{where}.{key}: Give a number from 1 to {MOST_GROWTH * usual[key]:,}.")
     return values
