@@ -1,8 +1,6 @@
 """What a user's kinds of prompt must look like."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,9 +9,6 @@ from caseback.studies.previews import (
     Template,
     Text,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class Kind(Table):
