@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import planted_cycles as planted
 import pytest
@@ -5,6 +7,7 @@ from judging import judged
 from planted_cycles import JUDGED, STEP, notes, ring, with_turns
 
 from caseback.maths import schedules, turning
+from caseback.report import specs
 from caseback.report.wording import headline
 
 
@@ -97,6 +100,16 @@ def test_a_failed_gate_still_shows_what_was_measured(failing):
     for finding in outcome_of(planted.rotation, **failing).findings.values():
         assert (finding.verdict, finding.depth) == ("untestable", JUDGED)
         assert finding.estimate == pytest.approx(1, abs=0.02) and "Accuracy on" in finding.reason
+
+
+def test_the_clock_has_a_dot_for_each_prompt_and_keeps_them_when_the_depth_changes():
+    spec = specs.figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
+    (dots,) = (rows for rows in spec["datasets"].values() if "turns" in rows[0])
+    assert [len(row["turns"][JUDGED]) for row in dots] == [21, 21, 21, 14]
+    np.testing.assert_allclose(dots[1]["turns"][JUDGED], np.degrees(2 * STEP), atol=5)
+    # Vega calculates in place, so a field made from itself would be spoilt by the first move of a control.
+    for step in (step for unit in specs.units(spec) for step in unit["transform"] if "calculate" in step):
+        assert step["as"] not in re.findall(r"datum\.(\w+)", step["calculate"])
 
 
 def test_early_noise_is_not_taken_for_mid_turn():

@@ -206,5 +206,8 @@ def test_an_untrained_model_is_untestable_and_nothing_is_edited():
 def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
     built_in = planned("use").stimuli["cycles"]
     asked = {name: built_in[name] for name in ("days", "months")}
+    for form in (form for cycle in asked.values() for form in cycle["formats"]):
+        # To save time. The examples use only these shifts, so the prompts that remain are the built-in ones.
+        form.update(two_steps={}, wordings={shift: form["wordings"][shift] for shift in "0123"})
     setup = suite(smollm2_360m, asked, curve_trials=0)
     assert judged("use", setup).findings["use.span.months"].verdict == "supported"

@@ -81,8 +81,8 @@ def text_table(base: alt.Chart, row: str, columns: dict[str, str], rows: int) ->
                 title=None,
                 sort=list(columns.values()),
                 axis=alt.Axis(orient="top", labelAngle=0, **bare),
-            ),  # type: ignore[arg-type]
-            alt.Y(f"{row}:N", title=None, sort=None, axis=alt.Axis(**bare)),  # type: ignore[arg-type]
+            ),
+            alt.Y(f"{row}:N", title=None, sort=None, axis=alt.Axis(**bare)),
             text="cell:N",
         )
         .properties(width=SIZE - 110, height=19 * rows)

@@ -47,8 +47,9 @@ def _clock(turns: dict[str, Any]) -> Any:
     dots = (
         clock.dial(_dots(hands, turns["depth"]))
         .transform_filter(charts.chosen("steps"))
-        .transform_calculate(turn="datum.turn[chosen_depth]", radius="datum.radius[chosen_depth]")
-        .transform_flatten(["start", "turn", "radius"])
+        # Vega calculates in place, so a list that was overwritten would be gone at the next depth.
+        .transform_calculate(turns_here="datum.turns[chosen_depth]", radii_here="datum.radii[chosen_depth]")
+        .transform_flatten(["starts", "turns_here", "radii_here"], ["start", "turn", "radius"])
         .transform_filter("isValid(datum.turn)")
         .transform_calculate(angle="origin + datum.turn", reach="datum.radius / 20")
     )
@@ -79,7 +80,7 @@ def _clock(turns: dict[str, Any]) -> Any:
 
 
 def _dots(hands: Hands, judged: int) -> pd.DataFrame:
-    """A row for each shift, whose `turn` (degrees) and `radius` (twentieths) are lists [depth][prompt]."""
+    """A row for each shift, whose `turns` (degrees) and `radii` (twentieths) are lists [depth][prompt]."""
     share, rows = min(1, _MOST_DOTS / hands.moves.size), []
     for steps in hands.singles + hands.doubles:
         own = hands.rows([steps])
@@ -90,9 +91,9 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
         rows.append(
             {
                 "steps": steps,
-                "start": hands.table.start.to_numpy()[own].tolist(),
-                "turn": [np.rint(np.angle(m, deg=True)).astype(int).tolist() for m in moves],
-                "radius": [np.rint(20 * np.abs(m).clip(max=_FURTHEST)).astype(int).tolist() for m in moves],
+                "starts": hands.table.start.to_numpy()[own].tolist(),
+                "turns": [np.rint(np.angle(m, deg=True)).astype(int).tolist() for m in moves],
+                "radii": [np.rint(20 * np.abs(m).clip(max=_FURTHEST)).astype(int).tolist() for m in moves],
             }
         )
     return pd.DataFrame(rows)

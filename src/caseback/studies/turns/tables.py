@@ -44,7 +44,7 @@ def describe(hands: Hands, claim: Claim, cycle: dict[str, Any]) -> dict[str, Any
 
 def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
     rows, depths = hands.rows([steps]), hands.face.depths
-    moves, ideal = hands.moves[np.ix_(rows, depths)].T, hands.ideals[rows[0]]
+    moves, ideal = hands.moves[rows][:, depths].T, hands.ideals[rows[0]]
     turns = np.angle(moves)
     return pd.DataFrame(
         {
@@ -65,7 +65,7 @@ def _fractions(hands: Hands, singles: list[str]) -> pd.DataFrame:
     depths, frames = hands.face.depths, []
     for series, kinds in (("one shift", singles), ("two steps", hands.doubles)):
         if len(rows := hands.rows_with_fraction(kinds)):
-            moves = hands.moves[np.ix_(rows, depths)]
+            moves = hands.moves[rows][:, depths]
             made = turning.fractions(np.angle(moves), hands.ideals[rows, None])
             columns = {"fraction": np.median(made, axis=0), "radius": np.median(np.abs(moves), axis=0)}
             frames.append(pd.DataFrame({"series": series, "depth": depths} | columns))
@@ -76,7 +76,7 @@ def _schedule(hands: Hands, steps: str, depth: int, claim: Claim) -> dict[str, A
     rows, depths = hands.rows_with_fraction([steps]), [d for d in hands.face.depths if d <= depth]
     if not len(rows):
         return None
-    moves = hands.moves[np.ix_(rows, depths)]
+    moves = hands.moves[rows][:, depths]
     found = schedules.schedule(moves, hands.ideals[rows[0]], claim.parameters["from"], claim.parameters["to"])
     if found is None:
         return None

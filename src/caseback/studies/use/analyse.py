@@ -92,7 +92,7 @@ def _obstacle(test: str, hands: Hands, judged: int, measured: Measurement) -> st
 def _described(trials: pd.DataFrame, judged: int) -> dict[str, Any]:
     at_depth, curves = trials[trials.test != "curve"], trials[trials.test == "curve"]
     middle = at_depth.depth[at_depth.test == "midturn"]
-    edits = []
+    edits: list[dict[str, Any]] = []
     for (test, edit), own in at_depth.groupby(["test", "edit"], sort=False):
         followed = intervals.proportion(_rates(own, edit))
         real = at_depth["size"][(at_depth.test == test) & (at_depth.edit == EDITS[test][0])].mean()

@@ -41,7 +41,7 @@ def midturn_depth(hands: Hands, kinds: list[str], judged: int) -> int | None:
     depths = [depth for depth in hands.face.depths if depth <= judged]
     if not len(rows):
         return None
-    index = schedules.halfway(np.angle(hands.moves[np.ix_(rows, depths)]), hands.ideals[rows])
+    index = schedules.halfway(np.angle(hands.moves[rows][:, depths]), hands.ideals[rows])
     return None if index is None else depths[index]
 
 
