@@ -1,4 +1,6 @@
+import re
 import shutil
+import tomllib
 
 import pytest
 from typer.testing import CliRunner
@@ -8,6 +10,7 @@ from caseback.cli.main import app
 from caseback.runs.registering import register
 from caseback.runs.rehearsal import rehearse
 from caseback.runs.runner import costs
+from caseback.studies.example import example_plan
 from caseback.studies.previews import shared_tokens, too_few
 from caseback.studies.study import Shape
 
@@ -31,6 +34,14 @@ def test_every_study_is_rehearsed_without_weights(weightless, model_folder):
     assert rehearsal.costs == pytest.approx(real, rel=0.02)
     assert rehearsal.items["faces"][0].items[0] == ("Monday", (" Monday",))
     assert "Leak" not in warnings(rehearsal) and "cannot be supported" not in warnings(rehearsal)
+
+
+def test_the_example_plan_has_no_leak_and_no_set_too_small(weightless):
+    plan = tomllib.loads(re.sub(r"(?m)^# (?!files\.)", "", example_plan()))
+    rehearsal = rehearse(weightless, ["inside", "clocks"], plan=plan)
+    shown = {found.name for sets in rehearsal.items.values() for found in sets if found.items}
+    assert {"compass, format 1", "it", "ranks", "spices", "heat"} <= shown
+    assert not re.search("Leak|cannot be supported|refuse", warnings(rehearsal))
 
 
 def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):

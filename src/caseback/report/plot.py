@@ -49,9 +49,8 @@ def plot(result: xr.Dataset | xr.DataArray, variable: str | None = None) -> Any:
     if "window" in result.dims:
         result = result.mean("window")
     if "width" in result.dims:
-        result = np.sqrt((result**2).sum("width", skipna=False)).rename(
-            f"norm of the {result.name or 'vector'}"
-        )
+        norms = (result**2).sum("width", skipna=False) ** 0.5
+        result = norms.rename(f"norm of the {result.name or 'vector'}")
     if not 0 < result.size <= MOST_VALUES:
         raise CasebackError(
             f"A chart takes from 1 to {MOST_VALUES:,} values, and this has {result.size:,}. "
