@@ -14,6 +14,7 @@ MARKED_UP = {
 }
 PLAN = {
     "lens": {"kinds": {"markup": MARKED_UP}},
+    "steering": {"settings": {"draws": 19, "band_draws": 3, "prompts": 4, "sample_tokens": 3}},
     # The model is untrained. With its gate opened, a claim is judged all the same.
     "claims": {"facts.first_block": {"gates": {"subjects": {"at_least": 2}}, "statement": pages.MODEL_NAME}},
 }

@@ -29,7 +29,9 @@ def compared(browser, pair, tmp_path_factory):
 def no_script_fails_and_no_request_leaves(request):
     yield
     for name in {"desk", "phone", "compared"} & set(request.fixturenames):
-        assert request.node.funcargs[name].trouble == []
+        trouble = request.node.funcargs[name].trouble
+        seen, trouble[:] = trouble[:], []
+        assert seen == []
 
 
 def trace(visit, opener):

@@ -65,9 +65,24 @@ def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_pa
     assert [len(groups) for groups in study.claims.values()] == [1, 2] and study.overlays
 
 
-def test_a_study_that_one_run_lacks_is_shown_as_not_run(run, pair, tmp_path):
-    page = Comparison([pair[0], run]).write(tmp_path / "both.html").read_text(encoding="utf-8")
-    assert page.count("<small>not run</small>") == len(run.findings) - len(pair[0].findings)
+def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
+    other = pages.small_run(tmp_path / "other", "facts", num_hidden_layers=2)
+    page = Comparison([pair[0], other]).write(tmp_path / "both.html").read_text(encoding="utf-8")
+    assert page.count("<small>not run</small>") == len(other.findings) + len(pair[0].findings)
+
+
+def test_the_depth_curves_of_every_study_can_be_overlaid(run):
+    overlaid = {
+        id: drawn
+        for id, chart in run.figures.items()
+        for _, drawn in overlay.overlays(dict.fromkeys("ab", specs.spec_of(chart)), {"a": 3, "b": 6}, "ab")
+    }
+    assert {"lens.entropy", "facts.handoff", "stream.cosine", "faces.days.share"} <= overlaid.keys()
+    for id, drawn in overlaid.items():
+        (rows,) = drawn["datasets"].values()
+        assert {row["model"] for row in rows} == {"a", "b"} and all(
+            0 <= row["relative"] <= 1 for row in rows
+        ), id
 
 
 def test_a_run_given_twice_is_refused(pair):

@@ -97,8 +97,10 @@ def _inert(cell: Any) -> Any:
 
 def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
     items: dict[str, Item] = {"findings": _findings(run)}
-    items |= {id: spec_of(chart) for id, chart in run.figures.items()}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
+    names = list(names)
+    if not names or not set(names) <= items.keys():  # Figures take seconds to make.
+        items |= {id: spec_of(chart) for id, chart in run.figures.items()}
     chosen: list[str] = []
     for name in names:
         found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]
