@@ -159,7 +159,9 @@ def test_a_large_models_figures_stay_small():
 @pytest.mark.slow
 def test_gpt2_copies_through_its_known_heads(gpt2):
     findings = judged("copying", captured("copying", gpt2, SETUP)).findings
-    assert findings["copying.in_context"].details == pytest.approx({"first": 12.43, "second": 0.22}, abs=0.6)
+    losses = findings["copying.in_context"].details
+    # TransformerLens gives 12.43 and 0.22, on another draw of tokens.
+    assert losses == pytest.approx({"first": 12.43, "second": 0.22}, rel=0.1, abs=0.1)
     assert findings["copying.two_step"].verdict == "supported"
     assert findings["copying.two_step"].details["lower"] == "4.11"
     assert findings["copying.heads"].controls["sequences"].beaten
