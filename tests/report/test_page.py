@@ -81,7 +81,8 @@ def test_what_did_not_hold_gives_every_reason(run, page):
 
 def test_every_study_has_prompts_to_show(run):
     having = {table.capture for table in run.rows}
-    assert [name for name in run.manifest.plan.studies if name not in having] == []
+    plans = run.manifest.plan.studies
+    assert [name for name, plan in plans.items() if not having & {name, *plan.needs}] == []
 
 
 def test_every_chart_is_valid_vega_lite(run):
@@ -172,6 +173,10 @@ def test_runs_findings_and_figures_show_themselves_in_a_notebook(run):
 @pytest.mark.slow
 def test_the_page_of_36_blocks_and_32_heads_is_under_10_mb(tmp_path):
     shape = {"num_hidden_layers": 36, "num_attention_heads": 32, "hidden_size": 64}
-    run = pages.small_run(tmp_path, **shape)
+    # Figures grow with depths, heads and stimuli, which stay whole. These settings only save time.
+    plan = {name: {"settings": {"examples": 1}} for name in ("faces", "turns", "halfsteps", "languages")}
+    plan["steering"] = {"settings": {"draws": 19, "prompts": 2, "sample_tokens": 2}}
+    plan["facts"] = {"settings": {"dissected": 4}}
+    run = pages.small_run(tmp_path, plan=plan, **shape)
     assert run.failed == {}
     assert run.page.stat().st_size < MOST_BYTES

@@ -66,7 +66,11 @@ def _curves(unit: specs.Spec, spec: specs.Spec, blocks: int) -> Curves | None:
         value=rows[y["field"]].astype(float),
         series=[", ".join(map(str, names)) for names in rows[apart].values],
     )
-    scale = {key: value for key, value in (y.get("scale") or {}).items() if key in ("type", "domain", "zero")}
+    scale = {
+        key: value
+        for key, value in (y.get("scale") or {}).items()
+        if key in ("type", "domain", "zero", "nice", "clamp")
+    }
     title = y.get("title") or (y.get("axis") or {}).get("title") or y["field"]
     return Curves(title if isinstance(title, str) else " ".join(title), scale, menus, frame)
 
@@ -97,7 +101,12 @@ def _chart(by_run: Mapping[str, Curves], runs: Sequence[str]) -> alt.Chart:
     colours = [charts.PALETTE[runs.index(run) % len(charts.PALETTE)] for run in by_run]
     legend = alt.Legend(columns=2, symbolType="stroke")
     encoding = [
-        alt.X("relative:Q", title="Relative depth (share of blocks applied)", scale=alt.Scale(domain=[0, 1])),
+        alt.X(
+            "relative:Q",
+            title="Relative depth (share of blocks applied)",
+            axis=alt.Axis(tickCount=5),
+            scale=alt.Scale(domain=[0, 1]),
+        ),
         alt.Y("value:Q", title=first.title, scale=scale),
         alt.Color("model:N", title=None, scale=alt.Scale(domain=list(by_run), range=colours), legend=legend),
     ]
@@ -105,7 +114,9 @@ def _chart(by_run: Mapping[str, Curves], runs: Sequence[str]) -> alt.Chart:
         pickers["series"] = charts.picker("series", series, "Curve")
     elif len(series) > 1:
         dashes = alt.Scale(domain=series, range=_DASHES)
-        key = alt.Legend(columns=2, orient="bottom", symbolStrokeColor=charts.GREY, symbolSize=400)
+        key = alt.Legend(
+            columns=2, orient="bottom", symbolType="stroke", symbolStrokeColor=charts.GREY, symbolSize=400
+        )
         encoding.append(alt.StrokeDash("series:N", title=None, scale=dashes, legend=key))
     tooltip = ["model:N", *["series:N"] * (len(series) > 1), alt.Tooltip("level:N", title="at"), "value:Q"]
     lines = (
