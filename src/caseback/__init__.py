@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from caseback.report.comparison import compare as compare
     from caseback.report.export import export as export
     from caseback.report.plot import plot as plot
+    from caseback.runs.registering import register as register
     from caseback.runs.runner import run as run
     from caseback.runs.saved import Run as Run
     from caseback.runs.saved import open as open
@@ -47,6 +48,7 @@ _HOMES = {
     "open": "runs.saved",
     "patch": "methods.patch",
     "plot": "report.plot",
+    "register": "runs.registering",
     "residual_statistics": "methods.residual",
     "run": "runs.runner",
     "steer": "methods.steer",

@@ -1,0 +1,25 @@
+"""Every family agrees with the reference engine, or says which part it lacks. docs/models.md has the table."""
+
+import families
+import pytest
+import tiny
+
+
+def documented(family):
+    (row,) = (
+        line for line in families.DOC.read_text(encoding="utf-8").splitlines() if f"| {family} |" in line
+    )
+    return row.strip("| ").split(" | ")[1:]
+
+
+@pytest.mark.parametrize(
+    "suites", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["engine", "suites"]
+)
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_a_family(family, suites):
+    model = families.taught(family) if suites else tiny.model(family)
+    *support, lacking = documented(family)
+    assert families.support(model) == support
+    assert families.parity_error(model) < 1e-4
+    if suites:
+        assert families.lacking(model) == lacking
