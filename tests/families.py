@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tiny
 import torch
-from judging import captured, holding, judged
+from judging import captured, judged
 from random_trials import EDITS, largest_difference, random_edit, random_prompts, random_trials
 
 import caseback
@@ -46,7 +46,7 @@ VERY_SMALL = {
     "copying": {"settings": {"length": 8, "scored": 7, "top_least": 2, "random_sets": 2, "window": 12}},
     "faces": {"settings": {"examples": 1}, "cycles": {"hours": False}},
     "turns": {"settings": {"examples": 1}},
-    "use": {"settings": {"accuracy": 0.0, "curve_trials": 1}},
+    "use": {"settings": {"curve_trials": 1}},
     "halfsteps": {"settings": {"examples": 1}},
     "languages": {"settings": {"examples": 1}, "languages": dict.fromkeys(["es", "fr", "de"], False)},
 }
@@ -70,8 +70,9 @@ def outcomes(model):
     captures = {}
     for name, plan in catalogue.make_plan(quick=True, plan=read_plan(VERY_SMALL)).studies.items():
         claims = {id: claim.model_copy(update={"gates": _opened(claim)}) for id, claim in plan.claims.items()}
-        setup = captured(name, model, holding(Setup(plan.model_copy(update={"claims": claims})), captures))
-        captures |= setup.captures
+        opened = {"claims": claims, "settings": plan.settings | ({"accuracy": 0} if name == "use" else {})}
+        setup = captured(name, model, Setup(plan.model_copy(update=opened), captures))
+        captures = setup.captures
         yield judged(name, setup)
 
 
