@@ -1,7 +1,6 @@
 """Several runs on one page."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from caseback.errors import CasebackError
-from caseback.report import differences, overlay, specs, wording
+from caseback.report import differences, formats, overlay, specs, wording
 from caseback.report.essay import Essay, environment
 from caseback.report.page import bundle, write_page
 from caseback.runs.saved import Run
@@ -120,7 +119,7 @@ def compare(runs: Iterable[Run | str | os.PathLike], out: str | os.PathLike) -> 
 def _labels(runs: list[Run]) -> list[str]:
     """The shortest names that tell the runs apart."""
     titles = [run.manifest.model.title for run in runs]
-    short = [re.sub(r"^[\w.-]+/(?=.)", "", title) for title in titles]  # without the hub's owner
+    short = [formats.short_name(title) for title in titles]
     for labels in (short, titles):
         if len(set(labels)) == len(runs):
             return labels

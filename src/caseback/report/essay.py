@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import specs, wording
+from caseback.report import formats, specs, wording
 from caseback.report.rows import Rows
 from caseback.runs.analysis import Outcome, collected
 from caseback.runs.manifest import Findings, Manifest
@@ -26,7 +26,7 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
         undefined=StrictUndefined,
     )
     made.filters.update(wording.FILTERS, around_numbers=wording.around_numbers, gist=wording.gist)
-    made.filters.update(packed=specs.packed)
+    made.filters.update(packed=specs.packed, short_name=formats.short_name)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from typing import TYPE_CHECKING
 
@@ -60,6 +61,11 @@ def measured(finding: Finding) -> dict[str, str]:
         "Adjusted p": probability(finding.q),
         "n": number(finding.n),
     }
+
+
+def short_name(model: str) -> str:
+    """Without its owner on the hub."""
+    return re.sub(r"^[\w.-]+/(?=[^/]+$)", "", model)
 
 
 def printable(text: str) -> str:
