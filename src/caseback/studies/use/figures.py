@@ -59,9 +59,7 @@ def _bars(edits: list[dict[str, Any]]) -> Any:
         real.mark_bar(color=charts.BLUE, opacity=0.55).encode(
             along, tooltip=["bar:N", "followed:Q", "trials:Q"]
         ),
-        real.mark_rule(color=charts.BLUE, strokeWidth=1.5).encode(
-            alt.X("low:Q", title=_FOLLOWS), x2="high:Q"
-        ),
+        real.mark_rule(color=charts.INK, strokeWidth=1).encode(alt.X("low:Q", title=_FOLLOWS), x2="high:Q"),
         controls.mark_tick(thickness=3, size=10, opacity=1).encode(
             along,
             down,
