@@ -155,6 +155,17 @@ def test_arrow_keys_read_a_figure_s_marks(desk, run):
         assert chart.locator(".readout").text_content().startswith(f"token: {token},")
 
 
+def test_enter_on_a_head_opens_its_pattern(desk):
+    chart = desk.page.locator('[data-figure="copying.patterns"]')
+    menus = "all => all.map(menu => menu.value)"
+    chosen = set()
+    for key in ("ArrowRight", "ArrowRight", "ArrowDown"):
+        chart.locator("svg").press(key)
+        chart.locator("svg").press("Enter")
+        chosen.add(tuple(chart.locator("select").evaluate_all(menus)))
+    assert len(chosen) == 3
+
+
 def test_play_runs_a_slider_to_its_end(desk):
     control = desk.page.locator("#faces .vega-bind:has(input[type=range])").first
     slider, play = control.locator("input"), control.locator("button")

@@ -104,7 +104,7 @@ def guide(height: int = 260, **place: float) -> alt.Chart:
     """A dashed line at `x=` or `y=`, for a threshold or a judged depth."""
     ((axis, value),) = place.items()
     rule = chart(pd.DataFrame({"at": [value]}), height).mark_rule(color=GREY, strokeDash=[4, 4])
-    return rule.encode(**{axis: "at:Q"})  # type: ignore[arg-type]
+    return rule.encode(**{axis: "at:Q"})
 
 
 def diverging(field: str, title: str, limit: float) -> alt.Color:

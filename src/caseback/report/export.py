@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import vl_convert
@@ -20,7 +20,7 @@ from caseback.runs.analysis import collected
 from caseback.runs.folder import write_atomically
 from caseback.runs.saved import Run
 
-Item = Spec | pd.DataFrame
+Item: TypeAlias = Spec | pd.DataFrame
 _DRAWERS: dict[str, Callable[..., Any]] = {
     "svg": lambda spec, **options: vl_convert.vegalite_to_svg(spec, **options).encode(),
     "png": partial(vl_convert.vegalite_to_png, scale=3),

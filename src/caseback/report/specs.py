@@ -34,7 +34,7 @@ def controls(spec: Spec) -> dict[str, Spec]:
 def units(view: Spec, above: Spec | None = None) -> Iterator[Spec]:
     """Each part that has a mark, with the data, transforms and encodings that it inherits."""
     above = above or {}
-    whole = view | {
+    whole: Spec = view | {
         "data": view.get("data", above.get("data")),
         "transform": above.get("transform", []) + view.get("transform", []),
         "encoding": above.get("encoding", {}) | view.get("encoding", {}),
