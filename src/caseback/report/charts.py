@@ -29,6 +29,7 @@ def themed(chart: Any) -> Any:
         header=text,
         title={"color": INK, "fontSize": 13, "fontWeight": 600},
         text={"color": INK},
+        line={"strokeJoin": "round"},
         range={"category": PALETTE},
     )
 
