@@ -103,11 +103,12 @@ def test_an_untrained_model_fails_the_gate_and_still_shows_its_measurements(run)
     assert all(finding.estimate is not None for finding in run.findings)
 
 
-def test_heads_are_chosen_on_other_sequences_and_random_sets_avoid_them(run):
+def test_heads_are_chosen_on_other_sequences_and_random_sets_are_drawn_from_all(run):
     read = run.capture("copying")
     top, *others = [set(map(tuple, members)) for members in read.heads.values]
     assert top == set(read.induction_choosing.mean("chooser").to_series().nlargest(4).index)
-    assert len(others) == 20 and all(len(members - top) == 4 for members in others)
+    assert len(others) == 20 and all(len(members) == 4 for members in others)
+    assert any(members & top for members in others)
     for scored, apart in (("sequence_ids", "chooser_ids"), ("window_ids", "reference_ids")):
         assert not set(map(tuple, read[scored].values)) & set(map(tuple, read[apart].values))
     np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :24].mean("offset"), atol=1e-4)

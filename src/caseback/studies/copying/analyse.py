@@ -33,7 +33,7 @@ def analyse(setup: Setup) -> Analysis:
         tables["induction"] = scores[scores.induction.map(wanted["induction"].met_by)]
         tables["previous"] = scores[scores.previous_token.map(wanted["previous"].met_by)]
         heads = specialists = Measurement(
-            untestable="The model has too few heads that can be ablated to draw random sets of others."
+            untestable="The model has too few heads that can be ablated to draw random sets that differ."
         )
     if "heads" in read:
         heads = _heads(read, setup.rng("flips"))

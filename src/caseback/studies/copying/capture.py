@@ -1,4 +1,4 @@
-"""Scores every head on repeated random tokens, and ablates the strongest and random sets of others."""
+"""Scores every head on repeated random tokens, and ablates the strongest and random sets of as many."""
 
 import math
 from itertools import islice
@@ -69,13 +69,17 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 
 
 def _sets(induction: xr.DataArray, setup: Setup) -> np.ndarray:
-    """[set, member, (block, head)]: the top heads, then random sets of the others, if there are enough."""
+    """[set, member, (block, head)]: the top heads, then random sets of as many, if there are enough heads.
+
+    They are drawn from all the heads. Sets of the others would overlap each other and never the top set,
+    which would then stand out by chance too often.
+    """
     ranked = np.array(induction.to_series().sort_values(ascending=False, kind="stable").index.tolist())
     count = max(round(setup.settings["top_share"] * len(ranked)), setup.settings["top_least"])
-    others, rng = ranked[count:], setup.rng("sets")
-    if len(others) <= count:
+    if len(ranked) <= 2 * count:
         return np.empty((0, count, 2), dtype=int)
-    drawn = [rng.choice(others, count, replace=False) for _ in range(setup.settings["random_sets"])]
+    rng = setup.rng("sets")
+    drawn = [rng.choice(ranked, count, replace=False) for _ in range(setup.settings["random_sets"])]
     return np.array([ranked[:count], *drawn])
 
 
