@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+OLDEST := .venv-oldest
+# The models are small, so processes use the cores better than threads do.
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: demo test test-full lint bench calibrate browser
+.PHONY: demo test test-full test-oldest lint bench calibrate browser
 
 demo: $(INSTALLED)
 	$(BIN)/caseback run $(DEMO_MODEL) --quick --out runs/demo
 
 test: lint browser
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m "not slow"
 
-test-full: lint browser
-	$(BIN)/pytest
+test-full: test test-oldest
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow
+
+test-oldest: $(OLDEST)/installed
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest $(PARALLEL) -m "not slow" tests/model tests/engine tests/methods tests/studies
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -35,4 +41,10 @@ browser: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(OLDEST)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis pytest pytest-xdist \
+		transformers==5.17.0 $$(grep '^torch==' constraints.txt)
 	touch $@
