@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 LEVEL = 0.95
 _UPPER = (1 + LEVEL) / 2
@@ -23,20 +23,34 @@ class Estimate:
 
 
 def proportion(outcomes: ArrayLike) -> Estimate:
-    """Wilson's interval, from each entity's success (0 or 1) or its rate over several trials."""
+    """Wilson's interval, from each entity's success (0 or 1) or its rate over several trials.
+
+    Alone it covers as little as 84% near 0 and 1, so it is widened to hold the exact 90% interval.
+    """
     rates = np.asarray(outcomes, dtype=float)
-    count, share, z = len(rates), float(rates.mean()), stats.norm.ppf(_UPPER)
+    count, share, z = len(rates), float(rates.mean()), special.ndtri(_UPPER)
     centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
     half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
-    return Estimate(share, (float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))))
+    low = min(centre - half, _exact_floor(share, count))
+    high = max(centre + half, 1 - _exact_floor(1 - share, count))
+    return Estimate(share, (float(np.clip(low, 0, share)), float(np.clip(high, share, 1))))
 
 
-def mean(values: ArrayLike) -> Estimate:
-    """A t interval, from one value for each entity."""
+def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
+    """A t interval, from one value for each entity.
+
+    Alone it covers under 90% of small skewed samples, so the end on the side of the longer tail is moved
+    out by the Cornish–Fisher term for the skewness.
+    """
     sample = np.asarray(values, dtype=float)
-    if len(sample) < 2:
-        return Estimate(float(sample.mean()))
-    return _t_interval(sample.mean(), stats.sem(sample), len(sample))
+    count, centre = len(sample), sample.mean()
+    if count < 2:
+        return Estimate(float(centre))
+    spread, ends = sample.std(ddof=1), _t_ends(count, level)
+    if count > 2 and spread > 0:
+        skewness = (((sample - centre) / spread) ** 3).sum() * count / ((count - 1) * (count - 2))
+        ends[int(skewness > 0)] += skewness * (2 * ends[1] ** 2 + 1) / (6 * np.sqrt(count))
+    return _about(centre, ends * spread / np.sqrt(count))
 
 
 def median(values: ArrayLike) -> Estimate:
@@ -57,7 +71,7 @@ def pair_mean(values: ArrayLike, members: np.ndarray) -> Estimate:
     if not kept.any(-1).all():
         return Estimate(float(sample.mean()))
     left_out = kept @ sample / kept.sum(-1)
-    return _t_interval(sample.mean(), np.sqrt((len(subjects) - 1) * left_out.var()), len(subjects))
+    return _about(sample.mean(), _t_ends(len(subjects)) * np.sqrt((len(subjects) - 1) * left_out.var()))
 
 
 def pair_bootstrap(
@@ -76,6 +90,15 @@ def pair_bootstrap(
     return Estimate(float(value), (float(min(low, value)), float(max(high, value))))
 
 
-def _t_interval(centre: float, error: float, count: int) -> Estimate:
-    half = stats.t.ppf(_UPPER, count - 1) * error
-    return Estimate(float(centre), (float(centre - half), float(centre + half)))
+def _exact_floor(share: float, count: int) -> float:
+    """Clopper and Pearson's bound, which lies above the truth in at most 5% of samples."""
+    return special.betaincinv(share * count, (1 - share) * count + 1, 1 - LEVEL) if share > 0 else 0
+
+
+def _t_ends(count: int, level: float = LEVEL) -> np.ndarray:
+    return special.stdtrit(count - 1, (1 + level) / 2) * np.array([-1, 1])
+
+
+def _about(centre: float, offsets: np.ndarray) -> Estimate:
+    low, high = centre + offsets
+    return Estimate(float(centre), (float(low), float(high)))
