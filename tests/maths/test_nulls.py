@@ -22,12 +22,15 @@ def test_the_p_value_counts_the_observation_and_its_ties():
 
 
 def test_the_twin_is_beaten_by_planted_structure_and_seldom_by_another_twin():
-    pairs = np.random.default_rng(0).normal(size=(400, 2, 360))
-    pairs[:, :, 0] += 4  # what shared tokens give to both
+    rng = np.random.default_rng(0)
+
+    def accuracies(rate):
+        return rng.binomial(60, [rate, *[1 / 15] * 359], (1000, 360)) / 60
 
     def passes(lead):
-        tests = [nulls.against_twin(model + lead * (np.arange(360) == 0), twin) for model, twin in pairs]
+        # Shared tokens give both 0.5, where an accuracy varies twice as much as it does at chance.
+        tests = list(map(nulls.against_twin, accuracies(0.5 + lead), accuracies(0.5)))
         return np.mean([test.p <= 0.05 and test.cleared for test in tests])
 
     assert passes(0) < 0.075
-    assert passes(6) > 0.95
+    assert passes(0.35) > 0.95

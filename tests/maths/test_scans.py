@@ -54,3 +54,11 @@ def test_a_long_lower_tail_does_not_put_the_bar_above_a_perfect_fit():
     plain, logged = (scans.scan(fits, twin, 0.05, scale) for scale in (scans.PLAIN, scans.LOG_ERROR))
     assert logged.bar[1] < 0.99 < 1 < plain.bar[1]
     assert (plain.holds[1], logged.holds[1]) == (False, True)
+
+
+def test_an_order_that_the_twin_shows_at_another_depth_does_not_hold():
+    rng = np.random.default_rng(0)
+    model = planted(rng, [0, 9, 0])
+    assert scans.scan(model, planted(rng, [0, 0, 0]), alpha=0.05).holds[1]
+    scan = scans.scan(model, planted(rng, [9, 0, 0]), alpha=0.05)
+    assert scan.controls["twin"].p <= 0.05 and not scan.holds.any()

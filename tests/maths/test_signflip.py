@@ -26,3 +26,10 @@ def test_a_shift_is_found_and_noise_is_not(entities):
 
     assert passes(2) > 0.95
     assert passes(0) < 0.08
+
+
+def test_many_small_gains_beside_a_few_large_losses_are_not_cleared():
+    rng = np.random.default_rng(0)
+    skewed = against_sign_flips([0.45] * 10 + [-0.55] * 2, rng)
+    assert skewed.p <= 0.05 and not skewed.cleared
+    assert against_sign_flips([1] * 6 + [0], rng).cleared

@@ -48,11 +48,18 @@ def against_relabelings(scores: np.ndarray) -> Control:
 
 
 def against_twin(scores: np.ndarray, twin_scores: np.ndarray) -> Control:
-    """Both are [relabeling], under the same relabelings.
+    """Both are [relabeling], from 0 to 1, under the same relabelings.
 
     A bare comparison would pass two untrained models half the time. So the difference must beat its own
     relabelings, and exceed the margin by which the model's relabelings stray above their mean.
     """
-    differences = scores - twin_scores
-    margin = np.quantile(scores[1:], 0.95) - scores[1:].mean()
-    return Control(float(twin_scores[0]), against_relabelings(differences).p, bool(differences[0] > margin))
+    # Where shared tokens lift both scores, they vary more between seeds than their relabelings do. On the
+    # arcsine scale a share varies alike at every level.
+    model, twin = np.arcsin(np.sqrt(np.clip([scores, twin_scores], 0, 1)))
+    cleared = scores[0] - twin_scores[0] > margin(scores)
+    return Control(float(twin_scores[0]), against_relabelings(model - twin).p, bool(cleared))
+
+
+def margin(scores: np.ndarray) -> np.ndarray:
+    """How far the relabelings of `scores` [relabeling, ...] stray: their 95th percentile less their mean."""
+    return np.quantile(scores[1:], 0.95, axis=0) - scores[1:].mean(0)

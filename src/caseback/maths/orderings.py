@@ -7,7 +7,7 @@ from scipy import stats
 def ring_scores(plane: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """[relabeling]: 1 if the centred points `plane` [item, 2] go evenly round in that order, either way."""
     found = np.exp(1j * np.arctan2(plane[:, 1], plane[:, 0]))
-    ideal = np.exp(2j * np.pi * orders / len(plane))
+    ideal = np.exp(2j * np.pi * np.arange(len(plane)) / len(plane))[orders]
     return np.maximum(np.abs(ideal @ found), np.abs(ideal.conj() @ found)) / len(plane)
 
 

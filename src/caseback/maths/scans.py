@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from caseback.maths.nulls import Control, against_draws, against_twin
+from caseback.maths.nulls import Control, against_draws, margin
 
 # An increasing function on whose values scores are standardised, and its inverse.
 Scale = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
@@ -44,8 +44,12 @@ def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale
     """
     forward, back = scale
     own, twin = forward(scores), forward(twin_scores)
-    p, twin_p = (np.array([test.p for test in against_maximum(side)]) for side in (own, own - twin))
-    cleared = np.array([against_twin(*pair).cleared for pair in zip(own.T, twin.T, strict=True)])
+    p, twin_p, tokens_p = (
+        np.array([test.p for test in against_maximum(side)]) for side in (own, own - twin, twin)
+    )
+    # Where tokens alone make an order, luck decides at which depths it shows. So the twin's best counts.
+    rival = np.maximum(twin[0], twin[0, tokens_p <= alpha].max(initial=-np.inf))
+    cleared = own[0] - rival > margin(own)
     ordered = p <= alpha
     holds = ordered & (twin_p <= alpha) & cleared
     chosen = int(np.lexsort((scores[0], ordered, holds))[-1])

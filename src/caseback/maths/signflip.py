@@ -1,10 +1,12 @@
 """The paired sign-flip test."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caseback.maths import intervals
 from caseback.maths.nulls import MOST_RELABELINGS, Control, against_relabelings
 
 
@@ -13,6 +15,9 @@ def against_sign_flips(differences: ArrayLike, rng: np.random.Generator) -> Cont
 
     All the flips are tried if there are few enough, so n entities give p ≥ 2⁻ⁿ, and 0.05 takes five.
     `null` is the mean flipped difference, near zero; a caller may prefer to show the control's own value.
+
+    Flips are exact only for symmetric differences. Many small gains beside a few large losses pass too
+    often, so the mean's one-sided 95% bound, which allows for skewness, must be above zero too.
     """
     sample = np.asarray(differences, dtype=float)
     count = len(sample)
@@ -20,4 +25,5 @@ def against_sign_flips(differences: ArrayLike, rng: np.random.Generator) -> Cont
         signs = np.array(list(product((1, -1), repeat=count)))
     else:
         signs = np.vstack([np.ones(count), rng.choice((1, -1), (MOST_RELABELINGS, count))])
-    return against_relabelings(signs @ sample / count)
+    bounds = intervals.mean(sample, level=0.9).interval
+    return replace(against_relabelings(signs @ sample / count), cleared=bounds is not None and bounds[0] > 0)
