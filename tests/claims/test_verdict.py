@@ -81,3 +81,12 @@ def test_an_analysis_cannot_leave_out_a_control():
 def test_adjusted_values_count_only_the_claims_that_were_judged():
     findings = [finding(1, p=0.01, id="a"), finding(1, p=0.04, id="b"), finding(1, answered=0, id="c")]
     assert [found.q for found in adjusted(findings)] == [pytest.approx(0.02), pytest.approx(0.04), None]
+
+
+def test_a_gate_lowered_to_nothing_leaves_nothing_to_measure():
+    written = claim().model_dump() | {"gates": {"answered": {"statistic": "prompts answered", "at_least": 0}}}
+    found = judge("test.claim", "test", Claim(**written), Measurement(gates={"answered": 0}), [])
+    assert (found.verdict, found.reason) == (
+        "untestable",
+        "There is nothing to measure (prompts answered: 0).",
+    )

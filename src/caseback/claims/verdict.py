@@ -34,17 +34,20 @@ def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: li
         for n, g in gates.items()
         if not g.met
     ]
+    missing = [
+        *(claim.criteria.keys() - criteria),
+        *(claim.controls.keys() - controls),
+        *(claim.gates.keys() - gates),
+    ]
+    empty = [claim.gates[name].statistic for name, gate in gates.items() if gate.value == 0]
     verdict: Verdict
     if closed or measured.untestable:
         verdict, reason = "untestable", " ".join(closed) or measured.untestable
+    elif missing and empty:  # A user's plan can lower a gate until nothing passes through it.
+        verdict, reason = "untestable", f"There is nothing to measure ({empty[0]}: 0)."
+    elif missing:
+        raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(missing)}.")
     else:
-        missing = [
-            *(claim.criteria.keys() - criteria),
-            *(claim.controls.keys() - controls),
-            *(claim.gates.keys() - gates),
-        ]
-        if missing:
-            raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(missing)}.")
         verdict, reason = _weigh(claim, criteria, controls)
     first = criteria.get(next(iter(claim.criteria)))
     hardest = max(controls.values(), key=lambda control: (not control.beaten, control.p), default=None)
