@@ -101,4 +101,4 @@ def ranked_heads(recovery: xr.DataArray, among: np.ndarray) -> list[tuple[int, i
     """(block, head), strongest first, by mean `recovery` [patch, head_block, head] over those `among`."""
     means = recovery.values[among].mean(0)
     places = np.unravel_index(np.argsort(-means, axis=None, kind="stable"), means.shape)
-    return [(int(recovery.head_block[block]), int(head)) for block, head in zip(*places, strict=True)]
+    return list(zip(recovery.head_block.values[places[0]].tolist(), places[1].tolist(), strict=True))
