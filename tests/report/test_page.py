@@ -105,15 +105,16 @@ def test_packing_keeps_every_value_in_less_room():
     assert len(str(packed)) < len(str(even)) / 2
 
 
-def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, tmp_path):
+def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, spare, tmp_path):
     script = """if True:
         import sys
         from caseback.cli.main import app
         app(["verify", sys.argv[1]], standalone_mode=False)
-        app(["export", sys.argv[1], "lens.entropy", "--out", sys.argv[2]], standalone_mode=False)
+        app(["export", sys.argv[2], "lens.entropy", "--out", sys.argv[3]], standalone_mode=False)
+        app(["report", sys.argv[2]], standalone_mode=False)
         assert "torch" not in sys.modules
     """
-    arguments = [sys.executable, "-c", script, run.folder.path, tmp_path]
+    arguments = [sys.executable, "-c", script, run.folder.path, spare.folder.path, tmp_path]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "The page, rebuilt, is the same in every word and figure." in done.stdout, done.stderr
