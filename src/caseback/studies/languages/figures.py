@@ -55,7 +55,7 @@ def _rings(shown: dict[str, Any]) -> Any:
         clock.spokes(face, "label", 0, _INNER + 0.12, color=charts.ORANGE).transform_calculate(**to_dot),
         clock.dots(face, "english", 1, color=charts.BLUE).encode(tooltip=tooltip),
         clock.dots(face, "other", _INNER, color=charts.ORANGE).encode(tooltip=tooltip),
-        clock.labels(face, "english", "value", 1.3),
+        clock.rim_labels(face, "english", "value"),
         clock.labels(face, "label", "word", _INNER_LABELS, fontSize=10),
     )
     texts = face.transform_calculate(
