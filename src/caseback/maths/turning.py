@@ -1,6 +1,7 @@
 """How far states have turned on a clock face, and where they land. Angles are radians."""
 
 import math
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -72,4 +73,7 @@ def landing_scores(
 def landing_control(
     landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
 ) -> nulls.Control:
-    return nulls.against_relabelings(landing_scores(landed, starts, shifts, count, rng))
+    """Unturned prompts stray onto a neighbour above chance, so as many must arrive as stay at the start."""
+    control = nulls.against_relabelings(landing_scores(landed, starts, shifts, count, rng))
+    arrived, stayed = (landed == (starts + shifts) % count).sum(), (landed == starts).sum()
+    return replace(control, cleared=bool(arrived >= stayed))
