@@ -1,0 +1,77 @@
+"""Simulated prompts on a clock face, measured as in turns, halfsteps and languages."""
+
+import numpy as np
+from scipy import special
+
+from calibration import noise
+from caseback.claims.findings import Measurement
+from caseback.maths import between, circles, intervals, nulls, turning
+
+RING_SHARE = 0.5  # of the variance of the English values, about what trained models have
+
+
+def starts_of(templates: int, count: int) -> np.ndarray:
+    return np.tile(np.arange(count), templates)
+
+
+def landing(
+    rng: np.random.Generator, effect: float, count: int, templates: int, stays: float = 0
+) -> Measurement:
+    """`effect` is the share of the variance in the plane that points at the result; `stays`, at the start."""
+    stated, starts = circles.ideal_angles(count), starts_of(templates, count)
+    scatter = noise.trials(rng, templates, count, 2) @ [1, 1j] / np.sqrt(2)
+    unturned = noise.mixed(np.exp(1j * stated), scatter, stays)
+    points = noise.mixed(np.exp(1j * np.roll(stated, -1)), unturned, effect)
+    landed = turning.nearest(np.angle(points - points.mean(1, keepdims=True)).ravel(), stated)
+    return Measurement(
+        {"landed": intervals.proportion(turning.rates(landed == (starts + 1) % count, starts))},
+        {"relabelings": turning.landing_control(landed, starts, 1, count, rng)},
+    )
+
+
+def half_steps(
+    rng: np.random.Generator, effect: float, count: int, templates: int, snaps: bool = False
+) -> Measurement:
+    """Half steps spread evenly between their neighbours, narrowed by `effect`; or they snap to either."""
+    even = special.ndtr(noise.trials(rng, templates, count))
+    offsets = 0.5 + ((even.round() if snaps else even) - 0.5) * (1 - effect)
+    steps = np.arange(count) + np.stack(np.broadcast_arrays(0, offsets, 1))
+    points = np.exp(2j * np.pi * steps / count)
+    places = between.places(*(np.angle(own - own.mean(1, keepdims=True)).ravel() for own in points))
+    starts = starts_of(templates, count)
+    return Measurement(
+        {"median": between.median_place(places, starts), "middle": between.middle_share(places, starts)},
+        {"even": between.against_even_spread(places, starts, count, rng)},
+    )
+
+
+def language(
+    rng: np.random.Generator, effect: float, cognates: bool = False, own_ring: bool = False
+) -> Measurement:
+    """Weekdays in a second language, of whose variance `effect` is the English ring.
+
+    With `cognates` each shares a token with its English word, in the twin too. With `own_ring` the model
+    has a ring for them as well, in a plane that has nothing to do with the English one.
+    """
+    count, templates, seed = 7, 2, rng.integers(2**32)
+    starts = starts_of(templates, count)
+
+    def landed(trained: bool) -> np.ndarray:
+        tokens = np.tile(np.arange(count), 2) if cognates else None
+        english, other = np.split(noise.states(rng, templates, 2 * count, tokens=tokens), 2, axis=1)
+        if trained:
+            ring, second = (noise.embedded(rng, noise.ring(count)) for _ in range(2))
+            other = noise.mixed(ring, noise.mixed(second, other, RING_SHARE * own_ring), effect)
+            english = noise.mixed(ring, english, RING_SHARE * (not cognates))
+        means, centred = english.mean(0)[:, 0], other - other.mean(1, keepdims=True)
+        points = circles.points_on_face(means, centred.reshape(len(starts), -1))
+        return turning.nearest(np.angle(points), circles.fitted_angles(means))
+
+    sides = landed(True), landed(False)
+    model, twin = (
+        turning.landing_scores(own, starts, 0, count, np.random.default_rng(seed)) for own in sides
+    )
+    return Measurement(
+        {"landed": intervals.proportion(turning.rates(sides[0] == starts, starts))},
+        {"relabelings": nulls.against_relabelings(model), "twin": nulls.against_twin(model, twin)},
+    )

@@ -1,0 +1,66 @@
+"""Simulated responses to edits, measured as in steering, copying and use."""
+
+import numpy as np
+import xarray as xr
+
+from calibration import noise, plans
+from caseback.claims.findings import Measurement
+from caseback.maths import intervals, nulls
+from caseback.maths.doses import shuffled_directions
+from caseback.studies.copying import analyse as copying
+from caseback.studies.copying.capture import _sets
+from caseback.studies.study import Setup
+from caseback.studies.use.analyse import against_control
+
+
+def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measurement:
+    """`effect` is the share of the sentences' variance that is their label, along what raises the log-odds.
+
+    The log-odds are linear in the state, and most sensitive along its long directions.
+    """
+    setup = plans.planned("steering", quick)
+    contrast, draws = setup.stimuli["contrasts"]["sentiment"], setup.settings["draws"]
+    side, prompts = len(contrast["positive"]), len(contrast["prompts"][: setup.settings["prompts"]])
+    gradients = noise.trials(rng, prompts, noise.WIDTH) * noise.SPREADS
+    labelled = np.outer(np.repeat([1, -1], side), gradients.mean(0))
+    states = noise.mixed(labelled, noise.states(rng, 1, 2 * side)[0, :, 0], effect)
+
+    def slopes(directions: np.ndarray) -> np.ndarray:
+        return directions @ gradients.T / np.linalg.norm(directions, axis=-1, keepdims=True)
+
+    slope = intervals.mean(slopes(states[:side].mean(0) - states[side:].mean(0)))
+    drawn = {
+        "random": rng.normal(size=(draws, noise.WIDTH)),
+        "shuffled": shuffled_directions(states, side, draws, rng),
+    }
+    controls = {name: nulls.against_draws(slope.value, slopes(own).mean(1)) for name, own in drawn.items()}
+    return Measurement({"slope": slope}, controls)
+
+
+def ablation(rng: np.random.Generator, effect: float, blocks: int, heads: int, quick: bool) -> Measurement:
+    """Heads' costs are lognormal and add up. The top heads get `effect` of the total on top of their own."""
+    setup = Setup(plans.planned("copying", quick).plan.model_copy(update={"seed": rng.integers(2**32)}))
+    places = {"block": range(blocks), "head": range(heads)}
+    sets = _sets(xr.DataArray(rng.random((blocks, heads)), places), setup)
+    costs = rng.lognormal(size=(blocks, heads))
+    costs[*sets[0].T] += effect / (1 - effect) * costs.sum() / len(sets[0])
+    by_sequence = costs * rng.exponential(size=(setup.settings["sequences"], blocks, heads)) ** 0.5
+    losses = by_sequence[:, sets[..., 0], sets[..., 1]].sum(-1)
+    captured = {
+        "repeat_loss": (("sequence", "set"), losses),
+        "repeat_baseline": ("sequence", np.zeros(len(losses))),
+        "heads": (("set", "member", "place"), sets),
+    }
+    return copying._heads(xr.Dataset(captured), rng)
+
+
+def swaps(rng: np.random.Generator, effect: float, count: int, trials: int, control: float) -> Measurement:
+    """The answer follows the control at the rate `control`, and the edit at `effect` more.
+
+    An edit works for some start values and not for others. A control is drawn afresh in each trial.
+    """
+    rates = noise.successes(rng, min(control + effect, 1), trials, count).mean(0)
+    matched = rng.binomial(trials, control, count) / trials
+    return Measurement(
+        {"followed": intervals.proportion(rates)}, {"matched": against_control(rates, matched, rng)}
+    )

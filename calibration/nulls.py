@@ -1,0 +1,70 @@
+"""How often a claim is supported when there is nothing to find; the target is at most 5%.
+
+A threshold could hide a faulty control, so where a claim has controls a run counts if it beats them all,
+whether or not it meets the threshold. That can only raise the rate.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calibration.cases import Case
+from calibration.clocks import half_steps, landing, language
+from calibration.edits import ablation, steering, swaps
+from calibration.patching import mover
+from calibration.rates import FEW, MANY, Rate, generator
+from calibration.readings import placeholder
+from calibration.structure import face, families, numbers, ordered_set
+from caseback.claims.findings import Finding
+from caseback.claims.verdict import ALPHA
+
+HOURS = np.array([0, 0, *range(2, 10), 0, 0])  # in digits, 12, 1, 10 and 11 share a token
+ENDINGS = np.array([0, 0, *range(2, 8), 8, 8, 8, 8])  # "uary" and "ber"
+TENS = np.arange(12) // 4
+
+CHEAP = {
+    "face, 7 values": Case("faces.days", face, count=7),
+    "face, 12 values": Case("faces.months", face, count=12),
+    "face, shared tokens": Case("faces.hours", face, count=12, tokens=HOURS),
+    "directions, quick": Case("steering.sentiment", steering, quick=True),
+    "directions, full": Case("steering.sentiment", steering, quick=False),
+    "head sets, of 16": Case("copying.heads", ablation, blocks=4, heads=4, quick=False),
+    "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False),
+    "sign flips, 7, quick": Case("use.span.days", swaps, count=7, trials=8, control=0.7),
+    "sign flips, 12, full": Case("use.span.months", swaps, count=12, trials=48, control=0.7),
+    "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=4),
+    "landing, 12, full": Case("turns.land.months", landing, count=12, templates=12),
+    "landing, no turn": Case("turns.land.days", landing, count=7, templates=4, stays=0.5),
+    "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=2),
+    "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=6),
+    "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=2, snaps=True),
+    "language, shared tokens": Case("languages.stated.de", language, cognates=True),
+    "language, a ring of its own": Case("languages.stated.zh", language, own_ring=True),
+    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, answered=30, rest=0.25),
+}
+COSTLY = {
+    "halves, 144 heads at 0.35": Case("facts.mover_head", mover, quick=True, rest=0.35),
+    "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
+    "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
+    "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),
+    "scan, line, shared tokens": Case("manifolds.letters", ordered_set, count=12, ring=False, tokens=TENS),
+    "probe, numbers, shared digits": Case("manifolds.numbers", numbers),
+    "probe, left-out words": Case("concepts.readable", families, portable=False),
+    "probe, unseen words, shared tokens": Case("concepts.portable", families, portable=True, shared=0.2),
+}
+
+
+def passes(finding: Finding) -> bool:
+    if finding.controls:
+        return all(control.beaten for control in finding.controls.values())
+    return finding.verdict == "supported"
+
+
+def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:
+    for name, case in (CHEAP | COSTLY).items():
+        if only in name:
+            runs = min(MANY if name in CHEAP else FEW, most_runs)
+            findings = case.findings(generator(seed, name), 0, runs)
+            supported = sum(finding.verdict == "supported" for finding in findings)
+            note = f"supported in {supported / runs:.1%}"
+            yield Rate(name, sum(map(passes, findings)), runs, at_most=ALPHA, note=note)

@@ -1,0 +1,115 @@
+"""Simulated states of words, measured as in faces, manifolds and concepts.
+
+`effect` is the share of the model's variance that is planted structure. The twin has none. `tokens` [word]
+gives both sides the same shared tokens, each with its own random embeddings.
+"""
+
+import numpy as np
+
+from calibration import noise, plans
+from caseback.claims.findings import Measurement
+from caseback.claims.verdict import ALPHA
+from caseback.maths import circles, intervals, nulls, probes, scans
+from caseback.maths.intervals import Estimate
+from caseback.studies.concepts.analyse import guesses
+from caseback.studies.manifolds import design
+from caseback.studies.manifolds.analyse import decade_orders, order_scores
+
+DEPTHS, CARRIERS, TEMPLATES = 13, 6, 4
+# Probes are refitted for each relabeling, so they get fewer of them, and the numbers fewer depths.
+PROBE_RELABELINGS, NUMBER_DEPTHS = 100, 3
+FAMILIES, MEMBERS, UNSEEN = 15, 12, 4
+
+
+def face(
+    rng: np.random.Generator, effect: float, count: int, tokens: np.ndarray | None = None
+) -> Measurement:
+    orders = nulls.relabelings(count, rng, ring=True)
+    model, twin = (
+        circles.shares(side.mean(0)[:, 0], orders)
+        for side in _sides(rng, effect, noise.ring(count), TEMPLATES, 1, tokens)
+    )
+    controls = {"relabelings": nulls.against_relabelings(model), "twin": nulls.against_twin(model, twin)}
+    return Measurement({"share": Estimate(model[0])}, controls)
+
+
+def ordered_set(
+    rng: np.random.Generator, effect: float, count: int, ring: bool, tokens: np.ndarray | None = None
+) -> Measurement:
+    orders = nulls.relabelings(count, rng, ring)
+    layout = noise.ring(count) if ring else np.arange(count)[:, None]
+    model, twin = (
+        np.column_stack([order_scores(shown, orders, ring) for _, shown in _layouts(side)])
+        for side in _sides(rng, effect, layout, CARRIERS, DEPTHS, tokens)
+    )
+    return _scanned("score", model, twin)
+
+
+def numbers(rng: np.random.Generator, effect: float) -> Measurement:
+    """Each number is two digits, and both sides have a random state for each digit in each place."""
+    orders = decade_orders(rng)[:PROBE_RELABELINGS]
+    tens, units = np.divmod(orders[0], design.BASE)
+    ridge = plans.claim("manifolds.numbers").parameters["ridge"]
+
+    def scores(share: float) -> np.ndarray:
+        first, second = (noise.states(rng, 2, 100, NUMBER_DEPTHS, digits) for digits in (tens, units))
+        states = noise.mixed(noise.embedded(rng, orders[0, :, None]), noise.mixed(first, second, 0.5), share)
+        read = (probes.held_out_predictions(*own, tens, orders, ridge) for own in _layouts(states))
+        return np.column_stack([probes.r_squared(predictions, orders) for predictions in read])
+
+    return _scanned("r2", scores(effect), scores(0), scans.LOG_ERROR)
+
+
+def families(rng: np.random.Generator, effect: float, portable: bool, shared: float = 0) -> Measurement:
+    """`shared` is the share of both sides' variance that comes from a token which a family has in common."""
+    labels, unseen = family_labels()
+    shuffled = labels[~unseen][nulls.relabelings(FAMILIES * MEMBERS, rng)[:PROBE_RELABELINGS]]
+    truth = labels[unseen] if portable else shuffled
+    model, twin = (
+        guesses(family_points(rng, family_means(rng), share), unseen, shuffled, portable) == truth
+        for share in (shared + effect, shared)
+    )
+    controls = {
+        "relabelings": nulls.against_relabelings(model.mean(1)),
+        "twin": nulls.against_twin(model.mean(1), twin.mean(1)),
+    }
+    return Measurement({"accuracy": intervals.proportion(model[0])}, controls)
+
+
+def family_labels() -> tuple[np.ndarray, np.ndarray]:
+    """[word]: its family, and whether it is unseen."""
+    labels, member = np.divmod(np.arange(FAMILIES * (MEMBERS + UNSEEN)), MEMBERS + UNSEEN)
+    return labels, member >= MEMBERS
+
+
+def family_means(rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(size=(FAMILIES, noise.WIDTH))
+
+
+def family_points(rng: np.random.Generator, means: np.ndarray, share: float) -> np.ndarray:
+    """[word, width], with `share` of the variance from the families' `means`."""
+    own = means[family_labels()[0]]
+    return noise.mixed(own, rng.normal(size=own.shape), share) * noise.SPREADS
+
+
+def _sides(
+    rng: np.random.Generator,
+    effect: float,
+    layout: np.ndarray,
+    templates: int,
+    depths: int,
+    tokens: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    model, twin = (noise.states(rng, templates, len(layout), depths, tokens) for _ in range(2))
+    return noise.mixed(noise.embedded(rng, layout), model, effect), twin
+
+
+def _layouts(states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    return list(design.layouts("set", design.stored("set", states)).values())
+
+
+def _scanned(
+    criterion: str, model: np.ndarray, twin: np.ndarray, scale: scans.Scale = scans.PLAIN
+) -> Measurement:
+    scan = scans.scan(model, twin, ALPHA, scale)
+    return Measurement({criterion: Estimate(model[0, scan.chosen])}, scan.controls)
