@@ -58,6 +58,13 @@ def test_a_study_that_raises_is_shown_as_failed_and_the_others_finish(
     assert "ZeroDivisionError: a planted fault" in broken.page.read_text(encoding="utf-8")
 
 
+def test_a_rebuild_that_fails_keeps_the_saved_findings(copy, finished, monkeypatch):
+    monkeypatch.setattr(lens_analysis, "analyse", raising(KeyError("a planted fault")))
+    with pytest.raises(caseback.CasebackError, match="findings of lens cannot be recomputed"):
+        caseback.open(copy).report()
+    assert contents(copy) == contents(finished.folder.path)
+
+
 @pytest.mark.slow
 def test_a_run_killed_at_random_moments_resumes(tmp_path, model_folder, finished):
     processes = multiprocessing.get_context("forkserver")

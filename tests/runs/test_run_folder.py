@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 import tiny
+import torch
 import xarray as xr
 from small_runs import CAPTURES, contents, digests, small_run
 
@@ -52,11 +53,22 @@ def test_the_same_seed_gives_the_same_bytes(tmp_path, model_folder, finished):
     assert contents(small_run(model_folder, out=tmp_path).folder.path) == contents(finished.folder.path)
 
 
-def test_another_batch_size_gives_the_same_findings_and_bos_is_recorded(tmp_path, finished):
+@pytest.fixture
+def another_thread_count():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if before > 1 else 2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_another_batch_size_and_thread_count_give_the_same_findings(tmp_path, finished, another_thread_count):
     model = caseback.load(tiny.network("llama"), tokenizer=tiny.tokenizer())
     model.engine.batch_tokens = 50
-    for got, wanted in zip(small_run(model, out=tmp_path / "a").findings, finished.findings, strict=True):
+    for got, wanted in zip(small_run(model, out=tmp_path).findings, finished.findings, strict=True):
         assert (got.verdict, got.estimate) == (wanted.verdict, pytest.approx(wanted.estimate, abs=1e-4))
-    with_bos = small_run(model.network.module, out=tmp_path / "b", tokenizer=tiny.tokenizer(), bos=True)
+
+
+def test_bos_is_recorded(tmp_path, finished):
+    with_bos = small_run(tiny.network("llama"), out=tmp_path, tokenizer=tiny.tokenizer(), bos=True)
     assert (finished.manifest.model.bos, with_bos.manifest.model.bos) == ([], [0])
     assert digests(with_bos)["lens"] != digests(finished)["lens"]

@@ -1,6 +1,7 @@
 """A run that is on disk: its findings, captures, figures and page."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from caseback.report.page import builder_digest, page_of, write_page
 from caseback.report.rows import Rows, rows_of
 from caseback.report.specs import figures_of
 from caseback.runs.analysis import Outcome, analyse_run, collected
-from caseback.runs.folder import FINDINGS, PAGE, Folder, as_json
+from caseback.runs.folder import FINDINGS, PAGE, DamagedRunError, Folder, as_json
 from caseback.runs.manifest import Findings, Published
 
 
@@ -86,6 +87,7 @@ class Run:
         """Write findings.json and report.html. The caller holds the folder's lock."""
         self.manifest = self.folder.manifest()
         self.outcomes = analyse_run(self.folder, self.manifest)
+        self._refuse_to_lose_findings()
         self.rows = rows_of(self.folder, self.manifest)
         page = self._html()
         published = Published(
@@ -95,6 +97,17 @@ class Run:
         )
         self.manifest = self.manifest.model_copy(update={"published": published})
         self.folder.save(self.manifest)
+
+    def _refuse_to_lose_findings(self) -> None:
+        had = set()
+        with suppress(DamagedRunError):  # There is then nothing to lose.
+            had = {finding.study for finding in self.folder.findings().findings}
+        for outcome in self.outcomes:
+            if self.manifest.published and outcome.error and outcome.study.name in had:
+                raise CasebackError(
+                    f"The saved findings of {outcome.study.name} cannot be recomputed ({outcome.error}), so "
+                    "nothing was overwritten. Give --out for a page without them, or run the study again."
+                )
 
     def _html(self) -> str:
         """Also brings `findings` and `failed` into line with the page."""
