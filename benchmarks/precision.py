@@ -5,6 +5,8 @@ from tempfile import TemporaryDirectory
 import caseback
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
+# The cheaper ones, since a CPU with no bfloat16 instructions is several times slower in it.
+STUDIES = ("lens", "manifolds", "concepts", "steering", "faces")
 
 
 def findings(dtype, studies):
@@ -20,5 +22,5 @@ def report(exact, rounded):
     print(f"{sum(a.verdict != b.verdict for a, b in pairs)} of {len(pairs)} verdicts change")
 
 
-def main(studies=None):
+def main(studies=STUDIES):
     report(findings("float32", studies), findings("bfloat16", studies))
