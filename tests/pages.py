@@ -77,6 +77,9 @@ class Visit:
         return self.page.locator(selector).count()
 
     def draw_all(self):
+        self.page.evaluate(
+            "document.querySelectorAll('.choices > :last-child').forEach((all) => all.click())"
+        )
         self.page.evaluate("dispatchEvent(new Event('beforeprint'))")
         return self
 

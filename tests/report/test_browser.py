@@ -166,6 +166,36 @@ def test_enter_on_a_head_opens_its_pattern(desk):
     assert len(chosen) == 3
 
 
+def test_a_cycle_is_picked_by_its_button_or_by_a_link_and_print_shows_all(desk):
+    def shown():
+        return desk.page.locator("#faces .part h3:visible").all_inner_texts()
+
+    every, buttons = shown(), desk.page.locator("#faces .choices button")
+    assert len(every) > 2 and desk.count("#faces [data-once]:visible") == 1
+    buttons.nth(1).click()
+    assert shown() == ["Months"] and desk.count("#faces [data-once]:visible") == 1
+    desk.page.locator('#summary a[href="#faces.days"]').dispatch_event("click")
+    assert shown() == ["Days"] and buttons.first.get_attribute("aria-pressed") == "true"
+    desk.page.emulate_media(media="print")
+    assert shown() == every
+    desk.page.emulate_media(media="screen")
+    buttons.last.click()
+    assert shown() == every
+
+
+def test_no_name_on_a_plane_prints_over_another(desk, phone):
+    collisions = """(chart) => {
+      const names = [...chart.querySelectorAll(".role-mark text")].map((t) => t.getBoundingClientRect());
+      const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 3
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+      return [names.length, names.filter((a, index) => names.slice(0, index).some((b) => meet(a, b))).length];
+    }"""
+    for visit in (desk, phone):
+        for id in ("concepts.map", "manifolds.letters", "manifolds.numbers"):
+            names, met = visit.page.locator(f'[data-figure="{id}"]').evaluate(collisions)
+            assert names >= 8 and met == 0, id
+
+
 def test_play_runs_a_slider_to_its_end(desk):
     control = desk.page.locator("#faces .vega-bind:has(input[type=range])").first
     slider, play = control.locator("input"), control.locator("button")

@@ -1,14 +1,20 @@
 import csv
 import json
 import xml.etree.ElementTree as ET
+from unittest.mock import Mock
 
 import pages
 import pandas as pd
 import pytest
+import xarray as xr
 
 from caseback import CasebackError
 from caseback.report import formats
 from caseback.report.export import _stems, as_csv, export
+from caseback.report.rows import further_rows
+from caseback.studies import catalogue
+from caseback.studies.study import Analysis
+from caseback.studies.use import analyse as use
 
 
 def read(path):
@@ -57,6 +63,27 @@ def test_rows_hold_each_prompt_its_ids_and_its_results(run, tmp_path):
     assert rows[0]["prompt_ids"].split() == [str(id) for id in capture.prompt_ids.values[0] if id >= 0]
     assert [int(row["answer_rank[depth=2]"]) for row in rows] == capture.answer_rank.values[:, 2].tolist()
     assert [row["text"] for row in rows[-4:]] == [*pages.MARKUP[:3], "'=1+1"]
+
+
+def test_each_pair_s_row_holds_its_prompts_and_its_own_recoveries(run, tmp_path):
+    (path,) = export(run, tmp_path, "facts.pair.rows")
+    rows, capture = read(path), run.capture("facts")
+    texts = capture.subject_text.values[capture.members.values].tolist()
+    assert [[row["source_text"], row["target_text"]] for row in rows] == texts
+    cells = [row["state[block=1, role=last]"] for row in rows]
+    assert [bool(cell) for cell in cells] == capture.usable.values.tolist()
+    assert [float(cell) for cell in cells if cell] == capture.state.sel(block=1, role="last").values.tolist()
+
+
+def test_each_trial_s_row_holds_its_outcome_and_what_its_prompt_asks():
+    asked = {"prompt_text": ["a", "b"], "prompt_ids": [1, 2], "start": [3, 5]}
+    tried = {"row": [1, 0, 1], "outcome": ["followed", "other", "unchanged"]}
+    capture = xr.Dataset(
+        {name: ("prompt", own) for name, own in asked.items()}
+        | {name: ("trial", own) for name, own in tried.items()}
+    )
+    outcome = Mock(study=catalogue.find("use"), analysis=Analysis({}, {"rows": use._rows(capture)}))
+    assert further_rows(outcome)["use.trial.rows"].to_dict("list") == tried | {"start": [5, 3, 5]}
 
 
 def test_no_text_becomes_a_formula_and_numbers_stay_numbers(tmp_path):

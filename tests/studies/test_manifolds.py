@@ -65,7 +65,7 @@ def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, 
 def test_a_shuffled_ring_is_not_ordered_and_digits_are_not_a_line(shape):
     outcome = planted(shape, np.random.default_rng(0).permutation(RING))
     assert [finding.verdict for finding in outcome.findings.values()] == ["inconclusive"] * 2
-    assert headline(outcome, "manifolds.own").startswith("No order is shown")
+    assert "are not shown to lie in order" in headline(outcome, "manifolds.own")
 
 
 def test_an_order_that_the_twin_has_too_is_not_supported():

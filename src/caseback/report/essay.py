@@ -49,6 +49,7 @@ class Essay:
         self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
+        self.writing: str | None = None  # the study whose section is being written
         self._environment = environment(outcomes)
         self._environment.globals.update(
             essay=self,
@@ -62,8 +63,10 @@ class Essay:
             wordings={name: wording.wording_of(o.study) for name, o in self.outcomes.items()},
         )
         for name, outcome in self.outcomes.items():
+            self.writing = name
             with self._noting_fault(name):
                 self._write(name, outcome)
+        self.writing = None
 
     @property
     def results(self) -> Findings:

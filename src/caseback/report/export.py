@@ -15,6 +15,7 @@ import vl_convert
 
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError
+from caseback.report.rows import further_rows
 from caseback.report.specs import Spec, controls, spec_of
 from caseback.runs.analysis import collected
 from caseback.runs.folder import write_atomically
@@ -98,6 +99,7 @@ def _inert(cell: Any) -> Any:
 def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
     items: dict[str, Item] = {"findings": _findings(run)}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
+    items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
     names = list(names)
     if not names or not set(names) <= items.keys():  # Figures take seconds to make.
         items |= {id: spec_of(chart) for id, chart in run.figures.items()}

@@ -1,14 +1,18 @@
 """Points in a plane, with a slider that moves them through depth."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from caseback.report import charts
+from caseback.report import charts, labels
 
 SIZE = 310
+_REACH = 1.25  # of a plane, whose points reach 1
+_ACROSS, _UP, _BARE = "First component", "Second component", alt.Axis(values=[])
+_LONGEST = 16  # letters of a label
 
 
 def through_depth(planes: Mapping[int, np.ndarray], items: pd.DataFrame, stretch: bool) -> pd.DataFrame:
@@ -27,15 +31,58 @@ def through_depth(planes: Mapping[int, np.ndarray], items: pd.DataFrame, stretch
 
 def plane(frame: pd.DataFrame, width: int = SIZE, height: int = SIZE) -> alt.Chart:
     """The chosen depth's points, still without a mark."""
-    scale, axis = alt.Scale(domain=[-1.25, 1.25], nice=False), alt.Axis(values=[])
+    scale = alt.Scale(domain=[-_REACH, _REACH], nice=False)
     return (
         charts.chart(frame, height, width)
         .transform_filter(charts.chosen("depth"))
         .encode(
-            alt.X("x:Q", title="First component", scale=scale, axis=axis),
-            alt.Y("y:Q", title="Second component", scale=scale, axis=axis),
+            alt.X("x:Q", title=_ACROSS, scale=scale, axis=_BARE),
+            alt.Y("y:Q", title=_UP, scale=scale, axis=_BARE),
         )
     )
+
+
+def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> pd.DataFrame:
+    """`frame` with `label_x` and `label_y`: a free place for each `label`, or NaN if there is none.
+
+    Rows with a `group` are shown one group at a time, beside those that have none. Places are found for a
+    phone's width, and only move apart on a wider page.
+    """
+    frame = frame.assign(
+        label=frame.label.where(frame.label.str.len() <= _LONGEST, frame.label.str[: _LONGEST - 1] + "…")
+    )
+    reach = np.array([SIZE, height]) / 2
+    pixels = reach / _REACH
+    anchors, names = frame[["x", "y"]].to_numpy() * pixels, frame.label.to_numpy()
+    groups = pd.factorize(frame["group"])[0] if "group" in frame else np.full(len(frame), -1)
+    placed = np.full((len(frame), 4), np.nan)
+    for depth, here in points.groupby("depth"):
+        dots, rows = here[["x", "y"]].to_numpy() * pixels, (frame.depth == depth).to_numpy()
+        for group in np.unique(groups[rows]):
+            own = rows & (groups == group)
+            placed[own] = labels.place(anchors[own], names[own], dots, reach, placed[rows & (groups < 0)])
+    x, y = (placed[:, :2] / pixels).round(2).T
+    return frame.assign(label_x=x, label_y=y)
+
+
+def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
+    """The labels of a `labelled` plane, each with a thread to its point."""
+    shown = points.transform_filter("isValid(datum.label_x)")
+    # A thread ends at the side of a label that is level with its point, and otherwise at its top or foot.
+    level = "abs(datum.label_y - datum.y) < 0.06"
+    threads = shown.mark_rule(
+        color=style.get("color", charts.INK),
+        opacity=0.6,
+        strokeDash=[1, 2],
+        x2Offset=alt.expr(f"{level} ? (datum.label_x > datum.x ? -3 : 3) * length(datum.label) : 0"),
+        y2Offset=alt.expr(f"{level} ? 0 : datum.label_y > datum.y ? 6 : -6"),
+    )
+    text = shown.mark_text(fontSize=labels.FONT, **style).encode(
+        alt.X("label_x:Q", title=_ACROSS, axis=_BARE),
+        alt.Y("label_y:Q", title=_UP, axis=_BARE),
+        text="label:N",
+    )
+    return threads.encode(x2="label_x:Q", y2="label_y:Q") + text
 
 
 def depth_slider(planes: Mapping[int, np.ndarray], depth: int) -> alt.Parameter:

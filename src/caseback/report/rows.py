@@ -1,14 +1,18 @@
 """The prompts of a capture, each with its own results: what stands behind a number."""
 
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.report import formats, specs
+from caseback.runs.analysis import Outcome
 from caseback.runs.folder import Folder
 from caseback.runs.manifest import Manifest
 
@@ -62,20 +66,37 @@ def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
         if not name.endswith("_text") or texts.ndim != 1 or texts.dtype.kind not in "OU":
             continue
         stem, dim = name.removesuffix("_text"), texts.dims[0]
-        single, more = {"text": texts.values}, {}
-        for other, variable in variables.items():
-            if dim not in variable.dims or other in (name, dim, "text"):
-                continue
-            values = variable.transpose(dim, ...).values
-            if variable.ndim == 1:
-                single[other] = values
-            elif variable.ndim == 2 and other.endswith("_ids"):
-                more[other] = [" ".join(map(str, ids[ids >= 0])) for ids in values]
-            elif variable.ndim == 2 and values.shape[1] <= _WIDEST:
-                (axis,) = set(variable.dims) - {dim}
-                labels = dataset[axis].values
-                more |= {f"{other}[{axis}={at}]": own for at, own in zip(labels, values.T, strict=True)}
-        yield Rows(capture, stem, pd.DataFrame(single), pd.DataFrame(more))
+        single, more = _along(dataset.drop_vars([name, "text"], errors="ignore"), dim)
+        yield Rows(capture, stem, pd.DataFrame({"text": texts.values} | single), pd.DataFrame(more))
+
+
+def further_rows(outcome: Outcome) -> dict[str, pd.DataFrame]:
+    """For export: the pairs, trials and such that an analysis lists in its table `rows`, by their axis."""
+    listed = outcome.analysis.tables.get("rows", {}) if outcome.analysis else {}
+    return {
+        f"{outcome.study.name}.{dim}.rows": pd.DataFrame(operator.or_(*_along(dataset, dim, most_axes=2)))
+        for dim, dataset in listed.items()
+    }
+
+
+def _along(dataset: xr.Dataset, dim: Hashable, most_axes: int = 1) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Columns for the variables on `dim`: the single values, then the ids and each cell of short arrays."""
+    single: dict[str, Any] = {}
+    more: dict[str, Any] = {}
+    for key, variable in dataset.variables.items():
+        if dim not in variable.dims or key == dim:
+            continue
+        name, turned = str(key), variable.transpose(dim, ...)
+        values, axes = turned.values, turned.dims[1:]
+        if not axes:
+            single[name] = values
+        elif len(axes) == 1 and name.endswith("_ids"):
+            more[name] = [" ".join(map(str, ids[ids >= 0])) for ids in values]
+        elif len(axes) <= most_axes and max(values.shape[1:]) <= _WIDEST:
+            cells = product(*([f"{axis}={at}" for at in dataset[axis].values] for axis in axes))
+            for cell, place in zip(cells, np.ndindex(values.shape[1:]), strict=True):
+                more[f"{name}[{', '.join(cell)}]"] = values[(slice(None), *place)]
+    return single, more
 
 
 def _clipped(text: str) -> str:

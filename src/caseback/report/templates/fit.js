@@ -50,9 +50,16 @@ function stackLegends(spec) {
   spec.config.legend = { ...spec.config.legend, columns: 2, layout: { top: { direction: "vertical" } } };
 }
 
+// Slanted labels need more room between them than upright ones.
+function standLabels(spec) {
+  for (const { encoding } of everyView(spec)) {
+    if (encoding?.x?.axis?.labelAngle) Object.assign(encoding.x.axis, { labelAngle: -90, labelFontSize: 9 });
+  }
+}
+
 // Whatever is still too wide is scaled whole by the style sheet.
 function fitted(spec, room) {
-  if (room < PHONE) stackLegends(spec);
+  if (room < PHONE) [stackLegends, standLabels].forEach((adapt) => adapt(spec));
   const width = sizeOf(spec, "width");
   if (isSingle(spec) && width && !isSquare(spec) && width + AXIS_ROOM > room) {
     resize(spec, room);

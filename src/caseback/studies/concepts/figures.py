@@ -3,9 +3,12 @@
 from typing import Any
 
 import altair as alt
+import pandas as pd
 
 from caseback.report import charts, layouts
 from caseback.studies.study import Analysis
+
+_HEIGHT = 480
 
 
 def figures(analysis: Analysis) -> dict[str, Any]:
@@ -22,19 +25,25 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 def _map(own: dict[str, Any], depth: int) -> Any:
     """There are too many families for colours to tell apart, so one is picked out at a time."""
     words = own["words"][["family", "word"]].assign(family=own["words"].family.str.replace("_", " "))
-    points = layouts.plane(layouts.through_depth(own["planes"], words, stretch=True), charts.WIDTH, 440)
+    frame = layouts.through_depth(own["planes"], words, stretch=True)
+    middles = frame.groupby(["depth", "family"], as_index=False)[["x", "y"]].mean().round(2)
+    both = pd.concat(
+        [middles.assign(label=middles.family), frame.assign(label=frame.word, group=frame.family)]
+    )
+    both = layouts.labelled(both, frame, _HEIGHT).drop(columns="group")
+    points, families = (
+        layouts.plane(part, charts.WIDTH, _HEIGHT) for part in (both[len(middles) :], both[: len(middles)])
+    )
     picked = points.transform_filter(charts.chosen("family"))
     tooltip = ["word:N", "family:N"]
     centres = points.transform_joinaggregate(cx="mean(x)", cy="mean(y)", groupby=["family"])
-    names = points.transform_aggregate(x="mean(x)", y="mean(y)", groupby=["family"])
     return alt.layer(
         centres.mark_rule(color=charts.GREY, opacity=0.3).encode(x2="cx:Q", y2="cy:Q"),
-        points.mark_circle(size=30, color=charts.GREY).encode(tooltip=tooltip),
-        names.transform_filter(f"!({charts.chosen('family')})")
-        .mark_text(fontSize=11, opacity=0.7)
-        .encode(text="family:N"),
+        points.mark_circle(size=24, color=charts.GREY, opacity=0.55).encode(tooltip=tooltip),
+        families.mark_square(size=16, color=charts.INK, opacity=1).encode(tooltip=["family:N"]),
         picked.mark_circle(size=60, color=charts.ORANGE, opacity=1).encode(tooltip=tooltip),
-        picked.mark_text(fontSize=11, dy=-10, color=charts.ORANGE, fontWeight=600).encode(text="word:N"),
+        layouts.names(families.transform_filter(f"!({charts.chosen('family')})")),
+        layouts.names(picked, color=charts.ORANGE),
     ).add_params(
         layouts.depth_slider(own["planes"], depth), charts.picker("family", words.family.unique(), "Family")
     )

@@ -35,6 +35,7 @@ def analyse(setup: Setup) -> Analysis:
         "relations": _relations(captured, setup),
         "unused": _unused(captured, setup),
         "most_listed": _MOST_LISTED,
+        "rows": {"pair": _pairs(captured)} if captured.sizes["pair"] else {},
     }
     if "state" not in captured:
         unmeasured = Measurement(gates=gates, untestable="No pair could be patched.")
@@ -49,6 +50,21 @@ def analyse(setup: Setup) -> Analysis:
         "facts.bottleneck": sweeps.bottleneck(),
     }
     return Analysis({id: replace(m, gates=gates) for id, m in measured.items()}, tables | sweeps.tables())
+
+
+def _pairs(captured: xr.Dataset) -> xr.Dataset:
+    """Each pair with its two prompts, and its recoveries if it was patched."""
+    source, target = (captured.isel(subject=captured.members.isel(side=side)) for side in (0, 1))
+    pairs = source[["relation", "held_out", "margin", "usable"]]
+    for side, own in (("source", source), ("target", target)):
+        pairs = pairs.assign(
+            {side: own["name"], f"{side}_text": own.subject_text, f"{side}_answer": own.answer}
+        )
+    if "state" not in captured:
+        return pairs
+    patched = captured.drop_dims(["subject", "pair"])
+    placed = patched.rename(patch="pair").assign_coords(pair=np.flatnonzero(captured.usable))
+    return pairs.merge(placed.reindex(pair=range(pairs.sizes["pair"]), fill_value={"dissected": False}))
 
 
 def _mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ from caseback.studies.study import Analysis
 
 _ROLES = {
     "before": "before the subject",
-    "subject": "subject, early tokens",
-    "subject end": "subject, last token",
+    "subject": "subject's start",
+    "subject end": "subject's last token",
     "after": "after the subject",
-    "last": "last token",
+    "last": "prompt's last token",
 }
 
 
@@ -103,7 +103,12 @@ def _ablation(frame: pd.DataFrame) -> Any:
         charts.chart(frame, 200)
         .mark_bar()
         .encode(
-            alt.X("head:N", title="Head ablated (block.head)", sort=None, axis=alt.Axis(labelAngle=-45)),
+            alt.X(
+                "head:N",
+                title="Head ablated (block.head)",
+                sort=None,
+                axis=alt.Axis(labelAngle=-90, labelOverlap="greedy"),
+            ),
             alt.Y("accuracy:Q", title="Accuracy", scale=alt.Scale(domain=[0, 1])),
             color=alt.condition("datum.head === 'none'", alt.value(charts.GREY), alt.value(charts.BLUE)),
             tooltip=["head:N", "accuracy:Q"],

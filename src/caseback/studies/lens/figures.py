@@ -43,8 +43,8 @@ def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> Any:
     cells = base.mark_rect().encode(
         across, down, alt.Color(f"{shade}:Q", title=title, scale=tint, legend=legend)
     )
-    limit = alt.ExprRef("bandwidth('x') - 4")
-    return cells + base.mark_text(fontSize=11, limit=limit).encode(across, down, text="token:N")
+    size, limit = alt.ExprRef("bandwidth('x') < 45 ? 9 : 11"), alt.ExprRef("bandwidth('x') - 1")
+    return cells + base.mark_text(fontSize=size, limit=limit).encode(across, down, text="token:N")
 
 
 def _table(read: xr.Dataset) -> Any:

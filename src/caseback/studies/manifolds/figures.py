@@ -42,12 +42,13 @@ def _words(own: dict[str, Any]) -> pd.DataFrame:
 
 
 def _ordered_set(own: dict[str, Any]) -> Any:
-    points, ring = layouts.plane(_words(own)), own["set"].shape == "ring"
-    path = points.mark_line(color=charts.GREY, opacity=0.5, interpolate="linear-closed" if ring else "linear")
+    words, ring = _words(own), own["set"].shape == "ring"
+    points = layouts.plane(layouts.labelled(words.assign(label=words.word), words))
+    path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
     panels = [
         path.encode(order="place:Q")
         + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N"])
-        + points.mark_text(fontSize=11, dy=-11, limit=90).encode(text="word:N")
+        + layouts.names(points)
     ]
     if "scores" in own:
         depths = charts.chart(pd.DataFrame({"depth": list(own["planes"])})).transform_filter(
@@ -77,8 +78,9 @@ def _numbers(own: dict[str, Any]) -> Any:
         _ORDER, tooltip=alt.Tooltip("place:Q", title="Number")
     )
     # The doubles name one number of each decade and of each last digit, which are what the points clump by.
-    labels = points.transform_filter("datum.place % 11 === 0").mark_text(fontSize=11, dy=-10)
-    return alt.hconcat(dots + labels.encode(text="place:Q"), read + ideal).add_params(
+    doubles = frame[frame.place % 11 == 0]
+    labels = layouts.plane(layouts.labelled(doubles.assign(label=doubles.place.astype(str)), frame))
+    return alt.hconcat(dots + layouts.names(labels, fontWeight=600), read + ideal).add_params(
         layouts.depth_slider(own["planes"], own["depth"])
     )
 

@@ -35,7 +35,9 @@ def analyse(setup: Setup) -> Analysis:
         )
         if test == "span" and len(counted):
             described[claim.subject] = _described(counted, judged)
-    return Analysis(measurements, {"cycles": list(hands), "edits": described})
+    return Analysis(
+        measurements, {"cycles": list(hands), "edits": described, "rows": _rows(setup.captures["use"])}
+    )
 
 
 def against_control(rates: np.ndarray, control_rates: np.ndarray, rng: np.random.Generator) -> Control:
@@ -49,6 +51,13 @@ def _trials(captured: xr.Dataset) -> pd.DataFrame:
     columns = {name: captured[name].values[captured["row"].values] for name in _PROMPT}
     table = pd.DataFrame(columns | {name: captured[name].values for name in _TRIAL})
     return table.assign(followed=table.outcome == "followed")
+
+
+def _rows(captured: xr.Dataset) -> dict[str, xr.Dataset]:
+    """Each trial, with what its prompt asks. The long text and ids are in that `row` of the prompts."""
+    if "outcome" not in captured:
+        return {}
+    return {"trial": captured.drop_vars(["prompt_text", "prompt_ids"]).isel(prompt=captured["row"])}
 
 
 def _rates(trials: pd.DataFrame, edit: str) -> np.ndarray:
