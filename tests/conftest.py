@@ -3,6 +3,14 @@ import pytest
 import caseback
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Timings taken beside other tests must not become the user's choice of kernel."""
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setenv("CASEBACK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def gpt2():
     return caseback.load("openai-community/gpt2")

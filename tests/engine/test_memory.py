@@ -26,12 +26,18 @@ def fitting(rows):
 def test_running_out_of_memory_shrinks_the_batch_and_loses_no_trial():
     model = fitting(50)
     assert largest_difference(model.run(iter(TRIALS)), tiny.model("llama").run(TRIALS)) < 1e-4
-    assert model.engine.batch_tokens == 32
+    assert model.engine.tuning.batch_tokens == 32
 
 
 def test_a_single_trial_that_cannot_fit_is_a_clear_error():
     with pytest.raises(caseback.CasebackError, match="does not fit in memory"):
         list(fitting(3).run(TRIALS))
+
+
+def test_the_collector_is_left_as_it_was_found():
+    results = tiny.model("llama").run(TRIALS)
+    next(results)
+    assert gc.isenabled()
 
 
 def test_a_finished_batch_is_freed_without_the_collector():

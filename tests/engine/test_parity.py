@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from random_trials import largest_difference, random_trials
 
 from caseback.engine.dispatch import Engine
+from caseback.runs.manifest import Tuning
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen3"])
@@ -17,7 +18,7 @@ def test_random_trials_agree(family, seed, count, batch_tokens):
     model = tiny.model(family)
     assert model.engine.name == "fast"
     trials = random_trials(np.random.default_rng(seed), tiny.model(family, "reference"), count)
-    fast = Engine(model.network, fast=True, batch_tokens=batch_tokens).run(trials)
+    fast = Engine(model.network, fast=True, tuning=Tuning(batch_tokens=batch_tokens)).run(trials)
     assert largest_difference(fast, Engine(model.network, fast=False).run(trials)) < 1e-4
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import tiny
 
 from caseback.engine.planner import plan
-from caseback.trials import Activation, Add, Logits, Patch, Prompt, Site, Trial
+from caseback.trials import ALL, Activation, Add, Logits, Patch, Prompt, Site, Trial
 
 DEPTH = 10
 SOURCE, TARGET = Prompt("source", (1, 2, 3, 4, 5)), Prompt("target", (1, 2, 3, 9, 5))
@@ -32,6 +32,20 @@ def test_a_shared_prefix_runs_once():
 
 def test_a_patch_where_source_and_target_are_the_same_costs_nothing():
     assert work(PLAIN, Trial(TARGET, [Logits()], [Patch(Site("state", 2), 1, SOURCE)])) == work(PLAIN)
+
+
+def test_a_token_that_takes_its_source_s_whole_state_is_not_run_again():
+    patched = Trial(TARGET, [Logits()], [Patch(Site("state", 4), 3, SOURCE)])
+    both = PLAIN, Trial(SOURCE, [Logits()])
+    assert work(*both, patched) - work(*both) == 1 * (DEPTH - 4)
+
+
+def test_a_batch_that_reads_much_holds_fewer_tokens():
+    def batches(depths):
+        reads = [Activation(Site("state", depth), ALL) for depth in range(depths)]
+        return len(list(plan([Trial(Prompt("text", (first, 2)), reads) for first in range(100)], 80, 200)))
+
+    assert (batches(1), batches(80)) == (1, 10)
 
 
 def test_only_the_positions_and_tokens_that_are_read_are_unembedded(monkeypatch):

@@ -35,6 +35,24 @@ def test_run_shows_progress_prints_verdicts_and_names_the_page(tmp_path, model_f
     assert "untrained, seed 0" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_several_checkpoints_end_in_one_comparison(tmp_path):
+    models = [tiny.save(tmp_path / name, seed=i) for i, name in enumerate(("a/last", "b/last", "b/step-9"))]
+    out = tmp_path / "out"
+    asked = "--study", "lens", "--quick", "--out", out
+    result = caseback("run", *models, *asked)
+    assert result.stdout.splitlines()[-1] == f"Report: {out / 'comparison.html'}"
+    runs = sorted(path.parent for path in out.glob("*/report.html"))
+    assert sorted(run.name[-6:] for run in runs) == ["a_last", "b_last", "step-9"]
+    assert len({(run / "captures/lens.safetensors").read_bytes() for run in runs}) == 3
+    before = contents(out)
+    assert caseback("run", *models, *asked).stderr.count("lens: reused") == 3
+    assert_refused(caseback("run", models[0], models[0], *asked), "Give each model once")
+    assert_refused(caseback("run", *models, tmp_path, *asked), "no config.json")
+    assert_refused(caseback("run", models[0], "--revision", "1", "--revision", "2", *asked), "no revisions")
+    assert_refused(caseback("run", *models, "--out", tmp_path), "not a run's folder")
+    assert contents(out) == before
+
+
 def test_a_failed_study_and_a_failed_verification_exit_with_1(tmp_path, model_folder, monkeypatch):
     monkeypatch.setattr(lens, "capture", lambda *_: 1 / 0)
     result = caseback("run", model_folder, "--study", "lens", "--out", tmp_path)

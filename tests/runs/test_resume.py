@@ -14,6 +14,7 @@ from caseback.inputs.plans import read_plan
 from caseback.model.identity import describe
 from caseback.runs import resume
 from caseback.runs.folder import Folder
+from caseback.runs.manifest import Tuning
 from caseback.studies import catalogue
 
 
@@ -81,6 +82,17 @@ def test_a_damaged_capture_is_made_again_and_other_studies_are_kept(copy, model_
     (copy / "captures" / "lens.safetensors").write_bytes(b"damaged")
     again = small_run(model_folder, studies=["lens"], out=copy, plan={"lens": PLAN["lens"]})
     assert (digests(again), again.findings) == (digests(finished), finished.findings)
+
+
+def test_a_resumed_run_keeps_the_tuning_that_it_began_with(tmp_path, model_folder, finished):
+    model = caseback.load(model_folder)
+    with model.engine.tuned_as(odd := Tuning(kernel="widened", batch_tokens=3)):
+        begun = digests(small_run(model, out=tmp_path))
+    assert begun["faces"] != digests(finished)["faces"]
+    shutil.rmtree(tmp_path / "captures")
+    resumed = small_run(model, out=tmp_path)
+    assert (resumed.manifest.tuning, digests(resumed)) == (odd, begun)
+    assert model.engine.tuning == Tuning()
 
 
 def test_another_model_s_run_is_not_overwritten(copy, finished):

@@ -10,6 +10,7 @@ from small_runs import CAPTURES, contents, digests, small_run
 
 import caseback
 from caseback.runs import captures
+from caseback.runs.manifest import Tuning
 
 FIELDS = "id verdict registered evidence estimate interval null p n depth reason captures"
 
@@ -63,7 +64,7 @@ def another_thread_count():
 
 def test_another_batch_size_and_thread_count_give_the_same_findings(tmp_path, finished, another_thread_count):
     model = caseback.load(tiny.network("llama"), tokenizer=tiny.tokenizer())
-    model.engine.batch_tokens = 50
+    model.engine.tuning = Tuning(batch_tokens=50)
     for got, wanted in zip(small_run(model, out=tmp_path).findings, finished.findings, strict=True):
         assert (got.verdict, got.estimate) == (wanted.verdict, pytest.approx(wanted.estimate, abs=1e-4))
 

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from caseback.cli import output
 
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A folder that `caseback run` made.")]
-COMPARISON = Path("comparison.html")
 
 
 def report(
@@ -17,12 +16,13 @@ def report(
     out: Annotated[
         Path | None,
         Option(
-            metavar="FILE", help=f"Write the page here, and leave DIR alone. For several runs: {COMPARISON}."
+            metavar="FILE",
+            help="Write the page here, and leave DIR alone. For several runs: comparison.html.",
         ),
     ] = None,
 ) -> None:
     """Rebuild a run's findings and page from its captures, or compare several runs. Needs no model."""
-    from caseback.report.comparison import Comparison
+    from caseback.report.comparison import COMPARISON, Comparison
     from caseback.runs.saved import Run
 
     if len(folders) == 1:

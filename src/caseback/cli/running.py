@@ -1,6 +1,7 @@
 """The commands that plan and run studies."""
 
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,7 +31,10 @@ Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the mo
 
 
 def run(
-    model: ModelName,
+    models: Annotated[
+        list[str],
+        Argument(metavar="MODEL...", help="A Hugging Face name, or a model's folder. Several are compared."),
+    ],
     out: Annotated[
         Path | None, Option(metavar="DIR", help="A new folder, or an earlier run to resume.")
     ] = None,
@@ -48,34 +52,46 @@ def run(
     text: Annotated[Path | None, Option(metavar="FILE", help="Your own ordinary text, in UTF-8.")] = None,
     untrained: Untrained = False,
     seed: Seed = 0,
-    revision: Revision = None,
+    revision: Annotated[
+        list[str] | None, Option(help="A branch, tag or commit on the hub. Several are compared.")
+    ] = None,
     dtype: Dtype = None,
     device: Device = None,
     bos: Bos = None,
     chat: Annotated[bool, Option("--chat", help="Put each prompt in the chat template's user turn.")] = False,
     engine: Annotated[str, Option(help="fast, or reference: one plain forward pass a trial.")] = "fast",
     trust_remote_code: Trust = False,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the capturing.")
+    ] = None,
 ) -> None:
-    """Run studies on a model, and write the findings and the page."""
+    """Run studies on a model, or on several, and write the findings and the page."""
     if out is None and not dry_run:
         raise CasebackError("A run needs a folder to write to. Give --out DIR.")
-    asked: dict[str, Any] = {"quick": quick, "plan": plan, "facts": facts, "text": text, "seed": seed}
-    loading: dict[str, Any] = {
-        "revision": revision,
-        "dtype": dtype,
-        "device": device,
-        "bos": bos,
-        "chat": chat,
-    }
-    loading["trust_remote_code"] = trust_remote_code
-    if dry_run:
+    options: dict[str, Any] = {"studies": study, "quick": quick, "plan": plan, "facts": facts, "text": text}
+    options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
+    options |= {"trust_remote_code": trust_remote_code}
+    revisions: list[str | None] = [*revision] if revision else [None]
+    several = len(models) * len(revisions) > 1
+    if dry_run or out is None:
         from caseback.runs.rehearsal import rehearse
 
-        _show_rehearsal(rehearse(model, study, **asked, **loading))
+        for model, version in product(models, revisions):
+            if several:
+                output.say(f"{model}{f' at {version}' if version else ''}")
+            _show_rehearsal(rehearse(model, revision=version, **options))
         return
+    options |= {"untrained": untrained, "engine": engine, "cluster": cluster}
+    if several:
+        from caseback.runs.series import run_series
+
+        compared, page = run_series(models, revisions, out, **options)
+        _show_departures(next(iter(compared.runs.values())).manifest.plan)
+        output.comparison(compared, page)
+        raise typer.Exit(int(bool(compared.failed)))
     from caseback.runs.runner import run
 
-    finished = run(model, study, out, untrained=untrained, engine=engine, **asked, **loading)
+    finished = run(models[0], out=out, revision=revisions[0], **options)
     _show_departures(finished.manifest.plan)
     output.verdicts(finished.findings, finished.failed, finished.page)
     raise typer.Exit(int(bool(finished.failed)))

@@ -1,5 +1,6 @@
 """Checks trials, and sends each to an executor."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,11 +8,13 @@ from itertools import chain, groupby
 
 import torch
 
+from caseback.engine import kernels
 from caseback.engine.fast import run_batch
 from caseback.engine.planner import plan
 from caseback.engine.reference import Progress, run_reference
 from caseback.errors import CasebackError
 from caseback.model.network import Network
+from caseback.runs.manifest import Tuning
 from caseback.trials import Logits, LogProb, Output, Patch, Result, Site, Trial
 
 
@@ -19,7 +22,7 @@ from caseback.trials import Logits, LogProb, Output, Patch, Result, Site, Trial
 class Engine:
     network: Network
     fast: bool
-    batch_tokens: int = 1024
+    tuning: Tuning = field(default_factory=Tuning)
     progress: Progress = lambda tokens: None
     _known_sites: set[Site] = field(default_factory=set, init=False)
 
@@ -35,6 +38,14 @@ class Engine:
         finally:
             self.progress = before
 
+    @contextmanager
+    def tuned_as(self, tuning: Tuning) -> Iterator[None]:
+        before, self.tuning = self.tuning, tuning
+        try:
+            yield
+        finally:
+            self.tuning = before
+
     def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
         """Results in order. Both ends are lazy, so a corpus streams through in constant memory."""
         stable = self.network.stable_length
@@ -49,11 +60,24 @@ class Engine:
             else:
                 yield from run_reference(self.network, group, self.progress)
 
+    def unembed(self, states: torch.Tensor) -> torch.Tensor:
+        with kernels.using(self.tuning.kernel):
+            return self.network.unembed(states)
+
     def _run_fast(self, trials: Iterator[Trial]) -> Iterator[Result]:
-        """Running out of memory halves the batch, for the rest of this engine's life."""
-        while batch := next(plan(trials, self.network.depth, self.batch_tokens), None):
+        while True:
+            with _collector_paused():
+                results, trials = self._run_batch(trials)
+            if not results:
+                return
+            yield from results
+
+    def _run_batch(self, trials: Iterator[Trial]) -> tuple[list[Result], Iterator[Trial]]:
+        """The next results, and the trials that are left. Running out of memory halves the batch for good."""
+        while batch := next(plan(trials, self.network.depth, self.tuning.batch_tokens), None):
             try:
-                results = run_batch(self.network, batch, self.progress)
+                with kernels.using(self.tuning.kernel):
+                    return run_batch(self.network, batch, self.progress), trials
             except (MemoryError, RuntimeError) as error:
                 if not _is_out_of_memory(error):
                     raise
@@ -62,10 +86,9 @@ class Engine:
                         f"One trial of {len(batch.token):,} tokens does not fit in memory beside the model. "
                         "Free some, shorten the prompt, or load the model in bfloat16."
                     ) from error
-                self.batch_tokens //= 2
+                self.tuning = Tuning(kernel=self.tuning.kernel, batch_tokens=self.tuning.batch_tokens // 2)
                 trials = chain([requests[0].trial for requests in batch.requests], trials)
-            else:
-                yield from results
+        return [], trials
 
     def _checked_length(self, trial: Trial) -> int:
         """The longest sequence that `trial` runs."""
@@ -95,6 +118,18 @@ class Engine:
                 raise CasebackError(f"A read needs token ids from 0 to {self.network.vocabulary - 1}.")
             if isinstance(read, LogProb) and positions not in (1, len(read.tokens)):
                 raise CasebackError(f"LogProb has {len(read.tokens)} tokens for {positions} positions.")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch's many small objects set off full collections, each of which walks all of transformers."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

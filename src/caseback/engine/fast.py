@@ -36,6 +36,8 @@ class _Climb:
         for request in (request for trial in batch.requests for request in trial):
             waiting = self.outputs if isinstance(request.read, Output) else self.requests[request.site.whole]
             waiting.append(request)
+        # Reads stay on the device until the batch has climbed, since fetching one makes a GPU wait.
+        self.taken: list[tuple[Site, list[Request], Tensor]] = []
         self.visible: dict[Visibility, np.ndarray] = {}
         self.nodes = np.empty(0, dtype=int)  # those in the current block, and their tiles
         self.tiles: dict[Visibility, list[Tile]] = {}
@@ -43,6 +45,8 @@ class _Climb:
     def results(self, progress: Progress) -> list[Result]:
         with hooks.evaluating(self.network.module, PACKED):
             states = self.climb()
+        while self.taken:
+            self.fetch(*self.taken.pop(0))
         progress(self.batch.work / self.network.depth)
         answers = read_outputs(self.network, states, self.outputs, progress)
         self.answers.update(zip(map(id, self.outputs), answers, strict=True))
@@ -53,6 +57,8 @@ class _Climb:
         batch, row = self.batch, self.network.row
         arguments = self.network.block_arguments(row(batch.token), row(batch.position))
         states = hooks.main_input(*arguments[0])[0].clone()
+        rules = {v for args, kwargs in arguments for v in (*args, *kwargs.values()) if type(v) is Visibility}
+        self.visible = {rule: rule.table(self.length) for rule in rules}
         every_node, top = np.arange(len(states)), batch.stop.max()
         for depth in range(top + 1):
             joining = np.flatnonzero((batch.start == depth) & (batch.twin != NONE))
@@ -93,11 +99,9 @@ class _Climb:
         for request in patterns:
             assert isinstance(request.read, Pattern) and attention.pattern is not None
             weights = attention.pattern[:, rows[request.nodes]][:, :, request.trial.locate(request.read.keys)]
-            self.answers[id(request)] = finite(weights, request.site)
+            self.taken.append((request.site, [request], weights))
 
     def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tile]:
-        if visibility not in self.visible:
-            self.visible[visibility] = visibility.table(self.length)
         if visibility not in self.tiles:
             self.tiles[visibility] = cut_tiles(self.batch, self.nodes, self.visible[visibility], like)
         return self.tiles[visibility]
@@ -115,11 +119,17 @@ class _Climb:
                 donated = None if NONE in step.donors else values[rows[step.donors], columns]
                 values[place] = edited(step.edit, values[place], donated)
         if requests := self.requests.get(site):
-            taken = finite(values[rows[[node for request in requests for node in request.nodes]]], site)
-            parts = np.split(taken, np.cumsum([len(request.nodes) for request in requests]))
-            for request, part in zip(requests, parts, strict=False):
-                # A copy, so that keeping one result does not keep the whole batch.
-                self.answers[id(request)] = part[:, self.network.columns(request.site)].copy()
+            read = [node for request in requests for node in request.nodes]
+            self.taken.append((site, requests, values[rows[read]]))
+
+    def fetch(self, site: Site, requests: list[Request], values: Tensor) -> None:
+        if site.kind == "pattern":
+            self.answers[id(requests[0])] = finite(values, site)
+            return
+        parts = np.split(finite(values, site), np.cumsum([len(request.nodes) for request in requests]))
+        for request, part in zip(requests, parts, strict=False):
+            # A copy, so that keeping one result does not keep the whole batch.
+            self.answers[id(request)] = part[:, self.network.columns(request.site)].copy()
 
     def patch(self, steps: list[Step], rows: np.ndarray, values: Tensor) -> None:
         """Make many patches in one copy, as sweeps have thousands."""

@@ -1,6 +1,7 @@
 """Unembedding only what is read: the positions asked for and, where possible, only the tokens."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 from torch import Tensor
@@ -24,7 +25,7 @@ def read_outputs(
     for group in _groups(whole):
         rows = _rows(group)
         logits = network.unembed(states[list(rows)])
-        normalisers = logits.logsumexp(-1)
+        normalisers = cache(partial(logits.logsumexp, -1))
         progress(len(rows) * network.unembedding_share)
         for request in group:
             assert isinstance(request.read, Output)

@@ -15,6 +15,7 @@ import numpy as np
 from caseback.trials import Activation, Edit, Patch, Pattern, Read, Site, Trial
 
 NONE = -1
+READS_PER_TOKEN = 8  # A batch holds all that it reads, so this many states count as one token.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Bat
     for trial in trials:
         tree.add(trial)
         limit = limit or len(tree.token) + batch_tokens
-        if max(len(tree.token), len(tree.requests)) >= limit:
+        if max(len(tree.token), len(tree.requests), tree.read // READS_PER_TOKEN) >= limit:
             yield tree.batch()
             tree, limit = _Tree(depth), 0
     if tree.requests:
@@ -88,6 +89,7 @@ class _Tree:
     paths: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     requests: list[list[Request]] = field(default_factory=list)
+    read: int = 0
 
     def add(self, trial: Trial) -> None:
         plain = self.path(trial.ids)
@@ -98,6 +100,7 @@ class _Tree:
             path = edited if site.level >= start else plain
             nodes = [path[position] for position in trial.locate(read.positions)]
             self.need(nodes, site.reach)
+            self.read += len(nodes)
             requests.append(Request(read, trial, site, nodes))
         self.requests.append(requests)
 
@@ -137,13 +140,26 @@ class _Tree:
         # Equal edits on equal prompts share nodes. `requests` keeps the trial alive, so no id is reused.
         fork = (id(trial.edits), plain[len(trial.prompt.ids) - 1], id(trial.prompt.spans or None), start)
         path, known = plain[:first], len(self.token)
-        for twin in plain[first:]:
+        self.follow_donors(path, trial, targets, start)
+        for twin in plain[len(path) :]:
             path.append(self.child(path, self.token[twin], fork, twin, start))
         for edit, donors in zip(trial.edits, targets, strict=True):
             fresh = [position for position in donors if path[position] >= known]
             if fresh and edit.site.level >= start:
                 self.steps.append(Step(edit, [path[p] for p in fresh], [donors[p] for p in fresh]))
         return path, start
+
+    def follow_donors(self, path: list[int], trial: Trial, targets: list[dict[int, int]], start: int) -> None:
+        """A token that takes its donor's whole state, in its donor's context, is that donor from then on."""
+        while True:
+            here = [(e, d[len(path)]) for e, d in zip(trial.edits, targets, strict=True) if len(path) in d]
+            if len(here) != 1:
+                return
+            ((edit, donor),) = here
+            whole = isinstance(edit, Patch) and edit.site == Site("state", start)
+            if not whole or self.parent[donor] != (path[-1] if path else NONE):
+                return
+            path.append(donor)
 
     def targets(self, trial: Trial, edit: Edit) -> dict[int, int]:
         """Each position that `edit` changes, with the node that donates to it."""

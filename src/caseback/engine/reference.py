@@ -54,7 +54,7 @@ def _run(network: Network, trial: Trial, unedited: _Unedited) -> Result:
     )
     with network.tapped({site: partial(visit, site) for site in sites}):
         logits = network.logits(trial.ids, spoken or [-1], any(site.kind == "pattern" for site in sites))
-    normalisers = logits.logsumexp(-1)
+    normalisers = partial(logits.logsumexp, -1)
 
     def answer(read: Read) -> np.ndarray:
         positions = trial.locate(read.positions)

@@ -1,6 +1,7 @@
 """What edits and reads mean, as arithmetic on tensors. Both executors use it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -58,16 +59,19 @@ def edited(edit: Edit, values: Tensor, donated: Tensor | None) -> Tensor:
     return result.to(values.dtype)
 
 
-def read_output(read: Output, logits: Tensor, rows: list[int], normalisers: Tensor) -> np.ndarray:
-    """`read`, from `rows` of `logits` [row, vocabulary], whose log-sum-exp is `normalisers` [row]."""
+def read_output(
+    read: Output, logits: Tensor, rows: list[int], normalisers: Callable[[], Tensor]
+) -> np.ndarray:
+    """`read`, from `rows` of `logits` [row, vocabulary], whose log-sum-exp is `normalisers()` [row]."""
     if isinstance(read, LogProb):
-        return finite(logits[rows, list(read.tokens)] - normalisers[rows], "the output")
+        return finite(logits[rows, list(read.tokens)] - normalisers()[rows], "the output")
     if isinstance(read, Logits):
         return finite(
             logits[rows] if read.tokens is None else logits[:, list(read.tokens)][rows], "the output"
         )
-    finite(normalisers[rows], "the output")
-    return logits[rows].topk(read.count).indices.cpu().numpy()
+    best = logits[rows].topk(read.count)
+    finite(best.values[:, 0], "the output")  # A NaN sorts first.
+    return best.indices.cpu().numpy()
 
 
 def finite(values: Tensor, where: Site | str) -> np.ndarray:

@@ -71,7 +71,7 @@ def read_out(
     parts = defaultdict(list)
     for start in range(0, len(rows), ROWS_AT_ONCE):
         chunk = slice(start, start + ROWS_AT_ONCE)
-        logprobs = network.unembed(rows[chunk]).log_softmax(-1)
+        logprobs = model.engine.unembed(rows[chunk]).log_softmax(-1)
         best = logprobs.topk(top)
         parts["top_id"].append(best.indices.cpu().numpy())
         parts["top_prob"].append(finite(best.values.exp(), "the lens"))

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
+from accelerate.utils import align_module_device
 
 from caseback.hashing import digest_json
 from caseback.model.model import Model
@@ -43,15 +44,23 @@ def describe(model: Model) -> ModelRecord:
         device=network.device.type,
         engine=model.engine.name,
         checks=[asdict(check) for check in model.checks],
-        packages={name: version(name) for name in PACKAGES},
+        packages=package_versions(),
     )
+
+
+def package_versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES}
 
 
 def _weights_digest(module: Any) -> str:
     digest = hashlib.sha256()
     for name, weight in (*module.named_parameters(), *module.named_buffers()):
         digest.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
-        digest.update(weight.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        owner, _, own_name = name.rpartition(".")
+        # accelerate leaves an empty tensor in place of a weight that it has offloaded.
+        with align_module_device(layer := module.get_submodule(owner), "cpu" if weight.is_meta else None):
+            values = getattr(layer, own_name).detach().cpu()
+        digest.update(values.contiguous().view(-1).view(torch.uint8).numpy())
     return digest.hexdigest()
 
 

@@ -11,6 +11,8 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from accelerate import dispatch_model, infer_auto_device_map
+from accelerate.utils import get_balanced_memory
 from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 
@@ -33,6 +35,8 @@ class Source:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
     def config(self) -> Any:
+        if self.revision and Path(self.name).is_dir():
+            raise CasebackError(f"The folder {self.name!r} has no revisions. Give each checkpoint's folder.")
         if Path(self.name).is_dir() and not (Path(self.name) / "config.json").is_file():
             raise CasebackError(
                 f"The folder {self.name!r} has no config.json. Give a save_pretrained folder."
@@ -89,7 +93,14 @@ def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust_rem
     with torch.random.fork_rng(devices=[]), _quiet():
         torch.default_generator.manual_seed(seed)
         model = _from_config(config, dtype, trust_remote_code)
-    return model.to(best_device() if device == "auto" else device).eval()
+    return (_spread(model) if device == "auto" else model.to(device)).eval()
+
+
+def _spread(model: Any) -> Any:
+    """As `device_map="auto"` does: whole blocks, shared evenly among the cards."""
+    blocks = list(model._no_split_modules or ())
+    memory = get_balanced_memory(model, no_split_module_classes=blocks)
+    return dispatch_model(model, infer_auto_device_map(model, memory, no_split_module_classes=blocks))
 
 
 def best_device() -> str:

@@ -10,12 +10,14 @@ import torch
 import xarray as xr
 
 from caseback.engine.dispatch import Engine
+from caseback.engine.tuning import tuned
 from caseback.errors import CasebackError
 from caseback.methods import reading
 from caseback.model import loading
-from caseback.model.network import Network
+from caseback.model.network import Network, placement
 from caseback.model.selfcheck import self_check
 from caseback.model.tokens import Tokens
+from caseback.runs.manifest import Tuning
 from caseback.trials import Positions, Prompt, Result, Trial
 
 PROBE = "Nine ships left port at dawn, and two came home"
@@ -43,7 +45,8 @@ class Model:
         self.network = Network(module, probe)
         self.checks = self_check(self.network, probe)
         proved = all(check.passed for check in self.checks if check.name in ("lens", "fast"))
-        self.engine = Engine(self.network, fast=engine == "fast" and proved)
+        fast = engine == "fast" and proved
+        self.engine = Engine(self.network, fast, tuned(self.network) if fast else Tuning())
 
     def __repr__(self) -> str:
         return f"<caseback.Model {self.origin.name!r}: {self.blocks} blocks, {self.engine.name} engine>"
@@ -86,8 +89,8 @@ class Model:
         """Makes the same architecture and tokenizer, untrained. It keeps no hold on this model's weights."""
         origin = replace(self.origin, untrained_seed=self.twin_seed(seed))
         network = self.network
-        placement = network.dtype, str(network.device)
-        return partial(_untrained, network.module.config, self.tokens, origin, *placement, self.engine.name)
+        where = network.dtype, placement(network.module)
+        return partial(_untrained, network.module.config, self.tokens, origin, *where, self.engine.name)
 
 
 def load(
@@ -121,7 +124,7 @@ def load(
         module = None if untrained else source.weights(dtype, device)
     else:
         _check_given(model, tokenizer, dtype, device)
-        module, config, dtype, device = model, model.config, model.dtype, str(model.device)
+        module, config, dtype, device = model, model.config, model.dtype, placement(model)
         tokens = Tokens(tokenizer, bos, chat)
         name, commit = config.name_or_path or type(model).__name__, None
     origin = Origin(name, commit, seed if untrained else None, trust_remote_code)

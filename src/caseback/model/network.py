@@ -32,9 +32,9 @@ class Network:
         self.depth = len(self.blocks)
         self.unproved: dict[str, str] = {}  # site kinds, or "lens", that failed the self-check, and why
         self.slices_unembedding = type(self.unembedding) is nn.Linear and not self.unembedding.weight.is_meta
-        in_blocks = sum(weight.numel() for block in self.blocks for weight in block.module.parameters())
+        self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.module.parameters())
         # The cost of unembedding one state, in tokens through the whole stack.
-        self.unembedding_share: float = self.unembedding.weight.numel() / in_blocks
+        self.unembedding_share: float = self.unembedding.weight.numel() / self.block_weights
 
     @property
     def eager(self) -> bool:
@@ -159,6 +159,12 @@ class Network:
             ids = torch.zeros(len(states), 1, dtype=torch.long, device=self.device)
             output = self.module(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
         return output.logits[:, 0, chosen].float()
+
+
+def placement(module: Any) -> str:
+    """The device that holds a model, or "auto" if accelerate has spread it over several."""
+    spread = len(set(getattr(module, "hf_device_map", {}).values())) > 1
+    return "auto" if spread else str(module.device)
 
 
 class _Recorded(Exception):

@@ -15,6 +15,7 @@ from caseback.report.page import bundle, write_page
 from caseback.runs.saved import Run
 
 MOST_RUNS = 24
+COMPARISON = "comparison.html"
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,14 @@ def _labels(runs: list[Run]) -> list[str]:
     """The shortest names that tell the runs apart."""
     titles = [run.manifest.model.title for run in runs]
     short = [formats.short_name(title) for title in titles]
-    for labels in (short, titles):
+    folders = [run.folder.path.resolve().name for run in runs]
+    # The folders of a series are named for the model and its revision.
+    revised = [f if f.startswith(f"{title}@") else title for title, f in zip(short, folders, strict=True)]
+    for labels in (revised, titles):
         if len(set(labels)) == len(runs):
             return labels
     placed = [
-        f"{title} ({run.folder.path.resolve().name})" if short.count(title) > 1 else title
-        for title, run in zip(short, runs, strict=True)
+        f"{title} ({folder})" if short.count(title) > 1 else title
+        for title, folder in zip(short, folders, strict=True)
     ]
     return placed if len(set(placed)) == len(runs) else [f"{i}. {title}" for i, title in enumerate(short, 1)]

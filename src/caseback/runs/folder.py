@@ -19,7 +19,7 @@ from caseback.runs import captures
 from caseback.runs.manifest import FORMAT, CaptureRecord, Findings, Manifest
 
 MANIFEST, FINDINGS, PAGE, LOCK = "manifest.json", "findings.json", "report.html", ".lock"
-_HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
+HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
 Saved = TypeVar("Saved", bound=Record)
 
 
@@ -57,7 +57,7 @@ class Folder:
         """The run that is already here, if any. Refuses a folder that holds anything else."""
         if self.path.exists() and not self.path.is_dir():
             raise CasebackError(f"{self.path} is a file. Give --out a new or empty folder.")
-        present = sorted({entry.name for entry in self.path.glob("*")} - _HARMLESS)
+        present = sorted({entry.name for entry in self.path.glob("*")} - HARMLESS)
         if not present:
             return None
         if MANIFEST not in present:
@@ -108,8 +108,8 @@ class Folder:
     def save(self, manifest: Manifest) -> None:
         self.write(MANIFEST, as_json(manifest))
 
-    def write_capture(self, name: str, key: str, dataset: xr.Dataset) -> CaptureRecord:
-        return CaptureRecord(key=key, sha256=self.write(_capture_file(name), captures.encode(dataset)))
+    def write_capture(self, name: str, key: str, data: bytes) -> CaptureRecord:
+        return CaptureRecord(key=key, sha256=self.write(_capture_file(name), data))
 
     def capture_bytes(self, name: str, record: CaptureRecord) -> bytes:
         data = self.read(_capture_file(name))

@@ -1,8 +1,8 @@
 """The schemas of manifest.json and findings.json."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import StringConstraints
+from pydantic import NonNegativeInt, StringConstraints
 
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Plan, Record
@@ -11,6 +11,7 @@ from caseback.hashing import digest_json
 FORMAT = 1
 # A capture's name becomes a file's, so it cannot hold a path.
 CaptureName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+Kernel = Literal["stock", "onednn", "widened"]
 
 
 class ModelRecord(Record):
@@ -47,6 +48,13 @@ class ModelRecord(Record):
         return digest_json(self.model_dump(include=inputs))
 
 
+class Tuning(Record):
+    """How the fast engine does its arithmetic. It changes the speed, and only the last digits of a result."""
+
+    kernel: Kernel = "stock"
+    batch_tokens: NonNegativeInt = 1024
+
+
 class CaptureRecord(Record):
     key: str  # a hash of its inputs, which decides whether it can be reused
     sha256: str  # a hash of its bytes
@@ -65,6 +73,7 @@ class Manifest(Record):
     caseback: str
     model: ModelRecord
     twin_seed: int | None = None
+    tuning: Tuning = Tuning()
     plan: Plan
     plan_hash: str
     captures: dict[CaptureName, CaptureRecord] = {}

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from caseback.report.formats import printable
+
 
 class Meter:
     def __init__(self, costs: dict[str, float], shown: bool) -> None:
@@ -14,7 +16,7 @@ class Meter:
         self.done = self.within = 0.0
         self.current = self.left = ""
         self.started = time.monotonic()
-        self.console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
+        self.console = _console(shown)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         left = TextColumn("{task.fields[left]}")
         self.bar = Progress(*columns, TimeElapsedColumn(), left, console=self.console, disable=not shown)
@@ -44,6 +46,14 @@ class Meter:
     def say(self, name: str, what: str) -> None:
         """A line for each capture, which also serves logs, where a bar cannot move."""
         self.console.print(f"{name}: {what}{f' ({self.left})' if self.left else ''}", soft_wrap=True)
+
+
+def say(line: str, shown: bool) -> None:
+    _console(shown).print(printable(line), soft_wrap=True)
+
+
+def _console(shown: bool) -> Console:
+    return Console(stderr=True, quiet=not shown, highlight=False, markup=False, emoji=False)
 
 
 def _duration(seconds: float) -> str:

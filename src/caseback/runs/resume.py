@@ -6,7 +6,7 @@ from caseback.claims.plan import Plan
 from caseback.errors import CasebackError
 from caseback.hashing import PACKAGE, digest_json, digest_sources
 from caseback.runs.folder import DamagedRunError, Folder
-from caseback.runs.manifest import CaptureRecord, Manifest, ModelRecord
+from caseback.runs.manifest import CaptureRecord, Manifest, ModelRecord, Tuning
 from caseback.studies import catalogue
 from caseback.studies.study import capture_names
 
@@ -15,16 +15,22 @@ _CAPTURING = ("trials", "model", "engine", "methods", "maths", "inputs", "studie
 
 def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
     """A hash of each capture's inputs. Claims are not among them, so a new threshold runs no model."""
-    shared = digest_sources(file for part in _CAPTURING for file in (PACKAGE / part).glob("*.py"))
     keys: dict[str, str] = {}
     for name, study in plan.studies.items():
-        files = catalogue.find(name).folder.glob("*.py")
-        code = digest_sources(file for file in files if file.stem not in ("analyse", "figures", "preview"))
+        code = study_code(name)
         inputs = study.model_dump(include={"text", "seed", "settings", "stimuli"})
         needs = [keys[need] for need in study.needs]
         for capture in capture_names(name, study):
-            keys[capture] = digest_json([capture, model.fingerprint, shared, code, inputs, needs])
+            keys[capture] = digest_json([capture, model.fingerprint, *code, inputs, needs])
     return keys
+
+
+def study_code(name: str) -> list[str]:
+    """Digests of the code that every capture runs, and of this study's own."""
+    shared = (file for part in _CAPTURING for file in (PACKAGE / part).glob("*.py"))
+    files = catalogue.find(name).folder.glob("*.py")
+    own = (file for file in files if file.stem not in ("analyse", "figures", "preview"))
+    return [digest_sources(shared), digest_sources(own)]
 
 
 def with_dependents(studies: list[str], earlier: Manifest | None) -> list[str]:
@@ -36,9 +42,13 @@ def with_dependents(studies: list[str], earlier: Manifest | None) -> list[str]:
     return names
 
 
-def starting_manifest(folder: Folder, model: ModelRecord, plan: Plan, keys: dict[str, str]) -> Manifest:
+def starting_manifest(
+    folder: Folder, model: ModelRecord, plan: Plan, keys: dict[str, str], tuning: Tuning
+) -> Manifest:
     """Keeps each capture whose key and bytes are unchanged, and every study that this run leaves alone."""
-    fresh = Manifest(caseback=version("caseback"), model=model, plan=plan, plan_hash=plan.digest)
+    fresh = Manifest(
+        caseback=version("caseback"), model=model, tuning=tuning, plan=plan, plan_hash=plan.digest
+    )
     if (earlier := folder.earlier_run()) is None:
         return fresh
     if (earlier.model.name, earlier.model.untrained_seed is None) != (
@@ -62,6 +72,7 @@ def starting_manifest(folder: Folder, model: ModelRecord, plan: Plan, keys: dict
     studies = sorted((plan.studies | others).items(), key=lambda item: item[1].order)
     whole = Plan(studies=dict(studies), registration=plan.registration)
     kept = {
+        "tuning": earlier.tuning if earlier.model.fingerprint == model.fingerprint else tuning,
         "plan": whole,
         "plan_hash": whole.digest,
         "captures": {

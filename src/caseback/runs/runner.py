@@ -1,26 +1,27 @@
 """Running a plan on a model."""
 
-import gc
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caseback.claims.plan import Plan
-from caseback.errors import CasebackError, UnsupportedError, describe_failure
+from caseback.errors import CasebackError
 from caseback.inputs.plans import PlanFile, read_plan
 from caseback.inputs.text import DEFAULT_TEXT
-from caseback.model.identity import describe
 from caseback.model.model import Model, load
 from caseback.runs import resume
 from caseback.runs.folder import Folder
-from caseback.runs.manifest import Manifest
+from caseback.runs.job import Job
+from caseback.runs.local import Local
 from caseback.runs.progress import Meter
 from caseback.runs.saved import Run
 from caseback.studies import catalogue
 from caseback.studies.study import Setup, Shape, capture_names
+
+if TYPE_CHECKING:
+    from caseback.runs.cluster import Cluster
 
 _ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5)
 
@@ -36,6 +37,7 @@ def run(
     facts: str | os.PathLike | None = None,
     text: str | os.PathLike | None = None,
     progress: bool = True,
+    cluster: str | None = None,
     **loading: Any,
 ) -> Run:
     """Run studies or suites (by default, all) and write the findings and the page to the folder `out`.
@@ -45,6 +47,7 @@ def run(
     A study that raises is recorded in `Run.failed`, and the others go on.
 
     `plan` is a plan file, or the same tables as a dict. `facts` and `text` are files of the user's own.
+    `cluster` is the address of a Dask scheduler, whose workers then load the model and do the capturing.
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")
@@ -54,27 +57,24 @@ def run(
     names = resume.with_dependents(chosen_studies(studies, written, facts), folder.earlier_run())
     planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
     costs(planned, _ANY_SHAPE, done=())  # A study refuses bad stimuli here, before any weights are loaded.
-    if not isinstance(model, Model):
-        model = load(model, seed=seed, **loading)
-    record = describe(model)
-    keys = resume.capture_keys(record, planned)
-    with folder.locked():
-        manifest = resume.starting_manifest(folder, record, planned, keys)
+    with ExitStack() as stack:
+        workshop: Local | Cluster
+        if cluster is None:
+            workshop = Local(model if isinstance(model, Model) else load(model, seed=seed, **loading), seed)
+        else:
+            from caseback.runs.cluster import connected  # Dask is an extra.
+
+            workshop = stack.enter_context(connected(cluster, model, loading | {"seed": seed}, progress))
+        profile = workshop.profile
+        keys = resume.capture_keys(profile.record, planned)
+        stack.enter_context(folder.locked())
+        manifest = resume.starting_manifest(folder, profile.record, planned, keys, profile.tuning)
         if any(study.twin for study in manifest.plan.studies.values()):
-            manifest = manifest.model_copy(update={"twin_seed": model.twin_seed(seed)})
+            manifest = manifest.model_copy(update={"twin_seed": profile.twin_seed})
         folder.save(manifest)
-        shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
-        meter = Meter(costs(planned, shape, done=manifest.captures), progress)
-        job = _Job(folder, manifest, keys, written.text or DEFAULT_TEXT, meter)
+        meter = Meter(costs(planned, profile.shape, done=manifest.captures), progress)
         with meter.bar:
-            for name in planned.studies:
-                job.capture(name, name, lambda: model)
-            make_twin = cache(model.twin_maker(seed))
-            model = None
-            gc.collect()
-            for name in (name for name, study in planned.studies.items() if study.twin):
-                job.capture(name, f"{name}.twin", make_twin)
-            del make_twin
+            workshop.capture(Job(folder, manifest, planned, keys, written.text or DEFAULT_TEXT, meter))
         finished = Run(folder.path)
         finished.publish()
     return finished
@@ -95,51 +95,3 @@ def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
         for capture in capture_names(name, study)
         if capture not in done
     }
-
-
-@dataclass
-class _Job:
-    folder: Folder
-    manifest: Manifest
-    keys: dict[str, str]
-    text: Path
-    meter: Meter
-
-    def capture(self, study: str, name: str, get_model: Callable[[], Model]) -> None:
-        if name in self.manifest.captures:
-            self.meter.say(name, "reused")
-            return
-        with self.meter.capturing(name):
-            outcome = self.attempt(study, name, get_model)
-        self.meter.say(name, outcome)
-
-    def attempt(self, study: str, name: str, get_model: Callable[[], Model]) -> str:
-        manifest, plan = self.manifest, self.manifest.plan.studies[study]
-        for earlier in (*plan.needs, study):
-            if why := manifest.unsupported.get(earlier):
-                return self.note("unsupported", study, why)
-            if why := manifest.failed.get(earlier):
-                return self.note(
-                    "failed", study, why if earlier == study else f"It needs {earlier}, which failed."
-                )
-        captures = {need: self.folder.read_capture(need, manifest.captures[need]) for need in plan.needs}
-        module = catalogue.find(study).module("capture")
-        measure = module.capture if name == study else getattr(module, "capture_twin", module.capture)
-        try:
-            model = get_model()
-            with model.engine.reporting(self.meter.advance):
-                dataset = measure(model, Setup(plan, captures, self.text))
-        except UnsupportedError as error:
-            return self.note("unsupported", study, str(error))
-        except Exception as error:  # One study's fault must not cost the others their results.
-            return self.note("failed", study, describe_failure(error))
-        self.note("captures", name, self.folder.write_capture(name, self.keys[name], dataset))
-        return "captured"
-
-    def note(self, field: str, name: str, value: Any) -> str:
-        """Add an entry to the manifest and save it at once, so that a run killed later loses nothing."""
-        self.manifest = self.manifest.model_copy(
-            update={field: getattr(self.manifest, field) | {name: value}}
-        )
-        self.folder.save(self.manifest)
-        return field

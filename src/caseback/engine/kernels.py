@@ -1,0 +1,55 @@
+"""Other ways to make a model's matrix products on a CPU. None changes a weight or keeps a copy."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
+
+from caseback.errors import CasebackError
+from caseback.runs.manifest import Kernel
+
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """torch's own choice for float32 is MKL, which leaves much of an AMD processor idle."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A processor with no half-precision instructions is faster in float32, conversions and all."""
+    return linear(rows.float(), weight.float(), None if bias is None else bias.float()).to(rows.dtype)
+
+
+_KERNELS: dict[str, Linear] = {"onednn": _onednn, "widened": _widened}
+
+
+def others(dtype: torch.dtype) -> list[Kernel]:
+    """The kernels that this machine has beside "stock"."""
+    if dtype != torch.float32:
+        return ["widened"]
+    return ["onednn"] if torch.backends.mkldnn.is_available() else []
+
+
+def using(kernel: Kernel) -> AbstractContextManager:
+    if kernel == "onednn" and not torch.backends.mkldnn.is_available():
+        raise CasebackError("This run was begun with oneDNN, which this torch lacks. Use another folder.")
+    return nullcontext() if kernel == "stock" else _Products(_KERNELS[kernel])
+
+
+class _Products(TorchFunctionMode):
+    def __init__(self, kernel: Linear) -> None:
+        super().__init__()
+        self.kernel = kernel
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if function is linear and len(args) == 3:
+            return self.kernel(*args)
+        if function is torch.addmm and not kwargs and args[0].ndim == 1:
+            bias, rows, weight = args
+            return self.kernel(rows, weight.T, bias)
+        return function(*args, **(kwargs or {}))

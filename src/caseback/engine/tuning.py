@@ -1,0 +1,114 @@
+"""Choosing the kernel and the batch size: by timing on a CPU, and from free memory on a GPU."""
+
+import os
+import platform
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
+from pydantic import ValidationError
+
+from caseback.engine import kernels
+from caseback.engine.dispatch import Engine
+from caseback.hashing import digest_json
+from caseback.model.network import Network
+from caseback.runs.folder import as_json
+from caseback.runs.manifest import Tuning
+from caseback.trials import Activation, Add, Prompt, Site, Trial
+
+BATCHES = (1024, 2048, 4096)
+LARGEST_GPU_BATCH = 32_768
+FEWEST_WEIGHTS = 10**7  # Below this, time goes to Python and not to products, so there is nothing to choose.
+TIMED_WEIGHTS = 4 * 10**7  # More than a processor's cache holds.
+GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
+
+
+def tuned(network: Network) -> Tuning:
+    if network.device.type == "cuda":
+        return Tuning(batch_tokens=fitting_batch(network, min(map(_free_on, _cards(network)))))
+    if network.device.type != "cpu" or network.block_weights < FEWEST_WEIGHTS:
+        return Tuning()
+    path = _cache_file(network)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Processes that start together must make one choice, or their digests would differ.
+        with FileLock(path.with_suffix(".lock")):
+            return _remembered(path, network)
+    except OSError:
+        return measured(network)
+
+
+def fitting_batch(network: Network, free_bytes: int) -> int:
+    """A power of two, so that a little more or less memory leaves the digests as they were."""
+    width = network.module.get_input_embeddings().weight.shape[1]
+    # A block's temporaries and a token's share of the reads come to about 32 states. Half is kept spare.
+    tokens = free_bytes // (2 * 32 * 4 * width)
+    return min(1 << max(tokens.bit_length() - 1, 6), LARGEST_GPU_BATCH)
+
+
+def measured(network: Network) -> Tuning:
+    """Times a small sweep through the first blocks: each kernel, then larger batches while they gain."""
+    depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
+    best = Tuning(batch_tokens=BATCHES[0])
+    best_rate, expected = _rate(network, best, depth)
+    for kernel in kernels.others(network.dtype):
+        other = Tuning(kernel=kernel, batch_tokens=BATCHES[0])
+        try:
+            rate, got = _rate(network, other, depth)
+        except (RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
+            continue
+        tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
+        if rate > GAIN * best_rate and np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
+            best, best_rate = other, rate
+    for size in BATCHES[1:]:
+        larger = Tuning(kernel=best.kernel, batch_tokens=size)
+        if (rate := _rate(network, larger, depth)[0]) < GAIN * best_rate:
+            break
+        best, best_rate = larger, rate
+    return best
+
+
+def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarray]:
+    """Tokens a second for one batch, at the better of two tries, and what it read."""
+    prompt, read = Prompt("timing", tuple(range(1, 9))), [Activation(Site("state", depth))]
+    (state,) = next(Engine(network, fast=True).run([Trial(prompt, read)]))
+    nudge = np.full(state.shape[-1], 0.01)
+    trials = [
+        Trial(prompt, read, [Add(Site("state", index % depth), 0, nudge)])
+        for index in range(tuning.batch_tokens // len(prompt.ids))
+    ]
+    engine, seconds = Engine(network, fast=True, tuning=tuning), []
+    for _ in range(2):
+        started = time.perf_counter()
+        results = list(engine.run(trials))
+        seconds.append(time.perf_counter() - started)
+    return tuning.batch_tokens / min(seconds), np.array(results)
+
+
+def _remembered(path: Path, network: Network) -> Tuning:
+    try:
+        return Tuning.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        tuning = measured(network)
+        path.write_bytes(as_json(tuning))
+        return tuning
+
+
+def _cache_file(network: Network) -> Path:
+    """Speed depends on the weights' shapes and not their values, so checkpoints and twins share a file."""
+    machine = [platform.node(), torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]
+    shapes = [(type(w).__name__, str(w.dtype), *w.shape) for w in network.module.parameters()]
+    folder = Path(os.environ.get("CASEBACK_CACHE") or user_cache_path("caseback"))
+    return folder / f"tuning-{digest_json([machine, torch.__version__, shapes])[:16]}.json"
+
+
+def _cards(network: Network) -> set[torch.device]:
+    return {weight.device for weight in network.module.parameters() if weight.is_cuda}
+
+
+def _free_on(card: torch.device) -> int:
+    unused = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return torch.cuda.mem_get_info(card)[0] + unused

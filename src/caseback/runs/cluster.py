@@ -1,0 +1,100 @@
+"""Capturing on the workers of a Dask scheduler. This process loads no weights."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from caseback.errors import CasebackError, first_line
+from caseback.runs import progress, worker
+from caseback.runs.job import Job
+from caseback.runs.resume import study_code
+from caseback.runs.shards import Profile, Setback, Shard
+
+try:
+    import dask
+    from distributed import Client, Future, KilledWorker, wait
+except ImportError as error:
+    raise CasebackError("A cluster needs Dask. In Caseback's folder: pip install '.[cluster]'") from error
+
+_DIED = "killed every worker that took it. Give the workers more memory, and run the same command."
+# A shard carries the captures that it builds on. Scattered instead, they would be lost with a worker.
+_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+
+
+class Cluster:
+    def __init__(self, client: Client, recipe: worker.Recipe) -> None:
+        self.client, self.recipe = client, recipe
+        try:
+            self.profile: Profile = client.submit(worker.profile, recipe, pure=False).result()
+        except KilledWorker as error:
+            raise CasebackError(f"Loading {recipe.name!r} {_DIED}") from error
+
+    def capture(self, job: Job) -> None:
+        # Twins come last, so that no worker goes back to a model that it has dropped.
+        for twins in (False, True):
+            self._capture(job, job.lacking(twins))
+
+    def _capture(self, job: Job, waiting: dict[str, str]) -> None:
+        running: dict[Future, tuple[str, str]] = {}
+        while waiting or running:
+            for name, study in list(waiting.items()):
+                unsettled = {*waiting, *(name for name, _ in running.values())}
+                if unsettled.isdisjoint(job.plan.studies[study].needs):
+                    del waiting[name]
+                    if isinstance(work := job.shard(name, study), Shard):
+                        running[self._submit(job, name, work)] = name, study
+                    else:
+                        _keep(job, name, study, work)
+            for future in wait(running, return_when="FIRST_COMPLETED").done if running else ():
+                _keep(job, *running.pop(future), _result(future))
+
+    def _submit(self, job: Job, name: str, shard: Shard) -> Future:
+        text = job.text.read_bytes() if shard.plan.text else b""
+        arguments = self.recipe, self.profile, study_code(shard.study), shard, text
+        key = f"{name}-{self.recipe.run}"
+        return self.client.submit(worker.capture, *arguments, key=key, priority=job.meter.costs[name])
+
+
+@contextmanager
+def connected(address: str, model: Any, options: dict[str, Any], shown: bool) -> Iterator[Cluster]:
+    if not isinstance(model, str | os.PathLike):
+        raise CasebackError(
+            "Workers load the model themselves. Give its name, or a folder that they all see."
+        )
+    recipe = worker.Recipe(os.fspath(Path(model).absolute() if Path(model).exists() else model), options)
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CasebackError(
+            f"Cannot reach a Dask scheduler at {address!r}: {first_line(error)}. "
+            "Start one with `dask scheduler`, and give the address that it prints."
+        ) from error
+    with client, dask.config.set(_CONFIG):
+        try:
+            if not client.nthreads():
+                progress.say(f"Waiting for a worker. Start one with `dask worker {address}`.", shown)
+            yield Cluster(client, recipe)
+        except (CancelledError, OSError) as error:
+            raise CasebackError(
+                f"The cluster at {address!r} was lost: {first_line(error)}. "
+                "Run the same command: finished work is kept."
+            ) from error
+        finally:
+            with suppress(OSError):
+                client.run(worker.release, recipe.run, on_error="ignore")
+
+
+def _result(future: Future) -> bytes | Setback:
+    try:
+        return future.result()
+    except KilledWorker:
+        return Setback("failed", f"It {_DIED}")
+
+
+def _keep(job: Job, name: str, study: str, result: bytes | Setback) -> None:
+    with job.meter.capturing(name):
+        job.meter.advance(job.meter.costs[name])
+    job.keep(name, study, result)

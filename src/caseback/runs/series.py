@@ -1,0 +1,69 @@
+"""One plan on several models or revisions, such as the checkpoints of a training run."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from caseback.errors import CasebackError
+from caseback.model.loading import Source
+from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
+from caseback.runs import progress
+from caseback.runs.folder import HARMLESS, MANIFEST, Folder
+from caseback.runs.runner import run
+
+
+def run_series(
+    models: Sequence[str], revisions: Sequence[str | None], out: Path, **options: Any
+) -> tuple[Comparison, Path]:
+    """Each model at each revision, in a folder of its own under `out`, and then the page of them all."""
+    trust = options.get("trust_remote_code", False)
+    sources = [Source(model, revision, trust) for model in models for revision in revisions]
+    if len(sources) > MOST_RUNS:
+        raise CasebackError(f"A comparison takes at most {MOST_RUNS} runs, not {len(sources)}. Give fewer.")
+    folders = [out / name for name in _folder_names(sources)]
+    _check_folders(out, folders)
+    if not options.get("cluster"):  # A misspelt name must not cost the hours of the runs before it.
+        for source in sources:
+            source.config()
+    runs = []
+    for number, (source, folder) in enumerate(zip(sources, folders, strict=True), 1):
+        progress.say(f"Model {number} of {len(sources)}: {folder.name}", options.get("progress", True))
+        runs.append(run(source.name, out=folder, revision=source.revision, **options))
+    compared = Comparison(runs)
+    return compared, compared.write(out / COMPARISON)
+
+
+def _folder_names(sources: list[Source]) -> list[str]:
+    """The last part of each name, and all of it where two would be alike."""
+
+    def named(source: Source, parts: slice) -> str:
+        name = "_".join(Path(os.path.normpath(source.name)).parts[parts])
+        name += f"@{source.revision}" if source.revision else ""
+        return re.sub(r"[^\w.@-]+", "_", name).lstrip("._") or "model"
+
+    short = [named(source, slice(-1, None)) for source in sources]
+    counts = Counter(name.casefold() for name in short)  # Some file systems ignore case.
+    names = [
+        name if counts[name.casefold()] == 1 else named(source, slice(None))
+        for name, source in zip(short, sources, strict=True)
+    ]
+    ((name, times),) = Counter(name.casefold() for name in names).most_common(1)
+    if times > 1:
+        raise CasebackError(f"{times} of the runs would share the folder {name!r}. Give each model once.")
+    return names
+
+
+def _check_folders(out: Path, folders: list[Path]) -> None:
+    if out.exists() and not out.is_dir():
+        raise CasebackError(f"{out} is a file. Give --out a new or empty folder.")
+    ours = HARMLESS | {COMPARISON, f".{COMPARISON}.partial"} | {folder.name for folder in folders}
+    for entry in sorted(out.glob("*")):
+        if entry.name not in ours and not (entry / MANIFEST).is_file():
+            raise CasebackError(
+                f"{out} holds {entry.name!r}, which is not a run's folder. Give --out a new or empty folder."
+            )
+    for folder in folders:
+        Folder(folder).earlier_run()

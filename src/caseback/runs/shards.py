@@ -1,0 +1,59 @@
+"""One capture as a piece of work, which this process or a cluster's worker can do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from caseback.claims.plan import StudyPlan
+from caseback.engine.reference import Progress
+from caseback.errors import UnsupportedError, describe_failure
+from caseback.model.identity import describe
+from caseback.model.model import Model
+from caseback.runs import captures
+from caseback.runs.manifest import ModelRecord, Tuning
+from caseback.studies import catalogue
+from caseback.studies.study import Setup, Shape
+
+
+@dataclass(frozen=True)
+class Profile:
+    """All that a run must know of a model before it captures anything."""
+
+    record: ModelRecord
+    shape: Shape
+    tuning: Tuning
+    twin_seed: int
+
+    @classmethod
+    def of(cls, model: Model, seed: int) -> "Profile":
+        shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
+        return cls(describe(model), shape, model.engine.tuning, model.twin_seed(seed))
+
+
+@dataclass(frozen=True)
+class Setback:
+    kind: Literal["unsupported", "failed"]
+    why: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    study: str
+    twin: bool
+    plan: StudyPlan
+    needs: dict[str, bytes]  # the captures that it builds on
+    tuning: Tuning
+
+    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> bytes | Setback:
+        module = catalogue.find(self.study).module("capture")
+        measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
+        setup = Setup(self.plan, {name: captures.decode(data) for name, data in self.needs.items()}, text)
+        try:
+            model = get_model()
+            with model.engine.reporting(progress), model.engine.tuned_as(self.tuning):
+                return captures.encode(measure(model, setup))
+        except UnsupportedError as error:
+            return Setback("unsupported", str(error))
+        except Exception as error:  # One study's fault must not cost the others their results.
+            return Setback("failed", describe_failure(error))

@@ -1,0 +1,79 @@
+"""What a cluster's worker does. It holds one model at a time, and keeps it between shards."""
+
+import gc
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+from caseback.errors import CasebackError
+from caseback.model.identity import describe, package_versions
+from caseback.model.model import Model, load
+from caseback.runs.manifest import ModelRecord
+from caseback.runs.resume import study_code
+from caseback.runs.shards import Profile, Setback, Shard
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to load a model. No two runs have equal recipes, since a folder's weights may change between."""
+
+    name: str
+    options: dict[str, Any]
+    run: str = field(default_factory=lambda: uuid4().hex)
+
+
+_turn = threading.Lock()  # Hooks change the model, so a worker with several threads takes shards in turn.
+_held: dict[tuple[str, bool], Model] = {}  # by run, and whether it is the twin
+
+
+def profile(recipe: Recipe) -> Profile:
+    with _turn:
+        return Profile.of(_model(recipe), recipe.options["seed"])
+
+
+def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: bytes) -> bytes | Setback:
+    """Refuses unless this worker would capture under the key that the run records."""
+    record = wanted.record
+    if package_versions() != record.packages or study_code(shard.study) != code:
+        raise CasebackError(
+            "A worker has another version of Caseback, of a study or of a package. "
+            "Install the same versions here and on every worker."
+        )
+    with _turn, TemporaryDirectory() as scratch:
+        model = _twin(recipe, wanted) if shard.twin else _model(recipe, record)
+        (path := Path(scratch) / "text.txt").write_bytes(text)
+        return shard.capture(lambda: model, path, lambda tokens: None)
+
+
+def release(run: str) -> None:
+    for key in [key for key in _held if key[0] == run]:
+        _held.pop(key, None)
+    gc.collect()
+
+
+def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
+    if (recipe.run, False) not in _held:
+        model = _loaded(recipe.name, recipe.options)
+        if expected and describe(model).fingerprint != expected.fingerprint:
+            raise CasebackError(
+                f"The workers' copies of {recipe.name!r} differ in weights, tokenizer, dtype or device. "
+                "Give --revision, --dtype and --device, and use workers of one kind."
+            )
+        _held[recipe.run, False] = model
+    return _held[recipe.run, False]
+
+
+def _twin(recipe: Recipe, of: Profile) -> Model:
+    if (recipe.run, True) not in _held:
+        twin = {"untrained": True, "seed": of.twin_seed, "dtype": of.record.dtype, "engine": of.record.engine}
+        _held[recipe.run, True] = _loaded(recipe.name, recipe.options | twin)
+    return _held[recipe.run, True]
+
+
+def _loaded(name: str, options: dict[str, Any]) -> Model:
+    _held.clear()
+    gc.collect()
+    return load(name, **options)

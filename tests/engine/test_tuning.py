@@ -1,0 +1,75 @@
+"""The kernel and the batch size are chosen once, and change nothing but the speed."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from random_trials import largest_difference, random_trials
+
+import caseback
+from caseback.engine import kernels, tuning
+from caseback.engine.dispatch import Engine
+from caseback.runs.manifest import Tuning
+
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+
+
+@pytest.fixture
+def timings(tmp_path, monkeypatch):
+    """Tunes tiny models too, with made-up rates: oneDNN doubles the speed, and so do batches up to 2,048."""
+    monkeypatch.setenv("CASEBACK_CACHE", str(tmp_path))
+    monkeypatch.setattr(tuning, "FEWEST_WEIGHTS", 0)
+    timed, real = [], tuning._rate
+
+    def rate(network, choice, depth):
+        timed.append(choice)
+        return min(choice.batch_tokens, 2048) * (1 + (choice.kernel == "onednn")), real(network, choice, 1)[1]
+
+    monkeypatch.setattr(tuning, "_rate", rate)
+    return timed
+
+
+def loaded(**changes):
+    return caseback.load(tiny.network("llama", **changes), tokenizer=tiny.tokenizer())
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "qwen3_moe"])
+@pytest.mark.parametrize("kernel", [pytest.param("onednn", marks=needs_onednn), "widened"])
+def test_each_kernel_is_used_and_agrees_with_the_reference(family, kernel, monkeypatch):
+    reference, products, real = tiny.model(family, "reference"), [], kernels._KERNELS[kernel]
+    monkeypatch.setitem(kernels._KERNELS, kernel, lambda *args: products.append(1) or real(*args))
+    trials = random_trials(np.random.default_rng(0), reference, 20)
+    got = Engine(reference.network, fast=True, tuning=Tuning(kernel=kernel)).run(trials)
+    assert largest_difference(got, reference.run(trials)) < 1e-4
+    assert len(products) >= 4 * reference.blocks
+
+
+@needs_onednn
+def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
+    assert loaded().engine.tuning == Tuning(kernel="onednn", batch_tokens=2048)
+    timings.clear()
+    assert loaded(seed=1).twin_maker()().engine.tuning == Tuning(kernel="onednn", batch_tokens=2048)
+    assert not timings
+    loaded(intermediate_size=64)
+    assert timings
+
+
+@pytest.mark.parametrize("fault", [lambda rows, weight, _: 1.01 * rows @ weight.T, lambda rows, *_: rows @ 1])
+def test_a_kernel_that_is_wrong_or_raises_is_passed_over(timings, monkeypatch, fault):
+    monkeypatch.setitem(kernels._KERNELS, "onednn", fault)
+    assert loaded().engine.tuning.kernel == "stock"
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkeypatch):
+    wanted = loaded().engine.tuning
+    (saved,) = tmp_path.glob("*.json")
+    saved.write_text("{")
+    assert loaded().engine.tuning == wanted == Tuning.model_validate_json(saved.read_text())
+    monkeypatch.setenv("CASEBACK_CACHE", str(saved / "under a file"))
+    assert loaded().engine.tuning == wanted
+
+
+def test_a_card_s_batch_follows_its_free_memory():
+    network = tiny.model("llama").network
+    sizes = [tuning.fitting_batch(network, free) for free in (0, 10 << 20, 11 << 20, 20 << 20, 80 << 30)]
+    assert sizes == [64, 1024, 1024, 2048, tuning.LARGEST_GPU_BATCH]

@@ -1,0 +1,129 @@
+"""A real scheduler and two worker processes, bound to 127.0.0.1."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cloudpickle
+import dask
+import psutil
+import pytest
+import tiny
+import torch
+from distributed import Client, LocalCluster
+from small_runs import digests, small_run
+
+import caseback
+from caseback.runs import cluster as driver
+from caseback.runs import worker
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        client.run(torch.set_num_threads, torch.get_num_threads())
+        yield client
+
+
+def log_loads(log):
+    real = vars(worker).setdefault("real_load", worker.load)
+
+    def load(name, **options):
+        with Path(log).open("a") as file:
+            file.write(f"{os.getpid()} {options.get('untrained', False)}\n")
+        return real(name, **options)
+
+    worker.load = load
+
+
+def hang_once_in_faces(flag):
+    from caseback.studies.faces import capture
+
+    def hanging(*args, real=capture.capture):
+        if not flag.is_symlink():
+            flag.symlink_to(str(os.getpid()))
+            time.sleep(600)
+        return real(*args)
+
+    capture.capture = hanging
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _sent_whole():
+    """Workers cannot import this file."""
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(client, tmp_path, model_folder):
+    text = tmp_path / "own.txt"
+    text.write_text(tiny.WORDS * 20)
+    asked = {"studies": ["lens", "turns"], "text": text}
+    client.run(log_loads, tmp_path / "loads")
+    spread = small_run(model_folder, out=tmp_path / "spread", cluster=client.scheduler.address, **asked)
+    local = small_run(model_folder, out=tmp_path / "local", **asked)
+    assert {"lens", "faces", "turns", "faces.twin"} <= set(digests(spread))
+    assert (spread.manifest, spread.findings) == (local.manifest, local.findings)
+    loads = (tmp_path / "loads").read_text().splitlines()
+    assert len(loads) == len(set(loads))
+    assert len({line.split()[0] for line in loads}) == 2
+    assert not any(client.run(lambda: len(worker._held)).values())
+
+
+def test_a_worker_killed_in_mid_capture_changes_nothing(client, tmp_path, model_folder, finished):
+    client.run(hang_once_in_faces, flag := tmp_path / "victim")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(small_run, model_folder, out=tmp_path / "run", cluster=client.scheduler.address)
+        while not flag.is_symlink() and not running.done():
+            time.sleep(0.05)
+        psutil.Process(int(flag.readlink().name)).kill()
+        survived = running.result(timeout=300)
+    assert (digests(survived), survived.findings) == (digests(finished), finished.findings)
+
+
+def test_other_code_and_a_missing_model_are_named(client, tmp_path, model_folder, monkeypatch):
+    address = client.scheduler.address
+    (empty := tmp_path / "empty").mkdir()
+    with pytest.raises(caseback.CasebackError, match=r"has no config\.json"):
+        small_run(empty, out=tmp_path / "run", cluster=address)
+    monkeypatch.setattr(driver, "study_code", lambda name: ["other", "code"])
+    with pytest.raises(caseback.CasebackError, match="another version"):
+        small_run(model_folder, out=tmp_path / "run", cluster=address)
+    assert not caseback.open(tmp_path / "run").manifest.captures
+
+
+def test_a_worker_with_other_weights_refuses(tmp_path, model_folder):
+    wanted = worker.profile(worker.Recipe(str(model_folder), {"seed": 0})).record
+    with pytest.raises(caseback.CasebackError, match="differ in weights"):
+        worker._model(worker.Recipe(str(tiny.save(tmp_path, seed=1)), {}), wanted)
+
+
+def test_no_scheduler_and_a_loaded_model_are_refused(tmp_path, model_folder):
+    with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(caseback.CasebackError, match="Cannot reach a Dask scheduler"):
+            small_run(model_folder, out=tmp_path / "run", cluster=address)
+    with pytest.raises(caseback.CasebackError, match="Give its name"):
+        small_run(tiny.model("llama"), out=tmp_path / "run", cluster=address)
+    assert not (tmp_path / "run").exists()
+
+
+def test_dask_is_needed_only_for_a_cluster(tmp_path, model_folder):
+    script = (
+        "import sys; sys.modules['dask'] = sys.modules['distributed'] = None; import caseback\n"
+        "caseback.run(sys.argv[1], 'lens', sys.argv[2], quick=True, progress=False)\n"
+        "caseback.run(sys.argv[1], 'lens', sys.argv[2], cluster='unused')"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", script, model_folder, tmp_path], capture_output=True, text=True
+    )
+    assert ".[cluster]" in ended.stderr.splitlines()[-1]
+    assert caseback.verify(tmp_path)
