@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 OLDEST := .venv-oldest
+PEERS := .venv-peers
 # The models are small, so processes use the cores better than threads do.
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
+
+# Packages are installed uncompiled, so without a bytecode cache each process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full test-oldest lint bench calibrate browser
 
@@ -26,8 +30,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+bench: $(INSTALLED) $(PEERS)/installed
 	$(BIN)/python -m benchmarks
+	$(PEERS)/bin/python -m benchmarks peers
 
 calibrate: $(INSTALLED)
 	$(BIN)/python -m calibration
@@ -41,6 +46,13 @@ browser: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# TransformerLens holds transformers to an older version than development uses.
+$(PEERS)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --no-compile --editable . nnsight==0.8.1 transformer-lens==4.5.0 \
+		$$(grep '^torch==' constraints.txt)
 	touch $@
 
 $(OLDEST)/installed: pyproject.toml constraints.txt

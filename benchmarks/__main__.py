@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME]...` runs the named benchmarks, or all of them."""
+"""`python -m benchmarks [NAME]...` runs the named benchmarks, or the usual three."""
 
 import platform
 import sys

@@ -3,16 +3,12 @@
 A process never lowers its peak, so each size runs in a fresh one.
 """
 
-import multiprocessing
-import resource
-import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import median
 
 import caseback
-from benchmarks.timing import seconds
+from benchmarks.timing import fresh_process, peak_megabytes, seconds
 from caseback.methods.residual import FewTokensWarning
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -26,13 +22,11 @@ def measure(name, tokens):
     model = caseback.load(name)
     elapsed, statistics = seconds(partial(caseback.residual_statistics, model, tokens=tokens))
     assert statistics.tokens.sum() >= tokens, "The text ran out."
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return elapsed, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    return elapsed, peak_megabytes()
 
 
 def alone(name, tokens):
-    # A spawned child would inherit this process's peak on Linux; one forked from a fresh server does not.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+    with fresh_process() as pool:
         return pool.submit(measure, name, tokens).result()
 
 

@@ -6,18 +6,9 @@ import numpy as np
 import torch
 
 import caseback
+from benchmarks.peers.work import CAPITALS
 from benchmarks.timing import compare
 
-CAPITALS = {
-    "France": "Paris",
-    "Japan": "Tokyo",
-    "Italy": "Rome",
-    "Germany": "Berlin",
-    "Spain": "Madrid",
-    "Russia": "Moscow",
-    "Egypt": "Cairo",
-    "Greece": "Athens",
-}
 # For each model: its block list, a block's output projection, and the target for the state sweep.
 MODELS = {
     "openai-community/gpt2": ("transformer.h", "attn.c_proj", 7),
@@ -26,7 +17,7 @@ MODELS = {
 
 
 def capital_pairs():
-    facts = [(f"The capital of {country} is", f" {city}") for country, city in CAPITALS.items()]
+    facts = [(f"The capital of {country} is", f" {city}") for country, city in CAPITALS.items()][:8]
     return [caseback.Pair(a[0], b[0], a[1], b[1]) for a, b in zip(facts, facts[1:] + facts[:1], strict=True)]
 
 

@@ -1,6 +1,10 @@
 """Ratios of time, taken in turns so that a drifting machine slows both sides alike."""
 
+import multiprocessing
+import resource
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 
 import numpy as np
@@ -15,6 +19,22 @@ def seconds(work):
     return time.perf_counter() - start, result
 
 
+def peak_megabytes():
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
+
+
+def fresh_process():
+    # A spawned child would inherit this process's peak on Linux; one forked from a fresh server does not.
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+
+
+def verdict(ratios, target):
+    outcome = "met" if median(ratios) >= target else "MISSED"
+    return f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f}); target {target}× {outcome}"
+
+
 def compare(title, baseline, caseback, target, rounds=3, tolerance=2e-3):
     """Print how many times as fast `caseback` is as `baseline`. Both return an array, and they must agree."""
     caseback()  # Pages the weights in, for both.
@@ -24,11 +44,9 @@ def compare(title, baseline, caseback, target, rounds=3, tolerance=2e-3):
         np.testing.assert_allclose(got, expected, atol=tolerance, rtol=0)
         slow.append(slow_time)
         fast.append(fast_time)
-    ratios = np.divide(slow, fast)
     print(
-        f"{title}: {median(ratios):.1f}× ({ratios.min():.1f} to {ratios.max():.1f}); "
+        f"{title}: {verdict(np.divide(slow, fast), target)}; "
         f"{median(slow):.2f} s against {median(fast):.2f} s; "
-        f"largest difference {np.abs(got - expected).max():.0e}; "
-        f"target {target}× {'met' if median(ratios) >= target else 'MISSED'}",
+        f"largest difference {np.abs(got - expected).max():.0e}",
         flush=True,
     )

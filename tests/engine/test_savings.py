@@ -45,7 +45,7 @@ def test_a_batch_that_reads_much_holds_fewer_tokens():
         reads = [Activation(Site("state", depth), ALL) for depth in range(depths)]
         return len(list(plan([Trial(Prompt("text", (first, 2)), reads) for first in range(100)], 80, 200)))
 
-    assert (batches(1), batches(80)) == (1, 10)
+    assert (batches(1), batches(80)) == (1, 3)
 
 
 def test_only_the_positions_and_tokens_that_are_read_are_unembedded(monkeypatch):

@@ -71,5 +71,5 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkey
 
 def test_a_card_s_batch_follows_its_free_memory():
     network = tiny.model("llama").network
-    sizes = [tuning.fitting_batch(network, free) for free in (0, 10 << 20, 11 << 20, 20 << 20, 80 << 30)]
+    sizes = [tuning.fitting_batch(network, free) for free in (0, 20 << 20, 22 << 20, 40 << 20, 80 << 30)]
     assert sizes == [64, 1024, 1024, 2048, tuning.LARGEST_GPU_BATCH]

@@ -17,7 +17,12 @@ Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's own choice for float32 is MKL, which leaves much of an AMD processor idle."""
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    flat = rows.reshape(-1, rows.shape[-1])
+    # oneDNN compiles and keeps code for each number of rows, so that number is rounded up to one of a few.
+    spare = -len(flat) % (1 << max(len(flat).bit_length() - 4, 0))
+    padded = torch.cat([flat, flat[:spare]]) if spare else flat
+    product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+    return product[: len(flat)].view(*rows.shape[:-1], len(weight))
 
 
 def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

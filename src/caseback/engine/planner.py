@@ -12,10 +12,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from caseback.trials import Activation, Edit, Patch, Pattern, Read, Site, Trial
+from caseback.trials import Activation, Edit, Logits, Patch, Pattern, Read, Site, Trial
 
 NONE = -1
-READS_PER_TOKEN = 8  # A batch holds all that it reads, so this many states count as one token.
+# A batch holds all that it reads, so this many states count as one of its tokens.
+READS_PER_TOKEN = 32
+READS_PER_VOCABULARY = 128
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Bat
     for trial in trials:
         tree.add(trial)
         limit = limit or len(tree.token) + batch_tokens
-        if max(len(tree.token), len(tree.requests), tree.read // READS_PER_TOKEN) >= limit:
+        if max(len(tree.token), tree.read // READS_PER_TOKEN) >= limit:
             yield tree.batch()
             tree, limit = _Tree(depth), 0
     if tree.requests:
@@ -100,7 +102,8 @@ class _Tree:
             path = edited if site.level >= start else plain
             nodes = [path[position] for position in trial.locate(read.positions)]
             self.need(nodes, site.reach)
-            self.read += len(nodes)
+            every_token = isinstance(read, Logits) and read.tokens is None
+            self.read += max(len(nodes), 1) * (READS_PER_VOCABULARY if every_token else 1)
             requests.append(Request(read, trial, site, nodes))
         self.requests.append(requests)
 

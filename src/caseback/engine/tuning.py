@@ -44,13 +44,13 @@ def tuned(network: Network) -> Tuning:
 def fitting_batch(network: Network, free_bytes: int) -> int:
     """A power of two, so that a little more or less memory leaves the digests as they were."""
     width = network.module.get_input_embeddings().weight.shape[1]
-    # A block's temporaries and a token's share of the reads come to about 32 states. Half is kept spare.
-    tokens = free_bytes // (2 * 32 * 4 * width)
+    # A block's temporaries and a token's share of the reads come to about 64 states. Half is kept spare.
+    tokens = free_bytes // (2 * 64 * 4 * width)
     return min(1 << max(tokens.bit_length() - 1, 6), LARGEST_GPU_BATCH)
 
 
 def measured(network: Network) -> Tuning:
-    """Times a small sweep through the first blocks: each kernel, then larger batches while they gain."""
+    """Times a small sweep through the first blocks: with each kernel, then with larger batches."""
     depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
     best = Tuning(batch_tokens=BATCHES[0])
     best_rate, expected = _rate(network, best, depth)
@@ -65,9 +65,8 @@ def measured(network: Network) -> Tuning:
             best, best_rate = other, rate
     for size in BATCHES[1:]:
         larger = Tuning(kernel=best.kernel, batch_tokens=size)
-        if (rate := _rate(network, larger, depth)[0]) < GAIN * best_rate:
-            break
-        best, best_rate = larger, rate
+        if (rate := _rate(network, larger, depth)[0]) > GAIN * best_rate:
+            best, best_rate = larger, rate
     return best
 
 

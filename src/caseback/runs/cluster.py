@@ -48,11 +48,11 @@ class Cluster:
                         running[self._submit(job, name, work)] = name, study
                     else:
                         _keep(job, name, study, work)
-            for future in wait(running, return_when="FIRST_COMPLETED").done if running else ():
+            for future in wait([*running], return_when="FIRST_COMPLETED").done if running else ():
                 _keep(job, *running.pop(future), _result(future))
 
     def _submit(self, job: Job, name: str, shard: Shard) -> Future:
-        text = job.text.read_bytes() if shard.plan.text else b""
+        text = worker.Text(job.text.name, job.text.read_bytes() if shard.plan.text else b"")
         arguments = self.recipe, self.profile, study_code(shard.study), shard, text
         key = f"{name}-{self.recipe.run}"
         return self.client.submit(worker.capture, *arguments, key=key, priority=job.meter.costs[name])
@@ -72,7 +72,7 @@ def connected(address: str, model: Any, options: dict[str, Any], shown: bool) ->
             f"Cannot reach a Dask scheduler at {address!r}: {first_line(error)}. "
             "Start one with `dask scheduler`, and give the address that it prints."
         ) from error
-    with client, dask.config.set(_CONFIG):
+    with client, client.as_current(), dask.config.set(_CONFIG):
         try:
             if not client.nthreads():
                 progress.say(f"Waiting for a worker. Start one with `dask worker {address}`.", shown)

@@ -9,17 +9,19 @@ from typing import Any
 import torch
 
 from caseback.claims.plan import Plan
+from caseback.engine import kernels
 from caseback.errors import CasebackError
 from caseback.inputs.plans import read_plan
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.model import loading
 from caseback.model.tokens import Tokens
+from caseback.runs.manifest import Kernel
 from caseback.runs.runner import chosen_studies, costs
 from caseback.studies import catalogue
 from caseback.studies.previews import Items
 from caseback.studies.study import Setup, Shape
 
-_EFFICIENCY = 0.6  # of a sweep, against bare matrix products
+_EFFICIENCY = 0.45  # of a sweep, against bare matrix products
 _LIBRARIES = 0.7e9  # bytes
 _BATCH = 1024  # tokens
 
@@ -105,8 +107,10 @@ def _flops(width: int, dtype: torch.dtype, device: str) -> float:
     width = min(width, 2048)
     rows, weight = (torch.ones(count, width, dtype=dtype, device=device) for count in (256, 2 * width))
     best = float("inf")
-    for _ in range(8):
-        started = time.perf_counter()
-        torch.nn.functional.linear(rows, weight)[0, 0].item()  # Reading a value waits for an accelerator.
-        best = min(best, time.perf_counter() - started)
+    choices: list[Kernel] = ["stock", *(kernels.others(dtype) if device == "cpu" else ())]
+    for kernel in choices * 8:
+        with kernels.using(kernel):
+            started = time.perf_counter()
+            torch.nn.functional.linear(rows, weight, None)[0, 0].item()  # Reading waits for an accelerator.
+            best = min(best, time.perf_counter() - started)
     return 2 * len(rows) * weight.numel() / best

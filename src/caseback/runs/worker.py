@@ -25,6 +25,14 @@ class Recipe:
     run: str = field(default_factory=lambda: uuid4().hex)
 
 
+@dataclass(frozen=True)
+class Text:
+    """The run's ordinary text, which workers may have no path to."""
+
+    name: str
+    content: bytes
+
+
 _turn = threading.Lock()  # Hooks change the model, so a worker with several threads takes shards in turn.
 _held: dict[tuple[str, bool], Model] = {}  # by run, and whether it is the twin
 
@@ -34,7 +42,7 @@ def profile(recipe: Recipe) -> Profile:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
 
-def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: bytes) -> bytes | Setback:
+def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text) -> bytes | Setback:
     """Refuses unless this worker would capture under the key that the run records."""
     record = wanted.record
     if package_versions() != record.packages or study_code(shard.study) != code:
@@ -44,7 +52,7 @@ def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text
         )
     with _turn, TemporaryDirectory() as scratch:
         model = _twin(recipe, wanted) if shard.twin else _model(recipe, record)
-        (path := Path(scratch) / "text.txt").write_bytes(text)
+        (path := Path(scratch) / text.name).write_bytes(text.content)
         return shard.capture(lambda: model, path, lambda tokens: None)
 
 

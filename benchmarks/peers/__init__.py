@@ -1,0 +1,71 @@
+"""The same work in Caseback, nnsight and TransformerLens, in turns. It needs all three installed."""
+
+import os
+from contextlib import ExitStack
+from importlib.metadata import version
+from statistics import median
+
+import numpy as np
+
+from benchmarks.peers import process, work
+from benchmarks.timing import fresh_process, verdict
+
+MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
+PEERS = ("nnsight", "transformer_lens")
+# Each piece of work: what makes its inputs, and the ratio to reach.
+WORK = {
+    "state": (work.pairs, 15),
+    "head": (work.pairs, 8),
+    "swaps": (work.swaps, 30),
+    "residual": (work.windows, 1.3),
+}
+ROUNDS, SHARE = 3, 0.7
+
+
+def main(models=MODELS, names=tuple(WORK)):
+    import caseback
+
+    os.environ["TQDM_DISABLE"] = "1"
+    print(", ".join(f"{package} {version(package)}" for package in (*PEERS, "transformers")))
+    for name in models:
+        model = caseback.load(name, dtype="float32", device="cpu")
+        for what in names:
+            race(name, what, WORK[what][0](model))
+
+
+def race(model, what, inputs):
+    with ExitStack() as stack:
+        pools = {library: stack.enter_context(fresh_process()) for library in ("caseback", *PEERS)}
+        for started in [pool.submit(process.start, library, model, what) for library, pool in pools.items()]:
+            started.result()
+        times, results, peaks, rates = {library: [] for library in pools}, {}, {}, []
+        running = list(pools)
+        for _ in range(ROUNDS):
+            for library in running:
+                elapsed, results[library], peaks[library] = (
+                    pools[library].submit(process.timed, inputs).result()
+                )
+                np.testing.assert_allclose(results[library], results["caseback"], atol=2e-3, rtol=1e-4)
+                times[library].append(elapsed)
+            # After the first round, only the faster peer is worth its minutes.
+            peer = min(PEERS, key=lambda library: times[library][0])
+            running = ["caseback", peer]
+            rates.append(process.best_product_rate())
+        stock = pools["caseback"].submit(process.with_stock_kernel, inputs).result()
+        tuning, flops, spent = pools["caseback"].submit(process.profiled, inputs).result()
+    ratios, own = np.divide(times[peer], times["caseback"]), median(times["caseback"])
+    share = flops / own / max(rates)
+    print(f"{what}, {model}, against {peer}: {verdict(ratios, WORK[what][1])}")
+    for library in pools:
+        difference = np.abs(results[library] - results["caseback"]).max()
+        taken = median(times[library])
+        print(f"  {library}: {taken:.2f} s, {peaks[library]:,.0f} MB, differs by {difference:.0e}")
+    print(f"  {tuning}; with the stock kernel, {median(times[peer]) / stock:.1f}×")
+    print(
+        f"  {flops / own / 1e9:.0f} useful GFLOP/s, {share:.0%} of {max(rates) / 1e9:.0f}; "
+        f"target {SHARE:.0%} {'met' if share >= SHARE else 'MISSED'}"
+    )
+    shares = ", ".join(f"{kind} {part / sum(spent.values()):.0%}" for kind, part in spent.items())
+    print(
+        f"  time in {shares}; products alone run at {flops / spent['products'] / 1e9:.0f} GFLOP/s", flush=True
+    )

@@ -1,0 +1,71 @@
+"""What runs in a contender's own process. A process never lowers its peak memory, so none is shared."""
+
+import time
+from collections import Counter
+from importlib import import_module
+
+import torch
+import transformers
+from torch.overrides import TorchFunctionMode
+
+from benchmarks.timing import peak_megabytes, seconds
+
+_work = _contender = None
+
+
+def start(library, model, work):
+    global _work, _contender
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.set_grad_enabled(False)
+    _contender = import_module(f"benchmarks.peers.with_{library}").Contender(model, work)
+    _work = getattr(_contender, work)
+
+
+def timed(inputs):
+    return *seconds(lambda: _work(inputs)), peak_megabytes()
+
+
+def with_stock_kernel(inputs):
+    engine = _contender.model.engine
+    with engine.tuned_as(engine.tuning.model_copy(update={"kernel": "stock"})):
+        return timed(inputs)[0]
+
+
+def profiled(inputs):
+    """Caseback's tuning; the FLOPs of the products that it could not skip; and its seconds, by kind."""
+    model, tokens = _contender.model, []
+    with model.engine.reporting(tokens.append), _Stopwatch() as watch:
+        total = timed(inputs)[0]
+    spent = dict(watch.spent) | {"Python and NumPy": total - watch.spent.total()}
+    return model.engine.tuning, 2 * model.network.block_weights * sum(tokens), spent
+
+
+def best_product_rate():
+    """FLOP/s of bare float32 products, at the best size and with the best kernel."""
+    from caseback.engine import kernels
+
+    rates = []
+    for kernel in ("stock", *kernels.others(torch.float32)):
+        for count, width in ((512, 768), (1024, 768), (2048, 1024), (2048, 2048)):
+            rows, weight = torch.randn(count, width), torch.randn(2 * width, width)
+            with kernels.using(kernel):
+                tries = [
+                    seconds(lambda r=rows, w=weight: torch.nn.functional.linear(r, w, None))[0]
+                    for _ in range(6)
+                ]
+            rates.append(2 * count * weight.numel() / min(tries))
+    return max(rates)
+
+
+class _Stopwatch(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.spent = Counter({"products": 0, "other tensor work": 0})
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        started = time.perf_counter()
+        result = function(*args, **kwargs or {})
+        product = function.__name__ in ("linear", "addmm", "_linear_pointwise")
+        self.spent["products" if product else "other tensor work"] += time.perf_counter() - started
+        return result
