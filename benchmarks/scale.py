@@ -13,7 +13,13 @@ from benchmarks.sweeps import capital_pairs
 from benchmarks.timing import fresh_process, peak_megabytes, seconds
 
 COMMON = {"vocab_size": 151_936, "num_key_value_heads": 8, "head_dim": 128}
-SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "tie_word_embeddings")
+SIZES = (
+    "num_hidden_layers",
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "tie_word_embeddings",
+)
 # Each shape's sizes, its studies (None for all), its dtype, and the most memory that it may take, in GB.
 SHAPES = {
     "1.7B": ((28, 2048, 6144, 16, True), None, "float32", 12),
@@ -28,7 +34,9 @@ def save_shape(name, folder):
 
 def quick_run(name, folder, out):
     _, studies, dtype, most = SHAPES[name]
-    elapsed, run = seconds(lambda: caseback.run(folder, studies, out, quick=True, untrained=True, dtype=dtype))
+    elapsed, run = seconds(
+        lambda: caseback.run(folder, studies, out, quick=True, untrained=True, dtype=dtype)
+    )
     peak = peak_megabytes() / 1e3
     print(
         f"{name} shape, {len(run.manifest.plan.studies)} studies in {dtype}: {elapsed / 60:.1f} min, "
@@ -46,7 +54,7 @@ def sweep(folder):
     with model.engine.reporting(tokens.append):
         elapsed, patched = seconds(lambda: caseback.patch(model, capital_pairs()))
     rate = 2 * model.network.block_weights * sum(tokens) / elapsed
-    print(f"  state sweep of {patched.logit_diff.size:,} cells: {elapsed:.1f} s, {rate / 1e9:.0f} useful GFLOP/s")
+    print(f"  {patched.logit_diff.size:,} state patches: {elapsed:.1f} s, {rate / 1e9:.0f} useful GFLOP/s")
 
 
 def main(names=tuple(SHAPES)):

@@ -19,7 +19,7 @@ WORK = {
     "swaps": (work.swaps, 30),
     "residual": (work.windows, 1.3),
 }
-ROUNDS, SHARE = 3, 0.7
+ROUNDS, SHARE, CLOSE = 3, 0.7, 1.25
 
 
 def main(models=MODELS, names=tuple(WORK)):
@@ -47,12 +47,13 @@ def race(model, what, inputs):
                 )
                 np.testing.assert_allclose(results[library], results["caseback"], atol=2e-3, rtol=1e-4)
                 times[library].append(elapsed)
-            # After the first round, only the faster peer is worth its minutes.
-            peer = min(PEERS, key=lambda library: times[library][0])
-            running = ["caseback", peer]
+            # A peer that is clearly the slower is not worth more minutes.
+            best = min(median(times[peer]) for peer in running[1:])
+            running = ["caseback", *(peer for peer in running[1:] if median(times[peer]) <= CLOSE * best)]
             rates.append(process.best_product_rate())
         stock = pools["caseback"].submit(process.with_stock_kernel, inputs).result()
         tuning, flops, spent = pools["caseback"].submit(process.profiled, inputs).result()
+    peer = min(running[1:], key=lambda library: median(times[library]))
     ratios, own = np.divide(times[peer], times["caseback"]), median(times["caseback"])
     share = flops / own / max(rates)
     print(f"{what}, {model}, against {peer}: {verdict(ratios, WORK[what][1])}")
