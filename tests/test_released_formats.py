@@ -1,0 +1,41 @@
+"""Run folders and plans, as each format saved them. Every later release must open them whole."""
+
+import json
+import tarfile
+from math import isclose
+from pathlib import Path
+
+import pytest
+import tiny
+from typer.testing import CliRunner
+
+import caseback
+from caseback.cli.main import app
+from caseback.runs.manifest import FORMAT
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
+def saved(request, tmp_path):
+    with tarfile.open(FIXTURES / f"format-{request.param}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_a_saved_run_gives_its_findings_and_a_page(saved):
+    before = json.loads((saved / "run" / "findings.json").read_text(encoding="utf-8"))["findings"]
+    run = caseback.open(saved / "run")
+    assert [finding.id for finding in run.findings] == [finding["id"] for finding in before]
+    run.report()  # The page is left out of the fixture for its size.
+    assert (run.failed, len(run.manifest.plan.studies)) == ({}, 12)
+    for now, then in zip(run.findings, before, strict=True):
+        assert (now.id, now.verdict) == (then["id"], then["verdict"])
+        assert now.estimate == then["estimate"] or isclose(now.estimate, then["estimate"], rel_tol=1e-4)
+    assert caseback.verify(saved / "run")
+
+
+def test_a_saved_plan_runs_as_registered(saved):
+    asked = ["run", tiny.save(saved / "model"), "--plan", saved / "plan.toml", "--out", saved / "out"]
+    assert CliRunner().invoke(app, list(map(str, asked)), catch_exceptions=False).exit_code == 0
+    assert caseback.open(saved / "out").finding("faces.compass").registered
