@@ -51,6 +51,7 @@ def planted(
     }
     variables |= {name: (("patch", "block", "role"), values) for name, values in sweeps.items()}
     variables |= {
+        "subject_text": ("subject", table.text.tolist()),
         "ranked_first": ("subject", np.ones(len(table), dtype=bool)),
         "members": (("pair", "side"), members),
         "margin": ("pair", margins),

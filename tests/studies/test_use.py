@@ -151,6 +151,7 @@ def with_outcomes(follows, path=planted.rotation, **options):
     trials = design.trials(hands, prompts, setup.settings, np.random.default_rng(0))
     trials = trials.assign(size=1.0, outcome=np.where(trials.edit.isin(follows), "followed", "unchanged"))
     columns = {name: ("trial", column.to_numpy()) for name, column in trials.items()}
+    columns["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(prompts), 1), dtype=int)
     return holding(setup, {"use": planted.as_capture(prompts, **columns) if len(trials) else xr.Dataset()})
 
 
