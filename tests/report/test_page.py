@@ -74,9 +74,14 @@ def test_prompts_show_their_outer_spaces_and_say_when_they_are_cut(monkeypatch):
     assert [column["values"] for column in shown["results"]] == [["·x↵", "y z"], ["0.500", "–"]]
 
 
-def test_what_did_not_hold_gives_every_reason(run, page):
+def test_what_did_not_hold_names_every_claim_with_its_reason(run, page):
     failures = words(page, "did-not-hold")
-    assert all(finding.reason in failures for finding in run.findings if finding.verdict != "supported")
+    assert all(f.id in failures and f.reason in failures for f in run.findings if f.verdict != "supported")
+
+
+def test_a_tiny_end_of_an_interval_keeps_its_digits_only_beside_another():
+    shown = map(formats.interval, [(2e-17, 0.369), (-2e-5, 0.5), (2e-5, 6e-5), (0, 1)])
+    assert list(shown) == ["0.000 to 0.369", "−0.000 to 0.500", "0.000020 to 0.000060", "0 to 1"]
 
 
 def test_every_study_has_prompts_to_show(run):

@@ -44,7 +44,12 @@ def probability(p: float | None) -> str:
 
 
 def interval(ends: tuple[float, float] | None) -> str:
-    return NOTHING if ends is None else f"{number(ends[0])} to {number(ends[1])}"
+    if ends is None:
+        return NOTHING
+    # Beside a far larger end, the digits of a tiny one say nothing.
+    least = min(max(map(abs, ends)) / 100, 5e-4)
+    shown = (f"{end:.3f}" if 0 < abs(end) < least else number(end) for end in ends)
+    return " to ".join(shown).replace("-", "−")
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
