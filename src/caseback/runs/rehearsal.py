@@ -15,7 +15,7 @@ from caseback.inputs.plans import read_plan
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.model import loading
 from caseback.model.tokens import Tokens
-from caseback.runs.manifest import Kernel
+from caseback.runs.manifest import Kernel, Tuning
 from caseback.runs.runner import chosen_studies, costs
 from caseback.studies import catalogue
 from caseback.studies.previews import Items
@@ -23,7 +23,6 @@ from caseback.studies.study import Setup, Shape
 
 _EFFICIENCY = 0.45  # of a sweep, against bare matrix products
 _LIBRARIES = 0.7e9  # bytes
-_BATCH = 1024  # tokens
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def rehearse(
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
     # A batch holds keys, values and states at every block, and log-probabilities for some of its rows.
-    working = 4 * _BATCH * (6 * blocks * width + vocabulary / 2)
+    working = 4 * Tuning().batch_tokens * (6 * blocks * width + vocabulary / 2)
     placed = loading.best_device() if device == "auto" else device
     return Rehearsal(
         planned,
