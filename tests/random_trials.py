@@ -8,6 +8,7 @@ from caseback.trials import (
     Add,
     Logits,
     LogProb,
+    Norm,
     Patch,
     Pattern,
     Prompt,
@@ -73,11 +74,12 @@ def random_read(rng, model, prompt):
     positions, tokens = random_positions(rng, prompt), rng.integers(0, 200, 2).tolist()
     reads = [
         Activation(random_site(rng, model), positions),
+        Norm(random_site(rng, model), positions),
         Logits(None, positions),
         Logits(tokens, positions),
         LogProb(tokens),
         *(
-            Pattern(block, positions)
+            Pattern(block, positions, random_positions(rng, prompt))
             for block in rng.permutation(model.network.levels("pattern"))[:1].tolist()
         ),
     ]

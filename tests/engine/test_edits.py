@@ -12,6 +12,7 @@ from caseback.trials import (
     Add,
     Logits,
     LogProb,
+    Norm,
     Patch,
     Pattern,
     Prompt,
@@ -61,6 +62,12 @@ def test_a_rotation_held_over_depths_does_not_add_up():
     ((x, y),) = PLANE.coordinates(read(Activation(later)))
     held = [Rotate(site, -1, PLANE, np.pi / 2) for site in (SITE, later)]
     close(PLANE.coordinates(read(Activation(later), *held)), [[-y, x]])
+
+
+def test_a_norm_is_the_length_of_the_edited_value():
+    for site, width in ((SITE, 32), (Site("head", 1, 2), 8)):
+        norms = read(Norm(site, ALL), Replace(site, 1, np.full(width, 3.0)))
+        close(norms[:2], [np.linalg.norm(read(Activation(site, 0))), 3 * width**0.5])
 
 
 def test_reads_equal_the_stock_model():

@@ -1,4 +1,5 @@
 import gc
+import weakref
 
 import pytest
 import tiny
@@ -49,3 +50,9 @@ def test_a_finished_batch_is_freed_without_the_collector():
         assert not [held for held in gc.get_objects() if type(held) is Batch]
     finally:
         gc.enable()
+
+
+def test_a_result_is_not_kept_once_it_is_given():
+    results = tiny.model("llama").run(TRIALS)
+    first = weakref.ref(next(results)[0])
+    assert first() is None

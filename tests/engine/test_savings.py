@@ -3,10 +3,12 @@
 from itertools import count, islice
 
 import numpy as np
+import pytest
 import tiny
+from transformers.activations import NewGELUActivation
 
 from caseback.engine.planner import plan
-from caseback.trials import ALL, Activation, Add, Logits, Patch, Prompt, Site, Trial
+from caseback.trials import ALL, Activation, Add, Logits, Norm, Patch, Pattern, Prompt, Site, Trial
 
 DEPTH = 10
 SOURCE, TARGET = Prompt("source", (1, 2, 3, 4, 5)), Prompt("target", (1, 2, 3, 9, 5))
@@ -65,3 +67,32 @@ def test_only_the_positions_and_tokens_that_are_read_are_unembedded(monkeypatch)
 def test_an_endless_stream_of_trials_is_read_lazily():
     trials = (Trial(Prompt("window", (index % 200, 2, 3)), [Logits((1, 2))]) for index in count())
     assert len(list(islice(tiny.model("gpt2").run(trials), 3))) == 3
+
+
+@pytest.mark.parametrize(
+    ("reads", "edited_depth", "fitted"),
+    [
+        ([Logits([1])], None, 11),
+        ([Logits([1])], 0, 11),
+        ([Logits([1])], 2, 22),
+        ([Activation(Site("state", 4), ALL)] * 64, None, 6),
+        ([Norm(Site("state", 4), ALL)] * 64, None, 11),
+        ([Pattern(3, ALL, 0)] * 64, None, 11),
+        ([Pattern(3)] * 64, None, 6),
+    ],
+)
+def test_a_batch_holds_more_trials_that_join_late_and_fewer_that_read_much(reads, edited_depth, fitted):
+    def trial(index):
+        if edited_depth is None:
+            return Trial(Prompt("its own", (index,) * 64), reads)
+        return Trial(Prompt("shared", (0,) * 64), reads, [Add(Site("state", edited_depth), 0, np.ones(4))])
+
+    assert len(next(plan(map(trial, range(100)), 4, 640)).requests) == fitted
+
+
+def test_the_fast_engine_makes_gpt2_s_gelu_in_one_pass(monkeypatch):
+    trial = Trial(Prompt("a prompt", (5, 6, 7)), [Logits()])
+    fast, ((wanted,),) = tiny.model("gpt2"), tiny.model("gpt2", "reference").run([trial])
+    monkeypatch.delattr(NewGELUActivation, "forward")
+    ((got,),) = fast.run([trial])
+    np.testing.assert_allclose(got, wanted, atol=1e-5)

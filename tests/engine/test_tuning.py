@@ -16,14 +16,14 @@ needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reas
 
 @pytest.fixture
 def timings(tmp_path, monkeypatch):
-    """Tunes tiny models too, with made-up rates: oneDNN doubles the speed, and so do batches up to 2,048."""
+    """Tunes tiny models too, with made-up rates: oneDNN doubles the speed, and so does a double batch."""
     monkeypatch.setenv("CASEBACK_CACHE", str(tmp_path))
     monkeypatch.setattr(tuning, "FEWEST_WEIGHTS", 0)
     timed, real = [], tuning._rate
 
     def rate(network, choice, depth):
         timed.append(choice)
-        return min(choice.batch_tokens, 2048) * (1 + (choice.kernel == "onednn")), real(network, choice, 1)[1]
+        return choice.batch_tokens * (1 + (choice.kernel == "onednn")), real(network, choice, 1)[1]
 
     monkeypatch.setattr(tuning, "_rate", rate)
     return timed
@@ -72,4 +72,4 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkey
 def test_a_card_s_batch_follows_its_free_memory():
     network = tiny.model("llama").network
     sizes = [tuning.fitting_batch(network, free) for free in (0, 20 << 20, 22 << 20, 40 << 20, 80 << 30)]
-    assert sizes == [64, 1024, 1024, 2048, tuning.LARGEST_GPU_BATCH]
+    assert sizes == [64, 512, 512, 1024, tuning.LARGEST_GPU_BATCH]

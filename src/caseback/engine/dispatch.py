@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 
+import numpy as np
 import torch
 
 from caseback.engine import kernels
@@ -65,12 +66,16 @@ class Engine:
             return self.network.unembed(states)
 
     def _run_fast(self, trials: Iterator[Trial]) -> Iterator[Result]:
+        _keep_freed_memory()
         while True:
             with _collector_paused():
                 results, trials = self._run_batch(trials)
             if not results:
                 return
-            yield from results
+            # Each is let go as it is given, so that two batches' results are never held at once.
+            results.reverse()
+            while results:
+                yield results.pop()
 
     def _run_batch(self, trials: Iterator[Trial]) -> tuple[list[Result], Iterator[Trial]]:
         """The next results, and the trials that are left. Running out of memory halves the batch for good."""
@@ -130,6 +135,14 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives back to the system any block larger than it has seen freed, up to 32 MB (mallopt(3)).
+
+    Freeing one that large spares a page fault for every 4 kB of a batch's temporaries.
+    """
+    np.empty(31 << 20, dtype=np.uint8)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -14,11 +14,11 @@ from caseback.engine.outputs import read_outputs
 from caseback.engine.planner import NONE, Batch, Request, Step
 from caseback.engine.reference import Progress
 from caseback.engine.tiles import Tile, TiledAttention, cut_tiles
-from caseback.engine.values import edited, finite
+from caseback.engine.values import edited, finite, lengths
 from caseback.model import hooks
 from caseback.model.attention import PACKED, Visibility
 from caseback.model.network import Arguments, Network
-from caseback.trials import Output, Patch, Pattern, Result, Site
+from caseback.trials import Norm, Output, Patch, Pattern, Result, Site
 
 
 def run_batch(network: Network, batch: Batch, progress: Progress) -> list[Result]:
@@ -43,7 +43,7 @@ class _Climb:
         self.tiles: dict[Visibility, list[Tile]] = {}
 
     def results(self, progress: Progress) -> list[Result]:
-        with hooks.evaluating(self.network.module, PACKED):
+        with hooks.evaluating(self.network.module, PACKED), hooks.standing_in(self.network.fused):
             states = self.climb()
         while self.taken:
             self.fetch(*self.taken.pop(0))
@@ -76,7 +76,7 @@ class _Climb:
         rows = np.empty(len(states), dtype=int)
         rows[nodes] = np.arange(len(nodes))
         patterns = self.requests.get(Site("pattern", level), [])
-        attention = TiledAttention([], self.eager, self.length if patterns else 0)
+        attention = TiledAttention([], self.eager, len(self.batch.watched) if patterns else None)
 
         def narrowed(value: Any) -> Any:
             """An argument that was made for every node, cut down to those in this block."""
@@ -98,7 +98,8 @@ class _Climb:
         states.index_copy_(0, index, hooks.main_output(output)[0].to(states))
         for request in patterns:
             assert isinstance(request.read, Pattern) and attention.pattern is not None
-            weights = attention.pattern[:, rows[request.nodes]][:, :, request.trial.locate(request.read.keys)]
+            keys = self.batch.watched.searchsorted(request.trial.locate(request.read.keys))
+            weights = attention.pattern[:, rows[request.nodes]][:, :, keys]
             self.taken.append((request.site, [request], weights))
 
     def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tile]:
@@ -118,9 +119,15 @@ class _Climb:
                 place = rows[step.nodes], columns
                 donated = None if NONE in step.donors else values[rows[step.donors], columns]
                 values[place] = edited(step.edit, values[place], donated)
-        if requests := self.requests.get(site):
-            read = [node for request in requests for node in request.nodes]
-            self.taken.append((site, requests, values[rows[read]]))
+        alike: dict[tuple[Site, bool], list[Request]] = defaultdict(list)
+        for request in self.requests.get(site, ()):
+            alike[request.site, isinstance(request.read, Norm)].append(request)
+        for (part, measured), requests in alike.items():
+            read = rows[[node for request in requests for node in request.nodes]]
+            index, wanted = torch.from_numpy(read).to(values.device), values[:, self.network.columns(part)]
+            self.taken.append(
+                (site, requests, (lengths(wanted) if measured else wanted).index_select(0, index))
+            )
 
     def fetch(self, site: Site, requests: list[Request], values: Tensor) -> None:
         if site.kind == "pattern":
@@ -129,7 +136,7 @@ class _Climb:
         parts = np.split(finite(values, site), np.cumsum([len(request.nodes) for request in requests]))
         for request, part in zip(requests, parts, strict=False):
             # A copy, so that keeping one result does not keep the whole batch.
-            self.answers[id(request)] = part[:, self.network.columns(request.site)].copy()
+            self.answers[id(request)] = part.copy()
 
     def patch(self, steps: list[Step], rows: np.ndarray, values: Tensor) -> None:
         """Make many patches in one copy, as sweeps have thousands."""

@@ -19,7 +19,7 @@ def read_outputs(
     network: Network, states: Tensor, requests: list[Request], progress: Progress
 ) -> list[np.ndarray]:
     """Answers to `requests`, from the final `states` [node, width]."""
-    narrow = [request for request in requests if _named_tokens(request)]
+    narrow = [(request, tokens) for request in requests if (tokens := _named_tokens(request))]
     whole = [request for request in requests if not _named_tokens(request)]
     answers = dict(_read_narrow(network, states, narrow))
     for group in _groups(whole):
@@ -45,17 +45,17 @@ def _rows(requests: list[Request]) -> dict[int, int]:
 
 
 def _read_narrow(
-    network: Network, states: Tensor, requests: list[Request]
+    network: Network, states: Tensor, asked: list[tuple[Request, list[int]]]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    if not requests:
+    if not asked:
         return
-    rows = _rows(requests)
-    tokens = sorted({token for request in requests for token in _named_tokens(request)})
+    rows = _rows([request for request, _ in asked])
+    tokens = sorted({token for _, named in asked for token in named})
     columns = {token: column for column, token in enumerate(tokens)}
     logits = finite(network.unembed(states[list(rows)], tokens), "the output")
-    for request in requests:
-        own = logits[[rows[node] for node in request.nodes]]
-        yield id(request), own[:, [columns[token] for token in _named_tokens(request)]]
+    for request, named in asked:
+        own = logits.take([rows[node] for node in request.nodes], 0)
+        yield id(request), own.take([columns[token] for token in named], 1)
 
 
 def _groups(requests: list[Request]) -> Iterator[list[Request]]:

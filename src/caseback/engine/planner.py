@@ -9,19 +9,20 @@ last depth that something needs from it.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from caseback.trials import Activation, Edit, Logits, Patch, Pattern, Read, Site, Trial
+from caseback.trials import Activation, Edit, Logits, Norm, Patch, Pattern, Read, Site, Trial
 
 NONE = -1
 # A batch holds all that it reads, so this many states count as one of its tokens.
 READS_PER_TOKEN = 32
 READS_PER_VOCABULARY = 128
+KEYS_PER_READ = 64  # A state has about this many numbers for each head.
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """An edit, the nodes that it changes, and the unedited nodes from which it takes values."""
 
     edit: Edit
@@ -29,8 +30,7 @@ class Step:
     donors: list[int]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """A read, and the nodes that answer it."""
 
     read: Read
@@ -53,6 +53,7 @@ class Batch:
     order_end: np.ndarray
     steps: dict[Site, list[Step]]
     requests: list[list[Request]]  # by trial
+    watched: np.ndarray  # the key positions of all patterns that are read, in order
 
     def running(self, block: int) -> np.ndarray:
         """The nodes that go through `block`, depth-first, so that neighbours share most of their context."""
@@ -71,7 +72,7 @@ def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Bat
     for trial in trials:
         tree.add(trial)
         limit = limit or len(tree.token) + batch_tokens
-        if max(len(tree.token), tree.read // READS_PER_TOKEN) >= limit:
+        if tree.load >= limit:
             yield tree.batch()
             tree, limit = _Tree(depth), 0
     if tree.requests:
@@ -91,7 +92,14 @@ class _Tree:
     paths: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     requests: list[list[Request]] = field(default_factory=list)
-    read: int = 0
+    watched: set[int] = field(default_factory=set)
+    read: float = 0
+    late: int = 0  # how many nodes start above the first block
+
+    @property
+    def load(self) -> int:
+        """In tokens. A sweep's nodes join half way up on average, so twice as many fill the products."""
+        return max(len(self.token) - self.late // 2, int(self.read) // READS_PER_TOKEN)
 
     def add(self, trial: Trial) -> None:
         plain = self.path(trial.ids)
@@ -102,8 +110,9 @@ class _Tree:
             path = edited if site.level >= start else plain
             nodes = [path[position] for position in trial.locate(read.positions)]
             self.need(nodes, site.reach)
-            every_token = isinstance(read, Logits) and read.tokens is None
-            self.read += max(len(nodes), 1) * (READS_PER_VOCABULARY if every_token else 1)
+            keys = trial.locate(read.keys) if isinstance(read, Pattern) else []
+            self.watched.update(keys)
+            self.read += max(len(nodes) * _size(read, keys), 1)
             requests.append(Request(read, trial, site, nodes))
         self.requests.append(requests)
 
@@ -125,6 +134,7 @@ class _Tree:
             self.twin.append(twin)
             self.start.append(start)
             self.stop.append(NONE)
+            self.late += start > 0
         return node
 
     def fork(self, trial: Trial, plain: list[int]) -> tuple[list[int], int]:
@@ -173,9 +183,10 @@ class _Tree:
         return {position: source[taken] for position, taken in zip(positions, donor[1], strict=True)}
 
     def need(self, nodes: Iterable[int], depth: int) -> None:
+        stop = self.stop
         for node in nodes:
-            if node != NONE and self.stop[node] < depth:
-                self.stop[node] = depth
+            if node != NONE and stop[node] < depth:
+                stop[node] = depth
 
     def spread_needs(self) -> None:
         """A node needs its context as far as it runs, and its twin as far as it starts."""
@@ -197,7 +208,19 @@ class _Tree:
         self.spread_needs()
         columns = (self.token, self.position, self.twin, self.start, self.stop, *_walk(self.parent))
         token, position, twin, start, stop, order, order_end = map(np.array, columns)
-        return Batch(token, position, twin, start, stop, order, order_end, dict(steps), self.requests)
+        watched = np.array(sorted(self.watched), dtype=int)
+        return Batch(
+            token, position, twin, start, stop, order, order_end, dict(steps), self.requests, watched
+        )
+
+
+def _size(read: Read, keys: list[int]) -> float:
+    """About how many states a read holds at each position."""
+    if isinstance(read, Logits) and read.tokens is None:
+        return READS_PER_VOCABULARY
+    if isinstance(read, Pattern):
+        return len(keys) / KEYS_PER_READ
+    return 0 if isinstance(read, Norm) else 1
 
 
 def _walk(parents: list[int]) -> tuple[list[int], list[int]]:

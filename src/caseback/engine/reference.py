@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 import numpy as np
 from torch import Tensor
 
-from caseback.engine.values import edited, finite, read_output
+from caseback.engine.values import edited, finite, lengths, read_output
 from caseback.model.network import Network
-from caseback.trials import Activation, Output, Pattern, Read, Result, Site, Trial
+from caseback.trials import Activation, Norm, Output, Pattern, Read, Result, Site, Trial
 
 Progress = Callable[[float], None]  # told of work done, in tokens through the whole stack
 _Unedited = Callable[[tuple[int, ...], str], dict[Site, Tensor]]
@@ -59,7 +59,8 @@ def _run(network: Network, trial: Trial, unedited: _Unedited) -> Result:
     def answer(read: Read) -> np.ndarray:
         positions = trial.locate(read.positions)
         if isinstance(read, Activation):
-            return finite(seen[read.site.whole][positions, network.columns(read.site)], read.site)
+            values = seen[read.site.whole][positions, network.columns(read.site)]
+            return finite(lengths(values) if isinstance(read, Norm) else values, read.site)
         if isinstance(read, Pattern):
             return finite(seen[read.site][:, positions][:, :, trial.locate(read.keys)], read.site)
         return read_output(read, logits, [spoken.index(p) for p in positions], normalisers)

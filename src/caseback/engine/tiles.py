@@ -16,9 +16,14 @@ class Tile:
     """Neighbouring queries, and the only keys that any of them can see."""
 
     queries: slice
-    keys: Tensor
-    key_positions: Tensor
+    keys: slice | Tensor  # A slice where they have no gap, which spares a copy.
     mask: Tensor  # additive: [1, 1, query, key]
+    watched: Tensor  # [2, n]: the keys whose weights some read wants, and their places in `Batch.watched`
+
+    def context(self, values: Tensor) -> Tensor:
+        if isinstance(self.keys, slice):
+            return values[:, :, self.keys]
+        return values.index_select(2, self.keys.to(values.device))
 
 
 def cut_tiles(batch: Batch, nodes: np.ndarray, visible: np.ndarray, like: Tensor) -> list[Tile]:
@@ -26,17 +31,23 @@ def cut_tiles(batch: Batch, nodes: np.ndarray, visible: np.ndarray, like: Tensor
     # A CPU pays for each masked score; a GPU pays for each call.
     size = 64 if like.device.type == "cpu" else 1024
     order, end, position = batch.order[nodes], batch.order_end[nodes], batch.position[nodes]
-    tiles = []
+    # Ancestors are earlier tokens, so a rule that shows all of those adds nothing.
+    limited = not visible[np.tri(len(visible), dtype=bool)].all()
+    seen, hidden = np.float32(0), np.float32(torch.finfo(like.dtype).min)
+    is_watched, tiles = np.isin(position, batch.watched), []
     for first in range(0, len(nodes), size):
         queries = slice(first, first + size)
         keys = np.flatnonzero(end[: first + size] > order[first])
         places = order[queries, None]
-        allowed = (
-            (order[keys] <= places) & (places < end[keys]) & visible[position[queries]][:, position[keys]]
-        )
-        mask = torch.where(torch.from_numpy(allowed), 0, torch.finfo(like.dtype).min).to(like)
-        indices = torch.from_numpy(np.stack([keys, position[keys]])).to(like.device)
-        tiles.append(Tile(queries, indices[0], indices[1], mask[None, None]))
+        allowed = (order[keys] <= places) & (places < end[keys])
+        if limited:
+            allowed &= visible[position[queries]][:, position[keys]]
+        mask = torch.from_numpy(np.where(allowed, seen, hidden)[None, None]).to(like)
+        gapless = keys[-1] - keys[0] < len(keys)
+        index = slice(keys[0], keys[-1] + 1) if gapless else torch.from_numpy(keys).to(like.device)
+        kept = np.flatnonzero(is_watched[keys])
+        watched = torch.from_numpy(np.stack([kept, batch.watched.searchsorted(position[keys[kept]])]))
+        tiles.append(Tile(queries, index, mask, watched.to(like.device)))
     return tiles
 
 
@@ -46,22 +57,22 @@ class TiledAttention:
 
     tiles: list[Tile]
     eager: bool
-    pattern_length: int = 0  # if set, the weights are kept in `pattern` [head, node, key position]
+    watched: int | None = None  # if set, weights are kept in `pattern` [head, node, watched position]
     pattern: Tensor | None = None
 
     def __call__(
         self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
     ) -> Tensor:
-        attend = kernel(module, self.eager or self.pattern_length > 0)
-        if self.pattern_length:
-            self.pattern = query.new_zeros(*query.shape[1:3], self.pattern_length)
+        attend = kernel(module, self.eager or self.watched is not None)
+        if self.watched is not None:
+            self.pattern = query.new_zeros(*query.shape[1:3], self.watched)
         outputs = []
         for tile in self.tiles:
-            keys, mask = tile.keys.to(key.device), tile.mask.to(key.device)
-            context = key.index_select(2, keys), value.index_select(2, keys)
-            output, weights = attend(module, query[:, :, tile.queries], *context, mask, **options)
+            context = tile.context(key), tile.context(value), tile.mask.to(key.device)
+            output, weights = attend(module, query[:, :, tile.queries], *context, **options)
             outputs.append(output)
             if self.pattern is not None:
                 # A query sees one key at each position; the others there have a weight of exactly 0.
-                self.pattern[:, tile.queries].index_add_(2, tile.key_positions.to(key.device), weights[0])
+                keys, places = tile.watched.to(key.device)
+                self.pattern[:, tile.queries].index_add_(2, places, weights[0].index_select(2, keys))
         return torch.cat(outputs, dim=1)

@@ -19,8 +19,8 @@ from caseback.runs.folder import as_json
 from caseback.runs.manifest import Tuning
 from caseback.trials import Activation, Add, Prompt, Site, Trial
 
-BATCHES = (1024, 2048, 4096)
-LARGEST_GPU_BATCH = 32_768
+BATCHES = (1024, 2048)
+LARGEST_GPU_BATCH = 16_384
 FEWEST_WEIGHTS = 10**7  # Below this, time goes to Python and not to products, so there is nothing to choose.
 TIMED_WEIGHTS = 4 * 10**7  # More than a processor's cache holds.
 GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
@@ -44,13 +44,13 @@ def tuned(network: Network) -> Tuning:
 def fitting_batch(network: Network, free_bytes: int) -> int:
     """A power of two, so that a little more or less memory leaves the digests as they were."""
     width = network.module.get_input_embeddings().weight.shape[1]
-    # A block's temporaries and a token's share of the reads come to about 64 states. Half is kept spare.
-    tokens = free_bytes // (2 * 64 * 4 * width)
+    # A node's temporaries and reads come to about 64 states, and a token may be two nodes. Half is spare.
+    tokens = free_bytes // (2 * 2 * 64 * 4 * width)
     return min(1 << max(tokens.bit_length() - 1, 6), LARGEST_GPU_BATCH)
 
 
 def measured(network: Network) -> Tuning:
-    """Times a small sweep through the first blocks: with each kernel, then with larger batches."""
+    """Times a batch through the first blocks: with each kernel, then at a larger size."""
     depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
     best = Tuning(batch_tokens=BATCHES[0])
     best_rate, expected = _rate(network, best, depth)
@@ -76,8 +76,8 @@ def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarr
     (state,) = next(Engine(network, fast=True).run([Trial(prompt, read)]))
     nudge = np.full(state.shape[-1], 0.01)
     trials = [
-        Trial(prompt, read, [Add(Site("state", index % depth), 0, nudge)])
-        for index in range(tuning.batch_tokens // len(prompt.ids))
+        Trial(prompt, read, [Add(Site("state", 0), 0, nudge)])
+        for _ in range(tuning.batch_tokens // len(prompt.ids))
     ]
     engine, seconds = Engine(network, fast=True, tuning=tuning), []
     for _ in range(2):

@@ -59,6 +59,10 @@ def edited(edit: Edit, values: Tensor, donated: Tensor | None) -> Tensor:
     return result.to(values.dtype)
 
 
+def lengths(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dim=-1, dtype=torch.float32)
+
+
 def read_output(
     read: Output, logits: Tensor, rows: list[int], normalisers: Callable[[], Tensor]
 ) -> np.ndarray:

@@ -16,7 +16,7 @@ from caseback.inputs.text import DEFAULT_TEXT, cut, pieces
 from caseback.maths.spectra import TOKENS_PER_DIMENSION, Covariance, directions_needed, participation_ratio
 from caseback.methods.lens import read_out
 from caseback.model.model import Model
-from caseback.trials import ALL, Activation, Pattern, Prompt, Read, Result, Site, Trial
+from caseback.trials import ALL, Activation, Norm, Pattern, Prompt, Read, Result, Site, Trial
 
 Corpus = str | os.PathLike | Iterable[str | Prompt]
 SETTLED = 16  # Before this position, even attention spread evenly gives the first token a large share.
@@ -92,7 +92,7 @@ def residual_statistics(
 
 def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
     """The norms, growth and cosines of one window's `states` [depth, position, width]."""
-    lengths, tiny = _lengths(states), np.finfo(np.float32).tiny
+    lengths, tiny = np.sqrt(np.einsum("dpw,dpw->dp", states, states)), np.finfo(np.float32).tiny
     products = np.einsum("dpw,dpw->dp", states[:-1], states[1:])
     cosines = products / np.maximum(lengths[:-1] * lengths[1:], tiny)
     norm = np.median(lengths[:, 1:], axis=1)
@@ -102,10 +102,6 @@ def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
         "cosine": cosines[:, 1:].mean(1),
         "growth": norm[1:] / np.maximum(norm[:-1], tiny),
     }
-
-
-def _lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("...w,...w->...", vectors, vectors))
 
 
 def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
@@ -121,6 +117,12 @@ def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
         yield from (Prompt("a window of the corpus", ids) for ids in runs if len(ids) > 1)
 
 
+def _read(kind: str, level: int) -> Read:
+    if kind == "pattern":
+        return Pattern(level, ALL, 0)
+    return (Activation if kind == "state" else Norm)(Site(kind, level), ALL)
+
+
 class _Summary:
     """Keeps a few numbers for each window and depth, and running sums of all that is as wide as the model."""
 
@@ -128,11 +130,7 @@ class _Summary:
         self.model, self.rng = model, rng
         self.lens_positions = 0 if "lens" in model.network.unproved else lens_positions
         self.levels = {kind: model.network.levels(kind) for kind in ("state", "attention", "mlp", "pattern")}
-        self.reads: list[Read] = [
-            Pattern(level, ALL, 0) if kind == "pattern" else Activation(Site(kind, level), ALL)
-            for kind, levels in self.levels.items()
-            for level in levels
-        ]
+        self.reads = [_read(kind, level) for kind, levels in self.levels.items() for level in levels]
         self.rows: dict[str, list] = defaultdict(list)
         self.covariances: list[Covariance] = []
         self.first_squares = self.sink_total = np.zeros(())
@@ -145,7 +143,7 @@ class _Summary:
         row = state_statistics(states) | self.lens(states[:, 1:]) | {"tokens": states.shape[1] - 1}
         for kind in ("attention", "mlp"):
             if read[kind]:
-                row[f"{kind}_norm"] = self.by_block(kind, [np.median(_lengths(w[1:])) for w in read[kind]])
+                row[f"{kind}_norm"] = self.by_block(kind, np.median(np.stack(read[kind])[:, 1:], axis=1))
         if read["pattern"]:
             weights = np.stack(read["pattern"])[:, :, SETTLED:, 0]  # [block, head, query]
             self.sink_total = self.sink_total + weights.sum(-1, dtype=np.float64)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.model import hooks
+from caseback.model import activations, hooks
 from caseback.model.structure import Block, discover, pattern_in
 from caseback.trials import Site
 
@@ -30,6 +30,7 @@ class Network:
         self.context: int | None = getattr(self.config, "max_position_embeddings", None)
         self.blocks: list[Block] = discover(module, self.row(probe))
         self.depth = len(self.blocks)
+        self.fused = activations.fused(module)
         self.unproved: dict[str, str] = {}  # site kinds, or "lens", that failed the self-check, and why
         self.slices_unembedding = type(self.unembedding) is nn.Linear and not self.unembedding.weight.is_meta
         self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.module.parameters())

@@ -2,7 +2,7 @@
 
 from caseback.trials.edits import Add, Edit, Patch, Replace, Rotate, SetCoordinates, Subspace
 from caseback.trials.places import ALL, Positions, Prompt, Site
-from caseback.trials.reads import Activation, Logits, LogProb, Output, Pattern, Read, Top
+from caseback.trials.reads import Activation, Logits, LogProb, Norm, Output, Pattern, Read, Top
 from caseback.trials.trial import Result, Trial
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Edit",
     "LogProb",
     "Logits",
+    "Norm",
     "Output",
     "Patch",
     "Pattern",

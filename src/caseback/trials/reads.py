@@ -15,6 +15,11 @@ class Activation:
 
 
 @dataclass(frozen=True, eq=False)
+class Norm(Activation):
+    """The length of that value, which spares moving and keeping the rest of it: [position]."""
+
+
+@dataclass(frozen=True, eq=False)
 class Pattern:
     """Attention weights in `block`, from `positions` to `keys`: [head, position, key]."""
 
