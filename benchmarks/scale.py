@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, Qwen3Config
 
 import caseback
 from benchmarks.sweeps import capital_pairs
-from benchmarks.timing import fresh_process, peak_megabytes, seconds
+from benchmarks.timing import best_product_rate, fresh_process, peak_megabytes, seconds
 
 COMMON = {"vocab_size": 151_936, "num_key_value_heads": 8, "head_dim": 128}
 SIZES = (
@@ -45,7 +45,7 @@ def quick_run(name, folder, out):
     )
     for finding in run.findings:
         if finding.study == "faces" or finding.verdict == "supported":
-            print(f"  {finding.id}: {finding.verdict} at {finding.estimate:.2f}", flush=True)
+            print(f"  {finding.id}: {finding.verdict} at {finding.estimate} {finding.interval}", flush=True)
 
 
 def sweep(folder):
@@ -53,8 +53,11 @@ def sweep(folder):
     model, tokens = caseback.load(folder, untrained=True, dtype="float32"), []
     with model.engine.reporting(tokens.append):
         elapsed, patched = seconds(lambda: caseback.patch(model, capital_pairs()))
-    rate = 2 * model.network.block_weights * sum(tokens) / elapsed
-    print(f"  {patched.logit_diff.size:,} state patches: {elapsed:.1f} s, {rate / 1e9:.0f} useful GFLOP/s")
+    rate, best = 2 * model.network.block_weights * sum(tokens) / elapsed, best_product_rate()
+    print(
+        f"  {patched.logit_diff.size:,} state patches: {elapsed:.1f} s, {peak_megabytes() / 1e3:.1f} GB; "
+        f"{rate / 1e9:.0f} useful GFLOP/s, {rate / best:.0%} of {best / 1e9:.0f}"
+    )
 
 
 def main(names=tuple(SHAPES)):

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.peers import process, work
-from benchmarks.timing import fresh_process, verdict
+from benchmarks.timing import best_product_rate, fresh_process, verdict
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
 PEERS = ("nnsight", "transformer_lens")
@@ -50,7 +50,7 @@ def race(model, what, inputs):
             # A peer that is clearly the slower is not worth more minutes.
             best = min(median(times[peer]) for peer in running[1:])
             running = ["caseback", *(peer for peer in running[1:] if median(times[peer]) <= CLOSE * best)]
-            rates.append(process.best_product_rate())
+            rates.append(best_product_rate())
         stock = pools["caseback"].submit(process.with_stock_kernel, inputs).result()
         tuning, flops, spent = pools["caseback"].submit(process.profiled, inputs).result()
     peer = min(running[1:], key=lambda library: median(times[library]))

@@ -41,23 +41,6 @@ def profiled(inputs):
     return model.engine.tuning, 2 * model.network.block_weights * sum(tokens), spent
 
 
-def best_product_rate():
-    """FLOP/s of bare float32 products, at the best size and with the best kernel."""
-    from caseback.engine import kernels
-
-    rates = []
-    for kernel in ("stock", *kernels.others(torch.float32)):
-        for count, width in ((512, 768), (1024, 768), (2048, 1024), (2048, 2048)):
-            rows, weight = torch.randn(count, width), torch.randn(2 * width, width)
-            with kernels.using(kernel):
-                tries = [
-                    seconds(lambda r=rows, w=weight: torch.nn.functional.linear(r, w, None))[0]
-                    for _ in range(6)
-                ]
-            rates.append(2 * count * weight.numel() / min(tries))
-    return max(rates)
-
-
 class _Stopwatch(TorchFunctionMode):
     def __init__(self):
         super().__init__()

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_trials import largest_difference, random_trials
 
+from caseback.engine import tiles
 from caseback.engine.dispatch import Engine
 from caseback.runs.manifest import Tuning
 
@@ -23,7 +24,9 @@ def test_random_trials_agree(family, seed, count, batch_tokens):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "mistral"])
-def test_prompts_longer_than_a_tile_agree(family):
+@pytest.mark.parametrize("sizes", [tiles.CPU_SIZES, tiles.GPU_SIZES, (5, 300)])
+def test_prompts_longer_than_a_tile_agree(family, sizes, monkeypatch):
+    monkeypatch.setattr(tiles, "CPU_SIZES", sizes)
     model, reference = tiny.model(family), tiny.model(family, "reference")
     trials = random_trials(np.random.default_rng(0), reference, 8, longest=200)
     assert max(len(trial.ids) for trial in trials) > 64

@@ -13,7 +13,7 @@ from torch import Tensor
 from caseback.engine.outputs import read_outputs
 from caseback.engine.planner import NONE, Batch, Request, Step
 from caseback.engine.reference import Progress
-from caseback.engine.tiles import Tile, TiledAttention, cut_tiles
+from caseback.engine.tiles import TiledAttention, Tiles, cut_tiles
 from caseback.engine.values import edited, finite, lengths
 from caseback.model import hooks
 from caseback.model.attention import PACKED, Visibility
@@ -40,7 +40,7 @@ class _Climb:
         self.taken: list[tuple[Site, list[Request], Tensor]] = []
         self.visible: dict[Visibility, np.ndarray] = {}
         self.nodes = np.empty(0, dtype=int)  # those in the current block, and their tiles
-        self.tiles: dict[Visibility, list[Tile]] = {}
+        self.tiles: dict[Visibility, list[Tiles]] = {}
 
     def results(self, progress: Progress) -> list[Result]:
         with hooks.evaluating(self.network.module, PACKED), hooks.standing_in(self.network.fused):
@@ -81,7 +81,7 @@ class _Climb:
         def narrowed(value: Any) -> Any:
             """An argument that was made for every node, cut down to those in this block."""
             if isinstance(value, Visibility):
-                attention.tiles = self.tiles_for(value, states)
+                attention.stacks = self.tiles_for(value, states)
                 return attention
             if isinstance(value, Tensor) and len(states) in value.shape:
                 return value.index_select(value.shape.index(len(states)), index.to(value.device))
@@ -102,7 +102,7 @@ class _Climb:
             weights = attention.pattern[:, rows[request.nodes]][:, :, keys]
             self.taken.append((request.site, [request], weights))
 
-    def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tile]:
+    def tiles_for(self, visibility: Visibility, like: Tensor) -> list[Tiles]:
         if visibility not in self.tiles:
             self.tiles[visibility] = cut_tiles(self.batch, self.nodes, self.visible[visibility], like)
         return self.tiles[visibility]

@@ -13,6 +13,7 @@ from caseback.errors import CasebackError
 from caseback.runs.manifest import Kernel
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+WIDENED_AT_ONCE = 1 << 22  # weights: a whole unembedding would take gigabytes
 
 
 def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -27,7 +28,12 @@ def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A processor with no half-precision instructions is faster in float32, conversions and all."""
-    return linear(rows.float(), weight.float(), None if bias is None else bias.float()).to(rows.dtype)
+    wide, step = rows.float(), max(WIDENED_AT_ONCE // weight.shape[1], 1)
+    product = rows.new_empty(*rows.shape[:-1], len(weight))
+    for first in range(0, len(weight), step):
+        part = slice(first, first + step)
+        product[..., part] = linear(wide, weight[part].float(), None if bias is None else bias[part].float())
+    return product
 
 
 _KERNELS: dict[str, Linear] = {"onednn": _onednn, "widened": _widened}

@@ -39,7 +39,7 @@ class Covariance:
         count = self._counts[halves].sum()
         mean = self._sums[halves].sum(0) / count
         upper = sum(self._products[h].T if h else self._products[h] for h in halves)
-        variances = linalg.eigvalsh(upper / count - np.outer(mean, mean), lower=False, overwrite_a=True)
+        variances = linalg.eigvalsh(upper / count - np.outer(mean, mean), lower=False, driver="ev")
         return variances[::-1].clip(0)
 
 

@@ -14,7 +14,7 @@ from caseback.model import activations, hooks
 from caseback.model.structure import Block, discover, pattern_in
 from caseback.trials import Site
 
-# Given a copy of a site's values [token, width] (or a pattern), which it may change in place.
+# Given a site's values [token, width] (or a pattern), which it may change in place.
 Tap = Callable[[Tensor], None]
 Arguments = tuple[tuple, dict]
 
@@ -90,7 +90,9 @@ class Network:
 
     def _hook(self, site: Site, tap: Tap) -> RemovableHandle:
         def through(value: Tensor, scale: float = 1.0) -> Tensor:
-            rows = value.reshape(-1, value.shape[-1]) * scale
+            rows = value.reshape(-1, value.shape[-1])
+            # The model may hold a state elsewhere too. What a part of a block makes has one use.
+            rows = rows * scale if scale != 1 or site.kind == "state" else rows
             tap(rows)
             return (rows if scale == 1 else rows / scale).reshape(value.shape)
 
