@@ -49,7 +49,7 @@ def best_product_rate():
 
 def verdict(ratios, target):
     outcome = "met" if median(ratios) >= target else "MISSED"
-    return f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f}); target {target}× {outcome}"
+    return f"{median(ratios):.3g}× ({min(ratios):.3g} to {max(ratios):.3g}); target {target}× {outcome}"
 
 
 def compare(title, baseline, caseback, target, rounds=3, tolerance=2e-3):

@@ -61,7 +61,7 @@ def race(model, what, inputs):
         difference = np.abs(results[library] - results["caseback"]).max()
         taken = median(times[library])
         print(f"  {library}: {taken:.2f} s, {peaks[library]:,.0f} MB, differs by {difference:.0e}")
-    print(f"  {tuning}; with the stock kernel, {median(times[peer]) / stock:.1f}×")
+    print(f"  {tuning}" + (f"; with the stock kernel, {median(times[peer]) / stock:.1f}×" if stock else ""))
     print(
         f"  {flops / own / 1e9:.0f} useful GFLOP/s, {share:.0%} of {max(rates) / 1e9:.0f}; "
         f"target {SHARE:.0%} {'met' if share >= SHARE else 'MISSED'}"

@@ -27,7 +27,10 @@ def timed(inputs):
 
 
 def with_stock_kernel(inputs):
+    """Seconds with torch's own products, or None if those are what Caseback chose."""
     engine = _contender.model.engine
+    if engine.tuning.kernel == "stock":
+        return None
     with engine.tuned_as(engine.tuning.model_copy(update={"kernel": "stock"})):
         return timed(inputs)[0]
 
