@@ -77,6 +77,9 @@ def test_bad_input_is_one_line_and_writes_nothing(tmp_path, model_folder):
         caseback("run", tmp_path / "empty", "--out", out), "Cannot load the weights", "--untrained"
     )
     assert_refused(caseback("run", tmp_path / "absent", "--out", out), "Cannot find the model", "Check")
+    assert_refused(
+        caseback("run", tmp_path / "absent", "--revision", "step7", "--out", out), "at the revision 'step7'"
+    )
     assert_refused(caseback("run", model_folder, "--out", out, "--study", "lense"), "Did you mean 'lens'")
     assert_refused(caseback("run", model_folder, "--out", out, "--text", out), "Cannot read")
     assert_refused(caseback("verify", out), "no manifest.json")

@@ -42,7 +42,8 @@ class Source:
                 f"The folder {self.name!r} has no config.json. Give a save_pretrained folder."
             )
         remedy = "Check the spelling, the revision and the network, or give the path of a model's folder."
-        with _explained(f"Cannot find the model {self.name!r}", remedy):
+        at = f" at the revision {self.revision!r}" if self.revision else ""
+        with _explained(f"Cannot find the model {self.name!r}{at}", remedy):
             raw, _ = PreTrainedConfig.get_config_dict(self.name, revision=self.revision)
         known = raw.get("model_type") in transformers.CONFIG_MAPPING
         if not known and "auto_map" in raw and not self.trust_remote_code:
