@@ -1,5 +1,7 @@
 """The kernel and the batch size are chosen once, and change nothing but the speed."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 import tiny
@@ -53,6 +55,20 @@ def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
     assert not timings
     loaded(intermediate_size=64)
     assert timings
+
+
+@needs_onednn
+@pytest.mark.parametrize(("gain", "kernel"), [(1.2, "onednn"), (1, "stock")])
+@pytest.mark.parametrize("slow_spell", [range(1), range(1, 2), range(1, 99)])
+def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow_spell):
+    turn = count()
+
+    def rate(network, choice, depth):
+        speed = gain if choice.kernel == "onednn" else 1
+        return speed / (2 if next(turn) in slow_spell else 1), np.ones(1)
+
+    monkeypatch.setattr(tuning, "_rate", rate)
+    assert tuning.measured(tiny.model("llama").network) == Tuning(kernel=kernel, batch_tokens=1024)
 
 
 @pytest.mark.parametrize("fault", [lambda rows, weight, _: 1.01 * rows @ weight.T, lambda rows, *_: rows @ 1])

@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ BATCHES = (1024, 2048)
 LARGEST_GPU_BATCH = 16_384
 FEWEST_WEIGHTS = 10**7  # Below this, time goes to Python and not to products, so there is nothing to choose.
 TIMED_WEIGHTS = 4 * 10**7  # More than a processor's cache holds.
+ROUNDS = 3
 GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
 
 
@@ -53,25 +55,28 @@ def measured(network: Network) -> Tuning:
     """Times a batch through the first blocks: with each kernel, then at a larger size."""
     depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
     best = Tuning(batch_tokens=BATCHES[0])
-    best_rate, expected = _rate(network, best, depth)
     for kernel in kernels.others(network.dtype):
         other = Tuning(kernel=kernel, batch_tokens=BATCHES[0])
-        try:
-            rate, got = _rate(network, other, depth)
-        except (RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
-            continue
-        tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
-        if rate > GAIN * best_rate and np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
-            best, best_rate = other, rate
+        with suppress(RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
+            best = _better(network, best, other, depth)
     for size in BATCHES[1:]:
-        larger = Tuning(kernel=best.kernel, batch_tokens=size)
-        if (rate := _rate(network, larger, depth)[0]) > GAIN * best_rate:
-            best, best_rate = larger, rate
+        best = _better(network, best, Tuning(kernel=best.kernel, batch_tokens=size), depth)
     return best
 
 
+def _better(network: Network, usual: Tuning, other: Tuning, depth: int) -> Tuning:
+    """The two take turns, since a shared machine's speed drifts by more than they differ."""
+    gains, tolerance = [], 1e-4 if network.dtype == torch.float32 else 5e-2
+    for _ in range(ROUNDS):
+        (usual_rate, expected), (rate, got) = _rate(network, usual, depth), _rate(network, other, depth)
+        if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
+            return usual
+        gains.append(rate / usual_rate)
+    return other if np.median(gains) > GAIN else usual
+
+
 def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarray]:
-    """Tokens a second for one batch, at the better of two tries, and what it read."""
+    """Tokens a second for one batch, and what its last trial read."""
     prompt, read = Prompt("timing", tuple(range(1, 9))), [Activation(Site("state", depth))]
     (state,) = next(Engine(network, fast=True).run([Trial(prompt, read)]))
     nudge = np.full(state.shape[-1], 0.01)
@@ -79,12 +84,9 @@ def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarr
         Trial(prompt, read, [Add(Site("state", 0), 0, nudge)])
         for _ in range(tuning.batch_tokens // len(prompt.ids))
     ]
-    engine, seconds = Engine(network, fast=True, tuning=tuning), []
-    for _ in range(2):
-        started = time.perf_counter()
-        results = list(engine.run(trials))
-        seconds.append(time.perf_counter() - started)
-    return tuning.batch_tokens / min(seconds), np.array(results)
+    started = time.perf_counter()
+    results = list(Engine(network, fast=True, tuning=tuning).run(trials))
+    return tuning.batch_tokens / (time.perf_counter() - started), np.array(results[-1])
 
 
 def _remembered(path: Path, network: Network) -> Tuning:
