@@ -1,6 +1,7 @@
 """A capture is reused if, and only if, its inputs are unchanged."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -12,7 +13,7 @@ from caseback.engine.dispatch import Engine
 from caseback.hashing import PACKAGE
 from caseback.inputs.plans import read_plan
 from caseback.model.identity import describe
-from caseback.runs import resume
+from caseback.runs import code, resume
 from caseback.runs.folder import Folder
 from caseback.runs.manifest import Tuning
 from caseback.studies import catalogue
@@ -63,13 +64,46 @@ def test_what_changes_a_key(change, stale):
     assert {name for name in before if before[name] != after[name]} == stale
 
 
-def test_a_change_to_the_capturing_code_changes_every_key(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "file", ["engine/outputs.py", "engine/deep/er.py", "new/module.py", "runs/shards.py"]
+)
+def test_a_change_to_the_capturing_code_changes_every_key(tmp_path, monkeypatch, file):
+    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(PACKAGE, tmp_path / "caseback"))
     before = keys()
-    monkeypatch.setattr(resume, "PACKAGE", shutil.copytree(PACKAGE, tmp_path / "caseback"))
+    (code.PACKAGE / "report" / "page.py").write_text("")
     assert keys() == before
-    with (resume.PACKAGE / "engine" / "fast.py").open("a") as source:
+    (code.PACKAGE / file).parent.mkdir(exist_ok=True)
+    with (code.PACKAGE / file).open("a") as source:
         source.write("FASTER = True\n")
     assert not set(keys().values()) & set(before.values())
+
+
+@pytest.mark.parametrize(
+    ("file", "stale"),
+    [
+        ("lab/mine/parts/deep.py", True),
+        ("lab/mine/analyse.py", True),
+        ("lab/common.py", True),
+        ("lab/__init__.py", True),
+        ("beside.py", True),
+        ("lab/mine/figures.py", False),
+        ("lab/unused.py", False),
+    ],
+)
+def test_a_study_s_key_follows_its_imports(tmp_path, monkeypatch, file, stale):
+    sources = dict.fromkeys(["beside.py", "lab/__init__.py", "lab/unused.py", "lab/mine/figures.py"], "")
+    sources["lab/mine/capture.py"] = "from .analyse import measure"
+    sources["lab/mine/analyse.py"] = "from .. import common"
+    sources["lab/common.py"] = "def late():\n    import beside"
+    for name, source in (sources | {"lab/mine/parts/deep.py": ""}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(source)
+    study = SimpleNamespace(package="lab.mine", folder=tmp_path / "lab" / "mine")
+    monkeypatch.setattr(catalogue, "find", lambda name: study)
+    before = code.study_code("mine")
+    with (tmp_path / file).open("a") as source:
+        source.write("\nCHANGED = True\n")
+    assert (code.study_code("mine") != before) == stale
 
 
 def test_a_finished_run_runs_no_trial_again(copy, model_folder, finished, monkeypatch):

@@ -9,8 +9,8 @@ from typing import Any
 
 from caseback.errors import CasebackError, first_line
 from caseback.runs import progress, worker
+from caseback.runs.code import study_code
 from caseback.runs.job import Job
-from caseback.runs.resume import study_code
 from caseback.runs.shards import Profile, Setback, Shard
 
 try:

@@ -4,13 +4,11 @@ from importlib.metadata import version
 
 from caseback.claims.plan import Plan
 from caseback.errors import CasebackError
-from caseback.hashing import PACKAGE, digest_json, digest_sources
+from caseback.hashing import digest_json
+from caseback.runs.code import study_code
 from caseback.runs.folder import DamagedRunError, Folder
 from caseback.runs.manifest import CaptureRecord, Manifest, ModelRecord, Tuning
-from caseback.studies import catalogue
 from caseback.studies.study import capture_names
-
-_CAPTURING = ("trials", "model", "engine", "methods", "maths", "inputs", "studies")
 
 
 def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
@@ -23,14 +21,6 @@ def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
         for capture in capture_names(name, study):
             keys[capture] = digest_json([capture, model.fingerprint, *code, inputs, needs])
     return keys
-
-
-def study_code(name: str) -> list[str]:
-    """Digests of the code that every capture runs, and of this study's own."""
-    shared = (file for part in _CAPTURING for file in (PACKAGE / part).glob("*.py"))
-    files = catalogue.find(name).folder.glob("*.py")
-    own = (file for file in files if file.stem not in ("analyse", "figures", "preview"))
-    return [digest_sources(shared), digest_sources(own)]
 
 
 def with_dependents(studies: list[str], earlier: Manifest | None) -> list[str]:

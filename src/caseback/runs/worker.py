@@ -11,8 +11,8 @@ from uuid import uuid4
 from caseback.errors import CasebackError
 from caseback.model.identity import describe, package_versions
 from caseback.model.model import Model, load
+from caseback.runs.code import study_code
 from caseback.runs.manifest import ModelRecord
-from caseback.runs.resume import study_code
 from caseback.runs.shards import Profile, Setback, Shard
 
 
