@@ -6,8 +6,8 @@ import numpy as np
 
 import caseback
 from benchmarks.timing import compare
-from caseback.studies import catalogue
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
 from caseback.studies.use.capture import rounds
 
 NAME, SAMPLE, TARGET = "HuggingFaceTB/SmolLM2-135M", 200, 30

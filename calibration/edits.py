@@ -7,9 +7,9 @@ from calibration import noise, plans
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals, nulls
 from caseback.maths.doses import shuffled_directions
+from caseback.store.setup import Setup
 from caseback.studies.copying import analyse as copying
 from caseback.studies.copying.capture import _sets
-from caseback.studies.study import Setup
 from caseback.studies.use.analyse import against_control
 
 

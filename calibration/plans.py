@@ -5,8 +5,8 @@ from functools import cache
 from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import Claim
 from caseback.claims.verdict import judge
-from caseback.studies import catalogue
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
 
 
 @cache

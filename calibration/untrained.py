@@ -10,9 +10,9 @@ from calibration.rates import Rate
 from caseback.claims.findings import Finding
 from caseback.claims.verdict import ALPHA, judge
 from caseback.model.model import Model
-from caseback.runs import captures
-from caseback.studies import catalogue
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.store import captures
+from caseback.store.setup import Setup
 
 SEEDS = 10
 SHRUNK = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}

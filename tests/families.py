@@ -14,8 +14,8 @@ import caseback
 from caseback.claims.plan import Criterion
 from caseback.engine.dispatch import Engine
 from caseback.inputs.plans import read_plan
-from caseback.studies import catalogue
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
 from caseback.trials import Logits, Trial
 
 DOC = Path(__file__).parent.parent / "docs" / "models.md"

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from caseback.claims.verdict import judge
-from caseback.runs import captures
-from caseback.runs.analysis import Outcome
-from caseback.studies import catalogue
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.report.analysis import Outcome
+from caseback.store import captures
+from caseback.store.setup import Setup
 
 
 def planned(name, stimuli=None, **settings):

@@ -4,9 +4,9 @@ import numpy as np
 import xarray as xr
 from judging import holding, planned
 
-from caseback.studies.faces import cycles
-from caseback.studies.faces.face import Face
-from caseback.studies.study import Setup
+from caseback.clocks import cycles
+from caseback.clocks.face import Face
+from caseback.store.setup import Setup
 
 BLOCKS, WIDTH, JUDGED = 18, 96, 16
 NOTES = {

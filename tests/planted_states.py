@@ -1,4 +1,4 @@
-"""Captures the studies that build on `faces` from planted states: the real code runs, but for the asking."""
+"""Captures the studies that build on `faces` from planted states: all runs but the model."""
 
 from dataclasses import replace
 from unittest import mock
@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from judging import holding
 
-from caseback.runs import captures
-from caseback.studies import catalogue
-from caseback.studies.faces import asking, cycles
+from caseback.clocks import cycles, questions
+from caseback.planning import catalogue
+from caseback.store import captures
 
 DEPTHS, WIDTH = 10, 48
 JUDGED = 8
@@ -37,7 +37,7 @@ def counts(table):
 
 
 def reader(planted, rng, noise=0.02, answered=lambda table: True):
-    """A stand-in for `asking.read`. `planted(table)` [row, width] appears from depth 5; depth 0 is blank."""
+    """Replaces `questions.read`. `planted(table)` [row, width] appears from depth 5; depth 0 is blank."""
 
     def read(model, table):
         states = rng.normal(0, noise, (len(table), DEPTHS, WIDTH))
@@ -63,9 +63,9 @@ def captured_from(name, setup, read, read_twin=None):
     """`setup`, holding the captures of `faces` and of this study."""
     module, plain = catalogue.find(name).module("capture"), cycles.items(setup, [0])
     setup = replace(setup, captures={"faces": read(None, plain)})
-    with mock.patch.object(asking, "read", read):
+    with mock.patch.object(questions, "read", read):
         made = {name: module.capture(None, setup)}
     if read_twin:
-        with mock.patch.object(asking, "read", read_twin):
+        with mock.patch.object(questions, "read", read_twin):
             made |= {"faces.twin": read_twin(None, plain), f"{name}.twin": module.capture_twin(None, setup)}
     return holding(setup, {key: captures.decode(captures.encode(value)) for key, value in made.items()})

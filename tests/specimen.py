@@ -12,12 +12,12 @@ from rich.progress import track
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from caseback.model.tokens import Tokens
-from caseback.studies import catalogue
-from caseback.studies.faces import cycles
+from caseback.clocks import cycles
+from caseback.network.tokens import Tokens
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design as halfsteps
 from caseback.studies.languages import design as languages
-from caseback.studies.study import Setup
 
 SHAPE = {
     "num_hidden_layers": 5,  # With fewer, the suite's judged depth would be the output itself.

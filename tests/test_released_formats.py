@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
-from caseback.runs.manifest import FORMAT
+from caseback.store.manifest import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

@@ -8,6 +8,7 @@ from caseback.errors import NotFiniteError as NotFiniteError
 from caseback.errors import UnsupportedError as UnsupportedError
 
 if TYPE_CHECKING:
+    from caseback.charts.plot import plot as plot
     from caseback.methods.ablate import ablate as ablate
     from caseback.methods.attention import attention_patterns as attention_patterns
     from caseback.methods.attention import head_scores as head_scores
@@ -19,22 +20,21 @@ if TYPE_CHECKING:
     from caseback.methods.patch import patch as patch
     from caseback.methods.residual import residual_statistics as residual_statistics
     from caseback.methods.steer import steer as steer
+    from caseback.model.load import load as load
     from caseback.model.model import Model as Model
-    from caseback.model.model import load as load
+    from caseback.planning.registering import register as register
     from caseback.report.comparison import compare as compare
     from caseback.report.export import export as export
-    from caseback.report.plot import plot as plot
-    from caseback.runs.registering import register as register
+    from caseback.report.saved import Run as Run
+    from caseback.report.saved import open as open
     from caseback.runs.runner import run as run
-    from caseback.runs.saved import Run as Run
-    from caseback.runs.saved import open as open
     from caseback.runs.verify import verify as verify
 
 # Imported on first use, so that reading a run never loads torch.
 _HOMES = {
     "Model": "model.model",
     "Pair": "methods.pairs",
-    "Run": "runs.saved",
+    "Run": "report.saved",
     "ablate": "methods.ablate",
     "attention_patterns": "methods.attention",
     "compare": "report.comparison",
@@ -44,11 +44,11 @@ _HOMES = {
     "generate": "methods.generate",
     "head_scores": "methods.attention",
     "lens": "methods.lens",
-    "load": "model.model",
-    "open": "runs.saved",
+    "load": "model.load",
+    "open": "report.saved",
     "patch": "methods.patch",
-    "plot": "report.plot",
-    "register": "runs.registering",
+    "plot": "charts.plot",
+    "register": "planning.registering",
     "residual_statistics": "methods.residual",
     "run": "runs.runner",
     "steer": "methods.steer",

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
-from caseback.studies import catalogue
+from caseback.planning import catalogue
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)

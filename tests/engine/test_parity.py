@@ -9,7 +9,7 @@ from random_trials import largest_difference, random_trials
 
 from caseback.engine import tiles
 from caseback.engine.dispatch import Engine
-from caseback.runs.manifest import Tuning
+from caseback.engine.settings import Tuning
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen3"])

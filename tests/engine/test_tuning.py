@@ -11,7 +11,7 @@ from random_trials import largest_difference, random_trials
 import caseback
 from caseback.engine import kernels, tuning
 from caseback.engine.dispatch import Engine
-from caseback.runs.manifest import Tuning
+from caseback.engine.settings import Tuning
 
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
 

@@ -8,9 +8,9 @@ import pytest
 from caseback import CasebackError
 from caseback.inputs.checking import checked
 from caseback.inputs.plans import read_plan, registration_path
-from caseback.runs.registering import register
-from caseback.studies import catalogue
-from caseback.studies.example import example_plan
+from caseback.planning import catalogue
+from caseback.planning.example import example_plan
+from caseback.planning.registering import register
 
 NOTES = {
     "values": ["do", "re", "mi", "fa", "sol", "la", "ti"],

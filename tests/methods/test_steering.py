@@ -6,8 +6,8 @@ import xarray as xr
 import caseback
 from caseback import CasebackError
 from caseback.methods.directions import carrying, word_states
-from caseback.methods.reading import ask, scoring
 from caseback.methods.steer import steered_loss
+from caseback.model.reading import ask, scoring
 from caseback.trials import ALL, Add, Patch, Replace, Site
 
 GOOD, BAD = ["It is Paris", "Today it is Monday"], ["It is Tokyo", "Right now it is March"]

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from transformers import BertConfig, T5Config
 
 import caseback
-from caseback.model import loading
+from caseback.network import loading
 
 FRANCE = "The capital of France is"
 

@@ -49,6 +49,6 @@ def test_a_model_that_sees_the_future_is_refused():
 
 
 def test_no_family_is_recognised_by_its_name():
-    sources = "".join(file.read_text() for file in PACKAGE.glob("[me]*/*.py")).lower()
+    sources = "".join(file.read_text() for file in PACKAGE.glob("[men]*/*.py")).lower()
     assert "def discover" in sources
     assert not [name for name, _ in tiny.FAMILIES.values() if f'"{name}"' in sources]

@@ -4,7 +4,7 @@ import tiny
 from tokenizers import processors
 
 import caseback
-from caseback.model.tokens import Tokens
+from caseback.network.tokens import Tokens
 
 FRANCE = "The capital of France is"
 

@@ -4,7 +4,7 @@ import pages
 import pytest
 from pages import Visit
 
-from caseback.report import formats
+from caseback import formats
 from caseback.report.comparison import compare
 
 

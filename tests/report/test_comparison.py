@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from caseback import CasebackError
-from caseback.report import charts, overlay, specs
+from caseback.charts import charts
+from caseback.report import overlay, specs
 from caseback.report.comparison import Comparison
 
 LINES = pd.DataFrame(

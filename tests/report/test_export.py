@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from caseback import CasebackError
-from caseback.report import formats
+from caseback import CasebackError, formats
+from caseback.planning import catalogue
 from caseback.report.export import _stems, as_csv, export
 from caseback.report.rows import further_rows
-from caseback.studies import catalogue
 from caseback.studies.study import Analysis
 from caseback.studies.use import analyse as use
 

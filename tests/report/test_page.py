@@ -14,11 +14,12 @@ import pytest
 import xarray as xr
 
 import caseback
+from caseback import formats
 from caseback.claims.plan import LeftOut
 from caseback.inputs.plans import read_registration
-from caseback.report import formats, rows, specs, wording
+from caseback.planning import catalogue
+from caseback.report import rows, specs, wording
 from caseback.report.page import render
-from caseback.studies import catalogue
 from caseback.studies.lens import figures as lens_figures
 
 MOST_BYTES = 10_000_000

@@ -10,9 +10,9 @@ from caseback.claims.findings import Measurement, Verdict
 from caseback.claims.verdict import judge
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
+from caseback.planning import catalogue
 from caseback.report import wording
-from caseback.report.essay import TEMPLATES, environment
-from caseback.studies import catalogue
+from caseback.report.report import TEMPLATES, environment
 
 STUDIES = catalogue.installed()
 CLAIMS = {

@@ -10,13 +10,13 @@ from small_runs import CAPTURES, PLAN, contents, digests, small_run
 
 import caseback
 from caseback.engine.dispatch import Engine
+from caseback.engine.settings import Tuning
 from caseback.hashing import PACKAGE
 from caseback.inputs.plans import read_plan
 from caseback.model.identity import describe
+from caseback.planning import catalogue
 from caseback.runs import code, resume
-from caseback.runs.folder import Folder
-from caseback.runs.manifest import Tuning
-from caseback.studies import catalogue
+from caseback.store.folder import Folder
 
 
 def keys(network=None, tokenizer=None, plan=None, seed=0, **loading):

@@ -9,8 +9,8 @@ import xarray as xr
 from small_runs import CAPTURES, contents, digests, small_run
 
 import caseback
-from caseback.runs import captures
-from caseback.runs.manifest import Tuning
+from caseback.engine.settings import Tuning
+from caseback.store import captures
 
 FIELDS = "id verdict registered evidence estimate interval null p n depth reason captures"
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import caseback
-from caseback.runs import captures
+from caseback.store import captures
 
 
 def edit(path, change):

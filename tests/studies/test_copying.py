@@ -10,8 +10,8 @@ from judging import captured, holding, judged, planned
 import caseback
 from caseback.report import page, specs
 from caseback.report.wording import headline
+from caseback.store.setup import Shape
 from caseback.studies.copying.capture import cost
-from caseback.studies.study import Shape
 
 CIRCUIT = {"induction": {(2, 1): 0.7, (3, 0): 0.9}, "previous_token": {(1, 3): 0.8, (3, 2): 0.99}}
 

@@ -5,10 +5,10 @@ import tiny
 from judging import planned
 
 import caseback
+from caseback.clocks import cycles, questions
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.studies import catalogue
-from caseback.studies.faces import asking, cycles
-from caseback.studies.study import Setup
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
 
 COMPASS = {
     "values": ["north", "east", "south", "west"],
@@ -106,7 +106,7 @@ def test_a_prompts_tokens_do_not_depend_on_its_answer():
     # This tokenizer has a token for " Monday", and none for a space and the "z" of "zed".
     table = cycles.items(compass({"values": ["Monday", "zed", "Friday"]}, example_values=None))
     model = tiny.model("llama")
-    for quiz in asking.quizzes(model, table):
+    for quiz in questions.quizzes(model, table):
         assert model.tokens.text(quiz.prompt.ids) == quiz.prompt.text.rstrip()
         assert [model.tokens.text(ids) for ids in quiz.answers.values()] == [f" {v}" for v in quiz.answers]
 
@@ -116,7 +116,7 @@ def test_a_prompts_tokens_do_not_depend_on_its_answer():
 )
 def test_the_space_before_a_digit_goes_where_the_tokenizer_puts_it(request, fixture, ending, answer):
     model = request.getfixturevalue(fixture)
-    quiz = asking.quizzes(model, cycles.items(planned("faces"), [1]).query("cycle == 'hours'"))[0]
+    quiz = questions.quizzes(model, cycles.items(planned("faces"), [1]).query("cycle == 'hours'"))[0]
     assert model.tokens.text(quiz.prompt.ids).endswith(ending)
     assert model.tokens.text(quiz.answers["10:00"]) == answer
 
@@ -124,4 +124,4 @@ def test_the_space_before_a_digit_goes_where_the_tokenizer_puts_it(request, fixt
 def test_a_context_too_short_for_the_examples_is_untestable():
     short = caseback.load(tiny.network("gpt2", max_position_embeddings=32), tokenizer=tiny.tokenizer())
     with pytest.raises(UnsupportedError, match="at most 32"):
-        asking.quizzes(short, cycles.items(compass()))
+        questions.quizzes(short, cycles.items(compass()))

@@ -5,11 +5,11 @@ from judging import captured, judged, planned
 from planted_states import JUDGED, captured_from, counts, nowhere, on_circle, on_line, reader
 
 import caseback
+from caseback.clocks import cycles
 from caseback.report import page
 from caseback.report.wording import headline
-from caseback.studies.faces import cycles
+from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
-from caseback.studies.study import Setup
 
 SEASONS = {
     "values": ["spring", "summer", "autumn", "winter"],

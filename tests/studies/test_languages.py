@@ -10,8 +10,8 @@ from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_cir
 import caseback
 from caseback.report import page
 from caseback.report.wording import headline
+from caseback.store.setup import Setup
 from caseback.studies.languages import design, figures
-from caseback.studies.study import Setup
 
 STEP = 360 / 7
 

@@ -5,9 +5,9 @@ import tiny
 import xarray as xr
 
 from caseback import CasebackError
+from caseback.planning import catalogue
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
-from caseback.studies import catalogue
 from caseback.studies.manifolds import design
 
 STEPS = 2 * np.pi * np.arange(12) / 12

@@ -3,8 +3,8 @@ import pytest
 import specimen
 
 import caseback
-from caseback.model.tokens import Tokens
-from caseback.studies import catalogue
+from caseback.network.tokens import Tokens
+from caseback.planning import catalogue
 
 
 def test_the_specimen_is_taught_whole_answers_and_no_half_step():

@@ -9,8 +9,8 @@ import caseback
 from caseback import CasebackError
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
+from caseback.store.setup import Shape
 from caseback.studies.steering import capture, design
-from caseback.studies.study import Shape
 
 CONTRAST = {
     "positive": ["It is Paris", "It is Tokyo", "It is Madrid", "It is Washington"],

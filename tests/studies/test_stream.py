@@ -6,9 +6,9 @@ from judging import captured, holding, judged, planned
 
 import caseback
 from caseback.maths import spectra
+from caseback.planning import catalogue
 from caseback.report import page
 from caseback.report.wording import headline
-from caseback.studies import catalogue
 
 WINDOWS, BLOCKS, WIDTH = 24, 8, 40
 SILENT = xr.Dataset(

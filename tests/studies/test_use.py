@@ -9,10 +9,10 @@ from judging import captured, holding, judged, planned
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
+from caseback.clocks import cycles, questions
+from caseback.clocks.face import Face
+from caseback.clocks.hands import Hands
 from caseback.report.wording import headline
-from caseback.studies.faces import asking, cycles
-from caseback.studies.faces.face import Face
-from caseback.studies.turns.hands import Hands
 from caseback.studies.use import design
 from caseback.studies.use.capture import rounds
 from caseback.studies.use.edits import Editor, Push
@@ -105,8 +105,8 @@ def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
 
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
     table = cycles.items(about("faces", {"scale": SCALE}), [0])
-    sharp = asking.quizzes(musician, table)[1]
-    replies = asking.replies(musician, [asking.Check(sharp, value) for value in ("C", "C#")])
+    sharp = questions.quizzes(musician, table)[1]
+    replies = questions.replies(musician, [questions.Check(sharp, value) for value in ("C", "C#")])
     assert [(reply.correct, reply.said.strip()) for reply in replies] == [(False, "C#"), (True, "C#")]
 
 
@@ -119,7 +119,7 @@ def test_a_held_rotation_is_the_unedited_state_turned_at_every_later_depth(music
     rotations = [
         Rotate(Site("state", d), -1, plane, 2 * np.pi / 3) for d, plane in zip(depths, planes, strict=True)
     ]
-    prompt, reads = asking.quizzes(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
+    prompt, reads = questions.quizzes(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
     (held,), (turned,) = musician.run(Trial(prompt, reads, own) for own in (edits, rotations))
     np.testing.assert_allclose(held, turned, atol=1e-3)
 

@@ -1,12 +1,17 @@
 """What an analysis measures for a claim, and the finding that is saved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
-from caseback.claims.plan import Evidence, Record
+from jinja2 import StrictUndefined, Template
+
+from caseback import formats
+from caseback.claims.plan import Evidence
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
+from caseback.records import Record
 
 Verdict = Literal["supported", "refuted", "inconclusive", "untestable"]
 Interval = tuple[float, float]
@@ -66,16 +71,30 @@ class Finding(Record):
         """A finding reads the same here as in findings.json."""
         return vars(self)[name]
 
-    def _repr_html_(self) -> str:
-        from caseback.report.notebook import findings_table
+    def columns(self) -> dict[str, str]:
+        """Its numbers as text, under their headings in a terminal or a notebook."""
+        return {
+            "Estimate": formats.number(self.estimate),
+            "95% interval": formats.interval(self.interval),
+            "Control": formats.number(self.null),
+            "p": formats.probability(self.p),
+            "Adjusted p": formats.probability(self.q),
+            "n": formats.number(self.n),
+        }
 
-        return findings_table([self])
+    def _repr_html_(self) -> str:
+        return FindingList([self])._repr_html_()
 
 
 class FindingList(list[Finding]):
     """A list that a notebook shows as a table."""
 
     def _repr_html_(self) -> str:
-        from caseback.report.notebook import findings_table
+        return html_table(self, {finding.id: finding.reason for finding in self})
 
-        return findings_table(self)
+
+def html_table(findings: Sequence[Finding], notes: Mapping[str, str | None], **run: object) -> str:
+    """A plain table, in the notebook's own style. `run` gives a run's `title`, `page` and `failed`."""
+    source = Path(__file__).with_name("table.html").read_text(encoding="utf-8")
+    template = Template(source, autoescape=True, undefined=StrictUndefined)
+    return template.render(findings=findings, notes=notes, run=run, counted=formats.counted)

@@ -4,18 +4,13 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from caseback.hashing import digest_json
+from caseback.records import Record
 
 Evidence = Literal["descriptive", "representational", "causal"]
 _RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
-
-
-class Record(BaseModel):
-    """A value that is saved in a file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Criterion(Record):

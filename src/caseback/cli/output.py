@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from caseback.report.formats import measured, printable
+from caseback.formats import printable
 
 if TYPE_CHECKING:
     from caseback.claims.findings import Finding
     from caseback.model.model import Model
     from caseback.report.comparison import Comparison
-    from caseback.report.essay import Essay
+    from caseback.report.report import Report
 
 _STYLES = {
     "supported": "green",
@@ -49,8 +49,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
     if findings:
-        rows = [(f.id, f.verdict, *measured(f).values()) for f in findings]
-        table(("Claim", "Verdict", *measured(findings[0])), rows)
+        rows = [(f.id, f.verdict, *f.columns().values()) for f in findings]
+        table(("Claim", "Verdict", *findings[0].columns()), rows)
     _close(failed, page)
 
 
@@ -60,21 +60,21 @@ def comparison(compared: Comparison, page: Path) -> None:
             id,
             *(
                 e.findings[id].verdict if id in e.findings else _absence(id, e)
-                for e in compared.essays.values()
+                for e in compared.reports.values()
             ),
         )
         for study in compared.studies
         for id in study.claims
     ]
-    table(("Claim", *compared.essays), rows)
+    table(("Claim", *compared.reports), rows)
     for difference in compared.differences:
         if difference.unlike:
             say(f"Not alike: {difference.where}, in {difference.what}.")
     _close(compared.failed, page)
 
 
-def _absence(claim: str, essay: Essay) -> str:
-    return "failed" if claim in essay.claims else "not run"
+def _absence(claim: str, report: Report) -> str:
+    return "failed" if claim in report.claims else "not run"
 
 
 def _close(failed: Mapping[str, str], page: Path) -> None:

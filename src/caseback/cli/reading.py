@@ -23,7 +23,7 @@ def report(
 ) -> None:
     """Rebuild a run's findings and page from its captures, or compare several runs. Needs no model."""
     from caseback.report.comparison import COMPARISON, Comparison
-    from caseback.runs.saved import Run
+    from caseback.report.saved import Run
 
     if len(folders) == 1:
         saved = Run(folders[0])
@@ -56,7 +56,7 @@ def export(
 ) -> None:
     """Write figures as SVG, PNG or PDF, and findings and per-prompt rows as CSV. Without --out, list them."""
     from caseback.report import export
-    from caseback.runs.saved import Run
+    from caseback.report.saved import Run
 
     if out is None:
         output.table(("Name", "Formats", "Controls"), export.listing(Run(folder), names or ()))

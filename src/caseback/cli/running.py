@@ -10,11 +10,11 @@ from typer import Argument, Option
 
 from caseback.cli import output
 from caseback.errors import CasebackError
-from caseback.report.formats import counted, token
+from caseback.formats import counted, token
 
 if TYPE_CHECKING:
     from caseback.claims.plan import Plan
-    from caseback.runs.rehearsal import Rehearsal
+    from caseback.runs.dry_run import DryRun
 
 _MOST_ROWS_SHOWN = 10
 
@@ -74,12 +74,12 @@ def run(
     revisions: list[str | None] = [*revision] if revision else [None]
     several = len(models) * len(revisions) > 1
     if dry_run or out is None:
-        from caseback.runs.rehearsal import rehearse
+        from caseback.runs.dry_run import dry_run as try_dry
 
         for model, version in product(models, revisions):
             if several:
                 output.say(f"{model}{f' at {version}' if version else ''}")
-            _show_rehearsal(rehearse(model, revision=version, **options))
+            _show_dry_run(try_dry(model, revision=version, **options))
         return
     options |= {"untrained": untrained, "engine": engine, "cluster": cluster}
     if several:
@@ -107,7 +107,7 @@ def check(
     trust_remote_code: Trust = False,
 ) -> None:
     """Run the self-check, and say what a model supports."""
-    from caseback.model.model import load
+    from caseback.model.load import load
 
     options: dict[str, Any] = {"revision": revision, "dtype": dtype, "device": device}
     output.self_check(
@@ -117,7 +117,7 @@ def check(
 
 def studies() -> None:
     """List the installed studies."""
-    from caseback.studies import catalogue
+    from caseback.planning import catalogue
 
     rows = [
         (name, plan.suite, str(len(plan.claims)), catalogue.find(name).read("wording")["question"])
@@ -128,8 +128,8 @@ def studies() -> None:
 
 def init(file: Annotated[Path, Argument(help="Where to write it.")] = Path("plan.toml")) -> None:
     """Write a commented plan, in which to name your own cycles, sets, contrasts and thresholds."""
-    from caseback.runs.folder import write_atomically
-    from caseback.studies.example import example_plan
+    from caseback.planning.example import example_plan
+    from caseback.store.folder import write_atomically
 
     if file.exists() or file.is_symlink():
         raise CasebackError(f"{file} is already there. Give another name.")
@@ -140,7 +140,7 @@ def init(file: Annotated[Path, Argument(help="Where to write it.")] = Path("plan
 def register(plan: Annotated[Path, Argument(metavar="PLAN", help="A plan file.")]) -> None:
     """Freeze a plan's claims, stimuli and thresholds under a hash, with the date and the git commit."""
     from caseback.inputs.plans import registration_path
-    from caseback.runs.registering import register
+    from caseback.planning.registering import register
 
     done = register(plan)
     claims = sum(len(study.claims) for study in done.frozen.studies.values())
@@ -153,25 +153,23 @@ def register(plan: Annotated[Path, Argument(metavar="PLAN", help="A plan file.")
     output.say("The hash shows which plan was run, not when. To show when, publish it before you run.")
 
 
-def _show_rehearsal(rehearsal: "Rehearsal") -> None:
-    warnings = list(rehearsal.warnings)
-    for study, sets in rehearsal.items.items():
+def _show_dry_run(tried: "DryRun") -> None:
+    warnings = list(tried.warnings)
+    for study, sets in tried.items.items():
         for found in sets:
             output.say(f"{study}, {found.name}:")
             output.say("  " + "  ".join("|".join(map(token, pieces)) for _, pieces in found.items))
             warnings += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
     output.say()
-    rows = [
-        (name, f"{cost:,.0f}", _duration(cost / rehearsal.speed)) for name, cost in rehearsal.costs.items()
-    ]
+    rows = [(name, f"{cost:,.0f}", _duration(cost / tried.speed)) for name, cost in tried.costs.items()]
     output.table(("Capture", "Tokens", "Time"), rows)
     output.say()
-    _show_departures(rehearsal.plan)
+    _show_departures(tried.plan)
     for warning in warnings:
         output.say(f"warning: {warning}")
-    seconds = sum(rehearsal.costs.values()) / rehearsal.speed
-    output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({rehearsal.device}).")
-    output.say(f"Memory: about {rehearsal.memory / 1e9:.1f} GB, in {rehearsal.dtype}.")
+    seconds = sum(tried.costs.values()) / tried.speed
+    output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({tried.device}).")
+    output.say(f"Memory: about {tried.memory / 1e9:.1f} GB, in {tried.dtype}.")
     output.say("No weights were loaded, and nothing was written.")
 
 

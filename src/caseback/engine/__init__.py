@@ -1,1 +1,1 @@
-"""Running trials: a planner, a fast executor and a reference executor."""
+"""Running trials: the planner, the tree, batched and reference executors, and generation."""

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from caseback.engine import kernels
-from caseback.engine.fast import run_batch
 from caseback.engine.planner import plan
 from caseback.engine.reference import Progress, run_reference
+from caseback.engine.settings import Tuning
+from caseback.engine.tree import run_batch
 from caseback.errors import CasebackError
-from caseback.model.network import Network
-from caseback.runs.manifest import Tuning
+from caseback.network.network import Network
 from caseback.trials import Logits, LogProb, Output, Patch, Result, Site, Trial
 
 

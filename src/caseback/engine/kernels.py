@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
+from caseback.engine.settings import Kernel
 from caseback.errors import CasebackError
-from caseback.runs.manifest import Kernel
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 WIDENED_AT_ONCE = 1 << 22  # weights: a whole unembedding would take gigabytes

@@ -9,7 +9,7 @@ from torch import Tensor
 from caseback.engine.planner import Request
 from caseback.engine.reference import Progress
 from caseback.engine.values import finite, read_output
-from caseback.model.network import Network
+from caseback.network.network import Network
 from caseback.trials import Logits, Output
 
 ROWS_AT_ONCE = 256  # of the whole vocabulary: enough to fill the matrix product, and 150 MB at most

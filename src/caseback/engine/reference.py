@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from caseback.engine.values import edited, finite, lengths, read_output
-from caseback.model.network import Network
+from caseback.network.network import Network
 from caseback.trials import Activation, Norm, Output, Pattern, Read, Result, Site, Trial
 
 Progress = Callable[[float], None]  # told of work done, in tokens through the whole stack

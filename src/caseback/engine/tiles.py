@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from caseback.engine.planner import Batch
-from caseback.model.attention import kernel
+from caseback.network.attention import kernel
 
 # Queries in a tile, and keys in a stack. A CPU pays for each masked score; a GPU pays for each call.
 CPU_SIZES, GPU_SIZES = (64, 2048), (1024, 4096)

@@ -14,10 +14,10 @@ from pydantic import ValidationError
 
 from caseback.engine import kernels
 from caseback.engine.dispatch import Engine
+from caseback.engine.settings import Tuning
 from caseback.hashing import digest_json
-from caseback.model.network import Network
-from caseback.runs.folder import as_json
-from caseback.runs.manifest import Tuning
+from caseback.network.network import Network
+from caseback.records import as_json
 from caseback.trials import Activation, Add, Prompt, Site, Trial
 
 BATCHES = (1024, 2048)

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.reading import Prompts, ask, listed, scoring
 from caseback.model.model import Model
+from caseback.model.reading import Prompts, ask, listed, scoring
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Replace, Site, Trial
 
 # The first token's outputs can be hundreds of times the others'. They would swamp a mean, and to replace

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.reading import Prompts, listed
 from caseback.model.model import Model
+from caseback.model.reading import Prompts, listed
 from caseback.trials import Pattern, Prompt, Trial
 
 SEQUENCES, LENGTH = 8, 48  # of the random tokens on which heads are scored by default

@@ -11,7 +11,7 @@ from caseback.errors import UnsupportedError
 from caseback.methods.pairs import Aligned, Pair, aligned
 from caseback.methods.patch import gap, run_jobs
 from caseback.model.model import Model
-from caseback.model.tokens import shared_length
+from caseback.network.tokens import shared_length
 from caseback.trials import Activation, Patch, Prompt, Site, Trial
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.reading import Prompts, listed, states
 from caseback.model.model import Model
+from caseback.model.reading import Prompts, listed, states
 from caseback.trials import Prompt
 
 WORD = "word"

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from caseback.engine.values import edited, finite
 from caseback.errors import CasebackError
-from caseback.methods.reading import Prompts, listed
 from caseback.methods.steer import Direction, Doses, additions
-from caseback.model import hooks
 from caseback.model.model import Model
-from caseback.model.network import Network
+from caseback.model.reading import Prompts, listed
+from caseback.network import hooks
+from caseback.network.network import Network
 from caseback.trials import Edit, Prompt, Site, Top, Trial
 
 

@@ -10,8 +10,8 @@ import xarray as xr
 from caseback.engine.outputs import ROWS_AT_ONCE
 from caseback.engine.values import finite
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.methods.reading import Prompts, ask, states
 from caseback.model.model import Model
+from caseback.model.reading import Prompts, ask, states
 
 
 def lens(

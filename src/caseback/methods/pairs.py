@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from caseback.errors import CasebackError
-from caseback.methods.reading import scoring
 from caseback.model.model import Model
-from caseback.model.tokens import Question, shared_length
+from caseback.model.reading import scoring
+from caseback.network.tokens import Question, shared_length
 from caseback.trials import Edit, Logits, Prompt, Result, Trial
 
 ROLES = ("before", "subject", "subject end", "after", "last")

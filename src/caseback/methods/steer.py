@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
 from caseback.maths.doses import slopes
-from caseback.methods.reading import Prompts, ask, listed, scoring, states
 from caseback.model.model import PROBE, Model
+from caseback.model.reading import Prompts, ask, listed, scoring, states
 from caseback.trials import Add, Edit, Logits, LogProb, Positions, Prompt, Site, Trial
 
 DOSES = (-0.4, -0.2, 0.0, 0.2, 0.4)

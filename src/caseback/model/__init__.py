@@ -1,1 +1,1 @@
-"""Loading a transformers model, finding its parts and proving them."""
+"""A model whose parts have been proved, and the basic ways to read it."""

@@ -11,7 +11,7 @@ from accelerate.utils import align_module_device
 
 from caseback.hashing import digest_json
 from caseback.model.model import Model
-from caseback.runs.manifest import ModelRecord
+from caseback.model.record import ModelRecord
 
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")

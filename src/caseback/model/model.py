@@ -1,23 +1,21 @@
 """A loaded, checked model: what every method and study is given."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import torch
 import xarray as xr
 
 from caseback.engine.dispatch import Engine
+from caseback.engine.settings import Tuning
 from caseback.engine.tuning import tuned
 from caseback.errors import CasebackError
-from caseback.methods import reading
-from caseback.model import loading
-from caseback.model.network import Network, placement
+from caseback.model import reading
 from caseback.model.selfcheck import self_check
-from caseback.model.tokens import Tokens
-from caseback.runs.manifest import Tuning
+from caseback.network import loading
+from caseback.network.network import Network, placement
+from caseback.network.tokens import Tokens
 from caseback.trials import Positions, Prompt, Result, Trial
 
 PROBE = "Nine ships left port at dawn, and two came home"
@@ -71,7 +69,7 @@ class Model:
     def states(
         self, prompts: reading.Prompts, site: str = "state", positions: Positions = -1
     ) -> xr.DataArray:
-        """[prompt, depth, width]: the last token's state. See `caseback.methods.reading.states`."""
+        """[prompt, depth, width]: the last token's state. See `caseback.model.reading.states`."""
         return reading.states(self, prompts, site, positions)
 
     def score(
@@ -90,66 +88,12 @@ class Model:
         origin = replace(self.origin, untrained_seed=self.twin_seed(seed))
         network = self.network
         where = network.dtype, placement(network.module)
-        return partial(_untrained, network.module.config, self.tokens, origin, *where, self.engine.name)
+        return partial(untrained_model, network.module.config, self.tokens, origin, *where, self.engine.name)
 
 
-def load(
-    model: Any,
-    tokenizer: Any = None,
-    *,
-    revision: str | None = None,
-    dtype: str | torch.dtype | None = None,
-    device: str | torch.device | None = None,
-    bos: bool | None = None,
-    chat: bool = False,
-    engine: str = "fast",
-    untrained: bool = False,
-    seed: int = 0,
-    trust_remote_code: bool = False,
+def untrained_model(
+    config: Any, tokens: Tokens, origin: Origin, dtype: Any, device: str, engine: str
 ) -> Model:
-    """Load and check a causal language model: a hub name, a folder, or a transformers model.
-
-    `bos=None` does as the tokenizer does. `chat` puts each prompt in the user's turn of the chat template.
-    `untrained` gives the same architecture with weights drawn from `seed`. A model that is passed in is
-    neither moved nor cast, and is left as it was found.
-    """
-    if engine not in ("fast", "reference"):
-        raise CasebackError(f"There is no engine {engine!r}. Use 'fast' or 'reference'.")
-    if isinstance(model, str | os.PathLike):
-        source = loading.Source(os.fspath(model), revision, trust_remote_code)
-        config, device = source.config(), loading.checked_device(device)
-        tokens = Tokens(source.tokenizer() if tokenizer is None else tokenizer, bos, chat)
-        dtype = loading.fitting_dtype(config, dtype, device, trust_remote_code)
-        name, commit = source.name, source.commit()
-        module = None if untrained else source.weights(dtype, device)
-    else:
-        _check_given(model, tokenizer, dtype, device)
-        module, config, dtype, device = model, model.config, model.dtype, placement(model)
-        tokens = Tokens(tokenizer, bos, chat)
-        name, commit = config.name_or_path or type(model).__name__, None
-    origin = Origin(name, commit, seed if untrained else None, trust_remote_code)
-    if untrained:
-        return _untrained(config, tokens, origin, dtype, device, engine)
-    return Model(module, tokens, origin, engine)
-
-
-def _untrained(config: Any, tokens: Tokens, origin: Origin, dtype: Any, device: str, engine: str) -> Model:
     assert origin.untrained_seed is not None
     module = loading.untrained(config, origin.untrained_seed, dtype, device, origin.trust_remote_code)
     return Model(module, tokens, origin, engine)
-
-
-def _check_given(model: Any, tokenizer: Any, dtype: Any, device: Any) -> None:
-    is_language_model = hasattr(model, "get_output_embeddings") and model.get_output_embeddings() is not None
-    if not is_language_model or model.config.is_encoder_decoder:
-        raise CasebackError(
-            f"A {type(model).__name__} is not a causal language model. Load it with AutoModelForCausalLM."
-        )
-    if tokenizer is None:
-        raise CasebackError("A loaded model needs its tokenizer: caseback.load(model, tokenizer=tokenizer).")
-    recast = dtype is not None and loading.named_dtype(dtype) != model.dtype
-    if recast or (device is not None and torch.device(device).type != model.device.type):
-        raise CasebackError(
-            f"The model is in {model.dtype} on {model.device}, and Caseback does not change a model that "
-            "it is given. Load it as you want it, or pass its name."
-        )

@@ -8,9 +8,9 @@ import torch
 
 from caseback.engine.dispatch import Engine
 from caseback.errors import CasebackError, NotFiniteError, first_line
-from caseback.model.hooks import evaluating
-from caseback.model.network import Network
-from caseback.model.structure import tolerance
+from caseback.network.hooks import evaluating
+from caseback.network.network import Network
+from caseback.network.structure import tolerance
 from caseback.trials import ALL, Activation, Add, Logits, Patch, Pattern, Prompt, Read, Result, Site, Trial
 
 Comparisons = Iterator[tuple[np.ndarray, np.ndarray]]  # what was got, and what it should equal

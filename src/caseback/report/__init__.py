@@ -1,1 +1,1 @@
-"""The page and its figures."""
+"""Reading a run: its findings, its page, comparisons and exports."""

@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from caseback import formats
 from caseback.errors import CasebackError
-from caseback.report import differences, formats, overlay, specs, wording
-from caseback.report.essay import Essay, environment
+from caseback.report import differences, overlay, specs, wording
 from caseback.report.page import bundle, write_page
-from caseback.runs.saved import Run
+from caseback.report.report import Report, environment
+from caseback.report.saved import Run
 
 MOST_RUNS = 24
 COMPARISON = "comparison.html"
@@ -54,23 +55,25 @@ class Comparison:
         self.differences = differences.differences({label: run.manifest for label, run in self.runs.items()})
 
     @cached_property
-    def essays(self) -> dict[str, Essay]:
+    def reports(self) -> dict[str, Report]:
         return {
-            label: Essay(run.manifest, run.outcomes, run.rows, key=f"run{index}-")
+            label: Report(run.manifest, run.outcomes, run.rows, key=f"run{index}-")
             for index, (label, run) in enumerate(self.runs.items())
         }
 
     @cached_property
     def studies(self) -> list[SideBySide]:
-        order = {name: o.plan.order for essay in self.essays.values() for name, o in essay.outcomes.items()}
+        order = {
+            name: o.plan.order for report in self.reports.values() for name, o in report.outcomes.items()
+        }
         return [self._study(name) for name in sorted(order, key=order.__getitem__)]
 
     @property
     def failed(self) -> dict[str, str]:
         return {
             f"{study} in {label}": error
-            for label, essay in self.essays.items()
-            for study, error in essay.results.failed.items()
+            for label, report in self.reports.items()
+            for study, error in report.results.failed.items()
         }
 
     def write(self, out: str | os.PathLike) -> Path:
@@ -78,8 +81,8 @@ class Comparison:
         return write_page(Path(out), lambda: template.render(compared=self, bundle=bundle()))
 
     def _study(self, name: str) -> SideBySide:
-        essays = {label: essay for label, essay in self.essays.items() if name in essay.outcomes}
-        plans = {label: essay.outcomes[name].plan for label, essay in essays.items()}
+        reports = {label: report for label, report in self.reports.items() if name in report.outcomes}
+        plans = {label: report.outcomes[name].plan for label, report in reports.items()}
         inputs = {label: differences.inputs(name, plan) for label, plan in plans.items()}
         claims = {
             id: differences.grouped(
@@ -93,12 +96,14 @@ class Comparison:
         }
         figures: dict[str, list[str]] = {}
         # The run with the most figures sets their order.
-        for essay in sorted(essays.values(), key=lambda essay: -list(essay.study_of.values()).count(name)):
-            for id in essay.captions:
-                if essay.study_of[id] == name:
-                    figures[id] = [label for label, other in essays.items() if id in other.captions]
+        for report in sorted(
+            reports.values(), key=lambda report: -list(report.study_of.values()).count(name)
+        ):
+            for id in report.captions:
+                if report.study_of[id] == name:
+                    figures[id] = [label for label, other in reports.items() if id in other.captions]
         groups = differences.grouped(inputs)
-        words = wording.wording_of(next(iter(essays.values())).outcomes[name].study)
+        words = wording.wording_of(next(iter(reports.values())).outcomes[name].study)
         overlays = list(self._overlays(figures, groups))
         subjects = {claim.subject for plan in plans.values() for claim in plan.claims.values()}
         return SideBySide(name, words, groups, claims, figures, overlays, subjects)
@@ -107,7 +112,7 @@ class Comparison:
         blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}
         for id, having in figures.items():
             for group in groups:
-                versions = {label: self.essays[label].figures[id] for label in group if label in having}
+                versions = {label: self.reports[label].figures[id] for label in group if label in having}
                 for title, spec in overlay.overlays(versions, blocks, list(self.runs)):
                     yield Overlay(id, title, spec)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from caseback.claims.plan import Claim, StudyPlan
 from caseback.hashing import digest_json
-from caseback.runs.manifest import Manifest
-from caseback.studies import catalogue
+from caseback.planning import catalogue
+from caseback.store.manifest import Manifest
 
 _SHORT = 40  # characters; a longer value is shown by its hash
 

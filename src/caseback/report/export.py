@@ -15,11 +15,11 @@ import vl_convert
 
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError
+from caseback.report.analysis import collected
 from caseback.report.rows import further_rows
+from caseback.report.saved import Run
 from caseback.report.specs import Spec, controls, spec_of
-from caseback.runs.analysis import collected
-from caseback.runs.folder import write_atomically
-from caseback.runs.saved import Run
+from caseback.store.folder import write_atomically
 
 Item: TypeAlias = Spec | pd.DataFrame
 _DRAWERS: dict[str, Callable[..., Any]] = {

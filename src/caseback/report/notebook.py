@@ -1,17 +1,11 @@
-"""How runs and findings show themselves in a notebook: plain tables, which take the notebook's own style."""
+"""How a run shows itself in a notebook."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from caseback.claims.findings import Finding
-from caseback.report import formats, wording
-from caseback.report.essay import environment
-from caseback.runs.manifest import Findings, Manifest
-from caseback.studies import catalogue
-
-
-def findings_table(findings: Sequence[Finding]) -> str:
-    return _render(findings, {finding.id: finding.reason for finding in findings})
+from caseback.claims.findings import html_table
+from caseback.planning import catalogue
+from caseback.report import wording
+from caseback.store.manifest import Findings, Manifest
 
 
 def run_summary(manifest: Manifest, saved: Findings, page: Path) -> str:
@@ -22,10 +16,4 @@ def run_summary(manifest: Manifest, saved: Findings, page: Path) -> str:
         for f in saved.findings
         if f.study not in saved.failed
     }
-    return _render(saved.findings, sentences, title=manifest.model.title, failed=saved.failed, page=page)
-
-
-def _render(findings: Sequence[Finding], notes: Mapping[str, str | None], **run: object) -> str:
-    cells = {finding.id: formats.measured(finding) for finding in findings}
-    template = environment().get_template("page/notebook.html")
-    return template.render(findings=findings, notes=notes, cells=cells, run=run)
+    return html_table(saved.findings, sentences, title=manifest.model.title, failed=saved.failed, page=page)

@@ -8,7 +8,8 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from caseback.report import charts, specs
+from caseback.charts import charts
+from caseback.report import specs
 
 _CHOSEN = re.compile(r"datum\.(\w+) === chosen_\1")
 _DASHES = [[1, 0], [6, 3], [1.5, 3]]

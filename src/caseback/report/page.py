@@ -13,26 +13,26 @@ from pydantic import ValidationError
 from caseback.claims.verdict import ALPHA
 from caseback.errors import CasebackError
 from caseback.hashing import PACKAGE, digest_json, digest_sources
-from caseback.report.essay import Essay
+from caseback.report.analysis import Outcome
+from caseback.report.report import Report
 from caseback.report.specs import figures_of as figures_of
-from caseback.runs.analysis import Outcome
-from caseback.runs.folder import MANIFEST, PAGE, write_atomically
-from caseback.runs.manifest import Findings, Manifest
+from caseback.store.folder import MANIFEST, PAGE, write_atomically
+from caseback.store.manifest import Findings, Manifest
 
 _EMBEDDED = re.compile(rb'<script type="application/json" id="findings">(.*?)</script>')
 
 
-def page_of(essay: Essay) -> str:
-    saved = essay.results.model_dump(mode="json")
-    return str(essay.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
+def page_of(report: Report) -> str:
+    saved = report.results.model_dump(mode="json")
+    return str(report.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
 
 
 def render(manifest: Manifest, outcomes: list[Outcome]) -> str:
     """The page of studies that are in no run folder, as when one is being written. Any fault raises."""
-    essay = Essay(manifest, outcomes)
-    if essay.faults:
-        raise RuntimeError(essay.faults)
-    return page_of(essay)
+    report = Report(manifest, outcomes)
+    if report.faults:
+        raise RuntimeError(report.faults)
+    return page_of(report)
 
 
 def write_page(out: Path, build: Callable[[], str]) -> Path:
@@ -57,10 +57,11 @@ def embedded_findings(page: bytes) -> Findings | None:
 
 def builder_digest(outcomes: list[Outcome]) -> str:
     """Changes with any code that could change the page."""
-    folders = [PACKAGE / part for part in ("report", "maths", "claims")]
+    folders = [PACKAGE / part for part in ("report", "charts", "clocks", "maths", "claims")]
     folders += [outcome.study.folder for outcome in outcomes]
     kinds = (".py", ".html", ".css", ".js", ".toml", ".txt")
     files = [file for folder in folders for file in folder.rglob("*") if file.suffix in kinds]
+    files.append(PACKAGE / "formats.py")
     return digest_json([digest_sources(files), version("altair"), version("vl-convert-python")])
 
 

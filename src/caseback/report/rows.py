@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.report import formats, specs
-from caseback.runs.analysis import Outcome
-from caseback.runs.folder import Folder
-from caseback.runs.manifest import Manifest
+from caseback import formats
+from caseback.report import specs
+from caseback.report.analysis import Outcome
+from caseback.store.folder import Folder
+from caseback.store.manifest import Manifest
 
 MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
 _WIDEST = 128  # a longer axis is a state's width or a sequence, which no spreadsheet needs

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from caseback.report.charts import themed
-from caseback.runs.analysis import Outcome
+from caseback.charts.charts import themed
+from caseback.report.analysis import Outcome
 
 Spec = dict[str, Any]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
+from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
-from caseback.report import formats
-from caseback.runs.analysis import Outcome
+from caseback.report.analysis import Outcome
 from caseback.studies.study import Study
 
 FILTERS = {

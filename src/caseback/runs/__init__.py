@@ -1,1 +1,1 @@
-"""Making, opening and verifying run folders."""
+"""Making a run, here or on a cluster; trying one dry; and verifying one."""

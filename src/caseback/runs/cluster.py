@@ -11,7 +11,7 @@ from caseback.errors import CasebackError, first_line
 from caseback.runs import progress, worker
 from caseback.runs.code import study_code
 from caseback.runs.job import Job
-from caseback.runs.shards import Profile, Setback, Shard
+from caseback.runs.shards import NotCaptured, Profile, Shard
 
 try:
     import dask
@@ -87,14 +87,14 @@ def connected(address: str, model: Any, options: dict[str, Any], shown: bool) ->
                 client.run(worker.release, recipe.run, on_error="ignore")
 
 
-def _result(future: Future) -> bytes | Setback:
+def _result(future: Future) -> bytes | NotCaptured:
     try:
         return future.result()
     except KilledWorker:
-        return Setback("failed", f"It {_DIED}")
+        return NotCaptured("failed", f"It {_DIED}")
 
 
-def _keep(job: Job, name: str, study: str, result: bytes | Setback) -> None:
+def _keep(job: Job, name: str, study: str, result: bytes | NotCaptured) -> None:
     with job.meter.capturing(name):
         job.meter.advance(job.meter.costs[name])
     job.keep(name, study, result)

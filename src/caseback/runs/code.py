@@ -6,7 +6,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 from caseback.hashing import PACKAGE, digest_sources
-from caseback.studies import catalogue
+from caseback.planning import catalogue
 from caseback.studies.study import Study
 
 # What is listed here only presents captures. All else counts, so that a new package cannot be forgotten.

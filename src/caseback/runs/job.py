@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from caseback.claims.plan import Plan
-from caseback.runs.folder import Folder
-from caseback.runs.manifest import Manifest
 from caseback.runs.progress import Meter
-from caseback.runs.shards import Setback, Shard
+from caseback.runs.shards import NotCaptured, Shard
+from caseback.store.folder import Folder
+from caseback.store.manifest import Manifest
 
 
 @dataclass
@@ -31,23 +31,25 @@ class Job:
             self.meter.say(name, "reused")
         return {name: study for name, study in names.items() if name not in self.manifest.captures}
 
-    def shard(self, name: str, study: str) -> Shard | Setback:
+    def shard(self, name: str, study: str) -> Shard | NotCaptured:
         """The work for a capture whose needs have been tried, or why it cannot be done."""
         manifest, plan = self.manifest, self.plan.studies[study]
         for earlier in (*plan.needs, study):
             if why := manifest.unsupported.get(earlier):
-                return Setback("unsupported", why)
+                return NotCaptured("unsupported", why)
             if why := manifest.failed.get(earlier):
-                return Setback("failed", why if earlier == study else f"It needs {earlier}, which failed.")
+                return NotCaptured(
+                    "failed", why if earlier == study else f"It needs {earlier}, which failed."
+                )
         needs = {need: self.folder.capture_bytes(need, manifest.captures[need]) for need in plan.needs}
         return Shard(study, name != study, plan, needs, manifest.tuning)
 
-    def keep(self, name: str, study: str, result: bytes | Setback) -> None:
-        if isinstance(result, Setback):
+    def keep(self, name: str, study: str, result: bytes | NotCaptured) -> None:
+        if isinstance(result, NotCaptured):
             self._note(result.kind, study, result.why)
         else:
             self._note("captures", name, self.folder.write_capture(name, self.keys[name], result))
-        self.meter.say(name, result.kind if isinstance(result, Setback) else "captured")
+        self.meter.say(name, result.kind if isinstance(result, NotCaptured) else "captured")
 
     def _note(self, field: str, name: str, value: Any) -> None:
         """Add an entry to the manifest and save it at once, so that a run killed later loses nothing."""

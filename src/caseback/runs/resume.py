@@ -3,11 +3,13 @@
 from importlib.metadata import version
 
 from caseback.claims.plan import Plan
+from caseback.engine.settings import Tuning
 from caseback.errors import CasebackError
 from caseback.hashing import digest_json
+from caseback.model.record import ModelRecord
 from caseback.runs.code import study_code
-from caseback.runs.folder import DamagedRunError, Folder
-from caseback.runs.manifest import CaptureRecord, Manifest, ModelRecord, Tuning
+from caseback.store.folder import DamagedRunError, Folder
+from caseback.store.manifest import CaptureRecord, Manifest
 from caseback.studies.study import capture_names
 
 

@@ -10,15 +10,17 @@ from caseback.claims.plan import Plan
 from caseback.errors import CasebackError
 from caseback.inputs.plans import PlanFile, read_plan
 from caseback.inputs.text import DEFAULT_TEXT
-from caseback.model.model import Model, load
+from caseback.model.load import load
+from caseback.model.model import Model
+from caseback.planning import catalogue
+from caseback.report.saved import Run
 from caseback.runs import resume
-from caseback.runs.folder import Folder
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter
-from caseback.runs.saved import Run
-from caseback.studies import catalogue
-from caseback.studies.study import Setup, Shape, capture_names
+from caseback.store.folder import Folder
+from caseback.store.setup import Setup, Shape
+from caseback.studies.study import capture_names
 
 if TYPE_CHECKING:
     from caseback.runs.cluster import Cluster
@@ -58,14 +60,14 @@ def run(
     planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
     costs(planned, _ANY_SHAPE, done=())  # A study refuses bad stimuli here, before any weights are loaded.
     with ExitStack() as stack:
-        workshop: Local | Cluster
+        capturer: Local | Cluster
         if cluster is None:
-            workshop = Local(model if isinstance(model, Model) else load(model, seed=seed, **loading), seed)
+            capturer = Local(model if isinstance(model, Model) else load(model, seed=seed, **loading), seed)
         else:
             from caseback.runs.cluster import connected  # Dask is an extra.
 
-            workshop = stack.enter_context(connected(cluster, model, loading | {"seed": seed}, progress))
-        profile = workshop.profile
+            capturer = stack.enter_context(connected(cluster, model, loading | {"seed": seed}, progress))
+        profile = capturer.profile
         keys = resume.capture_keys(profile.record, planned)
         stack.enter_context(folder.locked())
         manifest = resume.starting_manifest(folder, profile.record, planned, keys, profile.tuning)
@@ -74,7 +76,7 @@ def run(
         folder.save(manifest)
         meter = Meter(costs(planned, profile.shape, done=manifest.captures), progress)
         with meter.bar:
-            workshop.capture(Job(folder, manifest, planned, keys, written.text or DEFAULT_TEXT, meter))
+            capturer.capture(Job(folder, manifest, planned, keys, written.text or DEFAULT_TEXT, meter))
         finished = Run(folder.path)
         finished.publish()
     return finished

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from caseback.errors import CasebackError
-from caseback.model.loading import Source
+from caseback.network.loading import Source
 from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
 from caseback.runs import progress
-from caseback.runs.folder import HARMLESS, MANIFEST, Folder
 from caseback.runs.runner import run
+from caseback.store.folder import HARMLESS, MANIFEST, Folder
 
 
 def run_series(

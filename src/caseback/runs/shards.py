@@ -7,13 +7,14 @@ from typing import Literal
 
 from caseback.claims.plan import StudyPlan
 from caseback.engine.reference import Progress
+from caseback.engine.settings import Tuning
 from caseback.errors import UnsupportedError, describe_failure
 from caseback.model.identity import describe
 from caseback.model.model import Model
-from caseback.runs import captures
-from caseback.runs.manifest import ModelRecord, Tuning
-from caseback.studies import catalogue
-from caseback.studies.study import Setup, Shape
+from caseback.model.record import ModelRecord
+from caseback.planning import catalogue
+from caseback.store import captures
+from caseback.store.setup import Setup, Shape
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Setback:
+class NotCaptured:
     kind: Literal["unsupported", "failed"]
     why: str
 
@@ -45,7 +46,7 @@ class Shard:
     needs: dict[str, bytes]  # the captures that it builds on
     tuning: Tuning
 
-    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> bytes | Setback:
+    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> bytes | NotCaptured:
         module = catalogue.find(self.study).module("capture")
         measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
         setup = Setup(self.plan, {name: captures.decode(data) for name, data in self.needs.items()}, text)
@@ -54,6 +55,6 @@ class Shard:
             with model.engine.reporting(progress), model.engine.tuned_as(self.tuning):
                 return captures.encode(measure(model, setup))
         except UnsupportedError as error:
-            return Setback("unsupported", str(error))
+            return NotCaptured("unsupported", str(error))
         except Exception as error:  # One study's fault must not cost the others their results.
-            return Setback("failed", describe_failure(error))
+            return NotCaptured("failed", describe_failure(error))

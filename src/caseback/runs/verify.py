@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from caseback.hashing import digest
-from caseback.report.essay import Essay
+from caseback.report.analysis import analyse_run, collected
 from caseback.report.page import builder_digest, embedded_findings, page_of
+from caseback.report.report import Report
 from caseback.report.rows import rows_of
-from caseback.runs.analysis import analyse_run, collected
-from caseback.runs.folder import FINDINGS, MANIFEST, PAGE, DamagedRunError, Folder
-from caseback.runs.manifest import Findings, Manifest
+from caseback.store.folder import FINDINGS, MANIFEST, PAGE, DamagedRunError, Folder
+from caseback.store.manifest import Findings, Manifest
 
 
 @dataclass
@@ -68,7 +68,7 @@ def _check_results(folder: Folder, manifest: Manifest, result: Verification) -> 
     )
     if builder_digest(outcomes) != manifest.published.builder:
         result.checked.append("Another version built the page, so its prose and figures were not rebuilt.")
-    elif _unembedded(page_of(Essay(manifest, outcomes, rows_of(folder, manifest))).encode()) == _unembedded(
+    elif _unembedded(page_of(Report(manifest, outcomes, rows_of(folder, manifest))).encode()) == _unembedded(
         page
     ):
         result.checked.append("The page, rebuilt, is the same in every word and figure.")

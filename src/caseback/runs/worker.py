@@ -10,10 +10,11 @@ from uuid import uuid4
 
 from caseback.errors import CasebackError
 from caseback.model.identity import describe, package_versions
-from caseback.model.model import Model, load
+from caseback.model.load import load
+from caseback.model.model import Model
+from caseback.model.record import ModelRecord
 from caseback.runs.code import study_code
-from caseback.runs.manifest import ModelRecord
-from caseback.runs.shards import Profile, Setback, Shard
+from caseback.runs.shards import NotCaptured, Profile, Shard
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def profile(recipe: Recipe) -> Profile:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
 
-def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text) -> bytes | Setback:
+def capture(
+    recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text
+) -> bytes | NotCaptured:
     """Refuses unless this worker would capture under the key that the run records."""
     record = wanted.record
     if package_versions() != record.packages or study_code(shard.study) != code:

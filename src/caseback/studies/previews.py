@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field
 
 from caseback.claims.verdict import ALPHA
-from caseback.report.formats import token
+from caseback.formats import token
 
 if TYPE_CHECKING:
-    from caseback.model.tokens import Tokens
+    from caseback.network.tokens import Tokens
 
 MOST_CHARACTERS = 1000
 _NAMED = 6  # in one warning

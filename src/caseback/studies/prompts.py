@@ -1,19 +1,5 @@
-"""How captures record their prompts."""
+"""The public home of `prompt_variables`, which a study's capture uses to record its prompts."""
 
-from collections.abc import Sequence
-from typing import Any
+from caseback.store.prompts import prompt_variables
 
-import numpy as np
-
-from caseback.trials import Prompt
-
-
-def prompt_variables(prompts: Sequence[Prompt], dim: str = "prompt") -> dict[str, Any]:
-    """Dataset variables with each prompt's text and token ids, padded with −1."""
-    ids = np.full((len(prompts), max(len(prompt.ids) for prompt in prompts)), -1, dtype=np.int32)
-    for row, prompt in zip(ids, prompts, strict=True):
-        row[: len(prompt.ids)] = prompt.ids
-    return {
-        f"{dim}_text": (dim, [prompt.text for prompt in prompts]),
-        f"{dim}_ids": ((dim, f"{dim}_token"), ids),
-    }
+__all__ = ["prompt_variables"]

@@ -1,7 +1,6 @@
 """What a study is: a package of a plan, stimuli, three modules and its words. See docs/writing-a-study.md."""
 
 import tomllib
-import zlib
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -12,46 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
 from caseback.claims.findings import Measurement
-from caseback.claims.plan import Claim, StudyPlan
-from caseback.inputs.text import DEFAULT_TEXT
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a study is given. `captures` holds those of the studies it needs and, in analysis, its own."""
-
-    plan: StudyPlan
-    captures: Mapping[str, xr.Dataset] = field(default_factory=dict)
-    text: Path = DEFAULT_TEXT
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.plan.settings
-
-    @property
-    def stimuli(self) -> dict[str, Any]:
-        return self.plan.stimuli
-
-    @property
-    def claims(self) -> dict[str, Claim]:
-        return self.plan.claims
-
-    def rng(self, purpose: str) -> np.random.Generator:
-        """A stream for each purpose, so that adding a draw in one place moves no other."""
-        return np.random.default_rng([self.plan.seed, zlib.crc32(purpose.encode())])
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What a study needs to know of a model to estimate its own cost."""
-
-    blocks: int
-    heads: int
-    unembedding: float  # the cost of unembedding one state, in tokens through the whole stack
+from caseback.claims.plan import StudyPlan
+from caseback.store.setup import Setup as Setup
+from caseback.store.setup import Shape as Shape
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.maths import components, intervals, nulls, probes
+from caseback.store.setup import Setup
 from caseback.studies.concepts import design
-from caseback.studies.study import Analysis, Setup
+from caseback.studies.study import Analysis
 
 # For each claim: whether it scores the unseen words, and the name of its curve.
 _CLAIMS = {"concepts.readable": (False, "left-out words"), "concepts.portable": (True, "unseen words")}

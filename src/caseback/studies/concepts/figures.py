@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from caseback.report import charts, layouts
+from caseback.charts import charts, layouts
 from caseback.studies.study import Analysis
 
 _HEIGHT = 480

@@ -13,7 +13,8 @@ from caseback.maths import intervals
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import against_draws
 from caseback.maths.signflip import against_sign_flips
-from caseback.studies.study import Analysis, Setup
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
 
 
 def analyse(setup: Setup) -> Analysis:

@@ -11,8 +11,8 @@ from caseback.inputs.text import windows
 from caseback.methods.ablate import ablate, predicting
 from caseback.methods.attention import attention_patterns, head_scores, repeated_tokens
 from caseback.model.model import Model
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.trials import Prompt
 
 SCORES = ("induction", "previous_token")

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.report import charts, formats
+from caseback import formats
+from caseback.charts import charts
 from caseback.studies.study import Analysis
 
 _SCORES = {"induction": "induction", "previous_token": "previous token"}

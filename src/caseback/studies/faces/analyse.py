@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Measurement
+from caseback.clocks.face import Face
 from caseback.maths import circles, nulls
 from caseback.maths.intervals import Estimate
-from caseback.studies.faces.face import Face
-from caseback.studies.study import Analysis, Setup
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
 
 
 def analyse(setup: Setup) -> Analysis:

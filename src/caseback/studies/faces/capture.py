@@ -2,9 +2,9 @@
 
 import xarray as xr
 
+from caseback.clocks import cycles, questions
 from caseback.model.model import Model
-from caseback.studies.faces import asking, cycles
-from caseback.studies.study import Setup, Shape
+from caseback.store.setup import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -14,10 +14,10 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     cycles.check(setup)
-    return asking.read(model, cycles.items(setup, [0]))
+    return questions.read(model, cycles.items(setup, [0]))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The same prompts in the same order."""
-    prompts = [quiz.prompt for quiz in asking.quizzes(model, cycles.items(setup, [0]))]
+    prompts = [quiz.prompt for quiz in questions.quizzes(model, cycles.items(setup, [0]))]
     return xr.Dataset({"state": model.states(prompts).variable})

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from caseback.report import charts, clock
+from caseback.charts import charts, clock
 from caseback.studies.study import Analysis
 
 _COLUMNS = {"ideal": "Ideal", "fitted": "Fitted", "held_out": "Held out"}

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
-from caseback.studies.faces import cycles, schema
+from caseback.clocks import cycles, schema
+from caseback.store.setup import Setup
 from caseback.studies.previews import (
     Items,
     as_answer,
@@ -15,10 +16,9 @@ from caseback.studies.previews import (
     shared_tokens,
     too_few,
 )
-from caseback.studies.study import Setup
 
 if TYPE_CHECKING:
-    from caseback.model.tokens import Tokens
+    from caseback.network.tokens import Tokens
 
 TABLES = {"cycles": dict[str, schema.Cycle]}
 

@@ -11,8 +11,9 @@ import xarray as xr
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.facts import design
-from caseback.studies.study import Analysis, Setup
+from caseback.studies.study import Analysis
 
 ALL = "all relations"
 _DRAWN_RELATIONS = 4  # that have figures of their own

@@ -11,12 +11,12 @@ from caseback.errors import UnsupportedError
 from caseback.methods.direct import direct_effect
 from caseback.methods.pairs import ROLES, Pair
 from caseback.methods.patch import patch, run_jobs
-from caseback.methods.reading import scoring
 from caseback.model.model import Model
-from caseback.model.tokens import Question
+from caseback.model.reading import scoring
+from caseback.network.tokens import Question
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.studies.facts import design
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
 from caseback.trials import Edit, Replace, Site
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.studies.study import Setup
+from caseback.store.setup import Setup
 
 _FEWEST = 8  # subjects of a relation, if it has them: a budget spread thinner gives few pairs
 _SPLITTABLE = 4  # subjects that leave a pair in each half

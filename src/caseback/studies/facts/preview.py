@@ -10,12 +10,12 @@ from pydantic import Field
 from caseback.claims.plan import StudyPlan
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table
+from caseback.store.setup import Setup
 from caseback.studies.facts import design
 from caseback.studies.previews import Items, Template, Text, as_answer, in_place, listed, longest, mentions
-from caseback.studies.study import Setup
 
 if TYPE_CHECKING:
-    from caseback.model.tokens import Tokens
+    from caseback.network.tokens import Tokens
 
 
 class Relation(Table):

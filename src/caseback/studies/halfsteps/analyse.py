@@ -7,11 +7,12 @@ import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks.face import Face
+from caseback.clocks.hands import Hands
 from caseback.maths import between, circles, turning
-from caseback.studies.faces.face import Face
+from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
-from caseback.studies.study import Analysis, Setup
-from caseback.studies.turns.hands import Hands
+from caseback.studies.study import Analysis
 
 # Of the histogram. Its outer bars also hold everything beyond them.
 EDGES = np.linspace(-0.5, 1.5, 17)

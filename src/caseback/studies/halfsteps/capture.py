@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
+from caseback.clocks import cycles, questions
+from caseback.clocks.face import Face
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
-from caseback.studies.faces import asking, cycles
-from caseback.studies.faces.face import Face
+from caseback.store.setup import Setup, Shape
 from caseback.studies.halfsteps import design
-from caseback.studies.study import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -21,7 +21,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles has half steps.")
-    read = asking.read(model, table)
+    read = questions.read(model, table)
     points = np.zeros(read.state.shape[:2], dtype=complex)
     for name, own in table.groupby("cycle"):
         face = Face.of(setup.captures["faces"], name)

@@ -6,9 +6,9 @@ from typing import Annotated
 import pandas as pd
 from pydantic import Field, StringConstraints, field_validator
 
+from caseback.clocks import cycles, schema
 from caseback.inputs.checking import Table, checked
-from caseback.studies.faces import cycles, schema
-from caseback.studies.study import Setup
+from caseback.store.setup import Setup
 
 MOST_SETS = 50  # for one cycle
 ROLES = ["lower", "half", "upper"]

@@ -5,8 +5,8 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from caseback.charts import charts, clock
 from caseback.maths.between import MIDDLE
-from caseback.report import charts, clock
 from caseback.studies.halfsteps.analyse import EDGES
 from caseback.studies.study import Analysis
 

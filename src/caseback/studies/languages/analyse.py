@@ -9,13 +9,14 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks import cycles
+from caseback.clocks.face import Face
+from caseback.clocks.hands import Hands, label
 from caseback.maths import circles, intervals, nulls, turning
 from caseback.maths.intervals import Estimate
-from caseback.studies.faces import cycles
-from caseback.studies.faces.face import Face
+from caseback.store.setup import Setup
 from caseback.studies.languages import design
-from caseback.studies.study import Analysis, Setup
-from caseback.studies.turns.hands import Hands, label
+from caseback.studies.study import Analysis
 
 
 @dataclass(frozen=True)

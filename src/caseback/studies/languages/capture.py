@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
+from caseback.clocks import cycles, questions
+from caseback.clocks.face import Face
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
-from caseback.studies.faces import asking, cycles
-from caseback.studies.faces.face import Face
+from caseback.store.setup import Setup, Shape
 from caseback.studies.languages import design
-from caseback.studies.study import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -27,7 +27,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     parts = []
     # One language at a time, so that only its states are ever held.
     for (_, name), own in table.groupby(["language", "cycle"], sort=False):
-        read = asking.read(model, own)
+        read = questions.read(model, own)
         states, plain = read.state.values, (own.steps == "0").to_numpy()
         faces = {
             "point": Face.of(setup.captures["faces"], name),
@@ -47,7 +47,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts' states, whole: the twin's English face is not at hand until the analysis."""
     stated = design.items(setup, [0]).groupby("language", sort=False)
-    return _joined([asking.read(model, own) for _, own in stated])
+    return _joined([questions.read(model, own) for _, own in stated])
 
 
 def _joined(parts: list[xr.Dataset]) -> xr.Dataset:

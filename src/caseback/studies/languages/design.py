@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from caseback.clocks import cycles, schema
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table, checked
-from caseback.studies.faces import cycles, schema
-from caseback.studies.study import Setup
+from caseback.store.setup import Setup
 
 
 class Language(Table):

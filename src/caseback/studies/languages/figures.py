@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
-from caseback.report import charts, clock
+from caseback.charts import charts, clock
 from caseback.studies.study import Analysis
 
 _INNER, _INNER_LABELS = 0.45, 0.72  # radii, where the English ring's is 1

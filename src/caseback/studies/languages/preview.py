@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
+from caseback.clocks import schema
 from caseback.inputs.checking import checked
-from caseback.studies.faces import schema
+from caseback.store.setup import Setup
 from caseback.studies.languages import design
 from caseback.studies.previews import (
     Items,
@@ -15,10 +16,9 @@ from caseback.studies.previews import (
     longest,
     shared_tokens,
 )
-from caseback.studies.study import Setup
 
 if TYPE_CHECKING:
-    from caseback.model.tokens import Tokens
+    from caseback.network.tokens import Tokens
 
 
 def check(plan: StudyPlan) -> None:

@@ -9,7 +9,8 @@ import xarray as xr
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals
 from caseback.maths.intervals import Estimate
-from caseback.studies.study import Analysis, Setup
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
 
 
 def analyse(setup: Setup) -> Analysis:

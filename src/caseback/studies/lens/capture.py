@@ -8,10 +8,10 @@ import xarray as xr
 
 from caseback.inputs.text import windows
 from caseback.methods.lens import lens, read_out, token_labels
-from caseback.methods.reading import answered, ask
 from caseback.model.model import Model
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
+from caseback.model.reading import answered, ask
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.trials import ALL
 
 

@@ -6,7 +6,8 @@ import altair as alt
 import pandas as pd
 import xarray as xr
 
-from caseback.report import charts, formats
+from caseback import formats
+from caseback.charts import charts
 from caseback.studies.study import Analysis
 
 _ROW = 17

@@ -11,9 +11,10 @@ from caseback.claims.plan import Claim
 from caseback.claims.verdict import ALPHA
 from caseback.maths import circles, components, nulls, orderings, probes, scans
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.manifolds import design
 from caseback.studies.manifolds.design import BASE, NUMBERS, OrderedSet
-from caseback.studies.study import Analysis, Setup
+from caseback.studies.study import Analysis
 
 Layouts = dict[int, tuple[np.ndarray, np.ndarray]]
 Result = tuple[Measurement, dict[str, Any]]

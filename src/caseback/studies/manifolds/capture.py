@@ -6,9 +6,9 @@ import xarray as xr
 
 from caseback.methods.directions import WORD, carrying, word_states
 from caseback.model.model import Model
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.studies.manifolds import design
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:

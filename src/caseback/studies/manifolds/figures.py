@@ -6,8 +6,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from caseback.report import charts, layouts
-from caseback.report.layouts import SIZE
+from caseback.charts import charts, layouts
+from caseback.charts.layouts import SIZE
 from caseback.studies.study import Analysis
 
 _ORDER = alt.Color(

@@ -9,8 +9,9 @@ import xarray as xr
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals, nulls
 from caseback.maths.doses import slopes
+from caseback.store.setup import Setup
 from caseback.studies.steering import design
-from caseback.studies.study import Analysis, Setup
+from caseback.studies.study import Analysis
 
 _CONTROLS = ("random", "shuffled")
 

@@ -12,9 +12,9 @@ from caseback.methods.directions import difference
 from caseback.methods.generate import generate
 from caseback.methods.steer import steer, steered_loss
 from caseback.model.model import Model
-from caseback.studies.prompts import prompt_variables
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.studies.steering import design
-from caseback.studies.study import Setup, Shape
 from caseback.trials import Prompt
 
 _AXES = ("prompt", "sentence", "sample", "contrast")

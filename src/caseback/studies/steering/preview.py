@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
+from caseback.store.setup import Setup
 from caseback.studies.previews import (
     Items,
     as_answer,
@@ -14,10 +15,9 @@ from caseback.studies.previews import (
     mentions,
 )
 from caseback.studies.steering import design
-from caseback.studies.study import Setup
 
 if TYPE_CHECKING:
-    from caseback.model.tokens import Tokens
+    from caseback.network.tokens import Tokens
 
 
 def check(plan: StudyPlan) -> None:

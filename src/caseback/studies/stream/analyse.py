@@ -9,8 +9,9 @@ import xarray as xr
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals, spectra
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.stream import profile
-from caseback.studies.study import Analysis, Setup
+from caseback.studies.study import Analysis
 
 
 def analyse(setup: Setup) -> Analysis:

@@ -9,8 +9,8 @@ import xarray as xr
 from caseback.inputs.text import windows
 from caseback.methods.residual import FewTokensWarning, residual_statistics
 from caseback.model.model import Model
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:

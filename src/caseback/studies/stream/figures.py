@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from caseback.report import charts
+from caseback.charts import charts
 from caseback.studies.stream.profile import REGIMES
 from caseback.studies.study import Analysis
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks.hands import Hands, label
 from caseback.maths import intervals, turning
-from caseback.studies.study import Analysis, Setup
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
 from caseback.studies.turns import tables
-from caseback.studies.turns.hands import Hands, label
 
 
 def analyse(setup: Setup) -> Analysis:

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.clocks import cycles, questions
+from caseback.clocks.face import Face
+from caseback.clocks.schema import checked
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
-from caseback.studies.faces import asking, cycles
-from caseback.studies.faces.face import Face
-from caseback.studies.faces.schema import checked
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.trials import Activation, Site
 
 
@@ -25,7 +25,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     table = _shifted(setup)
     if table.empty:
         raise UnsupportedError("No cycle has a wording for any shift.")
-    quizzes = asking.quizzes(model, table)
+    quizzes = questions.quizzes(model, table)
     points = np.zeros((len(table), model.blocks + 1), dtype=complex)
     correct, second_only = np.zeros((2, len(table)), dtype=bool)
     said = np.full(len(table), "", dtype=object)
@@ -38,8 +38,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
             seconds = (twice.start + [cycles.parts(steps)[1] for steps in twice.steps]) % len(values)
             wanted = [*own.answer.items(), *((row, values[value]) for row, value in seconds.items())]
             wanted.sort(key=lambda check: check[0])  # The checks of one prompt share its work.
-            checks = [asking.Check(quizzes[row], value) for row, value in wanted]
-            got = dict(zip(wanted, asking.replies(model, checks, reads), strict=True))
+            checks = [questions.Check(quizzes[row], value) for row, value in wanted]
+            got = dict(zip(wanted, questions.replies(model, checks, reads), strict=True))
             answers = [got[check] for check in own.answer.items()]
             states = np.stack([np.concatenate(reply.reads) for reply in answers])
             points[own.index] = face.points(cycles.centred(states, own))

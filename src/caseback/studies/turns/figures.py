@@ -6,10 +6,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from caseback.charts import charts, clock
+from caseback.clocks.hands import Hands
 from caseback.maths import circles
-from caseback.report import charts, clock
 from caseback.studies.study import Analysis
-from caseback.studies.turns.hands import Hands
 
 _SMALL = 68  # the side of a small clock
 _SMALL_RIM = 1.42  # It has no labels, so its rim takes their room.

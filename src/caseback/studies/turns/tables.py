@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.plan import Claim
+from caseback.clocks import cycles
+from caseback.clocks.hands import Hands, label
 from caseback.maths import circles, schedules, turning
-from caseback.studies.faces import cycles
-from caseback.studies.turns.hands import Hands, label
 
 
 def describe(hands: Hands, claim: Claim, cycle: dict[str, Any]) -> dict[str, Any]:

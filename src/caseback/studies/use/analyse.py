@@ -9,11 +9,12 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks.hands import Hands, label
 from caseback.maths import intervals
 from caseback.maths.nulls import Control
 from caseback.maths.signflip import against_sign_flips
-from caseback.studies.study import Analysis, Setup
-from caseback.studies.turns.hands import Hands, label
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
 from caseback.studies.use.design import EDITS, NAMES
 
 _PROMPT, _TRIAL = ["cycle", "steps", "start"], ["test", "edit", "depth", "k", "size", "outcome"]

@@ -7,12 +7,12 @@ from itertools import islice
 import pandas as pd
 import xarray as xr
 
+from caseback.clocks import cycles, questions
+from caseback.clocks.hands import Hands
+from caseback.clocks.schema import checked
 from caseback.model.model import Model
-from caseback.studies.faces import asking, cycles
-from caseback.studies.faces.schema import checked
-from caseback.studies.prompts import prompt_variables
-from caseback.studies.study import Setup, Shape
-from caseback.studies.turns.hands import Hands
+from caseback.store.prompts import prompt_variables
+from caseback.store.setup import Setup, Shape
 from caseback.studies.use import design
 from caseback.studies.use.edits import Editor, Push
 from caseback.trials import Prompt
@@ -25,7 +25,9 @@ class Round:
     table: pd.DataFrame
     prompts: list[Prompt]
     trials: pd.DataFrame  # `row` counts within `table`
-    checks: list[list[asking.Check]]  # for each trial: its target and, except in curves, the unedited answer
+    checks: list[
+        list[questions.Check]
+    ]  # for each trial: its target and, except in curves, the unedited answer
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -50,7 +52,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     tables, trials = [], []
     prompts: list[Prompt] = []
     for own in rounds(model, setup):
-        replies = iter(asking.replies(model, [check for checks in own.checks for check in checks]))
+        replies = iter(questions.replies(model, [check for checks in own.checks for check in checks]))
         outcomes = [_outcome(*(r.correct for r in islice(replies, len(checks)))) for checks in own.checks]
         trials.append(own.trials.assign(row=own.trials.row + len(prompts), outcome=outcomes))
         tables.append(own.table.drop(columns="text"))
@@ -81,7 +83,7 @@ def rounds(model: Model, setup: Setup) -> Iterator[Round]:
 def _round(
     model: Model, editor: Editor, values: list[str], table: pd.DataFrame, trials: pd.DataFrame
 ) -> Round:
-    quizzes = asking.quizzes(model, table)
+    quizzes = questions.quizzes(model, table)
     prompts = [quiz.prompt for quiz in quizzes]
     states = model.states(prompts).values
     centred, answers = cycles.centred(states, table), [values.index(answer) for answer in table.answer]
@@ -89,7 +91,7 @@ def _round(
     for row, test, kind, depth, k in trials.itertuples(index=False):
         edits, size = editor.edits(kind, Push(states[row], centred[row], answers[row], k), depth)
         asked = [(answers[row] + k) % len(values)] + ([] if test == "curve" else [answers[row]])
-        checks.append([asking.Check(quizzes[row], values[value], edits) for value in asked])
+        checks.append([questions.Check(quizzes[row], values[value], edits) for value in asked])
         sizes.append(size)
     return Round(table, prompts, trials.assign(size=sizes), checks)
 

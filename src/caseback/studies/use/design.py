@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from caseback.clocks.hands import Hands
 from caseback.maths import schedules
-from caseback.studies.turns.hands import Hands
 
 # For each test, the edit that it judges, and then those that are shown beside it.
 EDITS = {

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from caseback.clocks.face import Face
 from caseback.maths import circles
-from caseback.studies.faces.face import Face
 from caseback.trials import Add, Edit, SetCoordinates, Site, Subspace
 
 

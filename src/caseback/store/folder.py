@@ -12,11 +12,11 @@ import xarray as xr
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from caseback.claims.plan import Record
 from caseback.errors import CasebackError
 from caseback.hashing import digest
-from caseback.runs import captures
-from caseback.runs.manifest import FORMAT, CaptureRecord, Findings, Manifest
+from caseback.records import Record, as_json
+from caseback.store import captures
+from caseback.store.manifest import FORMAT, CaptureRecord, Findings, Manifest
 
 MANIFEST, FINDINGS, PAGE, LOCK = "manifest.json", "findings.json", "report.html", ".lock"
 HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
@@ -43,10 +43,6 @@ def write_atomically(path: Path, data: bytes) -> None:
     except OSError as error:
         remedy = "Mend that and run the same command: finished work is kept."
         raise CasebackError(f"Cannot write {path}: {error.strerror}. {remedy}") from error
-
-
-def as_json(record: Record) -> bytes:
-    return (record.model_dump_json(indent=1) + "\n").encode()
 
 
 @dataclass(frozen=True)

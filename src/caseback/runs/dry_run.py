@@ -10,23 +10,23 @@ import torch
 
 from caseback.claims.plan import Plan
 from caseback.engine import kernels
+from caseback.engine.settings import Kernel, Tuning
 from caseback.errors import CasebackError
 from caseback.inputs.plans import read_plan
 from caseback.inputs.text import DEFAULT_TEXT
-from caseback.model import loading
-from caseback.model.tokens import Tokens
-from caseback.runs.manifest import Kernel, Tuning
+from caseback.network import loading
+from caseback.network.tokens import Tokens
+from caseback.planning import catalogue
 from caseback.runs.runner import chosen_studies, costs
-from caseback.studies import catalogue
+from caseback.store.setup import Setup, Shape
 from caseback.studies.previews import Items
-from caseback.studies.study import Setup, Shape
 
 _EFFICIENCY = 0.45  # of a sweep, against bare matrix products
 _LIBRARIES = 0.7e9  # bytes
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     plan: Plan
     items: dict[str, list[Items]]  # by study
     warnings: list[str]  # those that concern no one set of items
@@ -37,7 +37,7 @@ class Rehearsal:
     device: str
 
 
-def rehearse(
+def dry_run(
     model: str | os.PathLike,
     studies: Iterable[str] | str | None = None,
     *,
@@ -52,7 +52,7 @@ def rehearse(
     bos: bool | None = None,
     chat: bool = False,
     trust_remote_code: bool = False,
-) -> Rehearsal:
+) -> DryRun:
     """The arguments are those of `caseback.run`."""
     written = read_plan(plan, facts=facts, text=text)
     planned = catalogue.make_plan(
@@ -89,7 +89,7 @@ def rehearse(
     # A batch holds keys, values and states at every block, and log-probabilities for some of its rows.
     working = 4 * Tuning().batch_tokens * (6 * blocks * width + vocabulary / 2)
     placed = loading.best_device() if device == "auto" else device
-    return Rehearsal(
+    return DryRun(
         planned,
         items,
         warnings,

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback import formats
+from caseback.charts import charts
 from caseback.errors import CasebackError
-from caseback.report import charts, formats
 
 MOST_VALUES = 300_000
 # The variable that stands for each method's Dataset. The first that is present is drawn.

@@ -9,8 +9,8 @@ import xarray as xr
 
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.model.model import Model
-from caseback.model.tokens import Tokens, shared_length
-from caseback.studies.prompts import prompt_variables
+from caseback.network.tokens import Tokens, shared_length
+from caseback.store.prompts import prompt_variables
 from caseback.trials import Activation, Edit, Prompt, Read, Result, Site, Top, Trial
 
 _WORDING = ["cycle", "format", "wording"]

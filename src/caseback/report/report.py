@@ -7,12 +7,13 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
+from caseback import formats
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import formats, specs, wording
+from caseback.report import specs, wording
+from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows
-from caseback.runs.analysis import Outcome, collected
-from caseback.runs.manifest import Findings, Manifest
+from caseback.store.manifest import Findings, Manifest
 
 TEMPLATES = PACKAGE / "report" / "templates"
 
@@ -31,7 +32,7 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
     return made
 
 
-class Essay:
+class Report:
     """`key` starts the ids of this run's traces, so that several runs can share a page.
 
     A study whose words or figures raise keeps its findings. The error goes in `faults`, and on the page.
@@ -52,7 +53,7 @@ class Essay:
         self.writing: str | None = None  # the study whose section is being written
         self._environment = environment(outcomes)
         self._environment.globals.update(
-            essay=self,
+            report=self,
             manifest=manifest,
             model=manifest.model,
             findings=self.findings,

@@ -6,10 +6,11 @@ from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import StudyPlan
 from caseback.claims.verdict import adjusted, judge
 from caseback.errors import describe_failure
-from caseback.runs.folder import Folder
-from caseback.runs.manifest import Findings, Manifest
-from caseback.studies import catalogue
-from caseback.studies.study import Analysis, Setup, Study, capture_names
+from caseback.planning import catalogue
+from caseback.store.folder import Folder
+from caseback.store.manifest import Findings, Manifest
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis, Study, capture_names
 
 
 @dataclass(frozen=True)

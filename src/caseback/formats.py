@@ -1,14 +1,8 @@
 """Numbers and tokens, as people read them."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from caseback.claims.findings import Finding
 
 NOTHING = "–"
 
@@ -54,18 +48,6 @@ def interval(ends: tuple[float, float] | None) -> str:
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
-
-
-def measured(finding: Finding) -> dict[str, str]:
-    """A finding's columns in a terminal or a notebook."""
-    return {
-        "Estimate": number(finding.estimate),
-        "95% interval": interval(finding.interval),
-        "Control": number(finding.null),
-        "p": probability(finding.p),
-        "Adjusted p": probability(finding.q),
-        "n": number(finding.n),
-    }
 
 
 def short_name(model: str) -> str:

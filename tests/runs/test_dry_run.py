@@ -7,12 +7,12 @@ from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
-from caseback.runs.registering import register
-from caseback.runs.rehearsal import rehearse
+from caseback.planning.example import example_plan
+from caseback.planning.registering import register
+from caseback.runs.dry_run import dry_run
 from caseback.runs.runner import costs
-from caseback.studies.example import example_plan
+from caseback.store.setup import Shape
 from caseback.studies.previews import shared_tokens, too_few
-from caseback.studies.study import Shape
 
 FORMAT = {"line": "{start} {wording} {result}", "wordings": {"0": ["is"]}}
 
@@ -23,25 +23,25 @@ def weightless(tmp_path_factory, model_folder):
     return shutil.copytree(model_folder, folder, ignore=shutil.ignore_patterns("*.safetensors"))
 
 
-def warnings(rehearsal):
-    own = [warning for sets in rehearsal.items.values() for found in sets for warning in found.warnings]
-    return " ".join(own + rehearsal.warnings)
+def warnings(tried):
+    own = [warning for sets in tried.items.values() for found in sets for warning in found.warnings]
+    return " ".join(own + tried.warnings)
 
 
-def test_every_study_is_rehearsed_without_weights(weightless, model_folder):
-    rehearsal, model = rehearse(weightless, quick=True), caseback.load(model_folder)
-    real = costs(rehearsal.plan, Shape(model.blocks, model.heads, model.network.unembedding_share), ())
-    assert rehearsal.costs == pytest.approx(real, rel=0.02)
-    assert rehearsal.items["faces"][0].items[0] == ("Monday", (" Monday",))
-    assert "Leak" not in warnings(rehearsal) and "cannot be supported" not in warnings(rehearsal)
+def test_every_study_is_dry_rund_without_weights(weightless, model_folder):
+    tried, model = dry_run(weightless, quick=True), caseback.load(model_folder)
+    real = costs(tried.plan, Shape(model.blocks, model.heads, model.network.unembedding_share), ())
+    assert tried.costs == pytest.approx(real, rel=0.02)
+    assert tried.items["faces"][0].items[0] == ("Monday", (" Monday",))
+    assert "Leak" not in warnings(tried) and "cannot be supported" not in warnings(tried)
 
 
 def test_the_example_plan_has_no_leak_and_no_set_too_small(weightless):
     plan = tomllib.loads(re.sub(r"(?m)^# (?!files\.)", "", example_plan()))
-    rehearsal = rehearse(weightless, ["inside", "clocks"], plan=plan)
-    shown = {found.name for sets in rehearsal.items.values() for found in sets if found.items}
+    tried = dry_run(weightless, ["inside", "clocks"], plan=plan)
+    shown = {found.name for sets in tried.items.values() for found in sets if found.items}
     assert {"compass, format 1", "it", "ranks", "spices", "heat"} <= shown
-    assert not re.search("Leak|cannot be supported|refuse", warnings(rehearsal))
+    assert not re.search("Leak|cannot be supported|refuse", warnings(tried))
 
 
 def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):
@@ -50,7 +50,7 @@ def test_leaks_and_small_sets_are_warned_of(weightless, tmp_path):
         "template,subject,answer\n{} is in,Mexico City,Mexico\n{} is in,Rome,Italy"
     )
     plan = {"faces": {"cycles": {"weekend": weekend}}}
-    said = warnings(rehearse(weightless, ["faces", "facts"], plan=plan, facts=tmp_path / "f.csv"))
+    said = warnings(dry_run(weightless, ["faces", "facts"], plan=plan, facts=tmp_path / "f.csv"))
     for warning in (
         "give away test items",
         "With 3 values",

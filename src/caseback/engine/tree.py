@@ -15,9 +15,9 @@ from caseback.engine.planner import NONE, Batch, Request, Step
 from caseback.engine.reference import Progress
 from caseback.engine.tiles import TiledAttention, Tiles, cut_tiles
 from caseback.engine.values import edited, finite, lengths
-from caseback.model import hooks
-from caseback.model.attention import PACKED, Visibility
-from caseback.model.network import Arguments, Network
+from caseback.network import hooks
+from caseback.network.attention import PACKED, Visibility
+from caseback.network.network import Arguments, Network
 from caseback.trials import Norm, Output, Patch, Pattern, Result, Site
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from caseback.errors import CasebackError
-from caseback.model.hooks import evaluating, main_input, main_output
+from caseback.network.hooks import evaluating, main_input, main_output
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.plan import Claim
+from caseback.clocks import cycles
+from caseback.clocks.face import Face
 from caseback.maths import turning
-from caseback.studies.faces import cycles
-from caseback.studies.faces.face import Face
-from caseback.studies.study import Setup
+from caseback.store.setup import Setup
 
 
 @dataclass(frozen=True)

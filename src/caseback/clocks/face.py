@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.clocks import cycles
 from caseback.maths import circles
-from caseback.studies.faces import cycles
 
 
 @dataclass(frozen=True)

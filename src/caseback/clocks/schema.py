@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, ValidationError, model_validator
 
-from caseback.claims.plan import Record
 from caseback.errors import CasebackError
+from caseback.records import Record
 
 MOST_VALUES = 60
 _Text = Annotated[str, StringConstraints(pattern=r"\S")]

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.clocks.schema import Cycle, checked
 from caseback.errors import CasebackError
-from caseback.studies.faces.schema import Cycle, checked
-from caseback.studies.study import Setup, Shape
+from caseback.store.setup import Setup, Shape
 
 # A template is one format, draw of examples and wording, over all start values.
 TEMPLATE = ["cycle", "format", "draw", "wording"]

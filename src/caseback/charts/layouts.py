@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from caseback.report import charts, labels
+from caseback.charts import charts, labels
 
 SIZE = 310
 _REACH = 1.25  # of a plane, whose points reach 1

@@ -10,14 +10,15 @@ import xarray as xr
 
 from caseback.claims.findings import Finding, FindingList
 from caseback.errors import CasebackError
+from caseback.records import as_json
 from caseback.report import notebook
-from caseback.report.essay import Essay
+from caseback.report.analysis import Outcome, analyse_run, collected
 from caseback.report.page import builder_digest, page_of, write_page
+from caseback.report.report import Report
 from caseback.report.rows import Rows, rows_of
 from caseback.report.specs import figures_of
-from caseback.runs.analysis import Outcome, analyse_run, collected
-from caseback.runs.folder import FINDINGS, PAGE, DamagedRunError, Folder, as_json
-from caseback.runs.manifest import Findings, Published
+from caseback.store.folder import FINDINGS, PAGE, DamagedRunError, Folder
+from caseback.store.manifest import Findings, Published
 
 
 class Run:
@@ -111,9 +112,9 @@ class Run:
 
     def _html(self) -> str:
         """Also brings `findings` and `failed` into line with the page."""
-        essay = Essay(self.manifest, self.outcomes, self.rows)
-        self._saved = essay.results
-        return page_of(essay)
+        report = Report(self.manifest, self.outcomes, self.rows)
+        self._saved = report.results
+        return page_of(report)
 
 
 def open(path: str | os.PathLike) -> Run:

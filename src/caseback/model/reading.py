@@ -14,7 +14,7 @@ from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, 
 
 if TYPE_CHECKING:
     from caseback.model.model import Model
-    from caseback.model.tokens import Question
+    from caseback.network.tokens import Question
 
 Prompts = str | Prompt | Iterable[str | Prompt]
 

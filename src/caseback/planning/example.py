@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from caseback.claims.plan import Criterion
 from caseback.inputs.plans import FORMAT
-from caseback.studies import catalogue
+from caseback.planning import catalogue
 from caseback.studies.study import Study
 
 _HEAD = f"""\

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.model import activations, hooks
-from caseback.model.structure import Block, discover, pattern_in
+from caseback.network import activations, hooks
+from caseback.network.structure import Block, discover, pattern_in
 from caseback.trials import Site
 
 # Given a site's values [token, width] (or a pattern), which it may change in place.

@@ -8,8 +8,8 @@ from pathlib import Path
 from caseback.claims.plan import Frozen, Registration
 from caseback.errors import CasebackError
 from caseback.inputs.plans import FORMAT, read_plan, registration_path
-from caseback.runs.folder import write_atomically
-from caseback.studies import catalogue
+from caseback.planning import catalogue
+from caseback.store.folder import write_atomically
 
 
 def register(plan: str | os.PathLike) -> Registration:

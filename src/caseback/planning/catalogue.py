@@ -9,20 +9,21 @@ from pathlib import Path
 from caseback.claims.changes import marked
 from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError, first_line
+from caseback.hashing import PACKAGE
 from caseback.inputs.checking import nearest
 from caseback.inputs.facts import read_facts
 from caseback.inputs.plans import PlanFile
 from caseback.inputs.text import DEFAULT_TEXT, text_digest
-from caseback.studies.drafting import claimed_tables, draft
+from caseback.planning.drafting import claimed_tables, draft
 from caseback.studies.study import Study
 
 
 @cache
 def installed() -> dict[str, Study]:
     """The built-in studies and those of other packages, in the order of the page."""
-    folders = [plan.parent.name for plan in Path(__file__).parent.glob("*/plan.toml")]
+    folders = [plan.parent.name for plan in PACKAGE.glob("studies/*/plan.toml")]
     packages = {point.name: point.value for point in entry_points(group="caseback.studies")}
-    packages |= {name: f"{__package__}.{name}" for name in folders}
+    packages |= {name: f"caseback.studies.{name}" for name in folders}
     studies = [Study(name, package) for name, package in packages.items()]
     return {study.name: study for study in sorted(studies, key=lambda study: (_order(study), study.name))}
 

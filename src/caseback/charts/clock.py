@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from caseback.report.charts import GREY, chart
+from caseback.charts.charts import GREY, chart
 
 SIZE = 340
 REACH = 1.58  # of the drawing, where the rim's radius is 1

@@ -1,0 +1,1 @@
+"""The kit with which studies' figures and `caseback.plot` are drawn."""

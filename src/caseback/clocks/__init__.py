@@ -1,0 +1,1 @@
+"""What the clock studies share: cycles, questions, faces and hands."""

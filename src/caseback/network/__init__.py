@@ -1,0 +1,1 @@
+"""A transformers model: loading it, its tokens, its parts and its sites."""

@@ -1,0 +1,1 @@
+"""The installed studies, a user's plan laid over theirs, and its registration."""

@@ -1,0 +1,1 @@
+"""The run folder: its manifest, its captures and their formats."""
