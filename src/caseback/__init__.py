@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from caseback.errors import CasebackError as CasebackError
+from caseback.errors import CasebackWarning as CasebackWarning
+from caseback.errors import FallbackWarning as FallbackWarning
 from caseback.errors import NotFiniteError as NotFiniteError
 from caseback.errors import UnsupportedError as UnsupportedError
 
@@ -63,4 +65,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "CasebackError", "NotFiniteError", "UnsupportedError"])
+    errors = ["CasebackError", "CasebackWarning", "FallbackWarning", "NotFiniteError", "UnsupportedError"]
+    return sorted([*_HOMES, *errors])

@@ -1,4 +1,4 @@
-"""The errors that are meant for users."""
+"""The errors and warnings that are meant for users."""
 
 import traceback
 from pathlib import Path
@@ -14,6 +14,14 @@ class UnsupportedError(CasebackError):
 
 class NotFiniteError(CasebackError):
     """The model produced an infinity or a NaN."""
+
+
+class CasebackWarning(UserWarning):
+    """An input was read in one way, and may have been meant in another. The message says how to choose."""
+
+
+class FallbackWarning(CasebackWarning):
+    """Caseback did not use its first choice of engine, dtype, part or encoding. The message says why."""
 
 
 def first_line(error: BaseException) -> str:

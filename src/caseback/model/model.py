@@ -1,5 +1,6 @@
 """A loaded, checked model: what every method and study is given."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ import xarray as xr
 from caseback.engine.dispatch import Engine
 from caseback.engine.settings import Tuning
 from caseback.engine.tuning import tuned
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, FallbackWarning
 from caseback.model import reading
 from caseback.model.selfcheck import self_check
 from caseback.network import loading
@@ -35,6 +36,7 @@ class Model:
 
     def __init__(self, module: Any, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
         self.tokens, self.origin = tokens, origin
+        self.fallbacks: list[str] = []  # each way in which this model is not run as was first chosen
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
         if max(probe) >= module.get_input_embeddings().weight.shape[0]:
             raise CasebackError(
@@ -58,6 +60,12 @@ class Model:
     def heads(self) -> int:
         """How many heads a block with attention has."""
         return max((block.heads.count for block in self.network.blocks if block.heads), default=0)
+
+    def fall_back(self, why: str) -> None:
+        """Warn of a fallback, once, and keep it for the receipt."""
+        if why not in self.fallbacks:
+            self.fallbacks.append(why)
+            warnings.warn(why, FallbackWarning, stacklevel=2)
 
     def prompt(self, text: str | Prompt, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
         return self.tokens.prompt(text, spans)
