@@ -8,8 +8,9 @@ import openpyxl
 import pytest
 
 from caseback import CasebackError
-from caseback.inputs import facts, tables
-from caseback.inputs.facts import read_facts
+from caseback.inputs import tables
+from caseback.studies.facts import reader
+from caseback.studies.facts.reader import read_facts
 
 HEADER = ["template", "subject", "answer"]
 ROWS = [
@@ -160,7 +161,7 @@ def test_an_ambiguous_file_is_refused_in_one_line(tmp_path, name):
 
 
 def test_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(facts, "MOST_ROWS", 4)
+    monkeypatch.setattr(reader, "MOST_ROWS", 4)
     with pytest.raises(CasebackError, match="limit of 4 rows"):
         read_facts(saved(tmp_path, "f.csv", CLEAN))
     with pytest.raises(CasebackError, match="limit of 20 MB"):

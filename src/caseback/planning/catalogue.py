@@ -11,10 +11,10 @@ from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError, first_line
 from caseback.hashing import PACKAGE
 from caseback.inputs.checking import nearest
-from caseback.inputs.facts import read_facts
 from caseback.inputs.plans import PlanFile
 from caseback.inputs.text import DEFAULT_TEXT, text_digest
 from caseback.planning.drafting import claimed_tables, draft
+from caseback.studies.facts.reader import read_facts
 from caseback.studies.study import Study
 
 
