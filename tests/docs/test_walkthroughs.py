@@ -16,6 +16,7 @@ from caseback.cli.main import app
 from caseback.planning import catalogue
 
 DOCS = Path(__file__).parents[2] / "docs"
+RELEASED = Path(__file__).parents[1] / "fixtures" / "release-0.1"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M-Instruct")
 CHAT = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Reply:"
@@ -25,6 +26,13 @@ CHAT = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Reply:"
 class Followed:
     outputs: list[str] = field(default_factory=list)
     names: dict = field(default_factory=dict)
+
+
+def released_and_current(page):
+    """The released page, and today's too if its examples are not the same, so that none is run twice."""
+    released, current = (BLOCK.findall((folder / page).read_text("utf-8")) for folder in (RELEASED, DOCS))
+    pages = [pytest.param(RELEASED / page, id="released"), pytest.param(DOCS / page, id="current")]
+    return pytest.mark.parametrize("page", pages[:1] if released == current else pages)
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +114,9 @@ def test_registering(follow):
     assert not run.finding("faces.notes").registered and "was at least 0.5, and is at least 0.3" in page
 
 
-def test_notebook(follow):
-    names = follow("notebook.md").names
+@released_and_current("notebook.md")
+def test_notebook(follow, page):
+    names = follow(page).names
     assert names["texts"].sel(dose=0).item() != names["texts"].sel(dose=0.4).item()
     assert names["before"] != names["after"]
     assert names["with_adapter"].item() != names["without"].item()
@@ -115,8 +124,9 @@ def test_notebook(follow):
     assert not names["run"].failed
 
 
-def test_a_study_from_another_package(follow):
-    _, verified = follow("writing-a-study.md").outputs
+@released_and_current("writing-a-study.md")
+def test_a_study_from_another_package(follow, page):
+    _, verified = follow(page).outputs
     run = caseback.open("runs/priming")
     finding = run.finding("priming.repeats")
     assert finding.registered and finding.estimate == pytest.approx(float(run.capture("priming").gain.mean()))
