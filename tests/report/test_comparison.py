@@ -5,8 +5,10 @@ import pytest
 
 from caseback import CasebackError
 from caseback.charts import charts
-from caseback.report import overlay, specs
+from caseback.charts.curves import Curves, Menu
+from caseback.report import overlay, plugin_curves, specs
 from caseback.report.comparison import Comparison
+from caseback.report.report import Report
 
 LINES = pd.DataFrame(
     {"block": [0, 1] * 2, "value": [1.0, 2, 3, 4], "series": list("aabb"), "set": list("xxyy")}
@@ -18,7 +20,7 @@ def variant(tmp_path, plan):
 
 
 def recognised(chart):
-    return overlay.curves_in(specs.spec_of(chart), blocks=2)
+    return {curves.title: curves for curves in plugin_curves.curves_in(specs.spec_of(chart))}
 
 
 def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, command):
@@ -75,8 +77,8 @@ def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
 def test_the_depth_curves_of_every_study_can_be_overlaid(run):
     overlaid = {
         id: drawn
-        for id, chart in run.figures.items()
-        for _, drawn in overlay.overlays(dict.fromkeys("ab", specs.spec_of(chart)), {"a": 3, "b": 6}, "ab")
+        for id, curves in Report(run.manifest, run.outcomes).curves.items()
+        for _, drawn in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6}, "ab")
     }
     assert {"lens.entropy", "facts.handoff", "stream.cosine", "faces.days.share"} <= overlaid.keys()
     for id, drawn in overlaid.items():
@@ -91,12 +93,24 @@ def test_a_run_given_twice_is_refused(pair):
         Comparison([pair[0], pair[0].folder.path / "captures" / ".."])
 
 
-def test_curves_are_found_under_layers_menus_and_panels():
+def test_a_block_s_curve_stands_at_the_depth_that_it_gives():
+    curves = [Curves(LINES, "block", "value", "Loss")]
+    ((_, drawn),) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
+    (rows,) = drawn["datasets"].values()
+    assert [row["relative"] for row in rows] == [0.5, 1, 0.5, 1, 0.25, 0.5, 0.25, 0.5]
+
+
+def test_curves_with_two_values_at_one_level_are_refused():
+    with pytest.raises(ValueError, match="two rows for one block"):
+        Curves(LINES.drop(columns="series"), "block", "value", "Loss")
+
+
+def test_a_plug_in_s_curves_are_found_under_layers_menus_and_panels():
     lines = charts.curves(LINES, "block", "value", "Loss")
     (curves,) = recognised(charts.guide(x=1) + lines).values()
-    assert curves.frame.relative.tolist() == [0.5, 1, 0.5, 1]
+    assert curves.x == "block" and curves.frame.value.tolist() == [1, 2, 3, 4]
     picked = lines.transform_filter(charts.chosen("set")).add_params(charts.picker("set", "xy", "Set"))
-    assert list(recognised(picked)["Loss"].menus) == ["set"]
+    assert recognised(picked)["Loss"].menus == [Menu("set", "Set", "x")]
     assert list(recognised(lines | charts.curves(LINES, "block", "value", "Gain"))) == ["Loss", "Gain"]
     assert recognised(lines.facet(column="set:N"))["Loss"].frame.series.tolist()[0] == "x, a"
 

@@ -112,7 +112,7 @@ class Comparison:
         blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}
         for id, having in figures.items():
             for group in groups:
-                versions = {label: self.reports[label].figures[id] for label in group if label in having}
+                versions = {label: self.reports[label].curves[id] for label in group if label in having}
                 for title, spec in overlay.overlays(versions, blocks, list(self.runs)):
                     yield Overlay(id, title, spec)
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
 from caseback import formats
+from caseback.charts.curves import Curves
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import specs, wording
+from caseback.report import plugin_curves, specs, wording
 from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows
 from caseback.store.manifest import Findings, Manifest
@@ -48,6 +50,7 @@ class Report:
         self.figures: dict[str, specs.Spec] = {}
         self.study_of: dict[str, str] = {}  # by figure
         self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
+        self._handed_curves: dict[str, dict[str, Curves] | None] = {}  # by study
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
         self.writing: str | None = None  # the study whose section is being written
@@ -74,6 +77,18 @@ class Report:
         judged = collected(list(self.outcomes.values()))
         return judged.model_copy(update={"failed": judged.failed | self.faults})
 
+    @cached_property
+    def curves(self) -> dict[str, list[Curves]]:
+        """By figure on the page, the curves that a comparison overlays."""
+        found = {}
+        for id in self.captions:
+            handed = self._handed_curves[self.study_of[id]]
+            if handed is None:
+                found[id] = plugin_curves.curves_in(self.figures[id])
+            else:
+                found[id] = [handed[id]] if id in handed else []
+        return found
+
     def render(self, template: str, **values: Any) -> Markup:
         return Markup(self._environment.get_template(template).render(values))
 
@@ -82,6 +97,8 @@ class Report:
         for id, chart in specs.figures_of(outcome).items():
             self.figures[id], self.study_of[id] = specs.spec_of(chart), name
         if outcome.analysis:
+            hand_over = getattr(outcome.study.module("figures"), "curves", None)
+            self._handed_curves[name] = hand_over(outcome.analysis) if hand_over else None
             values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}
             self.sections[name] = self.render(f"study.{name}/section.html", **values)
 

@@ -1,8 +1,7 @@
 """The prompts of a capture, each with its own results: what stands behind a number."""
 
-import operator
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -72,12 +71,17 @@ def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
 
 
 def further_rows(outcome: Outcome) -> dict[str, pd.DataFrame]:
-    """For export: the pairs, trials and such that an analysis lists in its table `rows`, by their axis."""
-    listed = outcome.analysis.tables.get("rows", {}) if outcome.analysis else {}
-    return {
-        f"{outcome.study.name}.{dim}.rows": pd.DataFrame(operator.or_(*_along(dataset, dim, most_axes=2)))
-        for dim, dataset in listed.items()
-    }
+    """For export: a table for each axis, such as pairs or trials, in the `rows` of a study's analysis."""
+    if outcome.analysis is None:
+        return {}
+    listed = dict(outcome.analysis.rows)
+    if isinstance(outcome.analysis.tables, Mapping):  # A plug-in may list them among its tables.
+        listed |= outcome.analysis.tables.get("rows", {})
+    frames = {}
+    for dim, dataset in listed.items():
+        single, more = _along(dataset, dim, most_axes=2)
+        frames[f"{outcome.study.name}.{dim}.rows"] = pd.DataFrame(single | more)
+    return frames
 
 
 def _along(dataset: xr.Dataset, dim: Hashable, most_axes: int = 1) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Charts as Vega-Lite specifications, and their data packed for the page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caseback.charts.charts import themed
@@ -29,23 +29,6 @@ def controls(spec: Spec) -> dict[str, Spec]:
         for param in spec.get("params", ())
         if "select" not in param and param.get("bind", {}).get("input") in ("select", "range")
     }
-
-
-def units(view: Spec, above: Spec | None = None) -> Iterator[Spec]:
-    """Each part that has a mark, with the data, transforms and encodings that it inherits."""
-    above = above or {}
-    whole: Spec = view | {
-        "data": view.get("data", above.get("data")),
-        "transform": above.get("transform", []) + view.get("transform", []),
-        "encoding": above.get("encoding", {}) | view.get("encoding", {}),
-    }
-    if facet := view.get("facet"):
-        whole["encoding"] |= facet if {"row", "column"} & facet.keys() else {"facet": facet}
-    if "mark" in view:
-        yield whole
-    parts = [part for kind in ("layer", "hconcat", "vconcat", "concat") for part in view.get(kind, ())]
-    for part in [view["spec"]] if "spec" in view else parts:
-        yield from units(part, whole)
 
 
 def packed(spec: Spec) -> Spec:

@@ -4,13 +4,16 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
+from pydantic import BaseModel
 
 from caseback.claims.plan import Claim, StudyPlan
 from caseback.inputs.text import DEFAULT_TEXT
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,26 @@ class Setup:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The plan's `[settings]`, which are the `[quick]` ones in a quick run."""
         return self.plan.settings
 
     @property
     def stimuli(self) -> dict[str, Any]:
+        """The tables of stimuli.toml, with any changes that the user's plan makes."""
         return self.plan.stimuli
 
     @property
     def claims(self) -> dict[str, Claim]:
+        """The study's claims, by name. A capture must not read them."""
         return self.plan.claims
+
+    def settings_as(self, schema: type[Schema]) -> Schema:
+        """The settings as the study's own type."""
+        return schema.model_validate(self.settings)
+
+    def stimuli_as(self, schema: type[Schema]) -> Schema:
+        """The stimuli as the study's own type."""
+        return schema.model_validate(self.stimuli)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for each purpose, so that adding a draw in one place moves no other."""

@@ -9,29 +9,41 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import StudyPlan
 from caseback.store.setup import Setup as Setup
 from caseback.store.setup import Shape as Shape
 
+Tables = TypeVar("Tables")
+
 
 @dataclass(frozen=True)
-class Analysis:
-    """A measurement for each claim, and the `tables` from which the figures and the section are made."""
+class Analysis(Generic[Tables]):
+    """A measurement for each claim, and the `tables` from which the figures and the section are made.
+
+    `tables` is the study's own: a frozen dataclass, or a dict. `rows` holds further results to export, as a
+    dataset for each axis, such as "pair" or "trial".
+    """
 
     measurements: Mapping[str, Measurement]
-    tables: Mapping[str, Any] = field(default_factory=dict)
+    tables: Tables = field(default_factory=dict)  # type: ignore[assignment]
+    rows: Mapping[str, xr.Dataset] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Study:
+    """An installed study: its name in plans, and the Python package that holds it."""
+
     name: str
     package: str
 
     @cached_property
     def folder(self) -> Path:
+        """Where the package's files are."""
         return Path(import_module(self.package).__path__[0])
 
     def module(self, name: str) -> ModuleType:
@@ -54,4 +66,5 @@ _parsed = cache(tomllib.loads)
 
 
 def capture_names(name: str, plan: StudyPlan) -> list[str]:
+    """The captures that a study makes: the model's and, if the plan asks for it, the untrained twin's."""
     return [name, f"{name}.twin"] if plan.twin else [name]
