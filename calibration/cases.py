@@ -16,4 +16,5 @@ class Case:
         self.claim, self.simulate, self.options = claim, simulate, options
 
     def findings(self, rng: np.random.Generator, effect: float, runs: int) -> list[Finding]:
+        """The claim's findings in so many simulated runs."""
         return [plans.judged(self.claim, self.simulate(rng, effect, **self.options)) for _ in range(runs)]

@@ -11,6 +11,7 @@ RING_SHARE = 0.5  # of the variance of the English values, about what trained mo
 
 
 def starts_of(templates: int, count: int) -> np.ndarray:
+    """[prompt]: the start value of each prompt, template by template."""
     return np.tile(np.arange(count), templates)
 
 

@@ -17,14 +17,17 @@ Draw = tuple[Estimate, float]  # and the truth
 
 
 def proportion(rng: np.random.Generator, count: int, rate: float, trials: int) -> Draw:
+    """The share of successes among `count` entities, each with so many `trials`."""
     return intervals.proportion(noise.successes(rng, rate, trials, count).mean(0)), rate
 
 
 def mean(rng: np.random.Generator, count: int, skewed: bool) -> Draw:
+    """The mean of `count` values."""
     return intervals.mean(noise.skewed(rng, count) if skewed else rng.normal(size=count)), 0
 
 
 def median(rng: np.random.Generator, count: int) -> Draw:
+    """The median of `count` skewed values."""
     return intervals.median(noise.skewed(rng, count)), np.log(2) - 1
 
 
@@ -41,10 +44,12 @@ def mover(rng: np.random.Generator, quick: bool) -> Draw:
 
 
 def placeholder(rng: np.random.Generator, answered: int) -> Draw:
+    """All depths are alike, so a share that leaned on the choice of the best would lie above the truth."""
     return readings.placeholder(rng, 0, answered, rest=0.4).estimates["share"], 0.4
 
 
 def handoff(rng: np.random.Generator, quick: bool, criterion: str) -> Draw:
+    """One criterion of the hand-off, whose block is found again in each resample."""
     return patching.handoff(rng, quick).estimates[criterion], _true_handoff()[criterion]
 
 
@@ -58,6 +63,7 @@ def left_out(rng: np.random.Generator) -> Draw:
 
 
 def width(rng: np.random.Generator, per_dimension: int) -> Draw:
+    """The share of directions, from so many tokens for each dimension."""
     truth = spectra.directions_needed(readings.VARIANCES) / len(readings.VARIANCES)
     return readings.width(rng, per_dimension), truth
 
@@ -101,6 +107,7 @@ def _cases() -> Iterator[tuple[str, int, Callable[[np.random.Generator], Draw]]]
 
 
 def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:
+    """The coverage of each case whose name holds `only`."""
     for name, runs, draw in _cases():
         if only in name:
             rng = generator(seed, name)

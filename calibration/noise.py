@@ -11,6 +11,7 @@ TOKEN_SHARE = 0.5  # of a word's variance that its shared token gives
 
 
 def mixed(effect: np.ndarray, rest: np.ndarray, share: float) -> np.ndarray:
+    """The sum of two arrays of variance 1, with `share` of its variance from `effect`."""
     return np.sqrt(share) * effect + np.sqrt(1 - share) * rest
 
 
@@ -44,6 +45,7 @@ def embedded(rng: np.random.Generator, layout: np.ndarray) -> np.ndarray:
 
 
 def ring(count: int) -> np.ndarray:
+    """[value, 2]: `count` points evenly round the unit circle."""
     angles = 2 * np.pi * np.arange(count) / count
     return np.column_stack([np.cos(angles), np.sin(angles)])
 

@@ -55,12 +55,14 @@ COSTLY = {
 
 
 def passes(finding: Finding) -> bool:
+    """Whether every control is beaten or, with none, the claim is supported."""
     if finding.controls:
         return all(control.beaten for control in finding.controls.values())
     return finding.verdict == "supported"
 
 
 def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:
+    """The false positives of each case whose name holds `only`."""
     for name, case in (CHEAP | COSTLY).items():
         if only in name:
             runs = min(MANY if name in CHEAP else FEW, most_runs)

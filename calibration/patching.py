@@ -45,10 +45,12 @@ def curves(rng: np.random.Generator, members: np.ndarray) -> np.ndarray:
 
 
 def sweeps(quick: bool, **captured: tuple) -> analyse._Sweeps:
+    """The study's own analysis of these simulated captures."""
     return analyse._Sweeps(layout(quick).assign(captured), plans.planned("facts", quick))
 
 
 def handoff(rng: np.random.Generator, quick: bool) -> Measurement:
+    """The hand-off of simulated curves."""
     return sweeps(
         quick, state=(("patch", "block", "role"), curves(rng, layout(quick).members.values))
     ).handoff()

@@ -11,6 +11,7 @@ from caseback.store.setup import Setup
 
 @cache
 def planned(study: str, quick: bool = False) -> Setup:
+    """The built-in plan of a study, with no captures."""
     return Setup(catalogue.make_plan(study, quick=quick).studies[study])
 
 
@@ -21,4 +22,5 @@ def claim(id: str) -> Claim:
 
 
 def judged(id: str, measured: Measurement) -> Finding:
+    """The finding that the built-in claim `id` gives this measurement."""
     return judge(id, id.partition(".")[0], claim(id), measured, [])

@@ -53,6 +53,8 @@ CASES = {
 
 @dataclass(frozen=True)
 class Detectable:
+    """The effect at which one case has the wanted power."""
+
     name: str
     unit: str
     effect: float
@@ -85,6 +87,7 @@ def detectable(name: str, unit: str, case: Case, rng: np.random.Generator, runs:
 
 
 def measure(seed: int, only: str = "", most_runs: int = RUNS) -> Iterator[Detectable]:
+    """The detectable effect of each case whose name holds `only`."""
     for unit, cases in CASES.items():
         for name, case in cases.items():
             if only in name:

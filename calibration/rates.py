@@ -12,6 +12,8 @@ FALSE_ALARM = 0.005  # the chance that a rate which is exactly on target is call
 
 @dataclass(frozen=True)
 class Rate:
+    """`count` of `runs`, and the target for that share."""
+
     name: str
     count: int
     runs: int
@@ -21,6 +23,7 @@ class Rate:
 
     @property
     def missed(self) -> bool:
+        """Whether the share is off its target by more than sampling error."""
         too_many = stats.binom.sf(self.count - 1, self.runs, self.at_most)
         too_few = stats.binom.cdf(self.count, self.runs, self.at_least)
         return bool(min(too_many, too_few) < FALSE_ALARM)

@@ -24,6 +24,7 @@ FAMILIES, MEMBERS, UNSEEN = 15, 12, 4
 def face(
     rng: np.random.Generator, effect: float, count: int, tokens: np.ndarray | None = None
 ) -> Measurement:
+    """A ring of `count` values, read at one depth."""
     orders = nulls.relabelings(count, rng, ring=True)
     model, twin = (
         circles.shares(side.mean(0)[:, 0], orders)
@@ -36,6 +37,7 @@ def face(
 def ordered_set(
     rng: np.random.Generator, effect: float, count: int, ring: bool, tokens: np.ndarray | None = None
 ) -> Measurement:
+    """A ring or a line of `count` words, looked for at every depth."""
     orders = nulls.relabelings(count, rng, ring)
     layout = noise.ring(count) if ring else np.arange(count)[:, None]
     model, twin = (
@@ -83,6 +85,7 @@ def family_labels() -> tuple[np.ndarray, np.ndarray]:
 
 
 def family_means(rng: np.random.Generator) -> np.ndarray:
+    """[family, width]: a random centre for each family."""
     return rng.normal(size=(FAMILIES, noise.WIDTH))
 
 

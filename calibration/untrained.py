@@ -25,6 +25,7 @@ MODELS = {
 
 
 def untrained(name: str, seed: int) -> Model:
+    """A shrunken, untrained copy of the model `name`, with its real tokenizer."""
     network = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(name, **MODELS[name])).float()
     return caseback.load(network, AutoTokenizer.from_pretrained(name), untrained=True, seed=seed)
 
@@ -53,6 +54,7 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
 
 
 def measure(seed: int, only: str = "") -> Iterator[Rate]:
+    """The share of judged claims that are supported, for each study whose name holds `only`."""
     by_study, names = defaultdict(list), list(MODELS)
     for own in range(seed * SEEDS, (seed + 1) * SEEDS):
         for finding in findings(untrained(names[own % len(names)], own), own, only):

@@ -23,6 +23,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def percent(share: float | None) -> str:
+    """A share, where 1 is "100%". Near an end it keeps two decimals, so as not to seem to reach it."""
     if share is None:
         return NOTHING
     near_an_end = 0 < share < 0.01 or 0.99 < share < 1
@@ -30,14 +31,17 @@ def percent(share: float | None) -> str:
 
 
 def degrees(angle: float | None) -> str:
+    """An angle that is already in degrees, to one decimal."""
     return NOTHING if angle is None else f"{round(angle, 1) + 0.0:.1f}°".replace("-", "−")
 
 
 def probability(p: float | None) -> str:
+    """Two significant figures."""
     return NOTHING if p is None else f"{p:.2g}"
 
 
 def interval(ends: tuple[float, float] | None) -> str:
+    """Its two ends, as in "0.120 to 0.480"."""
     if ends is None:
         return NOTHING
     # Beside a far larger end, the digits of a tiny one say nothing.
@@ -47,19 +51,20 @@ def interval(ends: tuple[float, float] | None) -> str:
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
+    """A number with its noun, as in "1 claim" and "2 claims"."""
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
 
 
 def short_name(model: str) -> str:
-    """Without its owner on the hub."""
+    """A model's name without its owner on the hub."""
     return re.sub(r"^[\w.-]+/(?=[^/]+$)", "", model)
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that they cannot act on a terminal or hide on a page."""
+    """`text` with control characters spelt out, so that they cannot act on a terminal or hide on a page."""
     return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)
 
 
 def token(text: str) -> str:
-    """With its spaces, tabs and newlines visible."""
+    """A token's text with its spaces, tabs and newlines visible."""
     return printable(text.translate(str.maketrans(" \t\n", "·⇥↵")))

@@ -34,12 +34,16 @@ class Measurement:
 
 
 class CriterionResult(Record):
+    """What was measured for one criterion or gate, in its statistic's unit, and whether that meets it."""
+
     value: float
     interval: Interval | None = None
     met: bool
 
 
 class ControlResult(Record):
+    """The control's own value, the one-sided p of the test against it, and whether it was beaten."""
+
     null: float
     p: float
     beaten: bool

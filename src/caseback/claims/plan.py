@@ -28,18 +28,23 @@ class Criterion(Record):
                 yield name, holds, bound
 
     def met_by(self, value: float) -> bool:
+        """Whether `value` is on the right side of every bound."""
         return all(holds(value, bound) for _, holds, bound in self._bounds())
 
     def missed_by(self, interval: tuple[float, float]) -> bool:
         """Whether the whole interval lies on the wrong side of some bound."""
-        return any(not any(holds(end, bound) for end in interval) for _, holds, bound in self._bounds())
+        low, high = interval
+        return any(not holds(low, bound) and not holds(high, bound) for _, holds, bound in self._bounds())
 
     @property
     def requirement(self) -> str:
+        """The bounds in words, as in "at least 0.25 and at most 0.75"."""
         return " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, _, bound in self._bounds())
 
 
 class Claim(Record):
+    """A statement, and everything that decides its verdict."""
+
     statement: str
     evidence: Evidence
     criteria: dict[str, Criterion]  # all must hold; the first is the finding's estimate
@@ -62,6 +67,8 @@ class LeftOut(Record):
 
 
 class StudyPlan(Record):
+    """One study as it is run: its settings, stimuli and claims."""
+
     suite: str
     order: int = 1000
     needs: list[str] = []  # studies whose captures and stimuli this one builds on
@@ -84,6 +91,7 @@ class Frozen(Record):
 
     @property
     def digest(self) -> str:
+        """The SHA-256 of everything that differs from a default."""
         return digest_json(self.model_dump(mode="json", exclude_defaults=True))
 
 
@@ -104,6 +112,8 @@ class Registration(Record):
 
 
 class Plan(Record):
+    """The studies of a run, and the user's registration if there is one."""
+
     studies: dict[str, StudyPlan]
     registration: Registration | None = None
 
@@ -117,4 +127,5 @@ class Plan(Record):
     @property
     def digest(self) -> str:
         # Without the defaults, a field that a later release adds leaves old hashes as they were.
+        """The SHA-256 that the manifest records as `plan_hash`."""
         return digest_json(self.model_dump(mode="json", exclude_defaults=True))

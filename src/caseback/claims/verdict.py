@@ -13,7 +13,7 @@ ALPHA = 0.05
 
 
 def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: list[str]) -> Finding:
-    """A value that is missing or not finite raises an error: it is never a verdict."""
+    """The finding for the claim `id`. A value that is missing or not finite is an error, never a verdict."""
     criteria = {
         name: CriterionResult(value=got.value, interval=got.interval, met=criterion.met_by(got.value))
         for name, criterion in claim.criteria.items()
@@ -73,7 +73,7 @@ def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: li
 
 
 def adjusted(findings: Sequence[Finding]) -> list[Finding]:
-    """With Benjamini–Hochberg values. They inform the reader, and change no verdict."""
+    """The findings with Benjamini–Hochberg values in `q`. They inform the reader, and change no verdict."""
     tested = {f.id: f.p for f in findings if f.p is not None and f.verdict != "untestable"}
     q = dict(zip(tested, stats.false_discovery_control(list(tested.values())).tolist(), strict=True))
     return [finding.model_copy(update={"q": q.get(finding.id)}) for finding in findings]

@@ -14,26 +14,33 @@ MIDDLE = (0.25, 0.75)
 
 
 def gaps(lower: np.ndarray, upper: np.ndarray, count: int) -> np.ndarray:
-    """How far `upper` lies ahead of `lower`, in ideal steps of a cycle of `count` values."""
+    """[prompt]: how far the angles `upper` lie ahead of `lower`, in ideal steps of `count` values."""
     return wrap(upper - lower) * count / (2 * np.pi)
 
 
 def places(lower: np.ndarray, half: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """0 at `lower` and 1 at `upper`, which must differ. Overshooting either gives a place outside that."""
+    """[prompt]: the place of each angle `half`, from 0 at `lower` to 1 at `upper`, which must differ.
+
+    Overshooting either neighbour gives a place outside 0 to 1.
+    """
     return turning.fractions(half - lower, wrap(upper - lower))
 
 
 def in_middle(places: np.ndarray) -> np.ndarray:
+    """[prompt]: whether each of `places` is in the middle half between its neighbours."""
     return (MIDDLE[0] <= places) & (places <= MIDDLE[1])
 
 
 def median_place(places: np.ndarray, starts: np.ndarray) -> Estimate:
-    """The median of the start values' own medians."""
+    """The median of the start values' own median places. `places` and `starts` are [prompt]."""
     return intervals.median([np.median(places[starts == start]) for start in np.unique(starts)])
 
 
 def middle_share(places: np.ndarray, starts: np.ndarray) -> Estimate:
-    """Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle."""
+    """The share of `places` [prompt] in the middle half, with an interval over `starts` [prompt].
+
+    Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle.
+    """
     return intervals.proportion(turning.rates(in_middle(places), starts))
 
 
@@ -48,6 +55,9 @@ def even_share(count: int) -> float:
 def against_even_spread(
     places: np.ndarray, starts: np.ndarray, count: int, rng: np.random.Generator
 ) -> Control:
-    """Whether start values have more in the middle than an even spread, on a cycle of `count` values."""
+    """Whether start values have more in the middle than an even spread, on a cycle of `count` values.
+
+    `places` and `starts` are [prompt].
+    """
     even = even_share(count)
     return replace(against_sign_flips(turning.rates(in_middle(places), starts) - even, rng), null=even)

@@ -4,18 +4,21 @@ Angles are radians, and grow with the value; figures draw them clockwise from th
 """
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 
 def ideal_angles(count: int) -> np.ndarray:
+    """[value]: `count` angles, evenly spaced from 0."""
     return 2 * np.pi * np.arange(count) / count
 
 
 def wrap(angles: np.ndarray) -> np.ndarray:
-    """Into [−π, π)."""
+    """The same angles, of any shape, within [−π, π)."""
     return (angles + np.pi) % (2 * np.pi) - np.pi
 
 
 def circular_mean(angles: np.ndarray) -> np.ndarray:
+    """[...]: the mean direction of `angles` [..., item], from −π to π."""
     return np.angle(np.exp(1j * angles).mean(-1))
 
 
@@ -30,36 +33,41 @@ def plane(means: np.ndarray) -> np.ndarray:
 
 
 def points_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    """The coordinates of `centred` [..., width] in the plane `basis`, as complex numbers."""
+    """[...]: the coordinates of `centred` [..., width] in `basis` [width, 2], as complex numbers."""
     # Values on a line make a flat plane, whose second direction is float32 noise.
     return centred @ np.linalg.pinv(basis, rtol=1e-5).T @ np.array([1, 1j])
 
 
 def angles_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """[...]: the angles of `centred` [..., width] in the plane `basis` [width, 2]."""
     return np.angle(points_in(basis, centred))
 
 
 def points_on_face(means: np.ndarray, centred: np.ndarray) -> np.ndarray:
-    """In the plane of the means, turned so that their angles match the ideal ones on average."""
+    """[...]: `centred` [..., width] as complex points in the plane of the means.
+
+    The plane is turned so that the means' angles match the ideal ones on average.
+    """
     basis = plane(means)
     offset = circular_mean(angles_in(basis, means - means.mean(0)) - ideal_angles(len(means)))
     return points_in(basis, centred) * np.exp(-1j * offset)
 
 
 def shares(means: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """The part of the means' variance in the first harmonic, refitted for each of `orders` [order, value]."""
+    """[order]: the first harmonic's share of the means' variance, for each of `orders` [order, value]."""
     centred = means - means.mean(0)
-    gram, waves = centred @ centred.T, _harmonic(len(means))[orders]
+    gram = centred @ centred.T
+    waves = _harmonic(len(means))[orders]
     return 2 * np.einsum("oik,ij,ojk->o", waves, gram, waves, optimize=True) / (len(means) * np.trace(gram))
 
 
 def fitted_angles(means: np.ndarray) -> np.ndarray:
-    """Noise fits well too, so these are not evidence."""
+    """[value]: the means' angles on their own face, from 0 to 2π. Noise fits too, so they are no evidence."""
     return np.angle(points_on_face(means, means - means.mean(0))) % (2 * np.pi)
 
 
 def held_out_angles(means: np.ndarray) -> np.ndarray:
-    """Each value's angle on a circle fitted to the others alone."""
+    """[value]: each value's angle, from 0 to 2π, on a circle fitted to the others alone."""
     design = np.column_stack([np.ones(len(means)), _harmonic(len(means))])
     angles = []
     for left_out, mean in enumerate(means):
@@ -69,9 +77,12 @@ def held_out_angles(means: np.ndarray) -> np.ndarray:
 
 
 def is_ring(points: np.ndarray) -> bool:
-    """Whether distances follow steps round the cycle better than along it: a line has a high share too."""
-    first, second = np.triu_indices(len(points), 1)
-    distances, along = np.linalg.norm(points[first] - points[second], axis=1), second - first
+    """Whether distances between `points` [value, width] follow steps round the cycle better than along it.
+
+    A straight line has a high share too, and this tells the two apart.
+    """
+    distances = pdist(points)
+    along = pdist(np.arange(len(points))[:, None])
     around = np.minimum(along, len(points) - along)
     if np.ptp(distances) == 0 or np.ptp(around) == 0:
         return False
@@ -79,7 +90,7 @@ def is_ring(points: np.ndarray) -> bool:
 
 
 def another_ring(count: int, rng: np.random.Generator) -> np.ndarray:
-    """A random order that is not the true ring, turned or reversed. Three values have no other."""
+    """[value]: a random order that is not the true ring, turned or reversed. Three values have no other."""
     while True:
         order = rng.permutation(count)
         if count <= 3 or not np.isin(np.diff(order) % count, (1, count - 1)).all():

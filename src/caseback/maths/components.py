@@ -1,6 +1,7 @@
 """Principal components, which are fitted without labels."""
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 ROUNDING = 1e-5  # of a float32 state, as a share of its norm
 
@@ -23,9 +24,10 @@ def steadied(planes: np.ndarray, turn: bool) -> np.ndarray:
     """
     steady: list[np.ndarray] = []
     for points in planes:
-        if steady:
-            overlap = points.T @ steady[-1]
-            left, _, right = np.linalg.svd(overlap)
-            points = points @ left @ right if turn else points * np.where(overlap.diagonal() < 0, -1, 1)
+        if steady and turn:
+            rotation, _ = orthogonal_procrustes(points, steady[-1])
+            points = points @ rotation
+        elif steady:
+            points = points * np.where((points * steady[-1]).sum(0) < 0, -1, 1)
         steady.append(points)
     return np.array(steady)

@@ -18,17 +18,20 @@ BOOTSTRAP_DRAWS = 2000
 
 @dataclass(frozen=True)
 class Estimate:
+    """A statistic's value, and the two ends of its 95% interval if it has one, in the same unit."""
+
     value: float
     interval: tuple[float, float] | None = None
 
 
 def proportion(outcomes: ArrayLike) -> Estimate:
-    """Wilson's interval, from each entity's success (0 or 1) or its rate over several trials.
+    """A share with Wilson's interval. `outcomes` [entity] is each one's success (0 or 1) or its rate.
 
     Alone it covers as little as 84% near 0 and 1, so it is widened to hold the exact 90% interval.
     """
     rates = np.asarray(outcomes, dtype=float)
-    count, share, z = len(rates), float(rates.mean()), special.ndtri(_UPPER)
+    count, share = len(rates), float(rates.mean())
+    z = special.ndtri(_UPPER)  # scipy's own Wilson interval takes only whole counts.
     centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
     half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
     low = min(centre - half, _exact_floor(share, count))
@@ -37,24 +40,30 @@ def proportion(outcomes: ArrayLike) -> Estimate:
 
 
 def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
-    """A t interval, from one value for each entity.
+    """The mean of `values` [entity], with a t interval in their unit.
 
-    Alone it covers under 90% of small skewed samples, so the end on the side of the longer tail is moved
-    out by the Cornish–Fisher term for the skewness.
+    Alone it covers under 90% of small skewed samples, so the end on the side of the longer tail is moved out
+    by the Cornish–Fisher term for the skewness.
     """
     sample = np.asarray(values, dtype=float)
     count, centre = len(sample), sample.mean()
     if count < 2:
         return Estimate(float(centre))
-    spread, ends = sample.std(ddof=1), _t_ends(count, level)
+    spread = sample.std(ddof=1)
+    low, high = _t_ends(count, level)
     if count > 2 and spread > 0:
+        # By hand, because scipy's skewness is NaN for values that differ only by rounding.
         skewness = (((sample - centre) / spread) ** 3).sum() * count / ((count - 1) * (count - 2))
-        ends[int(skewness > 0)] += skewness * (2 * ends[1] ** 2 + 1) / (6 * np.sqrt(count))
-    return _about(centre, ends * spread / np.sqrt(count))
+        shift = skewness * (2 * high**2 + 1) / (6 * np.sqrt(count))
+        low, high = low + min(shift, 0), high + max(shift, 0)
+    return _about(centre, np.array([low, high]) * spread / np.sqrt(count))
 
 
 def median(values: ArrayLike) -> Estimate:
-    """An interval between two order statistics, which holds for any distribution. It needs six values."""
+    """The median of `values` [entity], with an interval between two order statistics.
+
+    The interval holds for any distribution, and needs six values.
+    """
     ordered = np.sort(np.asarray(values, dtype=float))
     outside = int(stats.binom.ppf(1 - _UPPER, len(ordered), 0.5))
     interval = (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
@@ -62,7 +71,7 @@ def median(values: ArrayLike) -> Estimate:
 
 
 def pair_mean(values: ArrayLike, members: np.ndarray) -> Estimate:
-    """The mean over pairs, whose two subjects are `members` [pair, 2].
+    """The mean of `values` [pair], whose two subjects are `members` [pair, 2].
 
     Pairs that share a subject are not independent, so the error comes from leaving out each subject in turn.
     """
@@ -77,7 +86,7 @@ def pair_mean(values: ArrayLike, members: np.ndarray) -> Estimate:
 def pair_bootstrap(
     statistic: Callable[[np.ndarray], np.ndarray], members: np.ndarray, rng: np.random.Generator
 ) -> Estimate:
-    """For statistics that are not smooth, such as where a curve peaks. Both subjects are resampled.
+    """For statistics that are not smooth, such as where a curve peaks. `members` [pair, 2] are resampled.
 
     `statistic` maps weights [draw, pair], each row summing to 1, to values [draw].
     """

@@ -25,7 +25,8 @@ def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.
     All the distinct lines (or rings) if there are few enough, and otherwise a random sample. Either way,
     the share of rows that score as well as the first is a valid p-value.
     """
-    fixed = int(ring)  # A ring is the same from any start, and both are the same backwards.
+    # A ring is the same from any start, so its first value stays put. Both are the same backwards.
+    fixed = 1 if ring else 0
     if math.factorial(count - fixed) // 2 > MOST_RELABELINGS:
         sample = rng.permuted(np.tile(np.arange(count), (MOST_RELABELINGS, 1)), axis=1)
         return np.vstack([np.arange(count), sample])
@@ -34,7 +35,7 @@ def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.
 
 
 def against_draws(observed: float, draws: ArrayLike) -> Control:
-    """Larger is better. Ties, up to rounding, count against the observation."""
+    """Whether `observed` is larger than `draws` [draw]. Ties, up to rounding, count against it."""
     null = np.asarray(draws, dtype=float)
     if not (np.isfinite(observed) and np.isfinite(null).all()):
         raise ValueError("A test was given a value that is not finite.")
@@ -43,12 +44,12 @@ def against_draws(observed: float, draws: ArrayLike) -> Control:
 
 
 def against_relabelings(scores: np.ndarray) -> Control:
-    """`scores` [relabeling], with the true order first."""
+    """Whether the first of `scores` [relabeling], which is the true order's, is larger than the rest."""
     return against_draws(scores[0], scores[1:])
 
 
 def against_twin(scores: np.ndarray, twin_scores: np.ndarray) -> Control:
-    """Both are [relabeling], from 0 to 1, under the same relabelings.
+    """Whether a model beats its twin. Both scores are [relabeling], from 0 to 1, under the same orders.
 
     A bare comparison would pass two untrained models half the time. So the difference must beat its own
     relabelings, and exceed the margin by which the model's relabelings stray above their mean.

@@ -1,7 +1,7 @@
 """Whether items lie in their order. `orders` [relabeling, item] gives each item's place, from 0."""
 
 import numpy as np
-from scipy import stats
+from scipy import signal, stats
 
 
 def ring_scores(plane: np.ndarray, orders: np.ndarray) -> np.ndarray:
@@ -15,7 +15,9 @@ def line_scores(places: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """[relabeling]: the size of the rank correlation of `places` [item] with that order."""
     middle = (len(places) - 1) / 2
     found, ideal = stats.rankdata(places) - 1 - middle, orders - middle
-    return np.abs(ideal @ found) / (np.linalg.norm(ideal[0]) * np.linalg.norm(found) or 1)
+    if not found.any():  # All the items are in one place.
+        return np.zeros(len(orders))
+    return np.abs(ideal @ found) / (np.linalg.norm(ideal[0]) * np.linalg.norm(found))
 
 
 def period_shares(points: np.ndarray, without: int | None = None) -> np.ndarray:
@@ -24,12 +26,10 @@ def period_shares(points: np.ndarray, without: int | None = None) -> np.ndarray:
     `points` is [item, width]. With `without`, the mean of each remainder modulo it is removed too; that
     zeroes the periods which divide it. The shares still refer to the whole, so the two can be compared.
     """
-    steps = np.arange(len(points))
-    line = np.vander(steps, 2)
-    rest = points - line @ np.linalg.lstsq(line, points)[0]
-    total = len(points) * np.square(rest).sum()
+    rest = signal.detrend(points.astype(float), axis=0)
+    variance = np.square(rest).sum() / len(points)
     if without:
-        rest = rest - np.stack([rest[start::without].mean(0) for start in range(without)])[steps % without]
-    power = np.square(np.abs(np.fft.rfft(rest, axis=0))).sum(1)
-    power[1 : (len(points) + 1) // 2] *= 2  # Each of these stands for a negative frequency too.
-    return power[1:] / total
+        means = np.stack([rest[start::without].mean(0) for start in range(without)])
+        rest = rest - means[np.arange(len(points)) % without]
+    _, power = signal.periodogram(rest, detrend=False, scaling="spectrum", axis=0)
+    return power[1:].sum(1) / variance

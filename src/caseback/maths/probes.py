@@ -14,7 +14,8 @@ def held_out_predictions(
     weights = np.zeros((len(fitted), len(fitted)))
     penalty = ridge * fitted.var(0).sum()
     for fold in np.unique(folds):
-        out, centre = folds == fold, fitted[folds != fold].mean(0)
+        out = folds == fold
+        centre = fitted[~out].mean(0)
         known = fitted[~out] - centre
         solved = np.linalg.solve(
             known @ known.T + penalty * np.eye(len(known)), known @ (shown[out] - centre).T
@@ -24,7 +25,7 @@ def held_out_predictions(
 
 
 def r_squared(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Over the last axis. It is below 0 where the targets' own mean would have done better."""
+    """[...]: R² of `predictions` [..., item]. It is below 0 where the targets' mean would do better."""
     return 1 - np.square(predictions - targets).mean(-1) / targets.var(-1)
 
 
@@ -44,13 +45,17 @@ def left_out_guesses(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
         along = gram @ member / sizes
         lengths = (member * along).sum(0) / sizes
         # Without item x, the direction of a class with mean m is a·m + b·x.
-        a, b = sizes / (sizes - member), 1 / (len(row) - 1) - member / (sizes - member)
+        a = sizes / (sizes - member)
+        b = 1 / (len(row) - 1) - member / (sizes - member)
         guesses.append(_best(a * along + b * own, a**2 * lengths + 2 * a * b * along + b**2 * own))
     return np.array(guesses)
 
 
 def unseen_guesses(points: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    """[relabeling, unseen item]: as above, with the directions and the origin taken from all of `points`."""
+    """[relabeling, unseen item]: the class along whose direction each of `unseen` [item, width] lies most.
+
+    The directions and the origin come from all of `points` [item, width], with `labels` [relabeling, item].
+    """
     centre = points.mean(0)
     gram, crossed = (points - centre) @ (points - centre).T, (unseen - centre) @ (points - centre).T
     members = (np.eye(row.max() + 1)[row] for row in labels)

@@ -20,6 +20,8 @@ LOG_ERROR: Scale = (lambda r2: -np.log(np.maximum(1 - r2, 1e-12)), lambda logged
 
 @dataclass(frozen=True)
 class Scan:
+    """The depth that a scan chose, and how every depth fared."""
+
     chosen: int  # an index of the depths
     controls: dict[str, Control]  # "relabelings" and "twin", at that depth
     ordered: np.ndarray  # [depth]: whether the relabelings are beaten there

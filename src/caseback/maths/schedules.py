@@ -25,6 +25,7 @@ class Schedule:
 
     @property
     def manner(self) -> str:
+        """How the prompts turn, in words that complete "they ..."."""
         if self.own_blocks < 2:
             return "jump together" if self.stagger <= 1 else "jump one by one"
         if self.bow is None:
@@ -33,7 +34,7 @@ class Schedule:
 
 
 def has_turned(turns: np.ndarray, ideals: np.ndarray | float) -> bool:
-    """Whether `turns` [prompt] agree, and have gone half way or more."""
+    """Whether `turns` [prompt] agree, and have gone half of `ideals` or more. Both are radians."""
     errors = turns - ideals
     return bool(np.median(fractions(turns, ideals)) >= 0.5 and spread(errors) <= MOST_SPREAD)
 
@@ -50,22 +51,25 @@ def halfway(turns: np.ndarray, ideals: np.ndarray) -> int | None:
 
 
 def schedule(moves: np.ndarray, ideal: float, low: float, high: float) -> Schedule | None:
-    """A turn lasts from `low` to `high` of what it reaches at the last depth. None if there is no turn."""
+    """When and how `moves` make the turn `ideal`, in radians. None if there is no turn.
+
+    A turn lasts from the share `low` to the share `high` of what it reaches at the last depth.
+    """
     turns = np.angle(moves)
     if not has_turned(turns[:, -1], ideal):
         return None
     made = fractions(turns, ideal)
     before, after = _climb(np.median(made, axis=0), low, high)
     turning = made[:, -1] >= 0.5
-    ends = np.array([_climb(own, low, high) for own in made[turning]])
-    paths = (own[first : last + 1] for own, (first, last) in zip(moves[turning], ends, strict=True))
+    firsts, lasts = np.transpose([_climb(own, low, high) for own in made[turning]])
+    paths = (own[first : last + 1] for own, first, last in zip(moves[turning], firsts, lasts, strict=True))
     bows = [bow for path in paths if (bow := _bow(path, ideal)) is not None]
     return Schedule(
         before,
         after,
-        own_blocks=float(np.median(ends[:, 1] - ends[:, 0])),
-        stagger=float(np.ptp(np.quantile(ends[:, 1], [0.25, 0.75]))),
-        bow=float(np.median(bows)) if 2 * len(bows) >= len(ends) else None,
+        own_blocks=float(np.median(lasts - firsts)),
+        stagger=float(np.ptp(np.quantile(lasts, [0.25, 0.75]))),
+        bow=float(np.median(bows)) if 2 * len(bows) >= len(lasts) else None,
     )
 
 

@@ -24,10 +24,11 @@ class Covariance:
         self._origin, self._batches = np.zeros(width), 0
 
     def add(self, samples: np.ndarray) -> None:
-        """`samples` is [sample, width]."""
+        """Count a batch of `samples` [sample, width]."""
         if not self._batches:
             self._origin = samples.mean(0, dtype=np.float64)
-        half, shifted = self._batches % 2, samples - self._origin
+        half = self._batches % 2
+        shifted = samples - self._origin
         linalg.blas.dsyrk(1.0, shifted.T, beta=1.0, c=self._products[half], lower=half, overwrite_c=True)
         self._sums[half] += shifted.sum(0)
         self._counts[half] += len(shifted)
@@ -44,7 +45,7 @@ class Covariance:
 
 
 def directions_needed(spectrum: np.ndarray) -> np.ndarray:
-    """How many of the leading directions of [..., direction] hold 99% of the variance."""
+    """[...]: how many of the leading directions of `spectrum` [..., direction] hold 99% of the variance."""
     held = np.cumsum(spectrum, -1, dtype=np.float64)
     total = held[..., -1:]
     return (held < HELD * total).sum(-1) + (total[..., 0] > 0)

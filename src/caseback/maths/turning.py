@@ -12,11 +12,15 @@ from caseback.maths.intervals import Estimate
 
 
 def ideal_turn(shift: int, count: int) -> float:
+    """The angle of `shift` steps on a cycle of `count` values, less any whole circles."""
     return 2 * math.pi * math.fmod(shift, count) / count
 
 
 def has_fraction(shift: int, count: int) -> bool:
-    """Not for no turn, and not for a half turn, which could be made either way round."""
+    """Whether a share of this shift's turn means anything.
+
+    It does not for no turn, nor for a half turn, which could be made either way round.
+    """
     return 2 * shift % count != 0
 
 
@@ -26,12 +30,12 @@ def unwrapped(turns: np.ndarray, ideal: np.ndarray | float) -> np.ndarray:
 
 
 def fractions(turns: np.ndarray, ideal: np.ndarray | float) -> np.ndarray:
-    """0 for no turn and 1 for the ideal. The median for angles that are noise is 0.5."""
+    """`turns`, of any shape, as shares of `ideal`: 0 for no turn and 1 for all. Noise has a median of 0.5."""
     return unwrapped(turns, ideal) / ideal
 
 
 def spread(angles: np.ndarray) -> np.ndarray:
-    """The root mean square distance from the circular mean, along the last axis. Noise gives about 100°."""
+    """[...]: the root mean square distance of `angles` [..., item] from their mean. Noise gives about 1.8."""
     return np.sqrt((wrap(angles - circular_mean(angles)[..., None]) ** 2).mean(-1))
 
 
@@ -48,7 +52,7 @@ def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
 
 
 def rates(hits: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The mean of `hits` [prompt] for each start value that has any. Intervals count these."""
+    """[start value]: the mean of `hits` [prompt] for each of `starts` [prompt] that has any."""
     return np.array([hits[starts == start].mean() for start in np.unique(starts)])
 
 
@@ -73,7 +77,10 @@ def landing_scores(
 def landing_control(
     landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
 ) -> nulls.Control:
-    """Unturned prompts stray onto a neighbour above chance, so as many must arrive as stay at the start."""
+    """Whether prompts land on start + shift more often than relabeled ones. The arrays are [prompt].
+
+    Unturned prompts stray onto a neighbour above chance, so as many must arrive as stay at the start.
+    """
     control = nulls.against_relabelings(landing_scores(landed, starts, shifts, count, rng))
     arrived, stayed = (landed == (starts + shifts) % count).sum(), (landed == starts).sum()
     return replace(control, cleared=bool(arrived >= stayed))
