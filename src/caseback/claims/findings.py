@@ -8,13 +8,12 @@ from typing import Any, Literal
 from jinja2 import StrictUndefined, Template
 
 from caseback import formats
-from caseback.claims.plan import Evidence
-from caseback.maths.intervals import Estimate
+from caseback.claims.plan import Evidence, Rule
+from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
 from caseback.records import Record
 
 Verdict = Literal["supported", "refuted", "inconclusive", "untestable"]
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Measurement:
     """`estimates`, `controls` and `gates` are keyed as in the claim.
 
     If a gate fails or `untestable` gives a reason, they may hold less: whatever could be measured.
+    `twin` has the untrained twin's values of a descriptive claim's criteria, keyed as `estimates` is.
     """
 
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
@@ -31,6 +31,7 @@ class Measurement:
     depth: int | None = None
     untestable: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # plain values that the wording may quote
+    twin: Mapping[str, float] = field(default_factory=dict)
 
 
 class CriterionResult(Record):
@@ -38,7 +39,11 @@ class CriterionResult(Record):
 
     value: float
     interval: Interval | None = None
-    met: bool
+    met: bool  # by the value
+    # The rest belong to the rule "bound".
+    bounds: Interval | None = None  # the lower and the upper one-sided 95% bound
+    cleared: bool | None = None  # whether the rule is satisfied, which takes more than `met`
+    twin: float | None = None  # the untrained twin's value
 
 
 class ControlResult(Record):
@@ -50,7 +55,11 @@ class ControlResult(Record):
 
 
 class Finding(Record):
-    """`estimate` and `interval` are the first criterion's; `null` and `p` are the hardest control's."""
+    """A claim's verdict and the numbers behind it.
+
+    `statistic`, `estimate`, `interval` and `twin` are the first criterion's. `null` and `p` are those of the
+    hardest control that tests the same statistic.
+    """
 
     id: str
     study: str
@@ -70,6 +79,11 @@ class Finding(Record):
     controls: dict[str, ControlResult]
     gates: dict[str, CriterionResult]
     details: dict[str, str | bool | int | float | None]
+    rule: Rule = "estimate"
+    statistic: str | None = None  # what `estimate` is, in words
+    twin: float | None = None  # the untrained twin's value of it
+    needed: int | None = None  # roughly how many items would decide an inconclusive claim
+    caveat: str | None = None  # what a reader must know beside the verdict
 
     def __getitem__(self, name: str) -> Any:
         """A finding reads the same here as in findings.json."""
@@ -78,9 +92,11 @@ class Finding(Record):
     def columns(self) -> dict[str, str]:
         """Its numbers as text, under their headings in a terminal or a notebook."""
         return {
+            "What is estimated": self.statistic or formats.NOTHING,
             "Estimate": formats.number(self.estimate),
             "95% interval": formats.interval(self.interval),
             "Control": formats.number(self.null),
+            "Twin": formats.number(self.twin),
             "p": formats.probability(self.p),
             "Adjusted p": formats.probability(self.q),
             "n": formats.number(self.n),

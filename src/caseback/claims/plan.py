@@ -10,6 +10,8 @@ from caseback.hashing import digest_json
 from caseback.records import Record
 
 Evidence = Literal["descriptive", "representational", "causal"]
+# What must meet a threshold: the estimate (plans of format 1), or a one-sided 95% bound (format 2).
+Rule = Literal["estimate", "bound"]
 _RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 
@@ -37,6 +39,11 @@ class Criterion(Record):
         return any(not holds(low, bound) and not holds(high, bound) for _, holds, bound in self._bounds())
 
     @property
+    def thresholds(self) -> list[float]:
+        """The values that the statistic is compared with: none, one, or the two ends of a range."""
+        return [bound for _, _, bound in self._bounds()]
+
+    @property
     def requirement(self) -> str:
         """The bounds in words, as in "at least 0.25 and at most 0.75"."""
         return " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, _, bound in self._bounds())
@@ -56,6 +63,15 @@ class Claim(Record):
     subject: str | None = None  # for a claim that is made of each cycle or set, which one
     registered: bool = True
     change: str | None = None  # how it differs from the registered claim
+    rule: Rule = "estimate"  # set from the plan's format
+    side_controls: list[str] = []  # those of `controls` that test something other than the first criterion
+    more: list[str] = []  # the keys of a plan that give more items, such as "facts.settings.subjects"
+
+    @model_validator(mode="after")
+    def _names_its_own_controls(self) -> Self:
+        if unknown := set(self.side_controls) - set(self.controls):
+            raise ValueError(f"side_controls names {sorted(unknown)}, which are not among the controls")
+        return self
 
 
 class LeftOut(Record):
@@ -69,6 +85,7 @@ class LeftOut(Record):
 class StudyPlan(Record):
     """One study as it is run: its settings, stimuli and claims."""
 
+    format: int = 1  # of the plan that it was made from
     suite: str
     order: int = 1000
     needs: list[str] = []  # studies whose captures and stimuli this one builds on

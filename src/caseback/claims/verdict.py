@@ -1,21 +1,33 @@
-"""The one rule that turns a measurement into a verdict."""
+"""The rule that turns a measurement into a verdict. See docs/verdicts.md."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from caseback.claims import shortfall
 from caseback.claims.findings import ControlResult, CriterionResult, Finding, Measurement, Verdict
-from caseback.claims.plan import Claim
+from caseback.claims.plan import Claim, Criterion, Rule
+from caseback.maths.intervals import Estimate
 
 ALPHA = 0.05
 
 
-def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: list[str]) -> Finding:
-    """The finding for the claim `id`. A value that is missing or not finite is an error, never a verdict."""
+def judge(
+    id: str,
+    study: str,
+    claim: Claim,
+    measured: Measurement,
+    captures: list[str],
+    settings: Mapping[str, Any] | None = None,
+) -> Finding:
+    """The finding for the claim `id`. A value that is missing or not finite is an error, never a verdict.
+
+    With the study's `settings`, an inconclusive finding can say what to raise one to.
+    """
     criteria = {
-        name: CriterionResult(value=got.value, interval=got.interval, met=criterion.met_by(got.value))
+        name: _compared(got, criterion, claim.rule, measured.twin.get(name))
         for name, criterion in claim.criteria.items()
         if (got := measured.estimates.get(name))
     }
@@ -29,41 +41,37 @@ def judge(id: str, study: str, claim: Claim, measured: Measurement, captures: li
         for name, gate in claim.gates.items()
         if name in measured.gates
     }
-    closed = [
-        _shortfall(claim.gates[n].statistic, g.value, claim.gates[n].requirement)
-        for n, g in gates.items()
-        if not g.met
-    ]
-    missing = [
-        *(claim.criteria.keys() - criteria),
-        *(claim.controls.keys() - controls),
-        *(claim.gates.keys() - gates),
-    ]
-    empty = [claim.gates[name].statistic for name, gate in gates.items() if gate.value == 0]
-    verdict: Verdict
-    if closed or measured.untestable:
-        verdict, reason = "untestable", " ".join(closed) or measured.untestable
-    elif missing and empty:  # A user's plan can lower a gate until nothing passes through it.
-        verdict, reason = "untestable", f"There is nothing to measure ({empty[0]}: 0)."
-    elif missing:
-        raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(missing)}.")
-    else:
+    verdict: Verdict = "untestable"
+    needed = caveat = None
+    if not (reason := _obstacle(id, claim, measured, gates)):
         verdict, reason = _weigh(claim, criteria, controls)
-    first = criteria.get(next(iter(claim.criteria)))
-    hardest = max(controls.values(), key=lambda control: (not control.beaten, control.p), default=None)
+    if claim.rule == "bound" and verdict != "untestable":
+        caveat = " ".join([*_twin_caveat(claim, criteria), *_unbounded_caveat(claim, criteria)]) or None
+    if claim.rule == "bound" and verdict == "inconclusive":
+        needed, advice = shortfall.advice(study, claim, measured, criteria, controls, settings or {})
+        reason = f"{reason} {advice}"
+    leading = next(iter(claim.criteria))
+    first = criteria.get(leading)
+    own = [control for name, control in controls.items() if name not in claim.side_controls]
+    hardest = max(own, key=lambda control: (not control.beaten, control.p), default=None)
     return Finding(
         id=id,
         study=study,
         verdict=verdict,
+        rule=claim.rule,
         registered=claim.registered,
         evidence=claim.evidence,
+        statistic=claim.criteria[leading].statistic,
         estimate=first.value if first else None,
         interval=first.interval if first else None,
+        twin=first.twin if first else None,
         null=hardest.null if hardest else None,
         p=hardest.p if hardest else None,
         n=measured.n,
         depth=measured.depth,
         reason=reason,
+        needed=needed,
+        caveat=caveat,
         captures=captures,
         criteria=criteria,
         controls=controls,
@@ -79,25 +87,104 @@ def adjusted(findings: Sequence[Finding]) -> list[Finding]:
     return [finding.model_copy(update={"q": q.get(finding.id)}) for finding in findings]
 
 
+def _compared(got: Estimate, wanted: Criterion, rule: Rule, twin: float | None) -> CriterionResult:
+    met = wanted.met_by(got.value)
+    if rule == "estimate":
+        return CriterionResult(value=got.value, interval=got.interval, met=met)
+    # An estimate that counts no items was made by hand. The ends of its interval err on the wide side.
+    bounds = got.bounds or (got.interval if got.items is None else None)
+    interval = got.interval
+    if bounds is None:
+        cleared = met and (got.items is None or not wanted.thresholds)
+    else:
+        cleared = met and all(map(wanted.met_by, bounds))
+        if interval:  # Shown inside a bound, it would seem to contradict the verdict.
+            interval = min(interval[0], bounds[0]), max(interval[1], bounds[1])
+    return CriterionResult(
+        value=got.value, interval=interval, met=met, bounds=bounds, cleared=cleared, twin=twin
+    )
+
+
+def _obstacle(id: str, claim: Claim, measured: Measurement, gates: dict[str, CriterionResult]) -> str | None:
+    """Why the claim is untestable, if it is."""
+    if closed := [_missed(claim.gates[name], gate) for name, gate in gates.items() if not gate.met]:
+        return " ".join(closed)
+    if measured.untestable:
+        return measured.untestable
+    missing = [
+        *(claim.criteria.keys() - measured.estimates.keys()),
+        *(claim.controls.keys() - measured.controls.keys()),
+        *(claim.gates.keys() - gates.keys()),
+    ]
+    if not missing:
+        return None
+    # A user's plan can lower a gate until nothing passes through it.
+    if empty := [claim.gates[name].statistic for name, gate in gates.items() if gate.value == 0]:
+        return f"There is nothing to measure ({empty[0]}: 0)."
+    raise ValueError(f"The analysis of {id} left out part of its plan: {sorted(missing)}.")
+
+
 def _weigh(
     claim: Claim, criteria: dict[str, CriterionResult], controls: dict[str, ControlResult]
 ) -> tuple[Verdict, str | None]:
-    unmet = [(claim.criteria[name], result) for name, result in criteria.items() if not result.met]
-    refuting = [(wanted, got) for wanted, got in unmet if got.interval and wanted.missed_by(got.interval)]
-    reasons = [
-        _shortfall(wanted.statistic, got.value, wanted.requirement) for wanted, got in refuting or unmet
-    ]
+    refuting, doubts = [], []
+    for name, got in criteria.items():
+        wanted = claim.criteria[name]
+        ends = got.bounds if claim.rule == "bound" else got.interval
+        if not got.met and ends and wanted.missed_by(ends):
+            refuting.append(_missed(wanted, got))
+        elif not got.met:
+            doubts.append(_missed(wanted, got))
+        elif claim.rule == "bound" and not got.cleared:
+            doubts.append(_uncleared(wanted, got))
     if refuting:
-        return "refuted", " ".join([*reasons, "The whole interval misses."])
+        how = "Its one-sided 95% bound misses too." if claim.rule == "bound" else "The whole interval misses."
+        return "refuted", " ".join([*refuting, how])
     for name, control in controls.items():
         if not control.beaten:
             how = f"p = {control.p:.2g}" if control.p > ALPHA else "the lead is within the margin of chance"
-            reasons.append(f"It does not beat {claim.controls[name]} ({how}).")
-    return ("inconclusive", " ".join(reasons)) if reasons else ("supported", None)
+            doubts.append(f"It does not beat {claim.controls[name]} ({how}).")
+    return ("inconclusive", " ".join(doubts)) if doubts else ("supported", None)
 
 
-def _shortfall(statistic: str, value: float, requirement: str) -> str:
-    return f"{statistic[0].upper()}{statistic[1:]}: {value:.3g}, where the plan asks for {requirement}."
+def _missed(wanted: Criterion, got: CriterionResult) -> str:
+    return f"{_reading(wanted, got)}, where the plan asks for {wanted.requirement}."
+
+
+def _uncleared(wanted: Criterion, got: CriterionResult) -> str:
+    if got.bounds is None:
+        return f"{_reading(wanted, got)}, but there are too few items to bound it."
+    bound = next(end for end in got.bounds if not wanted.met_by(end))
+    return (
+        f"{_reading(wanted, got)}, but its one-sided 95% bound is {bound:.3g}, "
+        f"where the plan asks for {wanted.requirement}."
+    )
+
+
+def _reading(wanted: Criterion, got: CriterionResult) -> str:
+    return f"{wanted.statistic[0].upper()}{wanted.statistic[1:]}: {got.value:.3g}"
+
+
+def _twin_caveat(claim: Claim, criteria: dict[str, CriterionResult]) -> list[str]:
+    judged = {name: wanted for name, wanted in claim.criteria.items() if wanted.thresholds}
+    shared = [
+        f"{wanted.statistic}: {twin:.3g}"
+        for name, wanted in judged.items()
+        if criteria[name].met and (twin := criteria[name].twin) is not None and wanted.met_by(twin)
+    ]
+    if not shared:
+        return []
+    if len(shared) < len(judged):
+        return [f"The untrained twin meets part of the claim too ({'; '.join(shared)})."]
+    return [f"The untrained twin meets the threshold too ({'; '.join(shared)}), so this takes no training."]
+
+
+def _unbounded_caveat(claim: Claim, criteria: dict[str, CriterionResult]) -> list[str]:
+    return [
+        f"The study gives no interval for “{wanted.statistic}”, so its value alone met the threshold."
+        for name, wanted in claim.criteria.items()
+        if wanted.thresholds and criteria[name].cleared and criteria[name].bounds is None
+    ]
 
 
 def _plain(value: Any) -> Any:

@@ -12,11 +12,15 @@ MOST_RELABELINGS = 2000
 
 @dataclass(frozen=True)
 class Control:
-    """How an observation fared against one null. `cleared` is any condition beyond its p-value."""
+    """How an observation fared against one null. `cleared` is any condition beyond its p-value.
+
+    `null` is the control's own value of the statistic. `items` is given by a test that more items strengthen.
+    """
 
     null: float
     p: float
     cleared: bool = True
+    items: int | None = None
 
 
 def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.ndarray:
@@ -34,12 +38,13 @@ def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.
     return np.array([(*range(fixed), *order) for order in orders if order[0] <= order[-1]])
 
 
-def against_draws(observed: float, draws: ArrayLike) -> Control:
-    """Whether `observed` is larger than `draws` [draw]. Ties, up to rounding, count against it."""
+def against_draws(observed: float, draws: ArrayLike, smaller: bool = False) -> Control:
+    """Whether `observed` is larger than `draws` [draw], or `smaller`. Ties, up to rounding, count against it."""
     null = np.asarray(draws, dtype=float)
     if not (np.isfinite(observed) and np.isfinite(null).all()):
         raise ValueError("A test was given a value that is not finite.")
-    as_good = int((null >= observed - 1e-9 * abs(observed)).sum())
+    lead = null - observed if smaller else observed - null
+    as_good = int((lead <= 1e-9 * abs(observed)).sum())
     return Control(float(null.mean()), (1 + as_good) / (1 + len(null)))
 
 

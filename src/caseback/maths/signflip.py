@@ -26,4 +26,17 @@ def against_sign_flips(differences: ArrayLike, rng: np.random.Generator) -> Cont
     else:
         signs = np.vstack([np.ones(count), rng.choice((1, -1), (MOST_RELABELINGS, count))])
     bounds = intervals.mean(sample, level=0.9).interval
-    return replace(against_relabelings(signs @ sample / count), cleared=bounds is not None and bounds[0] > 0)
+    cleared = bounds is not None and bounds[0] > 0
+    return replace(against_relabelings(signs @ sample / count), cleared=cleared, items=count)
+
+
+def against_paired(
+    values: ArrayLike, control_values: ArrayLike, rng: np.random.Generator, smaller: bool = False
+) -> Control:
+    """Whether `values` [item] are larger than the same items' `control_values`, or `smaller`.
+
+    `null` is the control's mean, in the unit of the values.
+    """
+    own, control = np.asarray(values, dtype=float), np.asarray(control_values, dtype=float)
+    test = against_sign_flips(control - own if smaller else own - control, rng)
+    return replace(test, null=float(control.mean()))

@@ -1,0 +1,100 @@
+"""Roughly how many items would decide an inconclusive claim, and where a plan asks for them.
+
+The estimate is taken for the truth, and a margin of error is taken to shrink with the root of the count.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import special
+
+from caseback import formats
+from caseback.claims.findings import ControlResult, CriterionResult, Measurement
+from caseback.claims.plan import Claim, Criterion
+from caseback.maths.intervals import FEWEST_ITEMS, LEVEL
+from caseback.maths.nulls import Control
+
+POWER = 0.8
+MOST_GROWTH = 100  # Beyond this the figure is mostly the noise of a tiny gap.
+# A bound that only just reached the threshold would decide half of all runs. This many more decide POWER.
+_SPARE = (1 + special.ndtri(POWER) / special.ndtri(LEVEL)) ** 2
+
+
+@dataclass(frozen=True)
+class _Need:
+    items: int  # in this run
+    growth: float  # the factor by which they must grow, or infinity
+
+
+def advice(
+    study: str,
+    claim: Claim,
+    measured: Measurement,
+    criteria: Mapping[str, CriterionResult],
+    controls: Mapping[str, ControlResult],
+    settings: Mapping[str, Any],
+) -> tuple[int | None, str]:
+    """The number of items that would decide the claim, if one can be named, and sentences that say so."""
+    needs = {
+        name: _for_threshold(claim.criteria[name], got, measured.estimates[name].items or measured.n or 1)
+        for name, got in criteria.items()
+        if not got.cleared and (got.bounds or measured.estimates[name].items)
+    }
+    if not all(got.met for got in criteria.values()):  # One bound that misses is enough to refute it.
+        missing = [need for name, need in needs.items() if not criteria[name].met]
+        if not missing:
+            return None, "The study gives no interval for it, so no number of items could refute it."
+        need = min(missing, key=lambda need: need.growth)
+    else:  # Support takes every bound and every control.
+        unbeaten = [measured.controls[name] for name, control in controls.items() if not control.beaten]
+        if not all(test.items and test.p < 0.5 for test in unbeaten):
+            return None, "No number of items can be named that would beat the control."
+        need = max([*needs.values(), *map(_for_control, unbeaten)], key=lambda need: need.growth)
+    if need.growth > MOST_GROWTH:
+        return None, (
+            f"It is so close that even {MOST_GROWTH} times as many items might not decide it. "
+            + _where(study, claim, {}, 1)
+        )
+    needed = _rounded_up(need.items * need.growth)
+    return needed, (
+        f"About {formats.number(needed)} items would probably decide it, where this run has "
+        f"{formats.number(need.items)}. {_where(study, claim, settings, need.growth)}"
+    )
+
+
+def _for_threshold(wanted: Criterion, got: CriterionResult, items: int) -> _Need:
+    if got.bounds is None:
+        return _Need(items, _SPARE * max(FEWEST_ITEMS / items, 1))
+    low, high = got.bounds
+    # Of the two ends of a range, the nearer is the one in doubt.
+    gap = min((threshold - got.value for threshold in wanted.thresholds), key=abs)
+    if gap == 0:
+        return _Need(items, math.inf)
+    margin = (high if gap > 0 else low) - got.value
+    return _Need(items, _SPARE * max(margin / gap, 1) ** 2)
+
+
+def _for_control(test: Control) -> _Need:
+    shortfall = special.ndtri(LEVEL) / special.ndtri(1 - test.p)
+    return _Need(test.items or 1, _SPARE * max(shortfall, 1) ** 2)
+
+
+def _where(study: str, claim: Claim, settings: Mapping[str, Any], growth: float) -> str:
+    steps = []
+    for key in claim.more:
+        now = settings.get(key.removeprefix(f"{study}.settings."))
+        if isinstance(now, int):
+            steps.append(f"raise {key} from {now} to about {_rounded_up(now * growth)}")
+        else:
+            steps.append(f"raise {key}" if ".settings." in key else f"add to {key}")
+    if not steps:
+        return "The study names no setting that gives more."
+    return f"For more, {' and '.join(steps)} in a plan."
+
+
+def _rounded_up(count: float) -> int:
+    """To two significant figures."""
+    step = 10 ** max(math.floor(math.log10(max(count, 1))) - 1, 0)
+    return math.ceil(count / step) * step

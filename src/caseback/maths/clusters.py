@@ -1,0 +1,71 @@
+"""Estimates from trials that share what was sampled, such as a wording or a draw of examples.
+
+`values` are [trial], and so is each array of labels. `clusters` labels the main thing that was sampled, and
+each of its levels counts once, however many trials it has. `crossed` labels anything else that was sampled
+and that several clusters share. What is nested inside one cluster needs no labels, and neither does what was
+not sampled, such as the seven days.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from caseback.maths import intervals
+from caseback.maths.intervals import LEVEL, Estimate, Interval
+
+Summary = Callable[[np.ndarray], float]
+
+
+def share(values: ArrayLike, clusters: ArrayLike, *crossed: ArrayLike) -> Estimate:
+    """The mean of the clusters' rates of success. `values` lie from 0 to 1.
+
+    Its bounds hold near 0 and 1 and when the clusters agree exactly: see `intervals.share_bounds`.
+    """
+    rates = by_cluster(values, clusters)
+    interval, bounds = (intervals.share_bounds(rates, level) for level in ((1 + LEVEL) / 2, LEVEL))
+    alone = Estimate(float(rates.mean()), interval, bounds, len(rates))
+    return _widened(alone, [by_cluster(values, labels) for labels in crossed], limits=(0, 1))
+
+
+def mean(values: ArrayLike, clusters: ArrayLike, *crossed: ArrayLike) -> Estimate:
+    """The mean of the clusters' means."""
+    alone = intervals.mean(by_cluster(values, clusters))
+    return _widened(alone, [by_cluster(values, labels) for labels in crossed])
+
+
+def median(values: ArrayLike, clusters: ArrayLike, *crossed: ArrayLike) -> Estimate:
+    """The median of the clusters' medians."""
+    alone = intervals.median(by_cluster(values, clusters, np.median))
+    return _widened(alone, [by_cluster(values, labels, np.median) for labels in crossed])
+
+
+def by_cluster(values: ArrayLike, clusters: ArrayLike, summary: Summary = np.mean) -> np.ndarray:
+    """[cluster]: the `summary` of each one's values, in the order of the sorted labels."""
+    trials, labels = np.asarray(values, dtype=float), np.asarray(clusters)
+    return np.array([summary(trials[labels == label]) for label in np.unique(labels)])
+
+
+def _widened(
+    alone: Estimate, crossed: Sequence[np.ndarray], limits: Interval = (-np.inf, np.inf)
+) -> Estimate:
+    """`crossed` has the statistic at each level of each other factor, whose t margin is added in quadrature.
+
+    The noise of single trials is then counted once for each factor, which errs on the wide side.
+    """
+    if any(len(levels) < 2 for levels in crossed):  # One draw shows nothing of how draws differ.
+        return Estimate(alone.value, items=1)
+
+    def wider(ends: Interval | None, quantile: float) -> Interval | None:
+        if ends is None:
+            return None
+        margins = [
+            special.stdtrit(len(levels) - 1, quantile) * levels.std(ddof=1) / np.sqrt(len(levels))
+            for levels in crossed
+        ]
+        below, above = (np.linalg.norm([end - alone.value, *margins]) for end in ends)
+        return float(max(alone.value - below, limits[0])), float(min(alone.value + above, limits[1]))
+
+    return replace(alone, interval=wider(alone.interval, (1 + LEVEL) / 2), bounds=wider(alone.bounds, LEVEL))
