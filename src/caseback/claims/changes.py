@@ -36,6 +36,8 @@ def marked(
 def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
     if claim.statement != before.statement:
         yield f"It was registered as “{before.statement}”"
+    if claim.rule != before.rule:
+        yield f"It was registered under the rule “{before.rule}”, and is judged under “{claim.rule}”."
     for kind, now, then in (
         ("threshold", claim.criteria, before.criteria),
         ("gate", claim.gates, before.gates),

@@ -39,7 +39,7 @@ def relabelings(count: int, rng: np.random.Generator, ring: bool = False) -> np.
 
 
 def against_draws(observed: float, draws: ArrayLike, smaller: bool = False) -> Control:
-    """Whether `observed` is larger than `draws` [draw], or `smaller`. Ties, up to rounding, count against it."""
+    """Whether `observed` is larger than `draws` [draw], or `smaller`. Ties and near ties count against it."""
     null = np.asarray(draws, dtype=float)
     if not (np.isfinite(observed) and np.isfinite(null).all()):
         raise ValueError("A test was given a value that is not finite.")

@@ -50,7 +50,7 @@ def rule(claim: Claim) -> dict[str, Any]:
     }
     return (
         bounds
-        | {"controls": sorted(claim.controls)}
+        | {"controls": sorted(claim.controls), "what must meet a threshold": claim.rule}
         | {f"the parameter “{k}”": v for k, v in claim.parameters.items()}
     )
 

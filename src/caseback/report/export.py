@@ -128,6 +128,7 @@ def _findings(run: Run) -> pd.DataFrame:
             "low": low,
             "high": high,
             **finding.model_dump(include={"null", "p", "q", "n", "depth", "reason"}),
+            **finding.model_dump(include={"rule", "twin", "needed", "caveat"}),
             "captures": " ".join(f"{name}:{run.manifest.captures[name].sha256}" for name in finding.captures),
         }
 
