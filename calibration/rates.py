@@ -29,7 +29,7 @@ class Rate:
         return bool(min(too_many, too_few) < FALSE_ALARM)
 
     def __str__(self) -> str:
-        line = f"{self.name:<44}{self.count / self.runs:7.1%} of {self.runs:<5} {self.note}"
+        line = f"{self.name:<60}{self.count / self.runs:7.1%} of {self.runs:<5} {self.note}"
         return f"{line} MISSED" if self.missed else line.rstrip()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import caseback
-from calibration.rates import Rate
+from calibration.rates import MANY, Rate
 from caseback.claims.findings import Finding
 from caseback.claims.verdict import ALPHA, judge
 from caseback.model.model import Model
@@ -53,10 +53,10 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
                 yield judge(id, name, claim, measured[id], [])
 
 
-def measure(seed: int, only: str = "") -> Iterator[Rate]:
+def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:
     """The share of judged claims that are supported, for each study whose name holds `only`."""
     by_study, names = defaultdict(list), list(MODELS)
-    for own in range(seed * SEEDS, (seed + 1) * SEEDS):
+    for own in range(seed * SEEDS, seed * SEEDS + min(SEEDS, most_runs)):
         for finding in findings(untrained(names[own % len(names)], own), own, only):
             by_study[finding.study].append(finding)
     if by_study:

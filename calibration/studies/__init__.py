@@ -1,0 +1,1 @@
+"""For each study, `CASES`: simulated captures with a known truth, measured by that study's own analysis."""
