@@ -16,7 +16,9 @@ RELEASED = {
 
 
 def test_every_causal_or_representational_claim_has_a_control():
-    assert [id for id, claim in CLAIMS.items() if claim.evidence != "descriptive" and not claim.controls] == []
+    assert [
+        id for id, claim in CLAIMS.items() if claim.evidence != "descriptive" and not claim.controls
+    ] == []
 
 
 def test_every_study_with_a_descriptive_claim_captures_the_twin():
