@@ -10,7 +10,6 @@ import pytest
 from caseback import CasebackError
 from caseback.inputs import tables
 from caseback.studies.facts import reader
-from caseback.studies.facts.reader import read_facts
 
 HEADER = ["template", "subject", "answer"]
 ROWS = [
@@ -24,6 +23,11 @@ EXPECTED = {
     template: {"template": template, "facts": [row[1:] for row in ROWS if row[0] == template]}
     for template in ("The code of {} is", "{}的首都是")
 }
+
+
+def read_facts(path):
+    read = reader.read_facts(path)
+    return read.tables["relations"], read.left_out
 
 
 def written(rows, **dialect):

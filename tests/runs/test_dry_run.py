@@ -10,7 +10,7 @@ from caseback.cli.main import app
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
 from caseback.runs.dry_run import dry_run
-from caseback.runs.runner import costs
+from caseback.runs.request import costs
 from caseback.store.setup import Shape
 from caseback.studies.previews import shared_tokens, too_few
 

@@ -7,14 +7,21 @@ from typing import Any
 import typer
 
 from caseback.cli import output, reading, running
+from caseback.cli.files import with_file_flags
 from caseback.errors import CasebackError
 
-app = typer.Typer(
-    help="Pre-registered interpretability studies, with controls, for any causal language model.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+
+def make_app() -> typer.Typer:
+    """The command, with flags for the files of the studies that are installed now."""
+    made = typer.Typer(
+        help="Pre-registered interpretability studies, with controls, for any causal language model.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for command in (with_file_flags(running.run), *running.COMMANDS, *reading.COMMANDS):
+        made.command()(_guarded(command))
+    return made
 
 
 def _guarded(function: Any) -> Callable[..., None]:
@@ -31,5 +38,4 @@ def _guarded(function: Any) -> Callable[..., None]:
     return guarded
 
 
-for command in (*running.COMMANDS, *reading.COMMANDS):
-    app.command()(_guarded(command))
+app = make_app()

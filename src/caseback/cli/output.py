@@ -29,14 +29,17 @@ _STYLES = {
 
 
 def say(line: str = "", stderr: bool = False) -> None:
+    """Print one line, as plain text."""
     Console(stderr=stderr).print(Text(printable(line)), soft_wrap=True)
 
 
 def complain(line: str) -> None:
+    """Print one line on standard error."""
     say(line, stderr=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table of text, with verdicts in colour."""
     console = Console()
     columns = [Column(header, overflow="fold", no_wrap=index == 0) for index, header in enumerate(headers)]
     grid = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
@@ -48,6 +51,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
+    """Print a run's findings, the studies that failed, and where its page is."""
     if findings:
         rows = [(f.id, f.verdict, *f.columns().values()) for f in findings]
         table(("Claim", "Verdict", *findings[0].columns()), rows)
@@ -55,6 +59,7 @@ def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path)
 
 
 def comparison(compared: Comparison, page: Path) -> None:
+    """Print each claim's verdict in each run, and how the runs are not alike."""
     rows = [
         (
             id,

@@ -46,10 +46,9 @@ def run(
         bool, Option("--dry-run", help="Show tokens, warnings, time and memory. Loads no weights.")
     ] = False,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
-    facts: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own facts: CSV, TSV, xlsx, JSON Lines or JSON.")
+    text: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own ordinary text.", rich_help_panel="Your own files")
     ] = None,
-    text: Annotated[Path | None, Option(metavar="FILE", help="Your own ordinary text, in UTF-8.")] = None,
     untrained: Untrained = False,
     seed: Seed = 0,
     revision: Annotated[
@@ -59,16 +58,20 @@ def run(
     device: Device = None,
     bos: Bos = None,
     chat: Annotated[bool, Option("--chat", help="Put each prompt in the chat template's user turn.")] = False,
-    engine: Annotated[str, Option(help="fast, or reference: one plain forward pass a trial.")] = "fast",
+    engine: Annotated[
+        str,
+        Option(help="fast; batched, which runs plain padded rows; or reference, one forward pass a trial."),
+    ] = "fast",
     trust_remote_code: Trust = False,
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the capturing.")
     ] = None,
+    **files: Path | None,
 ) -> None:
     """Run studies on a model, or on several, and write the findings and the page."""
     if out is None and not dry_run:
         raise CasebackError("A run needs a folder to write to. Give --out DIR.")
-    options: dict[str, Any] = {"studies": study, "quick": quick, "plan": plan, "facts": facts, "text": text}
+    options: dict[str, Any] = {"studies": study, "quick": quick, "plan": plan, "text": text, **files}
     options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
     options |= {"trust_remote_code": trust_remote_code}
     revisions: list[str | None] = [*revision] if revision else [None]
@@ -109,10 +112,16 @@ def check(
     """Run the self-check, and say what a model supports."""
     from caseback.model.load import load
 
-    options: dict[str, Any] = {"revision": revision, "dtype": dtype, "device": device}
-    output.self_check(
-        load(model, untrained=untrained, seed=seed, trust_remote_code=trust_remote_code, **options)
+    loaded = load(
+        model,
+        revision=revision,
+        dtype=dtype,
+        device=device,
+        untrained=untrained,
+        seed=seed,
+        trust_remote_code=trust_remote_code,
     )
+    output.self_check(loaded)
 
 
 def studies() -> None:
@@ -197,4 +206,4 @@ def _show_departures(plan: "Plan") -> None:
         output.say(f"registered but not run: {', '.join(plan.not_run)}")
 
 
-COMMANDS = [run, check, studies, init, register]
+COMMANDS = [check, studies, init, register]

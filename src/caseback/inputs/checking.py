@@ -24,6 +24,7 @@ _CAUSES = {
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
+    """The whole of a file that is no larger than `megabytes`."""
     try:
         with path.open("rb") as file:
             data = file.read(megabytes * MEGABYTE + 1)
@@ -35,6 +36,7 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
 
 
 def read_text(path: Path, megabytes: int) -> str:
+    """The whole of a text file that is no larger than `megabytes`."""
     try:
         return read_bytes(path, megabytes).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -47,11 +49,18 @@ def as_typed(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name of which `name` may be a misspelling."""
+    return next(iter(get_close_matches(str(name).lower(), list(known), 1)), None)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not known."""
     choices = list(known)
-    near = "".join(f"Did you mean {match!r}? " for match in get_close_matches(str(name).lower(), choices, 1))
-    return f"{near}Choose from {', '.join(choices)}." if choices else "Remove it."
+    if not choices:
+        return "Remove it."
+    guess = f"Did you mean {match!r}? " if (match := closest(name, choices)) else ""
+    return f"{guess}Choose from {', '.join(choices)}."
 
 
 class Table(BaseModel):

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from caseback.claims.plan import Registration
 from caseback.errors import CasebackError
-from caseback.inputs.checking import Table, as_typed, checked, nearest, read_text
+from caseback.inputs.checking import as_typed, checked, closest, read_text
+from caseback.inputs.text import DEFAULT_TEXT
 
 FORMAT = 1  # of plans and of registrations. A later release reads every earlier format.
 MOST_MEGABYTES = 2
@@ -19,22 +19,29 @@ KEYS = ("format", "studies", "files", "claims")  # any other key is a study's na
 _MOST_REGISTERED_MEGABYTES = 200
 
 
-class _Files(Table):
-    facts: str | None = None
-    text: str | None = None
+PlanSource = str | os.PathLike | Mapping[str, object]  # a plan file, or its tables
 
 
 @dataclass(frozen=True)
 class PlanFile:
-    """What the user asks for. `sections` holds each study's settings and stimuli."""
+    """What the user asks for."""
 
     name: str = "the plan"
     studies: list[str] | None = None
-    sections: dict[str, Any] = field(default_factory=dict)
-    claims: dict[str, Any] = field(default_factory=dict)
-    facts: Path | None = None
-    text: Path | None = None
+    sections: dict[str, object] = field(default_factory=dict)  # by study, its settings and stimuli
+    claims: dict[str, dict[str, object]] = field(default_factory=dict)  # by claim, the changes to it
+    files: dict[str, Path] = field(default_factory=dict)  # `text`, and those that studies declare
     registration: Registration | None = None
+
+    @property
+    def text(self) -> Path:
+        """The ordinary text: the user's, or else the built-in one."""
+        return self.files.get("text", DEFAULT_TEXT)
+
+    def with_files(self, files: Mapping[str, str | os.PathLike | None]) -> "PlanFile":
+        """The plan with these files in the place of those that it names. None changes nothing."""
+        given = {name: Path(path) for name, path in files.items() if path is not None}
+        return replace(self, files=self.files | given)
 
 
 @contextmanager
@@ -46,31 +53,27 @@ def blaming(name: str) -> Iterator[None]:
         raise CasebackError(f"In {name}, {error}") from error
 
 
-def read_plan(
-    source: str | os.PathLike | Mapping[str, Any] | None,
-    facts: str | os.PathLike | None = None,
-    text: str | os.PathLike | None = None,
-) -> PlanFile:
-    """`facts` and `text` take the place of the files that the plan names."""
+def read_plan(source: PlanSource | None) -> PlanFile:
+    """A plan file with its registration, or the same tables as a dict. None is the built-in plan."""
     if source is None:
-        plan = PlanFile()
-    elif isinstance(source, Mapping):
-        plan = _from_tables({"format": FORMAT, **source}, PlanFile.name, Path())
-    else:
-        path = Path(source)
-        try:
-            tables = tomllib.loads(as_typed(read_text(path, MOST_MEGABYTES)))
-        except (ValueError, RecursionError) as error:
-            raise CasebackError(f"{path} is not TOML: {error}. `caseback init` writes an example.") from error
-        plan = replace(_from_tables(tables, str(path), path.parent), registration=read_registration(path))
-    return replace(plan, facts=Path(facts) if facts else plan.facts, text=Path(text) if text else plan.text)
+        return PlanFile()
+    if isinstance(source, Mapping):
+        return _from_tables({"format": FORMAT, **source}, PlanFile.name, Path())
+    path = Path(source)
+    try:
+        tables = tomllib.loads(as_typed(read_text(path, MOST_MEGABYTES)))
+    except (ValueError, RecursionError) as error:
+        raise CasebackError(f"{path} is not TOML: {error}. `caseback init` writes an example.") from error
+    return replace(_from_tables(tables, str(path), path.parent), registration=read_registration(path))
 
 
 def registration_path(plan: Path) -> Path:
+    """Where the registration of the plan file `plan` is kept."""
     return plan.with_suffix(".registered.json")
 
 
 def read_registration(plan: Path) -> Registration | None:
+    """The registration beside the plan file `plan`, if there is one."""
     if not (path := registration_path(plan)).exists():
         return None
     try:
@@ -84,10 +87,10 @@ def read_registration(plan: Path) -> Registration | None:
         ) from error
 
 
-def _from_tables(tables: dict[str, Any], name: str, folder: Path) -> PlanFile:
+def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanFile:
     with blaming(name):
         if "format" not in tables:
-            misspelt = [key for key in tables if "mean" in nearest(key, ["format"])]
+            misspelt = [key for key in tables if closest(key, ["format"])]
             seen = f", and {misspelt[0]!r} is not a key" if misspelt else ""
             raise CasebackError(f"the format is missing{seen}. Begin the file with `format = {FORMAT}`.")
         version = checked(int, tables["format"], "format")
@@ -95,15 +98,14 @@ def _from_tables(tables: dict[str, Any], name: str, folder: Path) -> PlanFile:
             raise CasebackError(f"there is no format {version}. Write `format = {FORMAT}`.")
     _refuse_newer(version, name)
     with blaming(name):
-        files = checked(_Files, tables.get("files", {}), "files")
+        files = checked(dict[str, str | None], tables.get("files", {}), "files")
         studies = tables.get("studies")
         return PlanFile(
             name,
             checked(list[str] | None, [studies] if isinstance(studies, str) else studies, "studies"),
             {key: value for key, value in tables.items() if key not in KEYS},
             checked(dict[str, dict], tables.get("claims", {}), "claims"),
-            folder / files.facts if files.facts else None,
-            folder / files.text if files.text else None,
+            {key: folder / path for key, path in files.items() if path},
         )
 
 

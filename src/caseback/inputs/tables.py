@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
 
@@ -21,12 +21,21 @@ MOST_LINES = 1_100_000  # A spreadsheet may save all of its empty rows.
 MOST_CHARACTERS = 1000  # in a cell that is used
 HEADER_WITHIN = 50  # rows
 
-Row = tuple[str, dict[str, str]]  # where it is, and its cells by column
-_Cells = tuple[str, Sequence[Any]]
+
+class Row(NamedTuple):
+    """One row of a user's table."""
+
+    place: str  # such as "row 7"
+    cells: dict[str, str]  # by column
+
+
+class _Line(NamedTuple):
+    place: str
+    cells: Sequence[Any]
 
 
 def delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    """The separator is whichever gives the header."""
+    """The rows of a CSV or TSV file. The separator is whichever gives the header."""
     text = _lines(path)
     for separator in ",;\t|":
         lines = islice(io.StringIO(text, newline=None), HEADER_WITHIN)
@@ -40,7 +49,7 @@ def delimited(path: Path, columns: Sequence[str]) -> Iterator[Row]:
 
 
 def workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    """Every visible sheet that has the header."""
+    """The rows of every visible sheet of an xlsx file that has the header."""
     data, found = io.BytesIO(read_bytes(path, MOST_MEGABYTES)), False
     try:
         unzipped = sum(member.file_size for member in zipfile.ZipFile(data).infolist())
@@ -51,8 +60,10 @@ def workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
         for sheet in sheets:
             sheet.reset_dimensions()  # Some programs record a size that is too small.
             name = f"sheet {sheet.title}, " if len(sheets) > 1 else ""
-            rows = ((f"{name}row {n}", list(map(_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1))
-            header = next((r for r in islice(rows, HEADER_WITHIN) if _is_header(r[1], columns)), None)
+            rows = (
+                _Line(f"{name}row {n}", list(map(_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1)
+            )
+            header = next((r for r in islice(rows, HEADER_WITHIN) if _is_header(r.cells, columns)), None)
             if header:
                 found = True
                 yield from _named(path, chain([header], rows), columns, ragged=True)
@@ -65,6 +76,7 @@ def workbook(path: Path, columns: Sequence[str]) -> Iterator[Row]:
 
 
 def json_lines(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    """The rows of a file with one JSON object on each line."""
     for number, line in enumerate(io.StringIO(_lines(path), newline=None), 1):
         if line.strip():
             yield record(path, f"line {number}", parsed(line.rstrip(), path, number), columns)
@@ -83,14 +95,16 @@ def parsed(text: str, path: Path, first: int = 1) -> Any:
 
 
 def record(path: Path, place: str, value: Any, columns: Sequence[str]) -> Row:
+    """A JSON object from `parsed`, as a row. A key that it lacks is an empty cell."""
     if not isinstance(value, _Object):
         raise CasebackError(f"{path}, {place}: give an object with the keys {', '.join(columns)}.")
     if twice := [column for column in columns if column in value.repeated]:
         raise CasebackError(f"{path}, {place}: the key {twice[0]} is there twice. Keep one.")
-    return place, {column: cell(path, place, column, value.get(column)) for column in columns}
+    return Row(place, {column: cell(path, place, column, value.get(column)) for column in columns})
 
 
 def cell(path: Path, place: str, column: str, value: Any) -> str:
+    """A cell's text, without what an editor does not show."""
     if not isinstance(value, str | None):
         raise CasebackError(f"{path}, {place}: the {column} is not plain text. Save it as text.")
     text = _tidy(value or "")
@@ -141,7 +155,7 @@ def _no_header(path: Path, columns: Sequence[str]) -> CasebackError:
     )
 
 
-def _split(path: Path, text: str, separator: str, above: int) -> Iterator[_Cells]:
+def _split(path: Path, text: str, separator: str, above: int) -> Iterator[_Line]:
     # The strict reader catches a quotation mark that swallows rows, but refuses spaces after a closing one.
     padding = re.compile(f'(?<=")[ \xa0]+(?=[{separator}]|$)')
     lines = (padding.sub("", line) for line in islice(io.StringIO(text, newline=None), above, None))
@@ -149,7 +163,7 @@ def _split(path: Path, text: str, separator: str, above: int) -> Iterator[_Cells
     try:
         for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             number += 1
-            yield f"row {number}", cells
+            yield _Line(f"row {number}", cells)
     except csv.Error as error:
         remedy = "Close every quotation mark, and double one that is inside a cell."
         raise CasebackError(f"{path}, row {number + 1}: {error}. {remedy}") from error
@@ -160,23 +174,22 @@ def _shown(sheet_cell: Any) -> Any:
     value = sheet_cell.value
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, int | float) and sheet_cell.number_format in (
-        "General",
-        "@",
-        "0" * (value % 1 == 0),
-    ):
-        return f"{value:.15g}"
+    if isinstance(value, int | float):
+        as_typed_in = sheet_cell.number_format in ("General", "@")
+        whole = sheet_cell.number_format == "0" and value % 1 == 0
+        if as_typed_in or whole:
+            return f"{value:.15g}"
     return sheet_cell if sheet_cell.data_type == "e" else value
 
 
-def _named(path: Path, rows: Iterator[_Cells], columns: Sequence[str], ragged: bool) -> Iterator[Row]:
+def _named(path: Path, rows: Iterator[_Line], columns: Sequence[str], ragged: bool) -> Iterator[Row]:
     """`rows` begins with the header. Unless `ragged`, a cell beyond it may be half of one that was split."""
     place, header = next(rows)
     names = list(map(_heading, header))
     if twice := [column for column in columns if names.count(column) > 1]:
         raise CasebackError(f"{path}, {place}: two columns are called {twice[0]}. Keep one.")
     width = max(index for index, name in enumerate(names) if name) + 1
-    for place, cells in (row for row in rows if any(row[1])):
+    for place, cells in (row for row in rows if any(row.cells)):
         if not ragged and any(map(_tidy, cells[width:])):
             raise CasebackError(
                 f"{path}, {place}: there are more cells than headings. "
@@ -185,4 +198,4 @@ def _named(path: Path, rows: Iterator[_Cells], columns: Sequence[str], ragged: b
         given = dict(zip(names, cells, strict=False))
         row = {column: cell(path, place, column, given.get(column)) for column in columns}
         if any(row.values()) and not _is_header(cells, columns):
-            yield place, row
+            yield Row(place, row)

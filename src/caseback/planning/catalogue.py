@@ -1,63 +1,93 @@
 """Finding the installed studies, and planning a run of some of them."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable, Mapping
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 
 from caseback.claims.changes import marked
 from caseback.claims.plan import Plan, StudyPlan
-from caseback.errors import CasebackError, first_line
-from caseback.hashing import PACKAGE
+from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.inputs.checking import nearest
-from caseback.inputs.plans import PlanFile
-from caseback.inputs.text import DEFAULT_TEXT, text_digest
-from caseback.planning.drafting import claimed_tables, draft
-from caseback.studies.facts.reader import read_facts
+from caseback.inputs.plans import PlanFile, blaming
+from caseback.inputs.text import text_digest
+from caseback.planning import discovery
+from caseback.planning.amending import refuse_unknown
+from caseback.planning.declaration import declared
+from caseback.planning.drafting import draft, read_files
 from caseback.studies.study import Study
 
 
 @cache
 def installed() -> dict[str, Study]:
-    """The built-in studies and those of other packages, in the order of the page."""
-    folders = [plan.parent.name for plan in PACKAGE.glob("studies/*/plan.toml")]
-    packages = {point.name: point.value for point in entry_points(group="caseback.studies")}
-    packages |= {name: f"caseback.studies.{name}" for name in folders}
-    studies = [Study(name, package) for name, package in packages.items()]
-    return {study.name: study for study in sorted(studies, key=lambda study: (_order(study), study.name))}
+    """The built-in studies and those of other packages, in the order of the page.
+
+    One that cannot be loaded is left out with a warning, so that the others can still be used.
+    """
+    packages, studies = discovery.packages(), []
+    for name in packages:
+        try:
+            studies.append(_loaded(name, packages))
+        except CasebackError as error:
+            warnings.warn(f"{error} It is left out.", CasebackWarning, stacklevel=2)
+    studies.sort(key=lambda study: (declared(study).plan.order, study.name))
+    return {study.name: study for study in studies}
 
 
-def _order(study: Study) -> int:
+def _loaded(name: str, packages: Mapping[str, str], needed_by: tuple[str, ...] = ()) -> Study:
+    study, chain = Study(name, packages[name]), (*needed_by, name)
+    remedy = "Mend or uninstall that package."
     try:
-        return study.read("plan").get("order", 1000)
+        needs = declared(study).plan.needs
     except Exception as error:  # Another package's import can raise anything.
         raise CasebackError(
-            f"Cannot load the study {study.name!r} from {study.package}: {first_line(error)}. "
-            "Mend or uninstall that package."
+            f"Cannot load the study {name!r} from {study.package}: {first_line(error)}. {remedy}"
         ) from error
+    for need in needs:
+        if need not in packages or need in chain:
+            fault = "needs it in turn" if need in chain else "is not installed"
+            raise CasebackError(
+                f"The study {name!r} from {study.package} needs {need!r}, which {fault}. {remedy}"
+            )
+        _loaded(need, packages, chain)
+    return study
 
 
 def find(name: str) -> Study:
-    if name not in installed():
-        raise CasebackError(f"The study {name!r} is not installed. Install the package that provides it.")
-    return installed()[name]
+    """The installed study of that name."""
+    if name in installed():
+        return installed()[name]
+    if name in (packages := discovery.packages()):
+        return _loaded(name, packages)  # It was left out, and this says why.
+    raise CasebackError(f"The study {name!r} is not installed. Install the package that provides it.")
 
 
 def select(names: Iterable[str] | str | None) -> list[str]:
     """The studies that these studies and suites stand for, each after those it needs. None means all."""
-    plans = {name: study.read("plan") for name, study in installed().items()}
-    known = [*plans, *dict.fromkeys(plan["suite"] for plan in plans.values())]
+    plans = {name: declared(study).plan for name, study in installed().items()}
+    known = [*plans, *dict.fromkeys(plan.suite for plan in plans.values())]
     wanted = [names] if isinstance(names, str) else list(names or plans)
     for name in wanted:
         if name not in known:
+            if name in discovery.packages():
+                plans[name] = declared(find(name)).plan
+                continue
             raise CasebackError(f"There is no study {name!r}. {nearest(name, known)}")
 
     def with_needs(name: str) -> list[str]:
-        return [*(study for need in plans[name].get("needs", ()) for study in with_needs(need)), name]
+        return [*(study for need in plans[name].needs for study in with_needs(need)), name]
 
-    chosen = [name for name, plan in plans.items() if name in wanted or plan["suite"] in wanted]
+    chosen = [name for name, plan in plans.items() if name in wanted or plan.suite in wanted]
     return list(dict.fromkeys(study for name in chosen for study in with_needs(name)))
+
+
+def readers() -> dict[str, list[str]]:
+    """By the name of each file that a study declares, the studies that read it."""
+    found: dict[str, list[str]] = {}
+    for name, study in installed().items():
+        for file in declared(study).files:
+            found.setdefault(file, []).append(name)
+    return found
 
 
 def make_plan(
@@ -74,8 +104,8 @@ def make_plan(
     """
     if seed < 0:
         raise CasebackError(f"The seed must be 0 or more, not {seed}.")
-    plan = plan or PlanFile()
-    asked = as_written(names, replace(plan, text=text or plan.text), quick)
+    plan = (plan or PlanFile()).with_files({"text": text})
+    asked = as_written(names, plan, quick)
     registered = as_written(list(asked), PlanFile(), quick)
     if plan.registration:
         frozen = plan.registration.frozen
@@ -83,7 +113,7 @@ def make_plan(
             registered[name] = study.model_copy(update={"settings": frozen.quick[name]} if quick else {})
     studies = {}
     for name in asked:
-        tables = [table for other in select(name) for table in claimed_tables(find(other))]
+        tables = [table for other in select(name) for table in declared(find(other)).each.values()]
         studies[name] = marked(name, asked, registered, tables).model_copy(update={"seed": seed})
     return Plan(studies=studies, registration=plan.registration)
 
@@ -91,17 +121,14 @@ def make_plan(
 def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
     """The chosen studies under `plan` and its files, before any comparison with a registration."""
     chosen = select(names or plan.studies)
+    with blaming(plan.name):
+        refuse_unknown(plan.files, [*readers(), "text"], "files")
+    from_files = {name: read for name in chosen if (read := read_files(find(name), plan))}
     # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
     drafted = select(None) if plan.sections or plan.claims else chosen
-    drafts = draft({name: find(name) for name in drafted}, plan, quick)
-    text = text_digest(plan.text or DEFAULT_TEXT)
-    studies = {
-        n: drafts[n].model_copy(update={"text": text if drafts[n].reads_text else None}) for n in chosen
+    drafts = draft({name: find(name) for name in drafted}, plan, quick, from_files)
+    text = text_digest(plan.text)
+    return {
+        name: drafts[name].model_copy(update={"text": text if drafts[name].reads_text else None})
+        for name in chosen
     }
-    if plan.facts and "facts" in chosen:
-        if "relations" in plan.sections.get("facts", ()):
-            raise CasebackError(f"Both {plan.facts} and {plan.name} give relations. Keep them in one place.")
-        relations, left_out = read_facts(plan.facts)
-        own = {"stimuli": {"relations": relations}, "left_out": left_out}
-        studies["facts"] = studies["facts"].model_copy(update=own)
-    return studies

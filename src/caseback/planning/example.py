@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from caseback.claims.plan import Criterion
 from caseback.inputs.plans import FORMAT
 from caseback.planning import catalogue
+from caseback.planning.declaration import declared
 from caseback.studies.study import Study
 
 _HEAD = f"""\
@@ -18,21 +19,22 @@ format = {FORMAT}
 ## Studies or suites to run; `caseback studies` lists them. --study takes their place.
 studies = ["faces"]
 
-## Your own facts and ordinary text. Paths start from this file's folder.
-# files.facts = "facts.csv"
-# files.text = "prose.txt"
+## Your own files. Paths start from this file's folder.
 """
 
 
 def example_plan() -> str:
+    """A commented plan that shows every table, threshold and setting that a user may change."""
     studies = catalogue.installed().values()
     examples = [path for study in studies if (path := study.folder / "example.toml").exists()]
     # The example that is switched on comes first.
     texts = sorted(
         (path.read_text(encoding="utf-8") for path in examples), key=lambda text: "\n[" not in text
     )
+    files = {name: file.example for study in studies for name, file in declared(study).files.items()}
+    files["text"] = "prose.txt"
     parts = [
-        _HEAD,
+        _HEAD + "".join(f'# files.{name} = "{example}"\n' for name, example in files.items()),
         *texts,
         "## Thresholds, at their built-in values. Changing one runs no study again, and makes that claim\n"
         "## exploratory unless you register it. {} stands for every entry; put a name there for one alone.\n"

@@ -25,12 +25,14 @@ class Outcome:
 
 
 def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
+    """Every study's results, with p-values adjusted over the whole run."""
     outcomes = [analyse_study(folder, manifest, name) for name in manifest.plan.studies]
     judged = {f.id: f for f in adjusted([f for outcome in outcomes for f in outcome.findings.values()])}
     return [replace(outcome, findings={id: judged[id] for id in outcome.findings}) for outcome in outcomes]
 
 
 def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
+    """One study's results from its captures. If its analysis raises, the outcome holds the error."""
     study, plan = catalogue.find(name), manifest.plan.studies[name]
     if reason := manifest.unsupported.get(name):
         unmeasured = Measurement(untestable=reason)
@@ -53,6 +55,7 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
 
 
 def collected(outcomes: list[Outcome]) -> Findings:
+    """The outcomes as findings.json holds them."""
     return Findings(
         findings=[finding for outcome in outcomes for finding in outcome.findings.values()],
         failed={outcome.study.name: outcome.error for outcome in outcomes if outcome.error},

@@ -23,6 +23,7 @@ _EMBEDDED = re.compile(rb'<script type="application/json" id="findings">(.*?)</s
 
 
 def page_of(report: Report) -> str:
+    """The page's HTML, with its findings, figures and scripts inside it."""
     saved = report.results.model_dump(mode="json")
     return str(report.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
 
@@ -48,6 +49,7 @@ def write_page(out: Path, build: Callable[[], str]) -> Path:
 
 
 def embedded_findings(page: bytes) -> Findings | None:
+    """The findings that a page holds, or None if it holds none that can be read."""
     found = _EMBEDDED.search(page)
     try:
         return Findings.model_validate_json(found[1]) if found else None

@@ -36,6 +36,7 @@ class Run:
 
     @property
     def page(self) -> Path:
+        """Where the run's page is."""
         return self.folder.path / PAGE
 
     @cached_property
@@ -49,6 +50,7 @@ class Run:
 
     @property
     def findings(self) -> list[Finding]:
+        """A finding for each claim, in the order of the page."""
         return FindingList(self._saved.findings)
 
     @property
@@ -57,6 +59,7 @@ class Run:
         return self._saved.failed
 
     def finding(self, id: str) -> Finding:
+        """The finding of the claim `id`, such as `lens.sudden`."""
         return _pick("finding", id, {finding.id: finding for finding in self.findings})
 
     def capture(self, name: str) -> xr.Dataset:
@@ -69,6 +72,7 @@ class Run:
         return {id: chart for outcome in self.outcomes for id, chart in figures_of(outcome).items()}
 
     def figure(self, id: str) -> Any:
+        """The Altair chart `id`."""
         return _pick("figure", id, self.figures)
 
     @cached_property

@@ -11,6 +11,7 @@ from caseback.errors import CasebackError, first_line
 from caseback.runs import progress, worker
 from caseback.runs.code import study_code
 from caseback.runs.job import Job
+from caseback.runs.request import LoadOptions
 from caseback.runs.shards import NotCaptured, Profile, Shard
 
 try:
@@ -25,6 +26,8 @@ _CONFIG = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
 
 
 class Cluster:
+    """Hands a run's captures to the workers. The first to be free describes the model."""
+
     def __init__(self, client: Client, recipe: worker.Recipe) -> None:
         self.client, self.recipe = client, recipe
         try:
@@ -33,6 +36,7 @@ class Cluster:
             raise CasebackError(f"Loading {recipe.name!r} {_DIED}") from error
 
     def capture(self, job: Job) -> None:
+        """Make every capture that `job` lacks, and keep each as it comes."""
         # Twins come last, so that no worker goes back to a model that it has dropped.
         for twins in (False, True):
             self._capture(job, job.lacking(twins))
@@ -59,7 +63,8 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str, model: Any, options: dict[str, Any], shown: bool) -> Iterator[Cluster]:
+def connected(address: str, model: Any, options: LoadOptions, shown: bool) -> Iterator[Cluster]:
+    """The cluster at `address`, whose workers drop the model afterwards. `shown` allows messages."""
     if not isinstance(model, str | os.PathLike):
         raise CasebackError(
             "Workers load the model themselves. Give its name, or a folder that they all see."

@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -12,12 +11,11 @@ from caseback.claims.plan import Plan
 from caseback.engine import kernels
 from caseback.engine.settings import Kernel, Tuning
 from caseback.errors import CasebackError
-from caseback.inputs.plans import read_plan
-from caseback.inputs.text import DEFAULT_TEXT
+from caseback.inputs.plans import PlanSource
 from caseback.network import loading
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
-from caseback.runs.runner import chosen_studies, costs
+from caseback.runs.request import costs, requested
 from caseback.store.setup import Setup, Shape
 from caseback.studies.previews import Items
 
@@ -27,6 +25,8 @@ _LIBRARIES = 0.7e9  # bytes
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a run would do, and what it would cost."""
+
     plan: Plan
     items: dict[str, list[Items]]  # by study
     warnings: list[str]  # those that concern no one set of items
@@ -43,8 +43,7 @@ def dry_run(
     *,
     quick: bool = False,
     seed: int = 0,
-    plan: str | os.PathLike | Mapping[str, Any] | None = None,
-    facts: str | os.PathLike | None = None,
+    plan: PlanSource | None = None,
     text: str | os.PathLike | None = None,
     revision: str | None = None,
     dtype: str | None = None,
@@ -52,12 +51,11 @@ def dry_run(
     bos: bool | None = None,
     chat: bool = False,
     trust_remote_code: bool = False,
+    **files: str | os.PathLike | None,
 ) -> DryRun:
-    """The arguments are those of `caseback.run`."""
-    written = read_plan(plan, facts=facts, text=text)
-    planned = catalogue.make_plan(
-        chosen_studies(studies, written, facts), quick=quick, seed=seed, plan=written
-    )
+    """What `caseback.run` would do with the same arguments. No weights are loaded, and nothing is written."""
+    request = requested(studies, plan, text, files)
+    planned = catalogue.make_plan(request.studies, quick=quick, seed=seed, plan=request.plan)
     source = loading.Source(os.fspath(model), revision, trust_remote_code)
     config, device = source.config(), loading.checked_device(device)
     tokens, sizes = Tokens(source.tokenizer(), bos, chat), config.get_text_config()
@@ -82,7 +80,7 @@ def dry_run(
         except CasebackError as refusal:
             warnings.append(f"{name} would refuse to run: {refusal}")
         if preview := catalogue.find(name).hook("preview"):
-            items[name] = list(preview(tokens, Setup(study, text=written.text or DEFAULT_TEXT)))
+            items[name] = list(preview(tokens, Setup(study, text=request.plan.text)))
             longest = max((found.longest for found in items[name]), default=0)
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")

@@ -13,6 +13,8 @@ from caseback.store.manifest import Manifest
 
 @dataclass
 class Job:
+    """A run in progress. Its manifest is saved after every capture."""
+
     folder: Folder
     manifest: Manifest
     plan: Plan  # The manifest's may also hold studies from earlier runs.
@@ -45,6 +47,7 @@ class Job:
         return Shard(study, name != study, plan, needs, manifest.tuning)
 
     def keep(self, name: str, study: str, result: bytes | NotCaptured) -> None:
+        """Save the capture `name`, or the reason why `study` has none."""
         if isinstance(result, NotCaptured):
             self._note(result.kind, study, result.why)
         else:

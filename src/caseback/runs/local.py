@@ -10,11 +10,14 @@ from caseback.runs.shards import Profile, Shard
 
 
 class Local:
+    """Makes a run's captures with a model in this process, and then with its twin."""
+
     def __init__(self, model: Model, seed: int) -> None:
         self.profile = Profile.of(model, seed)
         self._model, self._make_twin = model, model.twin_maker(seed)
 
     def capture(self, job: Job) -> None:
+        """Make every capture that `job` lacks, and keep each as it comes."""
         _capture(job, job.lacking(twins=False), lambda: self._model)
         del self._model  # A large model and its twin do not fit together.
         gc.collect()

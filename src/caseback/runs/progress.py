@@ -11,6 +11,8 @@ from caseback.formats import printable
 
 
 class Meter:
+    """A bar, and a line for each capture. `costs` are by capture, in tokens through the whole stack."""
+
     def __init__(self, costs: dict[str, float], shown: bool) -> None:
         self.costs = dict(costs)  # of what is still to come
         self.done = self.within = 0.0
@@ -24,6 +26,7 @@ class Meter:
 
     @contextmanager
     def capturing(self, name: str) -> Iterator[None]:
+        """Count what is done here towards the capture `name`."""
         self.current, self.within = name, 0.0
         self.advance(0)
         try:
@@ -35,6 +38,7 @@ class Meter:
             self.advance(0)
 
     def advance(self, tokens: float) -> None:
+        """Count `tokens` more, and estimate the time that is left."""
         self.within += tokens
         spent = self.done + self.within
         to_come = sum(self.costs.values()) - min(self.within, self.costs.get(self.current, 0))
@@ -49,6 +53,7 @@ class Meter:
 
 
 def say(line: str, shown: bool) -> None:
+    """Print a line on standard error, if progress is `shown`."""
     _console(shown).print(printable(line), soft_wrap=True)
 
 

@@ -1,15 +1,13 @@
 """Running a plan on a model."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caseback.claims.plan import Plan
 from caseback.errors import CasebackError
-from caseback.inputs.plans import PlanFile, read_plan
-from caseback.inputs.text import DEFAULT_TEXT
+from caseback.inputs.plans import PlanSource
 from caseback.model.load import load
 from caseback.model.model import Model
 from caseback.planning import catalogue
@@ -18,14 +16,11 @@ from caseback.runs import resume
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter
+from caseback.runs.request import costs, refuse_bad_stimuli, requested
 from caseback.store.folder import Folder
-from caseback.store.setup import Setup, Shape
-from caseback.studies.study import capture_names
 
 if TYPE_CHECKING:
     from caseback.runs.cluster import Cluster
-
-_ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5)
 
 
 def run(
@@ -35,12 +30,11 @@ def run(
     *,
     quick: bool = False,
     seed: int = 0,
-    plan: str | os.PathLike | Mapping[str, Any] | None = None,
-    facts: str | os.PathLike | None = None,
+    plan: PlanSource | None = None,
     text: str | os.PathLike | None = None,
     progress: bool = True,
     cluster: str | None = None,
-    **loading: Any,
+    **options: Any,
 ) -> Run:
     """Run studies or suites (by default, all) and write the findings and the page to the folder `out`.
 
@@ -48,17 +42,19 @@ def run(
     memory before its twin is built. Captures already in `out` are reused if their inputs are unchanged.
     A study that raises is recorded in `Run.failed`, and the others go on.
 
-    `plan` is a plan file, or the same tables as a dict. `facts` and `text` are files of the user's own.
+    `plan` is a plan file, or the same tables as a dict. `text` is a file of ordinary text. Each file that a
+    study declares is a keyword too, named as its flag in `caseback run --help`.
     `cluster` is the address of a Dask scheduler, whose workers then load the model and do the capturing.
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")
+    folder, request = Folder(Path(out)), requested(studies, plan, text, options)
+    loading = request.loading
     if isinstance(model, Model) and loading:
         raise CasebackError(f"The model is already loaded, so pass {', '.join(loading)} to caseback.load.")
-    folder, written = Folder(Path(out)), read_plan(plan, facts=facts, text=text)
-    names = resume.with_dependents(chosen_studies(studies, written, facts), folder.earlier_run())
-    planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
-    costs(planned, _ANY_SHAPE, done=())  # A study refuses bad stimuli here, before any weights are loaded.
+    names = resume.with_dependents(request.studies, folder.earlier_run())
+    planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=request.plan)
+    refuse_bad_stimuli(planned)
     with ExitStack() as stack:
         capturer: Local | Cluster
         if cluster is None:
@@ -76,24 +72,7 @@ def run(
         folder.save(manifest)
         meter = Meter(costs(planned, profile.shape, done=manifest.captures), progress)
         with meter.bar:
-            capturer.capture(Job(folder, manifest, planned, keys, written.text or DEFAULT_TEXT, meter))
+            capturer.capture(Job(folder, manifest, planned, keys, request.plan.text, meter))
         finished = Run(folder.path)
         finished.publish()
     return finished
-
-
-def chosen_studies(studies: Iterable[str] | str | None, plan: PlanFile, facts: object) -> list[str]:
-    """Those asked for, or else the plan's. Facts that are given beside them must not go unread."""
-    names = catalogue.select(studies or plan.studies)
-    if facts and "facts" not in names:
-        raise CasebackError(f"Only the study 'facts' reads {facts}. Add it with --study facts.")
-    return names
-
-
-def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
-    return {
-        capture: catalogue.find(name).module("capture").cost(Setup(study), shape)
-        for name, study in plan.studies.items()
-        for capture in capture_names(name, study)
-        if capture not in done
-    }

@@ -28,18 +28,23 @@ class Profile:
 
     @classmethod
     def of(cls, model: Model, seed: int) -> "Profile":
+        """The profile of a loaded model, for a run with this seed."""
         shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
         return cls(describe(model), shape, model.engine.tuning, model.twin_seed(seed))
 
 
 @dataclass(frozen=True)
 class NotCaptured:
+    """Why a study has no capture: the model lacks a part, or the study raised."""
+
     kind: Literal["unsupported", "failed"]
     why: str
 
 
 @dataclass(frozen=True)
 class Shard:
+    """One study's capture on the model or on its twin, with all that it needs but the model."""
+
     study: str
     twin: bool
     plan: StudyPlan
@@ -47,6 +52,7 @@ class Shard:
     tuning: Tuning
 
     def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> bytes | NotCaptured:
+        """The bytes of the capture's file, or why there are none."""
         module = catalogue.find(self.study).module("capture")
         measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
         setup = Setup(self.plan, {name: captures.decode(data) for name, data in self.needs.items()}, text)

@@ -29,6 +29,7 @@ class Verification:
 
     @contextmanager
     def noting_damage(self) -> Iterator[None]:
+        """Note a damaged file as a problem, and go on."""
         try:
             yield
         except DamagedRunError as error:

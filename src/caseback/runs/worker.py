@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 from uuid import uuid4
 
 from caseback.errors import CasebackError
@@ -14,6 +14,7 @@ from caseback.model.load import load
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.runs.code import study_code
+from caseback.runs.request import LoadOptions
 from caseback.runs.shards import NotCaptured, Profile, Shard
 
 
@@ -22,7 +23,7 @@ class Recipe:
     """How to load a model. No two runs have equal recipes, since a folder's weights may change between."""
 
     name: str
-    options: dict[str, Any]
+    options: LoadOptions
     run: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -34,11 +35,17 @@ class Text:
     content: bytes
 
 
+class _Which(NamedTuple):
+    run: str
+    twin: bool
+
+
 _turn = threading.Lock()  # Hooks change the model, so a worker with several threads takes shards in turn.
-_held: dict[tuple[str, bool], Model] = {}  # by run, and whether it is the twin
+_held: dict[_Which, Model] = {}
 
 
 def profile(recipe: Recipe) -> Profile:
+    """Load the model, and say what the run must know of it."""
     with _turn:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
@@ -46,7 +53,7 @@ def profile(recipe: Recipe) -> Profile:
 def capture(
     recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text
 ) -> bytes | NotCaptured:
-    """Refuses unless this worker would capture under the key that the run records."""
+    """The shard's capture. Refuses unless this worker would make it under the key that the run records."""
     record = wanted.record
     if package_versions() != record.packages or study_code(shard.study) != code:
         raise CasebackError(
@@ -60,31 +67,32 @@ def capture(
 
 
 def release(run: str) -> None:
-    for key in [key for key in _held if key[0] == run]:
+    """Free the model that this worker holds for `run`."""
+    for key in [key for key in _held if key.run == run]:
         _held.pop(key, None)
     gc.collect()
 
 
 def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
-    if (recipe.run, False) not in _held:
+    if (which := _Which(recipe.run, twin=False)) not in _held:
         model = _loaded(recipe.name, recipe.options)
         if expected and describe(model).fingerprint != expected.fingerprint:
             raise CasebackError(
                 f"The workers' copies of {recipe.name!r} differ in weights, tokenizer, dtype or device. "
                 "Give --revision, --dtype and --device, and use workers of one kind."
             )
-        _held[recipe.run, False] = model
-    return _held[recipe.run, False]
+        _held[which] = model
+    return _held[which]
 
 
 def _twin(recipe: Recipe, of: Profile) -> Model:
-    if (recipe.run, True) not in _held:
+    if (which := _Which(recipe.run, twin=True)) not in _held:
         twin = {"untrained": True, "seed": of.twin_seed, "dtype": of.record.dtype, "engine": of.record.engine}
-        _held[recipe.run, True] = _loaded(recipe.name, recipe.options | twin)
-    return _held[recipe.run, True]
+        _held[which] = _loaded(recipe.name, recipe.options | twin)
+    return _held[which]
 
 
-def _loaded(name: str, options: dict[str, Any]) -> Model:
+def _loaded(name: str, options: LoadOptions) -> Model:
     _held.clear()
     gc.collect()
     return load(name, **options)

@@ -10,6 +10,7 @@ _KEY = "caseback"  # A single key: safetensors writes several in a random order,
 
 
 def encode(dataset: xr.Dataset) -> bytes:
+    """The file's bytes, which are the same whenever the Dataset is."""
     tensors, layout = {}, {}
     for name, variable in dataset.variables.items():
         entry = {"dims": variable.dims, "coordinate": name in dataset.coords}
@@ -24,6 +25,7 @@ def encode(dataset: xr.Dataset) -> bytes:
 
 
 def decode(data: bytes) -> xr.Dataset:
+    """The Dataset that `encode` was given."""
     tensors = safetensors.numpy.load(data)
     header_end = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(json.loads(data[8:header_end])["__metadata__"][_KEY])

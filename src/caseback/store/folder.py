@@ -28,6 +28,7 @@ class DamagedRunError(CasebackError):
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all, whatever stops the process."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,6 +48,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 @dataclass(frozen=True)
 class Folder:
+    """The files of one run."""
+
     path: Path
 
     def earlier_run(self) -> Manifest | None:
@@ -68,6 +71,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other runs from writing here. The folder is made if it is not there."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             held = FileLock(self._inside(LOCK)).acquire(timeout=0)
@@ -83,37 +87,44 @@ class Folder:
             yield
 
     def read(self, name: str) -> bytes:
+        """The bytes of the run's file `name`."""
         try:
             return self._inside(name).read_bytes()
         except OSError as error:
             raise DamagedRunError(f"Cannot read {self.path / name}: {error.strerror}.") from error
 
     def write(self, name: str, data: bytes) -> str:
-        """Returns the digest."""
+        """Write the run's file `name`, and return its digest."""
         write_atomically(self._inside(name), data)
         return digest(data)
 
     def manifest(self) -> Manifest:
+        """The saved manifest."""
         if not (self.path / MANIFEST).exists():
             raise CasebackError(f"{self.path} has no {MANIFEST}. Give a folder that `caseback run` made.")
         return self._parse(MANIFEST, Manifest)
 
     def findings(self) -> Findings:
+        """The saved findings."""
         return self._parse(FINDINGS, Findings)
 
     def save(self, manifest: Manifest) -> None:
+        """Write the manifest."""
         self.write(MANIFEST, as_json(manifest))
 
     def write_capture(self, name: str, key: str, data: bytes) -> CaptureRecord:
+        """Write a capture whose inputs hash to `key`, and return its entry for the manifest."""
         return CaptureRecord(key=key, sha256=self.write(_capture_file(name), data))
 
     def capture_bytes(self, name: str, record: CaptureRecord) -> bytes:
+        """A capture's file, checked against its hash."""
         data = self.read(_capture_file(name))
         if digest(data) != record.sha256:
             raise DamagedRunError(f"{self.path / _capture_file(name)} has changed since it was captured.")
         return data
 
     def read_capture(self, name: str, record: CaptureRecord) -> xr.Dataset:
+        """A capture, checked against its hash."""
         return captures.decode(self.capture_bytes(name, record))
 
     def _inside(self, name: str) -> Path:

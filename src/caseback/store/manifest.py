@@ -16,6 +16,8 @@ CaptureName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
 
 class CaptureRecord(Record):
+    """A capture's entry in the manifest."""
+
     key: str  # a hash of its inputs, which decides whether it can be reused
     sha256: str  # a hash of its bytes
 
@@ -29,6 +31,8 @@ class Published(Record):
 
 
 class Manifest(Record):
+    """manifest.json: what was run, on which model, and the hash of every file."""
+
     format: int = FORMAT
     caseback: str
     model: ModelRecord
@@ -43,6 +47,8 @@ class Manifest(Record):
 
 
 class Findings(Record):
+    """findings.json."""
+
     format: int = FORMAT
     findings: list[Finding]
     failed: dict[str, str] = {}  # studies that have no findings, with the error

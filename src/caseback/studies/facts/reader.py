@@ -5,46 +5,46 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from caseback.claims.plan import LeftOut
 from caseback.errors import CasebackError
 from caseback.inputs import tables
 from caseback.inputs.checking import read_text
+from caseback.inputs.files import FileStimuli
 
 COLUMNS = ("template", "subject", "answer")
 MOST_ROWS = 100_000
 _ESCAPES = re.compile(r"(\\u[0-9a-fA-F]{4})+")
 
 
-def read_facts(path: Path) -> tuple[dict[str, Any], list[LeftOut]]:
+def read_facts(path: Path) -> FileStimuli:
     """A relation for each template, and the rows that cannot be used, in the file's order."""
     rows = list(islice(_rows(path), MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
         raise CasebackError(f"{path} is over the limit of {MOST_ROWS:,} rows. Give a part of it.")
     reasons: dict[int, str] = {}
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, (_, row) in enumerate(rows):
-        if fault := _fault(row):
+    for index, row in enumerate(rows):
+        if fault := _fault(row.cells):
             reasons[index] = fault
         else:
-            groups[row["template"]][row["subject"]].append(index)
+            groups[row.cells["template"]][row.cells["subject"]].append(index)
     relations = {}
     for template, subjects in groups.items():
         kept = {}
         for subject, (first, *again) in subjects.items():
-            if any(rows[index][1] != rows[first][1] for index in again):
+            if any(rows[index].cells != rows[first].cells for index in again):
                 reasons |= dict.fromkeys((first, *again), "Its subject has more than one answer.")
             else:
-                reasons |= dict.fromkeys(again, f"It repeats {rows[first][0]}.")
-                kept[first] = [subject, rows[first][1]["answer"]]
+                reasons |= dict.fromkeys(again, f"It repeats {rows[first].place}.")
+                kept[first] = [subject, rows[first].cells["answer"]]
         if len({answer for _, answer in kept.values()}) > 1:
             relations[template] = {"template": template, "facts": list(kept.values())}
         else:
             reasons |= dict.fromkeys(kept, "No usable row has the same template and another answer.")
     left_out = [
-        LeftOut(row=place, content=" | ".join(row.values()), reason=reasons[index])
-        for index, (place, row) in enumerate(rows)
+        LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=reasons[index])
+        for index, row in enumerate(rows)
         if index in reasons
     ]
     if not relations:
@@ -53,7 +53,7 @@ def read_facts(path: Path) -> tuple[dict[str, Any], list[LeftOut]]:
             f"{path} has no two facts that make a pair.{first_fault} "
             "Give rows that share a template, such as `The capital of {} is`."
         )
-    return relations, left_out
+    return FileStimuli({"relations": relations}, left_out)
 
 
 def _fault(row: dict[str, str]) -> str | None:
@@ -99,4 +99,4 @@ def _json(path: Path) -> Iterator[tables.Row]:
             tables.cell(path, place, key, _ESCAPES.sub(lambda m: tables.parsed(f'"{m[0]}"', path), text))
             for key, text in row.items()
         )
-        yield place, {"template": template, "subject": subject, "answer": answer}
+        yield tables.Row(place, {"template": template, "subject": subject, "answer": answer})
