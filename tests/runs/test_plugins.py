@@ -94,7 +94,7 @@ def test_help_imports_no_study_and_no_large_library(install):
     program = (
         "import sys; sys.path.insert(0, sys.argv[1]); from caseback.cli.main import app\n"
         "app(['run', '--help'], standalone_mode=False)\n"
-        "assert not {'own_words', 'caseback.studies', 'numpy', 'pydantic', 'torch'} & set(sys.modules)"
+        "assert not {'own_words', 'caseback.studies', 'numpy', 'xarray', 'torch'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program, install()], capture_output=True, text=True)
     assert (done.returncode, "--word-list" in done.stdout, "--facts" in done.stdout) == (0, True, True)

@@ -18,7 +18,7 @@ def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     for name, file in study_files().items():
         option = Option(flag(name), metavar="FILE", help=escape(file.help), rich_help_panel="Your own files")
-        kind = Annotated[Path | None, option]  # type: ignore[valid-type]
+        kind = Annotated[Path | None, option]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
         )
