@@ -34,6 +34,7 @@ def judged(name, setup):
     study = catalogue.find(name)
     analysis = study.module("analyse").analyse(setup)
     findings = {
-        id: judge(id, name, claim, analysis.measurements[id], []) for id, claim in setup.claims.items()
+        id: judge(id, name, claim, analysis.measurements[id], [], setup.settings)
+        for id, claim in setup.claims.items()
     }
     return Outcome(study, setup.plan, analysis, findings)

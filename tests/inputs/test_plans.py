@@ -129,7 +129,7 @@ def cycle(name="notes", **entry):
         (cycle(**NOTES | {"values": [1, 2, 3]}), r"values\[1\]: Give text"),
         (cycle("<b>", **NOTES), "cannot name"),
         ({"faces": {"cycles": {f"c{n}": NOTES for n in range(101)}}}, "limit of 100"),
-        ({"format": 2}, "Upgrade Caseback"),
+        ({"format": 3}, "Upgrade Caseback"),
     ],
 )
 def test_a_mistake_is_refused_in_one_line(plan, message):
@@ -140,7 +140,7 @@ def test_a_mistake_is_refused_in_one_line(plan, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"studies = []", "format = 1"), (b"format = 1\nx = ", "not TOML"), (b"#" * 3_000_000, "limit of 2 MB")],
+    [(b"studies = []", "format = 2"), (b"format = 1\nx = ", "not TOML"), (b"#" * 3_000_000, "limit of 2 MB")],
     ids=["format", "syntax", "size"],
 )
 def test_a_bad_file_is_named(file, content, message):

@@ -9,6 +9,7 @@ from pydantic import model_validator
 from caseback.hashing import digest_json
 from caseback.records import Record
 
+FORMAT = 2  # of plans and of registrations. A later release reads every earlier format.
 Evidence = Literal["descriptive", "representational", "causal"]
 # What must meet a threshold: the estimate (plans of format 1), or a one-sided 95% bound (format 2).
 Rule = Literal["estimate", "bound"]

@@ -55,6 +55,9 @@ def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path)
     if findings:
         rows = [(f.id, f.verdict, *f.columns().values()) for f in findings]
         table(("Claim", "Verdict", *findings[0].columns()), rows)
+    for finding in findings:
+        if finding.caveat:
+            say(f"{finding.id}: {finding.caveat}")
     _close(failed, page)
 
 

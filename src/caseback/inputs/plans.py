@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from caseback.claims.plan import Registration
+from caseback.claims.plan import FORMAT, Registration
 from caseback.errors import CasebackError
 from caseback.inputs.checking import as_typed, checked, closest, read_text
 from caseback.inputs.text import DEFAULT_TEXT
 
-FORMAT = 1  # of plans and of registrations. A later release reads every earlier format.
 MOST_MEGABYTES = 2
 KEYS = ("format", "studies", "files", "claims")  # any other key is a study's name
 _MOST_REGISTERED_MEGABYTES = 200
@@ -32,6 +31,7 @@ class PlanFile:
     claims: dict[str, dict[str, object]] = field(default_factory=dict)  # by claim, the changes to it
     files: dict[str, Path] = field(default_factory=dict)  # `text`, and those that studies declare
     registration: Registration | None = None
+    format: int = FORMAT  # which decides the rule, and the built-in plans that this one is laid over
 
     @property
     def text(self) -> Path:
@@ -106,6 +106,7 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
             {key: value for key, value in tables.items() if key not in KEYS},
             checked(dict[str, dict], tables.get("claims", {}), "claims"),
             {key: folder / path for key, path in files.items() if path},
+            format=version,
         )
 
 

@@ -106,7 +106,7 @@ def make_plan(
         raise CasebackError(f"The seed must be 0 or more, not {seed}.")
     plan = (plan or PlanFile()).with_files({"text": text})
     asked = as_written(names, plan, quick)
-    registered = as_written(list(asked), PlanFile(), quick)
+    registered = as_written(list(asked), PlanFile(format=plan.format), quick)
     if plan.registration:
         frozen = plan.registration.frozen
         for name, study in frozen.studies.items():
@@ -126,7 +126,7 @@ def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -
     from_files = {name: read for name in chosen if (read := read_files(find(name), plan))}
     # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
     drafted = select(None) if plan.sections or plan.claims else chosen
-    drafts = draft({name: find(name) for name in drafted}, plan, quick, from_files)
+    drafts = draft({name: find(name).in_format(plan.format) for name in drafted}, plan, quick, from_files)
     text = text_digest(plan.text)
     return {
         name: drafts[name].model_copy(update={"text": text if drafts[name].reads_text else None})

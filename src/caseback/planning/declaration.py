@@ -25,4 +25,6 @@ def declared(study: Study) -> Declaration:
     for id, claim in written["claims"].items():
         if "each" in claim:
             each[id] = claim.pop("each")
+        claim["rule"] = "estimate" if study.format == 1 else "bound"
+    written["format"] = study.format
     return Declaration(StudyPlan.model_validate(written), quick, each, files)

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from caseback.claims.plan import Criterion
-from caseback.inputs.plans import FORMAT
+from caseback.claims.plan import FORMAT, Criterion
 from caseback.planning import catalogue
 from caseback.planning.declaration import declared
 from caseback.studies.study import Study

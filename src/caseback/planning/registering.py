@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caseback.claims.plan import Frozen, Registration
 from caseback.errors import CasebackError
-from caseback.inputs.plans import FORMAT, read_plan, registration_path
+from caseback.inputs.plans import read_plan, registration_path
 from caseback.planning import catalogue
 from caseback.store.folder import write_atomically
 
@@ -30,7 +30,7 @@ def register(plan: str | os.PathLike) -> Registration:
         return earlier
     date = datetime.now(UTC).isoformat(timespec="seconds")
     done = Registration(
-        format=FORMAT, hash=frozen.digest, date=date, commit=_commit(path.parent), frozen=frozen
+        format=written.format, hash=frozen.digest, date=date, commit=_commit(path.parent), frozen=frozen
     )
     write_atomically(
         registration_path(path), (done.model_dump_json(indent=1, exclude_defaults=True) + "\n").encode()

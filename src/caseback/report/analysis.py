@@ -48,7 +48,10 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
     )
     try:
         analysis = study.module("analyse").analyse(setup)
-        findings = {id: judge(id, name, c, analysis.measurements[id], used) for id, c in plan.claims.items()}
+        findings = {
+            id: judge(id, name, c, analysis.measurements[id], used, plan.settings)
+            for id, c in plan.claims.items()
+        }
     except Exception as error:  # One study's fault must not cost the others their results.
         return Outcome(study, plan, error=describe_failure(error))
     return Outcome(study, plan, analysis, findings)

@@ -73,7 +73,8 @@ def _conditions(manifest: Manifest) -> dict[str, Any]:
 
 def _budget(name: str, plan: StudyPlan) -> dict[str, Any]:
     """The settings that a quick run lowers."""
-    return {key: plan.settings.get(key) for key in catalogue.find(name).read("plan").get("quick", {})}
+    written = catalogue.find(name).in_format(plan.format).read("plan")
+    return {key: plan.settings.get(key) for key in written.get("quick", {})}
 
 
 def _among(where: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool) -> Iterator[Difference]:

@@ -18,7 +18,7 @@ def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
     keys: dict[str, str] = {}
     for name, study in plan.studies.items():
         code = study_code(name)
-        inputs = study.model_dump(include={"text", "seed", "settings", "stimuli"})
+        inputs = study.model_dump(include={"format", "text", "seed", "settings", "stimuli"})
         needs = [keys[need] for need in study.needs]
         for capture in capture_names(name, study):
             keys[capture] = digest_json([capture, model.fingerprint, *code, inputs, needs])

@@ -90,7 +90,10 @@ def _differences(where: str, saved: Findings | None, recomputed: Findings) -> It
     for id in ours | theirs:
         if id not in ours or id not in theirs:
             yield f"{where} {'lacks' if id in ours else 'has an extra finding,'} {id}."
-        elif changed := [name for name, value in ours[id].items() if not _same(value, theirs[id][name])]:
+            continue
+        if theirs[id]["rule"] == "estimate" and theirs[id]["statistic"] is None:  # Format 1 did not save it.
+            del ours[id]["statistic"]
+        if changed := [name for name, value in ours[id].items() if not _same(value, theirs[id][name])]:
             yield f"In {where}, {id} differs from its captures in: {', '.join(changed)}."
 
 

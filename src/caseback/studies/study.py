@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.claims.plan import StudyPlan
+from caseback.claims.plan import FORMAT, StudyPlan
 from caseback.store.setup import Setup as Setup
 from caseback.store.setup import Shape as Shape
 
@@ -40,6 +40,11 @@ class Study:
 
     name: str
     package: str
+    format: int = FORMAT
+
+    def in_format(self, format: int) -> "Study":
+        """The study as a plan of that format sees it: files in `format1/` take the place of today's."""
+        return replace(self, format=format)
 
     @cached_property
     def folder(self) -> Path:
@@ -56,7 +61,8 @@ class Study:
 
     def read(self, name: str) -> dict[str, Any]:
         """`plan`, `stimuli` or `wording`. A study may have no stimuli of its own."""
-        path = self.folder / f"{name}.toml"
+        kept = self.folder / f"format{self.format}" / f"{name}.toml"
+        path = kept if kept.exists() else self.folder / f"{name}.toml"
         if name == "stimuli" and not path.exists():
             return {}
         return deepcopy(_parsed(path.read_text(encoding="utf-8")))
