@@ -10,12 +10,12 @@ DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 # Packages are installed uncompiled, so without a bytecode cache each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full test-oldest lint bench calibrate browser
+.PHONY: demo test test-full test-oldest lint docs bench calibrate browser
 
 demo: $(INSTALLED)
 	$(BIN)/caseback run $(DEMO_MODEL) --quick --out runs/demo
 
-test: lint browser
+test: lint docs browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m "not slow"
 
 test-full: test test-oldest
@@ -29,6 +29,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 bench: $(INSTALLED) $(PEERS)/installed
 	$(BIN)/python -m benchmarks

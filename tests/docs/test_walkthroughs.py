@@ -19,6 +19,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 RELEASED = Path(__file__).parents[1] / "fixtures" / "release-0.1"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M-Instruct")
+# test_installing.py covers these.
+INSTALLING_CASEBACK = ("python3 -m venv .venv", "source .venv/bin/activate", "pip install .")
 CHAT = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Reply:"
 
 
@@ -70,8 +72,9 @@ def follow(tmp_path, monkeypatch, tiny_folder):
                 Path(file).write_text(body, encoding="utf-8")
             elif language == "python":
                 exec(body, done.names)
-            else:
-                for program, *arguments in map(shlex.split, body.splitlines()):
+            elif language != "text":  # That is a real model's output.
+                for line in (line for line in body.splitlines() if line not in INSTALLING_CASEBACK):
+                    program, *arguments = shlex.split(line)
                     if program == "pip":
                         install()
                         continue
@@ -84,6 +87,20 @@ def follow(tmp_path, monkeypatch, tiny_folder):
     catalogue.installed.cache_clear()
     for name in [name for name in sys.modules if name.partition(".")[0] == "priming"]:
         del sys.modules[name]
+
+
+def test_tutorial(follow):
+    done = follow("tutorial.md")
+    listed, ran, verified, _ = done.outputs
+    quoted = re.findall(
+        r"^ ?(copying\.\w+) ", (DOCS / "tutorial.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    assert quoted == [finding.id for finding in done.names["run"].findings]
+    assert "copying" in listed and "copying.heads" in ran and "Verified." in verified
+    assert Path("copying.png").read_bytes().startswith(b"\x89PNG")
+    assert done.names["second"] == pytest.approx(done.names["first"], rel=0.1), (
+        "An untrained model cannot copy."
+    )
 
 
 def test_your_facts(follow):

@@ -1,0 +1,84 @@
+site_name: Caseback
+site_description: Pre-registered interpretability studies, with controls, for any causal language model
+strict: true
+use_directory_urls: false
+hooks: [docs/hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+watch: [README.md, src]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # The site makes no request to another host.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/hooks.py]
+            allow_inspection: false  # The source is read, and torch is never imported.
+            docstring_style: null
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - Overview: index.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - your-facts.md
+      - your-plan.md
+      - registering.md
+      - notebook.md
+      - page.md
+      - writing-a-study.md
+  - Reference:
+      - runs.md
+      - verdicts.md
+      - models.md
+      - api.md
+      - glossary.md
+  - Studies:
+      - lens: studies/lens.md
+      - facts: studies/facts.md
+      - stream: studies/stream.md
+      - manifolds: studies/manifolds.md
+      - concepts: studies/concepts.md
+      - steering: studies/steering.md
+      - copying: studies/copying.md
+      - faces: studies/faces.md
+      - turns: studies/turns.md
+      - use: studies/use.md
+      - halfsteps: studies/halfsteps.md
+      - languages: studies/languages.md
+  - Measurements:
+      - calibration.md
+      - speed.md
+      - scale.md
+      - specimen.md
+  - Contributing: contributing.md
