@@ -1,7 +1,7 @@
 """The randomness of a simulated model. Every array has mean 0 and, but for SPREADS, variance 1."""
 
 import numpy as np
-from scipy import signal, stats
+from scipy import signal, special
 
 WIDTH = 64
 SPREADS = np.arange(1, WIDTH + 1) ** -0.25  # of a state's directions: a few are much longer than the rest
@@ -57,4 +57,4 @@ def skewed(rng: np.random.Generator, *shape: int) -> np.ndarray:
 
 def successes(rng: np.random.Generator, rate: float, count: int, entities: int) -> np.ndarray:
     """[trial, entity]: true at this `rate`, and mostly for the same entities."""
-    return trials(rng, count, entities) < stats.norm.ppf(rate)
+    return trials(rng, count, entities) < special.ndtri(rate)

@@ -92,7 +92,6 @@ class Finding(Record):
     def columns(self) -> dict[str, str]:
         """Its numbers as text, under their headings in a terminal or a notebook."""
         return {
-            "What is estimated": self.statistic or formats.NOTHING,
             "Estimate": formats.number(self.estimate),
             "95% interval": formats.interval(self.interval),
             "Control": formats.number(self.null),
@@ -100,6 +99,7 @@ class Finding(Record):
             "p": formats.probability(self.p),
             "Adjusted p": formats.probability(self.q),
             "n": formats.number(self.n),
+            "n to decide": formats.number(self.needed),
         }
 
     def _repr_html_(self) -> str:

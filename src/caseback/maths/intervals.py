@@ -17,6 +17,9 @@ BOOTSTRAP_DRAWS = 2000
 # Fewer items all fall on one side of their median more often than 1 time in 20, so however well they agree
 # they bound nothing.
 FEWEST_ITEMS = 5
+# Standard errors of a sample's skewness that a bound allows for. With none, a bound on the mean of eight
+# exponential values is wrong in 10% of samples, and with three in about 5%.
+_SKEWNESS_ERRORS = 3
 
 Interval = tuple[float, float]
 
@@ -202,9 +205,7 @@ def _t_bounds(centre: float, error: float, count: int, skewness: float) -> Inter
     """
     if count < FEWEST_ITEMS:
         return None
-    doubt = special.ndtri(LEVEL) * np.sqrt(
-        6 * count * (count - 1) / ((count - 2) * (count + 1) * (count + 3))
-    )
+    doubt = _SKEWNESS_ERRORS * np.sqrt(6 * count * (count - 1) / ((count - 2) * (count + 1) * (count + 3)))
     return _t_ends(centre, error, count, LEVEL, (skewness - doubt, skewness + doubt))
 
 
