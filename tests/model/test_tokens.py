@@ -2,9 +2,14 @@ import numpy as np
 import pytest
 import tiny
 from tokenizers import processors
+from vocabularies import sentencepiece
 
 import caseback
+from caseback.model.identity import describe
 from caseback.network.tokens import Tokens
+from caseback.trials import Prompt
+
+pytestmark = pytest.mark.filterwarnings("error::caseback.CasebackWarning")
 
 FRANCE = "The capital of France is"
 
@@ -68,7 +73,8 @@ def test_users_text_never_becomes_a_control_token(markup, chat):
     tokenizer = adding_bos()
     tokenizer.add_tokens(["<think>"])
     tokens = Tokens(tokenizer, bos=False, chat=chat)
-    ids = tokens.prompt(f"Say {markup} now").ids
+    with pytest.warns(caseback.CasebackWarning, match="special=True"):
+        ids = tokens.prompt(f"Say {markup} now").ids
     assert tokenizer.convert_tokens_to_ids(markup) not in ids
     assert f"Say {markup} now" in tokens.text(ids)
 
@@ -95,3 +101,108 @@ def test_a_span_covers_the_tokens_of_its_characters():
 def test_a_prompt_past_the_context_is_refused_with_both_lengths(gpt2):
     with pytest.raises(caseback.CasebackError, match=r"2,000 tokens.*1,024"):
         gpt2.states(" word" * 2000)
+
+
+@pytest.mark.parametrize("make", [tiny.tokenizer, sentencepiece])
+@pytest.mark.parametrize("verbatim", [False, True])
+@pytest.mark.parametrize("text", [FRANCE, FRANCE + " ", FRANCE + "\n", 'It is "'])
+@pytest.mark.parametrize("answer", ["Paris", " Paris", "."])
+def test_a_prompt_and_its_plain_string_ask_the_same(make, verbatim, text, answer):
+    tokens = Tokens(make())
+    spans = {"all": (0, len(text))}
+    asked = tokens.question(tokens.prompt(text, spans), answer, verbatim=verbatim)
+    assert asked == tokens.question(text, answer, verbatim=verbatim, spans=spans)
+    assert asked.prompt.spans["all"].stop == len(asked.prompt.ids)
+
+
+@pytest.mark.parametrize("make", [tiny.tokenizer, sentencepiece])
+@pytest.mark.parametrize(
+    ("answer", "verbatim", "follows"),
+    [("Paris", False, " Paris"), (" Paris", False, " Paris"), ("!", False, "!"), ("Paris", True, "Paris")],
+)
+def test_ids_that_the_caller_chose_are_kept_and_spaced_as_their_text(make, answer, verbatim, follows):
+    tokens = Tokens(tokenizer := make())
+    own = Prompt("a label.", tokens.prompt(FRANCE).ids)
+    question = tokens.question(own, answer, verbatim=verbatim)
+    assert question.prompt == own
+    assert own.ids + question.answer == tuple(tokenizer.encode(FRANCE + follows))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("The war lasted from 1741 to 17", "50"),
+        ("1, 2, 3,", "4"),
+        ("On the 21", "st"),
+        ("Plants take in CO", "2"),
+        ("2+2=", "4"),
+        ("x = np.", "array"),
+        ("I don'", "t"),
+        ("Spain - Madrid, France -", "Paris"),
+        ("The price is", "$5"),
+        ("3 minus 8 is", "-5"),
+        ("She was walk", "ing"),
+        ("프랑스의 수도는", "파리"),
+    ],
+)
+def test_a_space_in_doubt_is_a_warning_that_either_remedy_ends(gpt2, prompt, answer):
+    with pytest.warns(caseback.CasebackWarning, match="verbatim"):
+        gpt2.tokens.question(prompt, answer)
+    for question, whole in (
+        (gpt2.tokens.question(prompt, " " + answer), f"{prompt} {answer}"),
+        (gpt2.tokens.question(prompt, answer, verbatim=True, apart=True), prompt + answer),
+    ):
+        assert gpt2.tokens.text(question.prompt.ids + question.answer) == whole
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "scored"),
+    [
+        ("In 1969,", "Armstrong", " Armstrong"),
+        ("2 + 2 =", "4", " 4"),
+        ("Answer:", "yes", " yes"),
+        ("It rained.", "Then", " Then"),
+        ("The keys to the cabinet", "are", " are"),
+        ("The clock shows 10:", "30", "30"),
+        ('He said "', "Hello", "Hello"),
+    ],
+)
+def test_a_space_that_is_not_in_doubt_is_settled_in_silence(gpt2, prompt, answer, scored):
+    assert gpt2.tokens.text(gpt2.tokens.question(prompt, answer).answer) == scored
+
+
+def test_a_verbatim_answer_that_takes_in_its_prompt_s_end_is_a_warning(gpt2):
+    with pytest.warns(caseback.CasebackWarning, match="merges"):
+        question = gpt2.tokens.question("from 1741 to 17", "00", verbatim=True)
+    assert gpt2.tokens.text(question.answer) == " 1700"
+
+
+def test_a_control_token_in_an_answer_or_a_corpus_is_a_warning_too():
+    tokens = Tokens(tiny.tokenizer())
+    with pytest.warns(caseback.CasebackWarning, match="special=True"):
+        assert 0 not in tokens.question(FRANCE, "<|endoftext|>").answer
+    with pytest.warns(caseback.CasebackWarning, match="special=True"):
+        assert 0 not in tokens.encode("One.<|endoftext|>Two.")
+
+
+def test_with_special_a_rendered_template_gets_the_template_s_ids():
+    tokenizer, turn = adding_bos(), [{"role": "user", "content": FRANCE}]
+    text = tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
+    own = tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
+    model = caseback.load(tiny.network("llama"), tokenizer, special=True)
+    assert model.prompt(text).ids == tuple(own)
+    assert model.tokens.question(FRANCE, "<|endoftext|>").answer == (0,)
+    plain = caseback.load(model.network.module, tokenizer)
+    assert describe(model).fingerprint != describe(plain).fingerprint
+
+
+@pytest.mark.parametrize("span", [(40, 50), (5, 5), (9, 4), 3, (1, 2, 3), (0.0, 3.0), "France"])
+def test_a_span_that_holds_no_character_is_refused(span):
+    with pytest.raises(caseback.CasebackError, match="The span 'subject'"):
+        Tokens(tiny.tokenizer()).prompt(FRANCE, {"subject": span})
+
+
+def test_spans_can_be_added_to_a_prompt():
+    tokens = Tokens(tiny.tokenizer())
+    prompt = tokens.prompt(tokens.prompt(FRANCE, {"first": (0, 3)}), {"country": (-9, -3)})
+    assert prompt.spans == {"first": range(1), "country": range(3, 4)}

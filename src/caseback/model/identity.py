@@ -18,7 +18,7 @@ _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures
 
 
 def describe(model: Model) -> ModelRecord:
-    """Hashes are taken now, not at load, because a caller may have trained the model since."""
+    """The model's record. Hashes are taken now, not at load, because a caller may have trained it since."""
     network, tokens = model.network, model.tokens
     settings = json.loads(network.module.config.to_json_string(use_diff=False))
     config = {name: value for name, value in settings.items() if name not in _BOOKKEEPING}
@@ -45,10 +45,14 @@ def describe(model: Model) -> ModelRecord:
         engine=model.engine.name,
         checks=[asdict(check) for check in model.checks],
         packages=package_versions(),
+        special=tokens.special,
+        chat_frame=tokens.frame,
+        fallbacks=list(model.fallbacks),
     )
 
 
 def package_versions() -> dict[str, str]:
+    """The installed version of each library whose arithmetic or tokens a result rests on."""
     return {name: version(name) for name in PACKAGES}
 
 

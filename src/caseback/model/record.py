@@ -2,11 +2,18 @@
 
 from typing import Any
 
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
 from caseback.hashing import digest_json
+from caseback.network.chat import ChatFrame
 from caseback.records import Record
+
+_SINCE_FORMAT_2 = ("special", "chat_frame", "fallbacks")
 
 
 class ModelRecord(Record):
+    """A model as it was loaded and checked."""
+
     name: str
     commit: str | None
     untrained_seed: int | None
@@ -24,9 +31,20 @@ class ModelRecord(Record):
     engine: str
     checks: list[dict[str, Any]]
     packages: dict[str, str]
+    special: bool = False  # whether control tokens typed in a prompt were control tokens
+    chat_frame: ChatFrame | None = None
+    fallbacks: list[str] = []  # each way in which the model was not run as was first chosen
+
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A record of format 1 is written, and hashed, as it was read."""
+        return {
+            name: value for name, value in serialize(self).items() if value or name not in _SINCE_FORMAT_2
+        }
 
     @property
     def title(self) -> str:
+        """The name, with the seed of an untrained model."""
         return (
             self.name
             if self.untrained_seed is None
@@ -35,6 +53,7 @@ class ModelRecord(Record):
 
     @property
     def fingerprint(self) -> str:
-        """Changes with anything about the model that could change a capture."""
-        inputs = {"weights", "config", "tokenizer", "bos", "chat", "dtype", "device", "engine", "packages"}
-        return digest_json(self.model_dump(include=inputs))
+        """A SHA-256 digest that changes with anything about the model that could change a capture."""
+        prompts = {"tokenizer", "bos", "chat", "special", "chat_frame"}
+        arithmetic = {"weights", "config", "dtype", "device", "engine", "packages"}
+        return digest_json(self.model_dump(include=prompts | arithmetic))
