@@ -25,7 +25,12 @@ def on_page_markdown(markdown, page, **_):
 
 
 def _with_docstrings(table):
-    entries = "".join(f"\n::: {name}\n" for name in NAME.findall(table[0]))
+    names, entries = NAME.findall(table[0]), ""
+    owners = {name.rpartition(".")[0] for name in names}
+    for name in names:
+        entries += f"\n::: {name}\n"
+        if name in owners:  # Its public members have rows of their own, and the others are internal.
+            entries += "    options: { members: false, merge_init_into_class: false }\n"
     return NAME.sub(r"| [`\1`][\1]", table[0]) + entries
 
 

@@ -12,7 +12,7 @@ import tiny
 from typer.testing import CliRunner
 
 import caseback
-from caseback.cli.main import app
+from caseback.cli.main import make_app
 from caseback.planning import catalogue
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -65,7 +65,7 @@ def follow(tmp_path, monkeypatch, tiny_folder):
         text = MODELS.sub(tiny_folder.as_posix(), (DOCS / page).read_text(encoding="utf-8"))
         for language, file, body in BLOCK.findall(text):
             if language == "diff":
-                old, new = (line[1:] for line in body.splitlines())
+                old, new = ("\n".join(re.findall(f"^[{sign}](.*)", body, re.MULTILINE)) for sign in "-+")
                 Path(file).write_text(Path(file).read_text().replace(old, new))
             elif file:
                 Path(file).parent.mkdir(exist_ok=True)
@@ -78,7 +78,7 @@ def follow(tmp_path, monkeypatch, tiny_folder):
                     if program == "pip":
                         install()
                         continue
-                    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+                    result = CliRunner().invoke(make_app(), arguments, catch_exceptions=False)
                     assert result.exit_code == 0, result.output
                     done.outputs.append(result.output)
         return done
@@ -143,8 +143,11 @@ def test_notebook(follow, page):
 
 @released_and_current("writing-a-study.md")
 def test_a_study_from_another_package(follow, page):
-    _, verified = follow(page).outputs
+    _, verified, *_ = follow(page).outputs
     run = caseback.open("runs/priming")
     finding = run.finding("priming.repeats")
     assert finding.registered and finding.estimate == pytest.approx(float(run.capture("priming").gain.mean()))
     assert "Verified." in verified and "The gain for each word." in run.page.read_text(encoding="utf-8")
+    if page.parent == DOCS:
+        own_words = caseback.open("runs/words").capture("priming").word.values.tolist()
+        assert own_words == Path("words.txt").read_text().split()
