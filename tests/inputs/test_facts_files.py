@@ -2,13 +2,14 @@ import csv
 import datetime
 import io
 import json
+import os
 import unicodedata
 
 import openpyxl
 import pytest
 
-from caseback import CasebackError
-from caseback.inputs import tables
+from caseback import CasebackError, CasebackWarning, FallbackWarning
+from caseback.inputs import workbooks
 from caseback.studies.facts import reader
 
 HEADER = ["template", "subject", "answer"]
@@ -52,6 +53,11 @@ def book(folder, *sheets, edit=lambda sheet: None):
     return folder / "facts.xlsx"
 
 
+def rewrite(prompt, subject, answer):
+    return {"prompt": prompt, "subject": subject, "target_new": {"str": "X"}, "target_true": {"str": answer}}
+
+
+pytestmark = pytest.mark.filterwarnings("error::caseback.CasebackWarning")
 CLEAN = written([HEADER, *ROWS])
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 AS_SAVED = {
@@ -71,6 +77,15 @@ AS_SAVED = {
     "pasted.csv": CLEAN.replace(" ", "\xa0"),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(json.dumps(r).replace("subject", " Subject") for r in RECORDS),
+    "lines.json": "\n".join(map(json.dumps, RECORDS)),
+    "indented.jsonl": "".join(json.dumps(record, indent=2) for record in RECORDS),
+    "list.jsonl": json.dumps(RECORDS, indent=1),
+    "rome.json": json.dumps(
+        [{"template": "{} is", "prompt": t.format(s), "subject": s, "attribute": a} for t, s, a in ROWS]
+    ),
+    "rome.csv": written([["prompt", "subject", "attribute"], *([t.format(s), s, a] for t, s, a in ROWS)]),
+    "counterfact.json": json.dumps([{"case_id": 1, "requested_rewrite": rewrite(*row)} for row in ROWS]),
+    "rewrites.jsonl": "\n".join(json.dumps(rewrite(*row)) for row in ROWS),
     "list.json": json.dumps(RECORDS, ensure_ascii=False),
 }
 
@@ -92,9 +107,7 @@ def test_numbers_are_the_text_that_shows_them(tmp_path):
         assert read_facts(path)[0]["{} is"]["facts"] == [["a", "7"], ["b", "0.1"]]
 
 
-@pytest.mark.parametrize(
-    ("value", "shown"), [(7, "000"), (datetime.date(2020, 3, 1), "d-mmm"), ("#N/A", "@")]
-)
+@pytest.mark.parametrize(("value", "shown"), [(7, "000"), (datetime.date(2020, 3, 1), "d-mmm"), (0, "0%")])
 def test_a_cell_that_shows_something_else_than_it_holds_is_refused(tmp_path, value, shown):
     def edit(sheet):
         sheet["C3"], sheet["C3"].number_format = value, shown
@@ -136,11 +149,84 @@ def test_each_row_that_is_left_out_has_its_place_and_reason(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("encoding", "said"), [("cp1252", "Windows-1252.*“São”"), ("utf-16", "UTF-16")])
+def test_what_excel_saves_is_read_with_a_warning(tmp_path, encoding, said):
+    path = saved(tmp_path, "f.txt", written([HEADER, *ROWS[:3]], delimiter="\t").encode(encoding))
+    with pytest.warns(FallbackWarning, match=f"f.txt is not UTF-8, and was read as {said}"):
+        assert read_facts(path)[0] == {ROWS[0][0]: EXPECTED[ROWS[0][0]]}
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#DIV/0!", "#NAME?", "#WERT!", "#¡VALOR!", "Err:502"])
+def test_a_spreadsheet_s_error_is_left_out(tmp_path, error):
+    rows = [
+        HEADER,
+        *ROWS,
+        [ROWS[0][0], "Peru", error],
+        [ROWS[0][0], error, "PE"],
+        [ROWS[0][0], "#1", "#MeToo"],
+    ]
+    for path in (book(tmp_path, rows), saved(tmp_path, "f.csv", written(rows))):
+        relations, left_out = read_facts(path)
+        assert relations[ROWS[0][0]]["facts"][3:] == [["#1", "#MeToo"]]
+        assert [row.reason for row in left_out] == [f"It holds a spreadsheet's error, {error}."] * 2
+
+
+def test_a_comma_that_may_have_split_a_cell_is_warned_of(tmp_path):
+    head = "template,subject,answer,notes\n{} has,France,Paris,\n"
+    for split in (
+        "{} has,Korea, Republic of,Seoul\n",
+        "{} has,US,Washington, D.C.\n{} has,Congo, DR,Kinshasa",
+    ):
+        with pytest.warns(CasebackWarning, match="begins with a space") as said:
+            read_facts(saved(tmp_path, "f.csv", head + split))
+        assert "row 3" in str(said[0].message)
+    for whole in ('{} has,"Korea, Republic of",Seoul,a note', "{} has, Korea,Seoul,"):
+        assert read_facts(saved(tmp_path, "f.csv", head + whole))[0]["{} has"]["facts"][1][1] == "Seoul"
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotation_marks_around_part_of_a_cell_are_text(tmp_path, separator):
+    facts = [['"Weird Al" Yankovic', "accordion"], ['Dwayne "The Rock"', '12" drum']]
+    text = "\n".join(separator.join(row) for row in [HEADER, *(["{} plays", *fact] for fact in facts)])
+    assert read_facts(saved(tmp_path, "f.txt", text))[0]["{} plays"]["facts"] == facts
+
+
+def test_a_merged_cell_is_in_each_of_its_rows(tmp_path):
+    def merge(sheet):
+        for cells in ("A1:C1", "A3:A5", "A6:A9"):
+            sheet.merge_cells(cells)
+
+    assert read_facts(book(tmp_path, [["My facts"], HEADER, *ROWS], edit=merge)) == (EXPECTED, [])
+
+
+def test_a_whole_prompt_is_marked_at_its_subject_and_nowhere_else(tmp_path):
+    rows = [
+        ("Mali", "The Malian state of Mali has"),
+        ("Peru", "The Malian state of Peru has"),
+        ("Chad", "It has"),
+    ]
+    records = [{"prompt": prompt, "subject": subject, "attribute": subject[0]} for subject, prompt in rows]
+    relations, left_out = read_facts(saved(tmp_path, "f.json", json.dumps(records)))
+    assert (list(relations), [row.row for row in left_out]) == (["The Malian state of {} has"], ["item 3"])
+
+
+def test_a_pipe_is_refused_at_once(tmp_path):
+    os.mkfifo(tmp_path / "f.csv")
+    with pytest.raises(CasebackError, match="is a pipe"):
+        read_facts(tmp_path / "f.csv")
+
+
 REFUSED = {
     "unquoted.csv": (CLEAN + "{} is,Washington, D.C.,x\n", "row 7: there are more cells"),
-    "unclosed.csv": (CLEAN + '{} is,"a,b\n{} is,c,d\n', "row 7: unexpected end"),
-    "latin.csv": ("template,subject,answer\n{} is,São,x".encode("latin-1"), "line 2: this is not UTF-8"),
-    "utf16.csv": (CLEAN.encode("utf-16"), "not UTF-8"),
+    "unclosed.csv": (CLEAN + '{} is,"a,b\n{} is,c,d\n', "row 7: a quotation mark"),
+    "escaped.csv": (CLEAN + '{} is,"a \\"b\\"",c\n', "row 7: a quotation mark"),
+    "swallowed.tsv": ('template\tsubject\tanswer\n{} is\t"Tis\ta\n{} is\t12"\tb', "row 2: a quotation mark"),
+    "cyrillic.csv": (written([HEADER, ["Столица {} это", "Франция", "Париж"]]).encode("cp1251"), "as UTF-8"),
+    "unmarked_utf16.csv": (written([HEADER]).encode("utf-16-le"), "null bytes"),
+    "other.csv": ("A title\ninput;output\na;b", "template, subject, answer, and has 'input', 'output'"),
+    "other.jsonl": ('{"input": "a", "output": "b"}', "template, subject, answer, and has 'input', 'output'"),
+    "twice.jsonl": (json.dumps(RECORDS[0])[:-1] + ', "Answer": "b"}', "the key answer is there twice"),
+    "deep.json": ("[" * 100_000, "nested too deeply"),
     "headless.csv": (written(ROWS), "no header"),
     "twice.csv": (written([[*HEADER, "Answer"], *ROWS]), "two columns are called answer"),
     "blank.csv": (CLEAN + "\n" * 1_100_000, "limit of 1,100,000 lines"),
@@ -150,7 +236,7 @@ REFUSED = {
     "broken.jsonl": (json.dumps(RECORDS[0]) + "\n{oops\n", "line 2: this is not JSON"),
     "nested.jsonl": (json.dumps(RECORDS[0] | {"answer": ["a"]}), "line 1: the answer is not plain text"),
     "half.jsonl": (json.dumps(RECORDS[0] | {"answer": "\ud83d"}), "broken character"),
-    "other.json": ('{"a": 1}', "is not a relation"),
+    "other.json": ('{"a": 1}', "and has 'a'"),
     "text.xlsx": (CLEAN, "Save it again"),
     "old.xls": (CLEAN, "Cannot tell"),
 }
@@ -170,6 +256,6 @@ def test_limits(tmp_path, monkeypatch):
         read_facts(saved(tmp_path, "f.csv", CLEAN))
     with pytest.raises(CasebackError, match="limit of 20 MB"):
         read_facts(saved(tmp_path, "f.csv", b"a" * (20 * 2**20 + 1)))
-    monkeypatch.setattr(tables, "MOST_UNZIPPED_MEGABYTES", 0)
+    monkeypatch.setattr(workbooks, "MOST_UNZIPPED_MEGABYTES", 0)
     with pytest.raises(CasebackError, match="unzipped"):
         read_facts(book(tmp_path, [HEADER, *ROWS]))

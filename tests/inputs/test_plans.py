@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from caseback import CasebackError
+from caseback import CasebackError, FallbackWarning
 from caseback.inputs.checking import checked
 from caseback.inputs.plans import read_plan, registration_path
 from caseback.planning import catalogue
@@ -71,6 +71,14 @@ def test_a_plan_of_format_1_opens_however_it_is_saved(file):
         ("\ufeff" + FORMAT_1.replace("\n", "\r\n").replace(" ", "\xa0").replace("é", "e\u0301")).encode()
     )
     assert made(file, quick=True) == plan
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_plan_in_another_encoding_is_read_with_a_warning(file, encoding):
+    plan = made(file)
+    file.write_bytes(FORMAT_1.encode(encoding))
+    with pytest.warns(FallbackWarning, match="plan.toml is not UTF-8"):
+        assert made(file) == plan
 
 
 def test_everything_in_the_example_plan_works_when_switched_on():

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from caseback import CasebackError
-from caseback.inputs.text import DEFAULT_TEXT, MOST_BYTES, pieces, text_digest, windows
+from caseback import CasebackError, FallbackWarning
+from caseback.inputs.text import DEFAULT_TEXT, MOST_BYTES, pieces, private_copy, text_digest, windows
 
 TEXT = "The café opens at nine.\nIt shuts at five.\n"
 
@@ -32,6 +32,14 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     assert text_digest(tmp_path / "saved") == text_digest(tmp_path / "clean")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_read_with_a_warning(tmp_path, encoding):
+    text = "Plain words come first.\n" * 5000 + TEXT
+    (tmp_path / "saved").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    with pytest.warns(FallbackWarning, match="saved is not UTF-8"), private_copy(tmp_path / "saved") as copy:
+        assert "".join(pieces(tmp_path / "saved")) == "".join(pieces(copy)) == text
+
+
 @pytest.mark.parametrize("unit", ["word ", "字", "a\nb"])
 def test_windows_lose_nothing_between_pieces(tmp_path, unit):
     text = unit * 70_001
@@ -45,8 +53,7 @@ def test_windows_lose_nothing_between_pieces(tmp_path, unit):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TEXT.encode("cp1252"), "not UTF-8"),
-        (TEXT.encode("utf-16"), "not UTF-8"),
+        ("Кафе открывается в девять.".encode("cp1251"), "not UTF-8"),
         ("plain words".encode("utf-16-le"), "not UTF-8"),
         (b" \n", "holds no text"),
         (b"short", "has 6 tokens, and one window needs 64"),

@@ -1,9 +1,8 @@
-"""What every reader of a user's file shares: size limits, UTF-8, and messages that name the nearest key."""
+"""Checking what a user has written, with messages that give the place and name the nearest key."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -11,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from caseback.errors import CasebackError
 
-MEGABYTE = 1 << 20
 _CAUSES = {
     "missing": "This key is missing",
     "string_type": "Give text, in quotes",
@@ -21,27 +19,6 @@ _CAUSES = {
     "dict_type": "Give a table",
     "model_type": "Give a table",
 }
-
-
-def read_bytes(path: Path, megabytes: int) -> bytes:
-    """The whole of a file that is no larger than `megabytes`."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(megabytes * MEGABYTE + 1)
-    except OSError as error:
-        raise CasebackError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if len(data) > megabytes * MEGABYTE:
-        raise CasebackError(f"{path} is over the limit of {megabytes} MB. Give a part of it.")
-    return data
-
-
-def read_text(path: Path, megabytes: int) -> str:
-    """The whole of a text file that is no larger than `megabytes`."""
-    try:
-        return read_bytes(path, megabytes).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise CasebackError(f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def as_typed(text: str) -> str:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from caseback.claims.plan import Registration
 from caseback.errors import CasebackError
-from caseback.inputs.checking import as_typed, checked, closest, read_text
+from caseback.inputs import arguments
+from caseback.inputs.checking import as_typed, checked, closest
+from caseback.inputs.files import read_text
 from caseback.inputs.text import DEFAULT_TEXT
 
 FORMAT = 1  # of plans and of registrations. A later release reads every earlier format.
@@ -40,7 +42,7 @@ class PlanFile:
 
     def with_files(self, files: Mapping[str, str | os.PathLike | None]) -> "PlanFile":
         """The plan with these files in the place of those that it names. None changes nothing."""
-        given = {name: Path(path) for name, path in files.items() if path is not None}
+        given = {name: arguments.path(path, name) for name, path in files.items() if path is not None}
         return replace(self, files=self.files | given)
 
 
@@ -59,7 +61,7 @@ def read_plan(source: PlanSource | None) -> PlanFile:
         return PlanFile()
     if isinstance(source, Mapping):
         return _from_tables({"format": FORMAT, **source}, PlanFile.name, Path())
-    path = Path(source)
+    path = arguments.path(source, "plan")
     try:
         tables = tomllib.loads(as_typed(read_text(path, MOST_MEGABYTES)))
     except (ValueError, RecursionError) as error:
@@ -98,14 +100,18 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
             raise CasebackError(f"there is no format {version}. Write `format = {FORMAT}`.")
     _refuse_newer(version, name)
     with blaming(name):
-        files = checked(dict[str, str | None], tables.get("files", {}), "files")
+        files = checked(dict, tables.get("files", {}), "files")
         studies = tables.get("studies")
         return PlanFile(
             name,
             checked(list[str] | None, [studies] if isinstance(studies, str) else studies, "studies"),
             {key: value for key, value in tables.items() if key not in KEYS},
             checked(dict[str, dict], tables.get("claims", {}), "claims"),
-            {key: folder / path for key, path in files.items() if path},
+            {
+                key: folder / arguments.path(path, f"files.{key}")
+                for key, path in files.items()
+                if path is not None
+            },
         )
 
 

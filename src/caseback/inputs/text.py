@@ -1,17 +1,23 @@
 """Ordinary text, read a piece at a time so that its size costs no memory."""
 
 import hashlib
+import io
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TextIO
 
 from caseback.errors import CasebackError
+from caseback.inputs.files import MEGABYTE, read_text, without_nulls
 from caseback.trials import Prompt
 
 DEFAULT_TEXT = Path(__file__).with_name("ordinary.txt")
 MOST_BYTES = 1 << 30
+_MOST_OTHER_MEGABYTES = 100  # of text that is not UTF-8, which is read whole
 _CHUNK = 1 << 16
 
 
@@ -21,27 +27,63 @@ def pieces(path: Path) -> Iterator[str]:
     What an editor does not show makes no difference: a byte-order mark, the kind of line ending, spaces that
     end a line, blank lines that end the file, no-break spaces, or accents stored apart from their letters.
     """
+    with _opened(path) as file:
+        rest = ""
+        for chunk in iter(partial(file.read, _CHUNK), ""):
+            text = rest + without_nulls(chunk, path).replace("\N{NO-BREAK SPACE}", " ")
+            last_word = max(text.rfind(" "), text.rfind("\n")) + 1
+            end = len(text[:last_word].rstrip()) or len(text.rstrip()) or len(text)
+            yield _tidied(text[:end])
+            rest = text[end:]
+        yield _tidied(rest.rstrip()) + "\n"
+
+
+@contextmanager
+def private_copy(path: Path) -> Iterator[Path]:
+    """The text as it is now, in UTF-8 and under the same name, so that what is hashed is what is read."""
+    with TemporaryDirectory() as folder:
+        copy, blank = Path(folder, path.name), True
+        try:
+            with _opened(path) as source, copy.open("w", encoding="utf-8-sig") as target:
+                for chunk in iter(partial(source.read, _CHUNK), ""):
+                    target.write(without_nulls(chunk, path))
+                    blank = blank and chunk.isspace()
+        except OSError as error:
+            raise CasebackError(
+                f"Cannot copy {path} to {folder}: {error.strerror}. Make room there, or set TMPDIR."
+            ) from error
+        if blank:
+            raise _no_text(path)
+        yield copy
+
+
+def _opened(path: Path) -> TextIO:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise CasebackError(f"{path} is over the limit of {MOST_BYTES >> 30} GB. Give a part of it.")
         if not path.is_file():
-            # A run reads its text several times, and a pipe would be empty after the first.
             raise CasebackError(f"{path} is not a regular file. Save the text to a file, and give its path.")
-        with path.open(encoding="utf-8-sig") as file:
-            rest = ""
-            for chunk in iter(partial(file.read, _CHUNK), ""):
-                if "\0" in chunk:
-                    raise CasebackError(f"{path} is not UTF-8 text (it has null bytes). Save it as UTF-8.")
-                text = rest + chunk.replace("\N{NO-BREAK SPACE}", " ")
-                last_word = max(text.rfind(" "), text.rfind("\n")) + 1
-                end = len(text[:last_word].rstrip()) or len(text.rstrip()) or len(text)
-                yield _tidied(text[:end])
-                rest = text[end:]
-            yield _tidied(rest.rstrip()) + "\n"
-    except UnicodeDecodeError as error:
-        raise CasebackError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+        if _is_utf8(path):
+            return path.open(encoding="utf-8-sig")
+        if path.stat().st_size > _MOST_OTHER_MEGABYTES * MEGABYTE:
+            raise CasebackError(f"{path} is not UTF-8, and is too large to convert. Save it as UTF-8.")
     except OSError as error:
         raise CasebackError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from error
+    return io.StringIO(read_text(path, _MOST_OTHER_MEGABYTES), newline=None)
+
+
+def _is_utf8(path: Path) -> bool:
+    with path.open(encoding="utf-8") as file:
+        try:
+            while file.read(MEGABYTE):
+                pass
+        except UnicodeDecodeError:
+            return False
+    return True
+
+
+def _no_text(path: Path) -> CasebackError:
+    return CasebackError(f"{path} holds no text. Give a file of ordinary prose.")
 
 
 def _tidied(text: str) -> str:
@@ -55,7 +97,7 @@ def text_digest(path: Path) -> str:
         digest.update(piece.encode())
         blank = blank and not piece.strip()
     if blank:
-        raise CasebackError(f"{path} holds no text. Give a file of ordinary prose.")
+        raise _no_text(path)
     return digest.hexdigest()
 
 
@@ -83,7 +125,7 @@ def windows(
     first = next(runs, start)
     if len(first) < length:
         found, needed = len(first) - len(start), length - len(start)
-        raise CasebackError(f"{path} has {found} tokens, and one window needs {needed}. Give more text.")
+        raise CasebackError(f"{path.name} has {found} tokens, and one window needs {needed}. Give more text.")
     for count, ids in enumerate(chain([first], runs), 1):
         if len(ids) == length:
             yield Prompt(f"window {count} of {path.name}", ids)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from caseback.claims.plan import Frozen, Registration
 from caseback.errors import CasebackError
+from caseback.inputs import arguments
+from caseback.inputs.files import noting_fallbacks
 from caseback.inputs.plans import FORMAT, read_plan, registration_path
 from caseback.planning import catalogue
 from caseback.store.folder import write_atomically
@@ -14,8 +16,10 @@ from caseback.store.folder import write_atomically
 
 def register(plan: str | os.PathLike) -> Registration:
     """Write PLAN.registered.json beside the plan. An earlier registration is never replaced."""
-    path, written = Path(plan), read_plan(plan)
-    full, quick = (catalogue.as_written(None, written, quick) for quick in (False, True))
+    path = arguments.path(plan, "plan")
+    with noting_fallbacks():  # Each file is read twice, and is warned of once.
+        written = read_plan(path)
+        full, quick = (catalogue.as_written(None, written, quick) for quick in (False, True))
     frozen = Frozen(
         # Which rows of a file were blank or repeated is no part of what is predicted.
         studies={name: study.model_copy(update={"left_out": []}) for name, study in full.items()},

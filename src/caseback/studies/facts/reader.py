@@ -1,5 +1,6 @@
 """A user's facts, as the relations of the study `facts`. See docs/your-facts.md."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,24 +9,35 @@ from pathlib import Path
 
 from caseback.claims.plan import LeftOut
 from caseback.errors import CasebackError
-from caseback.inputs import tables
-from caseback.inputs.checking import read_text
+from caseback.inputs import objects, tables
+from caseback.inputs.cells import Row, cell
 from caseback.inputs.files import FileStimuli
 
 COLUMNS = ("template", "subject", "answer")
+# The names that those three have in published data sets. ROME's own `template` may stop short of its prompt.
+LAYOUTS = (
+    COLUMNS,
+    ("prompt", "subject", "answer"),
+    ("prompt", "subject", "attribute"),  # ROME's known facts
+    *(  # CounterFact, whole or in part
+        (f"{within}prompt", f"{within}subject", f"{within}{answer}")
+        for within in ("requested_rewrite.", "")
+        for answer in ("target_true.str", "target_true")
+    ),
+)
 MOST_ROWS = 100_000
 _ESCAPES = re.compile(r"(\\u[0-9a-fA-F]{4})+")
 
 
 def read_facts(path: Path) -> FileStimuli:
     """A relation for each template, and the rows that cannot be used, in the file's order."""
-    rows = list(islice(_rows(path), MOST_ROWS + 1))
+    rows = [_in_our_columns(row) for row in islice(_rows(path), MOST_ROWS + 1)]
     if len(rows) > MOST_ROWS:
         raise CasebackError(f"{path} is over the limit of {MOST_ROWS:,} rows. Give a part of it.")
     reasons: dict[int, str] = {}
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, row in enumerate(rows):
-        if fault := _fault(row.cells):
+        if fault := _fault(row):
             reasons[index] = fault
         else:
             groups[row.cells["template"]][row.cells["subject"]].append(index)
@@ -56,47 +68,44 @@ def read_facts(path: Path) -> FileStimuli:
     return FileStimuli({"relations": relations}, left_out)
 
 
-def _fault(row: dict[str, str]) -> str | None:
-    if empty := [column for column in COLUMNS if not row[column]]:
+def _fault(row: Row) -> str | None:
+    if empty := [column for column in COLUMNS if not row.cells[column]]:
         return f"It has no {' or '.join(empty)}."
-    if (marks := row["template"].count("{}")) != 1:
+    if row.errors:
+        return f"It holds a spreadsheet's error, {row.errors[0]}."
+    if (marks := row.cells["template"].count("{}")) != 1:
         return f"Its template has {'more than one' if marks else 'no'} {{}} to mark the subject."
     return None
 
 
-def _rows(path: Path) -> Iterator[tables.Row]:
-    match path.suffix.lower():
-        case ".csv" | ".tsv" | ".txt":
-            return tables.delimited(path, COLUMNS)
-        case ".xlsx":
-            return tables.workbook(path, COLUMNS)
-        case ".jsonl" | ".ndjson":
-            return tables.json_lines(path, COLUMNS)
-        case ".json":
-            return _json(path)
-    raise CasebackError(f"Cannot tell what {path} holds. Save it as .csv, .tsv, .xlsx, .jsonl or .json.")
+def _in_our_columns(row: Row) -> Row:
+    template, subject, answer = row.cells.values()
+    if "template" not in row.cells and subject and "{}" not in template:
+        template = _marked(template, subject)
+    return Row(row.place, {"template": template, "subject": subject, "answer": answer})
 
 
-def _json(path: Path) -> Iterator[tables.Row]:
-    """A list of records, or one relation of the data set of Hernandez et al. with its first template."""
-    content = tables.parsed(read_text(path, tables.MOST_MEGABYTES), path)
-    if isinstance(content, list):
-        yield from (tables.record(path, f"item {n}", item, COLUMNS) for n, item in enumerate(content, 1))
-        return
-    keys = ("prompt_templates", "samples")
-    if not isinstance(content, dict) or not all(
-        isinstance(content.get(k), list) and content[k] for k in keys
-    ):
-        raise CasebackError(
-            f"{path} is not a relation, with the lists {' and '.join(keys)}. "
-            f"Give one, or a list of objects with the keys {', '.join(COLUMNS)}."
-        )
-    template = tables.cell(path, "prompt_templates", "template", content["prompt_templates"][0])
-    for number, sample in enumerate(content["samples"], 1):
-        place, row = tables.record(path, f"sample {number}", sample, ("subject", "object"))
-        # Some of that data set's accents are escaped twice.
+def _marked(prompt: str, subject: str) -> str:
+    """A whole prompt, with `{}` where it first has the subject, and not as a part of a longer word."""
+    return re.sub(rf"(?<![a-zA-Z0-9]){re.escape(subject)}(?![a-zA-Z0-9])", "{}", prompt, count=1)
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    if path.suffix.lower() not in tables.JSON_SUFFIXES:
+        return tables.read_table(path, LAYOUTS)
+    values = objects.json_values(path)
+    match list(values.values()):
+        case [{"prompt_templates": [template, *_], "samples": list() as samples}]:
+            return _relation(path, cell(path, "prompt_templates", "template", template), samples)
+    return objects.rows_of(path, values, LAYOUTS)
+
+
+def _relation(path: Path, template: str, samples: list[object]) -> Iterator[Row]:
+    """One relation of the data set of Hernandez et al., some of whose accents are escaped twice."""
+    placed = {f"sample {number}": sample for number, sample in enumerate(samples, 1)}
+    for row in objects.rows_of(path, placed, [("subject", "object")]):
         subject, answer = (
-            tables.cell(path, place, key, _ESCAPES.sub(lambda m: tables.parsed(f'"{m[0]}"', path), text))
-            for key, text in row.items()
+            cell(path, row.place, key, _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text))
+            for key, text in row.cells.items()
         )
-        yield tables.Row(place, {"template": template, "subject": subject, "answer": answer})
+        yield Row(row.place, {"template": template, "subject": subject, "answer": answer})

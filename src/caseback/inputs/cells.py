@@ -1,0 +1,103 @@
+"""The rows of a user's table, whatever kind of file they come from."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from caseback.errors import CasebackError
+from caseback.inputs.checking import as_typed
+
+MOST_MEGABYTES = 20
+MOST_CHARACTERS = 1000  # in a cell that is used
+HEADER_WITHIN = 50  # rows
+_MOST_NAMED = 12
+
+Columns = Sequence[str]  # one set of names under which a table may be given, in lower case
+# What a spreadsheet shows for a formula that failed, in any language, or for a column that is too narrow.
+_ERROR = re.compile(
+    r"#[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я0-9/ .]+[!?]|#(N/[ABDV]|NV|Н/Д|GETTING_DATA)|#{5,}|Err:\d{3}"
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a user's table."""
+
+    place: str  # such as "row 7"
+    cells: dict[str, str]  # by column, in the order of the columns that were asked for
+
+    @property
+    def errors(self) -> list[str]:
+        """The cells that hold a spreadsheet's error, such as `#N/A`, and not a value."""
+        return [text for text in self.cells.values() if _ERROR.fullmatch(text)]
+
+
+class Line(NamedTuple):
+    """A row as it is in the file, before its cells are named."""
+
+    place: str
+    cells: Sequence[object]
+
+
+def tidied(text: str) -> str:
+    """Without what an editor does not show."""
+    return as_typed(text).strip().strip("\u200b\ufeff").strip()
+
+
+def heading(value: object) -> str:
+    """A column's name, whatever its case and the spaces around it."""
+    return tidied(value).casefold() if isinstance(value, str) else ""
+
+
+def columns_among(headings: Iterable[object], layouts: Sequence[Columns]) -> Columns | None:
+    """The first of `layouts` whose names are all among `headings`."""
+    names = set(map(heading, headings))
+    return next((columns for columns in layouts if names >= set(columns)), None)
+
+
+def wrong_names(path: Path, kind: str, found: Iterable[object], wanted: Columns) -> CasebackError:
+    """The refusal of a file whose `kind`, columns or keys, have other names."""
+    names = [name[:40] for name in dict.fromkeys(map(heading, found)) if name]
+    shown = ", ".join(map(repr, names[:_MOST_NAMED])) + (" and more" if len(names) > _MOST_NAMED else "")
+    return CasebackError(
+        f"{path} needs the {kind} {', '.join(wanted)}, and has {shown or 'none'}. Rename them."
+    )
+
+
+def no_header(path: Path, rows: Iterable[Sequence[object]], wanted: Columns) -> CasebackError:
+    """The refusal of a table in whose first `rows` no header was found. It names the likeliest."""
+    widest = max(rows, key=lambda cells: sum(bool(heading(cell)) for cell in cells), default=())
+    refusal = wrong_names(path, "columns", widest, wanted)
+    return CasebackError(f"{refusal} It has no header with those names in its first {HEADER_WITHIN} rows.")
+
+
+def cell(path: Path, place: str, column: str, value: object) -> str:
+    """A cell's text, tidied. None is an empty cell, and anything else that is not text is refused."""
+    if not isinstance(value, str | None):
+        raise CasebackError(f"{path}, {place}: the {column} is not plain text. Save it as text.")
+    text = tidied(value or "")
+    if len(text) > MOST_CHARACTERS:
+        raise CasebackError(
+            f"{path}, {place}: the {column} is over the limit of {MOST_CHARACTERS:,} characters. Shorten it."
+        )
+    if re.search("[\ud800-\udfff\0]", text):
+        raise CasebackError(f"{path}, {place}: the {column} holds a broken character. Type it again.")
+    return text
+
+
+def row_of(path: Path, place: str, values: Mapping[str, object], columns: Columns) -> Row:
+    """The row with these `columns` of `values`. One that it lacks is an empty cell."""
+    return Row(place, {column: cell(path, place, column, values.get(column)) for column in columns})
+
+
+def under_header(path: Path, header: Line, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
+    """The rows below `header`, less those that are empty or repeat it."""
+    names = list(map(heading, header.cells))
+    if twice := [column for column in columns if names.count(column) > 1]:
+        raise CasebackError(f"{path}, {header.place}: two columns are called {twice[0]}. Keep one.")
+    for line in (line for line in lines if any(line.cells)):
+        row = row_of(path, line.place, dict(zip(names, line.cells, strict=False)), columns)
+        if any(row.cells.values()) and not columns_among(line.cells, [columns]):
+            yield row
