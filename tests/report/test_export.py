@@ -81,7 +81,7 @@ def test_each_trial_s_row_holds_its_outcome_and_what_its_prompt_asks():
         {name: ("prompt", own) for name, own in asked.items()}
         | {name: ("trial", own) for name, own in tried.items()}
     )
-    outcome = Mock(study=catalogue.find("use"), analysis=Analysis({}, {"rows": use._rows(capture)}))
+    outcome = Mock(study=catalogue.find("use"), analysis=Analysis({}, rows=use._rows(capture)))
     assert further_rows(outcome)["use.trial.rows"].to_dict("list") == tried | {"start": [5, 3, 5]}
 
 

@@ -1,14 +1,18 @@
 import copy
+import re
+from unittest import mock
 
 import pytest
 import tiny
 from judging import planned
 
 import caseback
-from caseback.clocks import cycles, questions
+from caseback.clocks import cycles, examples, questions, schema
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.planning import catalogue
-from caseback.store.setup import Setup
+from caseback.runs.dry_run import dry_run
+from caseback.store.setup import Setup, Shape
+from caseback.studies.faces import capture
 
 COMPASS = {
     "values": ["north", "east", "south", "west"],
@@ -32,19 +36,19 @@ def compass(cycle=None, **form):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_built_in_item_is_among_its_own_examples(seed):
     setup = Setup(catalogue.make_plan("faces", seed=seed).studies["faces"])
-    assert cycles.leaks(setup) == []
+    assert examples.leaks(setup) == []
     for text in cycles.items(setup).text:
-        *examples, asked = text.split("\n")
-        assert len(examples) == 5 and not any(line.startswith(asked) for line in examples)
+        *shown, asked = text.split("\n")
+        assert len(shown) == 5 and not any(line.startswith(asked) for line in shown)
 
 
 @pytest.mark.parametrize(
     "form", [{"example_values": None, "examples_from": "compass"}, {"example_values": ["up", "East", "down"]}]
 )
 def test_examples_that_state_a_test_item_are_refused(form):
-    assert cycles.leaks(compass(**form))
+    assert examples.leaks(compass(**form))
     with pytest.raises(CasebackError, match="'compass' give away a test item: 'Facing"):
-        cycles.check(compass(**form))
+        examples.refuse_leaks(compass(**form))
 
 
 def test_a_users_cycle_may_go_backwards_and_have_no_examples():
@@ -56,8 +60,9 @@ def test_a_users_cycle_may_go_backwards_and_have_no_examples():
 
 
 def test_examples_on_a_line_of_values_do_not_wrap():
+    shown = examples.Examples.of(compass(), schema.cycles_of(compass()), "compass", 0)
     for draw in range(10):
-        for line in cycles.examples(compass(), "compass", 0, draw).splitlines():
+        for line in shown.text(draw).splitlines():
             shift = {"stay": 0, "right": 1, "left": -1}[line.split()[-5]]
             assert ord(line[-2]) - ord(line[7]) == shift
 
@@ -97,7 +102,7 @@ def test_braces_in_a_users_text_stay_text():
 )
 def test_a_malformed_cycle_is_refused_by_name(cycle, form, cause):
     with pytest.raises(CasebackError) as refusal:
-        cycles.check(compass(cycle, **form))
+        examples.refuse_leaks(compass(cycle, **form))
     message = str(refusal.value)
     assert "'compass'" in message and cause in message and "\n" not in message
 
@@ -106,9 +111,11 @@ def test_a_prompts_tokens_do_not_depend_on_its_answer():
     # This tokenizer has a token for " Monday", and none for a space and the "z" of "zed".
     table = cycles.items(compass({"values": ["Monday", "zed", "Friday"]}, example_values=None))
     model = tiny.model("llama")
-    for quiz in questions.quizzes(model, table):
-        assert model.tokens.text(quiz.prompt.ids) == quiz.prompt.text.rstrip()
-        assert [model.tokens.text(ids) for ids in quiz.answers.values()] == [f" {v}" for v in quiz.answers]
+    for question in questions.tokenised(model, table):
+        assert model.tokens.text(question.prompt.ids) == question.prompt.text.rstrip()
+        assert [model.tokens.text(ids) for ids in question.answers.values()] == [
+            f" {v}" for v in question.answers
+        ]
 
 
 @pytest.mark.parametrize(
@@ -116,12 +123,38 @@ def test_a_prompts_tokens_do_not_depend_on_its_answer():
 )
 def test_the_space_before_a_digit_goes_where_the_tokenizer_puts_it(request, fixture, ending, answer):
     model = request.getfixturevalue(fixture)
-    quiz = questions.quizzes(model, cycles.items(planned("faces"), [1]).query("cycle == 'hours'"))[0]
-    assert model.tokens.text(quiz.prompt.ids).endswith(ending)
-    assert model.tokens.text(quiz.answers["10:00"]) == answer
+    question = questions.tokenised(model, cycles.items(planned("faces"), [1]).query("cycle == 'hours'"))[0]
+    assert model.tokens.text(question.prompt.ids).endswith(ending)
+    assert model.tokens.text(question.answers["10:00"]) == answer
 
 
 def test_a_context_too_short_for_the_examples_is_untestable():
     short = caseback.load(tiny.network("gpt2", max_position_embeddings=32), tokenizer=tiny.tokenizer())
     with pytest.raises(UnsupportedError, match="at most 32"):
-        questions.quizzes(short, cycles.items(compass()))
+        questions.tokenised(short, cycles.items(compass()))
+
+
+@pytest.mark.parametrize("setting", ["draws", "examples"])
+def test_a_dry_run_of_a_huge_plan_builds_no_prompt_and_few_examples(setting, tmp_path):
+    studies = ["faces", "turns", "halfsteps", "languages"]
+    size = 1000
+    plan = {name: {"settings": {setting: size}} for name in studies}
+    with (
+        mock.patch.object(cycles, "with_examples", side_effect=AssertionError),
+        mock.patch.object(schema.Format, "filled", autospec=True, side_effect=schema.Format.filled) as filled,
+    ):
+        planned_run = dry_run(tiny.save(tmp_path), "clocks", plan=plan)
+    assert 0 < filled.call_count < 20 * size
+    assert all(planned_run.costs[name] > 20 * size for name in studies)
+    assert any("faces: a prompt has" in warning for warning in planned_run.warnings) == (
+        setting == "examples"
+    )
+
+
+def test_the_cost_counts_what_prompts_do_not_share():
+    setup = compass()
+    setup = Setup(setup.plan.model_copy(update={"settings": setup.settings | {"draws": 3, "examples": 30}}))
+    table = cycles.items(setup, [0])
+    words = [re.findall(r"\w+|[^ ]", text) for text in table.text + table.answer]
+    distinct = {tuple(own[: end + 1]) for own in words for end in range(len(own))}
+    assert capture.cost(setup, Shape(4, 4, unembedding=0)) == pytest.approx(len(distinct), rel=0.05)

@@ -20,7 +20,7 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
     finding = outcome.findings["faces.notes"]
     assert (finding.verdict, finding.depth, finding.p) == ("supported", JUDGED, pytest.approx(1 / 360))
     assert "lie on a ring" in headline(outcome, finding.id)
-    angles = outcome.analysis.tables["faces"]["notes"]["angles"].query("network == 'model'")
+    angles = outcome.analysis.tables.faces["notes"].angles.query("network == 'model'")
     assert angles.depth.min() == 1
     found = np.radians(angles[angles.depth == JUDGED].fitted)
     assert np.degrees(np.abs(circles.wrap(found - planted))).max() < 3

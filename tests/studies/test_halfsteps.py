@@ -46,7 +46,7 @@ def test_half_steps_that_interpolate_are_supported_at_their_planted_angles(place
     for name, step in (("hours", 30), ("days", 360 / 7)):
         finding, turns = (
             outcome.findings[f"halfsteps.{name}"],
-            outcome.analysis.tables["cycles"][name]["turns"],
+            outcome.analysis.tables.cycles[name].turns,
         )
         assert (finding.verdict, finding.depth, finding.n) == ("supported", JUDGED, round(360 / step))
         assert finding.estimate == pytest.approx(place, abs=0.03)
@@ -102,7 +102,7 @@ def test_each_gate_closes_and_the_half_steps_are_still_shown(planted, answered, 
     for id, finding in outcome.findings.items():
         assert finding.verdict == "untestable"
         assert [name for name, result in finding.gates.items() if not result.met] == [gate]
-        assert outcome.analysis.tables["cycles"][id.split(".")[1]]["histogram"].prompts.sum() > 0
+        assert outcome.analysis.tables.cycles[id.split(".")[1]].histogram.prompts.sum() > 0
 
 
 def test_a_format_that_is_not_answered_is_drawn_but_not_counted():
@@ -112,7 +112,7 @@ def test_a_format_that_is_not_answered_is_drawn_but_not_counted():
     outcome = outcome_of(planted, answered=lambda table: (table["format"] == 0) | (table["shift"] == 0))
     finding, bars = (
         outcome.findings["halfsteps.hours"],
-        outcome.analysis.tables["cycles"]["hours"]["histogram"],
+        outcome.analysis.tables.cycles["hours"].histogram,
     )
     assert (finding.verdict, finding.details["counted"], finding.details["asked"]) == ("supported", 12, 36)
     assert bars[bars.depth == JUDGED].groupby("counted").prompts.sum().to_dict() == {True: 12, False: 24}

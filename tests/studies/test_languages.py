@@ -38,7 +38,7 @@ def verdicts(outcome, code):
 
 
 def shifts(outcome, code):
-    return pd.DataFrame(outcome.analysis.tables["languages"][code]["shifts"]).set_index("label")
+    return pd.DataFrame(outcome.analysis.tables.languages[code].rings.shifts).set_index("label")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_a_shared_circle_is_supported_with_its_planted_offset_and_radius(mixed):
     assert verdicts(mixed, "zh") == ["supported", "supported"]
     finding, angles = (
         mixed.findings["languages.stated.zh"],
-        mixed.analysis.tables["languages"]["zh"]["angles"],
+        mixed.analysis.tables.languages["zh"].rings.angles,
     )
     assert (finding.estimate, finding.n, finding.depth) == (1, 7, JUDGED)
     assert finding.details["radius"] == pytest.approx(0.5, abs=0.02)

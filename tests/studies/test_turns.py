@@ -19,20 +19,24 @@ def verdicts(outcome):
     return {id.split(".")[1]: finding.verdict for id, finding in outcome.findings.items()}
 
 
+def turns_of(outcome):
+    return outcome.analysis.tables.cycles["notes"].turns
+
+
 def schedules_of(outcome):
-    return {row["label"]: row for row in outcome.analysis.tables["turns"]["notes"]["schedules"]}
+    return {row.label: row for row in turns_of(outcome).timings}
 
 
 def test_a_rotation_is_supported_and_its_angles_are_recovered():
     outcome = outcome_of(planted.rotation)
     assert verdicts(outcome) == dict.fromkeys(("land", "step", "compose"), "supported")
     assert "add up: for +1 then +2, 100%" in headline(outcome, "turns.compose.notes")
-    means = outcome.analysis.tables["turns"]["notes"]["means"]
+    means = turns_of(outcome).means
     assert means.depth.min() == 1
     np.testing.assert_allclose(means.turn, means.ideal * planted.progress(means.depth), atol=1.5)
     np.testing.assert_allclose(means.radius, 1, atol=0.03)
     three = schedules_of(outcome)["+3"]
-    assert (three["before"], three["after"], three["manner"]) == (7, 13, "rotate")
+    assert (three.before, three.after, three.manner) == (7, 13, "rotate")
 
 
 @pytest.mark.parametrize(
@@ -46,13 +50,13 @@ def test_a_rotation_is_supported_and_its_angles_are_recovered():
 def test_other_ways_of_arriving_land_too_and_are_told_from_a_rotation(path, manner, least_radius):
     outcome = outcome_of(path)
     three = schedules_of(outcome)["+3"]
-    assert (verdicts(outcome)["land"], three["manner"]) == ("supported", manner)
-    assert least_radius is None or three["least_radius"] == pytest.approx(least_radius, abs=0.03)
+    assert (verdicts(outcome)["land"], three.manner) == ("supported", manner)
+    assert least_radius is None or three.least_radius == pytest.approx(least_radius, abs=0.03)
 
 
 def test_one_step_is_too_short_to_tell_a_rotation_from_a_fade():
     for path in (planted.rotation, planted.cross_fade):
-        assert schedules_of(outcome_of(path))["+1"]["manner"] == "move by degrees"
+        assert schedules_of(outcome_of(path))["+1"].manner == "move by degrees"
 
 
 def test_right_answers_with_no_turn_are_refuted():
@@ -82,8 +86,8 @@ def test_applying_only_the_second_step_is_refuted_and_named():
 
     outcome = outcome_of(second_alone, correct=lambda table: table.steps != "1+2", second_only=True)
     assert verdicts(outcome) == {"land": "supported", "step": "supported", "compose": "refuted"}
-    (row,) = outcome.analysis.tables["turns"]["notes"]["doubles"]
-    assert (row["landed"], row["landed_second"], row["answered_second"]) == (0, 1, 1)
+    (row,) = turns_of(outcome).doubles
+    assert (row.landed, row.landed_second, row.answered_second) == (0, 1, 1)
 
 
 def test_only_the_shifts_that_pass_are_judged():
@@ -102,13 +106,21 @@ def test_a_failed_gate_still_shows_what_was_measured(failing):
         assert finding.estimate == pytest.approx(1, abs=0.02) and "Accuracy on" in finding.reason
 
 
+def calculations_in(view):
+    yield from (step for step in view.get("transform", ()) if "calculate" in step)
+    for part in [*view.get("hconcat", ()), *view.get("layer", ())]:
+        yield from calculations_in(part)
+
+
 def test_the_clock_has_a_dot_for_each_prompt_and_keeps_them_when_the_depth_changes():
     spec = specs.figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
     (dots,) = (rows for rows in spec["datasets"].values() if "turns" in rows[0])
     assert [len(row["turns"][JUDGED]) for row in dots] == [21, 21, 21, 14]
     np.testing.assert_allclose(dots[1]["turns"][JUDGED], np.degrees(2 * STEP), atol=5)
     # Vega calculates in place, so a field made from itself would be spoilt by the first move of a control.
-    for step in (step for unit in specs.units(spec) for step in unit["transform"] if "calculate" in step):
+    calculations = list(calculations_in(spec))
+    assert calculations
+    for step in calculations:
         assert step["as"] not in re.findall(r"datum\.(\w+)", step["calculate"])
 
 

@@ -13,7 +13,7 @@ from caseback.clocks import cycles, questions
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
 from caseback.report.wording import headline
-from caseback.studies.use import design
+from caseback.studies.use import design, kinds
 from caseback.studies.use.capture import rounds
 from caseback.studies.use.edits import Editor, Push
 from caseback.trials import Activation, Rotate, Site, Subspace, Top, Trial
@@ -67,7 +67,7 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     findings, trials = judged("use", played).findings, played.captures["use"]
     assert "untestable" not in {finding.verdict for finding in findings.values()}
     ran = set(zip(trials["test"].values, trials.edit.values, strict=True))
-    assert ran == {(test, edit) for test, edits in design.EDITS.items() for edit in edits}
+    assert ran == {(test, kind.name) for test, own in kinds.EDITS.items() for kind in own}
     assert findings["use.span.scale"].controls["matched"].beaten
 
 
@@ -92,7 +92,7 @@ def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
         said = ()
         while len(said) < 4 and "\n" not in musician.tokens.text(said):
             ((top,),) = reference.run(
-                [Trial(target.quiz.prompt, [Top(1, slice(-1, None))], target.edits, said)]
+                [Trial(target.question.prompt, [Top(1, slice(-1, None))], target.edits, said)]
             )
             said += (int(top[-1, 0]),)
         text = musician.tokens.text(said)
@@ -105,7 +105,7 @@ def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
 
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
     table = cycles.items(about("faces", {"scale": SCALE}), [0])
-    sharp = questions.quizzes(musician, table)[1]
+    sharp = questions.tokenised(musician, table)[1]
     replies = questions.replies(musician, [questions.Check(sharp, value) for value in ("C", "C#")])
     assert [(reply.correct, reply.said.strip()) for reply in replies] == [(False, "C#"), (True, "C#")]
 
@@ -113,13 +113,13 @@ def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
 def test_a_held_rotation_is_the_unedited_state_turned_at_every_later_depth(musician, played):
     face = Face.of(played.captures["faces"], "scale")
     editor, centred = Editor(face, np.random.default_rng(0)), cycles.centred(face.states, face.table)
-    edits, _ = editor.edits("held", Push(face.states[0], centred[0], 0, 2), 2)
+    edits = editor.edited(kinds.HELD, Push(face.states[0], centred[0], 0, 2), 2).edits
     origins, depths = face.states[0] - centred[0], (2, 3, 4)
     planes = [Subspace(editor.planes[depth].basis, origins[depth]) for depth in depths]
     rotations = [
         Rotate(Site("state", d), -1, plane, 2 * np.pi / 3) for d, plane in zip(depths, planes, strict=True)
     ]
-    prompt, reads = questions.quizzes(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
+    prompt, reads = questions.tokenised(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
     (held,), (turned,) = musician.run(Trial(prompt, reads, own) for own in (edits, rotations))
     np.testing.assert_allclose(held, turned, atol=1e-3)
 
@@ -131,7 +131,9 @@ def test_edits_move_what_they_name_and_controls_match_their_norm():
     face = Face.of(with_face(notes("use"), means).captures["faces"], "notes")
     editor, state = Editor(face, np.random.default_rng(0)), np.tile(means[1], (19, 1))
     change = {
-        kind: editor.change(kind, Push(state, state, 1, 3), 5) for kind in design.NAMES if "held" not in kind
+        name: editor.change(kind, Push(state, state, 1, 3), 5)
+        for name, kind in kinds.BY_NAME.items()
+        if kind.move != "held"
     }
     np.testing.assert_allclose(means[1] + change["span"], means[4], atol=0.05)
     np.testing.assert_allclose(means[1] + change["circle"], ring(4 * STEP) + rest[1], atol=0.05)
@@ -148,7 +150,7 @@ def with_outcomes(follows, path=planted.rotation, **options):
     setup = with_turns(notes("use", targets=2), path, **options)
     hands = Hands.of(setup, "notes")
     prompts = design.passing_prompts(hands, 0.6)
-    trials = design.trials(hands, prompts, setup.settings, np.random.default_rng(0))
+    trials = design.trials(hands, prompts, setup.settings_as(design.Settings), np.random.default_rng(0))
     trials = trials.assign(size=1.0, outcome=np.where(trials.edit.isin(follows), "followed", "unchanged"))
     columns = {name: ("trial", column.to_numpy()) for name, column in trials.items()}
     columns["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(prompts), 1), dtype=int)
@@ -161,7 +163,7 @@ def with_outcomes(follows, path=planted.rotation, **options):
         (["span", "circle"], ["supported"] * 3),
         (["span", "rest"], ["supported", "refuted", "refuted"]),
         (["span", "circle", "circle shuffled"], ["supported", "inconclusive", "inconclusive"]),
-        (list(design.NAMES), ["inconclusive"] * 3),
+        (list(kinds.BY_NAME), ["inconclusive"] * 3),
         ([], ["refuted"] * 3),
     ],
 )
@@ -193,7 +195,7 @@ def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
     assert set(edited.steps.values[edited.start.values == 0]) == {"0"}
     assert set(trials.k) == set(range(1, 7))
     for (test, *_), own in trials.groupby(["test", "row", "depth", "k"]):
-        assert own.edit.tolist() == design.EDITS[test]
+        assert own.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
 
 
 def test_an_untrained_model_is_untestable_and_nothing_is_edited():

@@ -1,105 +1,77 @@
-"""Few-shot prompts about a cycle. The code knows nothing of weekdays: see stimuli.toml for the data."""
+"""Tables of prompts about a cycle. The code knows nothing of weekdays: the stimuli of `faces` have them."""
 
-import re
 from collections.abc import Iterable
-from itertools import cycle as repeated
-from itertools import islice, product
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks.schema import Cycle, checked
-from caseback.errors import CasebackError
-from caseback.store.setup import Setup, Shape
+from caseback.clocks.examples import Examples
+from caseback.clocks.schema import FewShot, cycles_of
+from caseback.clocks.steps import parts
+from caseback.store.setup import Setup
 
 # A template is one format, draw of examples and wording, over all start values.
 TEMPLATE = ["cycle", "format", "draw", "wording"]
-# `steps` is "0" for a plain statement, "2" for a shift and "2+3" for two; `shift` is their sum.
+# `steps` is a name from steps.py, and `shift` is its sum. `format` and `start` count from 0.
 COLUMNS = [*TEMPLATE, "steps", "shift", "start", "text", "answer"]
-_PIECE = re.compile(r"[A-Za-z]+|[^ ]")  # stands in for a token, where there is no tokenizer
 
 
-class _Example(NamedTuple):
-    start: str
-    shift: int
-    line: str
+def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
+    """The last line of each prompt with one of these single shifts, or of every prompt.
+
+    It has the COLUMNS but `draw`, and its `text` lacks the examples.
+    """
+    wanted = None if shifts is None else set(map(str, shifts))
+    rows = []
+    for name, cycle in cycles_of(setup).items():
+        for index, form in enumerate(cycle.formats):
+            values = cycle.spelt(index)
+            for steps, synonyms in form.synonyms.items():
+                if wanted is not None and steps not in wanted:
+                    continue
+                shift = sum(parts(steps))
+                for wording, start in product(synonyms, range(len(values))):
+                    rows.append(
+                        {
+                            "cycle": name,
+                            "format": index,
+                            "wording": wording,
+                            "steps": steps,
+                            "shift": shift,
+                            "start": start,
+                            "text": form.question(values[start], wording),
+                            "answer": values[(start + shift) % len(values)],
+                        }
+                    )
+    return pd.DataFrame(rows, columns=[name for name in COLUMNS if name != "draw"])
 
 
-def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
-    """A row of COLUMNS for each prompt with one of these single shifts; by default, for every prompt.
+def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
+    """Each of `lines` after each draw of its format's examples, which the new column `draw` counts.
 
     Prompts that share their examples are together, so that the engine computes those once.
     """
-    cycles, rows = checked(setup.stimuli["cycles"]), []
-    wanted = None if shifts is None else set(map(str, shifts))
-    for name, cycle in cycles.items():
-        for (index, form), draw in product(enumerate(cycle.formats), range(setup.settings["draws"])):
-            prefix = "".join(shown.line + "\n" for shown in _examples(setup, cycles, name, index, draw))
-            stem, values = form.line.partition("{result}")[0], cycle.spelt(index)
-            for steps, synonyms in (form.wordings | form.two_steps).items():
-                if wanted is None or steps in wanted:
-                    shift = sum(parts(steps))
-                    for wording, start in product(synonyms, range(len(values))):
-                        text = prefix + fill(stem, start=values[start], wording=wording)
-                        answer = values[(start + shift) % len(values)]
-                        rows.append((name, index, draw, wording, steps, shift, start, text, answer))
-    return pd.DataFrame(rows, columns=COLUMNS)
+    cycles, tables = cycles_of(setup), []
+    for (name, index), own in lines.groupby(["cycle", "format"], sort=False):
+        examples = Examples.of(setup, cycles, name, index)
+        for draw in range(setup.settings_as(FewShot).draws):
+            tables.append(own.assign(draw=draw, text=examples.text(draw) + own.text))
+    table = pd.concat(tables, ignore_index=True) if tables else lines.assign(draw=0)
+    return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
 
 
-def parts(steps: str) -> list[int]:
-    return [int(part) for part in steps.split("+")]
-
-
-def examples(setup: Setup, name: str, index: int, draw: int) -> str:
-    """The lines that precede every prompt of one format and draw. They include a plain statement."""
-    shown = _examples(setup, checked(setup.stimuli["cycles"]), name, index, draw)
-    return "".join(example.line + "\n" for example in shown)
-
-
-def leaks(setup: Setup) -> list[tuple[str, str]]:
-    """Each cycle and example line that states one of that cycle's test items, in any wording or spelling."""
-    cycles, found = checked(setup.stimuli["cycles"]), []
-    for name, cycle in cycles.items():
-        starts = {value.casefold() for index in range(len(cycle.formats)) for value in cycle.spelt(index)}
-        for (index, form), draw in product(enumerate(cycle.formats), range(setup.settings["draws"])):
-            tested = {sum(parts(steps)) for steps in form.wordings | form.two_steps}
-            shown = _examples(setup, cycles, name, index, draw)
-            found += [(name, e.line) for e in shown if e.start.casefold() in starts and e.shift in tested]
-    return found
-
-
-def check(setup: Setup) -> None:
-    """Refuse a cycle that is malformed, or whose examples give away a test item. It needs no model."""
-    for name, line in leaks(setup):
-        raise CasebackError(
-            f"The examples for the cycle {name!r} give away a test item: {line!r}. "
-            "Take them from a cycle with other values, or give other example_values."
-        )
-
-
-def work(table: pd.DataFrame, shape: Shape) -> float:
-    """About how many tokens it takes to ask these items, given that they share what they can."""
-    nodes = {
-        tuple(pieces[: end + 1])
-        for pieces in map(_PIECE.findall, table.text + table.answer)
-        for end in range(len(pieces))
-    }
-    return len(nodes) + shape.unembedding * float((answer_lengths(table) + 1).sum())
-
-
-def answer_lengths(table: pd.DataFrame) -> pd.Series:
-    """In tokens, roughly."""
-    return table.answer.str.count(_PIECE.pattern)
+def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
+    """A row of COLUMNS for each whole prompt with one of these single shifts, or for every prompt."""
+    return with_examples(setup, lines(setup, shifts))
 
 
 def table_of(captured: xr.Dataset) -> pd.DataFrame:
     """The items of a capture, with whether each was answered `correct`ly, and what was `said`."""
-    names = [*(name for name in COLUMNS if name != "text"), "correct", "said"]
-    return pd.DataFrame(
-        {name: captured[name].values for name in names} | {"text": captured.prompt_text.values}
-    )
+    names = [name for name in COLUMNS if name != "text"] + ["correct", "said"]
+    table = pd.DataFrame({name: captured[name].values for name in names})
+    return table.assign(text=captured.prompt_text.values)
 
 
 def centred(states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
@@ -115,29 +87,3 @@ def value_means(states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
     without_wording = centred(states, table)
     starts = table.start.to_numpy()
     return np.stack([without_wording[starts == value].mean(0) for value in range(starts.max() + 1)], axis=1)
-
-
-def _examples(setup: Setup, cycles: dict[str, Cycle], name: str, index: int, draw: int) -> list[_Example]:
-    form = cycles[name].formats[index]
-    if form.examples_from is not None:
-        other = cycles[form.examples_from]
-        form, values = other.formats[index], other.spelt(index)
-        possible = np.arange(len(values))
-    elif form.example_values is not None:  # These are a stretch of a line, and do not wrap.
-        values = form.example_values
-        possible = np.arange(-min(form.example_shifts), len(values) - max(form.example_shifts))
-    else:
-        return []
-    rng = setup.rng(f"examples {name} {index} {draw}")
-    shifts = list(islice(repeated(form.example_shifts), setup.settings["examples"]))
-    starts, shown = repeated(rng.permutation(possible)), []
-    for shift, start in zip(rng.permutation(shifts), starts, strict=False):
-        wording, result = str(rng.choice(form.wordings[str(shift)])), values[(start + shift) % len(values)]
-        line = fill(form.line, start=values[start], wording=wording, result=result)
-        shown.append(_Example(values[start], shift, line))
-    return shown
-
-
-def fill(line: str, **texts: str) -> str:
-    # str.format would read other braces in a user's line as code.
-    return re.sub(r"\{(\w+)\}", lambda slot: texts.get(slot[1], slot[0]), line)

@@ -14,24 +14,31 @@ from caseback.maths import circles
 
 @dataclass(frozen=True)
 class Face:
+    """The states of one cycle's plain prompts, and the plane that their values' means define."""
+
     table: pd.DataFrame  # the cycle's plain prompts
     states: np.ndarray  # [row of table, depth, width]
 
     @classmethod
     def of(cls, captured: xr.Dataset, name: str) -> Self:
-        """From the capture of the study `faces`."""
+        """The face of the cycle `name`, from a capture of the study `faces`."""
         table = cycles.table_of(captured)
         own = (table.cycle == name).to_numpy()
         return cls(table[own].reset_index(drop=True), captured.state.values[own])
 
+    @property
+    def count(self) -> int:
+        """How many values the cycle has."""
+        return self.means.shape[1]
+
     @cached_property
     def means(self) -> np.ndarray:
-        """[depth, value, width], centred."""
+        """[depth, value, width]: each value's mean state, less its templates' means."""
         return cycles.value_means(self.states, self.table)
 
     @cached_property
     def depths(self) -> list[int]:
-        """Those that have a face: the ones at which the values' means differ."""
+        """The depths that have a face: those at which the values' means differ."""
         scales = np.linalg.norm(self.states, axis=-1).mean(0)
         return [depth for depth, own in enumerate(self.means) if circles.has_variance(own, scales[depth])]
 
@@ -53,3 +60,20 @@ class Face:
         for depth in self.depths:
             points[:, depth] = circles.points_on_face(self.means[depth], centred[:, depth])
         return points
+
+
+def no_face(depth: int, whose: str = "model", value: str = "value") -> str:
+    """Why a claim cannot be tested at a depth that is not among a face's `depths`."""
+    return f"At depth {depth} the {whose} has the same state for every {value}, so it has no face."
+
+
+def points_variable(points: np.ndarray) -> xr.Variable:
+    """Complex `points` [prompt, depth] as a capture holds them: [prompt, depth, axis], in float32."""
+    return xr.Variable(
+        ("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1, dtype=np.float32)
+    )
+
+
+def points_from(variable: xr.DataArray) -> np.ndarray:
+    """The complex points [prompt, depth] that `points_variable` saved."""
+    return variable.values @ np.array([1, 1j])

@@ -17,7 +17,7 @@ _WORDING = ["cycle", "format", "wording"]
 
 
 @dataclass(frozen=True)
-class Quiz:
+class Question:
     """A prompt, and the tokens with which each of the cycle's values would follow it."""
 
     prompt: Prompt
@@ -28,27 +28,29 @@ class Quiz:
 class Check:
     """Does greedy decoding, under `edits`, give the whole of `value` and then a boundary?"""
 
-    quiz: Quiz
+    question: Question
     value: str
     edits: Sequence[Edit] = ()
 
     def trials(self, reads: Sequence[Read] = ()) -> list[Trial]:
         """One for the value, which also takes `reads`; then one for each that extends it, as C# does C."""
-        own, top = self.quiz.answers[self.value], Top(1, slice(-1, None))
-        longer = [ids for ids in self.quiz.answers.values() if ids != own and ids[: len(own)] == own]
-        first = Trial(self.quiz.prompt, [top, *reads], self.edits, own)
-        return [first, *(Trial(self.quiz.prompt, [top], self.edits, ids) for ids in longer)]
+        own, top = self.question.answers[self.value], Top(1, slice(-1, None))
+        longer = [ids for ids in self.question.answers.values() if ids != own and ids[: len(own)] == own]
+        first = Trial(self.question.prompt, [top, *reads], self.edits, own)
+        return [first, *(Trial(self.question.prompt, [top], self.edits, ids) for ids in longer)]
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What the model made of one check."""
+
     correct: bool
     said: str  # the greedy text, up to its first departure from the value
     reads: Result
 
 
-def quizzes(model: Model, table: pd.DataFrame) -> list[Quiz]:
-    """One for each row of a table of items, which holds whole templates.
+def tokenised(model: Model, table: pd.DataFrame) -> list[Question]:
+    """A question for each row of a table of items, which holds whole templates.
 
     A prompt runs up to the first token in which the values differ. So its last position predicts something
     of the answer (a space before a digit is the prompt's), and its tokens give none of the answer away.
@@ -65,38 +67,42 @@ def quizzes(model: Model, table: pd.DataFrame) -> list[Quiz]:
         if ids[length:] != answers[answer]:
             answers = _endings(model.tokens, text, list(answers))
             length = len(ids) - len(answers[answer])
-        made.append(Quiz(Prompt(text, ids[:length]), answers))
-    needed = max((len(q.prompt.ids) + max(map(len, q.answers.values())) for q in made), default=0)
+        made.append(Question(Prompt(text, ids[:length]), answers))
+    _refuse_too_long(model, made)
+    return made
+
+
+def _refuse_too_long(model: Model, asked: Sequence[Question]) -> None:
+    needed = max((len(q.prompt.ids) + max(map(len, q.answers.values())) for q in asked), default=0)
     if model.network.context and needed > model.network.context:
         raise UnsupportedError(
             f"The few-shot prompts need {needed:,} tokens, and this model takes at most "
             f"{model.network.context:,}. Lower the setting `examples`."
         )
-    return made
 
 
 def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -> list[Reply]:
+    """One for each check, with the `reads` of its prompt."""
     groups = [check.trials(reads) for check in checks]
-    results, made = model.run(trial for group in groups for trial in group), []
+    results = model.run(trial for group in groups for trial in group)
+    made = []
     for group in groups:
-        own = [next(results) for _ in group]
-        (right, said), *longer = (
-            _heard(model.tokens, trial.continuation, result[0][:, 0].tolist())
-            for trial, result in zip(group, own, strict=True)
-        )
-        instead = [text for whole, text in longer if whole]
-        made.append(Reply(right and not instead, max([said, *instead], key=len), own[0][1:]))
+        own, *longer = (_reply(model.tokens, trial, next(results)) for trial in group)
+        # If a longer value is given whole, the model only began with this one.
+        instead = [reply.said for reply in longer if reply.correct]
+        made.append(Reply(own.correct and not instead, max([own.said, *instead], key=len), own.reads))
     return made
 
 
 def read(model: Model, table: pd.DataFrame) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
-    asked = quizzes(model, table)
+    asked = tokenised(model, table)
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
-    got = replies(model, [Check(*pair) for pair in zip(asked, table.answer, strict=True)], reads)
+    checks = [Check(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
+    got = replies(model, checks, reads)
     return xr.Dataset(
         {name: ("prompt", table[name].tolist()) for name in table.columns.drop("text")}
-        | prompt_variables([quiz.prompt for quiz in asked])
+        | prompt_variables([question.prompt for question in asked])
         | {
             "correct": ("prompt", [reply.correct for reply in got]),
             "said": ("prompt", [reply.said for reply in got]),
@@ -106,8 +112,8 @@ def read(model: Model, table: pd.DataFrame) -> xr.Dataset:
 
 
 def _joined(tokens: Tokens, text: str, value: str) -> tuple[int, ...]:
-    question = tokens.question(text, value)
-    return question.prompt.ids + question.answer
+    split = tokens.question(text, value)
+    return split.prompt.ids + split.answer
 
 
 def _endings(tokens: Tokens, text: str, values: Sequence[str]) -> dict[str, tuple[int, ...]]:
@@ -118,7 +124,9 @@ def _endings(tokens: Tokens, text: str, values: Sequence[str]) -> dict[str, tupl
     return {value: ids[split:] for value, ids in whole.items()}
 
 
-def _heard(tokens: Tokens, answer: tuple[int, ...], greedy: list[int]) -> tuple[bool, str]:
+def _reply(tokens: Tokens, trial: Trial, result: Result) -> Reply:
+    answer, top, reads = trial.continuation, result[0], result[1:]
+    greedy = top[:, 0].tolist()
     agreed = shared_length(answer, greedy)
     right = agreed == len(answer) and tokens.ends_word(tokens.text(answer), greedy[-1])
-    return right, tokens.text(answer if right else greedy[: agreed + 1])
+    return Reply(right, tokens.text(answer if right else greedy[: agreed + 1]), reads)

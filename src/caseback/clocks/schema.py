@@ -1,12 +1,15 @@
 """What an entry of `cycles` may hold. Users write these, so each fault is refused by the cycle's name."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, ValidationError, model_validator
 
+from caseback.clocks.steps import PLAIN
 from caseback.errors import CasebackError
+from caseback.inputs.checking import Table
 from caseback.records import Record
+from caseback.store.setup import Setup
 
 MOST_VALUES = 60
 _Text = Annotated[str, StringConstraints(pattern=r"\S")]
@@ -14,7 +17,16 @@ _Synonyms = Annotated[list[_Text], Field(min_length=1)]
 _SHIFT = r"-?[1-9][0-9]*"
 
 
+class FewShot(Table):
+    """The settings of every study that asks about a cycle."""
+
+    draws: int  # sets of few-shot examples for each format
+    examples: int  # lines in each
+
+
 class Format(Record):
+    """One way of asking about a cycle. studies/faces/stimuli.toml explains the keys."""
+
     line: str
     wordings: dict[str, _Synonyms]
     two_steps: dict[str, _Synonyms] = {}
@@ -24,32 +36,49 @@ class Format(Record):
 
     @property
     def example_shifts(self) -> list[int]:
-        """The smallest few, which include the plain statement."""
+        """The shifts that examples show, in steps: the smallest few, which include the plain statement."""
         return sorted(map(int, self.wordings), key=abs)[:4]
+
+    @property
+    def synonyms(self) -> dict[str, list[str]]:
+        """The wordings of every shift and pair of shifts, by their `steps`."""
+        return self.wordings | self.two_steps
+
+    def question(self, start: str, wording: str) -> str:
+        """The line up to its result."""
+        return _fill(self.line.partition("{result}")[0], start=start, wording=wording)
+
+    def filled(self, start: str, wording: str, result: str) -> str:
+        """The whole line, as an example shows it."""
+        return _fill(self.line, start=start, wording=wording, result=result)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         stem, result, _ = self.line.partition("{result}")
         if not (result and "{start}" in stem and "{wording}" in stem):
             raise ValueError("a line needs {start} and {wording}, and then {result}")
-        if "0" not in self.wordings:
+        if PLAIN not in self.wordings:
             raise ValueError("it needs wordings.0, the plain statement")
         for shift in self.wordings:
             if not re.fullmatch(f"0|{_SHIFT}", shift):
                 raise ValueError(f"the shift {shift!r} must be a whole number, such as 2 or -1")
         for steps in self.two_steps:
-            if len(parts := steps.split("+")) != 2 or not set(parts) <= set(self.wordings) - {"0"}:
+            shifts = steps.split("+")
+            if len(shifts) != 2 or not set(shifts) <= set(self.wordings) - {PLAIN}:
                 raise ValueError(f"the two steps {steps!r} must join two of its shifts, as in '1+2'")
-        _distinct([w for own in (self.wordings | self.two_steps).values() for w in own], "wording")
+        _refuse_repeats([wording for own in self.synonyms.values() for wording in own], "wording")
         if self.example_values is not None:
             if self.examples_from is not None:
                 raise ValueError("give examples_from or example_values, not both")
-            if len(self.example_values) <= (reach := max(self.example_shifts) - min(self.example_shifts)):
+            reach = max(self.example_shifts) - min(self.example_shifts)
+            if len(self.example_values) <= reach:
                 raise ValueError(f"its shifts need at least {reach + 1} example_values")
         return self
 
 
 class Cycle(Record):
+    """Values in their order round a circle, and the formats in which they are asked about."""
+
     values: list[_Text]
     formats: Annotated[list[Format], Field(min_length=1)]
 
@@ -58,21 +87,27 @@ class Cycle(Record):
         count = len(self.values)
         if not 3 <= count <= MOST_VALUES:
             raise ValueError(f"it has {count} values, and needs from 3 to {MOST_VALUES}")
-        _distinct(self.values, "value")
+        _refuse_repeats(self.values, "value")
         for form in self.formats:
             if form.values is not None and len(form.values) != count:
                 raise ValueError(f"a format spells {len(form.values)} values, and must spell all {count}")
-            _distinct(form.values or [], "value")
+            _refuse_repeats(form.values or [], "value")
             if any(abs(int(shift)) >= count for shift in form.wordings):
                 raise ValueError(f"a shift must be smaller than its {count} values")
         return self
 
     def spelt(self, format: int) -> list[str]:
+        """[value]: as the format with this index spells them."""
         return self.formats[format].values or self.values
 
 
-def checked(written: Any) -> dict[str, Cycle]:
-    """The table `cycles` of a study's stimuli."""
+def cycles_of(setup: Setup) -> dict[str, Cycle]:
+    """The cycles that a study asks about, by name."""
+    return checked(setup.stimuli["cycles"])
+
+
+def checked(written: object) -> dict[str, Cycle]:
+    """The table `cycles` of a study's stimuli, or a refusal that names the faulty cycle."""
     if not isinstance(written, dict) or not written:
         raise CasebackError("`cycles` must be a table with an entry for each cycle, and at least one.")
     cycles = {}
@@ -95,7 +130,12 @@ def checked(written: Any) -> dict[str, Cycle]:
     return cycles
 
 
-def _distinct(texts: list[str], noun: str) -> None:
+def _fill(line: str, **texts: str) -> str:
+    # str.format would read other braces in a user's line as code.
+    return re.sub(r"\{(\w+)\}", lambda slot: texts.get(slot[1], slot[0]), line)
+
+
+def _refuse_repeats(texts: list[str], noun: str) -> None:
     seen = set()
     for text in texts:
         if text in seen:

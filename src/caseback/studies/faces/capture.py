@@ -2,22 +2,24 @@
 
 import xarray as xr
 
-from caseback.clocks import cycles, questions
+from caseback.clocks import costs, cycles, examples, questions
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    cycles.check(setup)
-    return cycles.work(cycles.items(setup, [0]), shape)
+    """In tokens through the whole stack. Examples that leak are refused here, before a run begins."""
+    examples.refuse_leaks(setup)
+    return costs.work(setup, cycles.lines(setup, [0]), shape)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    cycles.check(setup)
+    """The plain prompts, with whether each is `correct` and its `state` [prompt, depth, width]."""
+    examples.refuse_leaks(setup)
     return questions.read(model, cycles.items(setup, [0]))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
-    """The same prompts in the same order."""
-    prompts = [quiz.prompt for quiz in questions.quizzes(model, cycles.items(setup, [0]))]
+    """`state` [prompt, depth, width], for the same prompts in the same order."""
+    prompts = [question.prompt for question in questions.tokenised(model, cycles.items(setup, [0]))]
     return xr.Dataset({"state": model.states(prompts).variable})

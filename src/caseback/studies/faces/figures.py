@@ -1,29 +1,38 @@
 """A clock for each cycle, with its table of angles, and the circle's share through depth."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
 from caseback.charts import charts, clock
+from caseback.charts.curves import Curves
+from caseback.studies.faces.tables import Tables
 from caseback.studies.study import Analysis
 
 _COLUMNS = {"ideal": "Ideal", "fitted": "Fitted", "held_out": "Held out"}
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {}
-    for name, face in analysis.tables["faces"].items():
-        if "angles" in face:
-            drawn[f"faces.{name}"] = _clock(face["angles"], face["depth"])
-            lines = charts.curves(
-                face["shares"], "depth", "share", "Share of variance on the circle", domain=[0, 1]
-            )
-            drawn[f"faces.{name}.share"] = charts.guide(x=face["depth"]) + lines
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
+    """By name, for each cycle that could be measured."""
+    drawn: dict[str, alt.TopLevelMixin] = {}
+    for name, face in analysis.tables.faces.items():
+        if face is not None:
+            drawn[f"faces.{name}"] = _clock(face.angles, face.depth)
+            drawn[f"faces.{name}.share"] = charts.guide(x=face.depth) + _shares(face.shares).chart()
     return drawn
 
 
-def _clock(angles: pd.DataFrame, depth: int) -> Any:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """What a comparison overlays, by the name of its figure."""
+    return {
+        f"faces.{name}.share": _shares(face.shares) for name, face in analysis.tables.faces.items() if face
+    }
+
+
+def _shares(shares: pd.DataFrame) -> Curves:
+    return Curves(shares, "depth", "share", "Share of variance on the circle", {"domain": [0, 1]})
+
+
+def _clock(angles: pd.DataFrame, depth: int) -> alt.HConcatChart:
     values = angles.value.unique()
     shown = angles[["network", "depth", "value", *_COLUMNS]].round(1)
     face = clock.dial(shown).transform_filter(charts.chosen("network", "depth"))

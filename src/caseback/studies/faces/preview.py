@@ -6,16 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
-from caseback.clocks import cycles, schema
+from caseback.clocks import cycles, examples, schema
 from caseback.store.setup import Setup
-from caseback.studies.previews import (
-    Items,
-    as_answer,
-    listed,
-    longest,
-    shared_tokens,
-    too_few,
-)
+from caseback.studies.previews import Items, as_answer, listed, longest, shared_tokens, too_few
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
@@ -24,23 +17,21 @@ TABLES = {"cycles": dict[str, schema.Cycle]}
 
 
 def check(plan: StudyPlan) -> None:
-    """Leaks are left to the dry run, which lists them, and to the run, which refuses them."""
+    """Refuse a malformed cycle. Leaks are left to the dry run, which lists them, and to the run."""
     schema.checked(plan.stimuli["cycles"])
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
-    table, leaks = cycles.items(setup), cycles.leaks(setup)
-    for name, cycle in schema.checked(setup.stimuli["cycles"]).items():
-        for index in range(len(cycle.formats)):
-            rows = table[(table.cycle == name) & (table.format == index)]
-            values = [as_answer(tokens, rows.text.iloc[0], value) for value in cycle.spelt(index)]
-            warnings = shared_tokens(values)
-            if index == 0:
-                warnings += too_few(len(values), ring=True)
-                if lines := [repr(line) for leaking, line in leaks if leaking == name]:
-                    warnings.append(
-                        f"Leak: examples give away test items, so a run is refused: {listed(lines)}."
-                    )
-            yield Items(
-                f"{name}, format {index + 1}", values, warnings, longest(tokens, [max(rows.text, key=len)])
-            )
+    """For each format of each cycle, its values' tokens as answers, and the length of its longest prompt."""
+    known, lines, leaks = schema.cycles_of(setup), cycles.lines(setup), examples.leaks(setup)
+    for (name, index), own in lines.groupby(["cycle", "format"], sort=False):
+        values = [as_answer(tokens, own.text.iloc[0], value) for value in known[name].spelt(index)]
+        warnings = shared_tokens(values)
+        if index == 0:
+            warnings += too_few(len(values), ring=True)
+            if leaked := [repr(leak.line) for leak in leaks if leak.cycle == name]:
+                warnings.append(
+                    f"Leak: examples give away test items, so a run is refused: {listed(leaked)}."
+                )
+        prompt = examples.Examples.of(setup, known, name, index).longest() + max(own.text, key=len)
+        yield Items(f"{name}, format {index + 1}", values, warnings, longest(tokens, [prompt]))

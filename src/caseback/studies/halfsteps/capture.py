@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from caseback.clocks import cycles, questions
-from caseback.clocks.face import Face
+from caseback.clocks import costs, cycles, questions
+from caseback.clocks.face import Face, points_variable
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape
@@ -12,12 +12,12 @@ from caseback.studies.halfsteps import design
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    table = design.items(setup)
-    return 0 if table.empty else cycles.work(table, shape)
+    """In tokens through the whole stack."""
+    return costs.work(setup, design.lines(setup), shape)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """`point` [prompt, depth, 2] is in the face's plane. A half step has no `answer`."""
+    """The prompts, with each one's `point` [prompt, depth, 2] on the face. A half step has no `answer`."""
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles has half steps.")
@@ -30,5 +30,5 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     return read.drop_vars("state").assign(
         answer=("prompt", table.answer.where(whole, "").tolist()),
         correct=read.correct & whole,
-        point=(("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1, dtype=np.float32)),
+        point=points_variable(points),
     )

@@ -1,5 +1,6 @@
 """The prompts: each half step between its two whole-step neighbours, in matched wording."""
 
+import math
 from itertools import product
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
 
 MOST_SETS = 50  # for one cycle
-ROLES = ["lower", "half", "upper"]
+ROLES = {"lower": 0.0, "half": 0.5, "upper": 1.0}  # and their steps beyond a set's `lower`
 COLUMNS = [*cycles.TEMPLATE, "set", "role", "shift", "start", "text", "answer"]
 _Wording = Annotated[str, StringConstraints(pattern=r"\S")]
 
@@ -37,26 +38,42 @@ SCHEMA = dict[str, Annotated[list[Matched], Field(min_length=1, max_length=MOST_
 
 
 def sets(setup: Setup) -> dict[str, list[Matched]]:
-    """By cycle, those whose cycle and format are in the plan."""
+    """By cycle, the sets of wordings whose cycle and format are in the plan."""
     written = checked(SCHEMA, setup.stimuli["halfsteps"], "halfsteps")
-    formats = {name: len(cycle.formats) for name, cycle in schema.checked(setup.stimuli["cycles"]).items()}
+    formats = {name: len(cycle.formats) for name, cycle in schema.cycles_of(setup).items()}
     return {name: [m for m in own if m.format <= formats.get(name, 0)] for name, own in written.items()}
 
 
-def items(setup: Setup) -> pd.DataFrame:
-    """A row of COLUMNS for each prompt; three in a row are the ROLES of one start value.
+def lines(setup: Setup) -> pd.DataFrame:
+    """The last line of each prompt, as in `cycles.lines`. Three in a row are the ROLES of one start value.
 
     A half step has no right answer. It is asked with its lower neighbour's, so that its prompt ends alike.
     """
-    known, rows = schema.checked(setup.stimuli["cycles"]), []
+    known, rows = schema.cycles_of(setup), []
     for name, own in sets(setup).items():
-        for draw, (number, matched) in product(range(setup.settings["draws"]), enumerate(own)):
+        for number, matched in enumerate(own):
             index = matched.format - 1
-            prefix, values = cycles.examples(setup, name, index, draw), known[name].spelt(index)
-            stem = known[name].formats[index].line.partition("{result}")[0]
-            for start, place in product(range(len(values)), range(len(ROLES))):
-                wording, shift = matched.wordings[place], matched.lower + place / 2
-                text = prefix + cycles.fill(stem, start=values[start], wording=wording)
-                answer = values[(start + matched.lower + place // 2) % len(values)]
-                rows.append((name, index, draw, wording, number, ROLES[place], shift, start, text, answer))
-    return pd.DataFrame(rows, columns=COLUMNS)
+            form, values = known[name].formats[index], known[name].spelt(index)
+            for start, (role, wording) in product(
+                range(len(values)), zip(ROLES, matched.wordings, strict=True)
+            ):
+                shift = matched.lower + ROLES[role]
+                rows.append(
+                    {
+                        "cycle": name,
+                        "format": index,
+                        "wording": wording,
+                        "set": number,
+                        "role": role,
+                        "shift": shift,
+                        "start": start,
+                        "text": form.question(values[start], wording),
+                        "answer": values[(start + math.floor(shift)) % len(values)],
+                    }
+                )
+    return pd.DataFrame(rows, columns=[name for name in COLUMNS if name != "draw"])
+
+
+def items(setup: Setup) -> pd.DataFrame:
+    """A row of COLUMNS for each whole prompt."""
+    return cycles.with_examples(setup, lines(setup))

@@ -1,35 +1,49 @@
 """For each cycle: a histogram of where half steps land, their turns on a clock, and both through depth."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
 from caseback.charts import charts, clock
+from caseback.charts.curves import Curves
 from caseback.maths.between import MIDDLE
-from caseback.studies.halfsteps.analyse import EDGES
+from caseback.studies.halfsteps.tables import EDGES, Tables
 from caseback.studies.study import Analysis
 
 _GATE = {True: "neighbours answered and apart", False: "left out by the gate"}
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {}
-    for name, shown in analysis.tables["cycles"].items():
-        if not shown:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
+    """By name, for each cycle that could be read on its face."""
+    drawn: dict[str, alt.TopLevelMixin] = {}
+    for name, shown in analysis.tables.cycles.items():
+        if shown is None:
             continue
-        depths = shown["turns"].depth
-        slider = charts.slider("depth", depths.min(), depths.max(), shown["depth"], "Depth")
-        if len(shown["histogram"]):
-            drawn[f"halfsteps.{name}"] = _histogram(shown["histogram"]).add_params(slider)
-        drawn[f"halfsteps.{name}.turns"] = _clock(shown["turns"]).add_params(slider)
-        if len(shown["curves"]):
-            lines = charts.curves(shown["curves"], "depth", "value", "Place, or share")
-            drawn[f"halfsteps.{name}.depth"] = charts.guide(x=shown["depth"]) + charts.guide(y=0.5) + lines
+        slider = charts.slider(
+            "depth", shown.turns.depth.min(), shown.turns.depth.max(), shown.depth, "Depth"
+        )
+        if len(shown.histogram):
+            drawn[f"halfsteps.{name}"] = _histogram(shown.histogram).add_params(slider)
+        drawn[f"halfsteps.{name}.turns"] = _clock(shown.turns).add_params(slider)
+        if len(shown.curves):
+            guides = charts.guide(x=shown.depth) + charts.guide(y=0.5)
+            drawn[f"halfsteps.{name}.depth"] = guides + _statistics(shown.curves).chart()
     return drawn
 
 
-def _histogram(counts: pd.DataFrame) -> Any:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """What a comparison overlays, by the name of its figure."""
+    return {
+        f"halfsteps.{name}.depth": _statistics(shown.curves)
+        for name, shown in analysis.tables.cycles.items()
+        if shown is not None and len(shown.curves)
+    }
+
+
+def _statistics(frame: pd.DataFrame) -> Curves:
+    return Curves(frame, "depth", "value", "Place, or share")
+
+
+def _histogram(counts: pd.DataFrame) -> alt.LayerChart:
     ordered = counts.sort_values("counted", ascending=False)
     tops = ordered.groupby(["depth", "low"]).prompts.cumsum()
     bars = ordered.assign(top=tops, bottom=tops - ordered.prompts, gate=ordered.counted.map(_GATE))
@@ -57,7 +71,7 @@ def _histogram(counts: pd.DataFrame) -> Any:
     )
 
 
-def _clock(turns: pd.DataFrame) -> Any:
+def _clock(turns: pd.DataFrame) -> alt.HConcatChart:
     names = [f"{shift:+g}".replace("-", "−") for shift in turns["shift"]]
     frame = turns.assign(step=names, whole=turns["shift"] % 1 == 0).drop(columns="shift")
     face = clock.dial(frame).transform_filter(charts.chosen("depth"))

@@ -6,4 +6,5 @@ from caseback.studies.halfsteps import design
 
 
 def check(plan: StudyPlan) -> None:
+    """Refuse a set of wordings that is malformed."""
     design.sets(Setup(plan))

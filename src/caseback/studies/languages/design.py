@@ -1,11 +1,10 @@
 """The prompts: each language's own cycles, asked about as the English ones are."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
-from caseback.clocks import cycles, schema
+from caseback.clocks import cycles, examples, schema
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
@@ -16,11 +15,12 @@ class Language(Table):
 
     name: str
     cycle: str
-    cycles: dict[str, Any]
+    cycles: dict[str, object]  # as written, so that `schema.checked` can refuse a faulty one by its name
 
     @property
     def values(self) -> list[str]:
-        return self.cycles[self.cycle]["values"]
+        """[value]: the translations of the English cycle's values."""
+        return schema.checked(self.cycles)[self.cycle].values
 
 
 def languages(setup: Setup) -> dict[str, Language]:
@@ -30,7 +30,7 @@ def languages(setup: Setup) -> dict[str, Language]:
         if language.cycle not in language.cycles:
             raise CasebackError(f"The language {code!r} lacks its cycle. Add cycles.{language.cycle} to it.")
         try:
-            cycles.check(speaking(setup, language))
+            examples.refuse_leaks(speaking(setup, language))
         except CasebackError as error:
             raise CasebackError(f"In the language {code!r}: {error}") from None
     return written
@@ -43,7 +43,7 @@ def speaking(setup: Setup, language: Language) -> Setup:
 
 def mismatch(setup: Setup, language: Language) -> str | None:
     """Why this language cannot be laid on an English circle, if it cannot."""
-    english = schema.checked(setup.stimuli["cycles"]).get(language.cycle)
+    english = schema.cycles_of(setup).get(language.cycle)
     if english is None:
         return f"The plan has no cycle {language.cycle!r} to compare {language.name} with."
     if len(english.values) != len(language.values):
@@ -52,16 +52,23 @@ def mismatch(setup: Setup, language: Language) -> str | None:
     return None
 
 
+def comparable(setup: Setup) -> dict[str, Language]:
+    """By code, the languages that can be laid on an English circle."""
+    return {code: language for code, language in languages(setup).items() if not mismatch(setup, language)}
+
+
+def lines(setup: Setup, language: Language, shifts: Iterable[int] | None = None) -> pd.DataFrame:
+    """As `cycles.lines`, for the cycle that this language is asked about."""
+    every = cycles.lines(speaking(setup, language), shifts)
+    return every[every.cycle == language.cycle]
+
+
 def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
-    """As `cycles.items`, with a column `language`."""
+    """As `cycles.items`, with the column `language`."""
     tables = [
-        table[table.cycle == language.cycle].assign(language=code)
-        for code, language in languages(setup).items()
-        if not mismatch(setup, language)
-        for table in [cycles.items(speaking(setup, language), shifts)]
+        cycles.with_examples(speaking(setup, language), lines(setup, language, shifts)).assign(language=code)
+        for code, language in comparable(setup).items()
     ]
-    return (
-        pd.concat(tables, ignore_index=True)
-        if tables
-        else pd.DataFrame(columns=[*cycles.COLUMNS, "language"])
-    )
+    if not tables:
+        return pd.DataFrame(columns=[*cycles.COLUMNS, "language"])
+    return pd.concat(tables, ignore_index=True)

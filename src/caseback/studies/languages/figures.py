@@ -1,43 +1,57 @@
 """For each language, one clock with two rings; and how often each language lands right, through depth."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
 from caseback.charts import charts, clock
+from caseback.charts.curves import Curves
+from caseback.studies.languages.tables import Rings, Tables
 from caseback.studies.study import Analysis
 
 _INNER, _INNER_LABELS = 0.45, 0.72  # radii, where the English ring's is 1
 _LABEL_ROOM = 36  # degrees between two labels of the inner ring
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    shown = {code: own for code, own in analysis.tables["languages"].items() if "angles" in own}
-    drawn = {f"languages.rings.{code}": _rings(own) for code, own in shown.items()}
-    if shown:
-        curves = pd.concat(own["curves"].assign(series=own["name"]) for own in shown.values())
-        twin = curves[curves.kind == "twin"].groupby("depth", as_index=False).landed.mean()
-        frames = {
-            "stated": pd.concat(
-                [curves[curves.kind == "stated"], twin.assign(series="untrained twin, mean")]
-            ),
-            "computed": curves[curves.kind == "computed"],
-        }
-        judged = charts.guide(x=next(iter(shown.values()))["depth"])
-        for kind, frame in frames.items():
-            if len(frame):
-                title = f"{kind.capitalize()} values that land right"
-                lines = charts.curves(frame.drop(columns="kind"), "depth", "landed", title, domain=[0, 1])
-                drawn[f"languages.{kind}"] = judged + lines
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
+    """By name: a clock for each language that could be read, and then the curves of them all."""
+    read = {code: own.rings for code, own in analysis.tables.languages.items() if own.rings}
+    drawn: dict[str, alt.TopLevelMixin] = {
+        f"languages.rings.{code}": _rings(own) for code, own in read.items()
+    }
+    for id, lines in curves(analysis).items():
+        drawn[id] = charts.guide(x=next(iter(read.values())).depth) + lines.chart()
     return drawn
 
 
-def _rings(shown: dict[str, Any]) -> Any:
-    angles = shown["angles"].reset_index(drop=True)
-    english, other = np.array(shown["values"])[angles.place].T
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """What a comparison overlays, by the name of its figure."""
+    names = [own.name for own in analysis.tables.languages.values()]
+    each = [
+        own.rings.curves.assign(series=own.name if names.count(own.name) == 1 else f"{own.name} ({code})")
+        for code, own in analysis.tables.languages.items()
+        if own.rings
+    ]
+    if not each:
+        return {}
+    every = pd.concat(each)
+    twin = every[every.kind == "twin"].groupby("depth", as_index=False).landed.mean()
+    frames = {
+        "stated": pd.concat([every[every.kind == "stated"], twin.assign(series="untrained twin, mean")]),
+        "computed": every[every.kind == "computed"],
+    }
+    return {f"languages.{kind}": _landing(kind, frame) for kind, frame in frames.items() if len(frame)}
+
+
+def _landing(kind: str, frame: pd.DataFrame) -> Curves:
+    title = f"{kind.capitalize()} values that land right"
+    return Curves(frame.drop(columns="kind"), "depth", "landed", title, {"domain": [0, 1]})
+
+
+def _rings(shown: Rings) -> alt.HConcatChart:
+    angles = shown.angles.reset_index(drop=True)
+    english, other = np.array(shown.english)[angles.place], np.array(shown.words)[angles.place]
     frame = angles.drop(columns="place").assign(
         value=english, word=other, label=angles.groupby(["kind", "depth"]).other.transform(_spaced)
     )
@@ -71,12 +85,13 @@ def _rings(shown: dict[str, Any]) -> Any:
         "difference_text": "Apart",
         "radius_text": "Radius",
     }
-    values = [value for value, _ in shown["values"]]
+    values = shown.english
+    pairs = [f"{value} · {word}" for value, word in zip(values, shown.words, strict=True)]
     return alt.hconcat(
         drawing, clock.text_table(texts, "value", columns, len(values)), center=True
     ).add_params(
-        charts.slider("depth", angles.depth.min(), angles.depth.max(), shown["depth"], "Depth"),
-        charts.picker("value", values, "Value", values[1], [" · ".join(pair) for pair in shown["values"]]),
+        charts.slider("depth", angles.depth.min(), angles.depth.max(), shown.depth, "Depth"),
+        charts.picker("value", values, "Value", values[1], pairs),
         charts.picker("kind", angles.kind.unique(), "Prompts"),
     )
 

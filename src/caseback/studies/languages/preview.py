@@ -7,35 +7,37 @@ from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
 from caseback.clocks import schema
+from caseback.clocks.examples import Examples
+from caseback.clocks.steps import PLAIN
 from caseback.inputs.checking import checked
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
-from caseback.studies.previews import (
-    Items,
-    as_answer,
-    longest,
-    shared_tokens,
-)
+from caseback.studies.previews import Items, as_answer, longest, shared_tokens
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
 
 
 def check(plan: StudyPlan) -> None:
-    for code, language in checked(
-        dict[str, design.Language], plan.stimuli["languages"], "languages.languages"
-    ).items():
+    """Refuse a language that is malformed, or whose examples give away a test item."""
+    written = checked(dict[str, design.Language], plan.stimuli["languages"], "languages.languages")
+    for code, language in written.items():
         checked(dict[str, schema.Cycle], language.cycles, f"languages.languages.{code}.cycles")
     design.languages(Setup(plan))
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
-    table = design.items(setup, [0])
+    """For each language, its values' tokens as answers, and the length of its longest prompt."""
     for code, language in design.languages(setup).items():
         if mismatch := design.mismatch(setup, language):
             yield Items(code, [], [mismatch])
             continue
-        rows = table[table.language == code]
-        plain = rows[rows.format == 0].drop_duplicates("start")
-        values = [as_answer(tokens, *asked) for asked in zip(plain.text, plain.answer, strict=True)]
-        yield Items(code, values, shared_tokens(values), longest(tokens, [max(rows.text, key=len)]))
+        lines, speaking = design.lines(setup, language), design.speaking(setup, language)
+        plain = lines[(lines.format == 0) & (lines.steps == PLAIN)].drop_duplicates("start")
+        values = [as_answer(tokens, row.text, row.answer) for row in plain.itertuples()]
+        known = schema.cycles_of(speaking)
+        prompts = [
+            Examples.of(speaking, known, language.cycle, index).longest() + max(own.text, key=len)
+            for index, own in lines.groupby("format")
+        ]
+        yield Items(code, values, shared_tokens(values), longest(tokens, [max(prompts, key=len)]))

@@ -1,45 +1,54 @@
 """Whether shifted prompts land on their results, by steps of the right size, and whether two shifts add."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
-from caseback.clocks.hands import Hands, label
+from caseback.clocks.face import no_face
+from caseback.clocks.hands import Hands
+from caseback.clocks.schema import cycles_of
+from caseback.clocks.steps import is_double, is_single, label
 from caseback.maths import intervals, turning
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
-from caseback.studies.turns import tables
+from caseback.studies.turns.tables import Tables, describe
 
 
-def analyse(setup: Setup) -> Analysis:
-    hands = {name: Hands.of(setup, name) for name in setup.stimuli["cycles"]}
+@dataclass(frozen=True)
+class _Test:
+    """One of the claims that is made of each cycle."""
+
+    name: str
+    takes: Callable[[str], bool]  # whether it is about prompts with these `steps`
+    needs: str  # the same, in words
+    measure: Callable[[Hands, np.ndarray, int, np.random.Generator], Measurement]  # of these rows, at a depth
+
+
+def analyse(setup: Setup) -> Analysis[Tables]:
+    """The three claims of each cycle, from the captures `faces` and `turns`."""
     measurements, described = {}, {}
-    for id, claim in setup.claims.items():
-        assert claim.subject is not None
-        kind, own = id.split(".")[1], hands[claim.subject]
-        measurements[id] = _measured(kind, own, claim, setup.rng(id))
-        if kind == "land" and len(own.table):
-            described[claim.subject] = tables.describe(own, claim, setup.stimuli["cycles"][claim.subject])
-    return Analysis(measurements, {"cycles": list(hands), "turns": described})
+    for name, cycle in cycles_of(setup).items():
+        hands = Hands.of(setup, name)
+        for test in _TESTS:
+            id = f"turns.{test.name}.{name}"
+            measurements[id] = _measured(test, hands, setup.claims[id], setup.rng(id))
+        described[name] = describe(hands, setup.claims[f"turns.land.{name}"], cycle)
+    return Analysis(measurements, Tables(described))
 
 
-def _measured(kind: str, hands: Hands, claim: Claim, rng: np.random.Generator) -> Measurement:
-    candidates, lacking, measure = {
-        "land": (hands.singles, "a shift", _land),
-        "step": ([steps for steps in hands.singles if steps == "1"], "a shift of one", _step),
-        "compose": (hands.doubles, "two steps", _compose),
-    }[kind]
+def _measured(test: _Test, hands: Hands, claim: Claim, rng: np.random.Generator) -> Measurement:
+    candidates = [steps for steps in hands.accuracy if test.takes(steps)]
     depth, gates = hands.face.judged(claim.parameters["depth"]), hands.gates(candidates)
     if not candidates:
-        return Measurement(gates=gates, untestable=f"This cycle has no wording for {lacking}.")
+        return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
     if depth not in hands.face.depths:
-        reason = f"At depth {depth} the model has the same state for every value, so it has no face."
-        return Measurement(gates=gates, depth=depth, untestable=reason)
+        return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
     # If none passes the claim is untestable, and what was measured on all of them is shown.
     chosen = hands.passing(claim, candidates) or candidates
-    measured = measure(hands, hands.rows(chosen), depth, rng)
+    measured = test.measure(hands, hands.rows(chosen), depth, rng)
     details = {**measured.details, "shifts": ", ".join(map(label, chosen)), "chance": 1 / hands.count}
     return replace(measured, gates=gates, n=hands.count, depth=depth, details=details)
 
@@ -74,3 +83,10 @@ def _compose(hands: Hands, rows: np.ndarray, depth: int, rng: np.random.Generato
         estimates={**landing.estimates, "answered": answered},
         details={"second_only": asked.second_only.mean()},
     )
+
+
+_TESTS = [
+    _Test("land", is_single, "a shift", _land),
+    _Test("step", lambda steps: steps == "1", "a shift of one", _step),
+    _Test("compose", is_double, "two steps", _compose),
+]

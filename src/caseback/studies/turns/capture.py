@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import cycles, questions
-from caseback.clocks.face import Face
-from caseback.clocks.schema import checked
+from caseback.clocks import costs, cycles, examples, questions
+from caseback.clocks.face import Face, points_variable
+from caseback.clocks.questions import Check, Question
+from caseback.clocks.schema import cycles_of
+from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
@@ -15,45 +17,57 @@ from caseback.trials import Activation, Site
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    table = _shifted(setup)
-    return 0 if table.empty else cycles.work(table, shape)
+    """In tokens through the whole stack."""
+    return costs.work(setup, _shifted_lines(setup), shape)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """`point` [prompt, depth, 2] is in the face's plane. `second_only`: it answers a second step alone."""
-    cycles.check(setup)
-    table = _shifted(setup)
+    """The shifted prompts, with whether each is `correct` and its `point` [prompt, depth, 2] on the face.
+
+    `second_only` [prompt] is whether a prompt with two steps gets the answer to its second step alone.
+    """
+    examples.refuse_leaks(setup)
+    table = cycles.with_examples(setup, _shifted_lines(setup))
     if table.empty:
         raise UnsupportedError("No cycle has a wording for any shift.")
-    quizzes = questions.quizzes(model, table)
+    asked = questions.tokenised(model, table)
+    table = table.assign(correct=False, said="", second_only=False)
     points = np.zeros((len(table), model.blocks + 1), dtype=complex)
-    correct, second_only = np.zeros((2, len(table)), dtype=bool)
-    said = np.full(len(table), "", dtype=object)
-    reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
-    for name, cycle in checked(setup.stimuli["cycles"]).items():
+    for name, cycle in cycles_of(setup).items():
         face = Face.of(setup.captures["faces"], name)
         # One set of examples at a time, so that only its states are ever held.
         for (index, _), own in table[table.cycle == name].groupby(["format", "draw"], sort=False):
-            values, twice = cycle.spelt(index), own[own.steps.str.contains("+", regex=False)]
-            seconds = (twice.start + [cycles.parts(steps)[1] for steps in twice.steps]) % len(values)
-            wanted = [*own.answer.items(), *((row, values[value]) for row, value in seconds.items())]
-            wanted.sort(key=lambda check: check[0])  # The checks of one prompt share its work.
-            checks = [questions.Check(quizzes[row], value) for row, value in wanted]
-            got = dict(zip(wanted, questions.replies(model, checks, reads), strict=True))
-            answers = [got[check] for check in own.answer.items()]
-            states = np.stack([np.concatenate(reply.reads) for reply in answers])
+            outcomes, states = _answered(model, own, [asked[row] for row in own.index], cycle.spelt(index))
+            table.loc[own.index, outcomes.columns] = outcomes
             points[own.index] = face.points(cycles.centred(states, own))
-            correct[own.index] = [reply.correct for reply in answers]
-            said[own.index] = [reply.said for reply in answers]
-            second_only[twice.index] = [got[row, values[value]].correct for row, value in seconds.items()]
     return xr.Dataset(
         {name: ("prompt", table[name].to_numpy()) for name in table.columns.drop("text")}
-        | prompt_variables([quiz.prompt for quiz in quizzes])
-        | {"correct": ("prompt", correct), "said": ("prompt", said), "second_only": ("prompt", second_only)}
-        | {"point": (("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1, dtype=np.float32))}
+        | prompt_variables([question.prompt for question in asked])
+        | {"point": points_variable(points)}
     )
 
 
-def _shifted(setup: Setup) -> pd.DataFrame:
-    table = cycles.items(setup)
-    return table[table.steps != "0"].reset_index(drop=True)
+def _shifted_lines(setup: Setup) -> pd.DataFrame:
+    lines = cycles.lines(setup)
+    return lines[lines.steps != PLAIN]
+
+
+def _answered(
+    model: Model, table: pd.DataFrame, asked: list[Question], values: list[str]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """What the model made of each row of `table`, and its last token's states [row, depth, width]."""
+    checks = []  # Those of one prompt are together, so that they share its work.
+    for question, row in zip(asked, table.itertuples(), strict=True):
+        checks.append(Check(question, row.answer))
+        if is_double(row.steps):
+            _, second = parts(row.steps)
+            checks.append(Check(question, values[(row.start + second) % len(values)]))
+    reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
+    replies = iter(questions.replies(model, checks, reads))
+    outcomes, states = [], []
+    for steps in table.steps:
+        reply = next(replies)
+        second_only = next(replies).correct if is_double(steps) else False
+        outcomes.append({"correct": reply.correct, "said": reply.said, "second_only": second_only})
+        states.append(np.concatenate(reply.reads))
+    return pd.DataFrame(outcomes, index=table.index), np.stack(states)

@@ -1,51 +1,65 @@
 """For each cycle: a clock of one shift's turn, a small clock for each depth, and the turn through depth."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
 
 from caseback.charts import charts, clock
+from caseback.charts.curves import Curves
 from caseback.clocks.hands import Hands
 from caseback.maths import circles
 from caseback.studies.study import Analysis
+from caseback.studies.turns.tables import Tables, Turns
 
 _SMALL = 68  # the side of a small clock
 _SMALL_RIM = 1.42  # It has no labels, so its rim takes their room.
 _FURTHEST = 1.35  # A dot beyond this radius is drawn at it.
 _MOST_DOTS = 12_000  # for a cycle, over all depths; a deeper model shows fewer, except at the judged depth
+_GOLDEN = (1 + 5**0.5) / 2
 _COLUMNS = {"ideal": "Ideal", "turn": "Turn", "spread": "Spread", "radius": "Radius", "landed": "Landed"}
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {}
-    for name, turns in analysis.tables["turns"].items():
-        if "means" in turns:
-            drawn[f"turns.{name}"] = _clock(turns)
-            drawn[f"turns.{name}.depths"] = _small_clocks(turns["means"])
-            if len(turns["fractions"]):
-                drawn[f"turns.{name}.fraction"] = _fraction(turns["fractions"], turns["depth"])
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
+    """By name, for each cycle that has shifted prompts and a face."""
+    drawn: dict[str, alt.TopLevelMixin] = {}
+    for name, turns in _turning(analysis.tables).items():
+        drawn[f"turns.{name}"] = _clock(turns)
+        drawn[f"turns.{name}.depths"] = _small_clocks(turns.means)
+        if len(turns.fractions):
+            drawn[f"turns.{name}.fraction"] = _fraction_chart(turns)
     return drawn
 
 
-def _shift_picker(means: pd.DataFrame) -> Any:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """What a comparison overlays, by the name of its figure."""
+    return {
+        f"turns.{name}.fraction": _fraction_curves(turns.fractions)
+        for name, turns in _turning(analysis.tables).items()
+        if len(turns.fractions)
+    }
+
+
+def _turning(tables: Tables) -> dict[str, Turns]:
+    return {name: cycle.turns for name, cycle in tables.cycles.items() if cycle and cycle.turns}
+
+
+def _shift_picker(means: pd.DataFrame) -> alt.Parameter:
     return charts.picker("steps", means.steps.unique(), "Shift", labels=list(means.label.unique()))
 
 
-def _clock(turns: dict[str, Any]) -> Any:
-    hands, values, depths = turns["hands"], turns["values"], turns["hands"].face.depths
+def _clock(turns: Turns) -> alt.HConcatChart:
+    hands, values, depths = turns.hands, turns.values, turns.hands.face.depths
     angles = np.degrees(hands.face.angles).round(1)
     ideal = np.degrees(circles.ideal_angles(len(values)))
     stated = pd.DataFrame({"value": values, "ideal": ideal, "angles": angles.T.tolist()})
     face = clock.dial(stated).transform_calculate(angle="datum.angles[chosen_depth]")
     origin = f"{angles.tolist()}[chosen_depth][chosen_start]"
-    means = clock.dial(turns["means"].round(2)).transform_filter(charts.chosen("depth"))
+    means = clock.dial(turns.means.round(2)).transform_filter(charts.chosen("depth"))
     hand = means.transform_filter(charts.chosen("steps")).transform_calculate(
         origin="origin", measured="origin + datum.turn", aim="origin + datum.ideal"
     )
     dots = (
-        clock.dial(_dots(hands, turns["depth"]))
+        clock.dial(_dots(hands, turns.depth))
         .transform_filter(charts.chosen("steps"))
         # Vega calculates in place, so a list that was overwritten would be gone at the next depth.
         .transform_calculate(turns_here="datum.turns[chosen_depth]", radii_here="datum.radii[chosen_depth]")
@@ -70,22 +84,23 @@ def _clock(turns: dict[str, Any]) -> Any:
         **{f"{f}_text": formats.get(f, f"format(datum.{f}, '.1f') + '°'") for f in _COLUMNS}
     )
     headings = {f"{field}_text": title for field, title in _COLUMNS.items()}
-    table = clock.text_table(texts, "label", headings, turns["means"].steps.nunique())
+    table = clock.text_table(texts, "label", headings, turns.means.steps.nunique())
     return alt.hconcat(drawing, table, center=True).add_params(
-        charts.slider("depth", depths[0], depths[-1], turns["depth"], "Depth"),
+        charts.slider("depth", depths[0], depths[-1], turns.depth, "Depth"),
         charts.picker("start", range(len(values)), "Start", labels=values),
-        _shift_picker(turns["means"]),
+        _shift_picker(turns.means),
         alt.param(name="origin", expr=origin),
     )
 
 
 def _dots(hands: Hands, judged: int) -> pd.DataFrame:
     """A row for each shift, whose `turns` (degrees) and `radii` (twentieths) are lists [depth][prompt]."""
-    share, rows = min(1, _MOST_DOTS / hands.moves.size), []
+    share = min(1, _MOST_DOTS / hands.moves.size)
+    rows = []
     for steps in hands.singles + hands.doubles:
         own = hands.rows([steps])
-        # Spread over the wordings and starts, so that any first few are a fair sample.
-        own = own[np.argsort(np.arange(len(own)) * (1 + 5**0.5) / 2 % 1)]
+        # Steps of the golden ratio spread over the wordings and starts, so any first few are a fair sample.
+        own = own[np.argsort(np.arange(len(own)) * _GOLDEN % 1)]
         few = own[: int(np.ceil(share * len(own)))]
         moves = [hands.moves[own if depth == judged else few, depth] for depth in range(hands.moves.shape[1])]
         rows.append(
@@ -99,7 +114,7 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _small_clocks(means: pd.DataFrame) -> Any:
+def _small_clocks(means: pd.DataFrame) -> alt.FacetChart:
     shown = means[["steps", "depth", "ideal", "turn", "spread", "radius"]].round(2)
     base = charts.chart(None, _SMALL, _SMALL).transform_calculate(
         top="0", reach=f"min(datum.radius, 1.05) * {_SMALL_RIM}"
@@ -123,12 +138,16 @@ def _small_clocks(means: pd.DataFrame) -> Any:
     )
 
 
-def _fraction(fractions: pd.DataFrame, depth: int) -> Any:
+def _fraction_curves(fractions: pd.DataFrame) -> Curves:
     both = pd.concat(
         fractions.assign(series=fractions.series + f": {title}", value=fractions[field])
         for field, title in (("fraction", "fraction of the ideal turn"), ("radius", "radius"))
     )
-    lines = charts.curves(both[["series", "depth", "value"]], "depth", "value", "Median over prompts")
+    return Curves(both[["series", "depth", "value"]], "depth", "value", "Median over prompts")
+
+
+def _fraction_chart(turns: Turns) -> alt.LayerChart:
+    lines = _fraction_curves(turns.fractions).chart()
     radii = "indexof(datum.series, 'radius') >= 0"
     lines = lines.encode(strokeDash=alt.condition(radii, alt.value([2, 3]), alt.value([1, 0])))
-    return charts.guide(x=depth) + charts.guide(y=1) + lines
+    return charts.guide(x=turns.depth) + charts.guide(y=1) + lines

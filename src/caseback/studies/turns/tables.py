@@ -1,45 +1,111 @@
-"""What the figures and the section show of one cycle's turns. Angles here are degrees."""
+"""What the figures and the section show of each cycle's turns. Angles here are degrees."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from caseback.claims.plan import Claim
-from caseback.clocks import cycles
-from caseback.clocks.hands import Hands, label
+from caseback.clocks.hands import Hands
+from caseback.clocks.schema import Cycle
+from caseback.clocks.steps import label, parts
 from caseback.maths import circles, schedules, turning
 
 
-def describe(hands: Hands, claim: Claim, cycle: dict[str, Any]) -> dict[str, Any]:
-    depth, kinds = hands.face.judged(claim.parameters["depth"]), hands.singles + hands.doubles
+@dataclass(frozen=True)
+class Answered:
+    """The share of one shift's prompts that are answered."""
+
+    label: str
+    overall: float
+    formats: list[float | None]  # None where a format has no wording for it
+
+
+@dataclass(frozen=True)
+class Timing:
+    """When one shift's turn is made: between the depths `before` and `after`. See `schedules.Schedule`."""
+
+    label: str
+    before: int
+    after: int
+    own_blocks: float
+    manner: str
+    least_radius: float  # of the median prompt, while it turns
+
+
+@dataclass(frozen=True)
+class TwoSteps:
+    """The shares of one pair of steps that land on, and answer, their sum and their second step alone."""
+
+    label: str
+    landed: float
+    answered: float
+    landed_second: float
+    answered_second: float
+
+
+@dataclass(frozen=True)
+class Turns:
+    """The turns of a cycle that has a face at the judged `depth`."""
+
+    hands: Hands
+    values: list[str]
+    depth: int
+    means: pd.DataFrame  # for each `steps` and `depth`: label, ideal, turn, spread, radius, landed
+    fractions: pd.DataFrame  # series, depth, fraction, radius
+    gated: bool  # whether any single shift is answered well enough
+    timed_from: float  # the shares of a turn's final size between which it is timed
+    timed_to: float
+    timings: list[Timing]
+    doubles: list[TwoSteps]
+
+
+@dataclass(frozen=True)
+class CycleTables:
+    """One cycle. `lines` are those of its formats, and `turns` is None if it has no face."""
+
+    lines: list[str]
+    answered: list[Answered]
+    turns: Turns | None
+
+
+@dataclass(frozen=True)
+class Tables:
+    """By cycle. One that has no shifted prompts has None."""
+
+    cycles: Mapping[str, CycleTables | None]
+
+
+def describe(hands: Hands, claim: Claim, cycle: Cycle) -> CycleTables | None:
+    """`claim` is the cycle's `turns.land`, which gives the depth, the gate and the timing."""
+    if hands.table.empty:
+        return None
+    depth = hands.face.judged(claim.parameters["depth"])
     formats = pd.concat([hands.face.table, hands.table]).pivot_table("correct", "steps", "format", sort=False)
-    described = {
-        "hands": hands,
-        "values": cycle["values"],
-        "depth": depth,
-        "lines": [form["line"] for form in cycle["formats"]],
-        "answered": [
-            {
-                "label": "plain" if steps == "0" else label(steps),
-                "formats": [None if np.isnan(share) else share for share in formats.loc[steps]],
-                "all": hands.accuracy[steps],
-            }
-            for steps in hands.accuracy
-        ],
-    }
-    if depth not in hands.face.depths:
-        return described
-    means = pd.concat([_through_depth(hands, steps) for steps in kinds], ignore_index=True)
-    passing = hands.passing(claim, hands.singles)
-    return described | {
-        "means": means,
-        "timed": (claim.parameters["from"], claim.parameters["to"]),
-        "fractions": _fractions(hands, passing or hands.singles),
-        "gated": bool(passing),
-        "schedules": [row for steps in kinds if (row := _schedule(hands, steps, depth, claim))],
-        "doubles": [_two_steps(hands, steps, depth) for steps in hands.doubles],
-    }
+    answered = [
+        Answered(label(steps), overall, [None if np.isnan(share) else share for share in formats.loc[steps]])
+        for steps, overall in hands.accuracy.items()
+    ]
+    turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
+    return CycleTables([form.line for form in cycle.formats], answered, turns)
+
+
+def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:
+    kinds, passing = hands.singles + hands.doubles, hands.passing(claim, hands.singles)
+    timings = [_timing(hands, steps, depth, claim) for steps in kinds]
+    return Turns(
+        hands,
+        cycle.values,
+        depth,
+        means=pd.concat([_through_depth(hands, steps) for steps in kinds], ignore_index=True),
+        fractions=_fractions(hands, passing or hands.singles),
+        gated=bool(passing),
+        timed_from=claim.parameters["from"],
+        timed_to=claim.parameters["to"],
+        timings=[timing for timing in timings if timing is not None],
+        doubles=[_two_steps(hands, steps, depth) for steps in hands.doubles],
+    )
 
 
 def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
@@ -64,7 +130,8 @@ def _fractions(hands: Hands, singles: list[str]) -> pd.DataFrame:
     """The median fraction of the ideal turn, and the median radius, at each depth."""
     depths, frames = hands.face.depths, []
     for series, kinds in (("one shift", singles), ("two steps", hands.doubles)):
-        if len(rows := hands.rows_with_fraction(kinds)):
+        rows = hands.rows_with_fraction(kinds)
+        if len(rows):
             moves = hands.moves[rows][:, depths]
             made = turning.fractions(np.angle(moves), hands.ideals[rows, None])
             columns = {"fraction": np.median(made, axis=0), "radius": np.median(np.abs(moves), axis=0)}
@@ -72,31 +139,33 @@ def _fractions(hands: Hands, singles: list[str]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-def _schedule(hands: Hands, steps: str, depth: int, claim: Claim) -> dict[str, Any] | None:
-    rows, depths = hands.rows_with_fraction([steps]), [d for d in hands.face.depths if d <= depth]
+def _timing(hands: Hands, steps: str, depth: int, claim: Claim) -> Timing | None:
+    rows = hands.rows_with_fraction([steps])
     if not len(rows):
         return None
+    depths = [level for level in hands.face.depths if level <= depth]
     moves = hands.moves[rows][:, depths]
     found = schedules.schedule(moves, hands.ideals[rows[0]], claim.parameters["from"], claim.parameters["to"])
     if found is None:
         return None
-    return {
-        "label": label(steps),
-        "before": depths[found.before],
-        "after": depths[found.after],
-        "own_blocks": found.own_blocks,
-        "manner": found.manner,
-        "least_radius": np.median(np.abs(moves[:, found.before : found.after + 1]), axis=0).min(),
-    }
+    return Timing(
+        label(steps),
+        before=depths[found.before],
+        after=depths[found.after],
+        own_blocks=found.own_blocks,
+        manner=found.manner,
+        least_radius=np.median(np.abs(moves[:, found.before : found.after + 1]), axis=0).min(),
+    )
 
 
-def _two_steps(hands: Hands, steps: str, depth: int) -> dict[str, Any]:
+def _two_steps(hands: Hands, steps: str, depth: int) -> TwoSteps:
     rows = hands.rows([steps])
-    asked, second = hands.table.iloc[rows], cycles.parts(steps)[1]
-    return {
-        "label": label(steps),
-        "landed": hands.hits(depth)[rows].mean(),
-        "answered": asked.correct.mean(),
-        "landed_second": (hands.landed(depth)[rows] == (asked.start + second) % hands.count).mean(),
-        "answered_second": asked.second_only.mean(),
-    }
+    asked = hands.table.iloc[rows]
+    _, second = parts(steps)
+    return TwoSteps(
+        label(steps),
+        landed=hands.hits(depth)[rows].mean(),
+        answered=asked.correct.mean(),
+        landed_second=(hands.landed(depth)[rows] == (asked.start + second) % hands.count).mean(),
+        answered_second=asked.second_only.mean(),
+    )

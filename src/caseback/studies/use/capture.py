@@ -7,14 +7,17 @@ from itertools import islice
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import cycles, questions
+from caseback.clocks import costs, cycles, questions
 from caseback.clocks.hands import Hands
-from caseback.clocks.schema import checked
+from caseback.clocks.questions import Check, Reply
+from caseback.clocks.schema import cycles_of
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
 from caseback.studies.use import design
+from caseback.studies.use.design import Settings
 from caseback.studies.use.edits import Editor, Push
+from caseback.studies.use.kinds import BY_NAME, EDITS
 from caseback.trials import Prompt
 
 
@@ -25,23 +28,26 @@ class Round:
     table: pd.DataFrame
     prompts: list[Prompt]
     trials: pd.DataFrame  # `row` counts within `table`
-    checks: list[
-        list[questions.Check]
-    ]  # for each trial: its target and, except in curves, the unedited answer
+    checks: list[list[Check]]  # for each trial: its target and, except in curves, the unedited answer
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    """What is edited depends on what the model answers. This is for the plain prompts and shifts of one."""
-    settings = setup.settings
-    few_shot = {"draws": 1 if setup.plan.quick else 3, "examples": 5}
-    table = cycles.items(Setup(setup.plan.model_copy(update={"settings": few_shot})), [0, 1])
-    nodes = 1 + cycles.answer_lengths(table)
-    judged_edits = len(design.EDITS["span"]) + len(design.EDITS["circle"])
-    judged = (2 * nodes - 1).sum() * settings["targets"] * judged_edits
-    curve_edits = settings["curve_trials"] * (shape.blocks + 1) * len(design.EDITS["curve"])
-    curves = nodes.groupby(table.cycle).mean().sum() * curve_edits
-    edited = judged * (1 - settings["depth"] + shape.unembedding) + curves * (0.5 + shape.unembedding)
-    return float(2 * cycles.work(table, shape) + edited)
+    """In tokens through the whole stack.
+
+    What is edited depends on what the model answers. This is for the plain prompts and shifts of one, with
+    the built-in settings of `faces` and `turns`.
+    """
+    settings = setup.settings_as(Settings)
+    draws = 1 if setup.plan.quick else 3
+    few_shot = Setup(setup.plan.model_copy(update={"settings": {"draws": draws, "examples": 5}}))
+    lines = cycles.lines(few_shot, [0, 1])
+    nodes = 1 + costs.answer_lengths(lines)
+    judged_edits = len(EDITS["span"]) + len(EDITS["circle"])
+    judged = draws * (2 * nodes - 1).sum() * settings.targets * judged_edits
+    curve_edits = settings.curve_trials * (shape.blocks + 1) * len(EDITS["curve"])
+    curves = nodes.groupby(lines.cycle).mean().sum() * curve_edits
+    edited = judged * (1 - settings.depth + shape.unembedding) + curves * (0.5 + shape.unembedding)
+    return float(2 * costs.work(few_shot, lines, shape) + edited)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -53,7 +59,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     prompts: list[Prompt] = []
     for own in rounds(model, setup):
         replies = iter(questions.replies(model, [check for checks in own.checks for check in checks]))
-        outcomes = [_outcome(*(r.correct for r in islice(replies, len(checks)))) for checks in own.checks]
+        outcomes = [_outcome(*islice(replies, len(checks))) for checks in own.checks]
         trials.append(own.trials.assign(row=own.trials.row + len(prompts), outcome=outcomes))
         tables.append(own.table.drop(columns="text"))
         prompts += own.prompts
@@ -67,11 +73,12 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 
 
 def rounds(model: Model, setup: Setup) -> Iterator[Round]:
-    """Lazily, since each trial carries a vector as wide as the model."""
-    for name, cycle in checked(setup.stimuli["cycles"]).items():
+    """The study's trials. They are made lazily, since each trial carries a vector as wide as the model."""
+    settings = setup.settings_as(Settings)
+    for name, cycle in cycles_of(setup).items():
         hands = Hands.of(setup, name)
-        passing = design.passing_prompts(hands, setup.settings["accuracy"])
-        planned = design.trials(hands, passing, setup.settings, setup.rng(f"targets {name}"))
+        passing = design.passing_prompts(hands, settings.accuracy)
+        planned = design.trials(hands, passing, settings, setup.rng(f"targets {name}"))
         editor = Editor(hands.face, setup.rng(f"controls {name}"))
         for (index, _), table in passing.groupby(["format", "draw"]):
             trials = planned[planned.row.isin(table.index)]
@@ -83,20 +90,26 @@ def rounds(model: Model, setup: Setup) -> Iterator[Round]:
 def _round(
     model: Model, editor: Editor, values: list[str], table: pd.DataFrame, trials: pd.DataFrame
 ) -> Round:
-    quizzes = questions.quizzes(model, table)
-    prompts = [quiz.prompt for quiz in quizzes]
+    asked = questions.tokenised(model, table)
+    prompts = [question.prompt for question in asked]
     states = model.states(prompts).values
-    centred, answers = cycles.centred(states, table), [values.index(answer) for answer in table.answer]
+    centred = cycles.centred(states, table)
     checks, sizes = [], []
-    for row, test, kind, depth, k in trials.itertuples(index=False):
-        edits, size = editor.edits(kind, Push(states[row], centred[row], answers[row], k), depth)
-        asked = [(answers[row] + k) % len(values)] + ([] if test == "curve" else [answers[row]])
-        checks.append([questions.Check(quizzes[row], values[value], edits) for value in asked])
-        sizes.append(size)
+    for trial in trials.itertuples():
+        answer = values.index(table.answer[trial.row])
+        push = Push(states[trial.row], centred[trial.row], answer, trial.k)
+        edited = editor.edited(BY_NAME[trial.edit], push, trial.depth)
+        wanted = [values[(answer + trial.k) % len(values)]]
+        if trial.test != "curve":
+            wanted.append(values[answer])
+        checks.append([Check(asked[trial.row], value, edited.edits) for value in wanted])
+        sizes.append(edited.size)
     return Round(table, prompts, trials.assign(size=sizes), checks)
 
 
-def _outcome(followed: bool, unchanged: bool | None = None) -> str:
-    if followed:
+def _outcome(target: Reply, unedited: Reply | None = None) -> str:
+    if target.correct:
         return "followed"
-    return "missed" if unchanged is None else "unchanged" if unchanged else "other"
+    if unedited is None:
+        return "missed"
+    return "unchanged" if unedited.correct else "other"

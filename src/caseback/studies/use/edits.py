@@ -7,12 +7,13 @@ import numpy as np
 
 from caseback.clocks.face import Face
 from caseback.maths import circles
+from caseback.studies.use.kinds import Kind
 from caseback.trials import Add, Edit, SetCoordinates, Site, Subspace
 
 
 @dataclass(frozen=True)
 class Push:
-    """What one trial asks of one unedited prompt."""
+    """What one trial asks of one unedited prompt: that its `answer`, a value's index, move `k` steps on."""
 
     state: np.ndarray  # [depth, width]
     centred: np.ndarray  # the same, less its template's mean
@@ -21,69 +22,86 @@ class Push:
 
 
 @dataclass(frozen=True)
+class Edited:
+    """One trial's edits, and the norm of the change that they make at their first depth."""
+
+    edits: list[Edit]
+    size: float
+
+
+@dataclass(frozen=True)
 class Editor:
-    """Every control is a fresh draw, so that trials on different start values are independent."""
+    """Makes the edits on one face. Every control is a fresh draw, so that trials are independent."""
 
     face: Face
     rng: np.random.Generator
 
-    def edits(self, kind: str, push: Push, depth: int) -> tuple[list[Edit], float]:
-        """The edits of a kind in `design.EDITS`, and the norm of the change that they make at `depth`."""
-        if not kind.startswith("held"):
-            change = self.change(kind, push, depth)
-            return [Add(Site("state", depth), -1, change.astype(np.float32))], float(np.linalg.norm(change))
-        # Coordinates are set, and not added to, so that holding a rotation does not repeat it.
-        other = self._random(2) if kind == "held matched" else None
-        edits: list[Edit] = []
-        for level in (level for level in self.face.depths if level >= depth):
-            plane, change = self.planes[level], self.change("circle", push, level)
-            if other is not None:
-                plane, change = other, _resized(self._rotation(other, push, level), change)
-            wanted = plane.coordinates(push.state[level] + change)
-            edits.append(SetCoordinates(Site("state", level), -1, plane, wanted))
-        return edits, float(np.linalg.norm(self.change("circle", push, depth)))
+    def edited(self, kind: Kind, push: Push, depth: int) -> Edited:
+        """The edit of this kind at `depth` or, if it is held, from there on."""
+        if kind.move == "held":
+            return self._held(push, depth, in_random_plane=kind.control is not None)
+        change = self.change(kind, push, depth)
+        return Edited(
+            [Add(Site("state", depth), -1, change.astype(np.float32))], float(np.linalg.norm(change))
+        )
 
-    def change(self, kind: str, push: Push, depth: int) -> np.ndarray:
+    def change(self, kind: Kind, push: Push, depth: int) -> np.ndarray:
         """[width]: what an edit at one depth adds to the state."""
         means = self.face.means[depth]
-        gap = means[(push.answer + push.k) % len(means)] - push.centred[depth]
-        match kind.split():
-            case ["span"]:
-                return _within(self.spans[depth], gap)
-            case ["rest"]:
-                return _within(self.spans[depth], gap) - _within(self.planes[depth], gap)
-            case ["circle"]:
-                return self._rotation(self.planes[depth], push, depth)
-            case ["span", "random"]:
-                return _within(self._random(len(means) - 1), gap)
-            case ["circle", "random"]:
-                return self._rotation(self._random(2), push, depth)
-            case ["circle", "shuffled"]:
-                plane = Subspace(circles.plane(means[circles.another_ring(len(means), self.rng)]))
-                return _resized(self._rotation(plane, push, depth), self.change("circle", push, depth))
-            case [real, "matched"]:
-                return _resized(self.change(f"{real} random", push, depth), self.change(real, push, depth))
-        raise ValueError(f"There is no edit {kind!r}.")
+        if kind.move == "rest":
+            return self._swap(self.spans[depth], push, depth) - self._swap(self.planes[depth], push, depth)
+        if kind.move == "span":
+            move, subspace, dimensions = self._swap, self.spans[depth], len(means) - 1
+        else:
+            move, subspace, dimensions = self._rotation, self.planes[depth], 2
+        real = move(subspace, push, depth)
+        if kind.control is None:
+            return real
+        if kind.control == "shuffled":
+            elsewhere = Subspace(circles.plane(means[circles.another_ring(len(means), self.rng)]))
+        else:
+            elsewhere = self._random(dimensions)
+        imitation = move(elsewhere, push, depth)
+        return imitation if kind.control == "random" else _resized(imitation, like=real)
 
     @cached_property
     def spans(self) -> dict[int, Subspace]:
+        """By depth: every direction in which the values' means differ."""
         return {depth: Subspace(self.face.means[depth].T) for depth in self.face.depths}
 
     @cached_property
     def planes(self) -> dict[int, Subspace]:
+        """By depth: the plane of the circle."""
         return {depth: Subspace(circles.plane(self.face.means[depth])) for depth in self.face.depths}
 
-    def _rotation(self, plane: Subspace, push: Push, depth: int) -> np.ndarray:
-        point = complex(*plane.coordinates(push.centred[depth]))
-        change = point * np.exp(2j * np.pi * push.k / self.face.means.shape[1]) - point
-        return plane.basis @ [change.real, change.imag]
+    def _held(self, push: Push, depth: int, in_random_plane: bool) -> Edited:
+        """Coordinates are set, and not added to, so that holding a rotation does not repeat it."""
+        elsewhere = self._random(2) if in_random_plane else None
+        edits: list[Edit] = []
+        for level in self.face.depths[self.face.depths.index(depth) :]:
+            plane = self.planes[level]
+            change = self._rotation(plane, push, level)
+            if elsewhere is not None:
+                plane = elsewhere
+                change = _resized(self._rotation(elsewhere, push, level), like=change)
+            wanted = plane.coordinates(push.state[level] + change)
+            edits.append(SetCoordinates(Site("state", level), -1, plane, wanted))
+        return Edited(edits, float(np.linalg.norm(self._rotation(self.planes[depth], push, depth))))
 
-    def _random(self, size: int) -> Subspace:
-        return Subspace(np.linalg.qr(self.rng.standard_normal((self.face.means.shape[2], size)))[0])
+    def _swap(self, subspace: Subspace, push: Push, depth: int) -> np.ndarray:
+        """[width]: what gives the state its target's mean coordinates in `subspace`."""
+        target = self.face.means[depth, (push.answer + push.k) % self.face.count]
+        return subspace.basis @ subspace.coordinates(target - push.centred[depth])
 
+    def _rotation(self, subspace: Subspace, push: Push, depth: int) -> np.ndarray:
+        """[width]: what turns the state's coordinates in the plane `subspace` by k steps."""
+        point = complex(*subspace.coordinates(push.centred[depth]))
+        change = point * np.exp(2j * np.pi * push.k / self.face.count) - point
+        return subspace.basis @ [change.real, change.imag]
 
-def _within(subspace: Subspace, vector: np.ndarray) -> np.ndarray:
-    return subspace.basis @ subspace.coordinates(vector)
+    def _random(self, dimensions: int) -> Subspace:
+        width = self.face.means.shape[-1]
+        return Subspace(np.linalg.qr(self.rng.standard_normal((width, dimensions))).Q)
 
 
 def _resized(vector: np.ndarray, like: np.ndarray) -> np.ndarray:

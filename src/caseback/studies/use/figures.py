@@ -1,15 +1,15 @@
 """For each cycle: bars with control ticks, what the answer did for each k, and the edits through depth."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
 from caseback.charts import charts
+from caseback.charts.curves import Curves
 from caseback.studies.study import Analysis
-from caseback.studies.use.design import NAMES
+from caseback.studies.use.kinds import BY_NAME
+from caseback.studies.use.tables import CycleEdits, Outcomes, Tables
 
-_BARS = {
+_BARS = {  # by test and move
     ("span", "span"): "Swap in the span",
     ("span", "rest"): "Swap all but the circle",
     ("circle", "circle"): "Rotate the circle",
@@ -17,33 +17,45 @@ _BARS = {
     ("midturn", "circle"): "Rotate in mid-turn",
     ("midturn", "held"): "Hold from mid-turn",
 }
-_TICKS = {
-    "matched": ("random, matched in norm", charts.INK),
-    "shuffled": ("shuffled labels", charts.ORANGE),
-    "random": ("random, unmatched", charts.GREY),
+_CONTROLS = {
+    "matched": "random, matched in norm",
+    "shuffled": "shuffled labels",
+    "random": "random, unmatched",
 }
 _FOLLOWS = "Share of answers that follow"
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {}
-    for name, edited in analysis.tables["edits"].items():
-        drawn[f"use.{name}"] = _bars(edited["edits"])
-        drawn[f"use.{name}.steps"] = _by_k(edited["by_k"])
-        if len(edited["curves"]):
-            drawn[f"use.{name}.depths"] = _curves(edited)
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
+    """By name, for each cycle that was edited."""
+    drawn: dict[str, alt.TopLevelMixin] = {}
+    for name, edited in analysis.tables.cycles.items():
+        if edited is None:
+            continue
+        drawn[f"use.{name}"] = _bars(edited.edits)
+        drawn[f"use.{name}.steps"] = _by_k(edited.by_k)
+        if len(edited.curves):
+            drawn[f"use.{name}.depths"] = _depths_chart(edited)
     return drawn
 
 
-def _bars(edits: list[dict[str, Any]]) -> Any:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """What a comparison overlays, by the name of its figure."""
+    return {
+        f"use.{name}.depths": _depths(edited)
+        for name, edited in analysis.tables.cycles.items()
+        if edited is not None and len(edited.curves)
+    }
+
+
+def _bars(edits: list[Outcomes]) -> alt.LayerChart:
     bars, ticks = [], []
-    for row in edits:
-        edit, _, control = row["edit"].partition(" ")
-        place = {"bar": _BARS[row["test"], edit], "followed": row["followed"], "trials": row["trials"]}
-        if control:
-            ticks.append(place | {"control": _TICKS[control][0]})
+    for own in edits:
+        place = {"bar": _BARS[own.test, own.kind.move], "followed": own.followed.value, "trials": own.trials}
+        if own.kind.control is not None:
+            ticks.append(place | {"control": _CONTROLS[own.kind.control]})
         else:
-            bars.append(place | dict(zip(("low", "high"), row["interval"], strict=True)))
+            low, high = own.followed.interval or (None, None)
+            bars.append(place | {"low": low, "high": high})
     height, present = 38 * len(bars), {bar["bar"] for bar in bars}
     down = alt.Y(
         "bar:N",
@@ -52,7 +64,7 @@ def _bars(edits: list[dict[str, Any]]) -> Any:
         axis=alt.Axis(ticks=False, domain=False, labelPadding=8),
     )
     along = alt.X("followed:Q", title=_FOLLOWS, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
-    names, colours = zip(*_TICKS.values(), strict=True)
+    names, colours = list(_CONTROLS.values()), [charts.INK, charts.ORANGE, charts.GREY]
     real = charts.chart(pd.DataFrame(bars), height, charts.WIDTH - 110).encode(down)
     controls = charts.chart(pd.DataFrame(ticks), height, charts.WIDTH - 110)
     return alt.layer(
@@ -71,7 +83,7 @@ def _bars(edits: list[dict[str, Any]]) -> Any:
     )
 
 
-def _by_k(counts: pd.DataFrame) -> Any:
+def _by_k(counts: pd.DataFrame) -> alt.Chart:
     real = counts[[pair in _BARS for pair in zip(counts.test, counts.edit, strict=True)]]
     shown = real.assign(bar=[_BARS[pair] for pair in zip(real.test, real.edit, strict=True)])
     outcomes = ["followed", "unchanged", "other"]
@@ -92,9 +104,12 @@ def _by_k(counts: pd.DataFrame) -> Any:
     )
 
 
-def _curves(edited: dict[str, Any]) -> Any:
-    curves = edited["curves"].assign(series=edited["curves"].edit.map(NAMES)).drop(columns="edit")
-    drawing = charts.guide(x=edited["depth"]) + charts.curves(
-        curves, "depth", "followed", _FOLLOWS, domain=[0, 1]
-    )
-    return drawing if edited["midturn"] is None else charts.guide(x=edited["midturn"]) + drawing
+def _depths(edited: CycleEdits) -> Curves:
+    titles = [BY_NAME[name].title for name in edited.curves.edit]
+    frame = edited.curves.assign(series=titles).drop(columns="edit")
+    return Curves(frame, "depth", "followed", _FOLLOWS, {"domain": [0, 1]})
+
+
+def _depths_chart(edited: CycleEdits) -> alt.LayerChart:
+    drawing = charts.guide(x=edited.depth) + _depths(edited).chart()
+    return drawing if edited.midturn is None else charts.guide(x=edited.midturn) + drawing

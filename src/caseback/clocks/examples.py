@@ -1,0 +1,117 @@
+"""The few-shot examples that precede a cycle's questions, and whether they give a question away."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import cycle as repeated
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from caseback.clocks.schema import Cycle, FewShot, Format, cycles_of
+from caseback.clocks.steps import parts
+from caseback.errors import CasebackError
+from caseback.store.setup import Setup
+
+_MOST_INSPECTED = 100  # lines. A dry run draws no more, unless one draw alone is longer.
+
+
+@dataclass(frozen=True)
+class Example:
+    """One whole `line`, which takes the value `start` through `shift` steps."""
+
+    start: str
+    shift: int
+    line: str
+
+
+@dataclass(frozen=True)
+class Leak:
+    """An example `line` that states one of the test items of `cycle`."""
+
+    cycle: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The examples for format `index` of the cycle `name`. They are `values`, written in `form`."""
+
+    setup: Setup
+    name: str
+    index: int
+    form: Format
+    values: list[str]
+    starts: range  # the places in `values` at which an example may begin
+
+    @classmethod
+    def of(cls, setup: Setup, cycles: Mapping[str, Cycle], name: str, index: int) -> Self:
+        """From the other cycle that the format names, or from its `example_values`, or none."""
+        form = cycles[name].formats[index]
+        if form.examples_from is not None:
+            other = cycles[form.examples_from]
+            values = other.spelt(index)
+            return cls(setup, name, index, other.formats[index], values, range(len(values)))
+        if form.example_values is None:
+            return cls(setup, name, index, form, [], range(0))
+        # These are a stretch of a line, and do not wrap.
+        starts = range(-min(form.example_shifts), len(form.example_values) - max(form.example_shifts))
+        return cls(setup, name, index, form, form.example_values, starts)
+
+    def drawn(self, draw: int, count: int | None = None) -> list[Example]:
+        """`count` examples, or as many as the settings ask for. They include a plain statement."""
+        if not self.values:
+            return []
+        count = self.setup.settings_as(FewShot).examples if count is None else count
+        rng = self.setup.rng(f"examples {self.name} {self.index} {draw}")
+        starts = repeated(rng.permutation(np.array(self.starts)))
+        shifts = rng.permutation(list(islice(repeated(self.form.example_shifts), count)))
+        shown = []
+        for shift, start in zip(shifts, starts, strict=False):
+            synonyms = self.form.wordings[str(shift)]
+            wording = synonyms[rng.integers(len(synonyms))]
+            result = self.values[(start + shift) % len(self.values)]
+            line = self.form.filled(self.values[start], wording, result)
+            shown.append(Example(self.values[start], shift, line))
+        return shown
+
+    def text(self, draw: int, count: int | None = None) -> str:
+        """The lines that precede every question of one draw, each with its line break."""
+        return "".join(example.line + "\n" for example in self.drawn(draw, count))
+
+    def longest(self) -> str:
+        """The longest text of the first draws. It stands for the rest, which may be thousands."""
+        settings = self.setup.settings_as(FewShot)
+        draws = min(settings.draws, max(_MOST_INSPECTED // max(settings.examples, 1), 1))
+        return max((self.text(draw) for draw in range(draws)), key=len)
+
+
+def leaks(setup: Setup) -> list[Leak]:
+    """The examples that state a test item, in any wording or spelling, from each format's first such draw."""
+    cycles = cycles_of(setup)
+    return [
+        Leak(name, example.line)
+        for name, cycle in cycles.items()
+        for index in range(len(cycle.formats))
+        for example in _leaking(Examples.of(setup, cycles, name, index), cycle)
+    ]
+
+
+def refuse_leaks(setup: Setup) -> None:
+    """Refuse a cycle that is malformed, or whose examples give away a test item. It needs no model."""
+    if found := leaks(setup):
+        raise CasebackError(
+            f"The examples for the cycle {found[0].cycle!r} give away a test item: {found[0].line!r}. "
+            "Take them from a cycle with other values, or give other example_values."
+        )
+
+
+def _leaking(examples: Examples, cycle: Cycle) -> list[Example]:
+    asked = {value.casefold() for index in range(len(cycle.formats)) for value in cycle.spelt(index)}
+    if not any(examples.values[start].casefold() in asked for start in examples.starts):
+        return []  # No draw can leak, so none need be made.
+    tested = {sum(parts(steps)) for steps in cycle.formats[examples.index].synonyms}
+    for draw in range(examples.setup.settings_as(FewShot).draws):
+        if found := [e for e in examples.drawn(draw) if e.start.casefold() in asked and e.shift in tested]:
+            return found
+    return []

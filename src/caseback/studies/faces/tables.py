@@ -1,0 +1,97 @@
+"""What the figures and the section show of each cycle's face. Angles here are degrees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from caseback.clocks.face import Face
+from caseback.clocks.schema import Cycle
+from caseback.maths import circles
+
+
+@dataclass(frozen=True)
+class FormatShare:
+    """One format by itself: the share of its prompts answered, and the circle's share in each network."""
+
+    line: str
+    accuracy: float
+    model: float | None  # None if it has no face
+    twin: float | None
+
+
+@dataclass(frozen=True)
+class FaceTables:
+    """One cycle, which is judged at `depth`."""
+
+    depth: int
+    angles: pd.DataFrame  # the columns of `angles`, for each `network` and `depth`
+    shares: pd.DataFrame  # series, depth, share
+    formats: list[FormatShare]
+
+
+@dataclass(frozen=True)
+class Tables:
+    """By cycle. One that could not be measured has None."""
+
+    faces: Mapping[str, FaceTables | None]
+
+
+def describe(cycle: Cycle, face: Face, twin: Face, orders: np.ndarray, depth: int) -> FaceTables:
+    """`orders` [relabeling, value] has the true order first."""
+    by_depth = [
+        angles(own.means[level], cycle.values).assign(network=network, depth=level)
+        for network, own in (("model", face), ("untrained twin", twin))
+        for level in own.depths
+    ]
+    formats = [
+        FormatShare(
+            form.line,
+            accuracy=face.table.correct[face.table["format"] == index].mean(),
+            model=_share_of_format(face, index, depth),
+            twin=_share_of_format(twin, index, depth),
+        )
+        for index, form in enumerate(cycle.formats)
+    ]
+    return FaceTables(depth, pd.concat(by_depth), _shares(face, twin, orders), formats)
+
+
+def angles(means: np.ndarray, values: list[str]) -> pd.DataFrame:
+    """For each `value` of `means` [value, width]: `ideal`, `fitted`, `held_out` and their errors."""
+    ideal = circles.ideal_angles(len(values))
+    fitted, held_out = circles.fitted_angles(means), circles.held_out_angles(means)
+    return pd.DataFrame(
+        {
+            "value": values,
+            "ideal": np.degrees(ideal),
+            "fitted": np.degrees(fitted),
+            "held_out": np.degrees(held_out),
+            "fitted_error": np.degrees(circles.wrap(fitted - ideal)),
+            "held_out_error": np.degrees(circles.wrap(held_out - ideal)),
+        }
+    )
+
+
+def _shares(face: Face, twin: Face, orders: np.ndarray) -> pd.DataFrame:
+    shares = {depth: circles.shares(face.means[depth], orders) for depth in face.depths}
+    curves = {
+        "model": {depth: own[0] for depth, own in shares.items()},
+        "untrained twin": {depth: circles.shares(twin.means[depth], orders)[0] for depth in twin.depths},
+        "other orders, 95th percentile": {depth: np.quantile(own[1:], 0.95) for depth, own in shares.items()},
+    }
+    return pd.DataFrame(
+        {"series": series, "depth": depth, "share": share}
+        for series, curve in curves.items()
+        for depth, share in curve.items()
+    )
+
+
+def _share_of_format(face: Face, format: int, depth: int) -> float | None:
+    own = (face.table["format"] == format).to_numpy()
+    alone = Face(face.table[own], face.states[own, depth : depth + 1])
+    if not alone.depths:
+        return None
+    (means,) = alone.means
+    (share,) = circles.shares(means, np.arange(alone.count)[None])
+    return float(share)

@@ -1,0 +1,78 @@
+"""One language's prompts, read on the English face."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from caseback.clocks import cycles
+from caseback.clocks.face import Face, points_from
+from caseback.clocks.hands import Hands
+from caseback.clocks.steps import is_single
+from caseback.maths import circles, intervals, turning
+from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One language's prompts, on the English face, on their own, and on the twin's English face."""
+
+    english: Hands
+    own_points: np.ndarray  # complex, [row, depth]
+    twin: Hands  # the plain prompts alone
+
+    @classmethod
+    def of(cls, setup: Setup, code: str, cycle: str) -> Self:
+        """The language `code` on the English `cycle`, from the captures of `faces` and `languages`."""
+        captured, faces = _in_language(setup.captures["languages"], code), setup.captures["faces"]
+        english = Hands(Face.of(faces, cycle), cycles.table_of(captured), points_from(captured.point))
+        twin = _in_language(setup.captures["languages.twin"], code)
+        twin_face = Face.of(faces.assign(state=setup.captures["faces.twin"].state), cycle)
+        twin_table = cycles.table_of(twin)
+        twin_points = twin_face.points(cycles.centred(twin.state.values, twin_table))
+        return cls(english, points_from(captured.own_point), Hands(twin_face, twin_table, twin_points))
+
+    @property
+    def accuracy(self) -> pd.Series:
+        """The share that is answered in this language, for each kind of `steps`."""
+        return self.english.table.groupby("steps", sort=False).correct.mean()
+
+    @property
+    def singles(self) -> list[str]:
+        """The `steps` that are one shift."""
+        return [steps for steps in self.accuracy.index if is_single(steps)]
+
+
+def landed(hands: Hands, steps: list[str], depth: int) -> Estimate:
+    """The share of the prompts with these `steps` that lie nearest their English result."""
+    rows = hands.rows(steps)
+    return intervals.proportion(turning.rates(hands.hits(depth)[rows], hands.table.start.to_numpy()[rows]))
+
+
+def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """[value, depth]: the mean of the `points` [row, depth] that have each of `values` [row]."""
+    return np.stack([points[values == value].mean(0) for value in np.unique(values)])
+
+
+def angles(hands: Hands, steps: list[str]) -> pd.DataFrame:
+    """At each depth that has a face, each value's angle in both languages, in degrees."""
+    rows, face = hands.rows(steps), hands.face
+    other = centres(hands.points[rows], hands.results[rows]).T[face.depths].ravel()
+    english = face.angles[face.depths].ravel()
+    return pd.DataFrame(
+        {
+            "depth": np.repeat(face.depths, hands.count),
+            "place": np.tile(np.arange(hands.count), len(face.depths)),
+            "english": np.degrees(english) % 360,
+            "other": np.degrees(np.angle(other)) % 360,
+            "difference": np.degrees(circles.wrap(np.angle(other) - english)),
+            "radius": np.abs(other),
+        }
+    )
+
+
+def _in_language(captured: xr.Dataset, code: str) -> xr.Dataset:
+    return captured.isel(prompt=captured.language.values == code)

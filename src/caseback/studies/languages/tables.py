@@ -1,0 +1,82 @@
+"""What the figures and the section show of each language."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from caseback.clocks.steps import PLAIN, is_double, label, parts
+from caseback.maths import turning
+from caseback.studies.languages.reading import Reading, angles, centres, landed
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One kind of prompt: the shares that are answered, and that land on the result on either face."""
+
+    label: str
+    two_steps: bool
+    correct: float
+    english: float
+    own: float
+    both: float  # answered, and landed on the language's own face
+    second: float  # landed there on the last step alone
+
+
+@dataclass(frozen=True)
+class Rings:
+    """One language on the English face, which is judged at `depth`. A `kind` is "stated" or "computed"."""
+
+    depth: int
+    english: list[str]  # [value]
+    words: list[str]  # the same in this language
+    angles: pd.DataFrame  # the columns of `reading.angles`, for each kind
+    curves: pd.DataFrame  # kind (or "twin"), depth, landed
+    shifts: list[Shift]
+
+
+@dataclass(frozen=True)
+class LanguageTables:
+    """One language. `rings` is None if there is no English face to read it on."""
+
+    name: str
+    rings: Rings | None
+
+
+@dataclass(frozen=True)
+class Tables:
+    """By the language's code."""
+
+    languages: Mapping[str, LanguageTables]
+
+
+def rings(reading: Reading, computed: list[str], english: list[str], words: list[str], depth: int) -> Rings:
+    """`computed` has the `steps` that the claim about computed values counts."""
+    hands = reading.english
+    kinds = {"stated": [PLAIN], "computed": computed} if computed else {"stated": [PLAIN]}
+    curves = [
+        {"kind": kind, "depth": level, "landed": landed(hands, steps, level).value}
+        for kind, steps in kinds.items()
+        for level in hands.face.depths
+    ]
+    curves += [
+        {"kind": "twin", "depth": level, "landed": landed(reading.twin, [PLAIN], level).value}
+        for level in reading.twin.face.depths
+    ]
+    by_kind = pd.concat(angles(hands, steps).assign(kind=kind) for kind, steps in kinds.items())
+    return Rings(depth, english, words, by_kind, pd.DataFrame(curves), _shifts(reading, depth))
+
+
+def _shifts(reading: Reading, depth: int) -> list[Shift]:
+    hands, table = reading.english, reading.english.table
+    plain, starts = hands.rows([PLAIN]), table.start.to_numpy()
+    stated = np.angle(centres(reading.own_points[plain], starts[plain])[:, depth])
+    nearest = turning.nearest(np.angle(reading.own_points[:, depth]), stated)
+    last_alone = (starts + [parts(steps)[-1] for steps in table.steps]) % hands.count
+    outcomes = table.assign(
+        english=hands.hits(depth), own=nearest == hands.results, second=nearest == last_alone
+    )
+    outcomes["both"] = outcomes.own & outcomes.correct
+    shares = outcomes.groupby("steps", sort=False)[["correct", "english", "own", "both", "second"]].mean()
+    return [Shift(label(steps), is_double(steps), **own) for steps, own in shares.to_dict("index").items()]

@@ -1,0 +1,44 @@
+"""The kinds of edit, and those that each test makes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# A swap within the span; the same less its part on the circle; a rotation; a rotation held to the end.
+Move = Literal["span", "rest", "circle", "held"]
+# In a random subspace; the same, at the real edit's norm; in the plane of shuffled labels, at that norm.
+ControlKind = Literal["random", "matched", "shuffled"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A real edit or, if it has a `control`, one that imitates it."""
+
+    move: Move
+    control: ControlKind | None
+    title: str
+
+    @property
+    def name(self) -> str:
+        """As a capture records it."""
+        return self.move if self.control is None else f"{self.move} {self.control}"
+
+
+SPAN = Kind("span", None, "swap in the span")
+SPAN_MATCHED = Kind("span", "matched", "random subspace, matched")
+SPAN_RANDOM = Kind("span", "random", "random subspace")
+REST = Kind("rest", None, "swap all but the circle")
+CIRCLE = Kind("circle", None, "rotate the circle")
+CIRCLE_MATCHED = Kind("circle", "matched", "random plane, matched")
+CIRCLE_SHUFFLED = Kind("circle", "shuffled", "shuffled labels, matched")
+CIRCLE_RANDOM = Kind("circle", "random", "random plane")
+HELD = Kind("held", None, "rotate and hold")
+HELD_MATCHED = Kind("held", "matched", "random plane, matched and held")
+
+EDITS = {
+    "span": [SPAN, SPAN_MATCHED, SPAN_RANDOM, REST],
+    "circle": [CIRCLE, CIRCLE_MATCHED, CIRCLE_SHUFFLED, CIRCLE_RANDOM, HELD, HELD_MATCHED],
+    "midturn": [CIRCLE, CIRCLE_MATCHED, CIRCLE_SHUFFLED, HELD, HELD_MATCHED],
+    "curve": [SPAN, SPAN_MATCHED, CIRCLE, CIRCLE_MATCHED, HELD],
+}
+JUDGED = {"span": SPAN, "circle": CIRCLE, "midturn": CIRCLE}  # by the claim of each test
+BY_NAME = {kind.name: kind for kinds in EDITS.values() for kind in kinds}
