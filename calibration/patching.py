@@ -9,6 +9,7 @@ from scipy import special
 from calibration import noise, plans
 from caseback.claims.findings import Measurement
 from caseback.studies.facts import analyse, design
+from caseback.studies.facts.sweeps import Sweeps
 
 BLOCKS, HEADS = 12, 12
 SPREAD = 0.2  # of one patch's recovery; gpt2's best head has 0.12
@@ -44,16 +45,16 @@ def curves(rng: np.random.Generator, members: np.ndarray) -> np.ndarray:
     return np.stack([1 - moved, moved], axis=-1)
 
 
-def sweeps(quick: bool, **captured: tuple) -> analyse._Sweeps:
+def sweeps(quick: bool, **captured: tuple) -> Sweeps:
     """The study's own analysis of these simulated captures."""
-    return analyse._Sweeps(layout(quick).assign(captured), plans.planned("facts", quick))
+    return Sweeps(layout(quick).assign(captured), plans.planned("facts", quick))
 
 
 def handoff(rng: np.random.Generator, quick: bool) -> Measurement:
     """The hand-off of simulated curves."""
-    return sweeps(
-        quick, state=(("patch", "block", "role"), curves(rng, layout(quick).members.values))
-    ).handoff()
+    return analyse.handoff(
+        sweeps(quick, state=(("patch", "block", "role"), curves(rng, layout(quick).members.values)))
+    )
 
 
 def mover(rng: np.random.Generator, effect: float, quick: bool, rest: float = 0) -> Measurement:
@@ -61,8 +62,13 @@ def mover(rng: np.random.Generator, effect: float, quick: bool, rest: float = 0)
     members = layout(quick).members.values
     means = np.full((BLOCKS, HEADS), float(rest))
     means[-1, -1] = effect or rest
-    return sweeps(
-        quick,
-        state=(("patch", "block", "role"), curves(rng, members)),
-        head_total=(("patch", "head_block", "head"), means + SPREAD * by_patch(rng, members, BLOCKS, HEADS)),
-    ).mover_head()
+    return analyse.mover_head(
+        sweeps(
+            quick,
+            state=(("patch", "block", "role"), curves(rng, members)),
+            head_total=(
+                ("patch", "head_block", "head"),
+                means + SPREAD * by_patch(rng, members, BLOCKS, HEADS),
+            ),
+        )
+    )

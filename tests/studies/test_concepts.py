@@ -48,7 +48,7 @@ def test_planted_families_are_found_and_noise_or_the_twins_are_not(strengths, ve
     outcome = planted(**strengths)
     assert [finding.verdict for finding in outcome.findings.values()] == verdicts
     assert all("%" in headline(outcome, id) for id in outcome.findings)
-    assert outcome.analysis.tables["accuracy"].depth.min() == 1
+    assert outcome.analysis.tables.accuracy.depth.min() == 1
 
 
 def test_two_families_without_unseen_words_are_readable_and_drawn():

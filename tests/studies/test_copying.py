@@ -147,7 +147,7 @@ def test_the_page_unpacks_the_strongest_heads_pattern():
 
     cells = [text for text in descriptions(scene["scenegraph"]) if "looking: " in text]
     shown = [float(dict(part.split(": ") for part in text.split("; "))["weight"]) for text in cells]
-    wanted = outcome.analysis.tables["read"].pattern.values[3, 0][np.tril_indices(8)]
+    wanted = outcome.analysis.tables.read.pattern.values[3, 0][np.tril_indices(8)]
     np.testing.assert_allclose(shown, wanted, atol=0.011)
 
 

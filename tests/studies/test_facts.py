@@ -79,8 +79,8 @@ def test_every_planted_effect_is_found_where_it_is():
     assert (found["facts.handoff"].details["block"], found["facts.handoff"].n) == (5, 40)
     assert (found["facts.mover_head"].details["head"], found["facts.mover_head"].n) == ("5.1", 20)
     assert found["facts.mlp_computes"].estimate == pytest.approx(0.6, abs=0.01)
-    (row,) = outcome.analysis.tables["by_relation"]
-    assert row["subject"] + row["last"] + row["accuracy"] == pytest.approx([0.95, 0, 0, 1, 1, 0], abs=0.01)
+    (row,) = outcome.analysis.tables.patched.by_relation
+    assert row.subject + row.last + row.accuracy == pytest.approx([0.95, 0, 0, 1, 1, 0], abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,8 @@ def test_too_few_known_facts_close_the_gate_and_each_is_listed():
     outcome = judged("facts", planted(wrong=32))
     assert set(verdicts(outcome).values()) == {"untestable"}
     assert outcome.findings["facts.handoff"].criteria["held"].met
-    unused = outcome.analysis.tables["unused"]
-    assert len(unused) == 32 and all("at least as likely" in row[-1] for row in unused)
+    unused = outcome.analysis.tables.unused
+    assert len(unused) == 32 and all("at least as likely" in row.reason for row in unused)
 
 
 def test_a_subject_in_several_relations_stays_in_one_half_and_counts_once():

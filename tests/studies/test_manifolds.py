@@ -76,7 +76,7 @@ def test_an_order_that_the_twin_has_too_is_not_supported():
 
 def test_a_planted_number_line_is_found_with_the_depth_that_builds_it():
     outcome = planted("line", LINE, numbers=VALUES / 20)
-    finding, digits = outcome.findings["manifolds.numbers"], outcome.analysis.tables["numbers"]["digits"]
+    finding, digits = outcome.findings["manifolds.numbers"], outcome.analysis.tables.numbers.line.digits
     assert (finding.verdict, finding.details["built"]) == ("supported", 2)
     assert digits[digits.depth == 1].value.max() < 0.3
     assert digits[digits.depth == 2].value.min() > 0.5

@@ -73,7 +73,7 @@ def verdicts(outcome):
 
 
 def regimes(outcome):
-    return {regime["name"]: regime["block"] for regime in outcome.analysis.tables["regimes"]}
+    return {regime.name: regime.block for regime in outcome.analysis.tables.regimes}
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +87,8 @@ def test_planted_structure_is_found_and_described(run):
     outcome = planted(STRUCTURED)
     assert set(verdicts(outcome).values()) == {"supported"}
     assert regimes(outcome) == {"replace": (0, 0), "accumulate": (1, 3), "resolve": (4, 6), "edit": (7, 7)}
-    anchor, sink = outcome.analysis.tables["anchor"], outcome.findings["stream.sink"]
-    assert (anchor["writer"], anchor["coordinates"], anchor["carried"]) == (1, [7, 21], 5)
+    anchor, sink = outcome.analysis.tables.anchor, outcome.findings["stream.sink"]
+    assert (anchor.writer, anchor.coordinates, anchor.carried) == (1, [7, 21], 5)
     assert sink.gates["anchored"].value == 5 and sink.estimate == pytest.approx(0.56, abs=0.01)
     text = " ".join(page.render(run.manifest, [outcome]).split())
     assert "Heads give it 8% of their weight in block 1 and 70% in block 2" in text

@@ -17,6 +17,7 @@ DEPTH, BLOCK = "Depth (blocks applied)", "Block"
 
 
 def themed(chart: Any) -> Any:
+    """The chart in the page's fonts and colours, which follow its light or dark theme."""
     text = {"labelColor": INK, "titleColor": INK, "labelFontSize": 11, "titleFontSize": 12}
     return chart.configure(
         background="transparent",
@@ -77,6 +78,7 @@ def chosen(*fields: str) -> str:
 
 
 def level_axis(field: str = "depth", title: str | None = None) -> alt.X:
+    """A horizontal axis of whole numbers, titled as depth or block unless `title` is given."""
     name = title or (DEPTH if field == "depth" else BLOCK)
     return alt.X(
         f"{field}:Q", title=name, axis=alt.Axis(tickMinStep=1, format="d"), scale=alt.Scale(nice=False)

@@ -31,6 +31,7 @@ def dial(frame: pd.DataFrame, size: int = SIZE) -> alt.Chart:
 
 
 def rim(radius: float = 1, size: int = SIZE) -> alt.Chart:
+    """A circle of this `radius`, where the clock's own is 1, on a drawing of `size` pixels."""
     centre = _at(dial(pd.DataFrame({"angle": [0]}), size), "angle", 0)
     # A circle's size is the area of the square around it.
     return centre.mark_point(size=(size * radius / REACH) ** 2, color=GREY, strokeWidth=1, opacity=1)
@@ -49,6 +50,7 @@ def arc(base: alt.Chart, start: str, turn: str, radius: float, **style: Any) -> 
 
 
 def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style: Any) -> alt.Chart:
+    """The field `text`, upright, at each row's `angle`."""
     return _at(base, angle, radius).mark_text(**{"fontSize": 11} | style).encode(text=f"{text}:N")
 
 

@@ -160,9 +160,8 @@ def _lens(result: xr.Dataset) -> Any:
     if result.sizes["prompt"] * result.sizes["depth"] > MOST_VALUES:
         raise CasebackError("There are too many prompts for one chart. Narrow them with .isel(prompt=...).")
     tokens = result.top_token.transpose("prompt", "depth").values.ravel()
-    frame = _frame(result.top_prob.transpose("prompt", "depth")).assign(
-        token=list(map(formats.token, tokens))
-    )
+    frame = _frame(result.top_prob.transpose("prompt", "depth"))
+    frame["token"] = [formats.token(token) for token in tokens]
     columns = result.sizes["prompt"] if result.sizes["prompt"] <= 4 else 1
     heading = alt.Axis(orient="top", labelAngle=0, labelLimit=charts.WIDTH // columns - 8, ticks=False)
     cells = charts.chart(frame, 19 * result.sizes["depth"], min(charts.WIDTH, 260 * columns)).encode(

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from caseback import formats
 from caseback.errors import CasebackError
@@ -21,6 +20,8 @@ COMPARISON = "comparison.html"
 
 @dataclass(frozen=True)
 class Overlay:
+    """One figure's curves from several runs, on one chart."""
+
     figure: str
     title: str
     spec: specs.Spec
@@ -31,7 +32,7 @@ class SideBySide:
     """One study in every run that has it. Runs are named by their labels."""
 
     name: str
-    words: dict[str, Any]
+    words: wording.Wording
     groups: list[list[str]]  # runs with the same inputs
     claims: dict[str, list[list[str]]]  # for each, the runs with the same inputs and the same rule
     figures: dict[str, list[str]]  # for each, the runs that have it
@@ -44,6 +45,8 @@ class SideBySide:
 
 
 class Comparison:
+    """Runs side by side, each under a label that tells it from the others."""
+
     def __init__(self, runs: Iterable[Run | str | os.PathLike]) -> None:
         opened = [run if isinstance(run, Run) else Run(run) for run in runs]
         if not 2 <= len(opened) <= MOST_RUNS:
@@ -56,6 +59,7 @@ class Comparison:
 
     @cached_property
     def reports(self) -> dict[str, Report]:
+        """Each run's words and figures, by its label."""
         return {
             label: Report(run.manifest, run.outcomes, run.rows, key=f"run{index}-")
             for index, (label, run) in enumerate(self.runs.items())
@@ -63,13 +67,15 @@ class Comparison:
 
     @cached_property
     def studies(self) -> list[SideBySide]:
+        """Every study that any of the runs has, in the order of the page."""
         order = {
             name: o.plan.order for report in self.reports.values() for name, o in report.outcomes.items()
         }
-        return [self._study(name) for name in sorted(order, key=order.__getitem__)]
+        return [self._study(name) for name in sorted(order, key=lambda name: order[name])]
 
     @property
     def failed(self) -> dict[str, str]:
+        """The error of each study that failed, under "STUDY in RUN"."""
         return {
             f"{study} in {label}": error
             for label, report in self.reports.items()
@@ -77,6 +83,7 @@ class Comparison:
         }
 
     def write(self, out: str | os.PathLike) -> Path:
+        """Write the page to `out`, and return that path."""
         template = environment().get_template("page/comparison.html")
         return write_page(Path(out), lambda: template.render(compared=self, bundle=bundle()))
 
@@ -96,9 +103,9 @@ class Comparison:
         }
         figures: dict[str, list[str]] = {}
         # The run with the most figures sets their order.
-        for report in sorted(
-            reports.values(), key=lambda report: -list(report.study_of.values()).count(name)
-        ):
+        drawn = {label: list(report.study_of.values()).count(name) for label, report in reports.items()}
+        for fullest in sorted(reports, key=lambda label: -drawn[label]):
+            report = reports[fullest]
             for id in report.captions:
                 if report.study_of[id] == name:
                     figures[id] = [label for label, other in reports.items() if id in other.captions]

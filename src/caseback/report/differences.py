@@ -24,13 +24,16 @@ class Difference:
 
 
 def differences(manifests: Mapping[str, Manifest]) -> list[Difference]:
+    """Every condition, budget, input and rule on which the runs, named by their labels, disagree."""
     found = [*_among("all studies", {run: _conditions(m) for run, m in manifests.items()}, unlike=False)]
     for name in dict.fromkeys(name for m in manifests.values() for name in m.plan.studies):
         plans = {run: m.plan.studies[name] for run, m in manifests.items() if name in m.plan.studies}
-        found += _among(name, {run: {"seed": p.seed} | _budget(name, p) for run, p in plans.items()}, False)
-        found += _among(name, {run: inputs(name, plan) for run, plan in plans.items()}, True)
+        budgets = {run: {"seed": plan.seed} | _budget(name, plan) for run, plan in plans.items()}
+        found += _among(name, budgets, unlike=False)
+        found += _among(name, {run: inputs(name, plan) for run, plan in plans.items()}, unlike=True)
         for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims):
-            found += _among(id, {run: rule(p.claims[id]) for run, p in plans.items() if id in p.claims}, True)
+            rules = {run: rule(plan.claims[id]) for run, plan in plans.items() if id in plan.claims}
+            found += _among(id, rules, unlike=True)
     return found
 
 
@@ -57,8 +60,12 @@ def rule(claim: Claim) -> dict[str, Any]:
 
 def grouped(values: Mapping[str, Any]) -> list[list[str]]:
     """The runs whose values are equal, the largest group first."""
-    groups = [[run for run, other in values.items() if other == value] for value in values.values()]
-    return sorted(map(list, dict.fromkeys(map(tuple, groups))), key=len, reverse=True)
+    groups: list[list[str]] = []
+    for value in values.values():
+        equal = [run for run, other in values.items() if other == value]
+        if equal not in groups:
+            groups.append(equal)
+    return sorted(groups, key=len, reverse=True)
 
 
 def _conditions(manifest: Manifest) -> dict[str, Any]:
@@ -85,7 +92,9 @@ def _among(where: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool) ->
 
 
 def _shown(value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return {None: "none", True: "yes", False: "no"}[value]
+    if value is None:
+        return "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _SHORT else f"hash {digest_json(value)[:8]}"

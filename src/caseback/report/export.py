@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 import vl_convert
@@ -29,6 +29,14 @@ _DRAWERS: dict[str, Callable[..., Any]] = {
 }
 # A spreadsheet runs a cell that starts with one of these. Apostrophes too are guarded, so it can be undone.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r']")
+
+
+class Exportable(NamedTuple):
+    """A figure or table, with its formats and its controls as lists in words."""
+
+    name: str
+    formats: str
+    controls: str
 
 
 def export(
@@ -72,12 +80,12 @@ def export(
     return paths
 
 
-def listing(run: Run, names: Iterable[str]) -> list[tuple[str, str, str]]:
-    """What can be exported: its name, its formats and its controls."""
+def listing(run: Run, names: Iterable[str]) -> list[Exportable]:
+    """What can be exported under these `names`, or under any if there are none."""
     return [
-        (name, ", ".join(_DRAWERS), ", ".join(controls(item)))
+        Exportable(name, ", ".join(_DRAWERS), ", ".join(controls(item)))
         if isinstance(item, dict)
-        else (name, "csv", "")
+        else Exportable(name, "csv", "")
         for name, item in _selected(run, names).items()
     ]
 

@@ -74,6 +74,7 @@ class Report:
 
     @property
     def results(self) -> Findings:
+        """The findings, with the studies whose analysis or section failed."""
         judged = collected(list(self.outcomes.values()))
         return judged.model_copy(update={"failed": judged.failed | self.faults})
 
@@ -90,6 +91,7 @@ class Report:
         return found
 
     def render(self, template: str, **values: Any) -> Markup:
+        """A template as HTML. It sees this run's findings and figures, and the `values`."""
         return Markup(self._environment.get_template(template).render(values))
 
     def _write(self, name: str, outcome: Outcome) -> None:

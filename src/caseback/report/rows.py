@@ -31,6 +31,7 @@ class Rows:
 
     @property
     def name(self) -> str:
+        """What the page and an export call this table."""
         return f"{self.capture}.{self.dim}.rows"
 
     def column_holding(self, subject: str | None) -> str | None:
@@ -105,9 +106,8 @@ def _along(dataset: xr.Dataset, dim: Hashable, most_axes: int = 1) -> tuple[dict
 
 
 def _clipped(text: str) -> str:
-    return "\n".join(map(formats.printable, text[:LONGEST_SHOWN].split("\n"))) + "…" * (
-        len(text) > LONGEST_SHOWN
-    )
+    shown = "\n".join(map(formats.printable, text[:LONGEST_SHOWN].split("\n")))
+    return f"{shown}…" if len(text) > LONGEST_SHOWN else shown
 
 
 def _visible(text: str) -> str:

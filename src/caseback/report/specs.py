@@ -18,6 +18,7 @@ def figures_of(outcome: Outcome) -> dict[str, Any]:
 
 
 def spec_of(chart: Any) -> Spec:
+    """An Altair chart as a Vega-Lite specification."""
     # Validation takes longer than all the analyses together, so the tests do it.
     return chart.to_dict(validate=False)
 

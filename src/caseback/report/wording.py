@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 from jinja2 import Environment, StrictUndefined, Template
 
@@ -28,7 +28,18 @@ _TEXT = Environment(undefined=StrictUndefined)  # The page escapes the result.
 _TEXT.filters.update(FILTERS)
 
 
+class Wording(TypedDict):
+    """A study's wording.toml. `claims` has, for each claim, its `topic` and a sentence for each verdict."""
+
+    title: str
+    question: str
+    method: str
+    limits: NotRequired[str]
+    claims: dict[str, dict[str, str]]
+
+
 def headline(outcome: Outcome, id: str) -> str:
+    """The sentence that states the finding `id` of a study's outcome."""
     return sentence(outcome.study, outcome.plan.claims[id], outcome.findings[id])
 
 
@@ -50,14 +61,16 @@ def plainly(claim: Claim, finding: Finding) -> str:
 
 
 def words_for(study: Study, id: str, claim: Claim) -> dict[str, str] | None:
+    """A claim's `topic` and its sentence for each verdict, or None if the study has none for it."""
     written = wording_of(study)["claims"]
     general = id.removesuffix(claim.subject) + "{}" if claim.subject else id
     return written.get(id) or written.get(general)
 
 
 @cache
-def wording_of(study: Study) -> dict[str, Any]:
-    return study.read("wording")
+def wording_of(study: Study) -> Wording:
+    """The study's wording.toml."""
+    return cast(Wording, study.read("wording"))
 
 
 def gist(text: str) -> str:

@@ -57,6 +57,7 @@ def in_place(tokens: Tokens, template: str, word: str) -> Tokenised:
 
 
 def as_answer(tokens: Tokens, prompt: str, answer: str) -> Tokenised:
+    """The tokens of `answer` when it follows `prompt`."""
     return answer, tuple(map(tokens.label, tokens.question(prompt, answer).answer))
 
 
@@ -67,16 +68,18 @@ def mentions(text: str, word: str) -> bool:
 
 
 def longest(tokens: Tokens, prompts: Iterable[str]) -> int:
+    """How many tokens the longest of `prompts` has."""
     return max((len(tokens.prompt(prompt).ids) for prompt in prompts), default=0)
 
 
 def listed(names: Iterable[str]) -> str:
+    """The first few distinct names, and a count of the rest, for a warning."""
     every = list(dict.fromkeys(names))
     return ", ".join(every[:_NAMED]) + (f" and {len(every) - _NAMED} more" if len(every) > _NAMED else "")
 
 
 def shared_tokens(items: Sequence[Tokenised]) -> list[str]:
-    """A token that every item has, such as a space, tells none apart and so is harmless."""
+    """A warning if some items share a token. One that all have, such as a space, is harmless."""
     holders = defaultdict(list)
     for item, pieces in items:
         for piece in dict.fromkeys(pieces):
@@ -90,10 +93,11 @@ def shared_tokens(items: Sequence[Tokenised]) -> list[str]:
 
 
 def too_few(count: int, ring: bool) -> list[str]:
-    """Whether so few values have enough distinct orders for a relabeling test to pass."""
+    """A warning if `count` values have too few distinct orders for a relabeling test to pass."""
 
     def least_p(values: int) -> float:
-        return 1 / max(math.factorial(values - ring) // 2, 1)
+        free = values - 1 if ring else values  # A ring is the same from any start.
+        return 1 / max(math.factorial(free) // 2, 1)  # An order is the same backwards.
 
     if least_p(count) <= ALPHA:
         return []

@@ -1,76 +1,115 @@
 """Which family's direction each word points along, against shuffled families and the untrained twin."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import components, intervals, nulls, probes
+from caseback.maths import intervals, nulls, probes
 from caseback.store.setup import Setup
 from caseback.studies.concepts import design
+from caseback.studies.concepts.tables import Tables, family_map
 from caseback.studies.study import Analysis
 
-# For each claim: whether it scores the unseen words, and the name of its curve.
-_CLAIMS = {"concepts.readable": (False, "left-out words"), "concepts.portable": (True, "unseen words")}
-Levels = dict[int, np.ndarray]
+Levels = dict[int, np.ndarray]  # by depth, the points [word, component]
 
 
-def analyse(setup: Setup) -> Analysis:
-    table, last = design.checked(setup.stimuli), setup.captures["concepts"].sizes["depth"] - 1
+@dataclass(frozen=True)
+class _Words:
+    """Every word, in the model and in its twin."""
+
+    labels: np.ndarray  # [word]: the number of its family
+    unseen: np.ndarray  # [word]
+    shuffled: np.ndarray  # [relabeling, word that is not unseen], with the true labels first
+    model: Levels
+    twin: Levels
+    last: int  # the model's last depth
+
+    def scored(self, portable: bool) -> np.ndarray:
+        """[word]: the unseen words or, unless `portable`, the others."""
+        return self.unseen == portable
+
+    def guessed(self, points: np.ndarray, portable: bool) -> np.ndarray:
+        """[scored word]: the family in which the true directions place it."""
+        return guesses(points, self.unseen, self.shuffled[:1], portable)[0]
+
+    def accuracy(self, levels: Levels, portable: bool) -> dict[int, float]:
+        """By depth, the share of the scored words that are placed rightly."""
+        truth = self.labels[self.scored(portable)]
+        return {depth: (self.guessed(points, portable) == truth).mean() for depth, points in levels.items()}
+
+    def right(self, points: np.ndarray, portable: bool) -> np.ndarray:
+        """[relabeling, scored word]. A left-out word's family is shuffled too; an unseen word's is not."""
+        wanted = self.labels[self.unseen] if portable else self.shuffled
+        return guesses(points, self.unseen, self.shuffled, portable) == wanted
+
+
+def analyse(setup: Setup) -> Analysis[Tables]:
+    """Measures `concepts.readable` on left-out words, and `concepts.portable` on unseen ones."""
+    table, captured = design.checked(setup.stimuli), setup.captures["concepts"]
     labels, families = pd.factorize(table.family)
     unseen = table.unseen.to_numpy()
-    model, twin = (_levels(setup.captures[side], unseen) for side in ("concepts", "concepts.twin"))
-    shuffled = labels[~unseen][nulls.relabelings(int((~unseen).sum()), setup.rng("relabelings"))]
+    words = _Words(
+        labels=labels,
+        unseen=unseen,
+        shuffled=labels[~unseen][nulls.relabelings(int((~unseen).sum()), setup.rng("relabelings"))],
+        model=_levels(captured, unseen),
+        twin=_levels(setup.captures["concepts.twin"], unseen),
+        last=captured.sizes["depth"] - 1,
+    )
+    depths = {id: round(claim.parameters["depth"] * words.last) for id, claim in setup.claims.items()}
     measurements, curves, guessed = {}, [], []
-    for id, claim in setup.claims.items():
-        portable, series = _CLAIMS[id]
-        truth, depth = labels[unseen == portable], round(claim.parameters["depth"] * last)
-        if not len(truth):
+    for id, depth in depths.items():
+        portable = id == "concepts.portable"
+        scored = words.scored(portable)
+        if not scored.any():
             measurements[id] = Measurement(untestable="No family has unseen words.")
             continue
-        accuracy, twin_accuracy = (
-            {
-                d: (guesses(points, unseen, shuffled[:1], portable) == truth).mean()
-                for d, points in side.items()
-            }
-            for side in (model, twin)
-        )
-        curves += [(series, "model", *point) for point in accuracy.items()]
-        curves += [(series, "untrained twin", *point) for point in twin_accuracy.items()]
-        if depth not in model or depth not in twin:
-            whose = "model" if depth not in model else "twin"
-            reason = f"At depth {depth} the {whose} has the same state for every word."
-            measurements[id] = Measurement(n=len(truth), depth=depth, untestable=reason)
-            continue
-        own, twins = (guesses(side[depth], unseen, shuffled, portable) for side in (model, twin))
-        # A left-out word is scored against its shuffled family, and an unseen word against its true one.
-        right, twin_right = (side == (truth if portable else shuffled) for side in (own, twins))
-        controls = {
-            "relabelings": nulls.against_relabelings(right.mean(1)),
-            "twin": nulls.against_twin(right.mean(1), twin_right.mean(1)),
-        }
-        details = {
-            "twin": twin_right[0].mean(),
-            "chance": 1 / len(families),
-            "families": len(families),
-            "lowest": min(accuracy.values()),
-            "highest": max(accuracy.values()),
-            "last": accuracy.get(last),
-        }
-        estimates = {"accuracy": intervals.proportion(right[0])}
-        measurements[id] = Measurement(estimates, controls, n=len(truth), depth=depth, details=details)
-        guessed.append(table[unseen == portable].assign(guess=families[own[0]], right=right[0]))
-    tables: dict[str, Any] = {
-        "families": list(families),
-        "carrier": table.carrier.iloc[0],
-        "depth": round(next(iter(setup.claims.values())).parameters["depth"] * last),
-        "accuracy": pd.DataFrame(curves, columns=["words", "side", "depth", "accuracy"]),
-        "guesses": pd.concat(guessed) if guessed else None,
-        "map": _map(model, table) if model else None,
-    }
+        accuracy, series = words.accuracy(words.model, portable), "unseen" if portable else "left-out"
+        for side, curve in (("model", accuracy), ("untrained twin", words.accuracy(words.twin, portable))):
+            curves += [
+                {"words": f"{series} words", "side": side, "depth": level, "accuracy": share}
+                for level, share in curve.items()
+            ]
+        measurements[id] = _placing(words, portable, depth, accuracy)
+        if not measurements[id].untestable:
+            guess = words.guessed(words.model[depth], portable)
+            guessed.append(table[scored].assign(guess=families[guess], right=guess == labels[scored]))
+    tables = Tables(
+        families=list(families),
+        carrier=table.carrier.iloc[0],
+        depth=next(iter(depths.values())),
+        accuracy=pd.DataFrame(curves, columns=["words", "side", "depth", "accuracy"]),
+        guesses=pd.concat(guessed) if guessed else None,
+        map=family_map(words.model, table) if words.model else None,
+    )
     return Analysis(measurements, tables)
+
+
+def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, float]) -> Measurement:
+    """One claim, at `depth`. `accuracy` is the model's at every depth."""
+    count, families = int(words.scored(portable).sum()), len(set(words.labels))
+    if depth not in words.model or depth not in words.twin:
+        whose = "model" if depth not in words.model else "twin"
+        reason = f"At depth {depth} the {whose} has the same state for every word."
+        return Measurement(n=count, depth=depth, untestable=reason)
+    right, twin_right = words.right(words.model[depth], portable), words.right(words.twin[depth], portable)
+    controls = {
+        "relabelings": nulls.against_relabelings(right.mean(1)),
+        "twin": nulls.against_twin(right.mean(1), twin_right.mean(1)),
+    }
+    details = {
+        "twin": twin_right[0].mean(),
+        "chance": 1 / families,
+        "families": families,
+        "lowest": min(accuracy.values()),
+        "highest": max(accuracy.values()),
+        "last": accuracy.get(words.last),
+    }
+    estimates = {"accuracy": intervals.proportion(right[0])}
+    return Measurement(estimates, controls, n=count, depth=depth, details=details)
 
 
 def guesses(points: np.ndarray, unseen: np.ndarray, labels: np.ndarray, portable: bool) -> np.ndarray:
@@ -84,16 +123,3 @@ def _levels(captured: xr.Dataset, unseen: np.ndarray) -> Levels:
     """The points [prompt, component] at each depth that tells the words apart."""
     levels = np.moveaxis(captured.coordinates.values.astype(np.float64), 1, 0)
     return {depth: points for depth, points in enumerate(levels) if points[~unseen].any()}
-
-
-def _map(levels: Levels, table: pd.DataFrame) -> dict[str, Any]:
-    """Every other word of each family, on the top two components of the means of the words between."""
-    seen = table[~table.unseen]
-    alternate = seen.groupby("family").cumcount() % 2 == 0
-    fitted, shown = seen[alternate], seen[~alternate]
-    planes = np.zeros((len(levels), len(shown), 2))
-    for plane, points in zip(planes, levels.values(), strict=True):
-        means = np.stack([points[rows].mean(0) for rows in fitted.groupby("family").groups.values()])
-        found = components.coordinates(means - means.mean(0), points[shown.index] - means.mean(0), scale=0)
-        plane[:, : found.shape[1]] = found[:, :2]  # Two families give only one component.
-    return {"words": shown, "planes": dict(zip(levels, components.steadied(planes, turn=True), strict=True))}

@@ -10,13 +10,17 @@ from caseback.studies.concepts import design
 
 
 def cost(setup: Setup, shape: Shape) -> float:
+    """The work of `capture`, in tokens through the whole stack."""
     table = design.checked(setup.stimuli)
     return 1.2 * len(table) + sum(len(c.partition("{}")[0].split()) for c in table.carrier.unique())
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
+    """`coordinates` [prompt, depth, component], with each prompt's word and family."""
     table = design.checked(setup.stimuli)
-    prompts = [carrying(model, *pair) for pair in zip(table.carrier, table.word, strict=True)]
+    prompts = [
+        carrying(model, carrier, word) for carrier, word in zip(table.carrier, table.word, strict=True)
+    ]
     return (
         design.stored(word_states(model, prompts), table.unseen.to_numpy())
         .assign(

@@ -17,6 +17,8 @@ MOST_WORDS = 1000
 
 
 class Family(checking.Table):
+    """A family's words, and its `unseen` ones, each with a sentence of its own."""
+
     words: Annotated[Texts, Field(min_length=4)]
     unseen: dict[Text, Carrier] = {}
 

@@ -6,26 +6,39 @@ import altair as alt
 import pandas as pd
 
 from caseback.charts import charts, layouts
+from caseback.charts.curves import Curves
+from caseback.studies.concepts.tables import FamilyMap, Tables
 from caseback.studies.study import Analysis
 
 _HEIGHT = 480
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    tables = analysis.tables
-    if tables["map"] is None:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """The curves through the stack that a comparison overlays, by the name of their figure."""
+    if analysis.tables.map is None:
         return {}
-    frame = tables["accuracy"]
+    frame = analysis.tables.accuracy
     named = frame.assign(series=frame.words + ", " + frame.side).drop(columns=["words", "side"])
-    curves = charts.curves(named, "depth", "accuracy", "Share put in their own family", domain=[0, 1])
-    guides = charts.guide(x=tables["depth"]) + charts.guide(y=1 / len(tables["families"]))
-    return {"concepts.map": _map(tables["map"], tables["depth"]), "concepts.accuracy": guides + curves}
+    title = "Share put in their own family"
+    return {"concepts.accuracy": Curves(named, "depth", "accuracy", title, {"domain": [0, 1]})}
 
 
-def _map(own: dict[str, Any], depth: int) -> Any:
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
+    tables = analysis.tables
+    if tables.map is None:
+        return {}
+    guides = charts.guide(x=tables.depth) + charts.guide(y=1 / len(tables.families))
+    return {
+        "concepts.map": _map(tables.map, tables.depth),
+        "concepts.accuracy": guides + curves(analysis)["concepts.accuracy"].chart(),
+    }
+
+
+def _map(own: FamilyMap, depth: int) -> Any:
     """There are too many families for colours to tell apart, so one is picked out at a time."""
-    words = own["words"][["family", "word"]].assign(family=own["words"].family.str.replace("_", " "))
-    frame = layouts.through_depth(own["planes"], words, stretch=True)
+    words = own.words[["family", "word"]].assign(family=own.words.family.str.replace("_", " "))
+    frame = layouts.through_depth(own.planes, words, stretch=True)
     middles = frame.groupby(["depth", "family"], as_index=False)[["x", "y"]].mean().round(2)
     both = pd.concat(
         [middles.assign(label=middles.family), frame.assign(label=frame.word, group=frame.family)]
@@ -45,5 +58,5 @@ def _map(own: dict[str, Any], depth: int) -> Any:
         layouts.names(families.transform_filter(f"!({charts.chosen('family')})")),
         layouts.names(picked, color=charts.ORANGE),
     ).add_params(
-        layouts.depth_slider(own["planes"], depth), charts.picker("family", words.family.unique(), "Family")
+        layouts.depth_slider(own.planes, depth), charts.picker("family", words.family.unique(), "Family")
     )

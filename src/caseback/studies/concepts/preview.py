@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 
 def check(plan: StudyPlan) -> None:
+    """Refuses families that cannot be used, naming the first fault."""
     design.checked(plan.stimuli)
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    """Each family's words in tokens, with warnings of shared tokens and leaks."""
     for name, rows in design.checked(setup.stimuli).groupby("family", sort=False):
         placed = list(zip(rows.carrier, rows.word, strict=True))
         words = [in_place(tokens, carrier, word) for carrier, word in placed]

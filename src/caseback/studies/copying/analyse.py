@@ -1,7 +1,6 @@
 """Does the model copy, with the two-step circuit, and through heads that do little else?"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,54 +13,66 @@ from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import against_draws
 from caseback.maths.signflip import against_sign_flips
 from caseback.store.setup import Setup
+from caseback.studies.copying.tables import Tables, describe
+from caseback.studies.heads import Head
 from caseback.studies.study import Analysis
 
+_NO_WEIGHTS = Measurement(untestable="The model gives no attention weights.")
+_FEW_HEADS = Measurement(
+    untestable="The model has too few heads that can be ablated to draw random sets that differ."
+)
 
-def analyse(setup: Setup) -> Analysis:
-    read = setup.captures["copying"]
-    first, second = read.token_loss.mean("offset").values.T
-    ratio = intervals.mean(second / first)
-    copying = Measurement(
-        {"ratio": ratio}, n=len(first), details={"first": first.mean(), "second": second.mean()}
-    )
-    tables: dict[str, Any] = {"read": read, "losses": _losses(read), "scores": None, "sets": None}
-    two_step = heads = specialists = Measurement(untestable="The model gives no attention weights.")
+
+def analyse(setup: Setup) -> Analysis[Tables]:
+    """Measures copying itself, which is also the gate of the three claims about heads."""
+    read, circuit = setup.captures["copying"], setup.claims["copying.two_step"]
+    copying = _in_context(read)
+    two_step = heads = specialists = _NO_WEIGHTS
     if "induction" in read:
-        wanted = setup.claims["copying.two_step"].criteria
-        two_step = _two_step(read, wanted["induction"])
-        scores = read[["induction", "previous_token"]].mean("sequence").to_dataframe().reset_index()
-        tables["scores"] = scores
-        tables["induction"] = scores[scores.induction.map(wanted["induction"].met_by)]
-        tables["previous"] = scores[scores.previous_token.map(wanted["previous"].met_by)]
-        heads = specialists = Measurement(
-            untestable="The model has too few heads that can be ablated to draw random sets that differ."
-        )
+        two_step = _two_step(read, circuit.criteria["induction"])
+        heads = specialists = _FEW_HEADS
     if "heads" in read:
         heads = _heads(read, setup.rng("flips"))
         specialists = _specialists(read, heads)
-        tables["sets"] = _sets(read)
+    gates = {"ratio": copying.estimates["ratio"].value}
     gated = {"copying.two_step": two_step, "copying.heads": heads, "copying.specialists": specialists}
-    measurements = {id: replace(measured, gates={"ratio": ratio.value}) for id, measured in gated.items()}
-    return Analysis({"copying.in_context": copying, **measurements}, tables)
+    measurements = {id: replace(measured, gates=gates) for id, measured in gated.items()}
+    return Analysis({"copying.in_context": copying, **measurements}, describe(read, circuit))
+
+
+def _in_context(read: xr.Dataset) -> Measurement:
+    first, second = read.token_loss.mean("offset").values.T
+    details = {"first": first.mean(), "second": second.mean()}
+    return Measurement({"ratio": intervals.mean(second / first)}, n=len(first), details=details)
 
 
 def _two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
     """Where no head qualifies, the nearest miss is scored, so that the claim can be refuted."""
-    induction, previous = (
-        read[f"{name}_choosing"].mean("chooser").to_series() for name in ("induction", "previous_token")
-    )
-    strong = induction[induction.map(inductive.met_by)]
-    upper = (strong.loc[[strong.index[0][0]]] if len(strong) else induction).idxmax()
-    below = previous[previous.index.get_level_values("block") < upper[0]]
-    lower = (below if len(below) else previous).idxmax()
-    gap = float(upper[0] - lower[0])
+    upper = _first_induction_head(read.induction_choosing.mean("chooser").to_series(), inductive)
+    lower = _best_below(read.previous_token_choosing.mean("chooser").to_series(), upper.block)
+    gap = float(upper.block - lower.block)
     estimates = {
-        "previous": intervals.mean(read.previous_token.sel(block=lower[0], head=lower[1])),
-        "induction": intervals.mean(read.induction.sel(block=upper[0], head=upper[1])),
+        "previous": intervals.mean(read.previous_token.sel(block=lower.block, head=lower.number)),
+        "induction": intervals.mean(read.induction.sel(block=upper.block, head=upper.number)),
         "gap": Estimate(gap, (gap, gap)),
     }
-    details = {"upper": _named([upper]), "lower": _named([lower])}
+    details = {"upper": str(upper), "lower": str(lower)}
     return Measurement(estimates, n=read.sizes["sequence"], details=details)
+
+
+def _first_induction_head(scores: pd.Series, inductive: Criterion) -> Head:
+    """Of `scores` by block and head, the best in the first block where one qualifies, or else the best."""
+    strong = scores[scores.map(inductive.met_by)]
+    if strong.empty:
+        return Head(*scores.idxmax())
+    blocks = strong.index.get_level_values("block")
+    return Head(*strong[blocks == blocks.min()].idxmax())
+
+
+def _best_below(scores: pd.Series, block: int) -> Head:
+    """Of `scores` by block and head, the best below `block`, or the best of all if there is none below."""
+    below = scores[scores.index.get_level_values("block") < block]
+    return Head(*(scores if below.empty else below).idxmax())
 
 
 def _heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
@@ -87,28 +98,3 @@ def _specialists(read: xr.Dataset, heads: Measurement) -> Measurement:
     top, typical = costs[:, 0], costs[:, 1:].mean(1)
     details = {"count": read.sizes["member"], "cost": top.mean(), "typical": typical.mean()}
     return Measurement({"excess": intervals.mean(top - typical)}, heads.controls, n=len(top), details=details)
-
-
-def _losses(read: xr.Dataset) -> pd.DataFrame:
-    length = read.sizes["offset"] + 1
-    return pd.concat(
-        pd.DataFrame({"position": read.offset.values + index * length, "loss": losses, "series": name})
-        for index, (name, losses) in enumerate(
-            zip(("first pass", "second pass"), read.token_loss.values.mean(0), strict=True)
-        )
-    )
-
-
-def _sets(read: xr.Dataset) -> pd.DataFrame:
-    """The top set first. Costs are rises in loss, in nats a token."""
-    return pd.DataFrame(
-        {
-            "heads": [_named(members) for members in read.heads.values],
-            "repeats": (read.repeat_loss - read.repeat_baseline).values.mean(0),
-            "text": (read.text_loss - read.text_baseline).values.mean(0),
-        }
-    )
-
-
-def _named(heads: Any) -> str:
-    return ", ".join(f"{block}.{head}" for block, head in sorted(map(tuple, heads)))

@@ -2,7 +2,6 @@
 
 import math
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,6 +12,7 @@ from caseback.methods.attention import attention_patterns, head_scores, repeated
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
+from caseback.studies.copying.design import Settings
 from caseback.trials import Prompt
 
 SCORES = ("induction", "previous_token")
@@ -21,19 +21,20 @@ SHORTEST_EXAMPLE = 4
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    plan, spoken = setup.settings, 1 + shape.unembedding
-    text, whole = plan["windows"] * plan["window"], 2 * plan["length"]
-    ablated = plan["sequences"] * (plan["length"] + plan["scored"] * spoken) + text * spoken
-    intact = whole * (2 * plan["choosing"] + plan["sequences"] * (1 + spoken)) + text
-    return intact + (plan["random_sets"] + 2) * ablated
+    """The work of `capture`, in tokens through the whole stack."""
+    settings = setup.settings_as(Settings)
+    scored = 1 + shape.unembedding  # the cost of a token whose prediction is read
+    text, whole = settings.windows * settings.window, 2 * settings.length
+    ablated = settings.sequences * (settings.length + settings.scored * scored) + text * scored
+    intact = whole * (2 * settings.choosing + settings.sequences * (1 + scored)) + text
+    return intact + (settings.random_sets + 2) * ablated
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    settings = setup.settings
-    choosing, tested = (
-        repeated_tokens(model, settings[name], settings["length"], setup.rng(name))
-        for name in ("choosing", "sequences")
-    )
+    """Losses in nats, each head's scores [sequence, block, head], and losses without each set of heads."""
+    settings = setup.settings_as(Settings)
+    choosing = repeated_tokens(model, settings.choosing, settings.length, setup.rng("choosing"))
+    tested = repeated_tokens(model, settings.sequences, settings.length, setup.rng("sequences"))
     first = len(model.tokens.start)
     length = (len(tested[0].ids) - first) // 2
     # Neither pass can foresee its own first token, so both are scored from their second.
@@ -54,7 +55,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     sets = _sets(result.induction_choosing.mean("chooser"), setup)
     if not (len(sets) and model.network.levels("head")):
         return result
-    scored = places[length - 1 :][: settings["scored"]]
+    scored = places[length - 1 :][: settings.scored]
     repeats = ablate(model, tested, sets=sets, reference=choosing, scored=scored)
     prose, reference = _ordinary(model, setup)
     ordinary = ablate(model, prose, sets=sets, reference=reference)
@@ -74,18 +75,20 @@ def _sets(induction: xr.DataArray, setup: Setup) -> np.ndarray:
     They are drawn from all the heads. Sets of the others would overlap each other and never the top set,
     which would then stand out by chance too often.
     """
+    settings = setup.settings_as(Settings)
     ranked = np.array(induction.to_series().sort_values(ascending=False, kind="stable").index.tolist())
-    count = max(round(setup.settings["top_share"] * len(ranked)), setup.settings["top_least"])
+    count = max(round(settings.top_share * len(ranked)), settings.top_least)
     if len(ranked) <= 2 * count:
         return np.empty((0, count, 2), dtype=int)
     rng = setup.rng("sets")
-    drawn = [rng.choice(ranked, count, replace=False) for _ in range(setup.settings["random_sets"])]
+    drawn = [rng.choice(ranked, count, replace=False) for _ in range(settings.random_sets)]
     return np.array([ranked[:count], *drawn])
 
 
 def _ordinary(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
     """Windows to score, and others for the means. A text of a single window serves for both."""
-    length, count = setup.settings["window"], setup.settings["windows"]
+    settings = setup.settings_as(Settings)
+    length, count = settings.window, settings.windows
     length = min(length, model.network.context or length)
     stream = windows(setup.text, model.tokens.encode, length, model.tokens.start)
     pool = list(islice(stream, max(POOL // length, 2 * count)))
@@ -93,12 +96,14 @@ def _ordinary(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
     return drawn[::2], drawn[1::2] or drawn
 
 
-def _example(model: Model, setup: Setup, heads: int) -> dict[str, Any]:
+def _example(model: Model, setup: Setup, heads: int) -> xr.Dataset:
+    settings = setup.settings_as(Settings)
     # A run of n tokens, given twice, has about 2n² weights that are not masked.
-    fitting = max(math.isqrt(setup.settings["pattern_cells"] // (2 * heads)), SHORTEST_EXAMPLE)
-    example = repeated_tokens(model, 1, min(setup.settings["pattern_length"], fitting), setup.rng("example"))
+    fitting = max(math.isqrt(settings.pattern_cells // (2 * heads)), SHORTEST_EXAMPLE)
+    example = repeated_tokens(model, 1, min(settings.pattern_length, fitting), setup.rng("example"))
     (pattern,) = attention_patterns(model, example)
-    return prompt_variables(example, "example") | {
+    weights = {
         "pattern": (pattern.dims, pattern.values.astype(np.float16)),
         "key_token": ("key", pattern.key_token.values),
     }
+    return xr.Dataset(prompt_variables(example, "example") | weights)

@@ -10,6 +10,8 @@ import xarray as xr
 
 from caseback import formats
 from caseback.charts import charts
+from caseback.charts.curves import Curves
+from caseback.studies.copying.tables import Tables
 from caseback.studies.study import Analysis
 
 _SCORES = {"induction": "induction", "previous_token": "previous token"}
@@ -18,20 +20,27 @@ _LEVELS = (string.digits + string.ascii_letters)[:51]
 _SHADES = {"domain": [0, 1], "range": ["rgba(138,143,152,0.1)", charts.BLUE], "interpolate": "rgb"}
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """The curves through the stack that a comparison overlays, by the name of their figure."""
+    if (scores := analysis.tables.scores) is None:
+        return {}
+    best = scores.groupby("block")[list(_SCORES)].max().rename(columns=_SCORES).reset_index()
+    frame = best.melt("block", var_name="series")
+    return {"copying.two_step": Curves(frame, "block", "value", "The best head's score", {"domain": [0, 1]})}
+
+
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
     tables = analysis.tables
-    losses = charts.curves(tables["losses"], "position", "loss", "Mean loss (nats)")
+    losses = charts.curves(tables.losses, "position", "loss", "Mean loss (nats)")
     drawn = {
         "copying.in_context": losses.encode(charts.level_axis("position", "Position of the predicted token"))
     }
-    if (scores := tables["scores"]) is not None:
-        best = scores.groupby("block")[list(_SCORES)].max().rename(columns=_SCORES).reset_index()
-        drawn["copying.two_step"] = charts.curves(
-            best.melt("block", var_name="series"), "block", "value", "The best head's score", domain=[0, 1]
-        )
-        drawn["copying.patterns"] = _explorer(scores, tables["read"])
-    if tables["sets"] is not None:
-        drawn["copying.heads"] = _costs(tables["sets"])
+    if tables.scores is not None:
+        drawn["copying.two_step"] = curves(analysis)["copying.two_step"].chart()
+        drawn["copying.patterns"] = _explorer(tables.scores, tables.read)
+    if tables.sets is not None:
+        drawn["copying.heads"] = _costs(tables.sets)
     return drawn
 
 
@@ -100,8 +109,8 @@ def _pattern(read: xr.Dataset, opened: Any) -> Any:
 
 
 def _costs(sets: pd.DataFrame) -> Any:
-    names = ["the top induction heads", "a random set"]
-    frame = sets.assign(kind=[names[0]] + [names[1]] * (len(sets) - 1))
+    top, random = names = ["the top induction heads", "a random set"]
+    frame = sets.assign(kind=[top] + [random] * (len(sets) - 1))
     points = charts.chart(frame[::-1]).mark_point(filled=True, size=90, opacity=0.85)
     return points.encode(
         alt.X("text:Q", title="Cost on ordinary text (nats a token)", axis=alt.Axis(tickCount=8)),

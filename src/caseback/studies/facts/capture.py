@@ -1,6 +1,5 @@
 """Patches the state of every usable pair, takes some pairs apart down to heads, and ablates the strongest."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,28 +9,28 @@ import xarray as xr
 from caseback.errors import UnsupportedError
 from caseback.methods.direct import direct_effect
 from caseback.methods.pairs import ROLES, Pair
-from caseback.methods.patch import patch, run_jobs
+from caseback.methods.patch import patch
 from caseback.model.model import Model
-from caseback.model.reading import scoring
-from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
 from caseback.studies.facts import design
-from caseback.trials import Edit, Replace, Site
+from caseback.studies.facts.ranking import Ranking
+from caseback.studies.heads import Head
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    table, settings = design.subjects(setup), setup.settings
-    patches = len(design.pairs(table, settings["pairs"]))
-    dissected = min(patches, 2 * settings["dissected"])
+    """The work of `capture`, in tokens through the whole stack."""
+    table, settings = design.subjects(setup), setup.settings_as(design.Settings)
+    patches = len(design.pairs(table, settings.pairs))
+    dissected = min(patches, 2 * settings.dissected)
     positions = 1 + table.suffix.map(_tokens).mean()
     longer = (table.answer.map(_tokens) - 1).mean()
     # Whole answers cost their further tokens, and an unembedding for each. A patch reruns half of the stack.
     answers = 2 * longer * (1 + 2 * shape.unembedding)
     sweep = shape.blocks / 2 * positions * ((positions + 1) / 2 + answers)
     heads = shape.blocks / 2 * shape.heads * (1 + answers)
-    ranking = 0.5 + shape.unembedding + settings["rivals"] * longer * (0.5 + shape.unembedding)
-    ablated = shape.heads + settings["ablated_heads"]
+    ranking = 0.5 + shape.unembedding + settings.rivals * longer * (0.5 + shape.unembedding)
+    ablated = shape.heads + settings.ablated_heads
     return patches * sweep + dissected * (4 * sweep + heads) + len(table) * (5 + ablated * ranking)
 
 
@@ -41,10 +40,11 @@ def _tokens(text: str) -> int:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    table = design.subjects(setup)
-    members = design.pairs(table, setup.settings["pairs"])
-    quiz = _Quiz(model, table, setup)
-    best = quiz.best([[()]] * len(table))[:, 0]
+    """Each subject's ranking, each pair's margin in nats, and recoveries [patch, block, role or head]."""
+    table, settings = design.subjects(setup), setup.settings_as(design.Settings)
+    members = design.pairs(table, settings.pairs)
+    ranking = Ranking(model, table, setup)
+    best = ranking.best([[()]] * len(table))[:, 0]
     margins = _margins(model, table, members)
     usable = ~np.isin(members, design.failing(members, margins)).any(-1)
     result = xr.Dataset(
@@ -65,8 +65,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         Pair(table.text[a], table.text[b], table.answer[a], table.answer[b], table.suffix[a] or None)
         for a, b in members
     ]
-    chosen = design.dissected(members, setup.settings["dissected"])
-    parts = _parts(model, [pairs[index] for index in np.flatnonzero(chosen)], setup.settings["window"])
+    chosen = design.dissected(members, settings.dissected)
+    parts = _parts(model, [pairs[index] for index in np.flatnonzero(chosen)], settings.window)
     result = result.assign(state=_by_role(patch(model, pairs)), dissected=("patch", chosen))
     for name, values in parts.items():
         # NaN for the pairs that were not taken apart, and for the blocks that lack the part.
@@ -74,17 +74,15 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         result[name] = spread.drop_vars("patch")
     choosing = chosen & ~table.held_out.to_numpy()[members[:, 0]]
     if "head_total" in result and choosing.any():
-        ranked = design.ranked_heads(result.head_total, choosing)
         relations = table.relation.to_numpy()[members[:, 0]]
-        heads = [
-            *ranked[: setup.settings["ablated_heads"]],
-            *(
-                design.ranked_heads(result.head_total, chosen & (relations == name))[0]
-                for name in dict.fromkeys(relations[chosen])
-            ),
-            *((ranked[0][0], head) for head in range(model.heads)),
+        ranked = design.ranked_heads(result.head_total, choosing)
+        best_by_relation = [
+            design.ranked_heads(result.head_total, chosen & (relations == name))[0]
+            for name in dict.fromkeys(relations[chosen])
         ]
-        result.update(_ablations(quiz, list(dict.fromkeys(heads))))
+        best_block = [Head(ranked[0].block, number) for number in range(model.heads)]
+        heads = [*ranked[: settings.ablated_heads], *best_by_relation, *best_block]
+        result.update(ranking.without(list(dict.fromkeys(heads))))
     return result
 
 
@@ -124,51 +122,3 @@ def _by_role(patched: xr.Dataset) -> xr.DataArray:
 
 def _by_head(patched: xr.Dataset) -> xr.DataArray:
     return patched.recovery.drop_vars("pair").rename(pair="patch", block="head_block").astype(np.float32)
-
-
-class _Quiz:
-    """Each subject's prompt, with its own answer and the first `rivals` answers of its relation."""
-
-    def __init__(self, model: Model, table: pd.DataFrame, setup: Setup) -> None:
-        self.model, self.table = model, table
-        # Not those of the sample, so that a quick run's accuracy means the same.
-        rivals = {
-            name: list(dict.fromkeys(answer for _, answer in relation["facts"]))[: setup.settings["rivals"]]
-            for name, relation in setup.stimuli["relations"].items()
-        }
-        self.questions: list[dict[str, Question]] = [
-            {
-                answer: model.tokens.question(row.text, answer)
-                for answer in (*rivals[row.relation], row.answer)
-            }
-            for row in table.itertuples()
-        ]
-
-    def best(self, edits: Sequence[Sequence[Sequence[Edit]]]) -> np.ndarray:
-        """[subject, variant]: the likeliest whole answer under each variant of the subject's `edits`."""
-        jobs = (
-            (tuple(questions), [scoring(question, variant) for question in questions.values()])
-            for questions, variants in zip(self.questions, edits, strict=True)
-            for variant in variants
-        )
-        best = [
-            answers[int(np.argmax([logprobs.sum() for (logprobs,) in results]))]
-            for answers, results in run_jobs(self.model, jobs)
-        ]
-        return np.array(best, dtype=object).reshape(len(self.table), -1)
-
-
-def _ablations(quiz: _Quiz, heads: list[tuple[int, int]]) -> dict[str, tuple]:
-    """Whether each answer still ranks first with one head, at the last token, set to its relation's mean."""
-    table = quiz.table
-    outputs = quiz.model.states(table.text, "head")
-    means = {name: outputs[rows.index.to_numpy()].mean("prompt") for name, rows in table.groupby("relation")}
-    edits = {
-        name: [[Replace(Site("head", b, h), -1, mean.sel(block=b, head=h).values)] for b, h in heads]
-        for name, mean in means.items()
-    }
-    best = quiz.best([edits[relation] for relation in table.relation])
-    return {
-        "ablated_head": (("ablated", "place"), np.array(heads)),
-        "ablated_first": (("subject", "ablated"), best == table.answer.to_numpy()[:, None]),
-    }

@@ -1,17 +1,63 @@
 """Which subjects are paired, which pairs count, and which head is the mover, for capture and analysis."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.inputs.checking import Table
 from caseback.store.setup import Setup
+from caseback.studies.heads import Head
 
 _FEWEST = 8  # subjects of a relation, if it has them: a budget spread thinner gives few pairs
 _SPLITTABLE = 4  # subjects that leave a pair in each half
+
+
+class Settings(Table):
+    """The `[settings]` of plan.toml, which explains each."""
+
+    subjects: int
+    pairs: int
+    dissected: int
+    rivals: int
+    window: int
+    ablated_heads: int
+
+
+class Fact(NamedTuple):
+    """A subject, and what a relation gives for it."""
+
+    subject: str
+    answer: str
+
+
+class Relation(Table):
+    """Facts that are asked for with one `template`, in which `{}` marks the subject."""
+
+    template: str
+    facts: list[Fact]
+
+
+class Stimuli(Table):
+    """The tables of stimuli.toml, or the user's file of facts."""
+
+    relations: dict[str, Relation]
+
+
+class Subject(NamedTuple):
+    """A fact that was drawn. `text` is its prompt, and `suffix` the part of that after the subject."""
+
+    relation: str
+    name: str
+    answer: str
+    text: str
+    suffix: str
+    held_out: bool
 
 
 def shares(sizes: dict[str, int], budget: int) -> dict[str, int]:
@@ -34,25 +80,25 @@ def shares(sizes: dict[str, int], budget: int) -> dict[str, int]:
 def subjects(setup: Setup) -> pd.DataFrame:
     """A seeded sample of the facts, in two halves: one chooses blocks and heads, the other scores them.
 
-    A subject that is in several relations is always in the same half.
+    Each row is a `Subject`. One that is in several relations is always in the same half.
     """
-    relations, rows = setup.stimuli["relations"], []
+    relations, rows = setup.stimuli_as(Stimuli).relations, []
     held_out: dict[str, bool] = {}
     overall: Counter[bool] = Counter()
-    sizes = {name: len(relation["facts"]) for name, relation in relations.items()}
-    for name, share in shares(sizes, setup.settings["subjects"]).items():
+    sizes = {name: len(relation.facts) for name, relation in relations.items()}
+    for name, share in shares(sizes, setup.settings_as(Settings).subjects).items():
         order = setup.rng(name).permutation(sizes[name])[:share]
-        facts = [relations[name]["facts"][index] for index in order]
-        before, _, after = relations[name]["template"].partition("{}")
+        facts = [relations[name].facts[index] for index in order]
+        before, _, after = relations[name].template.partition("{}")
         own = Counter(held_out[subject] for subject, _ in facts if subject in held_out)
         for subject, answer in facts:
             if subject not in held_out:
                 counts = own if share >= _SPLITTABLE else overall
                 held_out[subject] = counts[True] < counts[False]
                 own[held_out[subject]] += 1
-            rows.append((name, subject, answer, before + subject + after, after, held_out[subject]))
+            rows.append(Subject(name, subject, answer, before + subject + after, after, held_out[subject]))
         overall += own
-    return pd.DataFrame(rows, columns=["relation", "name", "answer", "text", "suffix", "held_out"])
+    return pd.DataFrame(rows)
 
 
 def pairs(table: pd.DataFrame, budget: int) -> np.ndarray:
@@ -60,22 +106,28 @@ def pairs(table: pd.DataFrame, budget: int) -> np.ndarray:
 
     No pair crosses the halves, and each half of a relation has its share of the budget, rounded up.
     """
-
-    def candidates(half: pd.DataFrame) -> Iterator[tuple[int, int]]:
-        # Neighbours first, so that the subjects share the budget evenly and nothing grows with their square.
-        rows, count, answers = half.index, len(half), half.answer.tolist()
-        for step in range(1, count // 2 + 1 if len(set(answers)) > 1 else 0):
-            firsts = range(count // 2 if 2 * step == count else count)
-            for first in (*firsts[::2], *firsts[1::2]):
-                if answers[first] != answers[second := (first + step) % count]:
-                    yield rows[first], rows[second]
-
     matched = [
         pair
         for _, half in table.groupby(["relation", "held_out"], sort=False)
-        for pair in islice(candidates(half), -(-budget * len(half) // len(table)))
+        for pair in islice(_candidates(half), math.ceil(budget * len(half) / len(table)))
     ]
     return np.array([way for pair in matched for way in (pair, pair[::-1])], dtype=int).reshape(-1, 2)
+
+
+def _candidates(half: pd.DataFrame) -> Iterator[tuple[int, int]]:
+    """Pairs of rows whose answers differ, with the rows set in a ring and the nearest paired first.
+
+    So the subjects share the budget evenly, and nothing grows with their square.
+    """
+    rows, count, answers = half.index, len(half), half.answer.tolist()
+    if len(set(answers)) < 2:
+        return
+    for step in range(1, count // 2 + 1):
+        firsts = range(count // 2 if 2 * step == count else count)  # Opposite rows would be paired twice.
+        for first in (*firsts[::2], *firsts[1::2]):
+            second = (first + step) % count
+            if answers[first] != answers[second]:
+                yield rows[first], rows[second]
 
 
 def failing(members: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -97,8 +149,8 @@ def dissected(members: np.ndarray, budget: int) -> np.ndarray:
     return chosen.repeat(2)
 
 
-def ranked_heads(recovery: xr.DataArray, among: np.ndarray) -> list[tuple[int, int]]:
-    """(block, head), strongest first, by mean `recovery` [patch, head_block, head] over those `among`."""
+def ranked_heads(recovery: xr.DataArray, among: np.ndarray) -> list[Head]:
+    """Strongest first, by mean `recovery` [patch, head_block, head] over the patches `among` [patch]."""
     means = recovery.values[among].mean(0)
-    places = np.unravel_index(np.argsort(-means, axis=None, kind="stable"), means.shape)
-    return list(zip(recovery.head_block.values[places[0]].tolist(), places[1].tolist(), strict=True))
+    rows, numbers = np.unravel_index(np.argsort(-means, axis=None, kind="stable"), means.shape)
+    return list(map(Head, recovery.head_block.values[rows].tolist(), numbers.tolist()))

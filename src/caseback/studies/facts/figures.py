@@ -6,6 +6,8 @@ import altair as alt
 import pandas as pd
 
 from caseback.charts import charts
+from caseback.charts.curves import Curves, Menu
+from caseback.studies.facts.tables import Tables
 from caseback.studies.study import Analysis
 
 _ROLES = {
@@ -17,26 +19,42 @@ _ROLES = {
 }
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    tables = analysis.tables
-    if (sweeps := tables.get("sweeps")) is None:
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """The curves through the stack that a comparison overlays, by the name of their figure."""
+    patched, found = analysis.tables.patched, {}
+    if patched and patched.handoff is not None:
+        found["facts.handoff"] = _handoff(patched.sweeps)
+    if patched and "mlp" in patched.sweeps:
+        found["facts.parts"] = _parts(patched.sweeps)
+    return found
+
+
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
+    if (patched := analysis.tables.patched) is None:
         return {}
-    drawn = {"facts.state": _heat_map(sweeps, {"state": "one block"})}
-    if tables["handoff"] is not None:
-        drawn["facts.handoff"] = _handoff(tables)
+    lines = curves(analysis)
+    drawn = {"facts.state": _heat_map(patched.sweeps, {"state": "one block"})}
+    if patched.handoff is not None:
+        guides = charts.guide(x=patched.handoff) + charts.guide(y=patched.threshold)
+        drawn["facts.handoff"] = guides + lines["facts.handoff"].chart()
     for site in ("attention", "mlp"):
-        if site in sweeps:
+        if site in patched.sweeps:
             spans = {site: "one block", f"{site}_window": "a window of blocks"}
-            drawn[f"facts.{site}"] = _heat_map(sweeps, spans)
-    if "mlp" in sweeps:
-        drawn["facts.parts"] = _parts(sweeps)
-    if (heads := tables["heads"]) is not None:
+            drawn[f"facts.{site}"] = _heat_map(patched.sweeps, spans)
+    if "facts.parts" in lines:
+        drawn["facts.parts"] = lines["facts.parts"].chart()
+    if (heads := patched.heads) is not None:
         drawn["facts.heads"] = _heads(heads)
         if "head_direct" in heads:
             drawn["facts.direct"] = _direct(heads[heads.relation == heads.relation.iloc[0]].dropna())
-    if tables["ablations"] is not None:
-        drawn["facts.ablation"] = _ablation(tables["ablations"])
+    if patched.ablations is not None:
+        drawn["facts.ablation"] = _ablation(patched.ablations)
     return drawn
+
+
+def _menus(frame: pd.DataFrame) -> list[Menu]:
+    return [Menu("relation", "Relation")] if frame.relation.nunique() > 1 else []
 
 
 def _by_relation(chart: Any, frame: pd.DataFrame) -> Any:
@@ -59,19 +77,17 @@ def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
     return _by_relation(heat, frame)
 
 
-def _handoff(tables: Any) -> Any:
-    sweeps = tables["sweeps"]
+def _handoff(sweeps: pd.DataFrame) -> Curves:
     frame = sweeps[sweeps.role.isin(["subject end", "last"])]
     frame = frame.assign(series=frame.role.map(_ROLES))[["relation", "block", "state", "series"]]
-    lines = _by_relation(charts.curves(frame, "block", "state", "Recovery"), frame)
-    return charts.guide(x=tables["handoff"]) + charts.guide(y=tables["threshold"]) + lines
+    return Curves(frame, "block", "state", "Recovery", menus=_menus(frame))
 
 
-def _parts(sweeps: pd.DataFrame) -> Any:
+def _parts(sweeps: pd.DataFrame) -> Curves:
     names = {"attention": "attention", "mlp": "MLP", "mlp_window": "window of MLPs"}
     last = sweeps[sweeps.role == "last"].melt(["relation", "block"], list(names), "series", "recovery")
     frame = last.dropna().replace({"series": names})
-    return _by_relation(charts.curves(frame, "block", "recovery", "Recovery at the last token"), frame)
+    return Curves(frame, "block", "recovery", "Recovery at the last token", menus=_menus(frame))
 
 
 def _heads(heads: pd.DataFrame) -> Any:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Relation(Table):
+    """A relation as a user may write it in a plan."""
+
     template: Template
     facts: Annotated[list[Annotated[list[Text], Field(min_length=2, max_length=2)]], Field(min_length=2)]
 
@@ -27,6 +29,7 @@ TABLES = {"relations": dict[str, Relation]}
 
 
 def check(plan: StudyPlan) -> None:
+    """Refuses an even window, a hand-off that cannot be found, and a subject given twice."""
     if plan.settings["window"] % 2 == 0:
         raise CasebackError("facts.settings.window: A window is centred on its block. Give an odd number.")
     rule = plan.claims["facts.handoff"].parameters
@@ -40,17 +43,18 @@ def check(plan: StudyPlan) -> None:
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
-    table = design.subjects(setup)
-    paired = table.name[design.pairs(table, setup.settings["pairs"]).ravel()].nunique()
+    """Each relation's subjects and answers in tokens, with warnings of leaks and too few subjects."""
+    table, relations = design.subjects(setup), setup.stimuli_as(design.Stimuli).relations
+    paired = table.name[design.pairs(table, setup.settings_as(design.Settings).pairs).ravel()].nunique()
     gate = setup.claims["facts.handoff"].gates["subjects"]
     few = [f"Only {paired} subjects are in pairs, and the claims need {gate.requirement}. Give more facts."]
     for index, (name, rows) in enumerate(table.groupby("relation", sort=False)):
-        relation = setup.stimuli["relations"][name]
+        relation = relations[name]
         warnings = few if index == 0 and not gate.met_by(paired) else []
         if not rows.suffix.iloc[0]:
             warnings = [*warnings, "The subject ends the prompt, so there is no hand-off to find."]
-        subjects = [in_place(tokens, relation["template"], subject) for subject in rows.name]
-        yield Items(f"subjects of “{name}” ({len(rows)} of {len(relation['facts'])})", subjects, warnings)
+        subjects = [in_place(tokens, relation.template, subject) for subject in rows.name]
+        yield Items(f"subjects of “{name}” ({len(rows)} of {len(relation.facts)})", subjects, warnings)
         asked = list(zip(rows.text, rows.answer, strict=True))
         answers = [as_answer(tokens, text, answer) for text, answer in asked]
         leaks = [answer for text, answer in asked if mentions(text, answer)]

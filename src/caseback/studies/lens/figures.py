@@ -8,25 +8,39 @@ import xarray as xr
 
 from caseback import formats
 from caseback.charts import charts
+from caseback.charts.curves import Curves
+from caseback.studies.lens.tables import Tables
 from caseback.studies.study import Analysis
 
 _ROW = 17
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    tables, read = analysis.tables, analysis.tables["read"]
-    drawn = {
-        "lens.table": _table(read),
-        "lens.placeholder": charts.curves(
-            tables["rates"], "depth", "share", "Share led by a placeholder", domain=[0, 1]
-        ),
-        "lens.commonest": _commonest(tables["commonest"]),
-        "lens.entropy": charts.curves(_by_kind(read, "entropy"), "depth", "entropy", "Mean entropy (nats)"),
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """The curves through the stack that a comparison overlays, by the name of their figure."""
+    tables, read, shares = analysis.tables, analysis.tables.read, {"domain": [0, 1]}
+    found = {
+        "lens.placeholder": Curves(tables.rates, "depth", "share", "Share led by a placeholder", shares),
+        "lens.entropy": Curves(_entropies(read), "depth", "entropy", "Mean entropy (nats)"),
     }
-    if tables["answered"]:
-        drawn["lens.answer"] = _answers(read.isel(prompt=read.correct.values))
+    if tables.answered:
+        mean = _answer_probabilities(read).groupby("depth").answer_prob.mean().reset_index()
+        found["lens.answer"] = Curves(mean, "depth", "answer_prob", "The answer's probability", shares)
+    return found
+
+
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
+    tables, lines = analysis.tables, curves(analysis)
+    drawn = {
+        "lens.table": _table(tables.read),
+        "lens.placeholder": lines["lens.placeholder"].chart(),
+        "lens.commonest": _commonest(tables.commonest),
+        "lens.entropy": lines["lens.entropy"].chart(),
+    }
+    if tables.answered:
+        drawn["lens.answer"] = _answers(_answer_probabilities(tables.read), lines["lens.answer"])
         drawn["lens.sudden"] = (
-            charts.chart(tables["rises"], height=180)
+            charts.chart(tables.rises, height=180)
             .mark_bar(color=charts.BLUE, size=12)
             .encode(
                 charts.level_axis("blocks", "Blocks that the climb takes").scale(domainMin=-0.5, padding=12),
@@ -48,20 +62,20 @@ def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> Any:
     return cells + base.mark_text(fontSize=size, limit=limit).encode(across, down, text="token:N")
 
 
+def _prompt_row(read: xr.Dataset, index: int) -> dict[str, int | list]:
+    return {
+        "prompt": index,
+        "token": [formats.token(token) for token in read.candidate.values[index].flat],
+        "probability": read.candidate_prob.values[index].astype(float).round(3).ravel().tolist(),
+        "rank": read.answer_rank.values[index].tolist(),
+        "answer": read.answer_prob.values[index].astype(float).round(3).tolist(),
+        "entropy": read.entropy.values[index].astype(float).round(2).tolist(),
+    }
+
+
 def _table(read: xr.Dataset) -> Any:
-    shown = read[["candidate", "candidate_prob", "answer_prob", "answer_rank", "entropy"]]
     # One row of lists for each prompt keeps the page small.
-    rows = [
-        {
-            "prompt": index,
-            "token": [formats.token(token) for token in own.candidate.values.flat],
-            "probability": own.candidate_prob.values.astype(float).round(3).ravel().tolist(),
-            "rank": own.answer_rank.values.tolist(),
-            "answer": own.answer_prob.values.astype(float).round(3).tolist(),
-            "entropy": own.entropy.values.astype(float).round(2).tolist(),
-        }
-        for index, own in ((index, shown.isel(prompt=index)) for index in range(read.sizes["prompt"]))
-    ]
+    rows = [_prompt_row(read, index) for index in range(read.sizes["prompt"])]
     count = read.sizes["rank"]
     base = charts.chart(height=_ROW * read.sizes["depth"]).encode(
         tooltip=[
@@ -110,23 +124,25 @@ def _commonest(frame: pd.DataFrame) -> Any:
     )
 
 
-def _by_kind(read: xr.Dataset, name: str) -> pd.DataFrame:
+def _entropies(read: xr.Dataset) -> pd.DataFrame:
     groups = {"answered prompts": read.correct.values, "the others": ~read.correct.values}
     return pd.concat(
-        pd.DataFrame({"depth": read.depth.values, name: read[name].values[own].mean(0), "series": label})
+        pd.DataFrame(
+            {"depth": read.depth.values, "entropy": read.entropy.values[own].mean(0), "series": label}
+        )
         for label, own in groups.items()
         if own.any()
     )
 
 
-def _answers(right: xr.Dataset) -> Any:
-    frame = right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe().reset_index()
-    encoding = (
-        charts.level_axis(),
-        alt.Y("answer_prob:Q", title="The answer's probability", scale=alt.Scale(domain=[0, 1])),
-    )
+def _answer_probabilities(read: xr.Dataset) -> pd.DataFrame:
+    """A row for each answered prompt and depth."""
+    right = read.isel(prompt=read.correct.values)
+    return right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe().reset_index()
+
+
+def _answers(frame: pd.DataFrame, mean: Curves) -> Any:
+    encoding = (charts.level_axis(), alt.Y("answer_prob:Q", title=mean.title, scale=alt.Scale(**mean.scale)))
     each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.35, strokeWidth=1)
-    mean = charts.chart(frame.groupby("depth").answer_prob.mean().reset_index())
-    return each.encode(*encoding, detail="prompt:N", tooltip="prompt:N") + mean.mark_line(
-        color=charts.BLUE, strokeWidth=3
-    ).encode(*encoding)
+    average = charts.chart(mean.frame).mark_line(color=charts.BLUE, strokeWidth=3)
+    return each.encode(*encoding, detail="prompt:N", tooltip="prompt:N") + average.encode(*encoding)

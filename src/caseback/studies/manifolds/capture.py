@@ -12,11 +12,13 @@ from caseback.studies.manifolds import design
 
 
 def cost(setup: Setup, shape: Shape) -> float:
+    """The work of `capture`, in tokens through the whole stack."""
     sets = design.checked(setup.stimuli).values()
     return sum(len(own.carriers) * (6 + 1.1 * len(own.words)) for own in sets)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
+    """For each set, `coordinates.NAME` [carrier, word, depth, component]."""
     parts, prompts, rows = [], [], []
     for name, own in design.checked(setup.stimuli).items():
         pairs = list(product(own.carriers, own.words))

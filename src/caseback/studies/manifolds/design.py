@@ -1,7 +1,7 @@
 """The ordered sets, and the form in which their states are kept."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,9 +18,18 @@ _Carriers = Annotated[Carriers, Field(min_length=2, max_length=20)]
 
 
 class OrderedSet(checking.Table):
+    """Words in their order, and the sentences in which each is read."""
+
     shape: Literal["ring", "line"]
     words: Annotated[Texts, Field(min_length=3, max_length=200)]
     carriers: _Carriers
+
+
+class Layout(NamedTuple):
+    """One depth's words [word, component]: their means over the fitting carriers, and over the held-out."""
+
+    fitted: np.ndarray
+    shown: np.ndarray
 
 
 def checked(stimuli: Mapping[str, Any]) -> dict[str, OrderedSet]:
@@ -46,20 +55,21 @@ def stored(name: str, states: np.ndarray) -> xr.Dataset:
     for level in np.moveaxis(states, 2, 0):
         centred = level - level.mean(1, keepdims=True, dtype=np.float64)
         scale = np.linalg.norm(level, axis=-1).mean()
-        levels.append(components.coordinates(_halves(centred)[0], centred, scale))
+        levels.append(components.coordinates(_halves(centred).fitted, centred, scale))
     dims = (f"carrier.{name}", f"word.{name}", "depth", f"component.{name}")
     return xr.Dataset({f"coordinates.{name}": (dims, np.stack(levels, axis=2).astype(np.float32))})
 
 
-def layouts(name: str, captured: xr.Dataset) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def layouts(name: str, captured: xr.Dataset) -> dict[int, Layout]:
     """By depth, the words [word, component] in the fitting carriers and in the held-out ones.
 
     A depth at which every word has the same state has no layout.
     """
     levels = np.moveaxis(captured[f"coordinates.{name}"].values.astype(np.float64), 2, 0)
     halves = enumerate(map(_halves, levels))
-    return {depth: (fitted, shown) for depth, (fitted, shown) in halves if fitted.any() and shown.any()}
+    return {depth: layout for depth, layout in halves if layout.fitted.any() and layout.shown.any()}
 
 
-def _halves(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return points[: len(points) // 2].mean(0), points[len(points) // 2 :].mean(0)
+def _halves(points: np.ndarray) -> Layout:
+    half = len(points) // 2
+    return Layout(points[:half].mean(0), points[half:].mean(0))

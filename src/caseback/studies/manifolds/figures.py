@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from caseback.charts import charts, layouts
+from caseback.charts.curves import Curves
 from caseback.charts.layouts import SIZE
+from caseback.studies.manifolds.tables import NumberLine, SetTables, Tables
 from caseback.studies.study import Analysis
 
 _ORDER = alt.Color(
@@ -15,34 +17,48 @@ _ORDER = alt.Color(
 )
 
 
-def figures(analysis: Analysis) -> dict[str, Any]:
-    drawn = {own["id"]: _ordered_set(own) for own in analysis.tables["sets"].values() if "planes" in own}
-    numbers = analysis.tables["numbers"]
-    if numbers and "planes" in numbers:
-        id = numbers["id"]
+def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
+    """The curves through the stack that a comparison overlays, by the name of their figure."""
+    found = {own.id: _order_scores(own) for own in analysis.tables.sets.values() if own.scores is not None}
+    numbers = analysis.tables.numbers
+    if numbers and numbers.line:
+        found[f"{numbers.id}.r2"] = _bounded(numbers.scores, "Held-out R²")
+        found[f"{numbers.id}.digits"] = _bounded(numbers.line.digits, "Accuracy, or rank correlation")
+    return found
+
+
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
+    drawn = {own.id: _ordered_set(own) for own in analysis.tables.sets.values() if own.planes}
+    numbers = analysis.tables.numbers
+    if numbers and numbers.line:
+        id, lines = numbers.id, curves(analysis)
         drawn |= {
-            id: _numbers(numbers),
-            f"{id}.r2": charts.guide(x=numbers["depth"]) + _curves(numbers["scores"], "Held-out R²"),
-            f"{id}.digits": _curves(numbers["digits"], "Accuracy, or rank correlation"),
-            f"{id}.periods": _periods(numbers),
+            id: _numbers(numbers, numbers.line),
+            f"{id}.r2": charts.guide(x=numbers.depth) + lines[f"{id}.r2"].chart(),
+            f"{id}.digits": lines[f"{id}.digits"].chart(),
+            f"{id}.periods": _periods(numbers, numbers.line),
         }
     return drawn
 
 
-def _curves(frame: pd.DataFrame, title: str) -> alt.Chart:
+def _bounded(frame: pd.DataFrame, title: str) -> Curves:
     """A read-out can miss by any amount, so the axis stops below zero."""
     lowest = max(min(frame.value.min(), 0), -0.5)
-    return charts.curves(frame, "depth", "value", title, domain=[lowest, 1], clamp=True)
+    return Curves(frame, "depth", "value", title, {"domain": [lowest, 1], "clamp": True})
 
 
-def _words(own: dict[str, Any]) -> pd.DataFrame:
-    words = own["set"].words
-    items = pd.DataFrame({"word": words, "place": range(len(words))})
-    return layouts.through_depth(own["planes"], items, stretch=own["set"].shape == "line")
+def _order_scores(own: SetTables) -> Curves:
+    return _bounded(own.scores, "Ring score" if own.set.shape == "ring" else "Line score")
 
 
-def _ordered_set(own: dict[str, Any]) -> Any:
-    words, ring = _words(own), own["set"].shape == "ring"
+def _words(own: SetTables) -> pd.DataFrame:
+    items = pd.DataFrame({"word": own.set.words, "place": range(len(own.set.words))})
+    return layouts.through_depth(own.planes, items, stretch=own.set.shape == "line")
+
+
+def _ordered_set(own: SetTables) -> Any:
+    words, ring = _words(own), own.set.shape == "ring"
     points = layouts.plane(layouts.labelled(words.assign(label=words.word), words))
     path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
     panels = [
@@ -50,20 +66,20 @@ def _ordered_set(own: dict[str, Any]) -> Any:
         + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N"])
         + layouts.names(points)
     ]
-    if "scores" in own:
-        depths = charts.chart(pd.DataFrame({"depth": list(own["planes"])})).transform_filter(
+    if own.scores is not None:
+        depths = charts.chart(pd.DataFrame({"depth": list(own.planes)})).transform_filter(
             charts.chosen("depth")
         )
         cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
-        curves = _curves(own["scores"], "Ring score" if ring else "Line score")
-        panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (curves, cursor))))
+        scores = _order_scores(own).chart()
+        panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (scores, cursor))))
     drawing = alt.hconcat(*panels).resolve_scale(color="independent")
-    return drawing.add_params(layouts.depth_slider(own["planes"], own["depth"]))
+    return drawing.add_params(layouts.depth_slider(own.planes, own.depth))
 
 
-def _numbers(own: dict[str, Any]) -> Any:
-    frame = _words(own).drop(columns="word").assign(read=np.concatenate(list(own["read"].values())).round())
-    points, count = layouts.plane(frame), len(own["set"].words)
+def _numbers(own: SetTables, line: NumberLine) -> Any:
+    frame = _words(own).drop(columns="word").assign(read=np.concatenate(list(line.read.values())).round())
+    points, count = layouts.plane(frame), len(own.set.words)
     scale = alt.Scale(domain=[-10, count + 10], nice=False, clamp=True)
     read = points.mark_circle(size=30, opacity=1).encode(
         alt.X("place:Q", title="Number", scale=scale),
@@ -81,14 +97,14 @@ def _numbers(own: dict[str, Any]) -> Any:
     doubles = frame[frame.place % 11 == 0]
     labels = layouts.plane(layouts.labelled(doubles.assign(label=doubles.place.astype(str)), frame))
     return alt.hconcat(dots + layouts.names(labels, fontWeight=600), read + ideal).add_params(
-        layouts.depth_slider(own["planes"], own["depth"])
+        layouts.depth_slider(own.planes, own.depth)
     )
 
 
-def _periods(own: dict[str, Any]) -> Any:
+def _periods(own: SetTables, line: NumberLine) -> Any:
     names = {"before": "as found", "after": "without the means by last digit"}
     spectrum = (
-        charts.chart(own["periods"].round(3).rename(columns=names))
+        charts.chart(line.periods.round(3).rename(columns=names))
         .transform_filter(charts.chosen("depth"))
         .transform_fold(list(names.values()), ["series", "share"])
         .mark_line(point={"size": 18})
@@ -104,4 +120,4 @@ def _periods(own: dict[str, Any]) -> Any:
             tooltip=["series:N", "period:Q", alt.Tooltip("share:Q", format=".1%")],
         )
     )
-    return spectrum.add_params(layouts.depth_slider(own["planes"], own["depth"]))
+    return spectrum.add_params(layouts.depth_slider(own.planes, own.depth))

@@ -23,10 +23,12 @@ if TYPE_CHECKING:
 
 
 def check(plan: StudyPlan) -> None:
+    """Refuses sets that cannot be used, naming the first fault."""
     design.checked(plan.stimuli)
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    """Each set's words in tokens, with warnings of shared tokens, leaks and too few words."""
     for name, own in design.checked(setup.stimuli).items():
         words = [in_place(tokens, own.carriers[0], word) for word in own.words]
         warnings = [*shared_tokens(words), *too_few(len(words), ring=own.shape == "ring")]

@@ -14,7 +14,27 @@ Sentences = Annotated[Texts, Field(min_length=4, max_length=200)]
 Words = Annotated[Texts, Field(min_length=1, max_length=50)]
 
 
+class Settings(checking.Table):
+    """The `[settings]` of plan.toml, which explains each."""
+
+    doses: list[float]
+    prompts: int
+    draws: int
+    band_draws: int
+    window: int
+    windows: int
+    samples: int
+    sample_tokens: int
+
+    @property
+    def extremes(self) -> list[float]:
+        """The lowest dose and the highest."""
+        return [min(self.doses), max(self.doses)]
+
+
 class Contrast(checking.Table):
+    """The sentences that make a direction, the words that are scored, and the prompts that are steered."""
+
     positive: Sentences
     negative: Sentences
     positive_words: Words
@@ -34,10 +54,12 @@ class Contrast(checking.Table):
 
 
 def checked(stimuli: Mapping[str, Any]) -> dict[str, Contrast]:
+    """The contrasts by name, or a refusal that names the first fault."""
     return checking.checked(dict[str, Contrast], stimuli["contrasts"], "steering.contrasts")
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
+    """Refuses doses that make no curve, and a window with nothing to steer."""
     doses = settings["doses"]
     if 0 not in doses or not min(doses) < 0 < max(doses) or len(set(doses)) < len(doses):
         raise CasebackError("steering.settings.doses: Give distinct doses, with 0 and some on each side.")
@@ -46,6 +68,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 
 def middle(blocks: int) -> int:
+    """The block at which the claim is judged, of so many `blocks`."""
     return blocks // 2
 
 

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 
 
 def check(plan: StudyPlan) -> None:
+    """Refuses contrasts and settings that cannot be used."""
     design.checked(plan.stimuli)
     design.check_settings(plan.settings)
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
+    """Each contrast's scored words in tokens, with a warning if its sentences hold any of them."""
     for name, contrast in design.checked(setup.stimuli).items():
         scored = contrast.positive_words + contrast.negative_words
         words = [as_answer(tokens, contrast.prompts[0], word) for word in scored]

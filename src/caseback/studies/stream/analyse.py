@@ -11,10 +11,13 @@ from caseback.maths import intervals, spectra
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.stream import profile
+from caseback.studies.stream.design import Settings
+from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
 
-def analyse(setup: Setup) -> Analysis:
+def analyse(setup: Setup) -> Analysis[Tables]:
+    """Measures the six claims on ordinary text and, for the editor, on the lens's answered prompts."""
     read, lens, claims = setup.captures["stream"], setup.captures["lens"], setup.claims
     answers = lens[["answer_prob", "entropy"]].isel(prompt=lens.correct.values)
     depths, blocks = profile.by_depth(read), profile.by_block(read)
@@ -29,19 +32,19 @@ def analyse(setup: Setup) -> Analysis:
     }
     replacing = blocks.cosine.map(claims["stream.first_block"].criteria["cosine"].met_by).to_numpy()
     blocks["regime"] = profile.regimes(blocks, replacing, claims["stream.last_block"].parameters["resolving"])
-    tables = {
-        "read": read,
-        "tokens": int(read.tokens.sum()),
-        "planned": setup.settings["tokens"],
-        "needed": spectra.TOKENS_PER_DIMENSION * read.sizes["width"],
-        "held": spectra.HELD,
-        "depths": depths,
-        "blocks": blocks,
-        "regimes": profile.by_regime(blocks),
-        "anchor": profile.anchor(read, depths, blocks, anchored),
-        "answered": answers.sizes["prompt"],
-        "answers": answers.mean("prompt").to_dataframe().reset_index() if answers.sizes["prompt"] else None,
-    }
+    tables = Tables(
+        read=read,
+        tokens=int(read.tokens.sum()),
+        planned=setup.settings_as(Settings).tokens,
+        needed=spectra.TOKENS_PER_DIMENSION * read.sizes["width"],
+        held=spectra.HELD,
+        depths=depths,
+        blocks=blocks,
+        regimes=profile.by_regime(blocks),
+        anchor=profile.anchor(read, depths, blocks, anchored),
+        answered=answers.sizes["prompt"],
+        answers=answers.mean("prompt").to_dataframe().reset_index() if answers.sizes["prompt"] else None,
+    )
     windows = {"windows": read.sizes["window"]}
     return Analysis({id: replace(m, gates={**m.gates, **windows}) for id, m in measured.items()}, tables)
 

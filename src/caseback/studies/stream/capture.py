@@ -11,24 +11,29 @@ from caseback.methods.residual import FewTokensWarning, residual_statistics
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
+from caseback.studies.stream.design import Settings
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    window = setup.settings["window"]
-    lens = setup.settings["lens_positions"] * (shape.blocks + 1) * shape.unembedding
-    return _count(setup, window) * (window + lens)
+    """The work of `capture`, in tokens through the whole stack."""
+    settings = setup.settings_as(Settings)
+    lens = settings.lens_positions * (shape.blocks + 1) * shape.unembedding
+    return _count(settings.tokens, settings.window) * (settings.window + lens)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    window = min(setup.settings["window"], model.network.context or setup.settings["window"])
+    """What `residual_statistics` gives for windows of the ordinary text, and those windows."""
+    settings = setup.settings_as(Settings)
+    window = min(settings.window, model.network.context or settings.window)
     stream = windows(setup.text, model.tokens.encode, window, model.tokens.start)
-    prompts = list(islice(stream, _count(setup, window)))
+    prompts = list(islice(stream, _count(settings.tokens, window)))
     with warnings.catch_warnings(action="ignore", category=FewTokensWarning):  # The page gives this warning.
         statistics = residual_statistics(
-            model, prompts, lens_positions=setup.settings["lens_positions"], seed=setup.plan.seed
+            model, prompts, lens_positions=settings.lens_positions, seed=setup.plan.seed
         )
     return statistics.assign(prompt_variables(prompts, "window"))
 
 
-def _count(setup: Setup, window: int) -> int:
-    return math.ceil(setup.settings["tokens"] / max(window - 1, 1))
+def _count(tokens: int, window: int) -> int:
+    """The windows that hold so many tokens, not counting the first of each."""
+    return math.ceil(tokens / max(window - 1, 1))

@@ -1,10 +1,10 @@
 """The stream's profile through the stack: its curves, its regimes, and the course of the first token."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+from caseback.studies.stream.tables import Anchor, Range, Regime, Sink
 
 REGIMES = ("replace", "accumulate", "resolve", "edit")
 MOST_OF_THE_NORM = 0.95  # of its square
@@ -52,19 +52,24 @@ def regimes(blocks: pd.DataFrame, replacing: np.ndarray, resolving: float) -> li
     return names.tolist()
 
 
-def by_regime(blocks: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each regime that occurs, its geometric mean growth and the range of its other measures."""
+def by_regime(blocks: pd.DataFrame) -> list[Regime]:
+    """Each regime that occurs in `blocks`, which has a column `regime`."""
     return [
-        {"name": name, "growth": own.growth.astype(float).prod() ** (1 / len(own))}
-        | {column: _range(own[column]) for column in ("block", "cosine", "agreement") if column in own}
+        Regime(
+            name=name,
+            growth=own.growth.astype(float).prod() ** (1 / len(own)),
+            block=_range(own.block),
+            cosine=_range(own.cosine),
+            agreement=_range(own.agreement) if "agreement" in own else None,
+        )
         for name, own in blocks.groupby("regime", sort=False)
     ]
 
 
 def anchor(
     read: xr.Dataset, depths: pd.DataFrame, blocks: pd.DataFrame, anchored: np.ndarray
-) -> dict[str, Any] | None:
-    """Where the first token's long state is written, what it is made of, and how it is carried."""
+) -> Anchor | None:
+    """The course of the first token, if it is `anchored` [depth] anywhere after the embedding."""
     if not anchored[1:].any():
         return None
     norms = depths.first_norm.to_numpy()
@@ -77,21 +82,21 @@ def anchor(
     count = int((np.cumsum(shares) < MOST_OF_THE_NORM).sum()) + 1
     sinks = blocks.sink.dropna() if "sink" in blocks else pd.Series(dtype=float)
     below, above = sinks[sinks.index <= writer], sinks[sinks.index > writer]
-    return {
-        "writer": writer,
-        "norm": norms[writer + 1],
-        "others": depths.norm[writer + 1],
-        "coordinates": order[:count].tolist(),
-        "share": shares[:count].sum(),
-        "largest": [(int(place), share) for place, share in zip(order[:3], shares, strict=False)],
-        "carried": len(span) - 1,
-        "range": _range(depths.first_norm[span]),
-        "final": norms[-1],
-        "sink_before": next(iter(below[::-1].items()), None),
-        "sink_after": next(iter(above.items()), None),
-        "sink_range": _range(above) if len(above) else None,
-    }
+    return Anchor(
+        writer=writer,
+        norm=norms[writer + 1],
+        others=depths.norm[writer + 1],
+        coordinates=order[:count].tolist(),
+        share=shares[:count].sum(),
+        largest=dict(zip(order[:3].tolist(), shares[:3], strict=True)),
+        carried=len(span) - 1,
+        range=_range(depths.first_norm[span]),
+        final=norms[-1],
+        sink_before=Sink(below.index[-1], below.iloc[-1]) if len(below) else None,
+        sink_after=Sink(above.index[0], above.iloc[0]) if len(above) else None,
+        sink_range=_range(above) if len(above) else None,
+    )
 
 
-def _range(values: pd.Series) -> tuple[float, float]:
-    return float(values.min()), float(values.max())
+def _range(values: pd.Series) -> Range:
+    return Range(float(values.min()), float(values.max()))
