@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from caseback.formats import printable
+from caseback.formats import NOTHING, printable
 
 if TYPE_CHECKING:
     from caseback.claims.findings import Finding
@@ -53,12 +53,30 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
     """Print a run's findings, the studies that failed, and where its page is."""
     if findings:
-        rows = [(f.id, f.verdict, *f.columns().values()) for f in findings]
-        table(("Claim", "Verdict", *findings[0].columns()), rows)
-    for finding in findings:
-        if finding.caveat:
-            say(f"{finding.id}: {finding.caveat}")
+        _findings_table(findings)
+    if caveats := [f"{finding.id}: {finding.caveat}" for finding in findings if finding.caveat]:
+        for line in ("", *caveats):
+            say(line)
     _close(failed, page)
+
+
+def _findings_table(findings: Sequence[Finding]) -> None:
+    """What each estimate is ends its row or, in a terminal too narrow for that, stands below it."""
+    console = Console()
+    rows = [{"Claim": f.id, "Verdict": f.verdict, **f.columns()} for f in findings]
+    widths = {
+        heading: max(len(heading), *(len(row[heading]) for row in rows))
+        for heading in rows[0]
+        if any(row[heading] != NOTHING for row in rows)
+    }
+    headings = {heading: heading for heading in widths}
+    meanings = ["What is estimated", *(finding.statistic or "" for finding in findings)]
+    whole = sum(width + 2 for width in widths.values()) + max(map(len, meanings))
+    gap = "\n    " if console.is_terminal and whole > console.width else "  "
+    for row, meaning in zip([headings, *rows], meanings, strict=True):
+        cells = (Text(printable(row[h]).ljust(width), _STYLES.get(row[h], "")) for h, width in widths.items())
+        line = Text("  ").join(cells).append(gap + printable(meaning), "dim")
+        console.print(line, style="bold" if row is headings else None, soft_wrap=True)
 
 
 def comparison(compared: Comparison, page: Path) -> None:
