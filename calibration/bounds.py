@@ -27,7 +27,7 @@ def median(rng: np.random.Generator, count: int) -> Draw:
 
 
 def share(rng: np.random.Generator, count: int, rate: float, alike: float) -> Draw:
-    """Of `count` wordings. `alike` is a wording's share of the variance; at 1, all its trials work or none."""
+    """Of `count` wordings. `alike` is a wording's share of the variance; at 1, its trials all agree."""
     ease = noise.mixed(rng.normal(size=(count, 1)), rng.normal(size=(count, TRIALS)), alike)
     return clusters.share(ease.ravel() < special.ndtri(rate), np.arange(count).repeat(TRIALS)), rate
 

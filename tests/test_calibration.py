@@ -2,15 +2,21 @@
 
 import runpy
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import tiny
 
 import caseback
-from calibration import coverage, nulls, power, untrained
+from calibration import bounds, budgets, coverage, nulls, plans, power, thresholds, untrained
+from calibration.cases import planted
 from calibration.rates import Rate
-from caseback.maths import intervals, scans
+from caseback.maths import clusters, intervals, scans
 from caseback.maths.nulls import against_relabelings
+from caseback.planning import catalogue
+
+RUNS = 40  # of each interval
 
 
 def missed(rows):
@@ -38,8 +44,58 @@ def test_a_null_is_seldom_supported(name):
 
 
 def test_intervals_hold_the_truth():
-    assert not missed(coverage.measure(0, most_runs=10))
-    assert not missed(rate for name in ("mean", "proportion") for rate in coverage.measure(0, name, 500))
+    rates = list(coverage.measure(0, most_runs=RUNS))
+    assert not missed(rates)
+    # There are enough runs that 70% would not have passed.
+    assert all(replace(rate, count=round(0.7 * rate.runs)).missed for rate in rates)
+    assert not missed(rate for name in ("mean", "proportion") for rate in coverage.measure(0, name, 300))
+
+
+def test_intervals_that_cover_60_percent_are_caught(monkeypatch):
+    honest = intervals.mean
+    monkeypatch.setattr(intervals, "mean", lambda values: honest(values, level=0.6))
+    assert missed(coverage.measure(0, "mean, 32", RUNS))
+
+
+def test_one_sided_bounds_hold():
+    assert not missed(bounds.measure(0, most_runs=100))
+
+
+def test_bounds_that_count_trials_for_wordings_are_caught(monkeypatch):
+    monkeypatch.setattr(clusters, "share", lambda values, *labels: intervals.proportion(values))
+    assert missed(bounds.measure(0, "share 0.6, 16 wordings, all or none", 100))
+    assert missed(bounds.measure(0, "crossed share 0.6, 12 × 2", 100))
+
+
+def test_every_threshold_of_every_kind_of_claim_has_a_case():
+    def kind(id):
+        subject = plans.claim(id).subject
+        return id.removesuffix(subject) if subject else id
+
+    wanted = {
+        (kind(id), name)
+        for study in catalogue.make_plan(["inside", "clocks"]).studies.values()
+        for id, claim in study.claims.items()
+        for name, criterion in claim.criteria.items()
+        if criterion.thresholds
+    }
+    counted = {("copying.two_step", "gap")}  # It has no sampling error.
+    assert wanted - counted - {(kind(case.claim), case.criterion) for case in planted()} == set()
+
+
+@pytest.mark.parametrize("case", planted(), ids=lambda case: case.name)
+def test_a_claim_is_seldom_decided_at_its_threshold_and_often_at_a_real_effect(case):
+    (finding,) = case.findings(np.random.default_rng(0), case.effect, 1)
+    assert finding.criteria[case.criterion].bounds
+    runs = 12 if case.costly else 30
+    assert not missed([*thresholds.rates(case, 0, runs), budgets.rate(case, 0, runs // 2)])
+
+
+def test_the_rule_of_format_1_is_caught(monkeypatch):
+    cases = [case for case in planted() if case.claim in ("stream.first_block", "use.span.days")]
+    honest = plans.claim
+    monkeypatch.setattr(plans, "claim", lambda id: honest(id).model_copy(update={"rule": "estimate"}))
+    assert cases and all(missed(thresholds.rates(case, 0, 30)) for case in cases)
 
 
 def test_twelve_values_show_a_fainter_face_than_seven():
@@ -73,7 +129,9 @@ def test_the_command_fails_when_a_rate_misses(monkeypatch, capsys):
         command(monkeypatch, "coverage", "--only", "mean, 5 skewed")
 
 
-@pytest.mark.parametrize("arguments", [["nul"], ["coverage", "--only", "nothing"], ["--seed", "-1"]])
+@pytest.mark.parametrize(
+    "arguments", [["nul"], ["coverage", "--only", "nothing"], ["--seed", "-1"], ["--runs", "0"]]
+)
 def test_the_command_refuses_what_would_measure_nothing(monkeypatch, arguments):
     with pytest.raises(SystemExit, match="2"):
         command(monkeypatch, *arguments)

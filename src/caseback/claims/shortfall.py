@@ -57,23 +57,23 @@ def advice(
             f"It is so close that even {MOST_GROWTH} times as many items might not decide it. "
             + _where(study, claim, {}, 1)
         )
-    needed = _rounded_up(need.items * need.growth)
+    items = measured.n or need.items  # in the claim's own unit, where one criterion counts something else
+    needed = _rounded_up(items * need.growth)
     return needed, (
         f"About {formats.number(needed)} items would probably decide it, where this run has "
-        f"{formats.number(need.items)}. {_where(study, claim, settings, need.growth)}"
+        f"{formats.number(items)}. {_where(study, claim, settings, need.growth)}"
     )
 
 
 def _for_threshold(wanted: Criterion, got: CriterionResult, items: int) -> _Need:
-    if got.bounds is None:
-        return _Need(items, _SPARE * max(FEWEST_ITEMS / items, 1))
-    low, high = got.bounds
+    least = FEWEST_ITEMS / items if got.bounds is None else 1
+    low, high = got.bounds or got.interval or (got.value, got.value)
     # Of the two ends of a range, the nearer is the one in doubt.
     gap = min((threshold - got.value for threshold in wanted.thresholds), key=abs)
     if gap == 0:
         return _Need(items, math.inf)
     margin = (high if gap > 0 else low) - got.value
-    return _Need(items, _SPARE * max(margin / gap, 1) ** 2)
+    return _Need(items, _SPARE * max((margin / gap) ** 2, least, 1))
 
 
 def _for_control(test: Control) -> _Need:
