@@ -1,5 +1,5 @@
 import json
-from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +9,8 @@ from safetensors.torch import load_file, save_file
 from transformers import BertConfig, T5Config
 
 import caseback
-from caseback.network import loading
+from caseback.model.identity import describe
+from caseback.network import memory
 
 FRANCE = "The capital of France is"
 
@@ -96,7 +97,7 @@ def test_a_model_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch
         tmp_path
     )
     tiny.tokenizer().save_pretrained(tmp_path)
-    monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: namedtuple("Memory", "available")(8e9))
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 8e9)
     with pytest.raises(
         caseback.CasebackError, match=r"13\.5 GB in bfloat16.*3\.6 billion parameters would fit"
     ):
@@ -110,8 +111,56 @@ def test_a_model_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch
         ({"device": "abacus"}, "Cannot use the device 'abacus'"),
         ({"engine": "quick"}, "no engine 'quick'"),
         ({"chat": True}, "no chat template"),
+        ({"device": "meta"}, "Cannot use the device 'meta'"),
+        ({"device": 1.5}, "Cannot use the device"),
+        ({"trust_remote_code": "no"}, "`trust_remote_code` must be True or False"),
+        ({"bos": "<s>"}, "`bos` must be True or False"),
+        ({"special": ["<s>"]}, "`special` must be True or False"),
+        ({"untrained": True, "seed": 1.5}, "`seed` must be a whole number"),
+        ({"untrained": True, "seed": 2**70}, "`seed` must be a whole number"),
+        ({"revision": 1000}, "`revision` must be the name"),
+        ({"chat": True, "chat_options": "enable_thinking"}, "must be a dict"),
+        ({"chat_options": {"enable_thinking": True}}, "chat=True"),
+        ({"tokenizer": 3}, "not a transformers tokenizer"),
     ],
 )
 def test_a_bad_option_is_named(tmp_path, options, cause):
     with pytest.raises(caseback.CasebackError, match=cause):
         caseback.load(tiny.save(tmp_path), **options)
+
+
+def test_what_is_not_a_model_is_named(tmp_path):
+    with torch.device("meta"):
+        empty = tiny.network("llama")
+    for given, options, cause in [
+        ("", {}, "name is empty"),
+        (None, {}, "A NoneType is not"),
+        (tiny.model("llama"), {}, "A Model is not"),
+        (tiny.save(tmp_path) / "config.json", {}, "is a file"),
+        (tmp_path / "absent", {}, "no such folder"),
+        (empty, {}, "meta device"),
+        (tiny.network("llama"), {"revision": "step1"}, "no other revision"),
+        (tiny.network("llama"), {"device": "abacus"}, "Cannot use the device"),
+    ]:
+        with pytest.raises(caseback.CasebackError, match=cause):
+            caseback.load(given, tiny.tokenizer(), **options)
+
+
+def test_arguments_that_are_plainly_meant_are_taken(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    folder, wanted = tiny.save(tmp_path / "tiny"), tiny.model("llama").states(FRANCE)
+    processor = SimpleNamespace(tokenizer=tiny.tokenizer())
+    for loaded in (
+        caseback.load("~/tiny", processor, seed=np.int64(1), chat=np.False_),
+        caseback.load(tiny.network("llama"), folder, device="auto"),
+    ):
+        np.testing.assert_allclose(loaded.states(FRANCE), wanted, atol=1e-5)
+
+
+def test_a_compiled_model_gives_the_plain_model_s_results():
+    compiled = torch.compile(network := tiny.network("llama"), backend="eager")
+    for wrapped in (compiled, torch.nn.DataParallel(compiled)):
+        loaded, plain = caseback.load(wrapped, tiny.tokenizer()), tiny.model("llama")
+        np.testing.assert_allclose(loaded.states(FRANCE, "mlp"), plain.states(FRANCE, "mlp"), atol=1e-5)
+        assert loaded.network.module is network
+        assert describe(loaded).fingerprint == describe(plain).fingerprint

@@ -34,7 +34,7 @@ def describe(model: Model) -> ModelRecord:
         architecture=network.config.model_type,
         blocks=model.blocks,
         heads=model.heads,
-        parameters=sum(weight.numel() for weight in network.module.parameters()),
+        parameters=network.module.num_parameters(),
         weights=_weights_digest(network.module),
         config=digest_json([config, _adapter_state(network.module)]),
         tokenizer=digest_json([rules, tokenizer.chat_template if tokens.chat else None]),

@@ -2,17 +2,23 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from numbers import Integral
 from typing import Any
 
 import torch
+from torch import nn
 
 from caseback.errors import CasebackError
 from caseback.model.model import Model, Origin, untrained_model
-from caseback.network import loading
+from caseback.network import loading, quantised
 from caseback.network.chat import ChatFrame
 from caseback.network.network import placement
+from caseback.network.source import Source
+from caseback.network.tokenizer_files import read_tokenizer, usable
 from caseback.network.tokens import Tokens
+
+ENGINES = ("fast", "batched", "reference")
 
 
 def load(
@@ -21,42 +27,65 @@ def load(
     *,
     revision: str | None = None,
     dtype: str | torch.dtype | None = None,
-    device: str | torch.device | None = None,
+    device: str | int | torch.device | None = None,
     bos: bool | None = None,
     chat: bool = False,
-    chat_options: Mapping[str, Any] | None = None,
-    chat_frame: ChatFrame | None = None,
-    special: bool = False,
     engine: str = "fast",
     untrained: bool = False,
     seed: int = 0,
     trust_remote_code: bool = False,
+    special: bool = False,
+    chat_options: Mapping[str, Any] | None = None,
+    chat_frame: ChatFrame | None = None,
 ) -> Model:
     """Load and check a causal language model: a hub name, a folder, or a transformers model.
 
-    `bos=None` does as the tokenizer does. `chat` puts each prompt in the user's turn of the chat template.
-    `untrained` gives the same architecture with weights drawn from `seed`. A model that is passed in is
-    neither moved nor cast, and is left as it was found.
+    A name or a folder may be that of a PEFT adapter. A model that is passed in is neither moved nor cast, and
+    is left as it was found. `tokenizer` is a transformers tokenizer, or the name or folder of one.
+
+    `bos=None` does as the tokenizer does. With `special`, control tokens typed in a text are control tokens.
+    `chat` puts each prompt in the user's turn of the chat template, which is given `chat_options`; thinking
+    is off unless they turn it on. `chat_frame` is an earlier model's `tokens.frame`, which is used again if
+    it came from the same template and options, so that a template with a date in it gives the same prompts.
+
+    `engine` is "fast", "batched" or "reference". `untrained` gives the same architecture with weights drawn
+    from `seed`.
     """
-    if engine not in ("fast", "batched", "reference"):
-        raise CasebackError(f"There is no engine {engine!r}. Use 'fast', 'batched' or 'reference'.")
+    _check_switches(
+        bos=bos, chat=chat, untrained=untrained, trust_remote_code=trust_remote_code, special=special
+    )
+    _check_options(engine, seed, revision, chat_options, chat_frame)
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = read_tokenizer(os.fspath(tokenizer), trust_remote_code=trust_remote_code)
+
+    def tokens_of(tokenizer: Any) -> Tokens:
+        made = Tokens(usable(tokenizer), bos, chat, special=special, chat_options=chat_options)
+        return made.with_frame(chat_frame)
+
+    untrained_seed = int(seed) if untrained else None
     if isinstance(model, str | os.PathLike):
-        source = loading.Source(os.fspath(model), revision, trust_remote_code)
-        config, device = source.config(), loading.checked_device(device)
-        tokenizer = source.tokenizer() if tokenizer is None else tokenizer
-        tokens = Tokens(tokenizer, bos, chat, special=special, chat_options=chat_options)
-        dtype = loading.fitting_dtype(config, dtype, device, trust_remote_code)
-        name, commit = source.name, source.commit()
-        module = None if untrained else source.weights(dtype, device)
-    else:
-        _check_given(model, tokenizer, dtype, device)
-        module, config, dtype, device = model, model.config, model.dtype, placement(model)
-        tokens = Tokens(tokenizer, bos, chat, special=special, chat_options=chat_options)
-        name, commit = config.name_or_path or type(model).__name__, None
-    tokens = tokens.with_frame(chat_frame)
-    origin = Origin(name, commit, seed if untrained else None, trust_remote_code)
+        source = Source(os.fspath(model), revision, trust_remote_code)
+        config = quantised.unquantised(source.config()) if untrained else source.config()
+        quantised.check_tokens_are_independent(config)
+        place = loading.checked_device(device)
+        tokens = tokens_of(source.tokenizer() if tokenizer is None else tokenizer)
+        fitting = loading.fitting_dtype(config, dtype, place, trust_remote_code)
+        origin = Origin(source.name, source.commit(), untrained_seed, trust_remote_code)
+        if untrained:
+            loaded = untrained_model(config, tokens, origin, fitting, place, engine)
+        else:
+            loaded = Model(source.weights(config, fitting, place), tokens, origin, engine)
+        _announce_dtype(loaded, dtype, fitting, place)
+        return loaded
+
+    module = _unwrapped(model)
+    _check_given(module, tokenizer, revision)
+    _check_unchanged(module, dtype, device)
+    config, tokens = module.config, tokens_of(tokenizer)
+    origin = Origin(config.name_or_path or type(module).__name__, None, untrained_seed, trust_remote_code)
     if untrained:
-        return untrained_model(config, tokens, origin, dtype, device, engine)
+        return untrained_model(config, tokens, origin, module.dtype, placement(module), engine)
+    quantised.check_tokens_are_independent(config, module)
     return Model(module, tokens, origin, engine)
 
 
@@ -69,7 +98,58 @@ def with_frame(model: Model, earlier: ChatFrame | None) -> Model:
     return reframed
 
 
-def _check_given(model: Any, tokenizer: Any, dtype: Any, device: Any) -> None:
+def _announce_dtype(model: Model, asked: Any, fitting: torch.dtype, device: str) -> None:
+    first_choice = torch.float32 if asked is None else loading.named_dtype(asked)
+    wanted, got = map(loading.dtype_name, (first_choice, model.network.dtype))
+    if got == wanted:
+        return
+    if fitting == first_choice:
+        why = f"The checkpoint's quantiser or class does not take {wanted}"
+    else:
+        why = f"The weights do not fit in {wanted} on {device}"
+    model.fall_back(
+        f"{why}, so the model runs in {got}, where rounding can hide small effects. "
+        f"Pass dtype={got!r} to accept that."
+    )
+
+
+def _check_switches(**switches: Any) -> None:
+    """Any text is true to Python, so trust_remote_code="no" would mean yes."""
+    for name, value in switches.items():
+        if value is not None and (not isinstance(value, Hashable) or value not in (True, False)):
+            raise CasebackError(f"`{name}` must be True or False, not {value!r}.")
+
+
+def _check_options(engine: Any, seed: Any, revision: Any, chat_options: Any, chat_frame: Any) -> None:
+    if engine not in ENGINES:
+        raise CasebackError(f"There is no engine {engine!r}. Use 'fast', 'batched' or 'reference'.")
+    if not isinstance(seed, Integral) or not -(2**63) <= int(seed) < 2**63:
+        raise CasebackError(f"`seed` must be a whole number of at most 63 bits, not {seed!r}.")
+    if not isinstance(revision, str | None):
+        raise CasebackError(f"`revision` must be the name of a branch, a tag or a commit, not {revision!r}.")
+    named = isinstance(chat_options, Mapping) and all(isinstance(name, str) for name in chat_options)
+    if chat_options is not None and not named:
+        raise CasebackError(
+            f"`chat_options` must be a dict, such as {{'enable_thinking': True}}, not {chat_options!r}."
+        )
+    if not isinstance(chat_frame, ChatFrame | None):
+        raise CasebackError(f"`chat_frame` must be an earlier model's `tokens.frame`, not {chat_frame!r}.")
+
+
+def _unwrapped(model: Any) -> Any:
+    """The model inside torch's wrappers. A compiled one would not see hooks that are added later."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    inner = model._modules.get("_orig_mod") if isinstance(model, nn.Module) else None
+    return model if inner is None else _unwrapped(inner)
+
+
+def _check_given(model: Any, tokenizer: Any, revision: str | None) -> None:
+    if not isinstance(model, nn.Module):
+        raise CasebackError(
+            f"A {type(model).__name__} is not a causal language model. Give a name on the hub, a folder, or "
+            "a model from AutoModelForCausalLM."
+        )
     is_language_model = hasattr(model, "get_output_embeddings") and model.get_output_embeddings() is not None
     if not is_language_model or model.config.is_encoder_decoder:
         raise CasebackError(
@@ -77,8 +157,23 @@ def _check_given(model: Any, tokenizer: Any, dtype: Any, device: Any) -> None:
         )
     if tokenizer is None:
         raise CasebackError("A loaded model needs its tokenizer: caseback.load(model, tokenizer=tokenizer).")
-    recast = dtype is not None and loading.named_dtype(dtype) != model.dtype
-    if recast or (device is not None and torch.device(device).type != model.device.type):
+    if revision:
+        raise CasebackError("A loaded model has no other revision. Pass its name with `revision`.")
+    # accelerate also leaves weights on the meta device when it offloads them, but it hooks their modules.
+    if model.device.type == "meta" and not any(hasattr(layer, "_hf_hook") for layer in model.modules()):
+        raise CasebackError(
+            "The model is on the meta device, so it has no weights. Load them, or pass its name."
+        )
+
+
+def _check_unchanged(model: Any, dtype: Any, device: Any) -> None:
+    """Refuse a dtype or a device that the model is not already in."""
+    recast = dtype not in (None, model.dtype) and loading.named_dtype(dtype) != model.dtype
+    moved = False
+    if device not in (None, "auto"):
+        asked = torch.device(loading.checked_device(device))
+        moved = asked.type != model.device.type or asked.index not in (None, model.device.index or 0)
+    if recast or moved:
         raise CasebackError(
             f"The model is in {model.dtype} on {model.device}, and Caseback does not change a model that "
             "it is given. Load it as you want it, or pass its name."

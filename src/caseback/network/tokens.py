@@ -48,7 +48,7 @@ class Tokens:
     ) -> None:
         if chat_options and not chat:
             raise CasebackError("`chat_options` are for the chat template. Pass chat=True too.")
-        self.tokenizer, self.chat, self.special = tokenizer, chat, special
+        self.tokenizer, self.chat, self.special = tokenizer, bool(chat), bool(special)
         self.frame = chat_frame(tokenizer, chat_options or {}) if chat else None
         controls = [
             token.content
