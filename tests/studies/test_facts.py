@@ -3,12 +3,16 @@ import pytest
 import tiny
 import xarray as xr
 from judging import captured, holding, judged, planned
+from scipy import special
 
 import caseback
 from caseback.methods.pairs import ROLES
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
 from caseback.studies.facts import design
+from caseback.studies.facts.answers import Choice, Scorer
+from caseback.studies.facts.ranking import Ranking
+from caseback.trials import Logits, Trial
 
 BLOCKS, HEADS = 10, 3
 LAST, SUBJECT = ROLES.index("last"), ROLES.index("subject end")
@@ -177,3 +181,27 @@ def test_subjects_and_answers_of_several_tokens_agree_with_the_method(monkeypatc
     scores = model.score(text[a], list(answer))
     assert got.best_answer.values[a] == answer[int(scores.argmax("prompt"))]
     assert got.margin.values[0] == pytest.approx(float(scores[a] - scores[b]), abs=1e-3)
+
+
+def test_an_answer_that_starts_another_is_scored_with_its_boundary():
+    model, text = tiny.model("gpt2"), "The capital of France is"
+    short, long = (model.tokens.question(text, answer) for answer in ("Paris", "Paris Tokyo"))
+    assert long.answer[:-1] == short.answer
+    expected = []
+    for question, barred in ((short, long.answer[-1]), (long, None)):
+        answer = model.tokens.text(question.answer)
+        (((logits,),),) = model.run([Trial(model.prompt(text + answer), [Logits()])])
+        following = special.softmax(logits)
+        ends = [id != barred and model.tokens.ends_word("Paris", id) for id in range(len(logits))]
+        expected.append(model.score(text, answer).item() + np.log(following[ends].sum()))
+    (scores,) = Scorer(model).scores([Choice([short, long])])
+    assert scores == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_longer_of_two_nested_answers_can_win(gpt2):
+    facts = [["NYC is short for", "New York City"], ["Andrew Cuomo was the governor of", "New York"]]
+    setup = setup_of({"r": {"template": "{}", "facts": facts}})
+    table = design.subjects(setup)
+    ranking = Ranking(gpt2, table, setup)
+    assert ranking.best([[()]] * 2)[:, 0].tolist() == table.answer.tolist()
+    assert (ranking.margins(design.pairs(table, 1)) > 0).all()

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from caseback.errors import UnsupportedError
@@ -45,7 +44,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     members = design.pairs(table, settings.pairs)
     ranking = Ranking(model, table, setup)
     best = ranking.best([[()]] * len(table))[:, 0]
-    margins = _margins(model, table, members)
+    margins = ranking.margins(members)
     usable = ~np.isin(members, design.failing(members, margins)).any(-1)
     result = xr.Dataset(
         {name: ("subject", table[name].tolist()) for name in ("relation", "name", "answer", "held_out")}
@@ -84,16 +83,6 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         heads = [*ranked[: settings.ablated_heads], *best_by_relation, *best_block]
         result.update(ranking.without(list(dict.fromkeys(heads))))
     return result
-
-
-def _margins(model: Model, table: pd.DataFrame, members: np.ndarray) -> np.ndarray:
-    """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's."""
-    if not len(members):
-        return np.empty(0)
-    asked = sorted({(a, row) for a, b in members for row in (a, b)})
-    scores = model.score([table.text[a] for a, _ in asked], [table.answer[row] for _, row in asked])
-    score = dict(zip(asked, scores.values, strict=True))
-    return np.array([score[a, a] - score[a, b] for a, b in members])
 
 
 def _parts(model: Model, pairs: list[Pair], window: int) -> dict[str, xr.DataArray]:

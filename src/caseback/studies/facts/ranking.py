@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.methods.patch import run_jobs
 from caseback.model.model import Model
-from caseback.model.reading import scoring
 from caseback.network.tokens import Question
 from caseback.store.setup import Setup
 from caseback.studies.facts import design
+from caseback.studies.facts.answers import Choice, Scorer
 from caseback.studies.heads import Head
 from caseback.trials import Edit, Replace, Site
 
@@ -20,7 +19,7 @@ class Ranking:
     """Each subject's prompt, with its own answer and the first `rivals` answers of its relation."""
 
     def __init__(self, model: Model, table: pd.DataFrame, setup: Setup) -> None:
-        self.model, self.table = model, table
+        self.model, self.table, self.scorer = model, table, Scorer(model)
         count = setup.settings_as(design.Settings).rivals
         # Not those of the sample, so that a quick run's accuracy means the same.
         rivals = {
@@ -37,16 +36,26 @@ class Ranking:
 
     def best(self, edits: Sequence[Sequence[Sequence[Edit]]]) -> np.ndarray:
         """[subject, variant]: the likeliest whole answer under each variant of the subject's `edits`."""
-        jobs = (
-            (tuple(questions), [scoring(question, variant) for question in questions.values()])
+        asked = [
+            (questions, variant)
             for questions, variants in zip(self.questions, edits, strict=True)
             for variant in variants
-        )
-        best = [
-            answers[int(np.argmax([logprobs.sum() for (logprobs,) in results]))]
-            for answers, results in run_jobs(self.model, jobs)
         ]
+        scores = self.scorer.scores(Choice(list(questions.values()), variant) for questions, variant in asked)
+        best = [list(questions)[own.argmax()] for (questions, _), own in zip(asked, scores, strict=True)]
         return np.array(best, dtype=object).reshape(len(self.table), -1)
+
+    def margins(self, members: np.ndarray) -> np.ndarray:
+        """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's.
+
+        `members` [pair, 2] has the rows of each source and target.
+        """
+        texts, answers = self.table.text, self.table.answer
+        choices = [
+            Choice([self.model.tokens.question(texts[source], answers[row]) for row in (source, target)])
+            for source, target in members
+        ]
+        return np.array([own - other for own, other in self.scorer.scores(choices)])
 
     def without(self, heads: list[Head]) -> xr.Dataset:
         """`ablated_first` [subject, ablated]: whether each answer still ranks first without each head.
