@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -38,11 +39,7 @@ def best_product_rate():
     for kernel in ("stock", *kernels.others(torch.float32)):
         for count, width in ((512, 768), (1024, 768), (2048, 1024), (2048, 2048)):
             rows, weight = torch.randn(count, width), torch.randn(2 * width, width)
-            with kernels.using(kernel):
-                tries = [
-                    seconds(lambda r=rows, w=weight: torch.nn.functional.linear(r, w, None))[0]
-                    for _ in range(6)
-                ]
+            tries = [seconds(partial(kernels.product, kernel, rows, weight))[0] for _ in range(6)]
             rates.append(2 * count * weight.numel() / min(tries))
     return max(rates)
 

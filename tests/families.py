@@ -54,6 +54,7 @@ VERY_SMALL = {
 
 def parity_error(model):
     """Under every kind of edit, alone and mixed, on prompts that outrun a window of 4 and longrope's 12."""
+    assert model.engine.name != "reference", "The reference would be compared with itself."
     rng = np.random.default_rng(0)
     prompts = random_prompts(rng, 4, longest=16)
     trials = [
@@ -62,7 +63,7 @@ def parity_error(model):
         for prompt in prompts
     ]
     trials += random_trials(rng, model, 12, longest=16)
-    return largest_difference(model.run(trials), Engine(model.network, fast=False).run(trials))
+    return largest_difference(model.run(trials), Engine(model.network, "reference").run(trials))
 
 
 def outcomes(model):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from caseback.network import sites
 from caseback.trials import (
     ALL,
     Activation,
@@ -41,8 +42,8 @@ def random_prompts(rng, count, longest):
 
 def random_site(rng, model):
     network = model.network
-    kind = pick(rng, [kind for kind in ("state", "attention", "mlp", "head") if network.levels(kind)])
-    head = pick(rng, [None, *range(model.heads)]) if kind == "head" else None
+    kind = pick(rng, [kind for kind in sites.editable() if network.levels(kind)])
+    head = pick(rng, [None, *range(network.units(kind))]) if sites.KINDS[kind].unit else None
     return Site(kind, pick(rng, network.levels(kind)), head)
 
 

@@ -61,6 +61,12 @@ FAMILIES = {
     "gpt_oss": ("gpt_oss", WINDOWED | MIXED | {"num_local_experts": 4, "num_experts_per_tok": 2}),
     "qwen3_next": ("qwen3_next", GROUPED | EXPERTS | LINEAR | {"shared_expert_intermediate_size": 16}),
     "qwen3_5": ("qwen3_5_text", GROUPED | LINEAR),
+    "llama4": (
+        "llama4_text",
+        GROUPED
+        | {"head_dim": 8, "num_local_experts": 4, "intermediate_size_mlp": 48, "attention_chunk_size": 8}
+        | {"floor_scale": 256},
+    ),
     "lfm2": ("lfm2", GROUPED | {"layer_types": ["conv", "full_attention"] * 2}),
 }
 WORDS = (
@@ -93,8 +99,12 @@ def tokenizer(size=600, text=WORDS):
 def network(family, seed=0, dtype=torch.float32, **changes):
     """A transformers model. Its weights are large enough that attention is far from uniform."""
     model_type, options = FAMILIES[family]
+    return built(model_type, seed, dtype, **options | changes)
+
+
+def built(model_type, seed=0, dtype=torch.float32, **options):
     settings = COMMON | {"vocab_size": len(tokenizer()), "initializer_range": 0.15, "init_std": 0.15}
-    config = AutoConfig.for_model(model_type, **settings | options | changes)
+    config = AutoConfig.for_model(model_type, **settings | options)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
@@ -104,6 +114,17 @@ def network(family, seed=0, dtype=torch.float32, **changes):
 def model(family, engine="fast"):
     """A shared caseback model, which tests must not change."""
     return caseback.load(network(family), tokenizer=tokenizer(), engine=engine)
+
+
+def watch(module, see):
+    """Call `see` with each input of `module`. A hook would send the model to the reference engine."""
+    forward = module.forward
+
+    def watched(*args, **kwargs):
+        see(args[0] if args else kwargs["hidden_states"])
+        return forward(*args, **kwargs)
+
+    module.forward = watched
 
 
 def save(folder, family="llama", **changes):

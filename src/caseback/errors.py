@@ -1,6 +1,7 @@
 """The errors and warnings that are meant for users."""
 
 import traceback
+import warnings
 from pathlib import Path
 
 
@@ -22,6 +23,16 @@ class CasebackWarning(UserWarning):
 
 class FallbackWarning(CasebackWarning):
     """Caseback did not use its first choice of engine, dtype, part or encoding. The message says why."""
+
+
+class Fallbacks(list[str]):
+    """The fallbacks that a model has taken, for the receipt."""
+
+    def note(self, why: str) -> None:
+        """Warn of a fallback, and keep its reason once."""
+        if why not in self:
+            self.append(why)
+        warnings.warn(why, FallbackWarning, stacklevel=2)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""What each edit and read means, against closed forms and the stock model. Both engines share that code."""
+"""What each edit and read means, against closed forms and the stock model. All executors share that code."""
 
 import numpy as np
 import pytest
@@ -93,8 +93,64 @@ def test_reads_equal_the_stock_model():
         (Logits([10**6]), [], "token ids from 0"),
         (Logits(), [Add(SITE, -1, np.ones(3))], "does not fit"),
         (Logits(), [Patch(SITE, [0, 1], OTHER, [0])], "equal length"),
+        (Logits(), [Patch(Site("pattern", 1), -1, OTHER)], "read, and not edited"),
+        (Activation(Site("pattern", 1)), [], "Read them with Pattern"),
+        (Logits(), [Add(SITE, [], VECTORS[0])], "reaches no position"),
+        (Logits(), [Add(SITE, slice(9, None), VECTORS[0])], "reaches no position"),
+        (Logits(), [Add(SITE, [True, False], VECTORS[0])], "mask of 2 values"),
+        (Logits(), [Add(SITE, [0, 1], VECTORS)], "3 rows for 2 positions"),
+        (Top(10**6), [], "at most"),
     ],
 )
 def test_a_trial_that_makes_no_sense_is_refused(what, edits, cause):
     with pytest.raises(caseback.CasebackError, match=cause):
         read(what, *edits)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Trial("text", [Logits()]), "model.prompt"),
+        (lambda: Trial(PROMPT, [SITE]), "needs a read"),
+        (lambda: Trial(PROMPT, [Logits()], [Logits()]), "needs an edit"),
+        (lambda: Trial(PROMPT, [Logits()], (), " Paris"), "whole numbers"),
+        (lambda: Patch(SITE, -1, "text"), "model.prompt"),
+        (lambda: Add("state", -1, VECTORS[0]), "not a site"),
+        (lambda: Add(SITE, 1.5, VECTORS[0]), "does not name positions"),
+        (lambda: Add(SITE, True, VECTORS[0]), "does not name positions"),
+        (lambda: Add(SITE, -1, VECTORS[0] * np.nan), "NaN"),
+        (lambda: Rotate(SITE, -1, Subspace(VECTORS.T), 1), "needs a plane"),
+        (lambda: SetCoordinates(SITE, -1, PLANE, [1]), "does not fit 1"),
+        (lambda: LogProb(["Paris"]), "whole numbers"),
+        (lambda: read(Logits(), prompt=Prompt("beyond", (10**6,))), "token ids from 0"),
+        (lambda: read(Logits(None, "s"), prompt=Prompt("p", (1, 2), {"s": range(5, 7)})), "5 is outside"),
+    ],
+)
+def test_a_part_that_makes_no_sense_is_refused(make, cause):
+    with pytest.raises(caseback.CasebackError, match=cause):
+        make()
+
+
+@pytest.mark.parametrize("engine", ["fast", "batched", "reference"])
+def test_a_trial_is_a_value_whatever_holds_its_parts(engine):
+    def reusing():
+        edits, reads, vector, positions, tokens = [], [], np.zeros(32), [0], [0]
+        for block in range(3):
+            vector[:], positions[0], tokens[0] = VECTORS[block], block, block
+            edits.append(Replace(Site("mlp", block), positions, vector))
+            reads[:] = [LogProb(tokens)]
+            yield Trial(PROMPT, iter(reads), edits)
+
+    edits = [Replace(Site("mlp", block), block, VECTORS[block]) for block in range(3)]
+    wanted = [read(LogProb([block]), *edits[: block + 1]) for block in range(3)]
+    close([values for (values,) in tiny.model("llama", engine).run(reusing())], wanted)
+
+
+@pytest.mark.parametrize("engine", ["fast", "batched", "reference"])
+def test_an_edit_may_have_a_row_for_each_position_and_a_read_none(engine):
+    reads = [Activation(SITE, [0, 1]), Activation(Site("mlp", 3), [])]
+    ((early, none),) = tiny.model("llama", engine).run(
+        [Trial(PROMPT, reads, [Replace(SITE, [3, 1, 0], VECTORS)])]
+    )
+    close(early, VECTORS[[2, 1]])
+    assert none.shape == (0, 32)

@@ -42,7 +42,7 @@ def test_each_kernel_is_used_and_agrees_with_the_reference(family, kernel, monke
     monkeypatch.setitem(kernels._KERNELS, kernel, lambda *args: products.append(1) or real(*args))
     monkeypatch.setattr(kernels, "WIDENED_AT_ONCE", 1000)
     trials = random_trials(np.random.default_rng(0), reference, 20)
-    got = Engine(reference.network, fast=True, tuning=Tuning(kernel=kernel)).run(trials)
+    got = Engine(reference.network, "fast", tuning=Tuning(kernel=kernel)).run(trials)
     assert largest_difference(got, reference.run(trials)) < 1e-4
     assert len(products) >= 4 * reference.blocks
 

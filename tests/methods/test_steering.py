@@ -160,7 +160,7 @@ def test_the_methods_work_inside_a_chat_template():
         ({"doses": [0, float("nan")]}, "finite"),
         ({"direction": np.zeros(32)}, "zero or not finite at block 0"),
         ({"direction": np.ones(31)}, "width of 32"),
-        ({"direction": np.ones((3, 32))}, "lacks depth 3"),
+        ({"direction": np.ones((3, 32))}, "a model of 2 blocks"),
         ({"negative": "Paris"}, "none that is both"),
         ({"positive": []}, "at least one positive"),
     ],

@@ -1,11 +1,17 @@
 """A model that is passed in is used as it is, and left as it was found."""
 
+import gc
+import sys
+from itertools import count
+
 import numpy as np
 import pytest
 import tiny
 import torch
 
 import caseback
+from caseback.engine.settings import Tuning
+from caseback.network import borrowing
 from caseback.trials import Add, Logits, Pattern, Site, Trial
 
 PAIR = caseback.Pair("The capital of France is", "The capital of Japan is", " Paris", " Tokyo")
@@ -21,7 +27,13 @@ def condition(network):
         )
         for module in network.modules()
     ]
-    return modules, network.config._attn_implementation, [w.sum().item() for w in network.parameters()]
+    switches = torch.is_grad_enabled(), gc.isenabled(), torch.overrides._get_current_function_mode_stack()
+    return (
+        modules,
+        switches,
+        network.config._attn_implementation,
+        [w.sum().item() for w in network.parameters()],
+    )
 
 
 @pytest.fixture
@@ -31,7 +43,7 @@ def in_training():
     return network
 
 
-@pytest.mark.parametrize("engine", ["fast", "reference"])
+@pytest.mark.parametrize("engine", ["fast", "batched", "reference"])
 def test_sdpa_and_training_mode_give_causal_repeatable_results(in_training, engine):
     before = condition(in_training)
     model = caseback.load(in_training, tokenizer=tiny.tokenizer(), engine=engine)
@@ -42,8 +54,8 @@ def test_sdpa_and_training_mode_give_causal_repeatable_results(in_training, engi
     assert condition(in_training) == before
 
 
-@pytest.mark.parametrize("engine", ["fast", "reference"])
-def test_an_exception_in_mid_patch_leaves_the_model_as_it_was(in_training, engine):
+@pytest.mark.parametrize("engine", ["fast", "batched", "reference"])
+def test_an_exception_in_mid_patch_leaves_the_model_as_it_was(in_training, engine, monkeypatch):
     model, before = (
         caseback.load(in_training, tokenizer=tiny.tokenizer(), engine=engine),
         condition(in_training),
@@ -52,9 +64,43 @@ def test_an_exception_in_mid_patch_leaves_the_model_as_it_was(in_training, engin
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    with in_training.transformer.h[2].mlp.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr(type(in_training.transformer.h[2].mlp), "forward", interrupt)
+    with pytest.raises(KeyboardInterrupt):
         caseback.patch(model, PAIR, site="head")
     assert condition(in_training) == before
+
+
+def test_ctrl_c_on_any_line_that_changes_the_model_leaves_it_as_it_was():
+    network = tiny.network("gpt2", num_hidden_layers=1)
+    model = caseback.load(network, tokenizer=tiny.tokenizer())
+    network.transformer.h[0].attn.train()
+    model.engine.tuning, before = Tuning(kernel="widened"), condition(network)
+    trial = Trial(model.prompt("It is"), [Logits([1])], [Add(Site("mlp", 0), -1, np.ones(32))])
+
+    def interrupting(target):
+        lines = count()
+
+        def trace(frame, event, _):
+            # The `with` of a lock is left out: a signal cannot land on its way out, though a trace can.
+            if frame.f_code.co_filename != borrowing.__file__ or frame.f_code.co_name == "borrowed":
+                return None
+            if event == "line" and next(lines) == target:
+                raise KeyboardInterrupt
+            return trace
+
+        return trace
+
+    for target in count(0, 2):
+        sys.settrace(interrupting(target))
+        try:
+            list(model.engine.run([trial]))
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert condition(network) == before, target
+    assert target > 200
 
 
 def test_a_loaded_model_needs_its_tokenizer_and_is_not_recast():

@@ -21,7 +21,7 @@ def test_a_family(family, suites):
     model = families.taught(family) if suites else tiny.model(family)
     *support, lacking = documented(family)
     if family == "falcon" and transformers.__version__.startswith("5.17."):
-        support[0] = "reference"
+        support[0] = "batched"
     assert families.support(model) == support
     assert families.parity_error(model) < 1e-4
     if suites:

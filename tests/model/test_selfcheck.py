@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from random_trials import largest_difference
+from torch.overrides import TorchFunctionMode
 from transformers import BertConfig, BertLMHeadModel
 
 import caseback
+from caseback.engine.dispatch import Engine
 from caseback.hashing import PACKAGE
+from caseback.trials import Logits, Prompt, Trial
 
 PAIR = caseback.Pair("The capital of France is", "The capital of Japan is", " Paris", " Tokyo")
 
@@ -31,12 +35,68 @@ def test_writes_that_do_not_add_up_are_withdrawn():
         caseback.patch(model, PAIR, "mlp")
 
 
-def test_a_shortcut_that_is_silently_wrong_gives_way_to_the_reference_engine():
-    network = tiny.network("llama")
-    # Mixing neighbouring rows is causal in a plain pass, and wrong in a packed one.
-    network.model.layers[1].mlp.register_forward_hook(lambda _, args, output: output.cumsum(1))
+def mixing(mix, **options):
+    """A llama in which one MLP's output is passed through `mix`."""
+    network = tiny.network("llama", **options)
+    forward = network.model.layers[1].mlp.forward
+    network.model.layers[1].mlp.forward = lambda states: mix(forward(states))
+    return network
+
+
+def test_a_tree_that_is_silently_wrong_gives_way_to_padded_rows():
+    with pytest.warns(caseback.FallbackWarning, match="batched engine.*several times as long"):
+        # Mixing neighbouring tokens is causal in a plain row, and wrong in a packed one.
+        model = caseback.load(mixing(lambda output: output.cumsum(1)), tokenizer=tiny.tokenizer())
+    assert (failed(model), model.engine.name, len(model.fallbacks)) == ({"fast", "leaks"}, "batched", 1)
+
+
+def test_rows_that_leak_too_give_way_to_the_reference_engine():
+    with pytest.warns(caseback.FallbackWarning, match="reference engine"):
+        model = caseback.load(mixing(lambda output: output.cumsum(1).cumsum(0)), tokenizer=tiny.tokenizer())
+    assert failed(model) == {"fast", "leaks", "batched", "row-leaks"} and model.engine.name == "reference"
+
+
+@pytest.mark.parametrize("family", ["lfm2", "qwen3_next"])
+def test_a_leak_is_caught_in_half_precision(family):
+    with pytest.warns(caseback.FallbackWarning):
+        model = caseback.load(tiny.network(family, dtype=torch.bfloat16), tokenizer=tiny.tokenizer())
+    assert "leaks" in failed(model) and model.engine.name == "batched"
+
+
+def test_a_deep_model_s_own_noise_is_no_false_alarm():
+    network = tiny.network("qwen3_moe", dtype=torch.bfloat16, num_hidden_layers=24)
     model = caseback.load(network, tokenizer=tiny.tokenizer())
-    assert (failed(model), model.engine.name) == ({"fast"}, "reference")
+    assert (failed(model), model.engine.name) == (set(), "fast")
+
+
+class Tf32(TorchFunctionMode):
+    """Rounds what goes into a matrix product to ten bits, as NVIDIA's cards may."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.nn.functional.linear:
+            rounded = (((part.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for part in args[:2])
+            args = (*rounded, *args[2:])
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coarser_products_are_no_false_alarm(seed):
+    with Tf32():
+        model = caseback.load(tiny.network("llama", seed, num_hidden_layers=8), tokenizer=tiny.tokenizer())
+    assert (failed(model), model.engine.name) == (set(), "fast")
+
+
+def test_pythia_s_large_attention_scores_are_no_false_alarm():
+    model = caseback.load("EleutherAI/pythia-160m")
+    assert (failed(model), model.engine.name) == (set(), "fast")
+
+
+def test_attention_that_is_scaled_by_the_row_s_index_is_exact():
+    model, rng = tiny.model("llama4"), np.random.default_rng(0)
+    lengths = [*[12] * 60, 300]
+    trials = [Trial(Prompt("text", rng.integers(1, 200, length)), [Logits()]) for length in lengths]
+    with pytest.warns(caseback.FallbackWarning, match="scales attention past 255"):
+        assert largest_difference(model.run(trials), Engine(model.network, "reference").run(trials)) < 1e-4
 
 
 def test_a_model_that_sees_the_future_is_refused():

@@ -106,6 +106,12 @@ def test_a_study_s_key_follows_its_imports(tmp_path, monkeypatch, file, stale):
     assert (code.study_code("mine") != before) == stale
 
 
+def test_a_hooked_model_reuses_nothing():
+    network = tiny.network("llama")
+    network.model.norm.register_forward_hook(lambda *_: None)
+    assert not set(keys(network).values()) & set(keys(network).values())
+
+
 def test_a_finished_run_runs_no_trial_again(copy, model_folder, finished, monkeypatch):
     model = caseback.load(model_folder)
     monkeypatch.delattr(Engine, "run")

@@ -99,19 +99,16 @@ def self_check(model: Model) -> None:
             c.name,
             "passed" if c.passed else "failed",
             "–" if c.error is None else f"{c.error:.0e}",
+            "–" if c.allowed is None else f"{c.allowed:.0e}",
             c.statement,
         )
         for c in model.checks
     ]
-    table(("Check", "Result", "Error", "What it tests"), rows)
+    table(("Check", "Result", "Error", "Allowed", "What it tests"), rows)
     say()
     say(f"Engine: {model.engine.name}")
     say(f"Logit lens: {'no' if 'lens' in network.unproved else 'yes'}")
-    for title, kind in (
-        ("Attention and MLP writes", "mlp"),
-        ("Heads", "head"),
-        ("Attention patterns", "pattern"),
-    ):
-        levels = network.levels(kind)
-        where = "every block" if len(levels) == model.blocks else f"blocks {levels}" if levels else "no"
-        say(f"{title}: {where}")
+    for kind in network.kinds:
+        levels = network.levels(kind.name)
+        where = "every block" if len(levels) >= model.blocks else f"blocks {levels}" if levels else "no"
+        say(f"{kind.title}: {where}")

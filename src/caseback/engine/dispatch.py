@@ -1,38 +1,47 @@
-"""Checks trials, and sends each to an executor."""
+"""Sends each trial to the fastest executor that is right for it."""
 
-import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 import torch
 
-from caseback.engine import kernels
-from caseback.engine.planner import plan
-from caseback.engine.reference import Progress, run_reference
-from caseback.engine.settings import Tuning
-from caseback.engine.tree import run_batch
-from caseback.errors import CasebackError
+from caseback.engine import checks, kernels
+from caseback.engine.batched import BatchedClimb
+from caseback.engine.planner import Batch, plan, plan_rows
+from caseback.engine.reference import Progress, Reference
+from caseback.engine.settings import Executor, Tuning
+from caseback.engine.tree import TreeClimb
+from caseback.errors import CasebackError, Fallbacks
+from caseback.network import borrowing, hooks
 from caseback.network.network import Network
-from caseback.trials import Logits, LogProb, Output, Patch, Result, Site, Trial
+from caseback.trials import Result, Trial
+
+SLOW = "the reference engine, which makes one plain pass for each trial. Sweeps take many times as long."
+_HOOKED = f"The model has a forward hook that is not Caseback's, so trials go to {SLOW} Remove it for speed."
 
 
 @dataclass
 class Engine:
+    """Runs trials on a network, with `executor` unless a trial or the model's hooks rule that out."""
+
     network: Network
-    fast: bool
+    executor: Executor
     tuning: Tuning = field(default_factory=Tuning)
     progress: Progress = lambda tokens: None
-    _known_sites: set[Site] = field(default_factory=set, init=False)
+    fallbacks: Fallbacks = field(default_factory=Fallbacks)
 
     @property
-    def name(self) -> str:
-        return "fast" if self.fast else "reference"
+    def name(self) -> Executor:
+        """The executor that trials go to now."""
+        return "reference" if hooks.has_foreign(self.network.module) else self.executor
 
     @contextmanager
     def reporting(self, progress: Progress) -> Iterator[None]:
+        """Tell `progress` of the work that is done, in tokens through the whole stack."""
         before, self.progress = self.progress, progress
         try:
             yield
@@ -41,6 +50,7 @@ class Engine:
 
     @contextmanager
     def tuned_as(self, tuning: Tuning) -> Iterator[None]:
+        """Use another kernel and batch size."""
         before, self.tuning = self.tuning, tuning
         try:
             yield
@@ -49,92 +59,100 @@ class Engine:
 
     def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
         """Results in order. Both ends are lazy, so a corpus streams through in constant memory."""
-        stable = self.network.stable_length
-
-        def takes_shortcuts(trial: Trial) -> bool:
-            length = self._checked_length(trial)
-            return self.fast and (stable is None or length <= stable)
-
-        for fast, group in groupby(trials, takes_shortcuts):
-            if fast:
-                yield from self._run_fast(group)
+        for is_long, group in groupby(
+            map(partial(checks.checked, self.network), trials), self._is_past_stable
+        ):
+            if self.executor == "reference":
+                yield from self._run_plainly(group)
+            elif is_long:
+                length = self.network.stable_length
+                why = f"Past {length:,} tokens this model moves every position, so such trials go to"
+                self.fallbacks.note(f"{why} {SLOW}")
+                yield from self._run_plainly(group)
             else:
-                yield from run_reference(self.network, group, self.progress)
+                yield from self._run_in_batches(group, self.executor)
 
+    @borrowing.borrowing
     def unembed(self, states: torch.Tensor) -> torch.Tensor:
-        with kernels.using(self.tuning.kernel):
-            return self.network.unembed(states)
+        """Logits [state, token] for `states` [state, width], with the tuned kernel."""
+        kernels.use(self.tuning.kernel)
+        return self.network.unembed(states)
 
-    def _run_fast(self, trials: Iterator[Trial]) -> Iterator[Result]:
-        _keep_freed_memory()
-        while True:
-            with _collector_paused():
-                results, trials = self._run_batch(trials)
-            if not results:
-                return
-            # Each is let go as it is given, so that two batches' results are never held at once.
-            results.reverse()
-            while results:
-                yield results.pop()
+    def _is_past_stable(self, trial: Trial) -> bool:
+        stable = self.network.stable_length
+        return stable is not None and checks.longest_sequence(trial) > stable
 
-    def _run_batch(self, trials: Iterator[Trial]) -> tuple[list[Result], Iterator[Trial]]:
-        """The next results, and the trials that are left. Running out of memory halves the batch for good."""
-        while batch := next(plan(trials, self.network.depth, self.tuning.batch_tokens), None):
+    def _run_plainly(self, trials: Iterable[Trial]) -> Iterator[Result]:
+        reference = Reference(self.network)
+        for trial in trials:
             try:
-                with kernels.using(self.tuning.kernel):
-                    return run_batch(self.network, batch, self.progress), trials
+                result = reference.run(trial)
             except (MemoryError, RuntimeError) as error:
-                if not _is_out_of_memory(error):
-                    raise
-                if len(batch.requests) == 1:
-                    raise CasebackError(
-                        f"One trial of {len(batch.token):,} tokens does not fit in memory beside the model. "
-                        "Free some, shorten the prompt, or load the model in bfloat16."
-                    ) from error
-                self.tuning = Tuning(kernel=self.tuning.kernel, batch_tokens=self.tuning.batch_tokens // 2)
-                trials = chain([requests[0].trial for requests in batch.requests], trials)
-        return [], trials
+                if is_out_of_memory(error):
+                    raise _too_large(trial) from error
+                raise
+            self.progress(len(trial.ids))
+            yield result
 
-    def _checked_length(self, trial: Trial) -> int:
-        """The longest sequence that `trial` runs."""
-        network = self.network
-        if not trial.prompt.ids or not trial.reads:
-            raise CasebackError("A trial needs a prompt of at least one token, and at least one read.")
-        for item in (*trial.edits, *trial.reads):
-            if isinstance(item, Output):
-                self._check_output(trial, item)
-            elif item.site not in self._known_sites:
-                network.columns(item.site)
-                self._known_sites.add(item.site)
-        length = max([len(trial.ids), *(len(e.source.ids) for e in trial.edits if isinstance(e, Patch))])
-        if network.context and length > network.context:
-            raise CasebackError(
-                f"The prompt {trial.prompt.text[:40]!r}… needs {length:,} tokens, and this model takes "
-                f"at most {network.context:,}. Shorten it."
+    def _run_in_batches(self, trials: Iterable[Trial], executor: Executor) -> Iterator[Result]:
+        _keep_freed_memory()
+        tuning, longest_row = self.tuning, self.network.longest_row if executor == "fast" else None
+        size = min(tuning.batch_tokens, longest_row // 4) if longest_row else tuning.batch_tokens
+        batches = (plan if executor == "fast" else plan_rows)(trials, self.network.depth, size)
+        while batch := _next_batch(batches):
+            if self.name == "reference":
+                self.fallbacks.note(_HOOKED)
+                yield from self._run_plainly(batch.trials)
+            elif longest_row and len(batch.token) > longest_row:
+                why = f"This model scales attention past {longest_row:,} tokens, so long trials go to"
+                self.fallbacks.note(f"{why} {SLOW}")
+                yield from self._run_plainly(batch.trials)
+            elif self.tuning == tuning and (results := self._try_batch(batch, executor)):
+                # Each is let go as it is given, so that two batches' results are never held at once.
+                results.reverse()
+                while results:
+                    yield results.pop()
+            else:  # Memory has run out since this batch's size was chosen.
+                yield from self._run_in_batches(batch.trials, executor)
+
+    @borrowing.borrowing
+    def _try_batch(self, batch: Batch, executor: Executor) -> list[Result] | None:
+        """The batch's results. Running out of memory gives None, and halves the batch for good."""
+        borrowing.pause_collector()
+        kernels.use(self.tuning.kernel)
+        try:
+            return (TreeClimb if executor == "fast" else BatchedClimb)(self.network, batch).results(
+                self.progress
             )
-        return length
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(batch.trials) == 1:
+                raise _too_large(batch.trials[0]) from error
+        self.tuning = Tuning(kernel=self.tuning.kernel, batch_tokens=self.tuning.batch_tokens // 2)
+        self.fallbacks.note(
+            "Memory ran out, so batches were made smaller. That costs speed, and nothing else."
+        )
+        return None
 
-    def _check_output(self, trial: Trial, read: Output) -> None:
-        positions = len(trial.locate(read.positions))
-        if not positions:
-            raise CasebackError(f"{read.positions} selects no position of {trial.prompt.text!r}.")
-        if isinstance(read, Logits | LogProb) and read.tokens is not None:
-            if not (len(read.tokens) and 0 <= min(read.tokens) <= max(read.tokens) < self.network.vocabulary):
-                raise CasebackError(f"A read needs token ids from 0 to {self.network.vocabulary - 1}.")
-            if isinstance(read, LogProb) and positions not in (1, len(read.tokens)):
-                raise CasebackError(f"LogProb has {len(read.tokens)} tokens for {positions} positions.")
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA has an error of its own for this. The allocators of the CPU and of MPS have their phrases."""
+    phrases = ("can't allocate memory", "not enough memory", "out of memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(p in str(error) for p in phrases)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A batch's many small objects set off full collections, each of which walks all of transformers."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+@borrowing.restoring
+def _next_batch(batches: Iterator[Batch]) -> Batch | None:
+    borrowing.pause_collector()
+    return next(batches, None)
+
+
+def _too_large(trial: Trial) -> CasebackError:
+    return CasebackError(
+        f"One trial of {checks.longest_sequence(trial):,} tokens does not fit in memory beside the model. "
+        "Free some, shorten the prompt, or load the model in bfloat16."
+    )
 
 
 def _keep_freed_memory() -> None:
@@ -143,8 +161,3 @@ def _keep_freed_memory() -> None:
     Freeing one that large spares a page fault for every 4 kB of a batch's temporaries.
     """
     np.empty(31 << 20, dtype=np.uint8)
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # torch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)

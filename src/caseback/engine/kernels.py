@@ -1,7 +1,6 @@
 """Other ways to make a model's matrix products on a CPU. None changes a weight or keeps a copy."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from caseback.engine.settings import Kernel
 from caseback.errors import CasebackError
+from caseback.network import borrowing
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 WIDENED_AT_ONCE = 1 << 22  # weights: a whole unembedding would take gigabytes
@@ -22,18 +22,18 @@ def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     # oneDNN compiles and keeps code for each number of rows, so that number is rounded up to one of a few.
     spare = -len(flat) % (1 << max(len(flat).bit_length() - 4, 0))
     padded = torch.cat([flat, flat[:spare]]) if spare else flat
-    product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
-    return product[: len(flat)].view(*rows.shape[:-1], len(weight))
+    result = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+    return result[: len(flat)].view(*rows.shape[:-1], len(weight))
 
 
 def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A processor with no half-precision instructions is faster in float32, conversions and all."""
     wide, step = rows.float(), max(WIDENED_AT_ONCE // weight.shape[1], 1)
-    product = rows.new_empty(*rows.shape[:-1], len(weight))
+    result = rows.new_empty(*rows.shape[:-1], len(weight))
     for first in range(0, len(weight), step):
         part = slice(first, first + step)
-        product[..., part] = linear(wide, weight[part].float(), None if bias is None else bias[part].float())
-    return product
+        result[..., part] = linear(wide, weight[part].float(), None if bias is None else bias[part].float())
+    return result
 
 
 _KERNELS: dict[str, Linear] = {"onednn": _onednn, "widened": _widened}
@@ -46,10 +46,19 @@ def others(dtype: torch.dtype) -> list[Kernel]:
     return ["onednn"] if torch.backends.mkldnn.is_available() else []
 
 
-def using(kernel: Kernel) -> AbstractContextManager:
+def use(kernel: Kernel) -> None:
+    """Make matrix products with `kernel`, until the `borrowing.restoring` function that asked for it ends."""
     if kernel == "onednn" and not torch.backends.mkldnn.is_available():
         raise CasebackError("This run was begun with oneDNN, which this torch lacks. Use another folder.")
-    return nullcontext() if kernel == "stock" else _Products(_KERNELS[kernel])
+    if kernel != "stock":
+        borrowing.enter(_Products(_KERNELS[kernel]))
+
+
+@borrowing.restoring
+def product(kernel: Kernel, rows: Tensor, weight: Tensor) -> Tensor:
+    """[row, output]: `rows` [row, input] times `weight` [output, input], as a block would make it."""
+    use(kernel)
+    return linear(rows, weight, None)
 
 
 class _Products(TorchFunctionMode):

@@ -4,6 +4,8 @@ The unit of work is a *node*: one token in one context. Nodes form a tree, in wh
 common prefix. A trial's edits fork it: from the first edited position on, the trial gets nodes of its own,
 each of which starts as a copy of its unedited twin at the first edited depth. Every node stops at the
 last depth that something needs from it.
+
+`plan_rows` makes the same kind of batch without the sharing: each sequence, edited or not, is a whole row.
 """
 
 from collections import defaultdict
@@ -28,6 +30,24 @@ class Step(NamedTuple):
     edit: Edit
     nodes: list[int]
     donors: list[int]
+    ranks: list[int]  # which of the edit's positions each node is at: 0 for its first, and so on
+
+
+class _Touch(NamedTuple):
+    """An edit at one of its positions."""
+
+    edit: Edit
+    rank: int
+    donor: int
+
+
+class _Twig(NamedTuple):
+    """All that an edited node's values depend on. Trials that agree in this share the node."""
+
+    parent: int
+    twin: int
+    start: int
+    touches: tuple[_Touch, ...]
 
 
 class Request(NamedTuple):
@@ -61,6 +81,11 @@ class Batch:
         return nodes[np.argsort(self.order[nodes])]
 
     @property
+    def trials(self) -> list[Trial]:
+        """Those that the batch answers, in order."""
+        return [requests[0].trial for requests in self.requests]
+
+    @property
     def work(self) -> int:
         """How many times a token goes through a block."""
         return int(np.maximum(self.stop - self.start, 0).sum())
@@ -72,11 +97,23 @@ def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Bat
     for trial in trials:
         tree.add(trial)
         limit = limit or len(tree.token) + batch_tokens
-        if tree.load >= limit:
-            yield tree.batch()
-            tree, limit = _Tree(depth), 0
+        if tree.load >= limit or not batch_tokens:
+            batch, tree, limit = tree.batch(), _Tree(depth), 0
+            yield batch
     if tree.requests:
         yield tree.batch()
+
+
+def plan_rows(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Batch]:
+    """As `plan`, in whole rows. Padding counts, so one long prompt cannot swell a batch of short ones."""
+    rows = _Rows(depth)
+    for trial in trials:
+        if rows.requests and rows.load_with(trial) > batch_tokens:
+            batch, rows = rows.batch(), _Rows(depth)
+            yield batch
+        rows.add(trial)
+    if rows.requests:
+        yield rows.batch()
 
 
 @dataclass
@@ -88,7 +125,7 @@ class _Tree:
     twin: list[int] = field(default_factory=list)
     start: list[int] = field(default_factory=list)
     stop: list[int] = field(default_factory=list)
-    children: dict[tuple, int] = field(default_factory=dict)
+    known: dict[tuple, int] = field(default_factory=dict)  # nodes, by parent and token, or by twig
     paths: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     requests: list[list[Request]] = field(default_factory=list)
@@ -109,7 +146,7 @@ class _Tree:
             site = read.site if isinstance(read, Activation | Pattern) else Site("state", self.depth)
             path = edited if site.level >= start else plain
             nodes = [path[position] for position in trial.locate(read.positions)]
-            self.need(nodes, site.reach)
+            self.need(nodes or plain[:1], site.reach)  # Even an empty read takes its shape from its site.
             keys = trial.locate(read.keys) if isinstance(read, Pattern) else []
             self.watched.update(keys)
             self.read += max(len(nodes) * _size(read, keys), 1)
@@ -121,16 +158,16 @@ class _Tree:
         if ids not in self.paths:
             nodes = self.paths[ids] = []
             for token in ids:
-                nodes.append(self.child(nodes, token))
+                nodes.append(self.node((_last(nodes), token), nodes, token))
         return self.paths[ids]
 
-    def child(self, path: list[int], token: int, fork: tuple = (), twin: int = NONE, start: int = 0) -> int:
-        parent = path[-1] if path else NONE
-        node = self.children.setdefault((parent, token, fork), len(self.token))
+    def node(self, key: tuple, path: list[int], token: int, twin: int = NONE, start: int = 0) -> int:
+        """The node known by `key`, which is made at the end of `path` if it is new."""
+        node = self.known.setdefault(key, len(self.token))
         if node == len(self.token):
             self.token.append(token)
             self.position.append(len(path))
-            self.parent.append(parent)
+            self.parent.append(_last(path))
             self.twin.append(twin)
             self.start.append(start)
             self.stop.append(NONE)
@@ -139,48 +176,55 @@ class _Tree:
 
     def fork(self, trial: Trial, plain: list[int]) -> tuple[list[int], int]:
         """The trial's nodes under its edits, and the depth from which they differ from `plain`."""
-        targets = [self.targets(trial, edit) for edit in trial.edits]
+        touches = self.touches(trial)
         # A patch from the same context changes nothing by itself, though it may undo an earlier edit.
-        changes = [
-            (position, edit.site.level)
-            for edit, donors in zip(trial.edits, targets, strict=True)
-            for position, donor in donors.items()
-            if not (isinstance(edit, Patch) and donor == plain[position])
-        ]
+        changes = {
+            (position, touch.edit.site.level)
+            for position, here in touches.items()
+            for touch in here
+            if not (isinstance(touch.edit, Patch) and touch.donor == plain[position])
+        }
         if not changes:
             return plain, 0
-        first, start = map(min, zip(*changes, strict=True))
-        # Equal edits on equal prompts share nodes. `requests` keeps the trial alive, so no id is reused.
-        fork = (id(trial.edits), plain[len(trial.prompt.ids) - 1], id(trial.prompt.spans or None), start)
-        path, known = plain[:first], len(self.token)
-        self.follow_donors(path, trial, targets, start)
+        first = min(position for position, _ in changes)
+        start = min(level for _, level in changes)
+        path, first_new = self.shared(plain[:first], touches, start), len(self.token)
+        steps = {edit: Step(edit, [], [], []) for edit in trial.edits}
         for twin in plain[len(path) :]:
-            path.append(self.child(path, self.token[twin], fork, twin, start))
-        for edit, donors in zip(trial.edits, targets, strict=True):
-            fresh = [position for position in donors if path[position] >= known]
-            if fresh and edit.site.level >= start:
-                self.steps.append(Step(edit, [path[p] for p in fresh], [donors[p] for p in fresh]))
+            here = tuple(touches.get(len(path), ()))
+            path.append(
+                node := self.node(_Twig(_last(path), twin, start, here), path, self.token[twin], twin, start)
+            )
+            for touch in dict.fromkeys(here) if node >= first_new else ():
+                steps[touch.edit].nodes.append(node)
+                steps[touch.edit].donors.append(touch.donor)
+                steps[touch.edit].ranks.append(touch.rank)
+        self.steps += [steps[edit] for edit in trial.edits if edit.site.level >= start]
         return path, start
 
-    def follow_donors(self, path: list[int], trial: Trial, targets: list[dict[int, int]], start: int) -> None:
-        """A token that takes its donor's whole state, in its donor's context, is that donor from then on."""
-        while True:
-            here = [(e, d[len(path)]) for e, d in zip(trial.edits, targets, strict=True) if len(path) in d]
-            if len(here) != 1:
-                return
-            ((edit, donor),) = here
-            whole = isinstance(edit, Patch) and edit.site == Site("state", start)
-            if not whole or self.parent[donor] != (path[-1] if path else NONE):
-                return
-            path.append(donor)
+    def shared(self, prefix: list[int], touches: dict[int, list[_Touch]], start: int) -> list[int]:
+        """The unedited nodes with which an edited trial begins: its `prefix`, and perhaps its donors.
 
-    def targets(self, trial: Trial, edit: Edit) -> dict[int, int]:
-        """Each position that `edit` changes, with the node that donates to it."""
-        positions = trial.locate(edit.positions)
-        if (donor := trial.donor(edit)) is None:
-            return dict.fromkeys(positions, NONE)
-        source = self.path(donor[0])
-        return {position: source[taken] for position, taken in zip(positions, donor[1], strict=True)}
+        A token that takes its donor's whole state, in its donor's context, is that donor from then on.
+        """
+        while len(here := touches.get(len(prefix), [])) == 1:
+            edit, donor = here[0].edit, here[0].donor
+            is_whole = isinstance(edit, Patch) and edit.site == Site("state", start)
+            if not is_whole or self.parent[donor] != _last(prefix):
+                break
+            prefix.append(donor)
+        return prefix
+
+    def touches(self, trial: Trial) -> dict[int, list[_Touch]]:
+        """The edits at each position, in order."""
+        touches = defaultdict(list)
+        for edit in trial.edits:
+            positions, donor = trial.locate(edit.positions), trial.donor(edit)
+            source = self.path(donor.ids) if donor else []
+            # A position that is named twice is edited once, as the later naming has it.
+            for position, rank in {position: rank for rank, position in enumerate(positions)}.items():
+                touches[position].append(_Touch(edit, rank, source[donor.positions[rank]] if donor else NONE))
+        return touches
 
     def need(self, nodes: Iterable[int], depth: int) -> None:
         stop = self.stop
@@ -202,16 +246,52 @@ class _Tree:
             site = step.edit.site
             felt = [i for i, node in enumerate(step.nodes) if self.stop[node] >= site.reach]
             if felt:
-                donors = [step.donors[i] for i in felt]
+                nodes, donors, ranks = (
+                    [own[i] for i in felt] for own in (step.nodes, step.donors, step.ranks)
+                )
                 self.need(donors, site.reach)
-                steps[site.whole].append(Step(step.edit, [step.nodes[i] for i in felt], donors))
+                steps[site.whole].append(Step(step.edit, nodes, donors, ranks))
         self.spread_needs()
-        columns = (self.token, self.position, self.twin, self.start, self.stop, *_walk(self.parent))
-        token, position, twin, start, stop, order, order_end = map(np.array, columns)
-        watched = np.array(sorted(self.watched), dtype=int)
+        order, order_end = _walk(self.parent)
         return Batch(
-            token, position, twin, start, stop, order, order_end, dict(steps), self.requests, watched
+            token=np.array(self.token),
+            position=np.array(self.position),
+            twin=np.array(self.twin),
+            start=np.array(self.start),
+            stop=np.array(self.stop),
+            order=np.array(order),
+            order_end=np.array(order_end),
+            steps=dict(steps),
+            requests=self.requests,
+            watched=np.array(sorted(self.watched), dtype=int),
         )
+
+
+@dataclass
+class _Rows(_Tree):
+    """A tree with no branches. Equal unedited sequences still share their row."""
+
+    count: int = 0
+    longest: int = 0
+
+    def load_with(self, trial: Trial) -> int:
+        """In tokens, with the padding, once `trial` is added."""
+        sequences = {trial.ids, *(edit.source.ids for edit in trial.edits if isinstance(edit, Patch))}
+        count = self.count + len(sequences - self.paths.keys()) + bool(trial.edits)
+        padded = count * max(self.longest, *map(len, sequences))
+        return max(padded - self.late // 2, int(self.read) // READS_PER_TOKEN)
+
+    def node(self, key: tuple, path: list[int], token: int, twin: int = NONE, start: int = 0) -> int:
+        self.count += not path
+        self.longest = max(self.longest, len(path) + 1)
+        return super().node((len(self.token),), path, token, twin, start)
+
+    def shared(self, prefix: list[int], touches: dict[int, list[_Touch]], start: int) -> list[int]:
+        return []
+
+
+def _last(path: list[int]) -> int:
+    return path[-1] if path else NONE
 
 
 def _size(read: Read, keys: list[int]) -> float:

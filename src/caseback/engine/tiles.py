@@ -1,75 +1,137 @@
 """Attention over a row of nodes from the planner's tree, in which each node sees only its ancestors.
 
 A *tile* is a run of neighbouring queries, with the only keys that any of them can see. Neighbouring tiles
-are padded to one shape and stacked, so that they take one call.
+are padded to one shape and stacked, so that they take one call. A long unbranched run of nodes is a *chain*:
+it needs no mask, which keeps memory linear in a prompt's length.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from caseback.engine.planner import Batch
-from caseback.network.attention import kernel
+from caseback.network.attention import Visibility, kernel
 
 # Queries in a tile, and keys in a stack. A CPU pays for each masked score; a GPU pays for each call.
 CPU_SIZES, GPU_SIZES = (64, 2048), (1024, 4096)
+SHORTEST_CHAIN = 1024
 
 
 @dataclass(frozen=True)
 class Tiles:
+    """A stack of tiles of one shape."""
+
     queries: slice
     keys: Tensor  # [tile, key]
     mask: Tensor  # additive: [tile, 1, query, key]
     watched: Tensor  # [3, n]: the tile, key and place in `Batch.watched` of each weight that is wanted
 
 
-def cut_tiles(batch: Batch, nodes: np.ndarray, visible: np.ndarray, like: Tensor) -> list[Tiles]:
-    """Stacks for `nodes`, which are in depth-first order. `visible` is [query position, key position]."""
-    order, end, position = batch.order[nodes], batch.order_end[nodes], batch.position[nodes]
-    is_watched = np.isin(position, batch.watched)
+@dataclass(frozen=True)
+class Chain:
+    """One whole sequence, of which the last `count` nodes are the queries."""
+
+    sequence: Tensor  # [position]
+    count: int
+
+
+Stack = Tiles | Chain
+
+
+class _Row(NamedTuple):
+    """The nodes in a block, depth-first. Each array is indexed by a node's place in the row."""
+
+    order: np.ndarray
+    order_end: np.ndarray
+    position: np.ndarray
+
+    def seen_by(self, first: int, stop: int) -> np.ndarray:
+        """The nodes from `first` up to `stop`, and their ancestors."""
+        return np.flatnonzero(self.order_end[:stop] > self.order[first])
+
+
+def cut_tiles(batch: Batch, nodes: np.ndarray, visible: Visibility, fused: bool, like: Tensor) -> list[Stack]:
+    """Stacks for `nodes`, which are depth-first. Only a `fused` kernel is causal without a mask."""
+    row = _Row(batch.order[nodes], batch.order_end[nodes], batch.position[nodes])
     # Ancestors are earlier tokens, so a rule that shows all of those adds nothing.
-    limited = not visible[np.tri(len(visible), dtype=bool)].all()
-    stacks = []
-    for queries, seen in _stacks(order, end, *(CPU_SIZES if like.device.type == "cpu" else GPU_SIZES)):
-        counts = np.array([len(own) for own in seen])
-        real = np.arange(counts.max()) < counts[:, None]
-        keys = np.zeros(real.shape, dtype=int)
-        keys[real] = np.concatenate(seen)
-        places, by_query = order[queries].reshape(len(keys), -1, 1), keys[:, None]
-        allowed = (order[by_query] <= places) & (places < end[by_query]) & real[:, None]
-        if limited:
-            allowed &= visible[position[queries].reshape(places.shape), position[by_query]]
-        mask = np.where(allowed[:, None], np.float32(0), np.float32(torch.finfo(like.dtype).min))
-        wanted = np.nonzero(is_watched[keys] & real)
-        watched = np.stack([*wanted, batch.watched.searchsorted(position[keys[wanted]])])
-        indices = [torch.from_numpy(array).to(like.device) for array in (keys, watched)]
-        stacks.append(Tiles(queries, indices[0], torch.from_numpy(mask).to(like), indices[1]))
+    limit = visible if visible.hides else None
+    sizes = CPU_SIZES if like.device.type == "cpu" else GPU_SIZES
+    stacks: list[Stack] = []
+    for run, is_chain in _runs(row.position) if fused and limit is None else [(range(len(nodes)), False)]:
+        if is_chain:
+            stacks.append(Chain(torch.from_numpy(row.seen_by(run.start, run.stop)).to(like.device), len(run)))
+            continue
+        for queries, seen in _stacks(row, run, limit, *sizes):
+            stacks.append(_masked(row, queries, seen, limit, batch.watched, like))
     return stacks
 
 
-def _stacks(order: np.ndarray, end: np.ndarray, size: int, most: int) -> Iterator[tuple[slice, list]]:
+def _runs(positions: np.ndarray) -> Iterator[tuple[range, bool]]:
+    """The row in order, as chains and the runs between them."""
+    branches = np.flatnonzero(np.diff(positions) != 1) + 1
+    done = 0
+    for first, stop in pairwise([0, *branches.tolist(), len(positions)]):
+        if stop - first >= SHORTEST_CHAIN:
+            yield range(done, first), False
+            yield range(first, stop), True
+            done = stop
+    yield range(done, len(positions)), False
+
+
+def _stacks(
+    row: _Row, run: range, limit: Visibility | None, size: int, most_keys: int
+) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """The queries of each stack, and the keys of each of its tiles. A short last tile stands alone."""
-    start = 0
+    start = run.start
     seen: list[np.ndarray] = []
-    for first in range(0, len(order), size):
-        keys = np.flatnonzero(end[: first + size] > order[first])
-        if seen and (first + size > len(order) or (len(seen) + 1) * max(map(len, [keys, *seen])) > most):
+    for first in run[::size]:
+        stop = min(first + size, run.stop)
+        keys = row.seen_by(first, stop)
+        if limit:
+            # Windows and chunks only move on, so a key that the earliest query has left behind is never seen.
+            earliest, held = row.position[first:stop].min(keepdims=True), row.position[keys]
+            keys = keys[(held >= earliest) | limit.shows(earliest, held)]
+        if seen and (stop - first < size or (len(seen) + 1) * max(map(len, [keys, *seen])) > most_keys):
             yield slice(start, first), seen
             start, seen = first, []
         seen.append(keys)
     if seen:
-        yield slice(start, None), seen
+        yield slice(start, run.stop), seen
+
+
+def _masked(
+    row: _Row,
+    queries: slice,
+    seen: list[np.ndarray],
+    limit: Visibility | None,
+    watched: np.ndarray,
+    like: Tensor,
+) -> Tiles:
+    counts = np.array([len(own) for own in seen])
+    real = np.arange(counts.max()) < counts[:, None]  # [tile, key]: what is not padding
+    keys = np.zeros(real.shape, dtype=int)
+    keys[real] = np.concatenate(seen)
+    places, by_query = row.order[queries].reshape(len(keys), -1, 1), keys[:, None]
+    allowed = (row.order[by_query] <= places) & (places < row.order_end[by_query]) & real[:, None]
+    if limit:
+        allowed &= limit.shows(row.position[queries].reshape(places.shape), row.position[by_query])
+    mask = np.where(allowed[:, None], np.float32(0), np.float32(torch.finfo(like.dtype).min))
+    wanted = np.nonzero(np.isin(row.position[keys], watched) & real)
+    weights = np.stack([*wanted, watched.searchsorted(row.position[keys[wanted]])])
+    on_device = [torch.from_numpy(array).to(like.device) for array in (keys, weights)]
+    return Tiles(queries, on_device[0], torch.from_numpy(mask).to(like), on_device[1])
 
 
 @dataclass
 class TiledAttention:
     """Stands where a block expects its mask, and does that block's attention."""
 
-    stacks: list[Tiles]
+    stacks: list[Stack]
     eager: bool
     watched: int | None = None  # if set, weights are kept in `pattern` [head, node, watched position]
     pattern: Tensor | None = None
@@ -77,17 +139,23 @@ class TiledAttention:
     def __call__(
         self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
     ) -> Tensor:
+        """[1, node, head, size], from a query, key and value that are each [1, head, node, size]."""
         attend = kernel(module, self.eager or self.watched is not None)
         by_node = [part[0].transpose(0, 1).contiguous() for part in (key, value)]
         outputs, patterns = [], []
-        for tiles in self.stacks:
-            keys, mask = tiles.keys.to(key.device), tiles.mask.to(key.device)
-            asking = query[0, :, tiles.queries].unflatten(1, (len(keys), -1)).transpose(0, 1)
+        for stack in self.stacks:
+            if isinstance(stack, Chain):
+                whole = (part.index_select(2, stack.sequence.to(key.device)) for part in (query, key, value))
+                output, _ = attend(module, *whole, None, **options | {"is_causal": True})
+                outputs.append(output[0, -stack.count :])
+                continue
+            keys, mask = stack.keys.to(key.device), stack.mask.to(key.device)
+            queries = query[0, :, stack.queries].unflatten(1, (len(keys), -1)).transpose(0, 1)
             seen = (part.index_select(0, keys.flatten()).unflatten(0, keys.shape) for part in by_node)
-            output, weights = attend(module, asking, *(p.transpose(1, 2) for p in seen), mask, **options)
+            output, weights = attend(module, queries, *(p.transpose(1, 2) for p in seen), mask, **options)
             outputs.append(output.flatten(0, 1))
             if self.watched is not None:
-                patterns.append(_by_position(weights, tiles.watched.to(key.device), self.watched))
+                patterns.append(_by_position(weights, stack.watched.to(key.device), self.watched))
         self.pattern = torch.cat(patterns, dim=1) if patterns else None
         return torch.cat(outputs)[None]
 

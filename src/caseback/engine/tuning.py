@@ -16,6 +16,7 @@ from caseback.engine import kernels
 from caseback.engine.dispatch import Engine
 from caseback.engine.settings import Tuning
 from caseback.hashing import digest_json
+from caseback.network import borrowing, hooks
 from caseback.network.network import Network
 from caseback.records import as_json
 from caseback.trials import Activation, Add, Prompt, Site, Trial
@@ -28,7 +29,10 @@ ROUNDS = 3
 GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
 
 
+@borrowing.borrowing
 def tuned(network: Network) -> Tuning:
+    """The kernel and batch size for the tree executor. A CPU's are timed once for each shape of model."""
+    hooks.set_aside(network.module.modules())
     if network.device.type == "cuda":
         return Tuning(batch_tokens=fitting_batch(network, min(map(_free_on, _cards(network)))))
     if network.device.type != "cpu" or network.block_weights < FEWEST_WEIGHTS:
@@ -78,14 +82,14 @@ def _better(network: Network, usual: Tuning, other: Tuning, depth: int) -> Tunin
 def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarray]:
     """Tokens a second for one batch, and what its last trial read."""
     prompt, read = Prompt("timing", tuple(range(1, 9))), [Activation(Site("state", depth))]
-    (state,) = next(Engine(network, fast=True).run([Trial(prompt, read)]))
+    (state,) = next(Engine(network, "fast").run([Trial(prompt, read)]))
     nudge = np.full(state.shape[-1], 0.01)
     trials = [
         Trial(prompt, read, [Add(Site("state", 0), 0, nudge)])
         for _ in range(tuning.batch_tokens // len(prompt.ids))
     ]
     started = time.perf_counter()
-    results = list(Engine(network, fast=True, tuning=tuning).run(trials))
+    results = list(Engine(network, "fast", tuning).run(trials))
     return tuning.batch_tokens / (time.perf_counter() - started), np.array(results[-1])
 
 

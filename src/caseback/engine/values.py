@@ -1,4 +1,4 @@
-"""What edits and reads mean, as arithmetic on tensors. Both executors use it."""
+"""What edits and reads mean, as arithmetic on tensors. Every executor uses it."""
 
 import math
 from collections.abc import Callable
@@ -23,22 +23,24 @@ from caseback.trials import (
 )
 
 
-def edited(edit: Edit, values: Tensor, donated: Tensor | None) -> Tensor:
-    """`values` [position, width] after `edit`. `donated` holds what `Trial.donor` asked for."""
+def edited(edit: Edit, values: Tensor, donated: Tensor | None, ranks: list[int] | None = None) -> Tensor:
+    """`values` [position, width] after `edit`. `donated` holds what `Trial.donor` asked for.
 
-    def given(array: np.ndarray) -> Tensor:
-        if np.shape(array)[-1:] != values.shape[-1:]:
-            raise CasebackError(
-                f"An edit of shape {np.shape(array)} does not fit {edit.site}, of width {values.shape[-1]}."
-            )
+    If `values` are at only some of the edit's positions, `ranks` says which: 0 for its first, and so on.
+    """
+
+    def tensor(array: np.ndarray) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=values.device)
 
+    def given(rows: np.ndarray) -> Tensor:
+        return tensor(rows[ranks] if ranks and rows.ndim == 2 and len(rows) > 1 else rows)
+
     def coordinates(subspace: Subspace, states: Tensor) -> Tensor:
-        centred = states.float() if subspace.origin is None else states - given(subspace.origin)
-        return centred @ given(subspace.reader).T
+        centred = states.float() if subspace.origin is None else states - tensor(subspace.origin)
+        return centred.float() @ tensor(subspace.reader).T
 
     def moved(subspace: Subspace, wanted: Tensor) -> Tensor:
-        return values + (wanted - coordinates(subspace, values)) @ given(subspace.basis.T)
+        return values + (wanted - coordinates(subspace, values)) @ tensor(subspace.basis.T)
 
     match edit:
         case Patch() if donated is not None:
@@ -48,19 +50,33 @@ def edited(edit: Edit, values: Tensor, donated: Tensor | None) -> Tensor:
         case Add():
             result = values + given(edit.vector)
         case SetCoordinates():
-            wanted = torch.tensor(np.array(edit.coordinates), dtype=torch.float32, device=values.device)
-            result = moved(edit.subspace, wanted)
+            result = moved(edit.subspace, given(edit.coordinates))
         case Rotate() if donated is not None:
             cos, sin = math.cos(edit.angle), math.sin(edit.angle)
-            turn = torch.tensor([[cos, sin], [-sin, cos]], device=values.device)
+            turn = tensor(np.array([[cos, sin], [-sin, cos]]))
             result = moved(edit.plane, coordinates(edit.plane, donated) @ turn)
         case _:
             raise CasebackError(f"{type(edit).__name__} is not an edit that the engine can make.")
     return result.to(values.dtype)
 
 
+def given_rows(edit: Edit) -> np.ndarray | None:
+    """The numbers that `edit` brings with it, if any: one row for all its positions, or a row for each."""
+    match edit:
+        case Replace():
+            return edit.value
+        case Add():
+            return edit.vector
+        case SetCoordinates():
+            return edit.coordinates
+    return None
+
+
 def lengths(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values, dim=-1, dtype=torch.float32)
+    """[...]: the Euclidean length of `values` [..., width], in float32."""
+    return torch.linalg.vector_norm(
+        values.float() if values.itemsize > 4 else values, dim=-1, dtype=torch.float32
+    )
 
 
 def read_output(

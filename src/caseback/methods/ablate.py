@@ -1,20 +1,22 @@
 """Ablation: set a part's output to its mean or to zero, and see what the model loses."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
+from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, ask, listed, scoring
+from caseback.model.reading import Prompts, ask, scoring, tokenise
+from caseback.network import sites
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Replace, Site, Trial
+from caseback.trials.places import checked_positions
+from caseback.trials.values import is_whole, plain
 
 # The first token's outputs can be hundreds of times the others'. They would swamp a mean, and to replace
 # them would upset every head that parks its attention there.
 AFTER_FIRST = slice(1, None)
-SITES = ("head", "attention", "mlp")
 Part = int | tuple[int, int]  # a block, or (block, head)
 
 
@@ -29,6 +31,7 @@ def ablate(
     reference: Prompts | None = None,
     positions: Positions = AFTER_FIRST,
     scored: Positions = AFTER_FIRST,
+    verbatim: bool = False,
 ) -> xr.Dataset:
     """Ablate each "head" in turn, [prompt, block, head], or each "attention" or "mlp", [prompt, block].
 
@@ -38,30 +41,32 @@ def ablate(
 
     `loss` is in nats: the mean over the prompt's own `scored` tokens or, with `answers`, minus the
     log-probability of the whole answer. `baseline` [prompt] is the intact loss; `cost` is the rise from it.
+    With `verbatim`, no space is put before an answer.
     """
-    if site not in SITES:
-        raise CasebackError(f"There is no site {site!r} to ablate. Use one of {', '.join(SITES)}.")
-    if to not in ("mean", "zero"):
+    model.keep_up()
+    arguments.site(site, sites.parts(), "ablate")
+    if not isinstance(to, str) or to not in ("mean", "zero"):
         raise CasebackError(f"An output can be set to 'mean' or 'zero', not {to!r}.")
+    positions, scored = checked_positions(positions), checked_positions(scored)
     groups, axes = _groups(model, site, sets)
     if answers is None:
-        intact = [predicting(model.prompt(prompt), scored) for prompt in listed(prompts)]
+        intact = [predicting(prompt, scored) for prompt in tokenise(model, prompts)]
     else:
-        intact = [scoring(question) for question in ask(model, prompts, answers)]
+        intact = [scoring(question) for question in ask(model, prompts, answers, verbatim)]
     for trial in intact:
         _located(trial.prompt, positions, len(trial.continuation))
     own = [trial.prompt for trial in intact]
-    sites = [part for group in groups for part in group]
+    parts = [part for group in groups for part in group]
     if to == "zero":
-        values = {part: np.zeros_like(v) for part, v in mean_outputs(model, own[0], sites, 0).items()}
+        values = {part: np.zeros_like(v) for part, v in mean_outputs(model, own[0], parts, 0).items()}
     else:
-        sample = own if reference is None else [model.prompt(prompt) for prompt in listed(reference)]
+        sample = own if reference is None else tokenise(model, reference)
         if reference is None and len({p.ids[: i + 1] for p in own for i in p.locate(positions)}) == 1:
             raise CasebackError(
                 "The mean of one position is its own value, so the ablation would change nothing. "
                 "Give more prompts, `reference` prompts, or to='zero'."
             )
-        values = mean_outputs(model, sample, sites, positions)
+        values = mean_outputs(model, sample, parts, positions)
     variants = [[], *(ablation(values, group, positions) for group in groups)]
     trials = (Trial(t.prompt, t.reads, edits, t.continuation) for t in intact for edits in variants)
     reduce = np.mean if answers is None else np.sum
@@ -77,12 +82,12 @@ def ablate(
 
 
 def mean_outputs(
-    model: Model, prompts: Prompts, sites: Iterable[Site], positions: Positions = AFTER_FIRST
+    model: Model, prompts: Prompts, parts: Iterable[Site], positions: Positions = AFTER_FIRST
 ) -> dict[Site, np.ndarray]:
     """Each site's mean output [width] over `positions` of `prompts`, which are streamed."""
-    columns = {site: model.network.columns(site) for site in sites}
+    columns = {site: model.network.columns(site) for site in parts}
     wholes = list(dict.fromkeys(site.whole for site in columns))
-    tokenised = map(model.prompt, listed(prompts))
+    tokenised = map(model.prompt, arguments.prompts(prompts))
     trials = (Trial(p, [Activation(whole, _located(p, positions)) for whole in wholes]) for p in tokenised)
     totals: dict[Site, np.ndarray] = {}
     count = 0
@@ -94,10 +99,10 @@ def mean_outputs(
 
 
 def ablation(
-    values: Mapping[Site, np.ndarray], sites: Iterable[Site], positions: Positions = AFTER_FIRST
+    values: Mapping[Site, np.ndarray], parts: Iterable[Site], positions: Positions = AFTER_FIRST
 ) -> list[Edit]:
-    """The edits that set `sites` to their `values`, for trials with a measure of their own."""
-    return [Replace(site, positions, values[site]) for site in sites]
+    """The edits that set `parts` to their `values`, for trials with a measure of their own."""
+    return [Replace(site, positions, values[site]) for site in parts]
 
 
 def predicting(prompt: Prompt, scored: Positions = AFTER_FIRST) -> Trial:
@@ -121,19 +126,18 @@ def _groups(
 ) -> tuple[list[list[Site]], dict[str, list]]:
     """The sites of each ablation, and the axes along which the ablations lie."""
     blocks = model.network.require(kind)
-    if sets is None and kind == "head":
-        heads = list(range(model.heads))
-        return [[Site(kind, b, h)] for b in blocks for h in heads], {"block": blocks, "head": heads}
+    unit = sites.KINDS[kind].unit
+    if sets is None and unit:
+        units = list(range(model.network.units(kind)))
+        return [[Site(kind, block, one)] for block in blocks for one in units], {"block": blocks, unit: units}
     if sets is None:
         return [[Site(kind, block)] for block in blocks], {"block": blocks}
-    form = "[[(0, 1), (1, 2)], [(1, 0)]]" if kind == "head" else "[[0, 1], [2]]"
+    form = "[[(0, 1), (1, 2)], [(1, 0)]]" if unit else "[[0, 1], [2]]"
     misshapen = CasebackError(f"`sets` must be lists of one or more parts each, such as {form}.")
 
     def site(part: Part) -> Site:
-        place = np.array(part, dtype=object)
-        if place.shape != ((2,) if kind == "head" else ()) or not all(
-            isinstance(i, Integral) for i in place.flat
-        ):
+        place = np.array(plain(part), dtype=object)
+        if place.shape != ((2,) if unit else ()) or not all(map(is_whole, place.flat)):
             raise misshapen
         return Site(kind, *map(int, place.flat))
 
@@ -143,5 +147,9 @@ def _groups(
         raise misshapen from None
     if not groups or not all(groups):
         raise misshapen
-    names = [" ".join(".".join(str(i) for i in s[1:] if i is not None) for s in group) for group in groups]
-    return groups, {"set": names}
+    return groups, {"set": [" ".join(map(_name, group)) for group in groups]}
+
+
+def _name(site: Site) -> str:
+    """Such as "3" for a block's part, and "3.1" for one of its heads."""
+    return str(site.level) if site.head is None else f"{site.level}.{site.head}"

@@ -5,31 +5,32 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
-from caseback.errors import CasebackError
+from caseback.errors import UnsupportedError
+from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, listed
+from caseback.model.reading import Prompts, tokenise
 from caseback.trials import Pattern, Prompt, Trial
 
 SEQUENCES, LENGTH = 8, 48  # of the random tokens on which heads are scored by default
 
 
-def attention_patterns(model: Model, prompts: Prompts, blocks: Iterable[int] | None = None) -> xr.DataArray:
+def attention_patterns(
+    model: Model, prompts: Prompts, blocks: int | Iterable[int] | None = None
+) -> xr.DataArray:
     """[prompt, block, head, query, key]: the weight that each position gives to itself and each earlier one.
 
     `query_token` and `key_token` label the positions. Shorter prompts are padded with NaN.
     """
-    tokenised = [model.prompt(prompt) for prompt in listed(prompts)]
-    levels = model.network.require("pattern") if blocks is None else list(blocks)
-    if not levels:
-        raise CasebackError("`blocks` is empty. Name at least one block, or leave it out for all.")
-    patterns = [_pattern(model, prompt, levels) for prompt in tokenised]
-    longest = max(len(prompt.ids) for prompt in tokenised)
-    values = np.full((len(tokenised), len(levels), model.heads, longest, longest), np.nan, dtype=np.float32)
+    tokenised = tokenise(model, prompts)
+    model.keep_up()
+    levels = arguments.levels(blocks, model.network.require("pattern"))
+    lengths = [len(prompt.ids) for prompt in tokenised]
+    longest, filled = max(lengths), len(levels) * model.heads * sum(length**2 for length in lengths)
+    values = arguments.padded((len(tokenised), len(levels), model.heads, longest, longest), filled)
     tokens = np.full((len(tokenised), longest), "", dtype=object)
-    for index, prompt in enumerate(tokenised):
-        size = len(prompt.ids)
-        values[index, :, :, :size, :size] = patterns[index]
-        tokens[index, :size] = [model.tokens.label(token) for token in prompt.ids]
+    for index, (prompt, length) in enumerate(zip(tokenised, lengths, strict=True)):
+        values[index, :, :, :length, :length] = _pattern(model, prompt, levels)
+        tokens[index, :length] = [model.tokens.label(token) for token in prompt.ids]
     coords = _axes(model, tokenised, levels) | {"query": range(longest), "key": range(longest)}
     labels = {f"{axis}_token": (("prompt", axis), tokens) for axis in ("query", "key")}
     return xr.DataArray(values, coords | labels, list(coords), name="attention")
@@ -44,8 +45,10 @@ def head_scores(model: Model, prompts: Prompts | None = None, *, seed: int = 0) 
     """
     levels = model.network.require("pattern")
     if prompts is None:
-        prompts = repeated_tokens(model, SEQUENCES, LENGTH, np.random.default_rng(seed))
-    tokenised = [model.prompt(prompt) for prompt in listed(prompts)]
+        prompts = repeated_tokens(
+            model, SEQUENCES, LENGTH, np.random.default_rng(arguments.whole(seed, "seed", 0))
+        )
+    tokenised = tokenise(model, prompts)
     rows = [pattern_scores(_pattern(model, prompt, levels), prompt.ids) for prompt in tokenised]
     axes = _axes(model, tokenised, levels)
     return xr.Dataset({name: (list(axes), [row[name] for row in rows]) for name in rows[0]}, axes)
@@ -82,6 +85,8 @@ def repeated_tokens(model: Model, count: int, length: int, rng: np.random.Genera
 def _pattern(model: Model, prompt: Prompt, blocks: list[int]) -> np.ndarray:
     """[block, head, query, key]. One prompt at a time, since a batch of these can fill the memory."""
     (result,) = model.run([Trial(prompt, [Pattern(block) for block in blocks])])
+    if len({len(weights) for weights in result}) > 1:
+        raise UnsupportedError("This model's blocks differ in their number of heads. Read each with Pattern.")
     return np.stack(result)
 
 

@@ -1,6 +1,6 @@
 """Direct effects: what a head changes in the logits with no help from later blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -8,20 +8,21 @@ import xarray as xr
 
 from caseback.engine.values import finite
 from caseback.errors import UnsupportedError
-from caseback.methods.pairs import Aligned, Pair, aligned
+from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.methods.patch import gap, run_jobs
 from caseback.model.model import Model
 from caseback.network.tokens import shared_length
 from caseback.trials import Activation, Patch, Prompt, Site, Trial
 
 
-def direct_effect(model: Model, pairs: Pair | Sequence[Pair]) -> xr.Dataset:
+def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
     """[pair, block, head]: patch a head at the last position, and carry its write straight to the output.
 
     `effect` is the change in the logit of the source answer less that of the target answer, through the
     model's own final norm; `recovery` is its share of the gap between the prompts. Answers of several
     tokens are compared at the first token in which they differ.
     """
+    model.keep_up()
     given, matches = aligned(model, pairs)
     network = model.network
     blocks = sorted(set(network.require("head")) & set(network.require("attention")))
@@ -40,11 +41,11 @@ def direct_effect(model: Model, pairs: Pair | Sequence[Pair]) -> xr.Dataset:
                 yield Trial(target, [Activation(Site("attention", block))], [edit])
 
     effects, ends = [], []
-    for (index,), results in run_jobs(model, (((i,), list(trials(m))) for i, m in enumerate(matches))):
+    for match, results in run_jobs(model, ((match, list(trials(match))) for match in matches)):
         (source,), (target, *writes), *patched = results
         changes = np.reshape(patched, (len(blocks), model.heads, -1)) - np.array(writes)
         finals = np.concatenate([source, target, target + changes.reshape(-1, target.shape[-1])])
-        tokens = [answer[_fork(matches[index])] for answer in matches[index].answers]
+        tokens = [answer[_fork(match)] for answer in match.answers]
         logits = finite(network.unembed(torch.from_numpy(finals), tokens), "the output")
         differences = logits[:, 0] - logits[:, 1]
         ends.append(differences[:2])

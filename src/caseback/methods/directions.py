@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
+from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, listed, states
+from caseback.model.reading import Prompts, states, tokenise
 from caseback.trials import Prompt
 
 WORD = "word"
@@ -15,10 +16,12 @@ WORD = "word"
 
 def direction(model: Model, positive: Prompts, negative: Prompts, *, position: int = -1) -> xr.DataArray:
     """[depth, width]: the mean state at `position` of the `positive` prompts, less that of the others."""
-    sides = [[model.prompt(prompt) for prompt in listed(side)] for side in (positive, negative)]
+    sides = [tokenise(model, side) for side in (positive, negative)]
+    position = arguments.whole(position, "position")
     if sorted(prompt.ids for prompt in sides[0]) == sorted(prompt.ids for prompt in sides[1]):
         raise CasebackError("The positive and negative prompts are the same. Give two sets that differ.")
-    return difference(*(states(model, side, positions=position) for side in sides))
+    found = difference(*(states(model, side, positions=position) for side in sides))
+    return found.assign_attrs(blocks=model.blocks)
 
 
 def difference(positive: xr.DataArray, negative: xr.DataArray) -> xr.DataArray:

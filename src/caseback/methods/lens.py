@@ -10,6 +10,7 @@ import xarray as xr
 from caseback.engine.outputs import ROWS_AT_ONCE
 from caseback.engine.values import finite
 from caseback.errors import CasebackError, UnsupportedError
+from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, states
 
@@ -29,6 +30,7 @@ def lens(
     `candidate_prob` [prompt, depth, rank]. With `answers`, `answer_prob` and `answer_rank` (1 is best) of
     each answer's first token that is not a bare space.
     """
+    top, position = arguments.whole(top, "top", 1), arguments.whole(position, "position")
     targets = None
     if answers is not None:
         questions = ask(model, prompts, answers, verbatim, settle=True)
@@ -66,8 +68,12 @@ def read_out(
     if not 1 <= top <= network.vocabulary:
         raise CasebackError(f"`top` must be from 1 to {network.vocabulary}, not {top}.")
     shape = held.shape[:-1]
-    rows = torch.tensor(held.reshape(-1, held.shape[-1]))
-    wanted = None if targets is None else torch.tensor(np.broadcast_to(targets, shape).reshape(-1, 1))
+    rows = torch.tensor(held.reshape(-1, held.shape[-1]), device="cpu")
+    wanted = (
+        None
+        if targets is None
+        else torch.tensor(np.broadcast_to(targets, shape).reshape(-1, 1), device="cpu")
+    )
     parts = defaultdict(list)
     for start in range(0, len(rows), ROWS_AT_ONCE):
         chunk = slice(start, start + ROWS_AT_ONCE)
@@ -89,6 +95,5 @@ def read_out(
 def token_labels(model: Model, ids: np.ndarray) -> np.ndarray:
     """Token ids as text, in the same shape."""
     distinct, inverse = np.unique(ids, return_inverse=True)
-    return np.array([model.tokens.label(token) for token in distinct], dtype=object)[inverse].reshape(
-        ids.shape
-    )
+    labels = np.array([model.tokens.label(token) for token in distinct], dtype=object)
+    return labels[inverse].reshape(ids.shape)

@@ -1,36 +1,43 @@
 """Activation patching: run the target with one value taken from the source."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, tee
+from itertools import islice, product, tee
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.pairs import Aligned, Pair, aligned, difference
+from caseback.methods.pairs import Aligned, Pair, Pairs, aligned, difference
+from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.trials import Edit, Logits, Patch, Prompt, Result, Site, Trial
+from caseback.network import sites
+from caseback.trials import Edit, Logits, Patch, Positions, Prompt, Result, Site, Trial
+from caseback.trials.places import checked_positions
+from caseback.trials.values import numbers
 
 # From the logits [vocabulary] at a prompt's last position, and the pair, to one number.
 Metric = Callable[[np.ndarray, Pair], float]
-KINDS = {
-    "state": ("state",),
-    "attention": ("attention",),
-    "mlp": ("mlp",),
-    "writes": ("attention", "mlp"),
-    "head": ("head",),
-}
-_Cell = tuple[tuple[int, int], Prompt, Sequence[Edit]]  # its place in a pair's grid, and what to run
-_SOURCE, _TARGET = (-1, 0), (-1, 1)
+Label = TypeVar("Label")
+
+
+class _Cell(NamedTuple):
+    """One measurement: where it goes, and what is run for it."""
+
+    values: np.ndarray
+    place: tuple[int, ...]
+    pair: int
+    prompt: Prompt
+    edits: Sequence[Edit] = ()
 
 
 def patch(
     model: Model,
-    pairs: Pair | Sequence[Pair],
+    pairs: Pairs,
     site: str = "state",
     *,
-    position: int | Sequence[int] | None = None,
-    blocks: Iterable[int] | None = None,
+    position: Positions | None = None,
+    blocks: int | Iterable[int] | None = None,
     window: int = 1,
     metric: Metric | None = None,
 ) -> xr.Dataset:
@@ -44,56 +51,59 @@ def patch(
     [pair] are its unpatched values; `recovery` is 0 at the target's and 1 at the source's. With `metric`,
     a variable of that name replaces `logit_diff`. Positions that a pair lacks are NaN.
     """
-    if site not in KINDS:
-        raise CasebackError(f"There is no site {site!r} to patch. Use one of {', '.join(KINDS)}.")
-    if window < 1 or window % 2 == 0:
+    model.keep_up()
+    site = arguments.site(site, [*sites.editable(), "writes"], "patch")
+    kinds = [sites.KINDS[name] for name in (sites.writes() if site == "writes" else [site])]
+    if (window := arguments.whole(window, "window")) < 1 or window % 2 == 0:
         raise CasebackError(
             f"A window is centred on its block, so it must be 1, 3, 5 and so on, not {window}."
         )
+    if metric is not None and not callable(metric):
+        raise CasebackError(f"`metric` must be a function of the logits and the pair, not {metric!r:.60}.")
     given, matches = aligned(model, pairs)
-    present = list(range(model.blocks)) if site == "state" else model.network.require(KINDS[site][0])
-    swept = present if blocks is None else list(blocks)
-    if not swept or not set(swept) <= set(present):
-        raise CasebackError(f"`blocks` must be some of {present}, not {swept}.")
+    # A block's output is the depth after it.
+    offset, unit = int(kinds[0].axis == "depth"), kinds[0].unit
+    present = [level - offset for level in model.network.require(kinds[0].name) if level >= offset]
+    swept = arguments.levels(blocks, present)
+    position = None if position is None else checked_positions(position)
     chosen = [_positions(match, position) for match in matches]
-    axis = "head" if site == "head" else "position"
-    columns = list(range(model.heads)) if site == "head" else sorted({p for own in chosen for p in own})
+    axis = unit or "position"
+    columns = list(range(model.network.units(site))) if unit else sorted({p for own in chosen for p in own})
+    values = np.full((len(given), len(swept), len(columns)), np.nan)
+    sources, targets = np.empty(len(given)), np.empty(len(given))
 
-    def cells(match: Aligned, own: list[int]) -> Iterator[_Cell]:
-        yield _SOURCE, match.source, ()
-        yield _TARGET, match.target, ()
-        for row, block in enumerate(swept):
-            levels = [b + (site == "state") for b in present if abs(b - block) <= window // 2]
-            for column, label in enumerate(columns):
-                head, positions = (label, own) if site == "head" else (None, [label])
-                if site == "head" or label in own:
-                    taken = [match.counterpart[p] for p in positions]
-                    sites = [Site(kind, level, head) for kind in KINDS[site] for level in levels]
-                    yield (
-                        (row, column),
-                        match.target,
-                        [Patch(s, positions, match.source, taken) for s in sites],
+    def patches(match: Aligned, block: int, positions: list[int], one: int | None) -> list[Patch]:
+        levels = [near + offset for near in present if abs(near - block) <= window // 2]
+        taken = [match.counterpart[position] for position in positions]
+        places = [Site(kind.name, level, one) for kind in kinds for level in levels]
+        return [Patch(place, positions, match.source, taken) for place in places]
+
+    def cells() -> Iterator[_Cell]:
+        for pair, (match, own) in enumerate(zip(matches, chosen, strict=True)):
+            yield _Cell(sources, (pair,), pair, match.source)
+            yield _Cell(targets, (pair,), pair, match.target)
+            for (row, block), (column, label) in product(enumerate(swept), enumerate(columns)):
+                if unit or label in own:
+                    edits = (
+                        patches(match, block, own, label) if unit else patches(match, block, [label], None)
                     )
+                    yield _Cell(values, (pair, row, column), pair, match.target, edits)
 
-    jobs = (
-        (
-            (index, *place),
-            match.contrast(prompt, edits) if metric is None else [Trial(prompt, [Logits()], edits)],
-        )
-        for index, match in enumerate(matches)
-        for place, prompt, edits in cells(match, chosen[index])
-    )
-    values, ends = np.full((len(given), len(swept), len(columns)), np.nan), np.empty((len(given), 2))
-    for (index, row, column), results in run_jobs(model, jobs):
-        value = difference(results) if metric is None else float(metric(results[0][0][0], given[index]))
-        (ends[index] if row < 0 else values[index, row])[column] = value
+    def trials(cell: _Cell) -> list[Trial]:
+        if metric is None:
+            return matches[cell.pair].contrast(cell.prompt, cell.edits)
+        return [Trial(cell.prompt, [Logits()], cell.edits)]
+
+    for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells())):
+        value = difference(results) if metric is None else _measured(metric, results, given[cell.pair])
+        cell.values[cell.place] = value
 
     name = "logit_diff" if metric is None else "metric"
     result = xr.Dataset(
         {
             name: (("pair", "block", axis), values),
-            "source": ("pair", ends[:, 0]),
-            "target": ("pair", ends[:, 1]),
+            "source": ("pair", sources),
+            "target": ("pair", targets),
         },
         {"pair": [str(pair) for pair in given], "block": swept, axis: columns},
     )
@@ -102,7 +112,7 @@ def patch(
     return result.assign(recovery=(result[name] - result.target) / gap(result))
 
 
-def run_jobs(model: Model, jobs: Iterable[tuple[tuple, list[Trial]]]) -> Iterator[tuple[tuple, list[Result]]]:
+def run_jobs(model: Model, jobs: Iterable[tuple[Label, list[Trial]]]) -> Iterator[tuple[Label, list[Result]]]:
     """Stream labelled groups of trials through the engine, and give each label its results."""
     ahead, behind = tee(jobs)
     results = model.run(trial for _, trials in ahead for trial in trials)
@@ -121,7 +131,12 @@ def gap(result: xr.Dataset) -> xr.DataArray:
     return gaps
 
 
-def _positions(match: Aligned, position: int | Sequence[int] | None) -> list[int]:
+def _measured(metric: Metric, results: list[Result], pair: Pair) -> float:
+    ((logits,),) = results
+    return float(numbers(metric(logits[-1], pair), "What `metric` returns", axes=(0,)))
+
+
+def _positions(match: Aligned, position: Positions | None) -> list[int]:
     positions = list(match.counterpart) if position is None else match.target.locate(position)
     if not positions or not set(positions) <= set(match.counterpart):
         raise CasebackError(

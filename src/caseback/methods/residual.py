@@ -1,21 +1,26 @@
 """Statistics of the residual stream over a corpus, which is read one window at a time."""
 
+import math
 import os
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs.text import DEFAULT_TEXT, cut, pieces
 from caseback.maths.spectra import TOKENS_PER_DIMENSION, Covariance, directions_needed, participation_ratio
 from caseback.methods.lens import read_out
+from caseback.model import arguments
 from caseback.model.model import Model
+from caseback.network import sites
 from caseback.trials import ALL, Activation, Norm, Pattern, Prompt, Read, Result, Site, Trial
 
 Corpus = str | os.PathLike | Iterable[str | Prompt]
@@ -28,13 +33,12 @@ _AXES = {
     "entropy": ("depth",),
     "cosine": ("block",),
     "growth": ("block",),
-    "attention_norm": ("block",),
-    "mlp_norm": ("block",),
+    **{f"{kind}_norm": ("block",) for kind in sites.writes()},
     "sink": ("block",),
 }
 
 
-class FewTokensWarning(UserWarning):
+class FewTokensWarning(CasebackWarning):
     """The corpus is too short for a fair count of directions."""
 
 
@@ -63,17 +67,18 @@ def residual_statistics(
 
     `tokens` [window] counts the other tokens. What the model lacks is left out; a block that lacks it is NaN.
     """
+    model.keep_up()
+    window = arguments.whole(window, "window", max(len(model.tokens.start) + 1, 2))
     window = min(window, model.network.context or window)
-    if (
-        window < max(len(model.tokens.start) + 1, 2)
-        or lens_positions < 0
-        or (tokens is not None and tokens < 1)
-    ):
-        raise CasebackError(
-            "`window` must be at least 2, `tokens` at least 1, and `lens_positions` 0 or more."
-        )
+    tokens = None if tokens is None else arguments.whole(tokens, "tokens", 1)
+    lens_positions, seed = (
+        arguments.whole(lens_positions, "lens_positions", 0),
+        arguments.whole(seed, "seed", 0),
+    )
     summary = _Summary(model, lens_positions, np.random.default_rng(seed))
-    prompts = islice(_windows(model, text, window), tokens and -(-tokens // (window - 1)))
+    prompts = islice(
+        _windows(model, text, window), None if tokens is None else math.ceil(tokens / (window - 1))
+    )
     for result in model.run(Trial(prompt, summary.reads) for prompt in prompts):
         summary.add(result)
     if not summary.covariances:
@@ -105,11 +110,16 @@ def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
+    if isinstance(text, pd.DataFrame | Mapping | bytes) or not isinstance(
+        text, Iterable | os.PathLike | Prompt
+    ):
+        text = arguments.prompts(text)
     documents = [text] if isinstance(text, str | os.PathLike | Prompt) else text
     for document in documents:
         if isinstance(document, Prompt):
             runs: Iterable[tuple[int, ...]] = [document.ids]
         elif isinstance(document, str | os.PathLike):
+            _refuse_a_file_name(document)
             parts = [document] if isinstance(document, str) else pieces(Path(document))
             runs = cut(parts, model.tokens.encode, length, model.tokens.start)
         else:
@@ -117,9 +127,17 @@ def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
         yield from (Prompt("a window of the corpus", ids) for ids in runs if len(ids) > 1)
 
 
+def _refuse_a_file_name(document: str | os.PathLike) -> None:
+    """A string is the text itself, and nobody wants the statistics of a file's name."""
+    if not isinstance(document, str) or len(document) > 1000:
+        return
+    if re.fullmatch(r"\S+\.(txt|md|csv|tsv|jsonl?)", document) or os.path.isfile(document):  # noqa: PTH113
+        raise CasebackError(f"{document!r} names a file. To read the file, give pathlib.Path({document!r}).")
+
+
 def _read(kind: str, level: int) -> Read:
     if kind == "pattern":
-        return Pattern(level, ALL, 0)
+        return Pattern(level, ALL, keys=0)
     return (Activation if kind == "state" else Norm)(Site(kind, level), ALL)
 
 
@@ -129,7 +147,7 @@ class _Summary:
     def __init__(self, model: Model, lens_positions: int, rng: np.random.Generator) -> None:
         self.model, self.rng = model, rng
         self.lens_positions = 0 if "lens" in model.network.unproved else lens_positions
-        self.levels = {kind: model.network.levels(kind) for kind in ("state", "attention", "mlp", "pattern")}
+        self.levels = {kind: model.network.levels(kind) for kind in ("state", *sites.writes(), "pattern")}
         self.reads = [_read(kind, level) for kind, levels in self.levels.items() for level in levels]
         self.rows: dict[str, list] = defaultdict(list)
         self.covariances: list[Covariance] = []
@@ -141,7 +159,7 @@ class _Summary:
         read = {kind: list(islice(arrays, len(levels))) for kind, levels in self.levels.items()}
         states = np.stack(read["state"])
         row = state_statistics(states) | self.lens(states[:, 1:]) | {"tokens": states.shape[1] - 1}
-        for kind in ("attention", "mlp"):
+        for kind in sites.writes():
             if read[kind]:
                 row[f"{kind}_norm"] = self.by_block(kind, np.median(np.stack(read[kind])[:, 1:], axis=1))
         if read["pattern"]:

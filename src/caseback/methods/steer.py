@@ -9,9 +9,13 @@ from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
 from caseback.maths.doses import slopes
+from caseback.model import arguments
 from caseback.model.model import PROBE, Model
-from caseback.model.reading import Prompts, ask, listed, scoring, states
+from caseback.model.reading import Prompts, ask, scoring, states
+from caseback.network.tokens import Question
 from caseback.trials import Add, Edit, Logits, LogProb, Positions, Prompt, Site, Trial
+from caseback.trials.places import checked_positions
+from caseback.trials.values import numbers
 
 DOSES = (-0.4, -0.2, 0.0, 0.2, 0.4)
 ONWARD = slice(-1, None)  # the prompt's last token, and whatever follows it
@@ -30,22 +34,20 @@ def steer(
     doses: Doses = DOSES,
     blocks: Blocks | None = None,
     positions: Positions = ONWARD,
+    verbatim: bool = False,
 ) -> xr.Dataset:
     """Add `direction` to the output of each of `blocks` in turn (by default, all), in each dose.
 
     `log_odds` [prompt, block, dose] is that of any `positive` word coming next, over any `negative` one.
     `slope` [prompt, block] is its rise for each unit of dose, from the least dose to the greatest, if there
     are two. See `additions` for directions and doses; any further axes of `direction` follow `prompt`.
+    With `verbatim`, no space is put before a word.
     """
-    sides = [[side] if isinstance(side, str) else list(dict.fromkeys(side)) for side in (positive, negative)]
-    if not all(sides) or set(sides[0]) & set(sides[1]):
-        raise CasebackError("Give at least one positive and one negative word, and none that is both.")
+    sides = arguments.words(positive, "positive word"), arguments.words(negative, "negative word")
     edits = additions(model, direction, range(model.blocks) if blocks is None else blocks, doses, positions)
-    asked = listed(prompts)
-    scores = np.array(
-        [_scores(model, prompt, sides[0] + sides[1], list(edits.values.flat)) for prompt in asked]
-    )
-    odds = np.subtract(*(logsumexp(side, axis=-1) for side in np.split(scores, [len(sides[0])], axis=-1)))
+    asked = arguments.prompts(prompts)
+    questions = [(ask(model, one, sides[0], verbatim), ask(model, one, sides[1], verbatim)) for one in asked]
+    odds = np.array([_log_odds(model, *both, list(edits.values.flat)) for both in questions])
     log_odds = xr.DataArray(odds.reshape(len(asked), *edits.shape), edits.coords, ("prompt", *edits.dims))
     result = xr.Dataset({"log_odds": log_odds}, {"prompt": [model.prompt(prompt).text for prompt in asked]})
     if edits.sizes["dose"] > 1:
@@ -74,13 +76,11 @@ def additions(
     `direction` is [depth, width], of which block b takes depth b + 1, or one vector [width] for every block.
     Its length is ignored: a dose of 1 is as long as a typical state there, which is the coordinate `norm`.
     """
-    levels, amounts = np.atleast_1d(blocks).tolist(), np.atleast_1d(doses).astype(float)
-    if not levels or not all(isinstance(level, int) and 0 <= level < model.blocks for level in levels):
-        raise CasebackError(f"Cannot steer at blocks {levels}. Choose from 0 to {model.blocks - 1}.")
-    if not len(amounts) or not np.isfinite(amounts).all() or len(set(amounts)) < len(amounts):
-        raise CasebackError(f"Cannot steer with the doses {amounts.tolist()}. Give distinct, finite numbers.")
+    model.keep_up()
+    levels = arguments.levels(blocks, list(range(model.blocks)))
+    amounts, positions = arguments.distinct_numbers(doses, "doses"), checked_positions(positions)
     norms, width = _typical_norms(model)
-    units = _unit_vectors(direction, levels, width)
+    units = _unit_vectors(_labelled(direction, model.blocks, width), levels)
     edits = np.empty((*units.shape[:-1], len(amounts)), dtype=object)
     for index in np.ndindex(edits.shape):
         depth, dose = levels[index[-2]] + 1, amounts[index[-1]]
@@ -100,15 +100,30 @@ def _typical_norms(model: Model) -> tuple[np.ndarray, int]:
     return np.median(np.linalg.norm(held.astype(np.float64), axis=-1), axis=0), held.shape[-1]
 
 
-def _unit_vectors(direction: Direction, blocks: list[int], width: int) -> xr.DataArray:
-    """[..., block, width]."""
-    if not isinstance(direction, xr.DataArray) and np.ndim(direction) in (1, 2):
-        direction = xr.DataArray(np.asarray(direction), dims=("depth", "width")[-np.ndim(direction) :])
-    if not isinstance(direction, xr.DataArray) or direction.sizes.get("width") != width:
+def _labelled(direction: Direction, blocks: int, width: int) -> xr.DataArray:
+    """The direction with named axes, unless it was made for a model of another shape."""
+    if not isinstance(direction, xr.DataArray):
+        array = numbers(direction, "A direction, [depth, width] or [width],")
+        direction = xr.DataArray(array, dims=("depth", "width")[-array.ndim :])
+    if direction.sizes.get("width") != width:
         raise CasebackError(
             f"A direction for this model is [depth, width] or [width], with a width of {width}. "
             "Make one with caseback.direction."
         )
+    if "depth" in direction.dims:
+        # Depths may be a selection. All from 0 up are a whole model's, unless the array says otherwise.
+        depths = direction.depth.values.tolist()
+        implied = max(depths) if depths == list(range(len(depths))) else max(*depths, blocks)
+        if (made_for := direction.attrs.get("blocks", implied)) != blocks:
+            raise CasebackError(
+                f"The direction has the depths of a model of {made_for} blocks, and this one has {blocks}. "
+                "Make one for this model with caseback.direction, or give a single depth's vector."
+            )
+    return direction
+
+
+def _unit_vectors(direction: xr.DataArray, blocks: list[int]) -> xr.DataArray:
+    """[..., block, width]."""
     if "depth" not in direction.dims:
         vectors = direction.expand_dims(block=len(blocks))
     elif lacking := [block for block in blocks if block + 1 not in direction.depth.values]:
@@ -128,9 +143,20 @@ def _unit_vectors(direction: Direction, blocks: list[int], width: int) -> xr.Dat
     return vectors / lengths
 
 
-def _scores(model: Model, prompt: str | Prompt, words: list[str], edits: list[Sequence[Edit]]) -> np.ndarray:
-    """[edit, word]: each whole word's log-probability, up to a constant for each edit."""
-    questions = ask(model, prompt, words)
+def _log_odds(
+    model: Model, positive: list[Question], negative: list[Question], edits: list[Sequence[Edit]]
+) -> np.ndarray:
+    """[edit]. Words that come to the same tokens, as "good" and " good" may, count once."""
+    sides = [{q.prompt.ids + q.answer: q for q in side} for side in (positive, negative)]
+    if sides[0].keys() & sides[1].keys():
+        raise CasebackError("Give at least one positive and one negative word, and none that is both.")
+    scores = _scores(model, [*sides[0].values(), *sides[1].values()], edits)
+    for_positive, for_negative = np.split(scores, [len(sides[0])], axis=-1)
+    return logsumexp(for_positive, axis=-1) - logsumexp(for_negative, axis=-1)
+
+
+def _scores(model: Model, questions: list[Question], edits: list[Sequence[Edit]]) -> np.ndarray:
+    """[edit, question]: each whole answer's log-probability, up to a constant for each edit."""
     shared = questions[0].prompt
     if all(len(question.answer) == 1 and question.prompt.ids == shared.ids for question in questions):
         # The softmax's denominator cancels in the odds, which spares the rest of the vocabulary.

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
+from uuid import uuid4
 
 import torch
 from accelerate.utils import align_module_device
@@ -12,6 +13,7 @@ from accelerate.utils import align_module_device
 from caseback.hashing import digest_json
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
+from caseback.network import hooks
 
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
@@ -19,6 +21,7 @@ _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures
 
 def describe(model: Model) -> ModelRecord:
     """The model's record. Hashes are taken now, not at load, because a caller may have trained it since."""
+    model.keep_up()
     network, tokens = model.network, model.tokens
     settings = json.loads(network.module.config.to_json_string(use_diff=False))
     config = {name: value for name, value in settings.items() if name not in _BOOKKEEPING}
@@ -36,7 +39,7 @@ def describe(model: Model) -> ModelRecord:
         heads=model.heads,
         parameters=network.module.num_parameters(),
         weights=_weights_digest(network.module),
-        config=digest_json([config, _adapter_state(network.module)]),
+        config=digest_json([config, _adapter_state(network.module), *_hook_state(network.module)]),
         tokenizer=digest_json([rules, tokenizer.chat_template if tokens.chat else None]),
         bos=list(tokens.start),
         chat=tokens.chat,
@@ -66,6 +69,11 @@ def _weights_digest(module: Any) -> str:
             values = getattr(layer, own_name).detach().cpu()
         digest.update(values.contiguous().view(-1).view(torch.uint8).numpy())
     return digest.hexdigest()
+
+
+def _hook_state(module: Any) -> list[str]:
+    """What a caller's hook does cannot be hashed, so a hooked model is like no other, even itself."""
+    return [uuid4().hex] if hooks.has_foreign(module) else []
 
 
 def _adapter_state(module: Any) -> list[Any]:

@@ -1,20 +1,19 @@
 """A loaded, checked model: what every method and study is given."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import xarray as xr
 
 from caseback.engine.dispatch import Engine
-from caseback.engine.settings import Tuning
+from caseback.engine.settings import Executor, Tuning
 from caseback.engine.tuning import tuned
-from caseback.errors import CasebackError, FallbackWarning
+from caseback.errors import CasebackError, Fallbacks
 from caseback.model import reading
-from caseback.model.selfcheck import self_check
-from caseback.network import loading
+from caseback.model.selfcheck import NEEDS, fallbacks, proved, self_check
+from caseback.network import borrowing, loading
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
 from caseback.trials import Positions, Prompt, Result, Trial
@@ -25,6 +24,8 @@ PROBE_TOKENS = 11
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a model's weights came from."""
+
     name: str
     commit: str | None = None
     untrained_seed: int | None = None
@@ -32,21 +33,37 @@ class Origin:
 
 
 class Model:
-    """Made by `caseback.load`."""
+    """A checked model, made by `caseback.load`. Threads may share it: they take turns."""
 
     def __init__(self, module: Any, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
-        self.tokens, self.origin = tokens, origin
-        self.fallbacks: list[str] = []  # each way in which this model is not run as was first chosen
+        self.tokens, self.origin, self._wanted = tokens, origin, cast(Executor, engine)
+        self.fallbacks = Fallbacks()  # each way in which this model is not run as was first chosen
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
         if max(probe) >= module.get_input_embeddings().weight.shape[0]:
             raise CasebackError(
                 "The tokenizer gives ids that the model lacks. Pass the model's own tokenizer."
             )
         self.network = Network(module, probe)
-        self.checks = self_check(self.network, probe)
-        proved = all(check.passed for check in self.checks if check.name in ("lens", "fast"))
-        fast = engine == "fast" and proved
-        self.engine = Engine(self.network, fast, tuned(self.network) if fast else Tuning())
+        self.engine = Engine(self.network, "reference", fallbacks=self.fallbacks)
+        self._prove()
+
+    def _prove(self) -> None:
+        """Run the self-check, and choose the quickest executor that it proves."""
+        self.checks = self_check(self.network, self._wanted)
+        candidates = list(NEEDS)[list(NEEDS).index(self._wanted) :]
+        executor = next(candidate for candidate in candidates if proved(candidate, self.checks))
+        self.engine.executor = executor
+        self.engine.tuning = tuned(self.network) if executor == "fast" else Tuning()
+        for why in fallbacks(self.network, self.checks, self._wanted, executor):
+            self.fall_back(why)
+        self._make_up = self.network.make_up()
+
+    @borrowing.borrowing
+    def keep_up(self) -> None:
+        """Find and prove the model's parts again if its owner has since moved, cast or replaced any."""
+        if self.network.make_up() != self._make_up:
+            self.network.survey()
+            self._prove()
 
     def __repr__(self) -> str:
         return f"<caseback.Model {self.origin.name!r}: {self.blocks} blocks, {self.engine.name} engine>"
@@ -59,20 +76,22 @@ class Model:
     @property
     def heads(self) -> int:
         """How many heads a block with attention has."""
-        return max((block.heads.count for block in self.network.blocks if block.heads), default=0)
+        return self.network.units("head")
 
     def fall_back(self, why: str) -> None:
-        """Warn of a fallback, once, and keep it for the receipt."""
-        if why not in self.fallbacks:
-            self.fallbacks.append(why)
-            warnings.warn(why, FallbackWarning, stacklevel=2)
+        """Warn of a fallback, and keep it for the receipt."""
+        self.fallbacks.note(why)
 
     def prompt(self, text: str | Prompt, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
+        """`text` in tokens. `spans` names runs of its characters, each as (start, end)."""
         return self.tokens.prompt(text, spans)
 
     def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
         """Each trial's reads, lazily and in order. Keep trials on one prompt together: they share work."""
-        return self.engine.run(trials)
+        if not isinstance(trials, Trial | Iterable):
+            raise CasebackError(f"A model runs trials, not {trials!r:.60}. Give a list of Trial.")
+        self.keep_up()
+        return self.engine.run([trials] if isinstance(trials, Trial) else trials)
 
     def states(
         self, prompts: reading.Prompts, site: str = "state", positions: Positions = -1
@@ -96,7 +115,9 @@ class Model:
         origin = replace(self.origin, untrained_seed=self.twin_seed(seed))
         network = self.network
         where = network.dtype, placement(network.module)
-        return partial(untrained_model, network.module.config, self.tokens, origin, *where, self.engine.name)
+        return partial(
+            untrained_model, network.module.config, self.tokens, origin, *where, self.engine.executor
+        )
 
 
 def untrained_model(

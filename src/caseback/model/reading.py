@@ -2,45 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from numbers import Integral
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
+from caseback.model import arguments
+from caseback.model.arguments import Prompts as Prompts
+from caseback.network import sites
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, Top, Trial
+from caseback.trials.places import checked_positions
 
 if TYPE_CHECKING:
     from caseback.model.model import Model
     from caseback.network.tokens import Question
-
-Prompts = str | Prompt | Iterable[str | Prompt]
-
-
-def listed(prompts: Prompts) -> list[str | Prompt]:
-    items = [prompts] if isinstance(prompts, str | Prompt) else list(prompts)
-    if not items:
-        raise CasebackError("There is nothing to measure: give at least one prompt.")
-    return items
 
 
 def ask(
     model: Model, prompts: Prompts, answers: str | Sequence[str], verbatim: bool = False, settle: bool = False
 ) -> list[Question]:
     """Each prompt with its answer. A single prompt, or a single answer, goes with all of the other."""
-    asked, given = listed(prompts), [answers] if isinstance(answers, str) else list(answers)
-    if len(asked) == 1 and given:
-        asked *= len(given)
-    if len(given) == 1:
-        given *= len(asked)
-    if len(asked) != len(given):
-        raise CasebackError(f"There are {len(asked)} prompts and {len(given)} answers. Give one for each.")
+    verbatim = arguments.switch(verbatim, "verbatim")
     return [
         model.tokens.question(prompt, answer, verbatim=verbatim, settle=settle)
-        for prompt, answer in zip(asked, given, strict=True)
+        for prompt, answer in arguments.paired(prompts, answers)
     ]
+
+
+def tokenise(model: Model, prompts: Prompts) -> list[Prompt]:
+    """One prompt or several, in tokens."""
+    return [model.prompt(prompt) for prompt in arguments.prompts(prompts)]
 
 
 def states(model: Model, prompts: Prompts, site: str = "state", positions: Positions = -1) -> xr.DataArray:
@@ -48,24 +41,33 @@ def states(model: Model, prompts: Prompts, site: str = "state", positions: Posit
 
     States are [prompt, depth, width]; "attention" and "mlp" writes [prompt, block, width]; and "head"
     outputs [prompt, block, head, width]. Unless `positions` is one index, a `position` axis follows
-    `prompt`, and shorter prompts are padded with NaN.
+    `prompt`. Shorter prompts, and blocks with fewer or smaller heads, are padded with NaN.
     """
-    tokenised = [model.prompt(prompt) for prompt in listed(prompts)]
+    model.keep_up()
+    kind = sites.named(arguments.site(site, sites.editable(), "read"))
+    tokenised, positions = tokenise(model, prompts), checked_positions(positions)
     levels = model.network.require(site)
+    places = [model.network.places[site][level] for level in levels]
+    counts = [len(prompt.locate(positions)) for prompt in tokenised]
+    if not any(counts):
+        raise CasebackError(f"{positions!r} selects no position of any prompt. Choose other positions.")
+    units, size = max(place.units for place in places), max(place.size for place in places)
+    values = arguments.padded(
+        (len(tokenised), max(counts), len(levels), units, size), sum(counts) * len(levels) * units * size
+    )
     reads = [Activation(Site(site, level), positions) for level in levels]
-    rows = [np.stack(result, axis=1) for result in model.run(Trial(prompt, reads) for prompt in tokenised)]
-    values = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), np.nan, dtype=np.float32)
-    for index, row in enumerate(rows):
-        values[index, : len(row)] = row
-    axis = "depth" if site == "state" else "block"
-    coords: dict[str, Sequence] = {"prompt": [prompt.text for prompt in tokenised], axis: levels}
-    dims = ["prompt", "position", axis, "width"]
-    if site == "head":
-        values = values.reshape(*values.shape[:3], model.heads, -1)
-        dims.insert(3, "head")
-        coords["head"] = range(model.heads)
-    array = xr.DataArray(values, coords, dims, name=site)
-    return array.isel(position=0) if isinstance(positions, Integral) else array
+    for row, result in zip(values, model.run(Trial(prompt, reads) for prompt in tokenised), strict=True):
+        for index, (held, place) in enumerate(zip(result, places, strict=True)):
+            row[: len(held), index, : place.units, : place.size] = held.reshape(-1, place.units, place.size)
+    coords: dict[str, Sequence] = {"prompt": [prompt.text for prompt in tokenised], kind.axis: levels}
+    if kind.unit:
+        dims = ["prompt", "position", kind.axis, kind.unit, "width"]
+        array = xr.DataArray(values, coords | {kind.unit: range(units)}, dims, name=site)
+    else:
+        array = xr.DataArray(
+            values[:, :, :, 0], coords, ["prompt", "position", kind.axis, "width"], name=site
+        )
+    return array.isel(position=0) if isinstance(positions, int) else array
 
 
 def scoring(question: Question, edits: Sequence[Edit] = ()) -> Trial:

@@ -16,20 +16,33 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 PACKED = "caseback_packed"
+LONGEST_TABLE = 2048  # positions. A table grows as their square.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Visibility:
     """The model's own rule for which positions attend to which: causal, windowed or chunked."""
 
     rule: Callable[..., Tensor]
     device: torch.device
+    hides: bool = True  # whether any position cannot see an earlier one
+    _table: np.ndarray | None = None
 
-    def table(self, length: int) -> np.ndarray:
-        """[query position, key position]"""
-        positions = torch.arange(length, device=self.device)
-        row = head = positions[0]
-        return self.rule(row, head, positions[:, None], positions[None, :]).cpu().numpy()
+    def prepare(self, length: int) -> None:
+        """Ask the rule now about `length` positions, so that a GPU need not be waited for between blocks."""
+        positions = np.arange(length)
+        if length <= LONGEST_TABLE:
+            self._table = self.shows(positions[:, None], positions)
+        # Windows and chunks hide the most from the last position.
+        self.hides = not self.shows(positions[-1:], positions).all()
+
+    def shows(self, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Whether each of the positions `queries` may see each of `keys`. The two broadcast."""
+        if self._table is not None:
+            return self._table[queries, keys]
+        row = head = torch.zeros((), dtype=torch.long, device=self.device)
+        positions = (torch.from_numpy(array).to(self.device) for array in (queries, keys))
+        return self.rule(row, head, *positions).cpu().numpy()
 
 
 def kernel(module: nn.Module, eager: bool) -> Callable[..., tuple[Tensor, Any]]:

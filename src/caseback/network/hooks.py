@@ -1,58 +1,63 @@
-"""Changing a module for the length of a `with` block."""
+"""What a hook sees of a module's call, and the hooks that callers have put on a model themselves."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+
+from caseback.network import borrowing
+
+Arguments = tuple[tuple, dict]  # of one call: those by position, and those by name
+# What a model is asked for, whatever its config says.
+PLAIN_OUTPUT = {"return_dict": True, "output_hidden_states": False, "output_attentions": False}
+# These libraries' hooks record outputs or prepare weights. None of them looks at a position.
+_HARMLESS = ("transformers.", "accelerate.", "torch.nn.utils.")
 
 
 def main_output(output: Any) -> Any:
+    """The states among what a module returned."""
     return output[0] if isinstance(output, tuple | list) else output
 
 
 def with_main_output(output: Any, value: Tensor) -> Any:
+    """What a module returned, with `value` for its states."""
     return (value, *output[1:]) if isinstance(output, tuple | list) else value
 
 
 def main_input(args: tuple, kwargs: dict) -> Tensor:
+    """The states among a module's arguments."""
     return args[0] if args else kwargs["hidden_states"]
 
 
-def with_main_input(args: tuple, kwargs: dict, value: Tensor) -> tuple[tuple, dict]:
+def with_main_input(args: tuple, kwargs: dict, value: Tensor) -> Arguments:
+    """A module's arguments, with `value` for its states."""
     return ((value, *args[1:]), kwargs) if args else (args, {**kwargs, "hidden_states": value})
 
 
-@contextmanager
-def standing_in(forwards: Mapping[nn.Module, Callable]) -> Iterator[None]:
-    """Run other functions in place of these modules."""
-    # accelerate keeps its own wrapper in the same slot.
-    before = {module: vars(module).get("forward") for module in forwards}
-    try:
-        for module, forward in forwards.items():
-            vars(module)["forward"] = forward
-        yield
-    finally:
-        for module, previous in before.items():
-            vars(module).pop("forward", None)
-            if previous is not None:
-                vars(module)["forward"] = previous
+@borrowing.borrowing
+def has_foreign(model: nn.Module) -> bool:
+    """Whether a caller's own hook would run in a forward pass. It expects one whole prompt in a row."""
+    return any(True for _ in _foreign(model.modules()))
 
 
-@contextmanager
-def evaluating(model: Any, attention: str | None = None) -> Iterator[None]:
-    """No dropout, no gradients and, if named, another attention function."""
-    training = [module for module in model.modules() if module.training]
-    config = model.config.get_text_config(decoder=True)
-    before = config._attn_implementation
-    try:
-        for module in training:
-            module.training = False
-        config._attn_implementation = attention or before
-        with torch.no_grad():
-            yield
-    finally:
-        config._attn_implementation = before
-        for module in training:
-            module.training = True
+def set_aside(modules: Iterable[nn.Module]) -> None:
+    """Leave out callers' hooks on these modules, and their hooks on all modules, for now."""
+    for owner, slot in _foreign(modules):
+        kept = OrderedDict((key, hook) for key, hook in owner[slot].items() if _is_harmless(hook))
+        borrowing.put(owner, slot, kept)
+
+
+def _foreign(modules: Iterable[nn.Module]) -> Iterator[tuple[dict, str]]:
+    """Each of torch's tables of hooks that holds a caller's, as its owner's attributes and its name there."""
+    tables = [
+        (vars(nn.modules.module), slot) for slot in ("_global_forward_pre_hooks", "_global_forward_hooks")
+    ]
+    tables += [
+        (vars(module), slot) for module in modules for slot in ("_forward_pre_hooks", "_forward_hooks")
+    ]
+    return ((owner, slot) for owner, slot in tables if not all(map(_is_harmless, owner[slot].values())))
+
+
+def _is_harmless(hook: Any) -> bool:
+    return str(getattr(hook, "__module__", "")).startswith(_HARMLESS)

@@ -1,41 +1,67 @@
 """A transformers model, addressed by site. The model's own modules do all the arithmetic."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.network import activations, hooks
-from caseback.network.structure import Block, discover, pattern_in
+from caseback.network import activations, borrowing, hooks, sites
+from caseback.network.hooks import Arguments
+from caseback.network.structure import Place, discover, pattern_in
 from caseback.trials import Site
 
-# Given a site's values [token, width] (or a pattern), which it may change in place.
+# Given a site's values [token, width], which it may change in place, or its weights [row, head, query, key].
 Tap = Callable[[Tensor], None]
-Arguments = tuple[tuple, dict]
 
 
 class Network:
+    """A model's blocks and sites, as found by running it on the token ids `probe`."""
+
     def __init__(self, module: Any, probe: Sequence[int]) -> None:
-        self.module = module
+        self.module, self.probe = module, tuple(probe)
+        self.survey()
+
+    @borrowing.borrowing
+    def survey(self) -> None:
+        """Find the parts of the model as it is now."""
+        module = self.module
         self.config = module.config.get_text_config(decoder=True)
         self.device: torch.device = module.device
         self.dtype: torch.dtype = module.dtype
         self.unembedding = module.get_output_embeddings()
         self.vocabulary: int = self.config.vocab_size
         self.context: int | None = getattr(self.config, "max_position_embeddings", None)
-        self.blocks: list[Block] = discover(module, self.row(probe))
+        traces = discover(module, self.row(self.probe))
+        self.blocks: list[nn.Module] = [trace.block.module for trace in traces]
         self.depth = len(self.blocks)
+        self._extra_outputs = [trace.block.extra_outputs for trace in traces]
+        self.places: dict[str, dict[int, Place]] = {}  # by kind, and then by level
+        for kind in sites.KINDS.values():
+            found = {level: place for level, trace in enumerate(traces) if (place := kind.find(trace))}
+            if kind.axis == "depth":
+                found[self.depth] = found[self.depth - 1]
+            self.places[kind.name] = found
         self.fused = activations.fused(module)
         self.unproved: dict[str, str] = {}  # site kinds, or "lens", that failed the self-check, and why
         self.slices_unembedding = type(self.unembedding) is nn.Linear and not self.unembedding.weight.is_meta
-        self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.module.parameters())
+        self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.parameters())
         # The cost of unembedding one state, in tokens through the whole stack.
         self.unembedding_share: float = self.unembedding.weight.numel() / self.block_weights
+
+    @borrowing.borrowing
+    def make_up(self) -> list[object]:
+        """What a survey rests on. It differs once the model is moved or cast, or has a module replaced."""
+        parts = [(part, vars(part).get("forward")) for part in self.module.modules()]
+        return [self.module.device, self.module.dtype, self.config.vocab_size, parts]
+
+    @property
+    def kinds(self) -> list[sites.Kind]:
+        """The rows of the table of sites, whether or not this model has them."""
+        return list(sites.KINDS.values())
 
     @property
     def eager(self) -> bool:
@@ -49,119 +75,145 @@ class Network:
         rope = getattr(self.config, "rope_parameters", None) or {}
         return rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None
 
+    @property
+    def longest_row(self) -> int | None:
+        """Past this many tokens, attention is scaled by a token's index in its row, not its position."""
+        scaled = getattr(self.config, "attn_temperature_tuning", False)
+        return self.config.floor_scale - 1 if scaled else None
+
     def row(self, values: Any) -> Tensor:
+        """[1, token]: token ids or positions, on the model's device."""
         return torch.as_tensor(values, dtype=torch.long, device=self.device)[None]
 
     def levels(self, kind: str) -> list[int]:
         """The depths (for states) or the blocks that have a site of this kind."""
-        if kind in self.unproved:
-            return []
-        if kind == "state":
-            return list(range(self.depth + 1))
-        if kind in ("attention", "mlp"):
-            return [level for level, block in enumerate(self.blocks) if kind in block.writes]
-        if kind in ("head", "pattern"):
-            return [level for level, block in enumerate(self.blocks) if block.heads]
-        raise CasebackError(f"There is no site {kind!r}. Use 'state', 'attention', 'mlp' or 'head'.")
+        return [] if sites.named(kind).name in self.unproved else list(self.places[kind])
 
     def require(self, kind: str) -> list[int]:
+        """As `levels`, but a model with no such site raises `UnsupportedError`."""
         if not (levels := self.levels(kind)):
             why = self.unproved.get(kind, "none was found in any block")
             raise UnsupportedError(f"This model has no usable {kind!r} site: {why}.")
         return levels
 
-    def columns(self, site: Site) -> slice:
-        """Where `site` lies in the values of `site.whole`. Refuses a site that the model lacks."""
-        if site.level not in (levels := self.require(site.kind)):
+    def units(self, kind: str) -> int:
+        """How many units, such as heads, a site of this kind has in the block that has the most."""
+        return max((place.units for place in self.places[kind].values()), default=0)
+
+    def place(self, site: Site) -> Place:
+        """Where `site` is. Refuses one that the model lacks."""
+        if site.kind in self.unproved or site.level not in self.places.get(site.kind, ()):
+            levels = self.require(site.kind)
             raise UnsupportedError(f"There is no {site.kind!r} site at {site.level}; it is at {levels}.")
+        return self.places[site.kind][site.level]
+
+    def columns(self, site: Site) -> slice:
+        """Where `site` lies in the values of `site.whole`."""
+        place, unit = self.place(site), sites.KINDS[site.kind].unit
         if site.head is None:
-            return slice(None)
-        heads = self.blocks[site.level].heads if site.kind == "head" else None
-        if heads is None or not 0 <= site.head < heads.count:
-            raise CasebackError(f"{site} names a head that is not there. Heads count from 0 at 'head' sites.")
-        return slice(site.head * heads.size, (site.head + 1) * heads.size)
+            return slice(0, place.units * place.size)
+        if unit is None or not 0 <= site.head < place.units:
+            has = f"It has {place.units}, counted from 0" if unit else "That kind of site is not divided"
+            raise CasebackError(f"{site} names a {unit or 'head'} that is not there. {has}.")
+        return slice(site.head * place.size, (site.head + 1) * place.size)
 
-    @contextmanager
-    def tapped(self, taps: Mapping[Site, Tap]) -> Iterator[None]:
-        with ExitStack() as stack:
-            for site, tap in taps.items():
-                stack.enter_context(self._hook(site, tap))
-            yield
+    def tap(self, site: Site, tap: Tap) -> None:
+        """Call `tap` with the values at `site`, until the borrowing function that asked for it ends."""
+        kind, place = sites.KINDS[site.kind], self.place(site)
 
-    def _hook(self, site: Site, tap: Tap) -> RemovableHandle:
-        def through(value: Tensor, scale: float = 1.0) -> Tensor:
+        def through(value: Tensor) -> Tensor:
             rows = value.reshape(-1, value.shape[-1])
             # The model may hold a state elsewhere too. What a part of a block makes has one use.
-            rows = rows * scale if scale != 1 or site.kind == "state" else rows
+            rows = rows * place.scale if place.scale != 1 or kind.axis == "depth" else rows
             tap(rows)
-            return (rows if scale == 1 else rows / scale).reshape(value.shape)
+            return (rows if place.scale == 1 else rows / place.scale).reshape(value.shape)
 
         def on_input(_: nn.Module, args: tuple, kwargs: dict) -> Arguments:
             return hooks.with_main_input(args, kwargs, through(hooks.main_input(args, kwargs)))
 
-        def on_output(_: nn.Module, args: tuple, output: Any, scale: float = 1.0) -> Any:
-            return hooks.with_main_output(output, through(hooks.main_output(output), scale))
+        def on_output(_: nn.Module, args: tuple, output: Any) -> Any:
+            return hooks.with_main_output(output, through(hooks.main_output(output)))
 
-        def on_pattern(_: nn.Module, args: tuple, output: Any) -> None:
+        def on_weights(_: nn.Module, args: tuple, output: Any) -> None:
             pattern = pattern_in(output, output[0].shape[-2])
             assert pattern is not None
             tap(pattern)
 
-        if site == Site("state", self.depth):
-            return self.blocks[-1].module.register_forward_hook(on_output)
-        block = self.blocks[site.level]
-        if site.kind == "state":
-            return block.module.register_forward_pre_hook(on_input, with_kwargs=True)
-        if write := block.writes.get(site.kind):
-            return write.module.register_forward_hook(partial(on_output, scale=write.scale))
-        assert block.heads is not None
-        if site.kind == "head":
-            return block.heads.projection.register_forward_pre_hook(on_input, with_kwargs=True)
-        return block.heads.attention.register_forward_hook(on_pattern)
+        if kind.side == "weights":
+            borrowing.after(place.module, on_weights)
+        elif kind.side == "output" or site.level == self.depth:  # The last state enters no block.
+            borrowing.after(place.module, on_output)
+        else:
+            borrowing.before(place.module, on_input)
 
-    def logits(self, ids: Sequence[int], positions: list[int], patterns: bool = False) -> Tensor:
-        """One plain forward pass: [position, vocabulary]."""
-        keep = self.unembedding.register_forward_pre_hook(lambda _, args: args[0][:, positions])
-        with keep, hooks.evaluating(self.module, "eager" if patterns or self.eager else None):
-            output = self.module(input_ids=self.row(ids), use_cache=False)
-        return output.logits[0].float()
+    def evaluate(self, weights: bool = False) -> None:
+        """Ready the model for plain rows, for now. With `weights`, its attention also returns those."""
+        borrowing.evaluate(self.module, "eager" if weights or self.eager else None)
 
-    def block_arguments(self, ids: Tensor, positions: Tensor) -> list[Arguments]:
-        """What the model would pass to each block. No block runs, so each is given the state at depth 0."""
+    @borrowing.borrowing
+    def forward(
+        self, ids: Sequence[int], positions: list[int], taps: Mapping[Site, Tap], cache: dict | None = None
+    ) -> Tensor:
+        """One plain forward pass: logits [position, vocabulary]. A `cache` is used and updated."""
+        foreign = hooks.has_foreign(self.module)
+        self.evaluate(weights=any(sites.KINDS[site.kind].side == "weights" for site in taps))
+        for site, tap in taps.items():
+            self.tap(site, tap)
+        if not foreign:  # A caller's hook on the unembedding expects every position.
+            borrowing.before(self.unembedding, lambda _, args, kwargs: ((args[0][:, positions],), kwargs))
+        output = self.module(
+            input_ids=self.row(ids), use_cache=cache is not None, **(cache or {}), **hooks.PLAIN_OUTPUT
+        )
+        if cache is not None:  # Models give their cache different names.
+            cache.update({key: output[key] for key in output if key == "past_key_values" or "cache" in key})
+        return (output.logits[0, positions] if foreign else output.logits[0]).float()
+
+    @borrowing.borrowing
+    def block_arguments(self, ids: Tensor, **inputs: Tensor) -> list[Arguments]:
+        """What each block would be passed for `ids` [row, token]. None runs, so all get depth 0."""
         recorded: list[Arguments] = []
 
-        def record(block: Block, *args: Any, **kwargs: Any) -> Any:
+        def record(level: int, *args: Any, **kwargs: Any) -> Any:
             recorded.append((args, kwargs))
             if len(recorded) == self.depth:
                 raise _Recorded
-            return _as_output(block, hooks.main_input(args, kwargs))
+            return self._as_output(level, hooks.main_input(args, kwargs))
 
-        try:
-            with hooks.standing_in({block.module: partial(record, block) for block in self.blocks}):
-                # Without a mask, transformers reads gaps in the positions as packed sequences.
-                mask = torch.ones_like(ids)
-                self.module(input_ids=ids, position_ids=positions, attention_mask=mask, use_cache=False)
-        except _Recorded:
-            pass
+        for level, block in enumerate(self.blocks):
+            borrowing.stand_in(block, partial(record, level))
+        with suppress(_Recorded):
+            # Without a mask, transformers reads gaps in the positions as packed sequences.
+            mask = torch.ones_like(ids)
+            self.module(input_ids=ids, attention_mask=mask, use_cache=False, **inputs, **hooks.PLAIN_OUTPUT)
         return recorded
 
+    @borrowing.borrowing
     def unembed(self, states: Tensor, tokens: Sequence[int] | None = None) -> Tensor:
         """Logits [state, token] for `states` [state, width], through the model's own norm, head and cap."""
+        hooked = hooks.has_foreign(self.module)
+        if hooked:  # What a caller's hook does within a block is in `states` already.
+            hooks.set_aside(part for block in self.blocks for part in block.modules())
+            hooked = hooks.has_foreign(self.module)
+        if hooked and len(states) > 1:  # One on the norm or the head expects one prompt at a time.
+            return torch.cat([self.unembed(state, tokens) for state in states.split(1)])
         final = states.to(self.device, self.dtype)[:, None]
-        forwards: dict[nn.Module, Callable] = {
-            block.module: lambda *_, block=block, **__: _as_output(block, final) for block in self.blocks
-        }
+        sliced = tokens is not None and self.slices_unembedding and not hooked
+        borrowing.evaluate(self.module)
+        for level, block in enumerate(self.blocks):
+            borrowing.stand_in(block, lambda *_, level=level, **__: self._as_output(level, final))
         chosen: Any = slice(None) if tokens is None else list(tokens)
-        if tokens is not None and self.slices_unembedding:
+        if sliced:
             weight, bias = self.unembedding.weight, self.unembedding.bias
-            forwards[self.unembedding] = partial(
-                _linear_on_device, weight[chosen], None if bias is None else bias[chosen]
-            )
-            chosen = slice(None)
-        with hooks.evaluating(self.module), hooks.standing_in(forwards):
-            ids = torch.zeros(len(states), 1, dtype=torch.long, device=self.device)
-            output = self.module(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
-        return output.logits[:, 0, chosen].float()
+            product = partial(_linear_on_device, weight[chosen], None if bias is None else bias[chosen])
+            borrowing.stand_in(self.unembedding, product)
+        ids = torch.zeros(len(states), 1, dtype=torch.long, device=self.device)
+        mask = torch.ones_like(ids)
+        logits = self.module(input_ids=ids, attention_mask=mask, use_cache=False, **hooks.PLAIN_OUTPUT).logits
+        return (logits[:, 0] if sliced else logits[:, 0, chosen]).float()
+
+    def _as_output(self, level: int, state: Tensor) -> Any:
+        extra = self._extra_outputs[level]
+        return state if extra is None else (state, *[None] * extra)
 
 
 def placement(module: Any) -> str:
@@ -172,10 +224,6 @@ def placement(module: Any) -> str:
 
 class _Recorded(Exception):
     """Ends a forward pass that has shown all that was wanted."""
-
-
-def _as_output(block: Block, state: Tensor) -> Any:
-    return state if block.extra_outputs is None else (state, *[None] * block.extra_outputs)
 
 
 def _linear_on_device(weight: Tensor, bias: Tensor | None, states: Tensor) -> Tensor:

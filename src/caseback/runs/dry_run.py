@@ -106,8 +106,7 @@ def _flops(width: int, dtype: torch.dtype, device: str) -> float:
     best = float("inf")
     choices: list[Kernel] = ["stock", *(kernels.others(dtype) if device == "cpu" else ())]
     for kernel in choices * 8:
-        with kernels.using(kernel):
-            started = time.perf_counter()
-            torch.nn.functional.linear(rows, weight, None)[0, 0].item()  # Reading waits for an accelerator.
-            best = min(best, time.perf_counter() - started)
+        started = time.perf_counter()
+        kernels.product(kernel, rows, weight)[0, 0].item()  # Reading waits for an accelerator.
+        best = min(best, time.perf_counter() - started)
     return 2 * len(rows) * weight.numel() / best

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from caseback.trials.places import ALL, Positions, Site
+from caseback.errors import CasebackError
+from caseback.trials.places import ALL, Positions, Site, checked_positions, checked_site
+from caseback.trials.values import is_whole, plain, settle, whole_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,6 +14,9 @@ class Activation:
 
     site: Site
     positions: Positions = -1
+
+    def __post_init__(self) -> None:
+        settle(self, site=checked_site(self.site), positions=checked_positions(self.positions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +32,13 @@ class Pattern:
     positions: Positions = field(default_factory=lambda: ALL)
     keys: Positions = field(default_factory=lambda: ALL)
 
+    def __post_init__(self) -> None:
+        settle(self, block=checked_site(self.site).level)
+        settle(self, positions=checked_positions(self.positions), keys=checked_positions(self.keys))
+
     @property
     def site(self) -> Site:
+        """Where the weights are read."""
         return Site("pattern", self.block)
 
 
@@ -39,6 +49,11 @@ class Logits:
     tokens: Sequence[int] | None = None
     positions: Positions = -1
 
+    def __post_init__(self) -> None:
+        settle(self, positions=checked_positions(self.positions))
+        if self.tokens is not None:
+            settle(self, tokens=whole_numbers(self.tokens, "The token ids of Logits"))
+
 
 @dataclass(frozen=True, eq=False)
 class LogProb:
@@ -47,6 +62,10 @@ class LogProb:
     tokens: Sequence[int]
     positions: Positions = -1
 
+    def __post_init__(self) -> None:
+        tokens = whole_numbers(self.tokens, "The token ids of a LogProb")
+        settle(self, tokens=tokens, positions=checked_positions(self.positions))
+
 
 @dataclass(frozen=True, eq=False)
 class Top:
@@ -54,6 +73,11 @@ class Top:
 
     count: int = 1
     positions: Positions = -1
+
+    def __post_init__(self) -> None:
+        settle(self, count=plain(self.count), positions=checked_positions(self.positions))
+        if not is_whole(self.count) or self.count < 1:
+            raise CasebackError(f"Top takes a whole number from 1 up, not {self.count!r}.")
 
 
 Output = Logits | LogProb | Top

@@ -1,0 +1,136 @@
+"""What the methods' arguments may be. Each is read as it was plainly meant, or refused with the remedy."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from caseback.errors import CasebackError
+from caseback.network import memory
+from caseback.trials import Prompt
+from caseback.trials.values import is_whole, plain
+
+Prompts = str | Prompt | Iterable[str | Prompt]
+MOST_PADDING = 1 << 30  # bytes, in a result that is nine tenths padding
+
+
+def prompts(given: Any) -> list[str | Prompt]:
+    """One prompt or several, as a list."""
+    return _texts(given, "prompt", str | Prompt)
+
+
+def words(given: Any, noun: str = "answer") -> list[str]:
+    """One answer or several, as a list."""
+    return _texts(given, noun, str)
+
+
+def _texts(given: Any, noun: str, kind: Any) -> list:
+    if isinstance(given, pd.DataFrame):
+        if given.shape[1] != 1:
+            raise CasebackError(
+                f"A table of {list(given.columns)} is not a list of {noun}s. Give one of its columns."
+            )
+        given = given.iloc[:, 0]
+    given = plain(given)
+    if isinstance(given, Mapping):
+        raise CasebackError(f"A dict is not a list of {noun}s. Give its keys or its values, as a list.")
+    is_one = isinstance(given, kind | bytes) or not isinstance(given, Iterable)
+    items = [given] if is_one else list(map(plain, given))
+    if not items:
+        raise CasebackError(f"There is nothing to measure: give at least one {noun}.")
+    for index, item in enumerate(items):
+        if not isinstance(item, kind):
+            raise CasebackError(
+                f"Each {noun} must be text, and number {index + 1} is {item!r:.60}. Mend or drop it."
+            )
+    return items
+
+
+def paired(given_prompts: Any, given_answers: Any) -> list[tuple[str | Prompt, str]]:
+    """Each prompt with its answer. A single prompt, or a single answer, goes with all of the other."""
+    asked, answers = prompts(given_prompts), words(given_answers)
+    if len(asked) == 1 or len(answers) == 1:
+        return [(prompt, answer) for prompt in asked for answer in answers]
+    if len(asked) != len(answers):
+        raise CasebackError(f"There are {len(asked)} prompts and {len(answers)} answers. Give one for each.")
+    sides = given_prompts, given_answers
+    if any(isinstance(side, set | frozenset) for side in sides):
+        raise CasebackError("A set has no order, so prompts cannot be matched with answers. Give lists.")
+    if all(isinstance(side, pd.Series) for side in sides):
+        first, second = (list(side.index) for side in sides)
+        if first != second and set(first) == set(second):
+            raise CasebackError("The prompts and the answers have one index, in two orders. Sort them alike.")
+    return list(zip(asked, answers, strict=True))
+
+
+def whole(given: Any, name: str, least: int | None = None) -> int:
+    """A whole number, which may be numpy's or torch's."""
+    value = plain(given)
+    if not is_whole(value) or (least is not None and value < least):
+        wanted = "a whole number" if least is None else f"a whole number from {least} up"
+        raise CasebackError(f"`{name}` must be {wanted}, not {given!r:.60}.")
+    return value
+
+
+def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:
+    """One of the `present` blocks or several. None means all."""
+    if given is None:
+        return present
+    items = _several(given)
+    if not items or not all(is_whole(item) and item in present for item in items):
+        is_run = present == list(range(present[0], present[-1] + 1))
+        choices = f"{present[0]} to {present[-1]}" if is_run else present
+        raise CasebackError(
+            f"`{name}` must be blocks of this model, not {items!r:.60}. Choose from {choices}."
+        )
+    return items
+
+
+def distinct_numbers(given: Any, name: str) -> list[float]:
+    """One finite number, or several that differ."""
+    items = _several(given)
+    are_finite = all(
+        isinstance(item, Real) and not isinstance(item, bool) and math.isfinite(item) for item in items
+    )
+    if not items or not are_finite or len(set(items)) < len(items):
+        raise CasebackError(f"Cannot use the {name} {items!r:.60}. Give distinct, finite numbers.")
+    return list(map(float, items))
+
+
+def switch(given: Any, name: str) -> bool:
+    """True or False. Text such as "no" would count as true."""
+    if (value := plain(given)) not in (True, False):
+        raise CasebackError(f"`{name}` must be True or False, not {given!r:.60}.")
+    return bool(value)
+
+
+def site(given: Any, choices: Collection[str], verb: str) -> str:
+    """The name of a kind of site that can be used in this way."""
+    if not isinstance(given, str) or given not in choices:
+        raise CasebackError(f"There is no site {given!r:.60} to {verb}. Use one of {', '.join(choices)}.")
+    return given
+
+
+def padded(shape: tuple[int, ...], filled: int) -> np.ndarray:
+    """NaNs in float32, of which a result will fill `filled`. One that is too large is refused at once."""
+    count = math.prod(shape)
+    is_padding = 4 * count > MOST_PADDING and filled < count / 10
+    if not is_padding and 4 * count < memory.free_bytes("cpu") / 2:
+        with suppress(MemoryError):
+            return np.full(shape, np.nan, dtype=np.float32)
+    cause = "nearly all of it padding to the longest prompt" if is_padding else "more than memory can spare"
+    raise CasebackError(
+        f"The result would take {4 * count / 2**30:.1f} GiB, {cause}. "
+        "Ask for fewer prompts, positions or blocks at a time, and keep long prompts apart from short ones."
+    )
+
+
+def _several(given: Any) -> list:
+    given = plain(given)
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        return [given]
+    return list(map(plain, given))

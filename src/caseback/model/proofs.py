@@ -1,0 +1,209 @@
+"""The self-check's comparisons, and the model's own rounding noise, against which they are judged."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from caseback.engine.dispatch import Engine
+from caseback.engine.settings import Executor, Tuning
+from caseback.network import borrowing, hooks, sites
+from caseback.network.network import Network
+from caseback.trials import (
+    ALL,
+    Activation,
+    Add,
+    Edit,
+    Logits,
+    Patch,
+    Pattern,
+    Prompt,
+    Read,
+    Replace,
+    Result,
+    Site,
+    Trial,
+)
+
+NOISE_DRAWS = 3
+
+
+class Comparison(NamedTuple):
+    """What was got, and what it should equal. The `quantity` is a kind of site, or "logits"."""
+
+    quantity: str
+    got: np.ndarray
+    wanted: np.ndarray
+
+    @property
+    def error(self) -> float:
+        """The largest difference, relative to the largest value."""
+        return float(np.abs(self.got - self.wanted).max() / max(np.abs(self.wanted).max(), 1e-30))
+
+
+Comparisons = Iterator[Comparison]
+
+
+class Prover:
+    """Runs the network's probe, and a variant of it that differs in the third token from the end."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.reference = network, Engine(network, "reference")
+        ids = network.probe
+        other = next(token for token in ids if token != ids[-3])
+        self.prompt = Prompt("self-check", ids)
+        self.variant = Prompt("self-check, changed", (*ids[:-3], other, *ids[-2:]))
+        self.final = Site("state", network.depth)
+        stream = [Site(kind, level) for kind in ("state", *sites.writes()) for level in network.levels(kind)]
+        *values, self.logits = self._run([*(Activation(site, ALL) for site in stream), Logits(None, ALL)])
+        self.seen = dict(zip(stream, values, strict=True))
+
+    @cached_property
+    def noise(self) -> dict[str, float]:
+        """For each quantity, its largest error when every state is jittered by about one rounding."""
+        rng, step = np.random.default_rng(0), torch.finfo(self.network.dtype).eps / 2
+        reads = [*self._reads_in_blocks(), Activation(self.final, ALL), Logits(None, ALL)]
+        steady, noise = self._run(reads), defaultdict[str, float](float)
+        for _ in range(NOISE_DRAWS):
+            jitter = [
+                Add(site, ALL, step * values * rng.normal(size=values.shape))
+                for site, values in self.seen.items()
+                if site.kind == "state"
+            ]
+            for comparison in _compared(reads, self._run(reads, *jitter), steady):
+                noise[comparison.quantity] = max(noise[comparison.quantity], comparison.error)
+        return noise
+
+    def hooks(self) -> Comparisons:
+        """The logits with a tap on every state and write, against those with none."""
+        yield Comparison("logits", self.logits, _stock_logits(self.network, self.prompt.ids))
+
+    def causal(self) -> Comparisons:
+        """The final states before the variant's changed token, against the prompt's."""
+        (early,) = self._run([Activation(self.final, slice(-3))], prompt=self.variant)
+        yield from _by_token("state", early, self.seen[self.final][:-3])
+
+    def carries(self, kind: str) -> Comparisons:
+        """The logits of the prompt patched with itself at every level."""
+        patches = [Patch(Site(kind, level), ALL, self.prompt) for level in self.network.levels(kind)]
+        (logits,) = self._run([Logits(None, ALL)], *patches)
+        yield Comparison("logits", logits, self.logits)
+
+    def sums(self, *kinds: str) -> Comparisons:
+        """Each block's input and writes, against its output."""
+        levels = self.network.require(kinds[-1])
+        for level in levels:
+            total = np.sum([self.seen[Site(kind, level)] for kind in ("state", *kinds)], axis=0)
+            yield from _by_token("state", total, self.seen[Site("state", level + 1)])
+        # A sum can hold by luck. An edit to a write must also arrive in the stream.
+        after = Site("state", levels[-1] + 1)
+        state = self.seen[after][-1:]
+        (doubled,) = self._run([Activation(after)], Add(Site(kinds[-1], levels[-1]), -1, state))
+        yield Comparison("state", doubled, 2 * state)
+
+    def makes(self, kind: str) -> Comparisons:
+        """The write that follows once each unit is the variant's, against the variant's own."""
+        level, write = self.network.require(kind)[0], sites.KINDS[kind].proof.write
+        has_write = write is not None and level in self.network.levels(write)
+        read = Activation(Site(str(write), level) if has_write else Site("state", level + 1))
+        units = range(self.network.places[kind][level].units) if sites.KINDS[kind].unit else [None]
+        patches = [Patch(Site(kind, level, unit), -1, self.variant) for unit in units]
+        same_input = Patch(Site("state", level), -1, self.variant)
+        yield from _compared(
+            [read], self._run([read], same_input, *patches), self._run([read], prompt=self.variant)
+        )
+
+    def weighs(self, kind: str) -> Comparisons:
+        """Attention weights, against the nearest that are causal and sum to at most 1."""
+        for weights in self._run([Pattern(level) for level in self.network.require(kind)]):
+            yield Comparison(kind, weights, np.tril(np.abs(weights)))
+            yield Comparison(kind, weights.sum(-1), np.minimum(weights.sum(-1), 1))
+
+    def lens(self) -> Comparisons:
+        """The final states, unembedded by themselves, against the logits."""
+        logits = self.network.unembed(torch.from_numpy(self.seen[self.final]))
+        yield Comparison("logits", logits.cpu().numpy(), self.logits)
+
+    def two_rows(self) -> Comparisons:
+        """The same, for only the likeliest token and the least likely."""
+        tokens = [int(self.logits[-1].argmax()), int(self.logits[-1].argmin())]
+        logits = self.network.unembed(torch.from_numpy(self.seen[self.final]), tokens)
+        yield Comparison("logits", logits.cpu().numpy(), self.logits[:, tokens])
+
+    def agrees(self, executor: Executor) -> Comparisons:
+        """An executor against the reference, on prompts of unequal length and with every site edited."""
+        network = self.network
+        middle = Site("state", network.depth // 2)
+        inner = [
+            Patch(
+                Site(kind, levels[len(levels) // 2], 0 if sites.KINDS[kind].unit else None),
+                [-3, -1],
+                self.variant,
+            )
+            for kind in sites.parts()
+            if (levels := network.levels(kind))
+        ]
+        reads: list[Read] = [Activation(self.final), Logits()]
+        patterns = [Pattern(level) for level in network.levels("pattern")[-1:]]
+        trials = [
+            Trial(self.variant, [*reads, *patterns]),
+            Trial(Prompt("self-check, shorter", self.prompt.ids[:-2]), reads),
+            Trial(self.prompt, reads, [Patch(middle, -3, self.variant)]),
+            Trial(self.prompt, reads, [Add(middle, -2, self.seen[middle][-1]), *inner]),
+        ]
+        results = zip(Engine(network, executor).run(trials), self.reference.run(trials), strict=True)
+        for trial, (got, wanted) in zip(trials, results, strict=True):
+            yield from _compared(trial.reads, got, wanted)
+
+    def alone(self, executor: Executor) -> Comparisons:
+        """One trial between two neighbours, against the same trial between two others.
+
+        Each block is given its true input, so that rounding cannot grow through the stack and hide a leak.
+        """
+        depth, length = self.network.depth, len(self.prompt.ids)
+        engine = Engine(self.network, executor, Tuning(batch_tokens=6 * depth * length))  # one batch
+        first, second = (
+            [t for level in range(depth) for t in self._flanked(level, shift)] for shift in (1, 2)
+        )
+        results = list(zip(first, engine.run(first), engine.run(second), strict=True))
+        for trial, got, wanted in results[1::3]:
+            yield from _compared(trial.reads, got, wanted)
+
+    def _flanked(self, level: int, shift: int) -> list[Trial]:
+        """One block on its true input, between two runs of it on that input moved along by `shift` tokens."""
+        site = Site("state", level)
+        writes = [Site(kind, level) for kind in sites.writes() if level in self.network.levels(kind)]
+        reads = [Activation(part, ALL) for part in (*writes, Site("state", level + 1))]
+        true, moved = self.seen[site], np.roll(self.seen[site], shift, axis=0)
+        return [Trial(self.prompt, reads, [Replace(site, ALL, own)]) for own in (moved, true, moved)]
+
+    def _reads_in_blocks(self) -> list[Read]:
+        levels = self.network.levels
+        writes = [Activation(Site(kind, level), ALL) for kind in sites.writes() for level in levels(kind)]
+        return [*writes, *map(Pattern, levels("pattern"))]
+
+    def _run(self, reads: list, *edits: Edit, prompt: Prompt | None = None) -> Result:
+        return next(self.reference.run([Trial(prompt or self.prompt, reads, edits)]))
+
+
+def _compared(reads: Sequence[Read], got: Result, wanted: Result) -> Comparisons:
+    for read, ours, theirs in zip(reads, got, wanted, strict=True):
+        if isinstance(read, Activation):
+            yield from _by_token(read.site.kind, ours, theirs)
+        else:
+            yield Comparison("pattern" if isinstance(read, Pattern) else "logits", ours, theirs)
+
+
+def _by_token(quantity: str, got: np.ndarray, wanted: np.ndarray) -> Comparisons:
+    """Each token by itself, since the first one's values can be hundreds of times the others'."""
+    return (Comparison(quantity, ours, theirs) for ours, theirs in zip(got, wanted, strict=True))
+
+
+@borrowing.borrowing
+def _stock_logits(network: Network, ids: tuple[int, ...]) -> np.ndarray:
+    network.evaluate()
+    output = network.module(input_ids=network.row(ids), use_cache=False, **hooks.PLAIN_OUTPUT)
+    return output.logits[0].float().cpu().numpy()
