@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).parent
 
 
 def digest(data: bytes) -> str:
+    """In hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 

@@ -90,6 +90,7 @@ def _close(failed: Mapping[str, str], page: Path) -> None:
 
 
 def self_check(model: Model) -> None:
+    """Print each check, and what the model supports."""
     network = model.network
     dtype = str(network.dtype).removeprefix("torch.")
     say(f"{model.origin.name}: {model.blocks} blocks, {model.heads} heads, {dtype} on {network.device}")

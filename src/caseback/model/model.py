@@ -123,6 +123,7 @@ class Model:
 def untrained_model(
     config: Any, tokens: Tokens, origin: Origin, dtype: Any, device: str, engine: str
 ) -> Model:
+    """A checked model of `config`'s architecture, with weights drawn from the origin's seed."""
     assert origin.untrained_seed is not None
     module = loading.untrained(config, origin.untrained_seed, dtype, device, origin.trust_remote_code)
     return Model(module, tokens, origin, engine)
