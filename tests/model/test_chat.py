@@ -97,6 +97,12 @@ def test_a_thought_that_cannot_be_turned_off_is_a_warning():
         Tokens(sentencepiece(template("m.content + '<think>'", "m.content")), chat=True)
 
 
+def test_a_prompt_that_is_already_in_the_template_is_a_warning():
+    tokenizer = sentencepiece(TEMPLATES["inst"])
+    with pytest.warns(caseback.CasebackWarning, match="second one"):
+        Tokens(tokenizer, chat=True, special=True).prompt(tokenizer.decode(own_ids(tokenizer, ASKED)))
+
+
 def test_an_option_that_the_template_lacks_is_a_warning():
     with pytest.warns(caseback.CasebackWarning, match="no option 'enable_thinkng'"):
         Tokens(sentencepiece(TEMPLATES["lines"]), chat=True, chat_options={"enable_thinkng": True})

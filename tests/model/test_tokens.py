@@ -7,6 +7,9 @@ from vocabularies import sentencepiece
 import caseback
 from caseback.model.identity import describe
 from caseback.network.tokens import Tokens
+from caseback.planning import catalogue
+from caseback.store.setup import Setup
+from caseback.studies.lens import design as lens_design
 from caseback.trials import Prompt
 
 pytestmark = pytest.mark.filterwarnings("error::caseback.CasebackWarning")
@@ -206,3 +209,19 @@ def test_spans_can_be_added_to_a_prompt():
     tokens = Tokens(tiny.tokenizer())
     prompt = tokens.prompt(tokens.prompt(FRANCE, {"first": (0, 3)}), {"country": (-9, -3)})
     assert prompt.spans == {"first": range(1), "country": range(3, 4)}
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2"])
+def test_no_built_in_question_is_in_doubt(request, name):
+    tokens = request.getfixturevalue(name).tokens
+    studies = catalogue.make_plan(["lens", "facts"], quick=False, seed=0).studies
+    asked = [
+        (relation["template"].format(subject), answer, False)
+        for relation in studies["facts"].stimuli["relations"].values()
+        for subject, answer in relation["facts"]
+    ]
+    for item in lens_design.items(Setup(studies["lens"])):
+        asked += [(item.text, answer, True) for answer in (item.answer, item.slip) if answer]
+    for text, answer, verbatim in asked:  # Here a warning is an error.
+        question = tokens.question(text, answer, verbatim=verbatim)
+        assert tokens.text(question.prompt.ids + question.answer).endswith(answer)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ class Pair:
 
 
 # Pairs, or rows that hold their fields in order or by name, or a table of such rows.
-Pairs = Pair | Iterable[Pair | Sequence[str] | Mapping[str, Any]] | pd.DataFrame
+Pairs: TypeAlias = Pair | Iterable[Pair | Sequence[str] | Mapping[str, Any]] | pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def _unwrapped(model: Any) -> Any:
 
 
 def _check_given(model: Any, tokenizer: Any, revision: str | None) -> None:
-    if not isinstance(model, nn.Module):
+    if not hasattr(model, "config"):
         raise CasebackError(
             f"A {type(model).__name__} is not a causal language model. Give a name on the hub, a folder, or "
             "a model from AutoModelForCausalLM."

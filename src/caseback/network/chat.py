@@ -78,8 +78,8 @@ def chat_frame(tokenizer: Any, options: Mapping[str, Any]) -> ChatFrame:
         before=before,
         after=after,
         lead=lead,
-        trims_prompt=render(f" {_ASKED} ") == prompt,
-        trims_answer=bool(has_reply) and render(_ASKED, f" {_REPLIED} ") == render(_ASKED, _REPLIED),
+        trims_prompt=f"\t{_ASKED}" not in render(f"\t{_ASKED}"),
+        trims_answer=bool(has_reply) and f"\t{_REPLIED}" not in render(_ASKED, f"\t{_REPLIED}"),
         template=digest_json(template),
         options=json.loads(json.dumps(dict(options), default=lambda it: getattr(it, "__name__", str(it)))),
     )

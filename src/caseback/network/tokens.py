@@ -97,6 +97,7 @@ class Tokens:
                 f"`spans` must map names to (start, end), as in {{'a': (0, 3)}}, not {spans!r}."
             )
         self._warn_of_controls(text)
+        self._warn_of_a_second_frame(text)
         if not (ids := self._framed(text)):
             raise CasebackError(f"This tokenizer makes no tokens of {text!r}. Give another prompt.")
         covered = {name: self._cover(text, ids, name, span) for name, span in (spans or {}).items()}
@@ -187,6 +188,20 @@ class Tokens:
             warnings.warn(
                 f"The text holds {typed[0]}, which is read as plain characters. To make it the model's "
                 "control token, load the model with special=True.",
+                CasebackWarning,
+                stacklevel=3,
+            )
+
+    def _warn_of_a_second_frame(self, text: str) -> None:
+        if (
+            self.frame
+            and self._control.search(text)
+            and (ending := self.frame.after.strip())
+            and ending in text
+        ):
+            warnings.warn(
+                "A prompt already holds the chat template, and chat=True puts it in a second one. Give the "
+                "user's words alone, or load the model with special=True and without `chat`.",
                 CasebackWarning,
                 stacklevel=3,
             )
