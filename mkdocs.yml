@@ -61,6 +61,8 @@ nav:
       - runs.md
       - verdicts.md
       - models.md
+      - prompts.md
+      - platforms.md
       - api.md
       - glossary.md
   - Studies:
