@@ -59,14 +59,16 @@ class Engine:
 
     def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
         """Results in order. Both ends are lazy, so a corpus streams through in constant memory."""
-        for is_long, group in groupby(
-            map(partial(checks.checked, self.network), trials), self._is_past_stable
-        ):
+        stable = self.network.stable_length
+
+        def is_past_stable(trial: Trial) -> bool:
+            return stable is not None and checks.longest_sequence(trial) > stable
+
+        for is_long, group in groupby(map(partial(checks.checked, self.network), trials), is_past_stable):
             if self.executor == "reference":
                 yield from self._run_plainly(group)
             elif is_long:
-                length = self.network.stable_length
-                why = f"Past {length:,} tokens this model moves every position, so such trials go to"
+                why = f"Past {stable:,} tokens this model moves every position, so such trials go to"
                 self.fallbacks.note(f"{why} {SLOW}")
                 yield from self._run_plainly(group)
             else:
@@ -77,10 +79,6 @@ class Engine:
         """Logits [state, token] for `states` [state, width], with the tuned kernel."""
         kernels.use(self.tuning.kernel)
         return self.network.unembed(states)
-
-    def _is_past_stable(self, trial: Trial) -> bool:
-        stable = self.network.stable_length
-        return stable is not None and checks.longest_sequence(trial) > stable
 
     def _run_plainly(self, trials: Iterable[Trial]) -> Iterator[Result]:
         reference = Reference(self.network)

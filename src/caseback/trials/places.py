@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from caseback.errors import CasebackError
-from caseback.trials.values import is_whole, plain, settle, whole_numbers
+from caseback.trials.values import are_plain_ints, is_whole, plain, settle, whole_numbers
 
 # An index, several, a Boolean mask, a slice, or a span's name. Negative indices count from the prompt's end.
 Positions = int | Sequence[int] | slice | str
@@ -14,6 +14,10 @@ ALL = slice(None)
 
 def checked_positions(positions: Any) -> Positions:
     """`positions` as an index, a tuple, a slice or a name, none of which can change later."""
+    if type(positions) is int:
+        return positions
+    if type(positions) in (tuple, list) and are_plain_ints(positions):
+        return tuple(positions)
     given = plain(positions)
     if isinstance(given, str) or is_whole(given):
         return given
@@ -43,7 +47,10 @@ class Prompt:
 
     def locate(self, positions: Positions, continued: int = 0) -> list[int]:
         """Token indices. An open slice runs on through the `continued` tokens after the prompt."""
-        length, positions = len(self.ids), checked_positions(positions)
+        length = len(self.ids)
+        if type(positions) is int and -length <= positions < length:
+            return [positions % length]
+        positions = checked_positions(positions)
         if isinstance(positions, slice):
             start, stop = (
                 max(end + length, 0) if end is not None and end < 0 else end
@@ -93,6 +100,8 @@ class Site(NamedTuple):
 
 def checked_site(site: Any) -> Site:
     """`site`, or a tuple of the same parts, with its numbers as Python's own."""
+    if type(site) is Site and type(site.kind) is str and are_plain_ints((site.level, site.head or 0)):
+        return site
     if isinstance(site, tuple) and len(site) in (2, 3):
         kind, level, head = Site(*map(plain, site))
         if isinstance(kind, str) and is_whole(level) and (head is None or is_whole(head)):

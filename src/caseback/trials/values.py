@@ -1,5 +1,6 @@
 """Copies of what a trial is made from, so that nothing which the caller changes later can change it."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -18,6 +19,11 @@ def is_whole(value: object) -> bool:
     return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
+def are_plain_ints(values: Iterable) -> bool:
+    """The usual case, tested quickly: a sweep makes its trials by the thousand."""
+    return {int}.issuperset(map(type, values))
+
+
 def plain(value: Any) -> Any:
     """An array, a tensor or a Series as Python's own lists or numbers. Anything else is left as it is."""
     value = getattr(value, "data", value) if hasattr(value, "dims") else value  # xarray has no `tolist`.
@@ -26,8 +32,10 @@ def plain(value: Any) -> Any:
 
 def whole_numbers(values: Any, name: str) -> tuple[int, ...]:
     """Token ids, or other whole numbers, from any ordered collection of them."""
+    if type(values) in (tuple, list) and are_plain_ints(values):
+        return tuple(values)
     try:
-        items = tuple(map(plain, plain(values))) if type(values) is not tuple else values
+        items = tuple(map(plain, plain(values)))
     except TypeError:
         items = (None,)
     if isinstance(values, set | frozenset | bytes) or not all(map(is_whole, items)):
