@@ -1,4 +1,4 @@
-"""Runs of two studies, one with a twin, that take a second or two on a tiny model."""
+"""Runs of two studies, each with a twin, that take a second or two on a tiny model."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ PLAN = {
     "lens": {"settings": {"text_positions": 64}},
     "faces": {"settings": {"examples": 2}, "cycles": {"hours": False}},
 }
-CAPTURES = {"lens", "faces", "faces.twin"}
+CAPTURES = {"lens", "lens.twin", "faces", "faces.twin"}
 small_run = partial(run, studies=["lens", "faces"], quick=True, plan=PLAN, progress=False)
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+import xarray as xr
 
 from caseback import CasebackError
 from caseback.report.page import figures_of
@@ -20,8 +21,11 @@ def families(count=5, words=8, unseen=6):
     }
 
 
-def planted(seen=1, unseen=1, twin=0, table=None):
-    """Each number is how strongly that side's states hold their family. Depth 0 holds nothing at all."""
+def planted(seen=1, unseen=1, twin=0, table=None, reworded=1):
+    """Each number is how strongly that side's states hold their family. Depth 0 holds nothing at all.
+
+    In the last of three neutral sentences, the strength is multiplied by `reworded`.
+    """
     rng, setup = np.random.default_rng(0), judging.planned("concepts", {"families": table or families()})
     words = design.checked(setup.stimuli)
     labels, new = pd.factorize(words.family)[0], words.unseen.to_numpy()
@@ -29,7 +33,9 @@ def planted(seen=1, unseen=1, twin=0, table=None):
     def capture(strength):
         family = rng.normal(size=(labels.max() + 1, 3, 60))[labels]
         states = rng.normal(size=family.shape) + np.reshape(strength, (-1, 1, 1)) * family
-        return design.stored(7 + states * [[0], [1], [1]], new)
+        last = states + (reworded - 1) * np.reshape(strength, (-1, 1, 1)) * family
+        first, last = (design.stored(7 + own * [[0], [1], [1]], new) for own in (states, last))
+        return first.assign(reworded=xr.concat([first.coordinates, last.coordinates], "rewording"))
 
     captures = {"concepts": capture(np.where(new, unseen, seen)), "concepts.twin": capture(twin)}
     return judging.judged("concepts", judging.holding(setup, captures))
@@ -49,6 +55,11 @@ def test_planted_families_are_found_and_noise_or_the_twins_are_not(strengths, ve
     assert [finding.verdict for finding in outcome.findings.values()] == verdicts
     assert all("%" in headline(outcome, id) for id in outcome.findings)
     assert outcome.analysis.tables.accuracy.depth.min() == 1
+
+
+def test_families_that_one_sentence_in_three_hides_are_not_supported():
+    finding = planted(reworded=0).findings["concepts.readable"]
+    assert finding.criteria["accuracy"].met and finding.verdict == "inconclusive"
 
 
 def test_two_families_without_unseen_words_are_readable_and_drawn():
@@ -79,5 +90,6 @@ def test_one_family_is_refused():
 
 def test_an_untrained_model_reads_no_family():
     setup = judging.captured("concepts", tiny.model("gpt2"), judging.planned("concepts"))
+    assert setup.captures["concepts"].sizes["rewording"] == 2
     found = judging.judged("concepts", setup).findings.values()
     assert [(finding.verdict, finding.n) for finding in found] == [("refuted", 15 * 12), ("refuted", 60)]

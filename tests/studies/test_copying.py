@@ -11,7 +11,7 @@ import caseback
 from caseback.report import page, specs
 from caseback.report.wording import headline
 from caseback.store.setup import Shape
-from caseback.studies.copying.capture import cost
+from caseback.studies.copying.capture import capture, cost
 
 CIRCUIT = {"induction": {(2, 1): 0.7, (3, 0): 0.9}, "previous_token": {(1, 3): 0.8, (3, 2): 0.99}}
 
@@ -39,7 +39,9 @@ def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, swing=0, seed=0, 
         variables[f"{name}_baseline"] = dim, np.full(8, second)
     variables["text_loss"][1][:, 0] += [swing, -swing] * 4
     coords = {"offset": range(1, 48), "block": range(shape[0]), "head": range(shape[1])}
-    return judged("copying", holding(SETUP, {"copying": xr.Dataset(variables, coords, {"scored": 47})}))
+    read = xr.Dataset(variables, coords, {"scored": 47})
+    twin = read.assign(token_loss=0 * read.token_loss + 11, induction=0 * read.induction + 0.02)
+    return judged("copying", holding(SETUP, {"copying": read, "copying.twin": twin}))
 
 
 def verdicts(outcome):
@@ -62,6 +64,8 @@ def test_a_planted_circuit_is_found(run):
     assert verdicts(outcome) == ["supported"] * 4
     assert outcome.findings["copying.two_step"].details == {"lower": "1.3", "upper": "2.1"}
     assert outcome.findings["copying.heads"].p == 1 / 21
+    assert outcome.findings["copying.in_context"].twin == 1
+    assert outcome.findings["copying.two_step"].criteria["induction"].twin == pytest.approx(0.02)
     text = " ".join(page.render(run.manifest, [outcome]).split())
     assert "Of the 16 heads, 2 give the induction target a weight above 0.5, in blocks 2, 3." in text
     for chart in page.figures_of(outcome).values():
@@ -90,8 +94,11 @@ def test_a_top_set_that_is_like_any_other_seldom_passes_though_sign_flips_alone_
 
 def test_specialists_must_matter_on_repeats_and_not_on_text():
     assert verdicts(planted(text=0.5))[2:] == ["supported", "refuted"]
-    assert "within the noise" in headline(planted(swing=0.3), "copying.specialists")
-    assert "within the noise" not in headline(planted(), "copying.specialists")
+    noisy = planted(swing=0.3).findings["copying.specialists"]
+    assert (
+        noisy.estimate < 0 and noisy.verdict == "inconclusive" and "copying.settings.windows" in noisy.reason
+    )
+    assert noisy.p is None and noisy.null is None  # Its controls are of the loss on repeats.
     idle = planted(repeats=0.1)
     assert verdicts(idle)[2:] == ["inconclusive"] * 2
     assert "do not beat those sets" in headline(idle, "copying.specialists")
@@ -111,7 +118,7 @@ def test_heads_are_chosen_on_other_sequences_and_random_sets_are_drawn_from_all(
     assert any(members & top for members in others)
     for scored, apart in (("sequence_ids", "chooser_ids"), ("window_ids", "reference_ids")):
         assert not set(map(tuple, read[scored].values)) & set(map(tuple, read[apart].values))
-    np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :24].mean("offset"), atol=1e-4)
+    np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :16].mean("offset"), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +139,7 @@ def test_odd_models_are_measured_as_far_as_they_go(run, family, changes, ablated
 def test_the_cost_is_close_to_the_work():
     model, work = tiny.model("llama"), []
     with model.engine.reporting(work.append):
-        captured("copying", model, SETUP)
+        capture(model, SETUP)
     assert sum(work) == pytest.approx(cost(SETUP, Shape(4, 4, model.network.unembedding_share)), rel=0.3)
 
 

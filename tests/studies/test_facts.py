@@ -27,9 +27,22 @@ def setup_of(relations, **settings):
 
 
 def planted(
-    handoff=5, held=0.95, attention=5, mlp=(7, 0.6), first=0.95, mover=(0.8, 0.8), kept=0, wrong=0, setup=None
+    handoff=5,
+    held=0.95,
+    attention=5,
+    mlp=(7, 0.6),
+    first=0.95,
+    mover=(0.8, 0.8),
+    kept=0,
+    wrong=0,
+    setup=None,
+    donor=0.5,
+    spared=True,
 ):
-    """A capture with these effects. `mover` is head 5.1's recovery in the choosing and the held-out half."""
+    """A capture with these effects. `mover` is head 5.1's recovery in the choosing and the held-out half.
+
+    A third subject recovers the share `donor` of each effect. `spared`: whether other heads lose no answer.
+    """
     setup = setup or setup_of({"r": relation(40)})
     table, rng = design.subjects(setup), np.random.default_rng(0)
     members = design.pairs(table, setup.settings["pairs"])
@@ -66,6 +79,15 @@ def planted(
         "ablated_head": (("ablated", "place"), [[5, 1]]),
         "ablated_first": (("subject", "ablated"), np.arange(len(table))[:, None] < kept),
     }
+    donated = {name: variables[name] for name in ("state", "attention", "mlp_window", "first_writes")}
+    donated["head"] = "patch", heads[:, 5, 1]
+    for name, (dims, values) in donated.items():
+        variables[f"donor_{name}"] = dims, donor * values + noise(*values.shape[1:])
+    variables["donor"] = "patch", design.donors(table, members[usable], members, rng)
+    variables["other_first"] = ("scored", "other"), np.full((table.held_out.sum(), 39), spared)
+    relations = setup.stimuli_as(design.Stimuli).relations
+    variables["wording"] = "subject", table.wording.tolist()
+    variables["pair_wording"] = "pair", design.wordings(table, members, relations)
     coords = {"block": range(BLOCKS), "role": list(ROLES), "head_block": range(BLOCKS), "head": range(HEADS)}
     return holding(setup, {"facts": xr.Dataset(variables, coords)})
 
@@ -103,6 +125,63 @@ def test_every_planted_effect_is_found_where_it_is():
 def test_an_absent_effect_refutes_its_claim_and_no_other(claim, absent):
     found = verdicts(judged("facts", planted(**absent)))
     assert {name: verdict for name, verdict in found.items() if verdict != "supported"} == {claim: "refuted"}
+
+
+def test_patches_that_only_destroy_the_answer_and_a_head_like_any_other_support_nothing():
+    outcome = judged("facts", planted(donor=1.02, spared=False))
+    assert set(verdicts(outcome).values()) == {"inconclusive"}
+    assert all(result.cleared for f in outcome.findings.values() for result in f.criteria.values())
+
+
+def test_a_finding_s_null_is_in_the_unit_of_its_estimate():
+    nulls = {id.removeprefix("facts."): f.null for id, f in judged("facts", planted()).findings.items()}
+    wanted = {"mlp_computes": 0.3, "first_block": 0.475, "mover_head": 0.4, "bottleneck": 1}
+    assert nulls == pytest.approx(wanted | {"handoff": None, "attention_moves": None}, abs=0.02)
+
+
+def test_an_effect_that_depends_on_the_wording_is_not_supported():
+    rewordings = [f"Wording {n} of {{}} is" for n in range(3)]
+    setup = planted(setup=setup_of({"r": relation(40) | {"rewordings": rewordings}}))
+    read = setup.captures["facts"]
+    read["first_writes"] = read.first_writes - 0.24 * (read.pair_wording.values == rewordings[0])
+    finding = judged("facts", setup).findings["facts.first_block"]
+    assert finding.criteria["recovery"].met and finding.verdict == "inconclusive"
+    one_wording = holding(setup_of({"r": relation(40)}), {"facts": read})
+    assert judged("facts", one_wording).findings["facts.first_block"].verdict == "supported"
+
+
+def test_a_donor_has_a_third_answer_and_is_known_if_it_can_be():
+    table = design.subjects(setup_of({"r": relation(8), "q": relation(2, prefix="t")}))
+    members, rng = design.pairs(table, 60), np.random.default_rng(0)
+    donors, few = design.donors(table, members, np.arange(3), rng), members[:, 0] >= 8
+    assert few.any() and (donors[few] == -1).all() and set(donors[~few]) == {0, 1, 2}
+    assert (donors[:, None] != members).all()
+
+
+def test_with_no_third_answer_a_patch_has_no_control_and_is_untestable():
+    setup = planted()
+    read = setup.captures["facts"]
+    read = read.drop_vars([name for name in read if name.startswith("donor_")])
+    finding = judged("facts", holding(setup, {"facts": read})).findings["facts.first_block"]
+    assert finding.verdict == "untestable" and "third answer" in finding.reason and finding.estimate > 0.9
+
+
+def test_a_donor_s_recovery_is_measured_between_the_real_pair_s_ends(monkeypatch):
+    monkeypatch.setattr(design, "failing", lambda members, margins: [])
+    model, facts = tiny.model("gpt2"), [["France", "Paris"], ["Japan", "Tokyo"], ["Spain", "Madrid"]]
+    own = {"template": "The capital of {} is", "rewordings": ["The past tense of {} is"]}
+    setup = setup_of({"r": own | {"facts": [*facts, ["Today", "Monday"]]}}, ablated_heads=1, other_heads=2)
+    got = captured("facts", model, setup).captures["facts"]
+    (a, b), donor, answer = got.members.values[-1], got.donor.values[-1], got.answer.values
+    source, target, third = (f"The past tense of {got['name'].values[row]} is" for row in (a, b, donor))
+    assert (got.pair_text.values[-1], got.third_subject_text.values[-1]) == (source, third)
+
+    def difference(prompt):
+        return -np.diff(model.score(prompt, [answer[a], answer[b]]).values).item()
+
+    # The last block's state at the last token decides the output, which is then the donor's own.
+    wanted = (difference(third) - difference(target)) / (difference(source) - difference(target))
+    assert got.donor_state.sel(role="last").values[-1, -1] == pytest.approx(wanted, rel=0.01, abs=1e-3)
 
 
 def test_a_near_miss_is_inconclusive():
@@ -203,5 +282,6 @@ def test_the_longer_of_two_nested_answers_can_win(gpt2):
     setup = setup_of({"r": {"template": "{}", "facts": facts}})
     table = design.subjects(setup)
     ranking = Ranking(gpt2, table, setup)
-    assert ranking.best([[()]] * 2)[:, 0].tolist() == table.answer.tolist()
-    assert (ranking.margins(design.pairs(table, 1)) > 0).all()
+    assert ranking.best().tolist() == table.answer.tolist()
+    pair = caseback.Pair(*table.text, *table.answer)
+    assert (ranking.margins([pair, pair.reversed()]) > 0).all()

@@ -9,6 +9,7 @@ from caseback.planning import catalogue
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
 from caseback.studies.manifolds import design
+from caseback.studies.manifolds.analyse import number_line
 
 STEPS = 2 * np.pi * np.arange(12) / 12
 RING, LINE = np.column_stack([np.cos(STEPS), np.sin(STEPS)]), np.outer(STEPS, [1, 0])
@@ -64,7 +65,7 @@ def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, 
 @pytest.mark.parametrize("shape", ["ring", "line"])
 def test_a_shuffled_ring_is_not_ordered_and_digits_are_not_a_line(shape):
     outcome = planted(shape, np.random.default_rng(0).permutation(RING))
-    assert [finding.verdict for finding in outcome.findings.values()] == ["inconclusive"] * 2
+    assert [finding.verdict for finding in outcome.findings.values()] == ["inconclusive", "refuted"]
     assert "are not shown to lie in order" in headline(outcome, "manifolds.own")
 
 
@@ -74,10 +75,21 @@ def test_an_order_that_the_twin_has_too_is_not_supported():
     assert "not clearly the untrained twin" in headline(outcome, "manifolds.own")
 
 
+def test_the_number_line_s_interval_widens_when_one_carrier_blurs_it():
+    rng = np.random.default_rng(0)
+    line = VALUES[:, None, None] / 30 + rng.normal(0, 0.1, (6, 100, 1, 4))
+    clear = number_line(design.stored("numbers", line), 0, 0.01)
+    line[-1] += rng.normal(0, 2, line.shape[1:])
+    blurred = number_line(design.stored("numbers", line), 0, 0.01)
+    assert clear.bounds[0] > 0.95 and blurred.bounds[0] < 0.8 < blurred.value
+    assert number_line(design.stored("numbers", line[:3]), 0, 0.01).bounds is None
+
+
 def test_a_planted_number_line_is_found_with_the_depth_that_builds_it():
     outcome = planted("line", LINE, numbers=VALUES / 20)
     finding, digits = outcome.findings["manifolds.numbers"], outcome.analysis.tables.numbers.line.digits
     assert (finding.verdict, finding.details["built"]) == ("supported", 2)
+    assert 0.8 < finding.criteria["r2"].bounds[0] <= finding.estimate
     assert digits[digits.depth == 1].value.max() < 0.3
     assert digits[digits.depth == 2].value.min() > 0.5
 
@@ -117,7 +129,7 @@ def test_a_malformed_set_is_refused_by_name(changes, message):
 def test_an_untrained_model_has_no_order_and_every_figure():
     setup = judging.captured("manifolds", tiny.model("llama"), judging.planned("manifolds"))
     outcome = judging.judged("manifolds", setup)
-    assert {finding.verdict for finding in outcome.findings.values()} == {"inconclusive"}
+    assert {finding.verdict for finding in outcome.findings.values()} == {"inconclusive", "refuted"}
     assert len([chart.to_dict() for chart in figures_of(outcome).values()]) == 10
     assert setup.captures["manifolds"].sizes["prompt"] == 6 * (12 + 7 + 26 + 7 + 7 + 6 + 100)
 

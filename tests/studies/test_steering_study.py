@@ -10,14 +10,21 @@ from caseback import CasebackError
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
 from caseback.store.setup import Shape
-from caseback.studies.steering import capture, design
+from caseback.studies.steering import analyse, capture, design
 
 CONTRAST = {
     "positive": ["It is Paris", "It is Tokyo", "It is Madrid", "It is Washington"],
     "negative": ["It is Monday", "It is Friday", "It is May", "It is June", "It is July"],
     "positive_words": ["France", "Japan"],
     "negative_words": ["day"],
-    "prompts": ["The capital of", "The past tense of", "Today it is", "Right now the"],
+    "prompts": [
+        "The capital of",
+        "The past tense of",
+        "Today it is",
+        "Right now the",
+        "It is the",
+        "The day is",
+    ],
 }
 OTHER = CONTRAST | {"positive": CONTRAST["negative"], "negative": CONTRAST["positive"]}
 OTHER["prompts"] = CONTRAST["prompts"][:3]
@@ -42,7 +49,7 @@ def test_each_contrast_measures_what_the_public_methods_give(setup):
         model, CONTRAST["prompts"], direction, ["France", "Japan"], "day", blocks=2
     ).slope.values
     places, dates = outcome.findings.values()
-    assert (places.n, dates.n) == (4, 3)
+    assert (places.n, dates.n) == (6, 3)
     assert (places.estimate, dates.estimate) == pytest.approx((slopes.mean(), -slopes[:3].mean()), abs=1e-3)
     assert len([chart.to_dict() for chart in figures_of(outcome).values()]) == 8
 
@@ -59,8 +66,9 @@ def test_each_contrast_measures_what_the_public_methods_give(setup):
 )
 def test_a_planted_slope_must_beat_both_controls(setup, slope, spreads, verdict, words):
     rng, data = np.random.default_rng(0), setup.captures["steering"].copy()
-    by_prompt = slope + np.resize([0.5, -1, 1, -1], (data.sizes["prompt"], 1, 1))
+    by_prompt = slope + np.resize([0.5, -1], (data.sizes["prompt"], 1, 1))
     data["log_odds"] = 0 * data.log_odds + by_prompt * data.dose.values
+    data["left_out"] = 0 * data.left_out + by_prompt * data.extreme.values
     for name, spread in zip(("random", "shuffled"), spreads, strict=True):
         data[name] = 0 * data[name] + rng.normal(0, spread, (data.sizes["draw"], 1)) * data.extreme.values
     outcome = judging.judged("steering", judging.holding(setup, {"steering": data}))
@@ -69,6 +77,15 @@ def test_a_planted_slope_must_beat_both_controls(setup, slope, spreads, verdict,
     assert words in headline(outcome, "steering.places")
     assert finding.details["wrong_way"] == {5: 0, 0: 0.5, -5: 1}[slope]
     assert finding.details["rising_from"] == (0 if slope > 0 else None)
+
+
+def test_a_slope_that_rests_on_one_sentence_has_no_bound_above_zero():
+    states = np.zeros((16, 1))
+    states[0] = 40
+    left_out = np.tile(design.left_out_directions(states, 8).T, (12, 1))
+    slope = analyse.mean_slope(np.full(12, 5.0), left_out)
+    assert slope.value == pytest.approx(5) and slope.bounds[0] < 0
+    assert analyse.mean_slope(np.full(12, 5.0), np.full((12, 8), 5.0)).bounds == (5, 5)
 
 
 def test_two_blocks_and_a_short_context_are_enough():

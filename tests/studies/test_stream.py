@@ -9,11 +9,12 @@ from caseback.maths import spectra
 from caseback.planning import catalogue
 from caseback.report import page
 from caseback.report.wording import headline
+from caseback.studies.stream.analyse import stretches
 
 WINDOWS, BLOCKS, WIDTH = 24, 8, 40
 SILENT = xr.Dataset(
     {name: (("prompt", "depth"), np.zeros((0, 1))) for name in ("answer_prob", "entropy")}
-    | {"correct": ("prompt", np.zeros(0, dtype=bool))}
+    | {"correct": ("prompt", np.zeros(0, dtype=bool)), "wording": ("prompt", np.zeros(0))}
 )
 STRUCTURED = {
     "cosine": [0.05, 0.9, 0.88, 0.9, 0.92, 0.9, 0.9, 0.5],
@@ -35,7 +36,7 @@ FEATURELESS = {
 }
 
 
-def planted(curves, seed=0, answered=30):
+def captures(curves, seed, answered):
     rng = np.random.default_rng(seed)
 
     def noisy(curve, rows="window", count=WINDOWS):
@@ -62,10 +63,15 @@ def planted(curves, seed=0, answered=30):
     )
     lens = xr.Dataset(
         {name: noisy(curves[name], "prompt", 40) for name in ("answer_prob", "entropy")}
-        | {"correct": ("prompt", np.arange(40) < answered)},
+        | {"correct": ("prompt", np.arange(40) < answered), "wording": ("prompt", np.arange(40) // 3)},
         {"depth": read.depth},
     )
-    return judged("stream", holding(planned("stream"), {"stream": read, "lens": lens}))
+    return {"stream": read, "lens": lens}
+
+
+def planted(curves, answered=30, twin=FEATURELESS):
+    twins = {f"{name}.twin": read for name, read in captures(twin, 1, 0).items()}
+    return judged("stream", holding(planned("stream"), captures(curves, 0, answered) | twins))
 
 
 def verdicts(outcome):
@@ -94,6 +100,20 @@ def test_planted_structure_is_found_and_described(run):
     assert "Heads give it 8% of their weight in block 1 and 70% in block 2" in text
     for chart in page.figures_of(outcome).values():
         chart.to_dict(validate=True)
+
+
+def test_each_claim_shows_the_twin_and_says_when_it_passes_too():
+    findings = planted(STRUCTURED, twin=FEATURELESS | {"cosine": [0.1] + [0.9] * 7}).findings
+    assert all(result.twin is not None for f in findings.values() for result in f.criteria.values())
+    assert [id for id, f in findings.items() if "meets the threshold too" in (f.caveat or "")] == [
+        "stream.first_block"
+    ]
+    assert findings["stream.sink"].twin == pytest.approx(0.03, abs=0.001)
+
+
+@pytest.mark.parametrize(("windows", "sizes"), [(1, [1]), (12, [1] * 12), (24, [2] * 12), (240, [10] * 24)])
+def test_neighbouring_windows_count_as_one(windows, sizes):
+    assert stretches(windows).tolist() == np.repeat(range(len(sizes)), sizes).tolist()
 
 
 def test_a_featureless_stream_supports_nothing():
@@ -145,7 +165,10 @@ def test_an_untrained_model_has_no_anchor_and_gets_a_whole_page(run):
 def test_odd_models_and_a_single_window_are_described_as_far_as_they_go(run, family, changes):
     model = caseback.load(tiny.network(family, **changes), tokenizer=tiny.tokenizer())
     outcome = judged(
-        "stream", captured("stream", model, holding(planned("stream", tokens=15), {"lens": SILENT}))
+        "stream",
+        captured(
+            "stream", model, holding(planned("stream", tokens=15), {"lens": SILENT, "lens.twin": SILENT})
+        ),
     )
     assert set(verdicts(outcome).values()) == {"untestable"}
     assert outcome.findings["stream.first_block"].estimate is not None

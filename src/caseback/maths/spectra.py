@@ -64,6 +64,11 @@ def share_needed(spectrum: np.ndarray, halves: np.ndarray) -> Estimate:
     """
     whole, parts, width = directions_needed(spectrum), directions_needed(halves), len(spectrum)
     # Counts are whole numbers, so equal halves do not mean that there is no error.
-    margin = stats.t.ppf((1 + LEVEL) / 2, 1) * max(abs(parts[0] - parts[1]), 1) / 2
-    low, high = np.clip([whole - margin, whole + margin + max(whole - parts.mean(), 0)], 0, width) / width
-    return Estimate(float(whole / width), (float(low), float(high)))
+    error, gain = max(abs(parts[0] - parts[1]), 1) / 2, max(whole - parts.mean(), 0)
+
+    def ends(quantile: float) -> tuple[float, float]:
+        margin = stats.t.ppf(quantile, 1) * error
+        low, high = np.clip([whole - margin, whole + margin + gain], 0, width) / width
+        return float(low), float(high)
+
+    return Estimate(float(whole / width), ends((1 + LEVEL) / 2), ends(LEVEL))

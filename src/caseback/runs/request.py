@@ -50,12 +50,14 @@ def requested(
 
 def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
     """By capture that is not `done`, the study's own estimate, in tokens through the whole stack."""
-    return {
-        capture: catalogue.find(name).module("capture").cost(Setup(study), shape)
-        for name, study in plan.studies.items()
-        for capture in capture_names(name, study)
-        if capture not in done
-    }
+    estimates = {}
+    for name, study in plan.studies.items():
+        module = catalogue.find(name).module("capture")
+        for capture in capture_names(name, study):
+            if capture not in done:
+                cost = module.cost if capture == name else getattr(module, "cost_twin", module.cost)
+                estimates[capture] = cost(Setup(study), shape)
+    return estimates
 
 
 def refuse_bad_stimuli(plan: Plan) -> None:

@@ -7,13 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals, nulls, probes
+from caseback.maths import clusters, intervals, nulls, probes
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.concepts import design
 from caseback.studies.concepts.tables import Tables, family_map
 from caseback.studies.study import Analysis
 
-Levels = dict[int, np.ndarray]  # by depth, the points [word, component]
+Levels = dict[int, np.ndarray]  # by depth, the points [wording, word, component]
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,19 @@ class _Words:
         return self.unseen == portable
 
     def guessed(self, points: np.ndarray, portable: bool) -> np.ndarray:
-        """[scored word]: the family in which the true directions place it."""
-        return guesses(points, self.unseen, self.shuffled[:1], portable)[0]
+        """[wording, scored word]: the family in which the true directions place it."""
+        return np.concatenate([guesses(own, self.unseen, self.shuffled[:1], portable) for own in points])
 
     def accuracy(self, levels: Levels, portable: bool) -> dict[int, float]:
         """By depth, the share of the scored words that are placed rightly."""
         truth = self.labels[self.scored(portable)]
         return {depth: (self.guessed(points, portable) == truth).mean() for depth, points in levels.items()}
 
-    def right(self, points: np.ndarray, portable: bool) -> np.ndarray:
-        """[relabeling, scored word]. A left-out word's family is shuffled too; an unseen word's is not."""
+    def relabeled(self, points: np.ndarray, portable: bool) -> np.ndarray:
+        """[relabeling]: the accuracy. A left-out word's family is shuffled too; an unseen word's is not."""
         wanted = self.labels[self.unseen] if portable else self.shuffled
-        return guesses(points, self.unseen, self.shuffled, portable) == wanted
+        right = [guesses(own, self.unseen, self.shuffled, portable) == wanted for own in points]
+        return np.mean(right, axis=(0, 2))
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
@@ -73,43 +75,57 @@ def analyse(setup: Setup) -> Analysis[Tables]:
                 {"words": f"{series} words", "side": side, "depth": level, "accuracy": share}
                 for level, share in curve.items()
             ]
-        measurements[id] = _placing(words, portable, depth, accuracy)
+        measurements[id] = _placing(words, portable, depth, accuracy, setup.plan.format)
         if not measurements[id].untestable:
-            guess = words.guessed(words.model[depth], portable)
+            guess = words.guessed(words.model[depth], portable)[0]
             guessed.append(table[scored].assign(guess=families[guess], right=guess == labels[scored]))
     tables = Tables(
         families=list(families),
         carrier=table.carrier.iloc[0],
+        rewordings=design.rewordings(setup),
         depth=next(iter(depths.values())),
         accuracy=pd.DataFrame(curves, columns=["words", "side", "depth", "accuracy"]),
         guesses=pd.concat(guessed) if guessed else None,
-        map=family_map(words.model, table) if words.model else None,
+        map=family_map({depth: points[0] for depth, points in words.model.items()}, table)
+        if words.model
+        else None,
     )
     return Analysis(measurements, tables)
 
 
-def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, float]) -> Measurement:
+def _placing(
+    words: _Words, portable: bool, depth: int, accuracy: dict[int, float], format: int
+) -> Measurement:
     """One claim, at `depth`. `accuracy` is the model's at every depth."""
     count, families = int(words.scored(portable).sum()), len(set(words.labels))
     if depth not in words.model or depth not in words.twin:
         whose = "model" if depth not in words.model else "twin"
         reason = f"At depth {depth} the {whose} has the same state for every word."
         return Measurement(n=count, depth=depth, untestable=reason)
-    right, twin_right = words.right(words.model[depth], portable), words.right(words.twin[depth], portable)
+    scores = words.relabeled(words.model[depth], portable)
+    twin_scores = words.relabeled(words.twin[depth], portable)
     controls = {
-        "relabelings": nulls.against_relabelings(right.mean(1)),
-        "twin": nulls.against_twin(right.mean(1), twin_right.mean(1)),
+        "relabelings": nulls.against_relabelings(scores),
+        "twin": nulls.against_twin(scores, twin_scores),
     }
     details = {
-        "twin": twin_right[0].mean(),
+        "twin": twin_scores[0],
         "chance": 1 / families,
         "families": families,
         "lowest": min(accuracy.values()),
         "highest": max(accuracy.values()),
         "last": accuracy.get(words.last),
     }
-    estimates = {"accuracy": intervals.proportion(right[0])}
-    return Measurement(estimates, controls, n=count, depth=depth, details=details)
+    right = words.guessed(words.model[depth], portable) == words.labels[words.scored(portable)]
+    # Plans of format 1 have one neutral sentence, and take it as given.
+    share = intervals.proportion(right[0]) if format == 1 else share_right(right)
+    return Measurement({"accuracy": share}, controls, n=count, depth=depth, details=details)
+
+
+def share_right(right: np.ndarray) -> Estimate:
+    """The mean of `right` [wording, word], with an interval that counts both."""
+    wordings, words = np.indices(right.shape)
+    return clusters.share(right.ravel(), words.ravel(), wordings.ravel())
 
 
 def guesses(points: np.ndarray, unseen: np.ndarray, labels: np.ndarray, portable: bool) -> np.ndarray:
@@ -120,6 +136,7 @@ def guesses(points: np.ndarray, unseen: np.ndarray, labels: np.ndarray, portable
 
 
 def _levels(captured: xr.Dataset, unseen: np.ndarray) -> Levels:
-    """The points [prompt, component] at each depth that tells the words apart."""
-    levels = np.moveaxis(captured.coordinates.values.astype(np.float64), 1, 0)
-    return {depth: points for depth, points in enumerate(levels) if points[~unseen].any()}
+    """The points at each depth that tells the words apart, with the carrier as the first wording."""
+    wordings = [captured.coordinates.values, *(captured.reworded.values if "reworded" in captured else ())]
+    levels = np.moveaxis(np.array(wordings, dtype=np.float64), 2, 0)
+    return {depth: points for depth, points in enumerate(levels) if points[:, ~unseen].any()}

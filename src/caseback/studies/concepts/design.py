@@ -11,9 +11,16 @@ from pydantic import Field
 from caseback.errors import CasebackError
 from caseback.inputs import checking
 from caseback.maths import components
-from caseback.studies.entries import Carrier, Text, Texts
+from caseback.store.setup import Setup
+from caseback.studies.entries import Carrier, Carriers, Text, Texts
 
 MOST_WORDS = 1000
+
+
+class Settings(checking.Table):
+    """The `[settings]` of plan.toml, which explains each. Plans of format 1 have none."""
+
+    wordings: int = 1
 
 
 class Family(checking.Table):
@@ -41,6 +48,13 @@ def checked(stimuli: Mapping[str, Any]) -> pd.DataFrame:
         first = table.family[table.word == word].iloc[0]
         raise CasebackError(f"{word!r} in the family {family!r} is already in {first!r}. Use each word once.")
     return table
+
+
+def rewordings(setup: Setup) -> list[str]:
+    """The neutral sentences other than the carrier, as far as the budget goes."""
+    given = checking.checked(Carriers, setup.stimuli.get("rewordings", []), "concepts.rewordings")
+    others = [sentence for sentence in given if sentence != setup.stimuli["carrier"]]
+    return others[: setup.settings_as(Settings).wordings - 1]
 
 
 def stored(states: np.ndarray, unseen: np.ndarray) -> xr.Dataset:

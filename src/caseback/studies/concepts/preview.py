@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def check(plan: StudyPlan) -> None:
     """Refuses families that cannot be used, naming the first fault."""
     design.checked(plan.stimuli)
+    design.rewordings(Setup(plan))
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:

@@ -22,6 +22,7 @@ class Tables:
 
     families: list[str]
     carrier: str
+    rewordings: list[str]  # the other neutral sentences; `guesses` and `map` are of the carrier alone
     depth: int  # at which the first claim is judged
     accuracy: pd.DataFrame  # words (left out or unseen), side (model or twin), depth, accuracy
     guesses: pd.DataFrame | None  # each scored word's row, with its `guess` and whether that is `right`

@@ -1,5 +1,6 @@
 """Does the model copy, with the two-step circuit, and through heads that do little else?"""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.claims.plan import Criterion
-from caseback.maths import intervals
-from caseback.maths.intervals import Estimate
-from caseback.maths.nulls import against_draws
+from caseback.claims.plan import Claim, Criterion
+from caseback.maths import clusters, intervals
+from caseback.maths.nulls import Control, against_draws
 from caseback.maths.signflip import against_sign_flips
 from caseback.store.setup import Setup
 from caseback.studies.copying.tables import Tables, describe
@@ -26,27 +26,34 @@ _FEW_HEADS = Measurement(
 def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures copying itself, which is also the gate of the three claims about heads."""
     read, circuit = setup.captures["copying"], setup.claims["copying.two_step"]
-    copying = _in_context(read)
-    two_step = heads = specialists = _NO_WEIGHTS
-    if "induction" in read:
-        two_step = _two_step(read, circuit.criteria["induction"])
-        heads = specialists = _FEW_HEADS
+    measured = _descriptive(read, circuit)
+    if setup.plan.twin:
+        for id, twin in _descriptive(setup.captures["copying.twin"], circuit).items():
+            values = {name: estimate.value for name, estimate in twin.estimates.items()}
+            measured[id] = replace(measured[id], twin=values)
     if "heads" in read:
-        heads = _heads(read, setup.rng("flips"))
-        specialists = _specialists(read, heads)
-    gates = {"ratio": copying.estimates["ratio"].value}
-    gated = {"copying.two_step": two_step, "copying.heads": heads, "copying.specialists": specialists}
-    measurements = {id: replace(measured, gates=gates) for id, measured in gated.items()}
-    return Analysis({"copying.in_context": copying, **measurements}, describe(read, circuit))
+        measured["copying.heads"] = ablated = heads(read, setup.rng("flips"))
+        measured["copying.specialists"] = specialists(read, ablated.controls, setup.plan.format)
+    else:
+        obstacle = _FEW_HEADS if "induction" in read else _NO_WEIGHTS
+        measured["copying.heads"] = measured["copying.specialists"] = obstacle
+    gates = {"ratio": measured["copying.in_context"].estimates["ratio"].value}
+    return Analysis({id: replace(own, gates=gates) for id, own in measured.items()}, describe(read, circuit))
 
 
-def _in_context(read: xr.Dataset) -> Measurement:
+def _descriptive(read: xr.Dataset, circuit: Claim) -> dict[str, Measurement]:
+    steps = two_step(read, circuit.criteria["induction"]) if "induction" in read else _NO_WEIGHTS
+    return {"copying.in_context": in_context(read), "copying.two_step": steps}
+
+
+def in_context(read: xr.Dataset) -> Measurement:
+    """The loss on the second pass over that on the first, sequence by sequence."""
     first, second = read.token_loss.mean("offset").values.T
     details = {"first": first.mean(), "second": second.mean()}
     return Measurement({"ratio": intervals.mean(second / first)}, n=len(first), details=details)
 
 
-def _two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
+def two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
     """Where no head qualifies, the nearest miss is scored, so that the claim can be refuted."""
     upper = _first_induction_head(read.induction_choosing.mean("chooser").to_series(), inductive)
     lower = _best_below(read.previous_token_choosing.mean("chooser").to_series(), upper.block)
@@ -54,7 +61,7 @@ def _two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
     estimates = {
         "previous": intervals.mean(read.previous_token.sel(block=lower.block, head=lower.number)),
         "induction": intervals.mean(read.induction.sel(block=upper.block, head=upper.number)),
-        "gap": Estimate(gap, (gap, gap)),
+        "gap": intervals.exact(gap),
     }
     details = {"upper": str(upper), "lower": str(lower)}
     return Measurement(estimates, n=read.sizes["sequence"], details=details)
@@ -75,7 +82,7 @@ def _best_below(scores: pd.Series, block: int) -> Head:
     return Head(*(scores if below.empty else below).idxmax())
 
 
-def _heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
+def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
     """Sign flips alone would pass any set that is costlier than average, so the sets are ranked as well."""
     top, others = read.repeat_loss.values[:, 0], read.repeat_loss.values[:, 1:]
     by_set = others.mean(0)
@@ -93,8 +100,18 @@ def _heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
     return Measurement({"loss": intervals.mean(top)}, controls, n=len(top), details=details)
 
 
-def _specialists(read: xr.Dataset, heads: Measurement) -> Measurement:
+def specialists(read: xr.Dataset, controls: Mapping[str, Control], format: int) -> Measurement:
+    """The top set's cost on ordinary text less the random sets', in nats a token.
+
+    `controls` are those of `heads`. The random sets were drawn too, but `format` 1 counts only windows.
+    """
     costs = (read.text_loss - read.text_baseline).values
     top, typical = costs[:, 0], costs[:, 1:].mean(1)
+    if format == 1:
+        excess = intervals.mean(top - typical)
+    else:
+        gaps = costs[:, :1] - costs[:, 1:]
+        windows, sets = np.indices(gaps.shape)
+        excess = clusters.mean(gaps.ravel(), windows.ravel(), sets.ravel())
     details = {"count": read.sizes["member"], "cost": top.mean(), "typical": typical.mean()}
-    return Measurement({"excess": intervals.mean(top - typical)}, heads.controls, n=len(top), details=details)
+    return Measurement({"excess": excess}, controls, n=len(top), details=details)

@@ -24,38 +24,30 @@ def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
     settings = setup.settings_as(Settings)
     scored = 1 + shape.unembedding  # the cost of a token whose prediction is read
-    text, whole = settings.windows * settings.window, 2 * settings.length
+    text = settings.windows * settings.window
     ablated = settings.sequences * (settings.length + settings.scored * scored) + text * scored
-    intact = whole * (2 * settings.choosing + settings.sequences * (1 + scored)) + text
-    return intact + (settings.random_sets + 2) * ablated
+    means = 2 * settings.length * settings.choosing + text
+    return cost_twin(setup, shape) + means + (settings.random_sets + 2) * ablated
+
+
+def cost_twin(setup: Setup, shape: Shape) -> float:
+    """The work of `capture_twin`, which ablates nothing."""
+    settings = setup.settings_as(Settings)
+    return 2 * settings.length * (settings.choosing + settings.sequences * (2 + shape.unembedding))
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """Losses in nats, each head's scores [sequence, block, head], and losses without each set of heads."""
-    settings = setup.settings_as(Settings)
-    choosing = repeated_tokens(model, settings.choosing, settings.length, setup.rng("choosing"))
-    tested = repeated_tokens(model, settings.sequences, settings.length, setup.rng("sequences"))
-    first = len(model.tokens.start)
-    length = (len(tested[0].ids) - first) // 2
-    # Neither pass can foresee its own first token, so both are scored from their second.
-    places = [first + start + offset for start in (0, length) for offset in range(1, length)]
-    losses = [-logprobs for (logprobs,) in model.run(predicting(prompt, places) for prompt in tested)]
-    result = xr.Dataset(
-        {"token_loss": (("sequence", "pass", "offset"), np.reshape(losses, (len(tested), 2, -1)))}
-        | prompt_variables(tested, "sequence")
-        | prompt_variables(choosing, "chooser"),
-        {"offset": range(1, length)},
-    )
-    if not model.network.levels("pattern"):
+    choosing, tested = _sequences(model, setup)
+    result = _readings(model, choosing, tested)
+    if "induction" not in result:
         return result
-    for dim, prompts, suffix in (("chooser", choosing, "_choosing"), ("sequence", tested, "")):
-        scores = head_scores(model, prompts).drop_vars("prompt").rename(prompt=dim)
-        result.update({name + suffix: scores[name] for name in SCORES})
     result.update(_example(model, setup, result.sizes["block"] * model.heads))
     sets = _sets(result.induction_choosing.mean("chooser"), setup)
     if not (len(sets) and model.network.levels("head")):
         return result
-    scored = places[length - 1 :][: settings.scored]
+    _, second = _places(model, tested)
+    scored = second[: setup.settings_as(Settings).scored]
     repeats = ablate(model, tested, sets=sets, reference=choosing, scored=scored)
     prose, reference = _ordinary(model, setup)
     ordinary = ablate(model, prose, sets=sets, reference=reference)
@@ -67,6 +59,43 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         text_loss=(("window", "set"), ordinary.loss.values),
         text_baseline=("window", ordinary.baseline.values),
     ).assign_attrs(scored=len(scored))
+
+
+def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
+    """The losses and the heads' scores, on the same sequences. Only the descriptive claims use the twin."""
+    return _readings(model, *_sequences(model, setup))
+
+
+def _sequences(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
+    """Those on which heads are chosen, and those on which they are scored."""
+    settings = setup.settings_as(Settings)
+    return (
+        repeated_tokens(model, settings.choosing, settings.length, setup.rng("choosing")),
+        repeated_tokens(model, settings.sequences, settings.length, setup.rng("sequences")),
+    )
+
+
+def _places(model: Model, sequences: list[Prompt]) -> tuple[list[int], list[int]]:
+    """The scored positions of each pass. Neither can foresee its own first token, so that is left out."""
+    start, end = len(model.tokens.start), len(sequences[0].ids)
+    middle = (start + end) // 2
+    return list(range(start + 1, middle)), list(range(middle + 1, end))
+
+
+def _readings(model: Model, choosing: list[Prompt], tested: list[Prompt]) -> xr.Dataset:
+    first, second = _places(model, tested)
+    losses = [-logprobs for (logprobs,) in model.run(predicting(prompt, first + second) for prompt in tested)]
+    result = xr.Dataset(
+        {"token_loss": (("sequence", "pass", "offset"), np.reshape(losses, (len(tested), 2, -1)))}
+        | prompt_variables(tested, "sequence")
+        | prompt_variables(choosing, "chooser"),
+        {"offset": range(1, len(first) + 1)},
+    )
+    if model.network.levels("pattern"):
+        for dim, prompts, suffix in (("chooser", choosing, "_choosing"), ("sequence", tested, "")):
+            scores = head_scores(model, prompts).drop_vars("prompt").rename(prompt=dim)
+            result.update({name + suffix: scores[name] for name in SCORES})
+    return result
 
 
 def _sets(induction: xr.DataArray, setup: Setup) -> np.ndarray:

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals
+from caseback.maths import clusters, intervals, nulls
 from caseback.store.setup import Setup
 from caseback.studies.facts.sweeps import Sweeps, weighted_mean
 from caseback.studies.facts.tables import Tables, describe, pair_rows
@@ -18,6 +17,10 @@ _NO_WRITES = Measurement(
 _NO_HEADS = Measurement(untestable="No attention heads could be found in this model.")
 _NO_HALVES = Measurement(
     untestable="One half of the subjects has no usable pair, so nothing can be held out."
+)
+_NO_DONORS = (
+    "The control takes a third subject with a third answer from the same relation, and the patches that it "
+    "would be scored on have none. Give more facts, with at least three different answers."
 )
 _NO_MOVE = Measurement(untestable="The subject ends each prompt, so the fact has nowhere to move to.")
 
@@ -61,12 +64,19 @@ def handoff(sweeps: Sweeps) -> Measurement:
         "held": sweeps.resampled(held),
     }
     earlier = (sweeps.handoff - back).clip(0)
+    held_at = earlier[weighted_mean(sweeps.moving, sweeps.subject)[earlier].argmax()]
     details = {
         "block": sweeps.handoff,
         "last": weighted_mean(sweeps.moving, sweeps.last)[sweeps.handoff],
-        "held_at": earlier[weighted_mean(sweeps.moving, sweeps.subject)[earlier].argmax()],
+        "held_at": held_at,
     }
-    return Measurement(estimates, n=sweeps.count(sweeps.moving), depth=sweeps.handoff + 1, details=details)
+    measured = Measurement(
+        estimates, n=sweeps.count(sweeps.moving), depth=sweeps.handoff + 1, details=details
+    )
+    for name, block, role in (("last", sweeps.handoff, "last"), ("subject", held_at, "subject end")):
+        real, donated = sweeps.at("state", role)[:, block], sweeps.donated("state", block, role)
+        measured = _controlled(measured, sweeps, name, sweeps.moving, real, donated)
+    return measured
 
 
 def attention_moves(sweeps: Sweeps) -> Measurement:
@@ -82,7 +92,11 @@ def attention_moves(sweeps: Sweeps) -> Measurement:
     )
     height = weighted_mean(used, sweeps.at("attention"))[peak]
     details = {"peak": peak, "block": sweeps.handoff, "height": height}
-    return Measurement({"distance": distance}, n=sweeps.count(used), depth=peak + 1, details=details)
+    measured = Measurement({"distance": distance}, n=sweeps.count(used), depth=peak + 1, details=details)
+    # Chosen on the same patches, a peak would beat its donors by luck.
+    chosen = int(sweeps.peak("attention", sweeps.choosing))
+    real, donated = sweeps.at("attention")[:, chosen], sweeps.donated("attention", chosen)
+    return _controlled(measured, sweeps, "donor", sweeps.scoring, real, donated)
 
 
 def mlp_computes(sweeps: Sweeps) -> Measurement:
@@ -95,48 +109,91 @@ def mlp_computes(sweeps: Sweeps) -> Measurement:
     if not (choosing.any() and scoring.any()):
         return _NO_HALVES
     peak = int(sweeps.peak("mlp_window", choosing))
+    real = sweeps.at("mlp_window")[:, peak]
     estimates = {
-        "recovery": sweeps.mean_over(scoring, sweeps.at("mlp_window")[:, peak]),
+        "recovery": sweeps.mean_over(scoring, real),
         "delay": sweeps.resampled(
             lambda weights: sweeps.peak("mlp_window", weights * choosing) - sweeps.handoff_of(weights)
         ),
     }
     details = {"peak": peak, "block": sweeps.handoff}
-    return Measurement(estimates, n=sweeps.count(scoring), depth=peak + 1, details=details)
+    measured = Measurement(estimates, n=sweeps.count(scoring), depth=peak + 1, details=details)
+    return _controlled(measured, sweeps, "donor", scoring, real, sweeps.donated("mlp_window", peak))
 
 
 def first_block(sweeps: Sweeps) -> Measurement:
     """The recovery from block 0's attention and MLP writes at the subject's last token."""
     if "first_writes" not in sweeps.captured:
         return _NO_WRITES
-    recovery = sweeps.mean_over(sweeps.dissected, sweeps.captured.first_writes.values)
-    return Measurement({"recovery": recovery}, n=sweeps.count(sweeps.dissected), depth=1)
+    real = sweeps.captured.first_writes.values
+    recovery = sweeps.mean_over(sweeps.dissected, real)
+    measured = Measurement({"recovery": recovery}, n=sweeps.count(sweeps.dissected), depth=1)
+    return _controlled(measured, sweeps, "donor", sweeps.dissected, real, sweeps.donated("first_writes"))
 
 
 def mover_head(sweeps: Sweeps) -> Measurement:
     """The held-out recovery of the head that recovers most on the other subjects."""
-    if "head_total" not in sweeps.captured:
-        return _NO_HEADS
-    if not (sweeps.choosing.any() and sweeps.scoring.any()):
-        return _NO_HALVES
+    if obstacle := _no_mover(sweeps):
+        return obstacle
     head = sweeps.best_head(sweeps.choosing)
-    return Measurement(
-        {"recovery": sweeps.mean_over(sweeps.scoring, sweeps.of_head(head))},
+    real = sweeps.of_head(head)
+    measured = Measurement(
+        {"recovery": sweeps.mean_over(sweeps.scoring, real)},
         n=sweeps.count(sweeps.scoring),
         depth=head.block + 1,
         details={"head": str(head)},
     )
+    return _controlled(measured, sweeps, "donor", sweeps.scoring, real, sweeps.donated("head"))
 
 
 def bottleneck(sweeps: Sweeps) -> Measurement:
     """The share of held-out right answers that survive without that head, which was the first ablated."""
-    mover, captured = mover_head(sweeps), sweeps.captured
-    if mover.untestable:
-        return mover
-    scored = captured.held_out.values
-    before, after = captured.ranked_first.values[scored], captured.ablated_first.values[scored, 0]
-    if not before.any():
+    if obstacle := _no_mover(sweeps):
+        return obstacle
+    captured, head = sweeps.captured, sweeps.best_head(sweeps.choosing)
+    held_out, before, after = (
+        captured.held_out.values,
+        captured.ranked_first.values,
+        captured.ablated_first.values[:, 0],
+    )
+    scored = held_out & before
+    if not scored.any():
         return Measurement(untestable="No held-out subject has its answer ranked first, so none can lose it.")
-    kept = pd.Series(after[before]).groupby(sweeps.entity[scored][before]).mean()
-    details = {**mover.details, "before": before.mean(), "after": after.mean()}
-    return Measurement({"kept": intervals.proportion(kept)}, n=len(kept), depth=mover.depth, details=details)
+    # A subject is ranked in one wording, so where wordings were sampled they hold the subjects.
+    items = captured.wording.values[scored] if sweeps.reworded else sweeps.entity[scored]
+    kept = intervals.proportion(clusters.by_cluster(after[scored], items))
+    details = {"head": str(head), "before": before[held_out].mean(), "after": after[held_out].mean()}
+    measured = Measurement(
+        {"kept": kept}, n=len(set(sweeps.entity[scored])), depth=head.block + 1, details=details
+    )
+    if sweeps.setup.plan.format == 1:
+        return measured
+    if "other_first" not in captured:
+        return replace(measured, untestable="The model has no other head to ablate as a control.")
+    others = [clusters.by_cluster(own, items).mean() for own in captured.other_first.values.T]
+    return replace(measured, controls={"heads": nulls.against_draws(kept.value, others, smaller=True)})
+
+
+def _no_mover(sweeps: Sweeps) -> Measurement | None:
+    if "head_total" not in sweeps.captured:
+        return _NO_HEADS
+    return None if sweeps.choosing.any() and sweeps.scoring.any() else _NO_HALVES
+
+
+def _controlled(
+    measured: Measurement,
+    sweeps: Sweeps,
+    name: str,
+    patches: np.ndarray,
+    real: np.ndarray,
+    donated: np.ndarray,
+) -> Measurement:
+    """With the control `name`: that over `patches`, the `real` recovery [patch] exceeds the donors'."""
+    if sweeps.setup.plan.format == 1:  # These plans have no controls.
+        return measured
+    compared = patches & np.isfinite(real - donated)
+    if not compared.any():
+        return replace(measured, untestable=_NO_DONORS)
+    return replace(
+        measured, controls={**measured.controls, name: sweeps.against_donors(compared, real, donated)}
+    )

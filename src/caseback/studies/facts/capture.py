@@ -1,18 +1,18 @@
 """Patches the state of every usable pair, takes some pairs apart down to heads, and ablates the strongest."""
 
-from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from caseback.errors import UnsupportedError
-from caseback.methods.direct import direct_effect
-from caseback.methods.pairs import ROLES, Pair
+from caseback.methods.pairs import Pair
 from caseback.methods.patch import patch
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
-from caseback.studies.facts import design
+from caseback.studies.facts import design, patches
 from caseback.studies.facts.ranking import Ranking
 from caseback.studies.heads import Head
 
@@ -20,8 +20,8 @@ from caseback.studies.heads import Head
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
     table, settings = design.subjects(setup), setup.settings_as(design.Settings)
-    patches = len(design.pairs(table, settings.pairs))
-    dissected = min(patches, 2 * settings.dissected)
+    patched = len(design.pairs(table, settings.pairs))
+    dissected = min(patched, 2 * settings.dissected)
     positions = 1 + table.suffix.map(_tokens).mean()
     longer = (table.answer.map(_tokens) - 1).mean()
     # Whole answers cost their further tokens, and an unembedding for each. A patch reruns half of the stack.
@@ -29,8 +29,9 @@ def cost(setup: Setup, shape: Shape) -> float:
     sweep = shape.blocks / 2 * positions * ((positions + 1) / 2 + answers)
     heads = shape.blocks / 2 * shape.heads * (1 + answers)
     ranking = 0.5 + shape.unembedding + settings.rivals * longer * (0.5 + shape.unembedding)
-    ablated = shape.heads + settings.ablated_heads
-    return patches * sweep + dissected * (4 * sweep + heads) + len(table) * (5 + ablated * ranking)
+    ablated = shape.heads + settings.ablated_heads + min(settings.other_heads, shape.blocks * shape.heads) / 2
+    donors = 0 if setup.plan.format == 1 else 2 * sweep
+    return patched * sweep + dissected * (4 * sweep + heads + donors) + len(table) * (5 + ablated * ranking)
 
 
 def _tokens(text: str) -> int:
@@ -42,12 +43,14 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     """Each subject's ranking, each pair's margin in nats, and recoveries [patch, block, role or head]."""
     table, settings = design.subjects(setup), setup.settings_as(design.Settings)
     members = design.pairs(table, settings.pairs)
+    wordings = design.wordings(table, members, setup.stimuli_as(design.Stimuli).relations)
+    pairs = [_pair(table, *rows, wording) for rows, wording in zip(members, wordings, strict=True)]
     ranking = Ranking(model, table, setup)
-    best = ranking.best([[()]] * len(table))[:, 0]
-    margins = ranking.margins(members)
+    best, margins = ranking.best(), ranking.margins(pairs)
     usable = ~np.isin(members, design.failing(members, margins)).any(-1)
+    columns = ("relation", "name", "answer", "wording", "held_out")
     result = xr.Dataset(
-        {name: ("subject", table[name].tolist()) for name in ("relation", "name", "answer", "held_out")}
+        {name: ("subject", table[name].tolist()) for name in columns}
         | prompt_variables([model.prompt(text) for text in table.text], "subject")
         | {
             "best_answer": ("subject", best.tolist()),
@@ -57,57 +60,76 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
             "usable": ("pair", usable),
         }
     )
+    if pairs:
+        result["pair_wording"] = "pair", wordings.tolist()
+        result.update(prompt_variables([model.prompt(pair.source) for pair in pairs], "pair"))
     if not usable.any():
         return result
-    members = members[usable]
-    pairs = [
-        Pair(table.text[a], table.text[b], table.answer[a], table.answer[b], table.suffix[a] or None)
-        for a, b in members
-    ]
-    chosen = design.dissected(members, settings.dissected)
-    parts = _parts(model, [pairs[index] for index in np.flatnonzero(chosen)], settings.window)
-    result = result.assign(state=_by_role(patch(model, pairs)), dissected=("patch", chosen))
-    for name, values in parts.items():
-        # NaN for the pairs that were not taken apart, and for the blocks that lack the part.
-        spread = values.assign_coords(patch=np.flatnonzero(chosen)).reindex(patch=range(len(pairs)))
-        result[name] = spread.drop_vars("patch")
-    choosing = chosen & ~table.held_out.to_numpy()[members[:, 0]]
+    members, wordings, pairs = members[usable], wordings[usable], list(compress(pairs, usable))
+    states, chosen = patch(model, pairs), design.dissected(members, settings.dissected)
+    result = result.assign(state=patches.by_role(states), dissected=("patch", chosen))
+    result.update(_spread(patches.parts(model, list(compress(pairs, chosen)), settings.window), chosen))
+    choosing, mover = chosen & ~table.held_out.to_numpy()[members[:, 0]], None
     if "head_total" in result and choosing.any():
-        relations = table.relation.to_numpy()[members[:, 0]]
         ranked = design.ranked_heads(result.head_total, choosing)
-        best_by_relation = [
-            design.ranked_heads(result.head_total, chosen & (relations == name))[0]
-            for name in dict.fromkeys(relations[chosen])
+        result.update(_ablations(result, ranking, ranked, setup))
+        mover = ranked[0]
+    if setup.plan.format == 1:  # These plans have no controls.
+        return result
+    donors = np.where(chosen, design.donors(table, members, np.unique(members), setup.rng("donors")), -1)
+    result["donor"] = "patch", donors
+    if (given := donors >= 0).any():
+        thirds = [
+            replace(pairs[index], source=wordings[index].replace("{}", table.name[donors[index]]))
+            for index in np.flatnonzero(given)
         ]
-        best_block = [Head(ranked[0].block, number) for number in range(model.heads)]
-        heads = [*ranked[: settings.ablated_heads], *best_by_relation, *best_block]
-        result.update(ranking.without(list(dict.fromkeys(heads))))
+        gaps = (states.source - states.target).values[given]
+        result.update(
+            _spread(patches.from_donors(model, thirds, gaps, result, settings.window, mover), given)
+        )
+        result.update(prompt_variables([model.prompt(pair.source) for pair in thirds], "third_subject"))
     return result
 
 
-def _parts(model: Model, pairs: list[Pair], window: int) -> dict[str, xr.DataArray]:
-    parts = {}
-    with suppress(UnsupportedError):
-        for site in ("attention", "mlp"):
-            parts[site] = _by_role(patch(model, pairs, site))
-            parts[f"{site}_window"] = _by_role(patch(model, pairs, site, window=window))
-        if 0 in model.network.levels("mlp"):
-            first = _by_role(patch(model, pairs, "writes", blocks=[0])).isel(block=0, drop=True)
-            # A subject that ends its prompt has the role "last".
-            at_subject, at_last = (first.sel(role=role, drop=True) for role in ("subject end", "last"))
-            parts["first_writes"] = at_subject.fillna(at_last)
-    with suppress(UnsupportedError):
-        parts["head_total"] = _by_head(patch(model, pairs, "head", position=-1))
-        parts["head_direct"] = _by_head(direct_effect(model, pairs))
-    return parts
+def _pair(table: pd.DataFrame, source: int, target: int, wording: str) -> Pair:
+    before, _, after = wording.partition("{}")
+    prompts = before + table.name[source] + after, before + table.name[target] + after
+    return Pair(*prompts, table.answer[source], table.answer[target], after or None)
 
 
-def _by_role(patched: xr.Dataset) -> xr.DataArray:
-    """[patch, block, role]: the mean recovery over a role's positions, and NaN where a pair has none."""
-    means = [patched.recovery.where(patched.role == role).mean("position").values for role in ROLES]
-    coords = {"block": patched.block.values, "role": list(ROLES)}
-    return xr.DataArray(np.stack(means, -1).astype(np.float32), coords, ("patch", "block", "role"))
+def _spread(found: dict[str, xr.DataArray], among: np.ndarray) -> dict[str, xr.DataArray]:
+    """Results for the patches `among` [patch], with NaN for the others."""
+    return {
+        name: values.assign_coords(patch=np.flatnonzero(among))
+        .reindex(patch=range(len(among)))
+        .drop_vars("patch")
+        for name, values in found.items()
+    }
 
 
-def _by_head(patched: xr.Dataset) -> xr.DataArray:
-    return patched.recovery.drop_vars("pair").rename(pair="patch", block="head_block").astype(np.float32)
+def _ablations(captured: xr.Dataset, ranking: Ranking, ranked: list[Head], setup: Setup) -> xr.Dataset:
+    """Whether answers still rank first without each of the strongest heads, and without random others.
+
+    The others are the control, so they are tried only on the held-out subjects that have an answer to lose.
+    """
+    settings, dissected, mover = setup.settings_as(design.Settings), captured.dissected.values, ranked[0]
+    relations = captured.relation.values[captured.members.values[captured.usable.values, 0]]
+    best_by_relation = [
+        design.ranked_heads(captured.head_total, dissected & (relations == name))[0]
+        for name in dict.fromkeys(relations[dissected])
+    ]
+    best_block = [Head(mover.block, number) for number in range(captured.sizes["head"])]
+    heads = list(dict.fromkeys([*ranked[: settings.ablated_heads], *best_by_relation, *best_block]))
+    everyone = np.arange(captured.sizes["subject"])
+    result = xr.Dataset(
+        {
+            "ablated_head": (("ablated", "place"), np.array(heads)),
+            "ablated_first": (("subject", "ablated"), ranking.first_without(heads, everyone)),
+        }
+    )
+    rest, scored = sorted(ranked[1:]), np.flatnonzero(captured.held_out & captured.ranked_first)
+    others = [rest[index] for index in setup.rng("heads").permutation(len(rest))[: settings.other_heads]]
+    if others and len(scored):
+        result["other_head"] = ("other", "place"), np.array(others)
+        result["other_first"] = ("scored", "other"), ranking.first_without(others, scored)
+    return result

@@ -27,6 +27,7 @@ class Settings(Table):
     rivals: int
     window: int
     ablated_heads: int
+    other_heads: int = 0  # Plans of format 1 have no controls.
 
 
 class Fact(NamedTuple):
@@ -37,10 +38,16 @@ class Fact(NamedTuple):
 
 
 class Relation(Table):
-    """Facts that are asked for with one `template`, in which `{}` marks the subject."""
+    """Facts that are asked for with a `template` or its `rewordings`, in which `{}` marks the subject."""
 
     template: str
+    rewordings: list[str] = []
     facts: list[Fact]
+
+    def wording(self, turn: int) -> str:
+        """The wordings take turns, starting with the template."""
+        wordings = [self.template, *self.rewordings]
+        return wordings[turn % len(wordings)]
 
 
 class Stimuli(Table):
@@ -50,11 +57,12 @@ class Stimuli(Table):
 
 
 class Subject(NamedTuple):
-    """A fact that was drawn. `text` is its prompt, and `suffix` the part of that after the subject."""
+    """A fact that was drawn. Its answers are ranked on the prompt `text`, of which `suffix` follows it."""
 
     relation: str
     name: str
     answer: str
+    wording: str
     text: str
     suffix: str
     held_out: bool
@@ -89,14 +97,18 @@ def subjects(setup: Setup) -> pd.DataFrame:
     for name, share in shares(sizes, setup.settings_as(Settings).subjects).items():
         order = setup.rng(name).permutation(sizes[name])[:share]
         facts = [relations[name].facts[index] for index in order]
-        before, _, after = relations[name].template.partition("{}")
+        turns: Counter[bool] = Counter()
         own = Counter(held_out[subject] for subject, _ in facts if subject in held_out)
         for subject, answer in facts:
             if subject not in held_out:
                 counts = own if share >= _SPLITTABLE else overall
                 held_out[subject] = counts[True] < counts[False]
                 own[held_out[subject]] += 1
-            rows.append(Subject(name, subject, answer, before + subject + after, after, held_out[subject]))
+            half = held_out[subject]
+            wording = relations[name].wording(turns[half])
+            turns[half] += 1
+            before, _, after = wording.partition("{}")
+            rows.append(Subject(name, subject, answer, wording, before + subject + after, after, half))
         overall += own
     return pd.DataFrame(rows)
 
@@ -128,6 +140,33 @@ def _candidates(half: pd.DataFrame) -> Iterator[tuple[int, int]]:
             second = (first + step) % count
             if answers[first] != answers[second]:
                 yield rows[first], rows[second]
+
+
+def wordings(table: pd.DataFrame, members: np.ndarray, relations: dict[str, Relation]) -> np.ndarray:
+    """[pair]: the wording of both prompts of each of `members` [pair, 2], which its reverse shares."""
+    turns: Counter[str] = Counter()
+    dealt = []
+    for name in table.relation.to_numpy()[members[::2, 0]]:
+        dealt.append(relations[name].wording(turns[name]))
+        turns[name] += 1
+    return np.array(dealt, dtype=object).repeat(2)
+
+
+def donors(
+    table: pd.DataFrame, members: np.ndarray, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """[pair]: the row of a third subject of the relation, with a third answer, or −1 if there is none.
+
+    It is one of the rows that the model is `known` to answer if it can be, for those displace an answer best.
+    """
+    relations, answers, found = table.relation.to_numpy(), table.answer.to_numpy(), []
+    for source, target in members:
+        third = (relations == relations[source]) & (answers != answers[source]) & (answers != answers[target])
+        rows = np.flatnonzero(third)
+        if np.isin(rows, known).any():
+            rows = rows[np.isin(rows, known)]
+        found.append(rng.choice(rows) if len(rows) else -1)
+    return np.array(found, dtype=int)
 
 
 def failing(members: np.ndarray, margins: np.ndarray) -> np.ndarray:

@@ -78,8 +78,11 @@ def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
 
 
 def _handoff(sweeps: pd.DataFrame) -> Curves:
-    frame = sweeps[sweeps.role.isin(["subject end", "last"])]
-    frame = frame.assign(series=frame.role.map(_ROLES))[["relation", "block", "state", "series"]]
+    ends = sweeps[sweeps.role.isin(["subject end", "last"])]
+    frame = ends.assign(series=ends.role.map(_ROLES))[["relation", "block", "state", "series"]]
+    if "donor_state" in sweeps:
+        donors = frame.assign(state=ends.donor_state.to_numpy(), series=frame.series + ", third subject")
+        frame = pd.concat([frame, donors.dropna()])
     return Curves(frame, "block", "state", "Recovery", menus=_menus(frame))
 
 

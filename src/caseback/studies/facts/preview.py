@@ -22,6 +22,7 @@ class Relation(Table):
     """A relation as a user may write it in a plan."""
 
     template: Template
+    rewordings: Annotated[list[Template], Field(max_length=100)] = []
     facts: Annotated[list[Annotated[list[Text], Field(min_length=2, max_length=2)]], Field(min_length=2)]
 
 

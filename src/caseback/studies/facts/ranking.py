@@ -1,11 +1,13 @@
 """Which of a relation's answers the model ranks first for each subject, with and without a head."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.methods.pairs import Pair
 from caseback.model.model import Model
 from caseback.network.tokens import Question
 from caseback.store.setup import Setup
@@ -34,45 +36,45 @@ class Ranking:
             for row in table.itertuples()
         ]
 
-    def best(self, edits: Sequence[Sequence[Sequence[Edit]]]) -> np.ndarray:
-        """[subject, variant]: the likeliest whole answer under each variant of the subject's `edits`."""
-        asked = [
-            (questions, variant)
-            for questions, variants in zip(self.questions, edits, strict=True)
-            for variant in variants
-        ]
-        scores = self.scorer.scores(Choice(list(questions.values()), variant) for questions, variant in asked)
-        best = [list(questions)[own.argmax()] for (questions, _), own in zip(asked, scores, strict=True)]
-        return np.array(best, dtype=object).reshape(len(self.table), -1)
+    def best(self) -> np.ndarray:
+        """[subject]: the likeliest whole answer."""
+        return self._best([(row, ()) for row in range(len(self.table))])
 
-    def margins(self, members: np.ndarray) -> np.ndarray:
-        """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's.
-
-        `members` [pair, 2] has the rows of each source and target.
-        """
-        texts, answers = self.table.text, self.table.answer
+    def margins(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's."""
+        question = self.model.tokens.question
         choices = [
-            Choice([self.model.tokens.question(texts[source], answers[row]) for row in (source, target)])
-            for source, target in members
+            Choice([question(pair.source, pair.source_answer), question(pair.source, pair.target_answer)])
+            for pair in pairs
         ]
         return np.array([own - other for own, other in self.scorer.scores(choices)])
 
-    def without(self, heads: list[Head]) -> xr.Dataset:
-        """`ablated_first` [subject, ablated]: whether each answer still ranks first without each head.
+    def first_without(self, heads: Sequence[Head], rows: np.ndarray) -> np.ndarray:
+        """[row, head]: whether the answer of each of these `rows` of the table ranks first without each head.
 
         The head is set, at the last token, to its mean over the relation's subjects.
         """
-        outputs, edits = self.model.states(self.table.text, "head"), {}
-        for name, rows in self.table.groupby("relation"):
-            mean = outputs[rows.index.to_numpy()].mean("prompt")
-            edits[name] = [
+        edits = {
+            relation: [
                 [Replace(Site("head", block, number), -1, mean.sel(block=block, head=number).values)]
                 for block, number in heads
             ]
-        best = self.best([edits[relation] for relation in self.table.relation])
-        return xr.Dataset(
-            {
-                "ablated_head": (("ablated", "place"), np.array(heads)),
-                "ablated_first": (("subject", "ablated"), best == self.table.answer.to_numpy()[:, None]),
-            }
-        )
+            for relation, mean in self._mean_outputs.items()
+        }
+        best = self._best([(row, own) for row in rows for own in edits[self.table.relation[row]]])
+        return best.reshape(len(rows), len(heads)) == self.table.answer.to_numpy()[rows, None]
+
+    def _best(self, asked: Sequence[tuple[int, Sequence[Edit]]]) -> np.ndarray:
+        """For each row of the table with some edits, the likeliest whole answer."""
+        scores = self.scorer.scores(Choice(list(self.questions[row].values()), edits) for row, edits in asked)
+        best = [list(self.questions[row])[own.argmax()] for (row, _), own in zip(asked, scores, strict=True)]
+        return np.array(best, dtype=object)
+
+    @cached_property
+    def _mean_outputs(self) -> dict[str, xr.DataArray]:
+        """By relation, every head's mean output at the last token: [block, head, width]."""
+        outputs = self.model.states(self.table.text, "head")
+        return {
+            name: outputs[rows.index.to_numpy()].mean("prompt")
+            for name, rows in self.table.groupby("relation")
+        }

@@ -14,7 +14,7 @@ from caseback.studies.heads import Head
 
 ALL = "all relations"
 _DRAWN_RELATIONS = 4  # that have figures of their own
-_BY_BLOCK = ("state", "attention", "mlp", "attention_window", "mlp_window")
+_BY_BLOCK = ("state", "attention", "mlp", "attention_window", "mlp_window", "donor_state")
 _BY_HEAD = ("head_total", "head_direct")
 
 
@@ -79,6 +79,7 @@ class Tables:
     relations: list[Counts]
     unused: list[Unused]
     patched: Patched | None
+    rewordings: int  # over all the relations
     most_listed: int = 300  # of the unused facts, on the page
 
 
@@ -86,7 +87,8 @@ def describe(setup: Setup, sweeps: Sweeps | None) -> Tables:
     """The study's tables. `sweeps` is None if no pair was patched."""
     captured, relations = setup.captures["facts"], setup.stimuli_as(Stimuli).relations
     counts = [_counts(captured, name, relations[name]) for name in dict.fromkeys(captured.relation.values)]
-    return Tables(counts, _unused(captured, relations), _patched(sweeps) if sweeps else None)
+    rewordings = sum(len(relation.rewordings) for relation in relations.values())
+    return Tables(counts, _unused(captured, relations), _patched(sweeps) if sweeps else None, rewordings)
 
 
 def pair_rows(captured: xr.Dataset) -> xr.Dataset:
@@ -97,6 +99,9 @@ def pair_rows(captured: xr.Dataset) -> xr.Dataset:
         pairs = pairs.assign(
             {side: own["name"], f"{side}_text": own.subject_text, f"{side}_answer": own.answer}
         )
+    if "pair_text" in captured:  # A pair has a wording of its own, and its reverse is its neighbour.
+        reverses = captured.pair_text.values.reshape(-1, 2)[:, ::-1].ravel()
+        pairs = pairs.assign(source_text=captured.pair_text, target_text=("pair", reverses))
     if "state" not in captured:
         return pairs
     patched = captured.drop_dims(["subject", "pair"])

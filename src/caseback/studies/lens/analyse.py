@@ -1,11 +1,14 @@
 """Does a placeholder precede the answer, and how fast does the answer come?"""
 
 import re
+from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals
+from caseback.claims.plan import Claim
+from caseback.maths import clusters, intervals
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.lens.design import Stimuli
@@ -13,26 +16,43 @@ from caseback.studies.lens.tables import Tables, describe
 from caseback.studies.study import Analysis
 
 
+@dataclass(frozen=True)
+class Leads:
+    """Whether a placeholder is the lens's top token."""
+
+    prompts: np.ndarray  # [answered prompt, depth]
+    text: np.ndarray  # [position, depth], window after window of ordinary text
+    windows: int
+
+
 def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures both claims on the prompts that the model answers."""
-    read = setup.captures["lens"]
-    right = np.flatnonzero(read.correct.values)
+    read, claim = setup.captures["lens"], setup.claims["lens.sudden"]
+    right, rng = np.flatnonzero(read.correct.values), setup.rng("halves")
     pattern = re.compile(setup.claims["lens.placeholder"].parameters["placeholder"])
     is_placeholder = np.vectorize(lambda token: bool(pattern.fullmatch(token)))
     blank, ordinary = is_placeholder(read.candidate.values[..., 0]), is_placeholder(read.ordinary_top.values)
-    rise = setup.claims["lens.sudden"].parameters
-    begun, arrived = (first_reaching(read.answer_prob.values[right], rise[end]) for end in ("from", "to"))
-    climbs = arrived - begun
-    measurements = {
-        "lens.placeholder": _placeholder(blank[setup.rng("halves").permutation(right)], ordinary),
-        "lens.sudden": Measurement(
-            {"blocks": intervals.median(climbs)} if len(right) else {},
-            gates={"answered": len(right)},
-            n=len(right),
-        ),
-    }
-    tables = describe(read, setup.stimuli_as(Stimuli), blank, ordinary, arrived, climbs)
-    return Analysis(measurements, tables)
+    climbs = climb_lengths(read.answer_prob.values[right], claim)
+    if setup.plan.format == 1:
+        placeholding = _placeholder_by_prompt(blank[rng.permutation(right)], ordinary)
+        rising = Measurement({"blocks": intervals.median(climbs)} if len(right) else {}, n=len(right))
+    else:
+        twin, wordings, windows = (
+            setup.captures["lens.twin"],
+            read.wording.values[right],
+            read.sizes["window"],
+        )
+        twins = Leads(
+            is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values), windows
+        )
+        placeholding = placeholder(Leads(blank[right], ordinary, windows), twins, wordings, rng)
+        rising = _sudden_beside_baselines(read.isel(prompt=right), twin.isel(prompt=right), claim)
+    measurements = {"lens.placeholder": placeholding, "lens.sudden": rising}
+    arrived = first_reaching(read.answer_prob.values[right], claim.parameters["to"])
+    return Analysis(
+        {id: replace(measured, gates={"answered": len(right)}) for id, measured in measurements.items()},
+        describe(read, setup.stimuli_as(Stimuli), blank, ordinary, arrived, climbs),
+    )
 
 
 def first_reaching(probabilities: np.ndarray, share: float) -> np.ndarray:
@@ -40,14 +60,67 @@ def first_reaching(probabilities: np.ndarray, share: float) -> np.ndarray:
     return (probabilities >= share * probabilities.max(-1, keepdims=True)).argmax(-1)
 
 
-def _placeholder(blank: np.ndarray, ordinary: np.ndarray) -> Measurement:
-    """`blank` is [answered prompt, depth], shuffled, and `ordinary` is [position, depth]."""
-    gates = {"answered": len(blank)}
+def climb_lengths(probabilities: np.ndarray, claim: Claim) -> np.ndarray:
+    """[prompt]: the blocks that `probabilities` [prompt, depth] take between the claim's two shares."""
+    begun = first_reaching(probabilities, claim.parameters["from"])
+    return first_reaching(probabilities, claim.parameters["to"]) - begun
+
+
+def sudden(probabilities: np.ndarray, wordings: np.ndarray, claim: Claim) -> Estimate:
+    """The median, over `wordings` [prompt], of each one's median climb in blocks."""
+    return clusters.median(climb_lengths(probabilities, claim), wordings)
+
+
+def placeholder(leads: Leads, twin: Leads, wordings: np.ndarray, rng: np.random.Generator) -> Measurement:
+    """The depth is chosen on half of the `wordings` [answered prompt], and scored on the other half."""
+    distinct = np.unique(wordings)
+    if len(distinct) < 2:
+        return Measurement(
+            untestable="Too few wordings were answered to choose a depth on some and score others."
+        )
+    scoring = np.isin(wordings, rng.permutation(distinct)[::2])
+    depth = int(leads.prompts[~scoring].mean(0).argmax())
+
+    def estimates(own: Leads) -> dict[str, Estimate]:
+        share = clusters.share(own.prompts[scoring, depth], wordings[scoring])
+        by_window = [window.mean() for window in np.array_split(own.text[:, depth], own.windows)]
+        ratio = intervals.ratio(share, intervals.mean(by_window), least=1 / len(own.text))
+        return {"share": share, "ratio": ratio}
+
+    return Measurement(
+        estimates(leads),
+        n=int(scoring.sum()),
+        depth=depth,
+        details=_details(leads.prompts, leads.text, depth),
+        twin={name: estimate.value for name, estimate in estimates(twin).items()},
+    )
+
+
+def _sudden_beside_baselines(answered: xr.Dataset, twin: xr.Dataset, claim: Claim) -> Measurement:
+    """A softmax makes any steady rise look sudden, so the same is measured of a state that moves steadily."""
+    wordings = answered.wording.values
+    if not len(wordings):
+        return Measurement(n=0)
+    steady = sudden(answered.steady_prob.values, wordings, claim).value
+    return Measurement(
+        {"blocks": sudden(answered.answer_prob.values, wordings, claim)},
+        n=len(wordings),
+        details={"steady": steady, "steady_is_sudden": claim.criteria["blocks"].met_by(steady)},
+        twin={"blocks": sudden(twin.answer_prob.values, wordings, claim).value},
+    )
+
+
+def _placeholder_by_prompt(blank: np.ndarray, ordinary: np.ndarray) -> Measurement:
+    """For plans of format 1, which count prompts. `blank` [answered prompt, depth] is shuffled."""
     if len(blank) < 2:
-        return Measurement(gates=gates, untestable="Too few prompts were answered to choose a depth.")
+        return Measurement(untestable="Too few prompts were answered to choose a depth.")
     choosing, scoring = blank[::2], blank[1::2]
     depth = int(choosing.mean(0).argmax())
     share = intervals.proportion(scoring[:, depth])
     ratio = Estimate(share.value / max(ordinary[:, depth].mean(), 1 / len(ordinary)))
-    details = {"most": blank.mean(0).max(), "answered": len(blank), "ordinary": ordinary[:, depth].mean()}
-    return Measurement({"share": share, "ratio": ratio}, {}, gates, len(scoring), depth, details=details)
+    details = _details(blank, ordinary, depth)
+    return Measurement({"share": share, "ratio": ratio}, n=len(scoring), depth=depth, details=details)
+
+
+def _details(blank: np.ndarray, ordinary: np.ndarray, depth: int) -> dict[str, float]:
+    return {"most": blank.mean(0).max(), "answered": len(blank), "ordinary": ordinary[:, depth].mean()}

@@ -9,6 +9,7 @@ from caseback.inputs.text import windows
 from caseback.methods.lens import lens, read_out, token_labels
 from caseback.model.model import Model
 from caseback.model.reading import answered, ask
+from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
 from caseback.studies.lens import design
@@ -17,8 +18,13 @@ from caseback.trials import ALL
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
+    return cost_twin(setup, shape) + len(design.items(setup)) * (12 + (shape.blocks + 1) * shape.unembedding)
+
+
+def cost_twin(setup: Setup, shape: Shape) -> float:
+    """The work of `capture_twin`, which checks no answers and reads no steady states."""
     prompts, positions = len(design.items(setup)), setup.settings_as(design.Settings).text_positions
-    return 12 * prompts + positions + (prompts + positions) * (shape.blocks + 1) * shape.unembedding
+    return 8 * prompts + positions + (prompts + positions) * (shape.blocks + 1) * shape.unembedding
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -33,12 +39,41 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         .assign(prompt_variables([question.prompt for question in questions]))
         .assign(
             kind=("prompt", [item.kind for item in items]),
+            wording=("prompt", [item.wording for item in items]),
+            steady_prob=(("prompt", "depth"), _steady(model, questions)),
             answer=("prompt", answers),
             chinese=("prompt", [item.chinese for item in items]),
             slipped=("prompt", _slipped(model, items)),
         )
         .assign(_ordinary(model, setup))
     )
+
+
+def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
+    """The readings alone. A twin answers nothing, so it is read on the prompts that the model answers."""
+    items = design.items(setup)
+    read = lens(model, [item.text for item in items], [item.answer for item in items], verbatim=True)
+    return read.drop_vars("prompt").assign(_ordinary(model, setup))
+
+
+def steady_states(states: np.ndarray) -> np.ndarray:
+    """[prompt, depth, width]: a straight line in equal steps, from the first of `states` to the last.
+
+    The embedding is first scaled to the last state's length. It is far shorter and the lens ignores length,
+    so the first step would otherwise make the whole journey.
+    """
+    start, end = states[:, :1], states[:, -1:]
+    start_length, end_length = (np.linalg.norm(own, axis=-1, keepdims=True) for own in (start, end))
+    start = start / np.maximum(start_length, np.finfo(np.float32).tiny) * end_length
+    along = np.linspace(0, 1, states.shape[1], dtype=np.float32)[:, None]
+    return start + along * (end - start)
+
+
+def _steady(model: Model, questions: list[Question]) -> np.ndarray:
+    """[prompt, depth]: the probability of the answer's first token, had the state moved steadily."""
+    states = model.states([question.prompt for question in questions]).values
+    targets = np.array([question.answer[:1] for question in questions])
+    return read_out(model, steady_states(states), targets=targets)["answer_prob"]
 
 
 def _slipped(model: Model, items: list[design.Item]) -> np.ndarray:

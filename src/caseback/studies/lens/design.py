@@ -1,6 +1,7 @@
 """The study's budget, and its prompts."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -19,9 +20,10 @@ class Settings(Table):
 
 
 class Kind(Table):
-    """Prompts that share a template. `slip` says what the wrong answers in the column `slip` are."""
+    """Prompts that ask one thing. `slip` says what the wrong answers in the column `slip` are."""
 
     template: Template
+    rewordings: Annotated[list[Template], Field(max_length=100)] = []
     slip: Text | None = None
     columns: list[Literal["fill", "answer", "chinese", "slip"]]
     items: Annotated[list[list[str]], Field(min_length=1, max_length=1000)]
@@ -49,6 +51,7 @@ class Item:
     """One prompt. `chinese` is empty, and `slip` is None, if its kind has no such column."""
 
     kind: str
+    wording: str  # the template that it fills
     text: str
     answer: str
     chinese: str
@@ -56,11 +59,13 @@ class Item:
 
 
 def items(setup: Setup) -> list[Item]:
-    """Every prompt, kind by kind."""
+    """Every prompt, kind by kind. A kind's items are dealt to its wordings in turn."""
     found = []
     for name, kind in setup.stimuli_as(Stimuli).kinds.items():
-        for row in kind.items:
+        for row, wording in zip(kind.items, cycle([kind.template, *kind.rewordings])):
             cells = dict(zip(kind.columns, row, strict=True))
-            text = kind.template.replace("{}", cells["fill"])
-            found.append(Item(name, text, cells["answer"], cells.get("chinese", ""), cells.get("slip")))
+            text = wording.replace("{}", cells["fill"])
+            found.append(
+                Item(name, wording, text, cells["answer"], cells.get("chinese", ""), cells.get("slip"))
+            )
     return found

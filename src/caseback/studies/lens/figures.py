@@ -39,6 +39,8 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     }
     if tables.answered:
         drawn["lens.answer"] = _answers(_answer_probabilities(tables.read), lines["lens.answer"])
+        if "steady_prob" in tables.read:
+            drawn["lens.answer"] += _steady(tables.read, lines["lens.answer"].title)
         drawn["lens.sudden"] = (
             charts.chart(tables.rises, height=180)
             .mark_bar(color=charts.BLUE, size=12)
@@ -146,3 +148,11 @@ def _answers(frame: pd.DataFrame, mean: Curves) -> Any:
     each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.35, strokeWidth=1)
     average = charts.chart(mean.frame).mark_line(color=charts.BLUE, strokeWidth=3)
     return each.encode(*encoding, detail="prompt:N", tooltip="prompt:N") + average.encode(*encoding)
+
+
+def _steady(read: xr.Dataset, title: str) -> Any:
+    mean = read.steady_prob.values[read.correct.values].mean(0)
+    line = charts.chart(pd.DataFrame({"depth": read.depth.values, "steady": mean}))
+    return line.mark_line(color=charts.ORANGE, strokeWidth=2, strokeDash=[6, 3]).encode(
+        charts.level_axis(), alt.Y("steady:Q", title=title)
+    )

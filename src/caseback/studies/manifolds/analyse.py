@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
 from caseback.claims.verdict import ALPHA
-from caseback.maths import circles, nulls, orderings, probes, scans
+from caseback.maths import circles, intervals, nulls, orderings, probes, scans
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.manifolds import design, tables
@@ -37,6 +38,9 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         else:
             reason = "At no depth do both the model and its twin tell these words apart."
             measurements[id] = Measurement(n=len(sets[name].words), untestable=reason)
+        if model and name == NUMBERS and setup.plan.format > 1:  # Format 1 gave R² no interval.
+            r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
+            measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)
     return Analysis(measurements, Tables(shown, numbers))
 
@@ -49,6 +53,21 @@ def order_scores(shown: np.ndarray, orders: np.ndarray, ring: bool) -> np.ndarra
 def decade_orders(rng: np.random.Generator) -> np.ndarray:
     """[relabeling, number]: values with whole decades reordered, so that shared digits stay in the null."""
     return (BASE * nulls.relabelings(BASE, rng)[:, :, None] + np.arange(BASE)).reshape(-1, BASE**2)
+
+
+def number_line(captured: xr.Dataset, depth: int, ridge: float) -> Estimate:
+    """The numbers' R² at `depth`. They are all the numbers there are, so its interval counts the carriers."""
+    values = np.arange(BASE**2)
+
+    def r_squared(layout: Layout) -> float:
+        read = probes.held_out_predictions(layout.fitted, layout.shown, values // BASE, values, ridge)
+        return float(probes.r_squared(read, values))
+
+    whole = r_squared(design.layouts(NUMBERS, captured)[depth])
+    left_out = [r_squared(layout) for layout in design.without_each_carrier(NUMBERS, captured, depth)]
+    if not left_out:
+        return Estimate(whole, items=captured.sizes[f"carrier.{NUMBERS}"])
+    return intervals.jackknife(whole, left_out)
 
 
 def _ordered_set(

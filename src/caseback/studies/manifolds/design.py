@@ -73,3 +73,16 @@ def layouts(name: str, captured: xr.Dataset) -> dict[int, Layout]:
 def _halves(points: np.ndarray) -> Layout:
     half = len(points) // 2
     return Layout(points[:half].mean(0), points[half:].mean(0))
+
+
+def without_each_carrier(name: str, captured: xr.Dataset, depth: int) -> list[Layout]:
+    """The layout at `depth` with each carrier left out in turn, or none if a half has only one."""
+    points = captured[f"coordinates.{name}"].values[:, :, depth].astype(np.float64)
+    fitting, held_out = points[: len(points) // 2], points[len(points) // 2 :]
+    if len(fitting) < 2:
+        return []
+    whole = _halves(points)
+    return [
+        *(Layout(np.delete(fitting, row, 0).mean(0), whole.shown) for row in range(len(fitting))),
+        *(Layout(whole.fitted, np.delete(held_out, row, 0).mean(0)) for row in range(len(held_out))),
+    ]

@@ -1,10 +1,13 @@
 """The slope of the log-odds against the dose, beside those of random and shuffled-label directions."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals, nulls
+from caseback.maths import clusters, intervals, nulls
+from caseback.maths.doses import slopes
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.steering import design
 from caseback.studies.steering.tables import ContrastTables, Tables, describe
@@ -22,13 +25,28 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             prompt=captured.prompt_contrast.values == name, sample=captured.sample_contrast.values == name
         )
         tables[name] = describe(id, contrasts[name], own)
-        measurements[id] = _measured(own, tables[name])
+        measurements[id] = _measured(own, tables[name], setup.plan.format)
     return Analysis(measurements, Tables(tables))
 
 
-def _measured(own: xr.Dataset, tables: ContrastTables) -> Measurement:
+def mean_slope(by_prompt: np.ndarray, left_out: np.ndarray) -> Estimate:
+    """The mean of the slopes `by_prompt`, with an interval that counts the sentences as well as the prompts.
+
+    `left_out` [prompt, fold] has the slopes of the directions that are made without each fold of sentences.
+    """
+    # A jackknife's pseudo-values, which vary between folds as if each fold had been measured alone.
+    shifts = (left_out.shape[1] - 1) * (left_out.mean(1, keepdims=True) - left_out)
+    prompts, folds = np.indices(left_out.shape)
+    return clusters.mean((by_prompt[:, None] + shifts).ravel(), prompts.ravel(), folds.ravel())
+
+
+def _measured(own: xr.Dataset, tables: ContrastTables, format: int) -> Measurement:
     by_prompt = tables.prompts.slope.to_numpy()
-    slope = intervals.mean(by_prompt)
+    if format == 1:  # These plans take the sentences as given.
+        slope = intervals.mean(by_prompt)
+    else:
+        left_out = own.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
+        slope = mean_slope(by_prompt, slopes(left_out, own.extreme.values))
     controls = {name: nulls.against_draws(slope.value, draws) for name, draws in tables.controls.items()}
     odds, random = own.log_odds.mean("prompt").sel(block=tables.middle), own.random.mean("prompt")
     details = {

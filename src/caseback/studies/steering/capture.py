@@ -36,7 +36,7 @@ def cost(setup: Setup, shape: Shape) -> float:
     above = 1 - np.arange(1, shape.blocks + 1) / shape.blocks  # the share of the stack after each block
     doses, few, half = len(settings.doses) - 1, settings.band_draws, above[design.middle(shape.blocks)]
     sweep = doses * (above.sum() + few * above[design.quarters(shape.blocks)].sum())
-    prompt = sweep + 4 * settings.draws * half + 30
+    prompt = sweep + (4 * settings.draws + 2 * design.FOLDS) * half + 30
     text = settings.window * settings.windows
     samples = 3 * settings.samples * (settings.sample_tokens + 5)
     steered = sum(
@@ -95,6 +95,7 @@ def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text:
         "log_odds": steered(direction, doses=settings.doses).log_odds,
         "random": control(random),
         "shuffled": control(shuffled),
+        "left_out": control(design.left_out_directions(sources.values, positive)).rename(draw="fold"),
         "band": band.log_odds.drop_vars("norm").rename(draw="band_draw", block="quarter"),
         "prompt_contrast": ("prompt", [name] * len(prompts)),
     }

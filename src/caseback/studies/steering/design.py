@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from caseback.errors import CasebackError
@@ -12,6 +13,7 @@ from caseback.studies.entries import Texts
 # Three a side can be split in only 20 ways, so the true split could barely beat the shuffled ones.
 Sentences = Annotated[Texts, Field(min_length=4, max_length=200)]
 Words = Annotated[Texts, Field(min_length=1, max_length=50)]
+FOLDS = 8  # of the sentences, of which a contrast has at least as many
 
 
 class Settings(checking.Table):
@@ -65,6 +67,17 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         raise CasebackError("steering.settings.doses: Give distinct doses, with 0 and some on each side.")
     if settings["window"] < 3:
         raise CasebackError("steering.settings.window: Give 3 tokens or more; the first is not steered.")
+
+
+def left_out_directions(states: np.ndarray, positive: int) -> np.ndarray:
+    """[fold, width]: the direction without each fold of the sentences' `states` [sentence, width].
+
+    The first `positive` sentences are the positive ones. Sentences are dealt to the folds in turn.
+    """
+    places = np.arange(len(states))
+    kept = places % FOLDS != np.arange(FOLDS)[:, None]
+    sides = places < positive
+    return np.array([states[own & sides].mean(0) - states[own & ~sides].mean(0) for own in kept])
 
 
 def middle(blocks: int) -> int:

@@ -1,13 +1,13 @@
 """Do the first and last blocks stand apart, is the first token an anchor, and how wide is the stream?"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals, spectra
+from caseback.maths import clusters, spectra
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.stream import profile
@@ -15,21 +15,49 @@ from caseback.studies.stream.design import Settings
 from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
+LONGEST_STRETCH, FEWEST_STRETCHES = 10, 12  # in windows, and in stretches where there are as many windows
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What the model, or its twin, gave. Intervals count the distinct `stretches` and `wordings`."""
+
+    read: xr.Dataset  # the capture of ordinary text
+    stretches: np.ndarray  # [window]
+    answers: np.ndarray  # [answered prompt, depth]: the answer's probability
+    wordings: np.ndarray  # [answered prompt]
+
+    def mean(self, values: np.ndarray) -> Estimate:
+        """The mean of `values` [window]."""
+        return clusters.mean(values, self.stretches)
+
+
+def stretches(windows: int) -> np.ndarray:
+    """[window]: its stretch of consecutive windows. Neighbours share a passage, so they count as one."""
+    count = max(windows // LONGEST_STRETCH, min(windows, FEWEST_STRETCHES))
+    return np.arange(windows) * count // windows
+
 
 def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures the six claims on ordinary text and, for the editor, on the lens's answered prompts."""
     read, lens, claims = setup.captures["stream"], setup.captures["lens"], setup.claims
-    answers = lens[["answer_prob", "entropy"]].isel(prompt=lens.correct.values)
+    right, windows = lens.correct.values, read.sizes["window"]
+    answers = lens[["answer_prob", "entropy"]].isel(prompt=right)
     depths, blocks = profile.by_depth(read), profile.by_block(read)
     anchored = depths.ratio.map(claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
-    measured = {
-        "stream.first_block": _first_block(read),
-        "stream.last_block": _last_block(read, setup.rng("halves")),
-        "stream.editor": _editor(read, answers.answer_prob.values),
-        "stream.anchor": _anchor(read, anchored, claims["stream.anchor"].parameters["one_depth_in"]),
-        "stream.sink": _sink(read, anchored),
-        "stream.width": _width(read),
-    }
+    if setup.plan.format == 1:  # Each window and each prompt counts by itself, and there is no twin.
+        model = Readings(read, np.arange(windows), answers.answer_prob.values, np.arange(right.sum()))
+        measured = _measured(model, anchored, setup)
+    else:
+        model = Readings(read, stretches(windows), answers.answer_prob.values, lens.wording.values[right])
+        twin_answers = setup.captures["lens.twin"].answer_prob.values[right]
+        twin = _measured(
+            replace(model, read=setup.captures["stream.twin"], answers=twin_answers), anchored, setup
+        )
+        measured = {
+            id: replace(own, twin={name: estimate.value for name, estimate in twin[id].estimates.items()})
+            for id, own in _measured(model, anchored, setup).items()
+        }
     replacing = blocks.cosine.map(claims["stream.first_block"].criteria["cosine"].met_by).to_numpy()
     blocks["regime"] = profile.regimes(blocks, replacing, claims["stream.last_block"].parameters["resolving"])
     tables = Tables(
@@ -45,72 +73,92 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         answered=answers.sizes["prompt"],
         answers=answers.mean("prompt").to_dataframe().reset_index() if answers.sizes["prompt"] else None,
     )
-    windows = {"windows": read.sizes["window"]}
-    return Analysis({id: replace(m, gates={**m.gates, **windows}) for id, m in measured.items()}, tables)
+    gated = {id: replace(own, gates={**own.gates, "windows": windows}) for id, own in measured.items()}
+    return Analysis(gated, tables)
 
 
-def _first_block(read: xr.Dataset) -> Measurement:
-    return Measurement({"cosine": intervals.mean(read.cosine[:, 0])}, n=read.sizes["window"], depth=1)
+def _measured(own: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Measurement]:
+    """`anchored` [depth] is always the model's, so that the twin's sink is read in the same blocks."""
+    return {
+        "stream.first_block": first_block(own),
+        "stream.last_block": last_block(own, setup.rng("halves")),
+        "stream.editor": editor(own),
+        "stream.anchor": anchor(own, setup.claims["stream.anchor"].parameters["one_depth_in"]),
+        "stream.sink": sink(own, anchored),
+        "stream.width": width(own.read),
+    }
 
 
-def _last_block(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
-    last = read.sizes["block"] - 1
+def first_block(own: Readings) -> Measurement:
+    """The cosine of the embedding with block 0's output."""
+    return Measurement({"cosine": own.mean(own.read.cosine.values[:, 0])}, n=len(own.stretches), depth=1)
+
+
+def last_block(own: Readings, rng: np.random.Generator) -> Measurement:
+    """How far the last block's cosine is below the lowest middle block's, and the rise in entropy (nats)."""
+    read, last = own.read, own.read.sizes["block"] - 1
     if last < 2:
         return Measurement(untestable="The model has no block between its first and its last.")
-    order = rng.permutation(read.sizes["window"])
-    choosing, scoring = np.array_split(order, 2) if len(order) > 1 else (order, order)
+    order = rng.permutation(own.stretches.max() + 1)
+    halves = np.array_split(order, 2) if len(order) > 1 else (order, order)
+    choosing, scoring = (np.nonzero(half[:, None] == own.stretches)[1] for half in halves)  # their windows
     rival = 1 + int(read.cosine.values[choosing, 1:-1].mean(0).argmin())
     cosines = read.cosine.values[scoring]
-    estimates = {"margin": intervals.mean(cosines[:, rival] - cosines[:, last])}
+    estimates = {"margin": clusters.mean(cosines[:, rival] - cosines[:, last], own.stretches[scoring])}
     details = {"cosine": cosines[:, last].mean(), "rival": rival, "rival_cosine": cosines[:, rival].mean()}
     if "entropy" not in read:
         return Measurement(estimates, untestable="The lens was not read, so there is no entropy to compare.")
     before, after = read.entropy.values[:, -2:].T
-    estimates["rise"] = intervals.mean(after - before)
+    estimates["rise"] = own.mean(after - before)
     details |= {"before": before.mean(), "after": after.mean()}
-    return Measurement(estimates, n=len(scoring), depth=last + 1, details=details)
+    return Measurement(estimates, n=len(cosines), depth=last + 1, details=details)
 
 
-def _editor(read: xr.Dataset, probabilities: np.ndarray) -> Measurement:
-    """`probabilities` is [answered prompt, depth]."""
-    gates = {"answered": len(probabilities)}
-    entering, leaving = read.first_norm.values[:, -2:].T
+def editor(own: Readings) -> Measurement:
+    """The share of the first token's norm that the last block keeps, and its change to the answers."""
+    gates = {"answered": len(own.answers)}
+    entering, leaving = own.read.first_norm.values[:, -2:].T
     if not entering.all():
         return Measurement(gates=gates, untestable="The first token's state is zero, so it cannot be halved.")
-    estimates, details = {"kept": intervals.mean(leaving / entering)}, {}
-    if len(probabilities):
-        before, after = probabilities[:, -2:].T
-        estimates["change"] = intervals.mean(after - before)
+    estimates, details = {"kept": own.mean(leaving / entering)}, {}
+    if len(own.answers):
+        before, after = own.answers[:, -2:].T
+        estimates["change"] = clusters.mean(after - before, own.wordings)
         details = {"before": before.mean(), "after": after.mean()}
-    return Measurement(estimates, {}, gates, len(probabilities), read.sizes["block"], details=details)
+    return Measurement(estimates, {}, gates, len(own.answers), own.read.sizes["block"], details=details)
 
 
-def _anchor(read: xr.Dataset, anchored: np.ndarray, one_depth_in: int) -> Measurement:
-    ratios, needed = profile.first_ratios(read), math.ceil(len(anchored) / one_depth_in)
-    reached = intervals.median(np.sort(ratios, axis=1)[:, -needed])
-    details = {"needed": needed, "depths": len(anchored), "peak": np.median(ratios, axis=0).max()}
-    return Measurement({"ratio": reached}, n=len(ratios), details=details)
+def anchor(own: Readings, one_depth_in: int) -> Measurement:
+    """The first token's norm over the others', as reached at one depth in so many."""
+    ratios = profile.first_ratios(own.read)
+    windows, depths = ratios.shape
+    needed = math.ceil(depths / one_depth_in)
+    reached = clusters.median(np.sort(ratios, axis=1)[:, -needed], own.stretches)
+    details = {"needed": needed, "depths": depths, "peak": np.median(ratios, axis=0).max()}
+    return Measurement({"ratio": reached}, n=windows, details=details)
 
 
-def _sink(read: xr.Dataset, anchored: np.ndarray) -> Measurement:
-    if "sink" not in read:
+def sink(own: Readings, anchored: np.ndarray) -> Measurement:
+    """The mean weight on the first token, in the blocks whose input is `anchored` [depth]."""
+    if "sink" not in own.read:
         return Measurement(untestable="The model gives no attention weights from position 16 on.")
-    attends = read.sink.notnull().all("window").values
+    attends = own.read.sink.notnull().all("window").values
     there = attends & anchored[:-1]
     gates = {"anchored": int(there.sum())}
     # With no anchor the gate fails, and the weight over all blocks is what there is to show.
-    weights = read.sink.values[:, there if there.any() else attends]
-    return Measurement({"weight": intervals.mean(weights.mean(1))}, {}, gates, len(weights), details=gates)
+    weights = own.read.sink.values[:, there if there.any() else attends]
+    return Measurement({"weight": own.mean(weights.mean(1))}, {}, gates, len(weights), details=gates)
 
 
-def _width(read: xr.Dataset) -> Measurement:
-    depth, width, tokens = read.attrs["narrowest_depth"], read.sizes["width"], int(read.tokens.sum())
+def width(read: xr.Dataset) -> Measurement:
+    """The share of the directions that 99% of the variance needs, at the narrowest depth."""
+    depth, size, tokens = read.attrs["narrowest_depth"], read.sizes["width"], int(read.tokens.sum())
     fewest = int(read.directions[depth])
-    # A half with fewer tokens than dimensions cannot fill the space, so it could refute nothing.
-    if "half_variance" in read and tokens > 2 * width:
+    # A half with fewer tokens than dimensions cannot fill the space, so it could decide nothing.
+    if "half_variance" in read and tokens > 2 * size:
         share = spectra.share_needed(read.variance.values[depth], read.half_variance.values)
     else:
-        share = Estimate(fewest / width)
-    few = tokens < spectra.TOKENS_PER_DIMENSION * width
-    details = {"fewest": fewest, "width": width, "held": spectra.HELD, "few": few}
-    return Measurement({"share": share}, n=tokens, depth=depth, details=details)
+        share = Estimate(fewest / size)
+    few = tokens < spectra.TOKENS_PER_DIMENSION * size
+    details = {"fewest": fewest, "width": size, "held": spectra.HELD, "few": few}
+    return Measurement({"share": replace(share, items=tokens)}, n=tokens, depth=depth, details=details)
