@@ -7,6 +7,7 @@ import numpy as np
 
 from calibration import clocks, noise, patching, plans, readings, structure
 from calibration.rates import FEW, MANY, Rate, generator
+from calibration.studies import lens
 from caseback.maths import intervals, spectra, turning
 from caseback.maths.intervals import Estimate
 from caseback.studies.concepts.analyse import guesses
@@ -43,9 +44,9 @@ def mover(rng: np.random.Generator, quick: bool) -> Draw:
     return patching.mover(rng, 0, quick, rest=0.35).estimates["recovery"], 0.35
 
 
-def placeholder(rng: np.random.Generator, answered: int) -> Draw:
+def placeholder(rng: np.random.Generator) -> Draw:
     """All depths are alike, so a share that leaned on the choice of the best would lie above the truth."""
-    return readings.placeholder(rng, 0, answered, rest=0.4).estimates["share"], 0.4
+    return lens.placeholder(rng, 0, rest=0.4).estimates["share"], 0.4
 
 
 def handoff(rng: np.random.Generator, quick: bool, criterion: str) -> Draw:
@@ -72,7 +73,7 @@ def width(rng: np.random.Generator, per_dimension: int) -> Draw:
 def _true_handoff() -> dict[str, float]:
     """From the mean curves of many pairs that share no subject."""
     rule = plans.claim("facts.handoff").parameters
-    subject, last = patching.curves(np.random.default_rng(0), np.arange(200_000).reshape(-1, 2)).mean(0).T
+    subject, last = patching.curves(np.random.default_rng(0), np.arange(300_000).reshape(-1, 3)).mean(0).T
     block = (last >= rule["recovery"]).argmax()
     return {"blocks_after": len(last) - 1 - block, "held": subject[block - rule["lookback"] : block].max()}
 
@@ -92,7 +93,7 @@ def _cases() -> Iterator[tuple[str, int, Callable[[np.random.Generator], Draw]]]
     yield "step, 7, quick", MANY, partial(step, count=7, templates=4)
     yield "step, 12, full", MANY, partial(step, count=12, templates=12)
     yield "left-out accuracy, 180 words", FEW, left_out
-    yield "halves, best of 31 depths", MANY, partial(placeholder, answered=30)
+    yield "halves, best of 31 depths", MANY, placeholder
     for size, quick in (("quick", True), ("full", False)):
         yield f"pairs, best of 144 heads, {size}", FEW, partial(mover, quick=quick)
         for criterion in ("blocks_after", "held"):

@@ -51,7 +51,7 @@ def ablation(rng: np.random.Generator, effect: float, blocks: int, heads: int, q
         "repeat_baseline": ("sequence", np.zeros(len(losses))),
         "heads": (("set", "member", "place"), sets),
     }
-    return copying._heads(xr.Dataset(captured), rng)
+    return copying.heads(xr.Dataset(captured), rng)
 
 
 def swaps(rng: np.random.Generator, effect: float, count: int, trials: int, control: float) -> Measurement:

@@ -11,10 +11,10 @@ import numpy as np
 from calibration.cases import Case
 from calibration.clocks import half_steps, landing, language
 from calibration.edits import ablation, steering, swaps
-from calibration.patching import mover
+from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
-from calibration.readings import placeholder
 from calibration.structure import face, families, numbers, ordered_set
+from calibration.studies.lens import placeholder
 from caseback.claims.findings import Finding
 from caseback.claims.verdict import ALPHA
 
@@ -40,10 +40,13 @@ CHEAP = {
     "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=2, snaps=True),
     "language, shared tokens": Case("languages.stated.de", language, cognates=True),
     "language, a ring of its own": Case("languages.stated.zh", language, own_ring=True),
-    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, answered=30, rest=0.25),
+    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, rest=0.25),
 }
 COSTLY = {
-    "halves, 144 heads at 0.35": Case("facts.mover_head", mover, quick=True, rest=0.35),
+    "donors as good, 144 heads, quick": Case("facts.mover_head", mover, quick=True, rest=0.55, donor=0.55),
+    "donors as good, 144 heads, full": Case("facts.mover_head", mover, quick=False, rest=0.55, donor=0.55),
+    "donors as good, hand-off": Case("facts.handoff", lambda rng, _: handoff(rng, True, destroying=True)),
+    "other heads as needed": Case("facts.bottleneck", bottleneck, quick=True, others=0.4),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),
