@@ -30,6 +30,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     if setup.plan.twin:
         for id, twin in _descriptive(setup.captures["copying.twin"], circuit).items():
             values = {name: estimate.value for name, estimate in twin.estimates.items()}
+            values.pop("gap", None)  # Between heads that do nothing, it is luck.
             measured[id] = replace(measured[id], twin=values)
     if "heads" in read:
         measured["copying.heads"] = ablated = heads(read, setup.rng("flips"))

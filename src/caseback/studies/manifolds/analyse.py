@@ -10,7 +10,7 @@ from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
 from caseback.claims.verdict import ALPHA
 from caseback.maths import circles, intervals, nulls, orderings, probes, scans
-from caseback.maths.intervals import Estimate
+from caseback.maths.intervals import Estimate, Interval
 from caseback.store.setup import Setup
 from caseback.studies.manifolds import design, tables
 from caseback.studies.manifolds.design import BASE, NUMBERS, Layout
@@ -67,7 +67,12 @@ def number_line(captured: xr.Dataset, depth: int, ridge: float) -> Estimate:
     left_out = [r_squared(layout) for layout in design.without_each_carrier(NUMBERS, captured, depth)]
     if not left_out:
         return Estimate(whole, items=captured.sizes[f"carrier.{NUMBERS}"])
-    return intervals.jackknife(whole, left_out)
+    estimate = intervals.jackknife(whole, left_out)
+    return replace(estimate, interval=_at_most_1(estimate.interval), bounds=_at_most_1(estimate.bounds))
+
+
+def _at_most_1(ends: Interval | None) -> Interval | None:
+    return None if ends is None else (ends[0], min(ends[1], 1))
 
 
 def _ordered_set(
