@@ -1,11 +1,14 @@
 """Simulated prompts on a clock face, measured as in turns, halfsteps and languages."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from calibration import noise
 from caseback.claims.findings import Measurement
-from caseback.maths import between, circles, intervals, nulls, turning
+from caseback.clocks.units import Unit
+from caseback.maths import between, circles, clusters, nulls, turning
+from caseback.studies.halfsteps import analyse as halfsteps
 
 RING_SHARE = 0.5  # of the variance of the English values, about what trained models have
 
@@ -13,6 +16,11 @@ RING_SHARE = 0.5  # of the variance of the English values, about what trained mo
 def starts_of(templates: int, count: int) -> np.ndarray:
     """[prompt]: the start value of each prompt, template by template."""
     return np.tile(np.arange(count), templates)
+
+
+def wordings_of(templates: int, count: int) -> np.ndarray:
+    """[prompt]: the wording of each, when every template has its own."""
+    return np.repeat(np.arange(templates), count)
 
 
 def landing(
@@ -25,7 +33,7 @@ def landing(
     points = noise.mixed(np.exp(1j * np.roll(stated, -1)), unturned, effect)
     landed = turning.nearest(np.angle(points - points.mean(1, keepdims=True)).ravel(), stated)
     return Measurement(
-        {"landed": intervals.proportion(turning.rates(landed == (starts + 1) % count, starts))},
+        {"landed": clusters.share(landed == (starts + 1) % count, wordings_of(templates, count))},
         {"relabelings": turning.landing_control(landed, starts, 1, count, rng)},
     )
 
@@ -34,16 +42,13 @@ def half_steps(
     rng: np.random.Generator, effect: float, count: int, templates: int, snaps: bool = False
 ) -> Measurement:
     """Half steps spread evenly between their neighbours, narrowed by `effect`; or they snap to either."""
-    even = special.ndtr(noise.trials(rng, templates, count))
+    even = special.ndtr(noise.trials(rng, count, templates).T)
     offsets = 0.5 + ((even.round() if snaps else even) - 0.5) * (1 - effect)
     steps = np.arange(count) + np.stack(np.broadcast_arrays(0, offsets, 1))
     points = np.exp(2j * np.pi * steps / count)
     places = between.places(*(np.angle(own - own.mean(1, keepdims=True)).ravel() for own in points))
-    starts = starts_of(templates, count)
-    return Measurement(
-        {"median": between.median_place(places, starts), "middle": between.middle_share(places, starts)},
-        {"even": between.against_even_spread(places, starts, count, rng)},
-    )
+    counted = pd.DataFrame({"format": wordings_of(templates, count), "synonym": 0, "place": places})
+    return halfsteps.measure(counted, count, Unit(), rng)
 
 
 def language(
@@ -54,7 +59,7 @@ def language(
     With `cognates` each shares a token with its English word, in the twin too. With `own_ring` the model
     has a ring for them as well, in a plane that has nothing to do with the English one.
     """
-    count, templates, seed = 7, 2, rng.integers(2**32)
+    count, templates, seed = 7, 20, rng.integers(2**32)
     starts = starts_of(templates, count)
 
     def landed(trained: bool) -> np.ndarray:
@@ -73,6 +78,6 @@ def language(
         turning.landing_scores(own, starts, 0, count, np.random.default_rng(seed)) for own in sides
     )
     return Measurement(
-        {"landed": intervals.proportion(turning.rates(sides[0] == starts, starts))},
+        {"landed": clusters.share(sides[0] == starts, wordings_of(templates, count))},
         {"relabelings": nulls.against_relabelings(model), "twin": nulls.against_twin(model, twin)},
     )

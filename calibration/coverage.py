@@ -34,8 +34,8 @@ def median(rng: np.random.Generator, count: int) -> Draw:
 def step(rng: np.random.Generator, count: int, templates: int) -> Draw:
     """Turns that scatter by half of a step about the ideal one."""
     ideal = turning.ideal_turn(1, count)
-    turns = ideal * (1 + noise.trials(rng, templates, count).ravel() / 2)
-    return turning.step_ratio(turns, clocks.starts_of(templates, count), ideal), 1
+    turns = ideal * (1 + noise.trials(rng, count, templates).T.ravel() / 2)
+    return turning.step_ratio(turns, clocks.wordings_of(templates, count), ideal), 1
 
 
 def mover(rng: np.random.Generator, quick: bool) -> Draw:
@@ -89,8 +89,8 @@ def _cases() -> Iterator[tuple[str, int, Callable[[np.random.Generator], Draw]]]
             yield f"mean, {count} {shape}", MANY, partial(mean, count=count, skewed=shape == "skewed")
     for count in (7, 12, 32):
         yield f"median, {count} skewed", MANY, partial(median, count=count)
-    yield "step, 7, quick", MANY, partial(step, count=7, templates=4)
-    yield "step, 12, full", MANY, partial(step, count=12, templates=12)
+    yield "step, 7, quick", MANY, partial(step, count=7, templates=6)
+    yield "step, 12, full", MANY, partial(step, count=12, templates=20)
     yield "left-out accuracy, 180 words", FEW, left_out
     yield "halves, best of 31 depths", MANY, partial(placeholder, answered=30)
     for size, quick in (("quick", True), ("full", False)):

@@ -7,10 +7,10 @@ from calibration import noise, plans
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals, nulls
 from caseback.maths.doses import shuffled_directions
+from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.copying import analyse as copying
 from caseback.studies.copying.capture import _sets
-from caseback.studies.use.analyse import against_control
 
 
 def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measurement:
@@ -54,13 +54,13 @@ def ablation(rng: np.random.Generator, effect: float, blocks: int, heads: int, q
     return copying._heads(xr.Dataset(captured), rng)
 
 
-def swaps(rng: np.random.Generator, effect: float, count: int, trials: int, control: float) -> Measurement:
+def swaps(rng: np.random.Generator, effect: float, wordings: int, trials: int, control: float) -> Measurement:
     """The answer follows the control at the rate `control`, and the edit at `effect` more.
 
-    An edit works for some start values and not for others. A control is drawn afresh in each trial.
+    An edit works in some wordings and not in others. A control is drawn afresh in each of a wording's trials.
     """
-    rates = noise.successes(rng, min(control + effect, 1), trials, count).mean(0)
-    matched = rng.binomial(trials, control, count) / trials
+    rates = noise.successes(rng, min(control + effect, 1), trials, wordings).mean(0)
+    matched = rng.binomial(trials, control, wordings) / trials
     return Measurement(
-        {"followed": intervals.proportion(rates)}, {"matched": against_control(rates, matched, rng)}
+        {"followed": intervals.proportion(rates)}, {"matched": against_paired(rates, matched, rng)}
     )

@@ -31,20 +31,20 @@ CASES = {
         "probe, unseen words": Case("concepts.portable", families, portable=True),
         "directions, quick": Case("steering.sentiment", steering, quick=True),
         "directions, full": Case("steering.sentiment", steering, quick=False),
-        "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=4),
-        "landing, 12, full": Case("turns.land.months", landing, count=12, templates=12),
+        "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=6),
+        "landing, 12, full": Case("turns.land.months", landing, count=12, templates=20),
         "language": Case("languages.stated.zh", language),
     },
     "of all heads' cost": {
         "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False)
     },
     "of trials more than the control": {
-        "sign flips, 7, quick": Case("use.span.days", swaps, count=7, trials=8, control=0.05),
-        "sign flips, 12, full": Case("use.span.months", swaps, count=12, trials=48, control=0.05),
+        "sign flips, quick": Case("use.span.days", swaps, wordings=6, trials=6, control=0.05),
+        "sign flips, full": Case("use.span.months", swaps, wordings=20, trials=28, control=0.05),
     },
     "narrower than even": {
-        "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=2),
-        "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=6),
+        "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=5),
+        "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),
     },
     "recovered": {"halves, 144 heads, quick": Case("facts.mover_head", mover, quick=True)},
     "of prompts": {"halves, 31 depths": Case("lens.placeholder", placeholder, answered=30)},

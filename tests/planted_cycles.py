@@ -14,10 +14,8 @@ NOTES = {
     "formats": [
         {
             "line": "{start} {wording} {result}",
-            "wordings": {
-                str(shift): [f"up {shift} a", f"up {shift} b", f"up {shift} c"] for shift in range(4)
-            },
-            "two_steps": {"1+2": ["up 1 then 2 a", "up 1 then 2 b"]},
+            "wordings": {str(shift): [f"up {shift} {way}" for way in "abcdef"] for shift in range(4)},
+            "two_steps": {"1+2": [f"up 1 then 2 {way}" for way in "abcdef"]},
         }
     ],
 }
@@ -26,7 +24,8 @@ STEP = 2 * np.pi / 7
 
 def about(study, own_cycles, **settings):
     """A study's quick setup, with its claims made of these cycles alone."""
-    setup = planned(study, {"cycles": own_cycles}, **settings)
+    more = {} if study == "use" else {"wordings": 6}
+    setup = planned(study, {"cycles": own_cycles}, **more | settings)
     claims = {
         id.removesuffix("days") + name: claim.model_copy(update={"subject": name})
         for id, claim in setup.claims.items()
@@ -79,9 +78,12 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
     return holding(setup, {"faces": as_capture(table, correct, **own), "faces.twin": xr.Dataset(twin)})
 
 
-def with_turns(setup, path, correct=lambda table: True, second_only=False, plain=True, noise=0.02):
+def with_turns(
+    setup, path, correct=lambda table: True, second_only=False, plain=True, noise=0.02, twin_turn=0
+):
     """`path(table, start, end, depths, rng)` gives states [prompt, depth, WIDTH], from angles [prompt, 1]."""
-    setup, rng = with_face(setup, ring(STEP * np.arange(7)), correct=plain), np.random.default_rng(1)
+    rng, twin_means = np.random.default_rng(1), np.random.default_rng(2).standard_normal((7, WIDTH))
+    setup = with_face(setup, ring(STEP * np.arange(7)), twin_means, correct=plain)
     table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
     start, end = (STEP * own.to_numpy()[:, None] for own in (table.start, table.start + table["shift"]))
     states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
@@ -90,7 +92,11 @@ def with_turns(setup, path, correct=lambda table: True, second_only=False, plain
         "point": (("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1)),
         "second_only": ("prompt", np.full(len(table), second_only)),
     }
-    return holding(setup, {"turns": as_capture(table, correct(table), **variables)})
+    captures = {"turns": as_capture(table, correct(table), **variables)}
+    steps = table[table.steps == "1"]
+    ends = twin_means[(steps.start + twin_turn) % 7, None]
+    state = ("prompt", "depth", "width"), _in_use(ends, steps, rng, 0.01)
+    return holding(setup, captures | {"turns.twin": as_capture(steps, state=state)})
 
 
 def progress(depths):

@@ -165,7 +165,7 @@ def test_only_what_differs_from_the_built_in_plan_is_exploratory():
     assert respelt["faces.days"] == "The cycles differ: “days” changed." and "faces.months" in respelt
     assert "faces.hours" not in respelt
     built_on = changes(made({"faces": {"settings": {"draws": 2}}}, "turns"))
-    assert built_on["turns.land.days"] == "The faces setting draws was 3, and is 2."
+    assert built_on["turns.land.days"] == "The faces setting draws was 1, and is 2."
 
 
 def test_another_ordinary_text_is_a_change(tmp_path):

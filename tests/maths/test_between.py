@@ -14,12 +14,6 @@ def test_places_are_recovered_across_the_seam_and_beyond_the_neighbours(lower, g
     assert between.gaps(angles[0], angles[2], 12) == pytest.approx(np.degrees(gap) / 30)
 
 
-def test_a_start_value_counts_once_however_many_prompts_it_has():
-    places, starts = np.array([0.5] * 20 + [0.9, 1.0]), np.array([0] * 20 + [1, 2])
-    assert between.median_place(places, starts).value == 0.9
-    assert between.middle_share(places, starts).value == pytest.approx(1 / 3)
-
-
 @pytest.mark.parametrize("count", [7, 12])
 @pytest.mark.parametrize("independent", [1, 9])
 def test_an_even_spread_gives_its_null_and_beats_it_at_most_one_time_in_twenty(count, independent):

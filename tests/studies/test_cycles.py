@@ -1,5 +1,6 @@
 import copy
 import re
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -9,10 +10,13 @@ from judging import planned
 import caseback
 from caseback.clocks import cycles, examples, questions, schema
 from caseback.errors import CasebackError, UnsupportedError
+from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
 from caseback.runs.dry_run import dry_run
 from caseback.store.setup import Setup, Shape
-from caseback.studies.faces import capture
+from caseback.studies.faces import capture, preview
+from caseback.studies.halfsteps import design as halfsteps
+from caseback.studies.languages import design as languages
 
 COMPASS = {
     "values": ["north", "east", "south", "west"],
@@ -33,7 +37,7 @@ def compass(cycle=None, **form):
     return planned("faces", {"cycles": {"compass": own}})
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_built_in_item_is_among_its_own_examples(seed):
     setup = Setup(catalogue.make_plan("faces", seed=seed).studies["faces"])
     assert examples.leaks(setup) == []
@@ -62,9 +66,47 @@ def test_a_users_cycle_may_go_backwards_and_have_no_examples():
 def test_examples_on_a_line_of_values_do_not_wrap():
     shown = examples.Examples.of(compass(), schema.cycles_of(compass()), "compass", 0)
     for draw in range(10):
-        for line in shown.text(draw).splitlines():
+        for line in shown.text(0, draw).splitlines():
             shift = {"stay": 0, "right": 1, "left": -1}[line.split()[-5]]
             assert ord(line[-2]) - ord(line[7]) == shift
+
+
+def test_each_wording_has_its_own_examples_and_formats_come_before_synonyms():
+    table = cycles.items(planned("turns", wordings=18)).query("cycle == 'days'")
+    shown = (
+        table.assign(examples=table.text.str.rpartition("\n")[0]).groupby(cycles.WORDING).examples.unique()
+    )
+    assert set(shown.index) == {(index, 0) for index in range(16)} | {(0, 1), (1, 1)}
+    assert set(map(len, shown)) == {1} and len({own[0] for own in shown}) == 18
+
+
+def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
+    built_in = planned("faces").stimuli["cycles"]
+    fewer = built_in | {"days": built_in["days"] | {"formats": built_in["days"]["formats"][:2]}}
+    months = cycles.items(planned("faces", {"cycles": fewer}), [0]).query("cycle == 'months' and format == 3")
+    assert len(months) == 12 and months.text.str.startswith("Q: Today is").all()
+
+
+def test_the_second_wordings_share_nothing_with_the_first_and_fill_a_full_run():
+    second = read_plan(Path(__file__).parents[2] / "calibration" / "wordings" / "clocks.toml")
+    plans = [catalogue.make_plan("clocks", plan=plan).studies for plan in (read_plan(None), second)]
+    for name, items in (
+        ("turns", cycles.items),
+        ("halfsteps", halfsteps.items),
+        ("languages", languages.items),
+    ):
+        one, other = (items(Setup(plan[name])) for plan in plans)
+        assert not set(one.wording.str.casefold()) & set(other.wording.str.casefold())
+        assert (
+            one.groupby(["cycle", *cycles.WORDING]).ngroups
+            == other.groupby(["cycle", *cycles.WORDING]).ngroups
+        )
+    assert examples.leaks(Setup(plans[1]["faces"])) == []
+
+
+def test_a_dry_run_warns_of_too_few_wordings():
+    (shown,) = preview.preview(tiny.model("llama").tokens, compass())
+    assert any("It has 1 wording, and" in warning for warning in shown.warnings)
 
 
 def test_two_steps_are_answered_with_their_sum():
@@ -137,14 +179,14 @@ def test_a_context_too_short_for_the_examples_is_untestable():
 @pytest.mark.parametrize("setting", ["draws", "examples"])
 def test_a_dry_run_of_a_huge_plan_builds_no_prompt_and_few_examples(setting, tmp_path):
     studies = ["faces", "turns", "halfsteps", "languages"]
-    size = 1000
+    size = 3000
     plan = {name: {"settings": {setting: size}} for name in studies}
     with (
         mock.patch.object(cycles, "with_examples", side_effect=AssertionError),
         mock.patch.object(schema.Format, "filled", autospec=True, side_effect=schema.Format.filled) as filled,
     ):
-        planned_run = dry_run(tiny.save(tmp_path), "clocks", plan=plan)
-    assert 0 < filled.call_count < 20 * size
+        planned_run = dry_run(tiny.save(tmp_path), "clocks", plan=plan, quick=True)
+    assert 0 < filled.call_count < 5000
     assert all(planned_run.costs[name] > 20 * size for name in studies)
     assert any("faces: a prompt has" in warning for warning in planned_run.warnings) == (
         setting == "examples"

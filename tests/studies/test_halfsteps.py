@@ -48,7 +48,7 @@ def test_half_steps_that_interpolate_are_supported_at_their_planted_angles(place
             outcome.findings[f"halfsteps.{name}"],
             outcome.analysis.tables.cycles[name].turns,
         )
-        assert (finding.verdict, finding.depth, finding.n) == ("supported", JUDGED, round(360 / step))
+        assert (finding.verdict, finding.depth, finding.n) == ("supported", JUDGED, 5)
         assert finding.estimate == pytest.approx(place, abs=0.03)
         assert (finding.details["outside"], finding.details["ring"]) == (0, True)
         assert turns.turn[turns.depth == JUDGED].tolist() == pytest.approx(
@@ -76,6 +76,12 @@ def test_snapping_either_way_is_refuted_though_its_median_is_midway():
 def test_an_even_spread_is_not_supported():
     outcome = outcome_of(landing(np.random.default_rng(1).random), planned("halfsteps", draws=3))
     assert verdicts(outcome) == {"inconclusive"}
+
+
+def test_the_finding_takes_no_p_from_the_control_of_another_statistic():
+    finding = outcome_of(landing(lambda _: 0.5)).findings["halfsteps.days"]
+    assert (finding.p, finding.null) == (None, None)
+    assert finding.controls["even"].p == pytest.approx(1 / 32)
 
 
 def test_noise_is_not_supported():
@@ -107,15 +113,19 @@ def test_each_gate_closes_and_the_half_steps_are_still_shown(planted, answered, 
 
 def test_a_format_that_is_not_answered_is_drawn_but_not_counted():
     def planted(table):
-        return landing(lambda _: np.where(table["format"] == 0, 0.5, 1.0))(table)
+        return landing(lambda _: np.where(table["format"] != 1, 0.5, 1.0))(table)
 
-    outcome = outcome_of(planted, answered=lambda table: (table["format"] == 0) | (table["shift"] == 0))
+    outcome = outcome_of(
+        planted,
+        planned("halfsteps", wordings=6),
+        answered=lambda table: (table["format"] != 1) | (table["shift"] == 0),
+    )
     finding, bars = (
         outcome.findings["halfsteps.hours"],
         outcome.analysis.tables.cycles["hours"].histogram,
     )
-    assert (finding.verdict, finding.details["counted"], finding.details["asked"]) == ("supported", 12, 36)
-    assert bars[bars.depth == JUDGED].groupby("counted").prompts.sum().to_dict() == {True: 12, False: 24}
+    assert (finding.verdict, finding.details["counted"], finding.details["asked"]) == ("supported", 60, 72)
+    assert bars[bars.depth == JUDGED].groupby("counted").prompts.sum().to_dict() == {True: 60, False: 12}
     assert all(chart.to_dict() for id, chart in page.figures_of(outcome).items() if "hours" in id)
 
 
@@ -123,7 +133,7 @@ def test_no_example_states_a_start_value_or_a_wording_of_its_item():
     for seed in range(5):
         setup = planned("halfsteps", draws=3)
         table = design.items(Setup(setup.plan.model_copy(update={"seed": seed})))
-        for _, own in table.groupby(["cycle", "format", "draw"]):
+        for _, own in table.groupby(["cycle", *cycles.WORDING, "draw"]):
             (examples,) = set(own.text.str.rpartition("\n")[0])
             starts = tuple(
                 text.splitlines()[-1].partition(wording)[0]
@@ -137,7 +147,9 @@ def test_half_steps_follow_the_same_examples_as_the_plain_prompts():
     def examples(table):
         return set(table.text.str.rpartition("\n")[0])
 
-    assert examples(design.items(planned("halfsteps"))) <= examples(cycles.items(planned("faces"), [0]))
+    assert examples(design.items(planned("halfsteps"))) <= examples(
+        cycles.items(planned("faces", wordings=5), [0])
+    )
 
 
 def test_half_steps_of_an_absent_cycle_do_no_harm():
@@ -169,7 +181,7 @@ def test_a_half_step_ends_where_its_neighbours_do_and_has_no_answer():
     last = [ids[ids >= 0][-1] for ids in capture.prompt_ids.values]
     assert last[0::3] == last[1::3] == last[2::3]
     assert set(capture.answer.values[1::3]) == {""}
-    assert capture.point.shape == (3 * 3 * (12 + 7), model.blocks + 1, 2)
+    assert capture.point.shape == (3 * 5 * (12 + 7), model.blocks + 1, 2)
 
 
 def test_a_users_own_cycle_and_half_steps_run_and_verify(tmp_path):

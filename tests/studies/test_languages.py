@@ -28,7 +28,9 @@ def by_language(**planters):
 def outcome_of(planted, twin=nowhere, setup=None, **options):
     rng = np.random.default_rng(0)
     readers = reader(planted, rng, **options), reader(twin, rng)
-    outcome = judged("languages", captured_from("languages", setup or planned("languages"), *readers))
+    outcome = judged(
+        "languages", captured_from("languages", setup or planned("languages", wordings=6), *readers)
+    )
     assert all(headline(outcome, id) for id in outcome.findings)
     return outcome
 
@@ -59,7 +61,7 @@ def test_a_shared_circle_is_supported_with_its_planted_offset_and_radius(mixed):
         mixed.findings["languages.stated.zh"],
         mixed.analysis.tables.languages["zh"].rings.angles,
     )
-    assert (finding.estimate, finding.n, finding.depth) == (1, 7, JUDGED)
+    assert (finding.estimate, finding.n, finding.depth) == (1, 6, JUDGED)
     assert finding.details["radius"] == pytest.approx(0.5, abs=0.02)
     assert angles.difference[angles.depth == JUDGED].tolist() == pytest.approx([0.3 * STEP] * 14, abs=4)
     assert "Chinese days land on the English circle" in headline(mixed, finding.id)
@@ -192,7 +194,7 @@ def test_a_users_languages_run_and_an_untrained_model_is_not_supported(tmp_path)
     finished = caseback.run(tiny.model("gpt2"), "languages", tmp_path, quick=True, plan=plan, progress=False)
     assert not finished.failed
     assert "supported" not in {f.verdict for f in finished.findings if f.study == "languages"}
-    assert finished.finding("languages.stated.nl").n == 12
+    assert finished.finding("languages.stated.nl").n == 1
     assert "no wording for any shift" in finished.finding("languages.computed.nl").reason
     assert "7 values, and 5" in finished.finding("languages.stated.short").reason
     assert "no cycle 'seasons'" in finished.finding("languages.stated.absent").reason

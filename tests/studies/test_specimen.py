@@ -5,14 +5,15 @@ import specimen
 import caseback
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
+from caseback.store.setup import Setup
+from caseback.studies.halfsteps import design
 
 
 def test_the_specimen_is_taught_whole_answers_and_no_half_step():
     table = specimen.curriculum(seed=0)
-    for sets in catalogue.find("halfsteps").read("stimuli")["halfsteps"].values():
-        for lower, half, upper in (matched["wordings"] for matched in sets):
-            shown = [table.text.str.contains(wording, regex=False).any() for wording in (lower, half, upper)]
-            assert shown == [True, False, True]
+    asked = design.lines(Setup(catalogue.make_plan("halfsteps").studies["halfsteps"]))
+    assert (asked.text.isin(table.text) == (asked.role != "half")).all()
+    assert not table.text.str.contains("90 minutes|36 hours").any()
     tokens = Tokens(specimen.train_tokenizer(table))
     ids, labels = specimen.labelled(tokens, "9:00 + 1 hour = ", "10:00").T
     assert [tokens.label(label) for label in labels[labels != specimen.UNTAUGHT]] == list("10:00\n")

@@ -6,6 +6,7 @@ import pytest
 from judging import judged
 from planted_cycles import JUDGED, STEP, notes, ring, with_turns
 
+from caseback.clocks.hands import Hands
 from caseback.maths import schedules, turning
 from caseback.report import specs
 from caseback.report.wording import headline
@@ -80,6 +81,33 @@ def test_a_step_must_be_within_a_quarter_either_way(size, verdict):
     assert (step.verdict, step.estimate) == (verdict, pytest.approx(size, abs=0.02))
 
 
+@pytest.mark.parametrize("twin_turn", [0, 1])
+def test_a_step_shows_the_twins_and_says_when_that_is_as_good(twin_turn):
+    step = outcome_of(planted.rotation, twin_turn=twin_turn).findings["turns.step.notes"]
+    assert step.twin == pytest.approx(twin_turn, abs=0.02)
+    assert ("untrained twin meets" in (step.caveat or "")) == bool(twin_turn)
+
+
+def test_intervals_count_wordings_and_not_start_values():
+    def failing_for(column):
+        def path(table, start, end, depths, rng):
+            return ring(np.where((table[column] == 0).to_numpy()[:, None], start, end) + 0 * depths)
+
+        return outcome_of(path).findings["turns.land.notes"]
+
+    one_day, one_wording = failing_for("start"), failing_for("synonym")
+    assert one_day.n == one_wording.n == 6
+    assert one_wording.estimate == pytest.approx(5 / 6) and one_day.estimate == pytest.approx(6 / 7, abs=0.03)
+    assert np.ptp(one_day.interval) < np.ptp(one_wording.interval)
+    assert one_wording.verdict == "inconclusive" and "turns.settings.wordings" in one_wording.reason
+
+
+def test_a_format_that_faces_did_not_ask_turns_from_all_the_plain_prompts():
+    hands = Hands.of(with_turns(notes("turns"), planted.rotation), "notes")
+    elsewhere = Hands(hands.face, hands.table.assign(format=1), hands.points)
+    np.testing.assert_allclose(np.angle(elsewhere.moves[:, JUDGED]), hands.ideals, atol=0.15)
+
+
 def test_applying_only_the_second_step_is_refuted_and_named():
     def second_alone(table, start, end, depths, rng):
         return ring(end - STEP * (table.steps == "1+2").to_numpy()[:, None] + 0 * depths)
@@ -115,7 +143,7 @@ def calculations_in(view):
 def test_the_clock_has_a_dot_for_each_prompt_and_keeps_them_when_the_depth_changes():
     spec = specs.figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
     (dots,) = (rows for rows in spec["datasets"].values() if "turns" in rows[0])
-    assert [len(row["turns"][JUDGED]) for row in dots] == [21, 21, 21, 14]
+    assert [len(row["turns"][JUDGED]) for row in dots] == [42] * 4
     np.testing.assert_allclose(dots[1]["turns"][JUDGED], np.degrees(2 * STEP), atol=5)
     # Vega calculates in place, so a field made from itself would be spoilt by the first move of a control.
     calculations = list(calculations_in(spec))

@@ -57,7 +57,7 @@ def musician():
 
 @pytest.fixture(scope="module")
 def played(musician):
-    return suite(musician, {"scale": SCALE}, depth=0.75, curve_trials=2)
+    return suite(musician, {"scale": SCALE}, depth=0.75, prompts=12, curve_trials=2)
 
 
 def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
@@ -68,7 +68,9 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     assert "untestable" not in {finding.verdict for finding in findings.values()}
     ran = set(zip(trials["test"].values, trials.edit.values, strict=True))
     assert ran == {(test, kind.name) for test, own in kinds.EDITS.items() for kind in own}
-    assert findings["use.span.scale"].controls["matched"].beaten
+    span = findings["use.span.scale"]
+    assert span.estimate > span.null + 0.3
+    assert span.n == 2 and span.verdict != "supported"  # Two wordings say too little of any others.
 
 
 def test_a_users_cycles_reach_the_page(musician, tmp_path):
@@ -86,8 +88,8 @@ def test_a_users_cycles_reach_the_page(musician, tmp_path):
 
 def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
     reference = caseback.load(musician.network.module, tokenizer=tiny.tokenizer(), engine="reference")
-    (own,), outcomes, seen = rounds(musician, played), played.captures["use"].outcome.values, set()
-    for row in np.flatnonzero(own.trials.test != "curve")[::5]:
+    own, outcomes, seen = next(rounds(musician, played)), played.captures["use"].outcome.values, set()
+    for row in np.flatnonzero(own.trials.test != "curve")[::3]:
         target, unedited = own.checks[row]
         said = ()
         while len(said) < 4 and "\n" not in musician.tokens.text(said):
@@ -196,6 +198,12 @@ def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
     assert set(trials.k) == set(range(1, 7))
     for (test, *_), own in trials.groupby(["test", "row", "depth", "k"]):
         assert own.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
+
+
+def test_each_wording_has_at_most_the_settings_number_of_prompts_edited():
+    setup = with_outcomes([])
+    edited = setup.captures["use"].isel(prompt=np.unique(setup.captures["use"].row))
+    assert np.bincount(edited.synonym).tolist() == [setup.settings["prompts"]] * 6
 
 
 def test_an_untrained_model_is_untestable_and_nothing_is_edited():

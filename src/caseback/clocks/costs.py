@@ -9,7 +9,6 @@ from caseback.clocks.schema import FewShot, cycles_of
 from caseback.store.setup import Setup, Shape
 
 _PIECE = re.compile(r"[A-Za-z]+|[^ ]")  # stands in for a token, where there is no tokenizer
-_LINES_PRICED = 20  # Any more examples are taken to be of the same mean length.
 
 
 def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
@@ -17,14 +16,13 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
 
     Prompts share the work on whatever they begin with.
     """
-    cycles, settings = cycles_of(setup), setup.settings_as(FewShot)
-    priced = min(settings.examples, _LINES_PRICED)
+    cycles = cycles_of(setup)
     one_draw = shape.unembedding * float((answer_lengths(lines) + 1).sum())
     for (name, index), own in lines.groupby(["cycle", "format"]):
-        sample = Examples.of(setup, cycles, name, index).text(draw=0, count=priced)
-        one_draw += len(_PIECE.findall(sample)) * settings.examples / max(priced, 1)
-        one_draw += _distinct_beginnings(own.text + own.answer)
-    return settings.draws * one_draw
+        examples = Examples.of(setup, cycles, name, index).length(lambda text: len(_PIECE.findall(text)))
+        for _, texts in (own.text + own.answer).groupby(own.synonym):
+            one_draw += examples + _distinct_beginnings(texts)
+    return setup.settings_as(FewShot).draws * one_draw
 
 
 def answer_lengths(table: pd.DataFrame) -> pd.Series:

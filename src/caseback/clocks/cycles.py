@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks.examples import Examples
-from caseback.clocks.schema import FewShot, cycles_of
+from caseback.clocks.examples import Examples, pools_synonyms
+from caseback.clocks.schema import Cycle, FewShot, cycles_of
 from caseback.clocks.steps import parts
 from caseback.store.setup import Setup
 
-# A template is one format, draw of examples and wording, over all start values.
+# A template is one format, draw of examples and phrase for the shift, over all start values.
 TEMPLATE = ["cycle", "format", "draw", "wording"]
-# `steps` is a name from steps.py, and `shift` is its sum. `format` and `start` count from 0.
-COLUMNS = [*TEMPLATE, "steps", "shift", "start", "text", "answer"]
+# What intervals count: one of a cycle's formats with its first synonym for each shift, or with its second.
+WORDING = ["format", "synonym"]
+# `steps` is a name from steps.py, and `shift` is its sum. `format`, `synonym` and `start` count from 0.
+COLUMNS = [*TEMPLATE, "synonym", "steps", "shift", "start", "text", "answer"]
 
 
 def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
@@ -26,38 +28,52 @@ def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
     wanted = None if shifts is None else set(map(str, shifts))
     rows = []
     for name, cycle in cycles_of(setup).items():
+        asked = _asked_wordings(setup, cycle)
         for index, form in enumerate(cycle.formats):
             values = cycle.spelt(index)
             for steps, synonyms in form.synonyms.items():
                 if wanted is not None and steps not in wanted:
                     continue
                 shift = sum(parts(steps))
-                for wording, start in product(synonyms, range(len(values))):
-                    rows.append(
-                        {
-                            "cycle": name,
-                            "format": index,
-                            "wording": wording,
-                            "steps": steps,
-                            "shift": shift,
-                            "start": start,
-                            "text": form.question(values[start], wording),
-                            "answer": values[(start + shift) % len(values)],
-                        }
-                    )
+                for (synonym, wording), start in product(enumerate(synonyms), range(len(values))):
+                    if (index, synonym) in asked:
+                        rows.append(
+                            {
+                                "cycle": name,
+                                "format": index,
+                                "wording": wording,
+                                "synonym": 0 if pools_synonyms(setup) else synonym,
+                                "steps": steps,
+                                "shift": shift,
+                                "start": start,
+                                "text": form.question(values[start], wording),
+                                "answer": values[(start + shift) % len(values)],
+                            }
+                        )
     return pd.DataFrame(rows, columns=[name for name in COLUMNS if name != "draw"])
 
 
+def _asked_wordings(setup: Setup, cycle: Cycle) -> set[tuple[int, int]]:
+    """The formats and synonyms that the settings allow. Formats differ more, so they are taken first."""
+    every = [
+        (index, synonym)
+        for synonym in range(max(form.most_synonyms for form in cycle.formats))
+        for index, form in enumerate(cycle.formats)
+        if synonym < form.most_synonyms
+    ]
+    return set(every[: setup.settings_as(FewShot).wordings])
+
+
 def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
-    """Each of `lines` after each draw of its format's examples, which the new column `draw` counts.
+    """Each of `lines` after each draw of its wording's examples, which the new column `draw` counts.
 
     Prompts that share their examples are together, so that the engine computes those once.
     """
     cycles, tables = cycles_of(setup), []
-    for (name, index), own in lines.groupby(["cycle", "format"], sort=False):
+    for (name, index, synonym), own in lines.groupby(["cycle", *WORDING], sort=False):
         examples = Examples.of(setup, cycles, name, index)
         for draw in range(setup.settings_as(FewShot).draws):
-            tables.append(own.assign(draw=draw, text=examples.text(draw) + own.text))
+            tables.append(own.assign(draw=draw, text=examples.text(synonym, draw) + own.text))
     table = pd.concat(tables, ignore_index=True) if tables else lines.assign(draw=0)
     return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
 
@@ -68,10 +84,10 @@ def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
 
 
 def table_of(captured: xr.Dataset) -> pd.DataFrame:
-    """The items of a capture, with whether each was answered `correct`ly, and what was `said`."""
-    names = [name for name in COLUMNS if name != "text"] + ["correct", "said"]
-    table = pd.DataFrame({name: captured[name].values for name in names})
-    return table.assign(text=captured.prompt_text.values)
+    """A column for each of a capture's values [prompt], such as the COLUMNS and whether it is `correct`."""
+    columns = {name: own.values for name, own in captured.items() if own.dims == ("prompt",)}
+    table = pd.DataFrame(columns).rename(columns={"prompt_text": "text"})
+    return table if "synonym" in table else table.assign(synonym=0)  # Captures of format 1 pooled them.
 
 
 def centred(states: np.ndarray, table: pd.DataFrame) -> np.ndarray:

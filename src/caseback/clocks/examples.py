@@ -1,19 +1,20 @@
 """The few-shot examples that precede a cycle's questions, and whether they give a question away."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import cycle as repeated
-from itertools import islice
+from itertools import islice, product
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from caseback.clocks.schema import Cycle, FewShot, Format, cycles_of
 from caseback.clocks.steps import parts
 from caseback.errors import CasebackError
 from caseback.store.setup import Setup
 
-_MOST_INSPECTED = 100  # lines. A dry run draws no more, unless one draw alone is longer.
+_SAMPLE = 12  # lines, which stand for any more in a dry run
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,22 @@ class Examples:
         form = cycles[name].formats[index]
         if form.examples_from is not None:
             other = cycles[form.examples_from]
-            values = other.spelt(index)
-            return cls(setup, name, index, other.formats[index], values, range(len(values)))
+            place = index % len(other.formats)
+            values = other.spelt(place)
+            return cls(setup, name, index, other.formats[place], values, range(len(values)))
         if form.example_values is None:
             return cls(setup, name, index, form, [], range(0))
         # These are a stretch of a line, and do not wrap.
         starts = range(-min(form.example_shifts), len(form.example_values) - max(form.example_shifts))
         return cls(setup, name, index, form, form.example_values, starts)
 
-    def drawn(self, draw: int, count: int | None = None) -> list[Example]:
+    def drawn(self, synonym: int, draw: int, count: int | None = None) -> list[Example]:
         """`count` examples, or as many as the settings ask for. They include a plain statement."""
         if not self.values:
             return []
         count = self.setup.settings_as(FewShot).examples if count is None else count
-        rng = self.setup.rng(f"examples {self.name} {self.index} {draw}")
+        purpose = f"examples {self.name} {self.index} {draw}"
+        rng = self.setup.rng(f"{purpose} synonym {synonym}" if synonym else purpose)
         starts = repeated(rng.permutation(np.array(self.starts)))
         shifts = rng.permutation(list(islice(repeated(self.form.example_shifts), count)))
         shown = []
@@ -75,15 +78,30 @@ class Examples:
             shown.append(Example(self.values[start], shift, line))
         return shown
 
-    def text(self, draw: int, count: int | None = None) -> str:
-        """The lines that precede every question of one draw, each with its line break."""
-        return "".join(example.line + "\n" for example in self.drawn(draw, count))
+    def text(self, synonym: int, draw: int, count: int | None = None) -> str:
+        """The lines before the questions with one `synonym`, in one `draw`. Each has its line break."""
+        return "".join(example.line + "\n" for example in self.drawn(synonym, draw, count))
 
-    def longest(self) -> str:
-        """The longest text of the first draws. It stands for the rest, which may be thousands."""
-        settings = self.setup.settings_as(FewShot)
-        draws = min(settings.draws, max(_MOST_INSPECTED // max(settings.examples, 1), 1))
-        return max((self.text(draw) for draw in range(draws)), key=len)
+    def length(self, measure: Callable[[str], int]) -> float:
+        """About how long one draw is, by this `measure` of a text. It makes only a few lines."""
+        wanted = self.setup.settings_as(FewShot).examples
+        count = min(wanted, _SAMPLE)
+        return measure(self.text(0, 0, count)) * wanted / count if count else 0
+
+
+def pools_synonyms(setup: Setup) -> bool:
+    """Whether a format's synonyms count as one wording and share its examples, as in plans of format 1."""
+    return setup.plan.format == 1
+
+
+def longest_prompt(setup: Setup, lines: pd.DataFrame, measure: Callable[[str], int]) -> int:
+    """About how long the longest prompt is that `lines`, as from `cycles.lines`, make. It builds none."""
+    cycles = cycles_of(setup)
+    lengths = [
+        Examples.of(setup, cycles, name, index).length(measure) + measure(max(own.text, key=len))
+        for (name, index), own in lines.groupby(["cycle", "format"])
+    ]
+    return round(max(lengths))
 
 
 def leaks(setup: Setup) -> list[Leak]:
@@ -111,7 +129,9 @@ def _leaking(examples: Examples, cycle: Cycle) -> list[Example]:
     if not any(examples.values[start].casefold() in asked for start in examples.starts):
         return []  # No draw can leak, so none need be made.
     tested = {sum(parts(steps)) for steps in cycle.formats[examples.index].synonyms}
-    for draw in range(examples.setup.settings_as(FewShot).draws):
-        if found := [e for e in examples.drawn(draw) if e.start.casefold() in asked and e.shift in tested]:
+    synonyms = 1 if pools_synonyms(examples.setup) else cycle.formats[examples.index].most_synonyms
+    for synonym, draw in product(range(synonyms), range(examples.setup.settings_as(FewShot).draws)):
+        shown = examples.drawn(synonym, draw)
+        if found := [e for e in shown if e.start.casefold() in asked and e.shift in tested]:
             return found
     return []

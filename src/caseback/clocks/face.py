@@ -1,5 +1,6 @@
 """One cycle's clock face at every depth, on which other prompts can be read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,6 +26,11 @@ class Face:
         table = cycles.table_of(captured)
         own = (table.cycle == name).to_numpy()
         return cls(table[own].reset_index(drop=True), captured.state.values[own])
+
+    @classmethod
+    def of_twin(cls, captures: Mapping[str, xr.Dataset], name: str) -> Self:
+        """The untrained twin's face of the cycle `name`, from the captures `faces` and `faces.twin`."""
+        return cls.of(captures["faces"].assign(state=captures["faces.twin"].state), name)
 
     @property
     def count(self) -> int:

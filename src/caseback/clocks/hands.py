@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from caseback.claims.plan import Claim
 from caseback.clocks import cycles
@@ -27,10 +28,16 @@ class Hands:
     def of(cls, setup: Setup, name: str) -> Self:
         """The shifted prompts of the cycle `name`, from the captures of `faces` and `turns`."""
         captured = setup.captures["turns"]
-        table = cycles.table_of(captured).assign(second_only=captured.second_only.values)
+        table = cycles.table_of(captured)
         own = (table.cycle == name).to_numpy()
         points = points_from(captured.point)[own]
         return cls(Face.of(setup.captures["faces"], name), table[own].reset_index(drop=True), points)
+
+    @classmethod
+    def from_states(cls, face: Face, captured: xr.Dataset) -> Self:
+        """The prompts of a capture that kept their whole `state` [prompt, depth, width], read on `face`."""
+        table = cycles.table_of(captured)
+        return cls(face, table, face.points(cycles.centred(captured.state.values, table)))
 
     @property
     def count(self) -> int:
@@ -39,13 +46,17 @@ class Hands:
 
     @cached_property
     def moves(self) -> np.ndarray:
-        """[row of table, depth]: the points, turned back by the plain prompts of their start and format."""
+        """[row of table, depth]: the points, turned back by the plain prompts of their start and format.
+
+        For a format that `faces` did not ask, the plain prompts of every format serve.
+        """
         plain = self.face.table
         stated = self.face.points(cycles.centred(self.face.states, plain))
         moves = self.points.copy()
-        anchors = plain.groupby(["format", "start"]).indices
-        for key, rows in self.table.groupby(["format", "start"]).indices.items():
-            moves[rows] *= np.exp(-1j * np.angle(stated[anchors[key]].mean(0)))
+        by_format, by_start = plain.groupby(["format", "start"]).indices, plain.groupby("start").indices
+        for (index, start), rows in self.table.groupby(["format", "start"]).indices.items():
+            anchors = by_format.get((index, start), by_start[start])
+            moves[rows] *= np.exp(-1j * np.angle(stated[anchors].mean(0)))
         return moves
 
     @cached_property

@@ -20,7 +20,8 @@ _SHIFT = r"-?[1-9][0-9]*"
 class FewShot(Table):
     """The settings of every study that asks about a cycle."""
 
-    draws: int  # sets of few-shot examples for each format
+    wordings: int | None = None  # the most for one cycle. Plans of format 1 have no limit.
+    draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
 
 
@@ -43,6 +44,11 @@ class Format(Record):
     def synonyms(self) -> dict[str, list[str]]:
         """The wordings of every shift and pair of shifts, by their `steps`."""
         return self.wordings | self.two_steps
+
+    @property
+    def most_synonyms(self) -> int:
+        """How many synonyms the shift with the most has."""
+        return max(map(len, self.synonyms.values()))
 
     def question(self, start: str, wording: str) -> str:
         """The line up to its result."""
@@ -122,9 +128,9 @@ def checked(written: object) -> dict[str, Cycle]:
     for name, cycle in cycles.items():
         for index, form in enumerate(cycle.formats):
             other = form.examples_from
-            if other is not None and (other not in cycles or index >= len(cycles[other].formats)):
+            if other is not None and other not in cycles:
                 raise CasebackError(
-                    f"The cycle {name!r} takes examples from format {index + 1} of the cycle {other!r}, "
+                    f"Format {index + 1} of the cycle {name!r} takes examples from the cycle {other!r}, "
                     "and there is none. Name another cycle, or give example_values."
                 )
     return cycles

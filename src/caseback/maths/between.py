@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from caseback.maths import intervals, turning
+from caseback.maths import clusters, turning
 from caseback.maths.circles import wrap
-from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
 from caseback.maths.signflip import against_sign_flips
 
@@ -31,19 +30,6 @@ def in_middle(places: np.ndarray) -> np.ndarray:
     return (MIDDLE[0] <= places) & (places <= MIDDLE[1])
 
 
-def median_place(places: np.ndarray, starts: np.ndarray) -> Estimate:
-    """The median of the start values' own median places. `places` and `starts` are [prompt]."""
-    return intervals.median([np.median(places[starts == start]) for start in np.unique(starts)])
-
-
-def middle_share(places: np.ndarray, starts: np.ndarray) -> Estimate:
-    """The share of `places` [prompt] in the middle half, with an interval over `starts` [prompt].
-
-    Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle.
-    """
-    return intervals.proportion(turning.rates(in_middle(places), starts))
-
-
 def even_share(count: int) -> float:
     """What an even spread between the neighbours puts in the middle, once its template's mean is subtracted.
 
@@ -53,11 +39,11 @@ def even_share(count: int) -> float:
 
 
 def against_even_spread(
-    places: np.ndarray, starts: np.ndarray, count: int, rng: np.random.Generator
+    places: np.ndarray, labels: np.ndarray, count: int, rng: np.random.Generator
 ) -> Control:
-    """Whether start values have more in the middle than an even spread, on a cycle of `count` values.
+    """Whether items have more in the middle than an even spread, on a cycle of `count` values.
 
-    `places` and `starts` are [prompt].
+    `places` are [prompt], and `labels` [prompt] say which independent item each belongs to.
     """
     even = even_share(count)
-    return replace(against_sign_flips(turning.rates(in_middle(places), starts) - even, rng), null=even)
+    return replace(against_sign_flips(clusters.by_cluster(in_middle(places), labels) - even, rng), null=even)

@@ -39,21 +39,16 @@ def spread(angles: np.ndarray) -> np.ndarray:
     return np.sqrt((wrap(angles - circular_mean(angles)[..., None]) ** 2).mean(-1))
 
 
-def step_ratio(turns: np.ndarray, starts: np.ndarray, ideal: float) -> Estimate:
-    """The circular mean of `turns` [prompt] over the ideal, with a t interval over start values."""
-    by_start = np.array([circular_mean(turns[starts == start]) for start in np.unique(starts)])
-    centre = unwrapped(circular_mean(by_start), ideal)
-    return intervals.mean((centre + wrap(by_start - centre)) / ideal)
+def step_ratio(turns: np.ndarray, labels: np.ndarray, ideal: float) -> Estimate:
+    """The circular mean of `turns` [prompt] over the ideal, with a t interval over `labels` [prompt]."""
+    by_label = np.array([circular_mean(turns[labels == label]) for label in np.unique(labels)])
+    centre = unwrapped(circular_mean(by_label), ideal)
+    return intervals.mean((centre + wrap(by_label - centre)) / ideal)
 
 
 def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
     """For each of `angles` [prompt], the value whose angle in `stated` [value] is closest."""
     return np.abs(wrap(angles[:, None] - stated)).argmin(-1)
-
-
-def rates(hits: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """[start value]: the mean of `hits` [prompt] for each of `starts` [prompt] that has any."""
-    return np.array([hits[starts == start].mean() for start in np.unique(starts)])
 
 
 def landing_scores(

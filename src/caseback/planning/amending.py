@@ -10,6 +10,7 @@ from caseback.inputs.checking import Table, checked, nearest
 
 MOST_ENTRIES = 100  # in a table of cycles, sets, families and the like
 MOST_GROWTH = 1000  # of a setting, over the study's own value
+ALWAYS_ALLOWED = 3000  # for a whole number, so that lowering a study's own value refuses no older plan
 
 Values = Mapping[str, object]  # settings, parameters or tables of stimuli, by name
 
@@ -50,8 +51,10 @@ def checked_settings(usual: Values, given: object, where: str) -> dict[str, obje
         own = usual[key]
         if type(value) is float and isinstance(own, float) and value <= 0 < own:
             raise CasebackError(f"{where}.{key}: Give a number above 0.")
-        if type(value) is int and isinstance(own, int) and own > 0 and not 1 <= value <= MOST_GROWTH * own:
-            raise CasebackError(f"{where}.{key}: Give a number from 1 to {MOST_GROWTH * own:,}.")
+        if type(value) is int and isinstance(own, int) and own > 0:
+            most = max(MOST_GROWTH * own, ALWAYS_ALLOWED)
+            if not 1 <= value <= most:
+                raise CasebackError(f"{where}.{key}: Give a number from 1 to {most:,}.")
     return values
 
 

@@ -14,12 +14,11 @@ from caseback.studies.study import Analysis
 
 def analyse(setup: Setup) -> Analysis[Tables]:
     """The claim of each cycle, from the captures `faces` and `faces.twin`."""
-    captured = setup.captures["faces"]
-    untrained = captured.assign(state=setup.captures["faces.twin"].state)
     measurements = {}
     described: dict[str, FaceTables | None] = {}
     for name, cycle in cycles_of(setup).items():
-        id, face, twin = f"faces.{name}", Face.of(captured, name), Face.of(untrained, name)
+        id = f"faces.{name}"
+        face, twin = Face.of(setup.captures["faces"], name), Face.of_twin(setup.captures, name)
         depth = face.judged(setup.claims[id].parameters["depth"])
         orders = nulls.relabelings(face.count, setup.rng(f"relabelings {name}"), ring=True)
         measurements[id] = _measured(cycle.values, face, twin, orders, depth)

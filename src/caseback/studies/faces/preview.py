@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
 from caseback.clocks import cycles, examples, schema
+from caseback.clocks.units import too_few_wordings
 from caseback.store.setup import Setup
 from caseback.studies.previews import Items, as_answer, listed, longest, shared_tokens, too_few
 
@@ -22,16 +23,24 @@ def check(plan: StudyPlan) -> None:
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
-    """For each format of each cycle, its values' tokens as answers, and the length of its longest prompt."""
-    known, lines, leaks = schema.cycles_of(setup), cycles.lines(setup), examples.leaks(setup)
-    for (name, index), own in lines.groupby(["cycle", "format"], sort=False):
-        values = [as_answer(tokens, own.text.iloc[0], value) for value in known[name].spelt(index)]
-        warnings = shared_tokens(values)
-        if index == 0:
-            warnings += too_few(len(values), ring=True)
-            if leaked := [repr(leak.line) for leak in leaks if leak.cycle == name]:
-                warnings.append(
-                    f"Leak: examples give away test items, so a run is refused: {listed(leaked)}."
-                )
-        prompt = examples.Examples.of(setup, known, name, index).longest() + max(own.text, key=len)
-        yield Items(f"{name}, format {index + 1}", values, warnings, longest(tokens, [prompt]))
+    """For each cycle, its values' tokens as answers, once for each way in which its formats split them."""
+    lines, leaks = cycles.lines(setup), examples.leaks(setup)
+    for name, cycle in schema.cycles_of(setup).items():
+        own = lines[lines.cycle == name]
+        length = examples.longest_prompt(setup, own, lambda text: longest(tokens, [text]))
+        seen = []
+        for index, text in own.groupby("format").text.first().items():
+            values = [as_answer(tokens, text, value) for value in cycle.spelt(index)]
+            if values not in seen:
+                warnings = shared_tokens(values)
+                if not seen:
+                    warnings += too_few(len(values), ring=True) + too_few_wordings(setup, cycle)
+                    warnings += _leaked([leak.line for leak in leaks if leak.cycle == name])
+                seen.append(values)
+                yield Items(f"{name}, format {index + 1}", values, warnings, length)
+
+
+def _leaked(lines: list[str]) -> list[str]:
+    if not lines:
+        return []
+    return [f"Leak: examples give away test items, so a run is refused: {listed(map(repr, lines))}."]

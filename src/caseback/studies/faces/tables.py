@@ -47,12 +47,12 @@ def describe(cycle: Cycle, face: Face, twin: Face, orders: np.ndarray, depth: in
     ]
     formats = [
         FormatShare(
-            form.line,
+            cycle.formats[index].line,
             accuracy=face.table.correct[face.table["format"] == index].mean(),
             model=_share_of_format(face, index, depth),
             twin=_share_of_format(twin, index, depth),
         )
-        for index, form in enumerate(cycle.formats)
+        for index in face.table["format"].unique()
     ]
     return FaceTables(depth, pd.concat(by_depth), _shares(face, twin, orders), formats)
 

@@ -1,13 +1,17 @@
 """Where half steps land between neighbours that the model answers and holds apart."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks import cycles
 from caseback.clocks.face import Face, no_face, points_from
 from caseback.clocks.hands import Hands
-from caseback.maths import between, circles
+from caseback.clocks.units import Unit
+from caseback.maths import between, circles, clusters
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
 from caseback.studies.halfsteps.tables import HalfSteps, Tables, describe
@@ -19,8 +23,7 @@ _NO_GAP = 1e-6  # in steps; between neighbours as close as this, there is no pla
 def analyse(setup: Setup) -> Analysis[Tables]:
     """The claim of each cycle that has half steps, from the captures `faces` and `halfsteps`."""
     captured = setup.captures["halfsteps"]
-    names = [name for name in design.COLUMNS if name != "text"] + ["correct"]
-    table = pd.DataFrame({name: captured[name].values for name in names})
+    table = cycles.table_of(captured)
     measurements = {}
     shown: dict[str, HalfSteps | None] = {}
     for name in design.sets(setup):
@@ -28,14 +31,29 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         if own.any():
             face = Face.of(setup.captures["faces"], name)
             hands = Hands(face, table[own].reset_index(drop=True), points_from(captured.point)[own])
-            measurements[id], shown[name] = _cycle(hands, setup.claims[id], setup.rng(id))
+            measurements[id], shown[name] = _cycle(hands, setup.claims[id], Unit.of(setup), setup.rng(id))
         else:
             reason = f"The plan has no cycle {name!r} with the formats that these half steps use."
             measurements[id], shown[name] = Measurement(untestable=reason), None
     return Analysis(measurements, Tables(shown))
 
 
-def _cycle(hands: Hands, claim: Claim, rng: np.random.Generator) -> tuple[Measurement, HalfSteps | None]:
+def measure(counted: pd.DataFrame, count: int, unit: Unit, rng: np.random.Generator) -> Measurement:
+    """The median `place` of the `counted` half steps among `count` values, and the share in the middle.
+
+    Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle.
+    """
+    places, labels = counted.place.to_numpy(), unit.labels(counted)
+    return Measurement(
+        {"median": clusters.median(places, labels), "middle": unit.share(between.in_middle(places), counted)},
+        {"even": between.against_even_spread(places, labels, count, rng)},
+        n=unit.count(counted),
+    )
+
+
+def _cycle(
+    hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator
+) -> tuple[Measurement, HalfSteps | None]:
     face = hands.face
     depth = face.judged(claim.parameters["depth"])
     weaker = hands.table.pivot_table("correct", "set", "role")[["lower", "upper"]].min(axis=1)
@@ -45,7 +63,7 @@ def _cycle(hands: Hands, claim: Claim, rng: np.random.Generator) -> tuple[Measur
 
     passing = weaker.index[weaker.map(claim.gates["neighbours"].met_by)]
     landings = _landings(hands, passing, claim)
-    tables = describe(hands, landings, passing, depth)
+    tables = describe(hands, landings, passing, depth, unit)
     judged = landings[landings.depth == depth]
     if judged.answered.any():
         gates["apart"] = judged.gap[judged.answered].median()
@@ -54,11 +72,7 @@ def _cycle(hands: Hands, claim: Claim, rng: np.random.Generator) -> tuple[Measur
         reason = "No half step has neighbours that are both answered and far enough apart."
         return Measurement(gates=gates, depth=depth, untestable=reason), tables
 
-    places, starts = counted.place.to_numpy(), counted.start.to_numpy()
-    estimates = {
-        "median": between.median_place(places, starts),
-        "middle": between.middle_share(places, starts),
-    }
+    places = counted.place.to_numpy()
     low, high = between.MIDDLE
     details = {
         "outside": ((places < 0) | (places > 1)).mean(),
@@ -70,8 +84,9 @@ def _cycle(hands: Hands, claim: Claim, rng: np.random.Generator) -> tuple[Measur
         "even": between.even_share(hands.count),
         "ring": circles.is_ring(face.means[depth]),
     }
-    controls = {"even": between.against_even_spread(places, starts, hands.count, rng)}
-    return Measurement(estimates, controls, gates, n=len(set(starts)), depth=depth, details=details), tables
+    return replace(
+        measure(counted, hands.count, unit, rng), gates=gates, depth=depth, details=details
+    ), tables
 
 
 def _landings(hands: Hands, passing: pd.Index, claim: Claim) -> pd.DataFrame:
@@ -89,5 +104,5 @@ def _landings(hands: Hands, passing: pd.Index, claim: Claim) -> pd.DataFrame:
         apart = np.array([claim.gates["apart"].met_by(gap) for gap in gaps])
         columns = {"gap": gaps, "place": places, "radius": np.abs(hands.points[half, depth])}
         flags = {"answered": answered, "counted": answered & apart & differ}
-        frames.append(asked[["set", "start"]].assign(depth=depth, **columns, **flags))
+        frames.append(asked[[*cycles.WORDING, "set", "start"]].assign(depth=depth, **columns, **flags))
     return pd.concat(frames, ignore_index=True)

@@ -8,12 +8,13 @@ import pandas as pd
 from pydantic import Field, StringConstraints, field_validator
 
 from caseback.clocks import cycles, schema
+from caseback.clocks.examples import pools_synonyms
 from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
 
 MOST_SETS = 50  # for one cycle
 ROLES = {"lower": 0.0, "half": 0.5, "upper": 1.0}  # and their steps beyond a set's `lower`
-COLUMNS = [*cycles.TEMPLATE, "set", "role", "shift", "start", "text", "answer"]
+COLUMNS = [*cycles.TEMPLATE, "synonym", "set", "role", "shift", "start", "text", "answer"]
 _Wording = Annotated[str, StringConstraints(pattern=r"\S")]
 
 
@@ -51,8 +52,11 @@ def lines(setup: Setup) -> pd.DataFrame:
     """
     known, rows = schema.cycles_of(setup), []
     for name, own in sets(setup).items():
-        for number, matched in enumerate(own):
+        for number, matched in enumerate(own[: setup.settings_as(schema.FewShot).wordings]):
             index = matched.format - 1
+            synonym = (
+                0 if pools_synonyms(setup) else sum(other.format == matched.format for other in own[:number])
+            )
             form, values = known[name].formats[index], known[name].spelt(index)
             for start, (role, wording) in product(
                 range(len(values)), zip(ROLES, matched.wordings, strict=True)
@@ -63,6 +67,7 @@ def lines(setup: Setup) -> pd.DataFrame:
                         "cycle": name,
                         "format": index,
                         "wording": wording,
+                        "synonym": synonym,
                         "set": number,
                         "role": role,
                         "shift": shift,

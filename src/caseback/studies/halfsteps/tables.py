@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from caseback.clocks.hands import Hands
-from caseback.maths import between, circles, turning
+from caseback.clocks.units import Unit
+from caseback.maths import between, circles, clusters, turning
 
 EDGES = np.linspace(-0.5, 1.5, 17)  # of the histogram, whose outer bars also hold everything beyond them
 
@@ -44,7 +45,7 @@ class Tables:
     cycles: Mapping[str, HalfSteps | None]
 
 
-def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int) -> HalfSteps:
+def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int, unit: Unit) -> HalfSteps:
     """`landings` has a row for each half step and depth, and `passing` the sets that are answered."""
     gated = hands.table[hands.table["set"].isin(passing)]
     judged = landings[landings.depth == depth]
@@ -54,7 +55,7 @@ def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int
             _summary(hands.table[hands.table["set"] == number], own) for number, own in judged.groupby("set")
         ],
         histogram=_histogram(landings),
-        curves=_curves(landings[landings.counted]),
+        curves=_curves(landings[landings.counted], unit),
         turns=_turns(hands, hands.table if gated.empty else gated),
         any_set_passes=not gated.empty,
     )
@@ -80,18 +81,14 @@ def _histogram(landings: pd.DataFrame) -> pd.DataFrame:
     return bounded.groupby(["depth", "low", "high", "counted"]).size().reset_index(name="prompts")
 
 
-def _curves(counted: pd.DataFrame) -> pd.DataFrame:
-    statistics = {"median place": between.median_place, "share in the middle": between.middle_share}
-    rows = [
-        {
-            "series": series,
-            "depth": depth,
-            "value": statistic(own.place.to_numpy(), own.start.to_numpy()).value,
-        }
-        for series, statistic in statistics.items()
-        for depth, own in counted.groupby("depth")
-    ]
-    return pd.DataFrame(rows, columns=["series", "depth", "value"])
+def _curves(counted: pd.DataFrame, unit: Unit) -> pd.DataFrame:
+    medians, middles = [], []
+    for depth, own in counted.groupby("depth"):
+        median = clusters.median(own.place, unit.labels(own))
+        middle = unit.share(between.in_middle(own.place.to_numpy()), own)
+        medians.append({"series": "median place", "depth": depth, "value": median.value})
+        middles.append({"series": "share in the middle", "depth": depth, "value": middle.value})
+    return pd.DataFrame(medians + middles, columns=["series", "depth", "value"])
 
 
 def _turns(hands: Hands, used: pd.DataFrame) -> pd.DataFrame:

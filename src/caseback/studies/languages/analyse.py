@@ -28,8 +28,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         reading, gate = Reading.of(setup, code, language.cycle), setup.claims[computed].gates["answered"]
         passing = [steps for steps in reading.singles if gate.met_by(reading.accuracy[steps])]
         shifts = passing or reading.singles  # If none passes, the claim is untestable, and all are shown.
-        measurements[stated] = _stated(setup, stated, reading, language)
-        measurements[computed] = _computed(setup, computed, reading, language, shifts)
+        measurements[stated] = measure_stated(setup, stated, reading, language)
+        measurements[computed] = measure_computed(setup, computed, reading, language, shifts)
         depth = reading.english.face.judged(setup.claims[stated].parameters["depth"])
         if depth in reading.english.face.depths:
             english = cycles_of(setup)[language.cycle].values
@@ -38,7 +38,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     return Analysis(measurements, Tables(shown))
 
 
-def _stated(setup: Setup, id: str, reading: Reading, language: Language) -> Measurement:
+def measure_stated(setup: Setup, id: str, reading: Reading, language: Language) -> Measurement:
+    """The share of plain prompts that land on the same English value, against relabelings and the twin."""
     hands = reading.english
     depth = hands.face.judged(setup.claims[id].parameters["depth"])
     for whose, side in (("model", hands), ("twin", reading.twin)):
@@ -53,11 +54,14 @@ def _stated(setup: Setup, id: str, reading: Reading, language: Language) -> Meas
     }
     details = _details(hands, [PLAIN], depth, language)
     details |= {"twin": twin_scores[0], "answered": reading.accuracy[PLAIN]}
-    estimates = {"landed": landed(hands, [PLAIN], depth)}
-    return Measurement(estimates, controls, n=hands.count, depth=depth, details=details)
+    estimates = {"landed": landed(hands, [PLAIN], depth, reading.unit)}
+    return Measurement(estimates, controls, n=estimates["landed"].items, depth=depth, details=details)
 
 
-def _computed(setup: Setup, id: str, reading: Reading, language: Language, steps: list[str]) -> Measurement:
+def measure_computed(
+    setup: Setup, id: str, reading: Reading, language: Language, steps: list[str]
+) -> Measurement:
+    """The share of the prompts with these `steps` that land on the English result, against relabelings."""
     hands = reading.english
     depth = hands.face.judged(setup.claims[id].parameters["depth"])
     if not steps:
@@ -67,8 +71,8 @@ def _computed(setup: Setup, id: str, reading: Reading, language: Language, steps
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth, value="English value"))
     controls = {"relabelings": nulls.against_relabelings(_scores(hands, steps, depth, setup.rng(id)))}
     details = _details(hands, steps, depth, language) | {"shifts": ", ".join(map(label, steps))}
-    estimates = {"landed": landed(hands, steps, depth)}
-    return Measurement(estimates, controls, gates, n=hands.count, depth=depth, details=details)
+    estimates = {"landed": landed(hands, steps, depth, reading.unit)}
+    return Measurement(estimates, controls, gates, n=estimates["landed"].items, depth=depth, details=details)
 
 
 def _scores(hands: Hands, steps: list[str], depth: int, rng: np.random.Generator) -> np.ndarray:

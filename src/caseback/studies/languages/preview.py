@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
 from caseback.clocks import schema
-from caseback.clocks.examples import Examples
+from caseback.clocks.examples import longest_prompt
 from caseback.clocks.steps import PLAIN
+from caseback.clocks.units import too_few_wordings
 from caseback.inputs.checking import checked
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
@@ -35,9 +36,6 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
         lines, speaking = design.lines(setup, language), design.speaking(setup, language)
         plain = lines[(lines.format == 0) & (lines.steps == PLAIN)].drop_duplicates("start")
         values = [as_answer(tokens, row.text, row.answer) for row in plain.itertuples()]
-        known = schema.cycles_of(speaking)
-        prompts = [
-            Examples.of(speaking, known, language.cycle, index).longest() + max(own.text, key=len)
-            for index, own in lines.groupby("format")
-        ]
-        yield Items(code, values, shared_tokens(values), longest(tokens, [max(prompts, key=len)]))
+        warnings = shared_tokens(values) + too_few_wordings(setup, schema.cycles_of(speaking)[language.cycle])
+        length = longest_prompt(speaking, lines, lambda text: longest(tokens, [text]))
+        yield Items(code, values, warnings, length)

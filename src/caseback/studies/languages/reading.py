@@ -11,7 +11,8 @@ from caseback.clocks import cycles
 from caseback.clocks.face import Face, points_from
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import is_single
-from caseback.maths import circles, intervals, turning
+from caseback.clocks.units import Unit
+from caseback.maths import circles
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 
@@ -23,17 +24,17 @@ class Reading:
     english: Hands
     own_points: np.ndarray  # complex, [row, depth]
     twin: Hands  # the plain prompts alone
+    unit: Unit
 
     @classmethod
     def of(cls, setup: Setup, code: str, cycle: str) -> Self:
         """The language `code` on the English `cycle`, from the captures of `faces` and `languages`."""
-        captured, faces = _in_language(setup.captures["languages"], code), setup.captures["faces"]
-        english = Hands(Face.of(faces, cycle), cycles.table_of(captured), points_from(captured.point))
-        twin = _in_language(setup.captures["languages.twin"], code)
-        twin_face = Face.of(faces.assign(state=setup.captures["faces.twin"].state), cycle)
-        twin_table = cycles.table_of(twin)
-        twin_points = twin_face.points(cycles.centred(twin.state.values, twin_table))
-        return cls(english, points_from(captured.own_point), Hands(twin_face, twin_table, twin_points))
+        captured = _in_language(setup.captures["languages"], code)
+        face = Face.of(setup.captures["faces"], cycle)
+        english = Hands(face, cycles.table_of(captured), points_from(captured.point))
+        twins_prompts = _in_language(setup.captures["languages.twin"], code)
+        twin = Hands.from_states(Face.of_twin(setup.captures, cycle), twins_prompts)
+        return cls(english, points_from(captured.own_point), twin, Unit.of(setup))
 
     @property
     def accuracy(self) -> pd.Series:
@@ -46,10 +47,10 @@ class Reading:
         return [steps for steps in self.accuracy.index if is_single(steps)]
 
 
-def landed(hands: Hands, steps: list[str], depth: int) -> Estimate:
+def landed(hands: Hands, steps: list[str], depth: int, unit: Unit) -> Estimate:
     """The share of the prompts with these `steps` that lie nearest their English result."""
     rows = hands.rows(steps)
-    return intervals.proportion(turning.rates(hands.hits(depth)[rows], hands.table.start.to_numpy()[rows]))
+    return unit.share(hands.hits(depth)[rows], hands.table.iloc[rows])
 
 
 def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -56,12 +56,12 @@ def rings(reading: Reading, computed: list[str], english: list[str], words: list
     hands = reading.english
     kinds = {"stated": [PLAIN], "computed": computed} if computed else {"stated": [PLAIN]}
     curves = [
-        {"kind": kind, "depth": level, "landed": landed(hands, steps, level).value}
+        {"kind": kind, "depth": level, "landed": landed(hands, steps, level, reading.unit).value}
         for kind, steps in kinds.items()
         for level in hands.face.depths
     ]
     curves += [
-        {"kind": "twin", "depth": level, "landed": landed(reading.twin, [PLAIN], level).value}
+        {"kind": "twin", "depth": level, "landed": landed(reading.twin, [PLAIN], level, reading.unit).value}
         for level in reading.twin.face.depths
     ]
     by_kind = pd.concat(angles(hands, steps).assign(kind=kind) for kind, steps in kinds.items())

@@ -4,17 +4,34 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
-from caseback.clocks.face import no_face
+from caseback.clocks.face import Face, no_face
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import is_double, is_single, label
-from caseback.maths import intervals, turning
+from caseback.clocks.units import Unit
+from caseback.maths import turning
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, describe
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The `rows` of `hands` that a claim counts, the `depth` at which it is judged, and its `unit`."""
+
+    hands: Hands
+    rows: np.ndarray
+    depth: int
+    unit: Unit
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The prompts in those rows."""
+        return self.hands.table.iloc[self.rows]
 
 
 @dataclass(frozen=True)
@@ -24,48 +41,40 @@ class _Test:
     name: str
     takes: Callable[[str], bool]  # whether it is about prompts with these `steps`
     needs: str  # the same, in words
-    measure: Callable[[Hands, np.ndarray, int, np.random.Generator], Measurement]  # of these rows, at a depth
+    measure: Callable[[Judged, np.random.Generator], Measurement]
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
-    """The three claims of each cycle, from the captures `faces` and `turns`."""
+    """The three claims of each cycle, from the captures of `faces` and `turns`, and their twins."""
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
         hands = Hands.of(setup, name)
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
-            measurements[id] = _measured(test, hands, setup.claims[id], setup.rng(id))
+            measured = _measured(test, hands, setup.claims[id], Unit.of(setup), setup.rng(id))
+            if setup.plan.twin and "ratio" in measured.estimates:
+                measured = replace(measured, twin=_twins_step(setup, name, setup.claims[id]))
+            measurements[id] = measured
         described[name] = describe(hands, setup.claims[f"turns.land.{name}"], cycle)
     return Analysis(measurements, Tables(described))
 
 
-def _measured(test: _Test, hands: Hands, claim: Claim, rng: np.random.Generator) -> Measurement:
-    candidates = [steps for steps in hands.accuracy if test.takes(steps)]
-    depth, gates = hands.face.judged(claim.parameters["depth"]), hands.gates(candidates)
-    if not candidates:
-        return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
-    if depth not in hands.face.depths:
-        return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
-    # If none passes the claim is untestable, and what was measured on all of them is shown.
-    chosen = hands.passing(claim, candidates) or candidates
-    measured = test.measure(hands, hands.rows(chosen), depth, rng)
-    details = {**measured.details, "shifts": ", ".join(map(label, chosen)), "chance": 1 / hands.count}
-    return replace(measured, gates=gates, n=hands.count, depth=depth, details=details)
-
-
-def _land(hands: Hands, rows: np.ndarray, depth: int, rng: np.random.Generator) -> Measurement:
-    starts, shifts = hands.table.start.to_numpy()[rows], hands.table["shift"].to_numpy()[rows]
+def land(judged: Judged, rng: np.random.Generator) -> Measurement:
+    """The share of prompts that lie nearest their result, against relabeled start values."""
+    hands, rows, depth = judged.hands, judged.rows, judged.depth
+    starts, shifts = judged.table.start.to_numpy(), judged.table["shift"].to_numpy()
     landed = hands.landed(depth)[rows]
     return Measurement(
-        {"landed": intervals.proportion(turning.rates(hands.hits(depth)[rows], starts))},
+        {"landed": judged.unit.share(hands.hits(depth)[rows], judged.table)},
         {"relabelings": turning.landing_control(landed, starts, shifts, hands.count, rng)},
         details={"stayed": (landed == starts).mean(), "radius": np.abs(hands.points[rows, depth]).mean()},
     )
 
 
-def _step(hands: Hands, rows: np.ndarray, depth: int, rng: np.random.Generator) -> Measurement:
-    moves, ideal = hands.moves[rows, depth], turning.ideal_turn(1, hands.count)
-    ratio = turning.step_ratio(np.angle(moves), hands.table.start.to_numpy()[rows], ideal)
+def step(judged: Judged) -> Measurement:
+    """The mean turn of prompts with a shift of one, over the ideal turn. The details' angles are degrees."""
+    moves, ideal = judged.hands.moves[judged.rows, judged.depth], turning.ideal_turn(1, judged.hands.count)
+    ratio = turning.step_ratio(np.angle(moves), judged.unit.labels(judged.table), ideal)
     details = {
         "turn": np.degrees(ratio.value * ideal),
         "ideal": np.degrees(ideal),
@@ -75,18 +84,44 @@ def _step(hands: Hands, rows: np.ndarray, depth: int, rng: np.random.Generator) 
     return Measurement({"ratio": ratio}, details=details)
 
 
-def _compose(hands: Hands, rows: np.ndarray, depth: int, rng: np.random.Generator) -> Measurement:
-    landing, asked = _land(hands, rows, depth, rng), hands.table.iloc[rows]
-    answered = intervals.proportion(turning.rates(asked.correct.to_numpy(), asked.start.to_numpy()))
+def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
+    """The shares of two-step prompts that land on their sum, and that are answered with it."""
+    landing, asked = land(judged, rng), judged.table
     return replace(
         landing,
-        estimates={**landing.estimates, "answered": answered},
+        estimates={**landing.estimates, "answered": judged.unit.share(asked.correct, asked)},
         details={"second_only": asked.second_only.mean()},
     )
 
 
+def _measured(test: _Test, hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator) -> Measurement:
+    candidates = [steps for steps in hands.accuracy if test.takes(steps)]
+    depth, gates = hands.face.judged(claim.parameters["depth"]), hands.gates(candidates)
+    if not candidates:
+        return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
+    if depth not in hands.face.depths:
+        return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
+    # If none passes the claim is untestable, and what was measured on all of them is shown.
+    chosen = hands.passing(claim, candidates) or candidates
+    judged = Judged(hands, hands.rows(chosen), depth, unit)
+    measured = test.measure(judged, rng)
+    details = {**measured.details, "shifts": ", ".join(map(label, chosen)), "chance": 1 / hands.count}
+    return replace(measured, gates=gates, n=unit.count(judged.table), depth=depth, details=details)
+
+
+def _twins_step(setup: Setup, name: str, claim: Claim) -> dict[str, float]:
+    """The untrained twin's `ratio`, if it has a face on which to turn."""
+    face, captured = Face.of_twin(setup.captures, name), setup.captures["turns.twin"]
+    depth = face.judged(claim.parameters["depth"])
+    if depth not in face.depths:
+        return {}
+    hands = Hands.from_states(face, captured.isel(prompt=captured.cycle.values == name))
+    measured = step(Judged(hands, hands.rows(["1"]), depth, Unit.of(setup)))
+    return {"ratio": measured.estimates["ratio"].value}
+
+
 _TESTS = [
-    _Test("land", is_single, "a shift", _land),
-    _Test("step", lambda steps: steps == "1", "a shift of one", _step),
-    _Test("compose", is_double, "two steps", _compose),
+    _Test("land", is_single, "a shift", land),
+    _Test("step", lambda steps: steps == "1", "a shift of one", lambda judged, _: step(judged)),
+    _Test("compose", is_double, "two steps", compose),
 ]

@@ -17,8 +17,9 @@ from caseback.trials import Activation, Site
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    """In tokens through the whole stack."""
-    return costs.work(setup, _shifted_lines(setup), shape)
+    """In tokens through the whole stack: the mean of the model's and any twin's, as a run counts both."""
+    own = costs.work(setup, _shifted_lines(setup), shape)
+    return (own + costs.work(setup, _twins_lines(setup), shape)) / 2 if setup.plan.twin else own
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -36,7 +37,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     for name, cycle in cycles_of(setup).items():
         face = Face.of(setup.captures["faces"], name)
         # One set of examples at a time, so that only its states are ever held.
-        for (index, _), own in table[table.cycle == name].groupby(["format", "draw"], sort=False):
+        for (index, *_), own in table[table.cycle == name].groupby([*cycles.WORDING, "draw"], sort=False):
             outcomes, states = _answered(model, own, [asked[row] for row in own.index], cycle.spelt(index))
             table.loc[own.index, outcomes.columns] = outcomes
             points[own.index] = face.points(cycles.centred(states, own))
@@ -45,6 +46,22 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         | prompt_variables([question.prompt for question in asked])
         | {"point": points_variable(points)}
     )
+
+
+def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
+    """A few prompts with a shift of one, and their whole `state` [prompt, depth, width].
+
+    The twin's face is not at hand until the analysis.
+    """
+    table = cycles.with_examples(setup, _twins_lines(setup))
+    return xr.Dataset() if table.empty else questions.read(model, table)
+
+
+def _twins_lines(setup: Setup) -> pd.DataFrame:
+    lines = cycles.lines(setup, [1])
+    wordings = lines[["cycle", *cycles.WORDING]].drop_duplicates()
+    # The twin's step is only shown beside the model's, with no interval, so a few wordings serve.
+    return lines.merge(wordings.groupby("cycle").head(1 if setup.plan.quick else 4))
 
 
 def _shifted_lines(setup: Setup) -> pd.DataFrame:

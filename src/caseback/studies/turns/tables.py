@@ -15,11 +15,10 @@ from caseback.maths import circles, schedules, turning
 
 @dataclass(frozen=True)
 class Answered:
-    """The share of one shift's prompts that are answered."""
+    """The shares of one format's prompts that are answered, for each kind of shift."""
 
-    label: str
-    overall: float
-    formats: list[float | None]  # None where a format has no wording for it
+    line: str
+    shares: list[float | None]  # None where it has no wording for the shift
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,10 @@ class Turns:
 
 @dataclass(frozen=True)
 class CycleTables:
-    """One cycle. `lines` are those of its formats, and `turns` is None if it has no face."""
+    """One cycle. `turns` is None if it has no face."""
 
-    lines: list[str]
+    shifts: list[str]  # their labels, the plain statement first
+    overall: list[float]  # the share of each that is answered
     answered: list[Answered]
     turns: Turns | None
 
@@ -82,13 +82,13 @@ def describe(hands: Hands, claim: Claim, cycle: Cycle) -> CycleTables | None:
     if hands.table.empty:
         return None
     depth = hands.face.judged(claim.parameters["depth"])
-    formats = pd.concat([hands.face.table, hands.table]).pivot_table("correct", "steps", "format", sort=False)
+    shares = pd.concat([hands.face.table, hands.table]).pivot_table("correct", "format", "steps")
     answered = [
-        Answered(label(steps), overall, [None if np.isnan(share) else share for share in formats.loc[steps]])
-        for steps, overall in hands.accuracy.items()
+        Answered(cycle.formats[index].line, [None if np.isnan(share) else share for share in own])
+        for index, own in shares[list(hands.accuracy)].iterrows()
     ]
     turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
-    return CycleTables([form.line for form in cycle.formats], answered, turns)
+    return CycleTables(list(map(label, hands.accuracy)), list(hands.accuracy.values()), answered, turns)
 
 
 def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:

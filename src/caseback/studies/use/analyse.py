@@ -8,26 +8,26 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks.cycles import WORDING, table_of
 from caseback.clocks.face import no_face
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN
-from caseback.maths import intervals
-from caseback.maths.nulls import Control
-from caseback.maths.signflip import against_sign_flips
+from caseback.clocks.units import Unit
+from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
 from caseback.studies.use.design import Settings
 from caseback.studies.use.kinds import EDITS, JUDGED
-from caseback.studies.use.tables import Tables, describe, rates
+from caseback.studies.use.tables import Tables, describe
 
-_PROMPT = ["cycle", "steps", "start"]
+_PROMPT = ["cycle", *WORDING, "steps", "start"]
 _TRIAL = ["test", "edit", "depth", "k", "size", "outcome"]
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
     """The three claims of each cycle, from the captures `faces`, `turns` and `use`."""
-    trials = _trials(setup.captures["use"])
+    trials, unit = _trials(setup.captures["use"]), Unit.of(setup)
     measurements, described = {}, {}
     for name in cycles_of(setup):
         hands, own = Hands.of(setup, name), trials[trials.cycle == name]
@@ -35,24 +35,47 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         for test in JUDGED:
             id = f"use.{test}.{name}"
             counted = _counted(own[own.test == test], hands, setup.claims[id])
-            measured = _measured(test, setup.claims[id], counted, setup.rng(id))
+            measured = measure(test, setup.claims[id], counted, unit, setup.rng(id))
             obstacle = _obstacle(test, hands, judged, measured)
             measurements[id] = replace(measured, gates=hands.gates(hands.singles), untestable=obstacle)
         shown = _counted(own, hands, setup.claims[f"use.span.{name}"])
-        described[name] = describe(shown, judged) if len(shown) else None
+        described[name] = describe(shown, judged, unit) if len(shown) else None
     return Analysis(measurements, Tables(described), rows=_rows(setup.captures["use"]))
 
 
-def against_control(edit_rates: np.ndarray, control_rates: np.ndarray, rng: np.random.Generator) -> Control:
-    """Whether an edit is followed more often than its control. Both rates are [start value]."""
-    return replace(against_sign_flips(edit_rates - control_rates, rng), null=float(control_rates.mean()))
+def measure(
+    test: str, claim: Claim, trials: pd.DataFrame, unit: Unit, rng: np.random.Generator
+) -> Measurement:
+    """How often the answer follows the edit that `test` judges, and each of the claim's controls.
+
+    `trials` are the test's, with their prompts' columns, `edit`, `depth`, `outcome` and `followed`.
+    """
+    if trials.empty:
+        return Measurement()
+    real = JUDGED[test]
+    imitations = {str(kind.control): kind for kind in EDITS[test] if kind.move == real.move}
+    edited = trials[trials.edit == real.name]
+    controls = {}
+    for name in claim.controls:
+        imitated = trials[trials.edit == imitations[name].name]
+        controls[name] = against_paired(
+            unit.rates(edited.followed, edited), unit.rates(imitated.followed, imitated), rng
+        )
+    details = {name: control.null for name, control in controls.items()}
+    return Measurement(
+        {"followed": unit.share(edited.followed, edited)},
+        controls,
+        n=unit.count(edited),
+        depth=int(trials.depth.iloc[0]),
+        details=details | {"unchanged": (edited.outcome == "unchanged").mean(), "trials": len(edited)},
+    )
 
 
 def _trials(captured: xr.Dataset) -> pd.DataFrame:
     if "outcome" not in captured:
         return pd.DataFrame(columns=[*_PROMPT, *_TRIAL, "followed"])
-    columns = {name: captured[name].values[captured["row"].values] for name in _PROMPT}
-    table = pd.DataFrame(columns | {name: captured[name].values for name in _TRIAL})
+    prompts = table_of(captured)[_PROMPT].iloc[captured["row"].values].reset_index(drop=True)
+    table = prompts.assign(**{name: captured[name].values for name in _TRIAL})
     return table.assign(followed=table.outcome == "followed")
 
 
@@ -66,25 +89,6 @@ def _rows(captured: xr.Dataset) -> dict[str, xr.Dataset]:
 def _counted(trials: pd.DataFrame, hands: Hands, claim: Claim) -> pd.DataFrame:
     """Those on plain prompts, and on the shifts that pass the claim's gate."""
     return trials[trials.steps.isin([PLAIN, *hands.passing(claim, hands.singles)])]
-
-
-def _measured(test: str, claim: Claim, trials: pd.DataFrame, rng: np.random.Generator) -> Measurement:
-    if trials.empty:
-        return Measurement()
-    real = JUDGED[test]
-    imitations = {str(kind.control): kind for kind in EDITS[test] if kind.move == real.move}
-    followed, outcomes = rates(trials, real), trials.outcome[trials.edit == real.name]
-    controls = {
-        name: against_control(followed, rates(trials, imitations[name]), rng) for name in claim.controls
-    }
-    details = {name: control.null for name, control in controls.items()}
-    return Measurement(
-        {"followed": intervals.proportion(followed)},
-        controls,
-        n=len(followed),
-        depth=int(trials.depth.iloc[0]),
-        details=details | {"unchanged": (outcomes == "unchanged").mean(), "trials": len(outcomes)},
-    )
 
 
 def _obstacle(test: str, hands: Hands, judged: int, measured: Measurement) -> str | None:

@@ -10,7 +10,7 @@ import xarray as xr
 from caseback.clocks import costs, cycles, questions
 from caseback.clocks.hands import Hands
 from caseback.clocks.questions import Check, Reply
-from caseback.clocks.schema import cycles_of
+from caseback.clocks.schema import FewShot, cycles_of
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
@@ -38,12 +38,13 @@ def cost(setup: Setup, shape: Shape) -> float:
     the built-in settings of `faces` and `turns`.
     """
     settings = setup.settings_as(Settings)
-    draws = 1 if setup.plan.quick else 3
-    few_shot = Setup(setup.plan.model_copy(update={"settings": {"draws": draws, "examples": 5}}))
+    few_shot = Setup(setup.plan.model_copy(update={"settings": _usual_settings(setup).model_dump()}))
     lines = cycles.lines(few_shot, [0, 1])
     nodes = 1 + costs.answer_lengths(lines)
+    checked = (2 * nodes - 1).groupby([lines.cycle, lines["format"], lines.synonym])  # by wording
+    prompts = (checked.size() * _usual_settings(setup).draws).clip(upper=settings.prompts)
     judged_edits = len(EDITS["span"]) + len(EDITS["circle"])
-    judged = draws * (2 * nodes - 1).sum() * settings.targets * judged_edits
+    judged = (checked.mean() * prompts).sum() * settings.targets * judged_edits
     curve_edits = settings.curve_trials * (shape.blocks + 1) * len(EDITS["curve"])
     curves = nodes.groupby(lines.cycle).mean().sum() * curve_edits
     edited = judged * (1 - settings.depth + shape.unembedding) + curves * (0.5 + shape.unembedding)
@@ -80,11 +81,18 @@ def rounds(model: Model, setup: Setup) -> Iterator[Round]:
         passing = design.passing_prompts(hands, settings.accuracy)
         planned = design.trials(hands, passing, settings, setup.rng(f"targets {name}"))
         editor = Editor(hands.face, setup.rng(f"controls {name}"))
-        for (index, _), table in passing.groupby(["format", "draw"]):
+        for (index, *_), table in passing.groupby([*cycles.WORDING, "draw"]):
             trials = planned[planned.row.isin(table.index)]
             if len(trials):
                 own = trials.assign(row=table.index.get_indexer(trials.row))
                 yield _round(model, editor, cycle.spelt(index), table.reset_index(drop=True), own)
+
+
+def _usual_settings(setup: Setup) -> FewShot:
+    """Those of `turns`, whose prompts are edited. A study is not told another's."""
+    if setup.plan.format == 1:
+        return FewShot(draws=1 if setup.plan.quick else 3, examples=5)
+    return FewShot(wordings=6 if setup.plan.quick else 20, draws=1, examples=5)
 
 
 def _round(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from caseback.clocks.cycles import WORDING
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import PLAIN
 from caseback.inputs.checking import Table
@@ -15,6 +16,7 @@ class Settings(Table):
 
     depth: float
     accuracy: float
+    prompts: int | None = None  # Plans of format 1 edit them all.
     targets: int
     curve_trials: int
 
@@ -23,7 +25,7 @@ def passing_prompts(hands: Hands, accuracy: float) -> pd.DataFrame:
     """The plain and singly shifted prompts of the kinds that are answered so well, in whole templates."""
     kinds = [steps for steps in (PLAIN, *hands.singles) if hands.accuracy[steps] >= accuracy]
     table = pd.concat([hands.face.table, hands.table.drop(columns="second_only")])
-    return table[table.steps.isin(kinds)].sort_values(["format", "draw"], kind="stable", ignore_index=True)
+    return table[table.steps.isin(kinds)].sort_values([*WORDING, "draw"], kind="stable", ignore_index=True)
 
 
 def midturn_depth(hands: Hands, kinds: list[str], judged: int) -> int | None:
@@ -42,7 +44,10 @@ def trials(hands: Hands, prompts: pd.DataFrame, settings: Settings, rng: np.rand
     The answer is pushed k steps on. Only prompts that are answered are edited, so no target is what the
     model says anyway. An edit and its controls get the same prompts and the same k.
     """
-    judged, answered = hands.face.judged(settings.depth), prompts.index[prompts.correct]
+    judged, answered = (
+        hands.face.judged(settings.depth),
+        _sample(prompts[prompts.correct], settings.prompts, rng),
+    )
     planned = []
     if judged in hands.face.depths:
         middle = midturn_depth(hands, list(prompts.steps.unique()), judged)
@@ -57,6 +62,13 @@ def trials(hands: Hands, prompts: pd.DataFrame, settings: Settings, rng: np.rand
                 planned += _test("curve", row, depth, k)
     table = pd.DataFrame(planned, columns=["row", "test", "edit", "depth", "k"])
     return table.sort_values("row", kind="stable", ignore_index=True)
+
+
+def _sample(prompts: pd.DataFrame, most: int | None, rng: np.random.Generator) -> pd.Index:
+    """At `most` so many of each wording's prompts, since more wordings tell more than more prompts do."""
+    if most is None:
+        return prompts.index
+    return prompts.sample(frac=1, random_state=rng).groupby(WORDING).head(most).index.sort_values()
 
 
 def _test(test: str, row: int, depth: int, k: int) -> list[dict[str, str | int]]:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from caseback.clocks.steps import PLAIN, label
-from caseback.maths import intervals
+from caseback.clocks.units import Unit
 from caseback.maths.intervals import Estimate
 from caseback.studies.use.kinds import EDITS, JUDGED, Kind
 
@@ -46,13 +45,8 @@ class Tables:
     cycles: Mapping[str, CycleEdits | None]
 
 
-def rates(trials: pd.DataFrame, kind: Kind) -> np.ndarray:
-    """[start value]: how often the answer follows this kind of edit."""
-    return trials[trials.edit == kind.name].groupby("start").followed.mean().to_numpy()
-
-
-def describe(trials: pd.DataFrame, judged: int) -> CycleEdits:
-    """From one cycle's trials, and the depth at which it is judged."""
+def describe(trials: pd.DataFrame, judged: int, unit: Unit) -> CycleEdits:
+    """From one cycle's trials, the depth at which it is judged, and the unit of the intervals."""
     at_depth, curves = trials[trials.test != "curve"], trials[trials.test == "curve"]
     middle = at_depth.depth[at_depth.test == "midturn"]
     plain_first = sorted(trials.steps.unique(), key=lambda steps: steps != PLAIN)
@@ -61,7 +55,7 @@ def describe(trials: pd.DataFrame, judged: int) -> CycleEdits:
         midturn=int(middle.iloc[0]) if len(middle) else None,
         shifts=[label(steps) for steps in plain_first],
         edits=[
-            _outcomes(test, kind, at_depth[at_depth.test == test])
+            _outcomes(test, kind, at_depth[at_depth.test == test], unit)
             for test in JUDGED
             if test in set(at_depth.test)
             for kind in EDITS[test]
@@ -72,7 +66,7 @@ def describe(trials: pd.DataFrame, judged: int) -> CycleEdits:
     )
 
 
-def _outcomes(test: str, kind: Kind, trials: pd.DataFrame) -> Outcomes:
+def _outcomes(test: str, kind: Kind, trials: pd.DataFrame, unit: Unit) -> Outcomes:
     own = trials[trials.edit == kind.name]
     judged_size = trials["size"][trials.edit == JUDGED[test].name].mean()
     return Outcomes(
@@ -80,7 +74,7 @@ def _outcomes(test: str, kind: Kind, trials: pd.DataFrame) -> Outcomes:
         kind,
         depth=int(own.depth.iloc[0]),
         trials=len(own),
-        followed=intervals.proportion(rates(own, kind)),
+        followed=unit.share(own.followed, own),
         unchanged=(own.outcome == "unchanged").mean(),
         other=(own.outcome == "other").mean(),
         size=own["size"].mean() / judged_size if judged_size else None,
