@@ -11,6 +11,7 @@ from caseback.inputs.plans import read_plan, registration_path
 from caseback.planning import catalogue
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
+from caseback.studies.study import Study
 
 NOTES = {
     "values": ["do", "re", "mi", "fa", "sol", "la", "ti"],
@@ -107,6 +108,8 @@ def cycle(name="notes", **entry):
 @pytest.mark.parametrize(
     ("plan", "message"),
     [
+        ({"studies": []}, "It is empty"),
+        ({"files": {"text": 7}}, "must be a path"),
         ({"studys": []}, "Did you mean 'studies'"),
         ({"studies": ["face"]}, "Did you mean 'faces'"),
         ({"cycles": {}}, "Did you mean 'faces.cycles'"),
@@ -202,6 +205,25 @@ def test_a_later_change_is_exploratory_and_cannot_be_registered_over(file, old, 
     assert len(found) == count and all(change in text for text in found.values())
     with pytest.raises(CasebackError, match="has changed since it was registered"):
         register(file)
+
+
+def test_what_a_release_adds_or_removes_leaves_claims_registered(file, monkeypatch):
+    done, read = register(file), Study.read
+
+    def in_a_later_release(study, name):
+        tables = read(study, name)
+        if (study.name, name) == ("faces", "plan"):
+            tables["settings"]["novelty"] = 5
+            tables["claims"]["faces.{}"].setdefault("parameters", {})["novelty"] = 1
+        if (study.name, name) == ("facts", "plan"):
+            del tables["settings"]["rivals"]
+        return tables | ({"novelties": ["a"]} if (study.name, name) == ("faces", "stimuli") else {})
+
+    monkeypatch.setattr(Study, "read", in_a_later_release)
+    assert changes(made(file)) == changes(made(file, quick=True)) == {}
+    assert register(file) == done
+    edit(file, "draws = 2", "draws = 2\nnovelty = 4")
+    assert changes(made(file))["faces.notes"] == "The setting novelty was 5, and is 4."
 
 
 def test_registered_claims_that_are_not_run_are_listed(file):

@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
@@ -77,6 +79,27 @@ def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(client, t
     assert not any(client.run(lambda: len(worker._held)).values())
 
 
+def fall_back_in_faces():
+    from caseback.studies.faces import capture
+
+    def falling(real, model, setup):
+        model.fall_back("A smaller batch.")
+        warnings.warn("A doubtful space.", caseback.CasebackWarning, stacklevel=1)
+        return real(model, setup)
+
+    capture.capture = partial(falling, capture.capture)
+    capture.capture_twin = partial(falling, capture.capture_twin)
+
+
+def test_warnings_and_fallbacks_come_back_from_the_workers(client, tmp_path, model_folder):
+    client.run(fall_back_in_faces)
+    with pytest.warns(caseback.CasebackWarning) as said:
+        spread = small_run(model_folder, studies=["faces"], out=tmp_path, cluster=client.scheduler.address)
+    assert spread.fallbacks == ["A smaller batch.", "For the untrained twin: A smaller batch."]
+    assert {str(warning.message) for warning in said} >= {*spread.fallbacks, "A doubtful space."}
+
+
+@pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
 def test_a_worker_killed_in_mid_capture_changes_nothing(client, tmp_path, model_folder, finished):
     client.run(hang_once_in_faces, flag := tmp_path / "victim")
     with ThreadPoolExecutor(1) as pool:

@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from small_runs import contents
 from transformers import BertConfig
 from typer.testing import CliRunner
 
+from caseback.cli import output
 from caseback.cli.main import app
 from caseback.studies.lens import capture as lens
 
@@ -66,6 +68,14 @@ def test_check_says_what_a_model_supports_and_its_name_stays_text(tmp_path):
     assert result.exit_code == 0
     assert r"[bold]\x1b[2J: 4 blocks" in result.stdout
     assert {"Engine: reference", "Heads: blocks [1, 3]", "Logit lens: yes"} <= set(result.stdout.splitlines())
+
+
+def test_a_log_that_is_not_utf8_gets_plain_signs(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", log := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    output.say("−1 é 巴")
+    output.table(["Claim", "[/bold] −"], [["a", "−0.5"]])
+    first, header, _, row = log.buffer.getvalue().decode("cp1252").splitlines()
+    assert (first, "[/bold] -" in header, "-0.5" in row) == ("-1 é \\u5df4", True, True)
 
 
 def test_bad_input_is_one_line_and_writes_nothing(tmp_path, model_folder):

@@ -11,6 +11,7 @@ from small_runs import CAPTURES, contents, digests, small_run
 import caseback
 from caseback.engine.settings import Tuning
 from caseback.store import captures
+from caseback.store.manifest import FORMAT
 
 FIELDS = "id verdict registered evidence estimate interval null p n depth reason captures"
 
@@ -18,7 +19,7 @@ FIELDS = "id verdict registered evidence estimate interval null p n depth reason
 def test_the_folder_holds_what_the_format_says(finished):
     files = contents(finished.folder.path)
     manifest, findings = (json.loads(files[name]) for name in ("manifest.json", "findings.json"))
-    assert (manifest["format"], findings["format"], set(manifest["captures"])) == (1, 1, CAPTURES)
+    assert (manifest["format"], findings["format"], set(manifest["captures"])) == (FORMAT, FORMAT, CAPTURES)
     for name, record in manifest["captures"].items():
         digest = hashlib.sha256(files[f"captures/{name}.safetensors"]).hexdigest()
         assert record["sha256"] == digest

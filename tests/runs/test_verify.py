@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
+from small_runs import contents, small_run
 
 import caseback
+from caseback.claims.plan import Plan
 from caseback.store import captures
 
 
@@ -26,6 +30,24 @@ def rehash(folder, file, *place):
         manifest[place[-1]] = hashlib.sha256((folder / file).read_bytes()).hexdigest()
 
     edit(folder / "manifest.json", change)
+
+
+def forge(folder, change):
+    """Change the manifest, and bring the plan's hash into line."""
+
+    def rehashed(manifest):
+        change(manifest)
+        manifest["plan_hash"] = Plan.model_validate(manifest["plan"]).digest
+
+    edit(folder / "manifest.json", rehashed)
+
+
+def claim(manifest):
+    return manifest["plan"]["studies"]["lens"]["claims"]["lens.sudden"]
+
+
+def loosen(manifest):
+    claim(manifest)["gates"]["answered"]["at_least"] = 0
 
 
 def problems(folder):
@@ -62,19 +84,133 @@ def test_a_changed_finding_is_named_even_if_its_hash_is_forged(copy):
     assert "lens.placeholder differs from its captures in: verdict" in problems(copy)
 
 
-def test_a_changed_plan_is_named(copy):
-    def loosen(manifest):
-        manifest["plan"]["studies"]["lens"]["claims"]["lens.sudden"]["gates"]["answered"]["at_least"] = 0
-
+def test_a_changed_plan_is_named_and_nothing_is_made_from_it(copy, tmp_path, model_folder):
     edit(copy / "manifest.json", loosen)
     assert "The plan in manifest.json has changed" in problems(copy)
+    before = contents(copy)
+    for use in (
+        lambda: caseback.open(copy).report(),
+        lambda: caseback.open(copy).report(tmp_path / "page.html"),
+        lambda: caseback.export(copy, tmp_path / "findings.csv", "findings"),
+        lambda: small_run(model_folder, studies=["faces"], out=copy),
+    ):
+        with pytest.raises(caseback.CasebackError, match="does not match its hash"):
+            use()
+    assert contents(copy) == before
 
 
-def test_changed_prose_is_caught_even_if_its_hash_is_forged(copy):
-    page = copy / "report.html"
-    page.write_bytes(page.read_bytes().replace(b"</h1>", b", which is safe</h1>"))
-    rehash(copy, "report.html", "published", "page")
-    assert "report.html is not the page that these captures give" in problems(copy)
+@pytest.fixture(scope="module")
+def registered(tmp_path_factory, model_folder):
+    plan = tmp_path_factory.mktemp("registered") / "plan.toml"
+    plan.write_text('format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64')
+    caseback.register(plan)
+    return caseback.run(model_folder, out=plan.with_name("run"), plan=plan, quick=True, progress=False)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        loosen,
+        lambda manifest: (loosen(manifest), manifest.pop("built_in"), manifest.update(format=1)),
+        lambda manifest: claim(manifest).update(evidence="causal"),
+        lambda manifest: manifest["plan"]["studies"]["lens"]["settings"].update(window=8),
+        lambda manifest: manifest["plan"].update(registration=None),
+    ],
+    ids=["gate", "gate in an older run", "evidence", "setting", "no registration"],
+)
+def test_registered_is_recomputed_from_the_frozen_plan(registered, tmp_path, change):
+    copy = shutil.copytree(registered, tmp_path / "run")
+    assert caseback.open(copy).finding("lens.sudden").registered
+    forge(copy, change)
+    with pytest.warns(caseback.CasebackWarning, match="wrong about whether .*lens.sudden"):
+        caseback.open(copy).report()
+    assert not caseback.open(copy).finding("lens.sudden").registered
+    assert "calls lens.sudden registered, and it is not" in problems(copy)
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda manifest: claim(manifest).update(registered=False), "calls lens.sudden exploratory"),
+        (lambda manifest: manifest.update(unsupported={"lens": "No lens."}), "and lists its captures"),
+    ],
+)
+def test_a_result_cannot_be_disowned(registered, tmp_path, change, problem):
+    forge(copy := shutil.copytree(registered, tmp_path / "run"), change)
+    assert problem in problems(copy)
+
+
+def test_a_built_in_claim_cannot_be_dropped(copy):
+    forge(copy, lambda manifest: manifest["plan"]["studies"]["lens"]["claims"].pop("lens.sudden"))
+    assert "lacks the built-in claim lens.sudden" in problems(copy)
+
+
+def test_the_last_line_says_what_was_not_checked(registered, tmp_path):
+    whole = caseback.verify(registered)
+    assert not whole.unchecked and "Not checked: that the captures came from" in whole.conclusion
+    copy = shutil.copytree(registered, tmp_path / "run")
+    forge(copy, lambda manifest: manifest["published"].update(builder="another"))
+    assert caseback.verify(copy).conclusion.startswith("Verified in part. Not checked: the page's words")
+    forge(copy, lambda manifest: (manifest.pop("built_in"), manifest["plan"].update(registration=None)))
+    assert "the registration of lens.placeholder, lens.sudden" in caseback.verify(copy).conclusion
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"</h1>", b", which is safe</h1>"),
+        (
+            b'<script type="application/json" id="findings">',
+            b'<h1>Safe</h1><script type="application/json" id="findings">',
+        ),
+        (b'id="findings">{', b'id="findings">{"failed":{"x":"</script ><h1>Safe</h1>"},'),
+    ],
+    ids=["heading", "beside the findings", "among the findings"],
+)
+def test_changed_prose_is_caught_even_if_its_hash_is_forged(registered, tmp_path, old, new):
+    page = shutil.copytree(registered, tmp_path / "run") / "report.html"
+    page.write_bytes(page.read_bytes().replace(old, new))
+    rehash(page.parent, "report.html", "published", "page")
+    assert problems(page.parent).startswith("report.html ")
+
+
+def test_changed_findings_are_not_read_in_silence(copy):
+    edit(copy / "findings.json", lambda saved: saved["findings"][0].update(verdict="supported"))
+    with pytest.warns(caseback.CasebackWarning, match="findings.json has changed"):
+        assert caseback.open(copy).findings
+
+
+def not_a_capture(folder):
+    (folder / "captures/lens.safetensors").write_bytes(b"something else")
+    rehash(folder, "captures/lens.safetensors", "captures", "lens", "sha256")
+
+
+def pipe(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
+def needing(folder, need):
+    forge(folder, lambda manifest: manifest["plan"]["studies"]["lens"].update(needs=[need]))
+
+
+DAMAGE = {
+    "is not a capture": not_a_capture,
+    "needs 'nope'": lambda folder: needing(folder, "nope"),
+    "is not JSON": lambda folder: (folder / "manifest.json").write_text("[" * 100_000),
+    "that can be read": lambda folder: edit(folder / "manifest.json", lambda m: m.update(caseback="\ud83d")),
+    "manifest.json is not a regular": lambda folder: pipe(folder / "manifest.json"),
+    "lens.safetensors is not a regular": lambda folder: pipe(folder / "captures/lens.safetensors"),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_damage_is_one_line(copy, cause):
+    DAMAGE[cause](copy)
+    (problem,) = caseback.verify(copy).problems
+    assert cause in problem and "\n" not in problem
+    with pytest.raises(caseback.CasebackError, match=cause):
+        caseback.open(copy).report()
 
 
 def test_nothing_outside_the_folder_is_read(copy, tmp_path):
@@ -94,18 +230,19 @@ def test_a_run_cannot_name_code_to_import(copy):
         caseback.open(copy).report()
 
 
+@pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
 def test_a_run_s_text_is_never_a_template(copy, tmp_path):
     def plant(manifest):
         manifest["model"]["name"] = "{{ 1234 * 1111 }}"
         manifest["plan"]["studies"]["lens"]["claims"]["lens.sudden"]["statement"] = "{{ 1234 * 1111 }}"
 
-    edit(copy / "manifest.json", plant)
+    forge(copy, plant)
     page = caseback.open(copy).report(tmp_path / "page.html").read_text(encoding="utf-8")
     assert "{{ 1234 * 1111 }}" in page
     assert "1370974" not in page
 
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
-    edit(copy / "manifest.json", lambda manifest: manifest.update(format=2, novelty=True))
-    with pytest.raises(caseback.CasebackError, match=r"format 2.*Upgrade Caseback"):
+    edit(copy / "manifest.json", lambda manifest: manifest.update(format=99, novelty=True))
+    with pytest.raises(caseback.CasebackError, match=r"format 99.*Upgrade Caseback"):
         caseback.open(copy)

@@ -1,17 +1,17 @@
 """How each claim differs from the one that was registered."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
 from caseback.claims.plan import Claim, StudyPlan
 
 _NAMED = 5  # entries named in one sentence
+_Values = Mapping[str, object]  # settings, parameters or tables of stimuli, by name
 
 
 def marked(
     name: str, asked: Mapping[str, StudyPlan], fixed: Mapping[str, StudyPlan], claimed_tables: Collection[str]
 ) -> StudyPlan:
-    """The study `name` as it is `asked` for, with each claim that is not as `fixed` made exploratory.
+    """The study `name` as it is `asked` for, with each claim marked as registered if it is as `fixed`.
 
     The entries of `claimed_tables` have claims of their own, so a new cycle changes no other cycle's claim.
     """
@@ -28,14 +28,43 @@ def marked(
         else:
             stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed_tables)
             changes = [*_claim_changes(claim, before), *stimuli, *shared]
-        exploratory = {"registered": False, "change": " ".join(changes)}
-        claims[id] = claim.model_copy(update=exploratory) if changes else claim
+        claims[id] = claim.model_copy(update={"registered": not changes, "change": " ".join(changes) or None})
     return study.model_copy(update={"claims": claims})
+
+
+def brought_up_to_date(frozen: StudyPlan, usual: StudyPlan, asked: StudyPlan) -> StudyPlan:
+    """A registered study, with what a later release has added to or taken from its built-in plan, `usual`.
+
+    The user has changed nothing by leaving a new setting, parameter or table at its built-in value.
+    """
+    claims = dict(frozen.claims)
+    for id, claim in frozen.claims.items():
+        names = (name for name in usual.claims if name.replace("{}", claim.subject or "") == id)
+        if id in asked.claims and (name := next(names, None)):
+            parameters = _with_usual(
+                claim.parameters, usual.claims[name].parameters, asked.claims[id].parameters
+            )
+            claims[id] = claim.model_copy(update={"parameters": parameters})
+    changes = {
+        "settings": _with_usual(frozen.settings, usual.settings, asked.settings),
+        "stimuli": _with_usual(frozen.stimuli, usual.stimuli, asked.stimuli) | frozen.stimuli,
+        "claims": claims,
+    }
+    return frozen.model_copy(update=changes)
+
+
+def _with_usual(frozen: _Values, usual: _Values, asked: _Values) -> dict[str, object]:
+    kept = {name: value for name, value in frozen.items() if name in usual or name in asked}
+    return kept | {name: usual[name] for name in asked if name in usual and name not in frozen}
 
 
 def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
     if claim.statement != before.statement:
         yield f"It was registered as “{before.statement}”"
+    if claim.evidence != before.evidence:
+        yield f"Its evidence was registered as {before.evidence}."
+    if claim.subject != before.subject:
+        yield f"It was registered as a claim about {before.subject}."
     for kind, now, then in (
         ("threshold", claim.criteria, before.criteria),
         ("gate", claim.gates, before.gates),
@@ -50,14 +79,14 @@ def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
     yield from _value_changes("parameter", claim.parameters, before.parameters)
 
 
-def _value_changes(kind: str, now: Mapping[str, Any], then: Mapping[str, Any]) -> Iterator[str]:
+def _value_changes(kind: str, now: _Values, then: _Values) -> Iterator[str]:
     for name in {**then, **now}:
         if now.get(name) != then.get(name):
             yield f"The {kind} {name} was {then.get(name, 'absent')}, and is {now.get(name, 'absent')}."
 
 
 def _stimulus_changes(
-    subject: str | None, now: Mapping[str, Any], then: Mapping[str, Any], claimed: Collection[str]
+    subject: str | None, now: _Values, then: _Values, claimed: Collection[str]
 ) -> Iterator[str]:
     for table in {**then, **now}:
         new, old = now.get(table), then.get(table)
@@ -80,7 +109,7 @@ def _stimulus_changes(
             yield f"The {table} differ: {'; '.join(parts)}."
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):

@@ -25,12 +25,13 @@ def make_app() -> typer.Typer:
 
 
 def _guarded(function: Any) -> Callable[..., None]:
-    """Bad input ends in one line and exit status 2."""
+    """A warning is one line. Bad input ends in one line and exit status 2."""
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> None:
         try:
-            function(*args, **kwargs)
+            with output.plain_warnings():
+                function(*args, **kwargs)
         except CasebackError as error:
             output.complain(f"error: {error}")
             raise typer.Exit(2) from error

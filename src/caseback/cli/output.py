@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from caseback.errors import CasebackWarning, FallbackWarning
 from caseback.formats import printable
 
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from caseback.report.comparison import Comparison
     from caseback.report.report import Report
 
+_IN_ASCII = str.maketrans("−–“”‘’", "--\"\"''")
 _STYLES = {
     "supported": "green",
     "passed": "green",
@@ -30,7 +34,8 @@ _STYLES = {
 
 def say(line: str = "", stderr: bool = False) -> None:
     """Print one line, as plain text."""
-    Console(stderr=stderr).print(Text(printable(line)), soft_wrap=True)
+    console = Console(stderr=stderr)
+    console.print(_text(line, console), soft_wrap=True)
 
 
 def complain(line: str) -> None:
@@ -38,13 +43,43 @@ def complain(line: str) -> None:
     say(line, stderr=True)
 
 
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print each of Caseback's warnings as one line on standard error, without Python's file and line."""
+    said: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **options: Any) -> None:
+        if not issubclass(category, CasebackWarning):
+            usual(message, category, *where, **options)
+        # A fallback is warned of once for each model, and the next model's must show too.
+        elif issubclass(category, FallbackWarning) or str(message) not in said:
+            said.add(str(message))
+            complain(f"warning: {message}")
+
+    with warnings.catch_warnings(action="always", category=CasebackWarning):
+        warnings.showwarning = show
+        yield
+
+
+def _text(line: str, console: Console, style: str = "") -> Text:
+    """`line` in characters that the console's encoding has: a log on Windows lacks even the minus sign."""
+    line = printable(line)
+    if not console.encoding.startswith("utf"):
+        line = line.translate(_IN_ASCII).encode(console.encoding, "backslashreplace").decode(console.encoding)
+    return Text(line, style)
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table of text, with verdicts in colour."""
     console = Console()
-    columns = [Column(header, overflow="fold", no_wrap=index == 0) for index, header in enumerate(headers)]
+    columns = [
+        Column(_text(header, console), overflow="fold", no_wrap=index == 0)
+        for index, header in enumerate(headers)
+    ]
     grid = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
     for row in rows:
-        grid.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+        grid.add_row(*(_text(cell, console, _STYLES.get(cell, "")) for cell in row))
     if not console.is_terminal:
         console.width = 160
     console.print(grid)

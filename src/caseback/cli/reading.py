@@ -68,7 +68,7 @@ def export(
 
 
 def verify(folder: RunFolder) -> None:
-    """Check a run's hashes, recompute every finding, and compare with its page. Needs no model."""
+    """Check a run's hashes and registration, and recompute every finding and the page. Needs no model."""
     from caseback.runs.verify import verify
 
     result = verify(folder)
@@ -78,7 +78,7 @@ def verify(folder: RunFolder) -> None:
         output.complain(f"failed: {problem}")
     if not result:
         raise typer.Exit(1)
-    output.say("Verified.")
+    output.say(result.conclusion)
 
 
 COMMANDS = [report, verify, export]

@@ -1,6 +1,8 @@
 """The commands that plan and run studies."""
 
+import json
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -58,6 +60,13 @@ def run(
     device: Device = None,
     bos: Bos = None,
     chat: Annotated[bool, Option("--chat", help="Put each prompt in the chat template's user turn.")] = False,
+    chat_option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Pass a value, as JSON or text, to the chat template; repeatable."),
+    ] = None,
+    special: Annotated[
+        bool, Option("--special", help="Read control tokens that are typed in a prompt as control tokens.")
+    ] = False,
     engine: Annotated[
         str,
         Option(help="fast; batched, which runs plain padded rows; or reference, one forward pass a trial."),
@@ -71,8 +80,9 @@ def run(
     """Run studies on a model, or on several, and write the findings and the page."""
     if out is None and not dry_run:
         raise CasebackError("A run needs a folder to write to. Give --out DIR.")
-    options: dict[str, Any] = {"studies": study, "quick": quick, "plan": plan, "text": text, **files}
+    options: dict[str, Any] = {"studies": study or None, "quick": quick, "plan": plan, "text": text, **files}
     options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
+    options |= {"chat_options": _chat_options(chat_option or (), chat), "special": special}
     options |= {"trust_remote_code": trust_remote_code}
     revisions: list[str | None] = [*revision] if revision else [None]
     several = len(models) * len(revisions) > 1
@@ -137,9 +147,11 @@ def studies() -> None:
 
 def init(file: Annotated[Path, Argument(help="Where to write it.")] = Path("plan.toml")) -> None:
     """Write a commented plan, in which to name your own cycles, sets, contrasts and thresholds."""
+    from caseback.inputs import arguments
     from caseback.planning.example import example_plan
     from caseback.store.folder import write_atomically
 
+    file = arguments.path(file, "file")
     if file.exists() or file.is_symlink():
         raise CasebackError(f"{file} is already there. Give another name.")
     write_atomically(file, example_plan().encode())
@@ -160,6 +172,21 @@ def register(plan: Annotated[Path, Argument(metavar="PLAN", help="A plan file.")
         output.say(f"Commit: {done.commit}")
     output.say(f"Keep {registration_path(plan)} beside the plan.")
     output.say("The hash shows which plan was run, not when. To show when, publish it before you run.")
+
+
+def _chat_options(given: Iterable[str], chat: bool) -> dict[str, object] | None:
+    options: dict[str, object] = {}
+    for option in given:
+        key, equals, value = option.partition("=")
+        if not (key and equals) or key in options:
+            raise CasebackError(f"Cannot use --chat-option {option}. Give each key once, as KEY=VALUE.")
+        try:  # To a template, the text "False" would be true.
+            options[key] = json.loads(value.lower() if value.lower() in ("true", "false") else value)
+        except (ValueError, RecursionError):
+            options[key] = value
+    if options and not chat:
+        raise CasebackError("--chat-option is for the chat template. Give --chat too.")
+    return options or None
 
 
 def _show_dry_run(tried: "DryRun") -> None:

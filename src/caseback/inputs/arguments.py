@@ -3,7 +3,6 @@
 import os
 import reprlib
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from caseback.errors import CasebackError
 
 MOST_SEED = 2**62  # With a twin's offset, it still fits torch's generator.
+_Number = int | float | np.integer | np.floating
 
 
 def wrong(name: str, value: object, wanted: str) -> CasebackError:
@@ -38,13 +38,13 @@ def path(value: object, name: str) -> Path:
 def seed(value: object) -> int:
     """A whole number, 0 or more."""
     if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 <= float(value) <= MOST_SEED
-        or value % 1
+        isinstance(value, _Number)
+        and not isinstance(value, bool)
+        and 0 <= value <= MOST_SEED
+        and value % 1 == 0
     ):
-        raise wrong("seed", value, "a whole number, 0 or more and at most 2**62")
-    return int(value)  # type: ignore[call-overload]
+        return int(value)
+    raise wrong("seed", value, "a whole number, 0 or more and at most 2**62")
 
 
 def switch(value: object, name: str) -> bool:

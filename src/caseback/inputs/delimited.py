@@ -19,7 +19,7 @@ _MOST_WARNINGS = 5
 
 def delimited(path: Path, layouts: Sequence[Columns]) -> Iterator[Row]:
     """The file's rows. The separator is whichever gives the header."""
-    text = re.sub(r"\r\n?", "\n", read_text(path, cells.MOST_MEGABYTES))
+    text = read_text(path, cells.MOST_MEGABYTES)
     if text.count("\n") > MOST_LINES:
         raise CasebackError(f"{path} is over the limit of {MOST_LINES:,} lines. Give a part of it.")
     # Line by line, so that a stray quotation mark in a title hides nothing.

@@ -52,14 +52,14 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
 
 
 def read_text(path: Path, megabytes: int) -> str:
-    """The whole of a text file: UTF-8 or, with a warning, UTF-16 or Windows-1252."""
+    """The whole of a text file: UTF-8 or, with a warning, UTF-16 or Windows-1252. Lines end in a newline."""
     data = read_bytes(path, megabytes)
     with suppress(UnicodeDecodeError):  # Valid UTF-8 is never left to a guess, however odd its text.
-        return without_nulls(data.decode("utf-8-sig"), path)
+        return _plain(data.decode("utf-8-sig"), path)
     best = from_bytes(data, cp_isolation=list(_OTHER_ENCODINGS)).best()
     if best is None:
         raise CasebackError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-    text = without_nulls(str(best), path)
+    text = _plain(str(best), path)
     why = f"{path.name} is not UTF-8, and was read as {_OTHER_ENCODINGS[best.encoding]}."
     if best.encoding == "cp1252":  # Other code pages pass for it, and only their author can tell.
         word = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)[0]
@@ -75,3 +75,7 @@ def without_nulls(text: str, path: Path) -> str:
     if "\0" in text:
         raise CasebackError(f"{path} is not UTF-8 text (it has null bytes). Save it as UTF-8.")
     return text
+
+
+def _plain(text: str, path: Path) -> str:
+    return re.sub(r"\r\n?", "\n", without_nulls(text, path))

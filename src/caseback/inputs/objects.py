@@ -21,7 +21,7 @@ def json_values(path: Path) -> dict[str, object]:
 
     Numbers stay the text that is written, NaN is None, and keys are read as headings are.
     """
-    text = re.sub(r"\r\n?", "\n", read_text(path, MOST_MEGABYTES))
+    text = read_text(path, MOST_MEGABYTES)
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, parse_constant=lambda name: None, object_pairs_hook=_object
     )

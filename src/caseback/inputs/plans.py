@@ -102,6 +102,9 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
     with blaming(name):
         files = checked(dict, tables.get("files", {}), "files")
         studies = tables.get("studies")
+        studies = list(studies) if isinstance(studies, tuple) else studies
+        if studies == []:
+            raise CasebackError("studies: It is empty. Name a study, or remove the line to run them all.")
         return PlanFile(
             name,
             checked(list[str] | None, [studies] if isinstance(studies, str) else studies, "studies"),

@@ -69,7 +69,7 @@ def _opened(path: Path) -> TextIO:
             raise CasebackError(f"{path} is not UTF-8, and is too large to convert. Save it as UTF-8.")
     except OSError as error:
         raise CasebackError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from error
-    return io.StringIO(read_text(path, _MOST_OTHER_MEGABYTES), newline=None)
+    return io.StringIO(read_text(path, _MOST_OTHER_MEGABYTES))
 
 
 def _is_utf8(path: Path) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from caseback.claims.changes import marked
-from caseback.claims.plan import Plan, StudyPlan
+from caseback.claims.changes import brought_up_to_date, marked
+from caseback.claims.plan import Plan, Registration, StudyPlan
 from caseback.errors import CasebackError, CasebackWarning, first_line
+from caseback.inputs import arguments
 from caseback.inputs.checking import nearest
 from caseback.inputs.plans import PlanFile, blaming
 from caseback.inputs.text import text_digest
@@ -66,7 +67,9 @@ def select(names: Iterable[str] | str | None) -> list[str]:
     """The studies that these studies and suites stand for, each after those it needs. None means all."""
     plans = {name: declared(study).plan for name, study in installed().items()}
     known = [*plans, *dict.fromkeys(plan.suite for plan in plans.values())]
-    wanted = [names] if isinstance(names, str) else list(names or plans)
+    wanted = list(plans) if names is None else arguments.names(names, "studies")
+    if not wanted:
+        raise CasebackError("`studies` is empty. Name a study or a suite, or leave it out to run them all.")
     for name in wanted:
         if name not in known:
             if name in discovery.packages():
@@ -102,25 +105,40 @@ def make_plan(
 
     A claim is compared with the plan's registration or, for a study that has none, with the built-in claim.
     """
-    if seed < 0:
-        raise CasebackError(f"The seed must be 0 or more, not {seed}.")
-    plan = (plan or PlanFile()).with_files({"text": text})
+    seed, plan = arguments.seed(seed), (plan or PlanFile()).with_files({"text": text})
     asked = as_written(names, plan, quick)
-    registered = as_written(list(asked), PlanFile(), quick)
-    if plan.registration:
-        frozen = plan.registration.frozen
-        for name, study in frozen.studies.items():
-            registered[name] = study.model_copy(update={"settings": frozen.quick[name]} if quick else {})
-    studies = {}
-    for name in asked:
-        tables = [table for other in select(name) for table in declared(find(other)).each.values()]
-        studies[name] = marked(name, asked, registered, tables).model_copy(update={"seed": seed})
+    built_in = as_written(list(asked), PlanFile(), quick)
+    studies = {
+        name: compared(name, asked, built_in, plan.registration).model_copy(update={"seed": seed})
+        for name in asked
+    }
     return Plan(studies=studies, registration=plan.registration)
+
+
+def compared(
+    name: str,
+    asked: Mapping[str, StudyPlan],
+    built_in: Mapping[str, StudyPlan],
+    registration: Registration | None,
+) -> StudyPlan:
+    """The study `name` as it is `asked` for, with each claim marked as registered or exploratory."""
+    fixed = dict(built_in)
+    for other in (*asked[name].needs, name):
+        if registration and (frozen := registration.frozen.studies.get(other)):
+            if asked[name].quick:
+                frozen = frozen.model_copy(update={"settings": registration.frozen.quick.get(other, {})})
+            # A user's own entry has no built-in claim, but is made from the study's general one.
+            general = declared(find(other)).plan.claims
+            claims = built_in[other].claims | {id: claim for id, claim in general.items() if "{}" in id}
+            usual = built_in[other].model_copy(update={"claims": claims})
+            fixed[other] = brought_up_to_date(frozen, usual, asked[other])
+    tables = [table for other in select(name) for table in declared(find(other)).each.values()]
+    return marked(name, asked, fixed, tables)
 
 
 def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
     """The chosen studies under `plan` and its files, before any comparison with a registration."""
-    chosen = select(names or plan.studies)
+    chosen = select(plan.studies if names is None else names)
     with blaming(plan.name):
         refuse_unknown(plan.files, [*readers(), "text"], "files")
     from_files = {name: read for name in chosen if (read := read_files(find(name), plan))}

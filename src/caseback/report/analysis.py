@@ -1,13 +1,15 @@
 """From captures to findings, with no model."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 
 from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import StudyPlan
 from caseback.claims.verdict import adjusted, judge
-from caseback.errors import describe_failure
+from caseback.errors import CasebackWarning, describe_failure
 from caseback.planning import catalogue
-from caseback.store.folder import Folder
+from caseback.planning.rechecking import recheck
+from caseback.store.folder import MANIFEST, Folder
 from caseback.store.manifest import Findings, Manifest
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis, Study, capture_names
@@ -25,7 +27,21 @@ class Outcome:
 
 
 def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
-    """Every study's results, with p-values adjusted over the whole run."""
+    """Every study's results. Whether a claim is registered is worked out again, and not read."""
+    again = recheck(manifest.plan, manifest.built_in)
+    manifest.check_plan_hash()
+    if again.mismarked:
+        warnings.warn(
+            f"{folder.path / MANIFEST} is wrong about whether {', '.join(again.mismarked)} is as registered. "
+            "That was worked out again, and `caseback verify` says what differs.",
+            CasebackWarning,
+            stacklevel=2,
+        )
+    return analyse_plan(folder, manifest.model_copy(update={"plan": again.plan}))
+
+
+def analyse_plan(folder: Folder, manifest: Manifest) -> list[Outcome]:
+    """Every study's results under the plan as it stands, with p-values adjusted over the whole run."""
     outcomes = [analyse_study(folder, manifest, name) for name in manifest.plan.studies]
     judged = {f.id: f for f in adjusted([f for outcome in outcomes for f in outcome.findings.values()])}
     return [replace(outcome, findings={id: judged[id] for id in outcome.findings}) for outcome in outcomes]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from caseback import formats
 from caseback.errors import CasebackError
+from caseback.inputs import arguments
 from caseback.report import differences, overlay, specs, wording
 from caseback.report.page import bundle, write_page
 from caseback.report.report import Report, environment
@@ -48,7 +49,8 @@ class Comparison:
     """Runs side by side, each under a label that tells it from the others."""
 
     def __init__(self, runs: Iterable[Run | str | os.PathLike]) -> None:
-        opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+        given = arguments.several(runs, "runs", "a list of runs or of their folders")
+        opened = [run if isinstance(run, Run) else Run(arguments.path(run, "runs")) for run in given]
         if not 2 <= len(opened) <= MOST_RUNS:
             raise CasebackError(f"A comparison takes 2 to {MOST_RUNS} runs, not {len(opened)}.")
         ((path, times),) = Counter(run.folder.path.resolve() for run in opened).most_common(1)
@@ -85,7 +87,7 @@ class Comparison:
     def write(self, out: str | os.PathLike) -> Path:
         """Write the page to `out`, and return that path."""
         template = environment().get_template("page/comparison.html")
-        return write_page(Path(out), lambda: template.render(compared=self, bundle=bundle()))
+        return write_page(arguments.path(out, "out"), lambda: template.render(compared=self, bundle=bundle()))
 
     def _study(self, name: str) -> SideBySide:
         reports = {label: report for label, report in self.reports.items() if name in report.outcomes}

@@ -74,6 +74,8 @@ def _conditions(manifest: Manifest) -> dict[str, Any]:
         "precision": model.dtype,
         "starts with BOS": bool(model.bos),
         "chat template": model.chat,
+        "chat options": (model.chat_frame.options or None) if model.chat_frame else None,
+        "typed control tokens": model.special,
         "version of Caseback": manifest.caseback,
     }
 

@@ -15,6 +15,7 @@ import vl_convert
 
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError
+from caseback.inputs import arguments
 from caseback.report.analysis import collected
 from caseback.report.rows import further_rows
 from caseback.report.saved import Run
@@ -52,7 +53,11 @@ def export(
     `names` are figures, "findings", tables of rows, or studies. `format` is "svg", "png" or "pdf", and a
     file's own suffix decides it. `choose` sets menus and sliders, as in {"depth": 3}.
     """
-    out = Path(out)
+    out, names = arguments.path(out, "out"), arguments.names(() if names is None else names, "names")
+    if not isinstance(format, str | None):
+        raise arguments.wrong("format", format, '"svg", "png" or "pdf"')
+    if not isinstance(choose, Mapping | None):
+        raise arguments.wrong("choose", choose, 'a dict, such as {"depth": 3}')
     suffix = out.suffix.lower().removeprefix(".")
     is_file = suffix in (*_DRAWERS, "csv")
     drawing = format.lower() if format else suffix if suffix in _DRAWERS else "svg"
@@ -60,7 +65,7 @@ def export(
         raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
     if suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
         raise CasebackError(f"Caseback does not export {out.suffix} files. Use .svg, .png, .pdf or .csv.")
-    items = _selected(run if isinstance(run, Run) else Run(run), [names] if isinstance(names, str) else names)
+    items = _selected(run if isinstance(run, Run) else Run(run), names)
     _choose([item for item in items.values() if isinstance(item, dict)], choose or {})
     kinds = {name: drawing if isinstance(item, dict) else "csv" for name, item in items.items()}
     if is_file and len(items) > 1:

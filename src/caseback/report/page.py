@@ -19,12 +19,18 @@ from caseback.report.specs import figures_of as figures_of
 from caseback.store.folder import MANIFEST, PAGE, write_atomically
 from caseback.store.manifest import Findings, Manifest
 
-_EMBEDDED = re.compile(rb'<script type="application/json" id="findings">(.*?)</script>')
+# The JSON has its `<` escaped, so whatever this matches holds nothing that a browser would show.
+_EMBEDDED = re.compile(rb'<script type="application/json" id="findings">([^<]*)</script>')
+
+
+def results_of(report: Report) -> Findings:
+    """What findings.json holds. It has the format of its run."""
+    return report.results.model_copy(update={"format": report.manifest.format})
 
 
 def page_of(report: Report) -> str:
     """The page's HTML, with its findings, figures and scripts inside it."""
-    saved = report.results.model_dump(mode="json")
+    saved = results_of(report).model_dump(mode="json")
     return str(report.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
 
 
@@ -55,6 +61,11 @@ def embedded_findings(page: bytes) -> Findings | None:
         return Findings.model_validate_json(found[1]) if found else None
     except ValidationError:
         return None
+
+
+def without_findings(page: bytes) -> bytes:
+    """All else that is in a page. The findings' last digits, and line endings, differ between machines."""
+    return _EMBEDDED.sub(b"<findings>", page, count=1).replace(b"\r\n", b"\n")
 
 
 def builder_digest(outcomes: list[Outcome]) -> str:

@@ -1,7 +1,7 @@
 """A run that is on disk: its findings, captures, figures and page."""
 
 import os
-from contextlib import suppress
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,18 @@ from typing import Any
 import xarray as xr
 
 from caseback.claims.findings import Finding, FindingList
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning
+from caseback.hashing import digest
+from caseback.inputs import arguments
 from caseback.records import as_json
 from caseback.report import notebook
 from caseback.report.analysis import Outcome, analyse_run, collected
-from caseback.report.page import builder_digest, page_of, write_page
+from caseback.report.page import builder_digest, page_of, results_of, write_page
 from caseback.report.report import Report
 from caseback.report.rows import Rows, rows_of
 from caseback.report.specs import figures_of
-from caseback.store.folder import FINDINGS, PAGE, DamagedRunError, Folder
+from caseback.store import replacing
+from caseback.store.folder import FINDINGS, PAGE, Folder
 from caseback.store.manifest import Findings, Published
 
 
@@ -25,8 +28,12 @@ class Run:
     """Made by `caseback.run` and `caseback.open`."""
 
     def __init__(self, path: str | os.PathLike) -> None:
-        self.folder = Folder(Path(path))
+        self.folder = Folder(arguments.path(path, "path"))
         self.manifest = self.folder.manifest()
+
+    def __fspath__(self) -> str:
+        """A run stands for its folder, wherever a path is wanted."""
+        return str(self.folder.path)
 
     def __repr__(self) -> str:
         return f"<caseback.Run of {self.manifest.model.title!r} in {str(self.folder.path)!r}>"
@@ -46,7 +53,18 @@ class Run:
 
     @cached_property
     def _saved(self) -> Findings:
-        return self.folder.findings() if self.manifest.published else collected(self.outcomes)
+        published = self.manifest.published
+        if published is None:
+            return collected(self.outcomes)
+        saved = self.folder.findings()
+        if digest(self.folder.read(FINDINGS)) != published.findings:
+            warnings.warn(
+                f"{self.folder.path / FINDINGS} has changed since the run was saved. "
+                "Open the run again, or rebuild it with `caseback report`.",
+                CasebackWarning,
+                stacklevel=4,
+            )
+        return saved
 
     @property
     def findings(self) -> list[Finding]:
@@ -57,6 +75,11 @@ class Run:
     def failed(self) -> dict[str, str]:
         """The studies whose findings or section could not be made, each with its error."""
         return self._saved.failed
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """Each way in which the model or a file was not handled as was first chosen."""
+        return self.manifest.every_fallback
 
     def finding(self, id: str) -> Finding:
         """The finding of the claim `id`, such as `lens.sudden`."""
@@ -82,9 +105,11 @@ class Run:
 
     def report(self, out: str | os.PathLike | None = None) -> Path:
         """Rebuild the findings and the page from the captures. With `out`, write only a page, there."""
-        if out is not None and Path(out).resolve() != self.page.resolve():
-            return write_page(Path(out), self._html)
+        page = self.page if out is None else arguments.path(out, "out")
+        if os.path.realpath(page) != os.path.realpath(self.page):
+            return write_page(page, self._html)
         with self.folder.locked():
+            replacing.finish_replacing(self.folder)
             self.publish()
         return self.page
 
@@ -104,9 +129,7 @@ class Run:
         self.folder.save(self.manifest)
 
     def _refuse_to_lose_findings(self) -> None:
-        had = set()
-        with suppress(DamagedRunError):  # There is then nothing to lose.
-            had = {finding.study for finding in self.folder.findings().findings}
+        had = self.folder.studies_with_findings()
         for outcome in self.outcomes:
             if self.manifest.published and outcome.error and outcome.study.name in had:
                 raise CasebackError(
@@ -117,7 +140,7 @@ class Run:
     def _html(self) -> str:
         """Also brings `findings` and `failed` into line with the page."""
         report = Report(self.manifest, self.outcomes, self.rows)
-        self._saved = report.results
+        self._saved = results_of(report)
         return page_of(report)
 
 
@@ -127,6 +150,6 @@ def open(path: str | os.PathLike) -> Run:
 
 
 def _pick(kind: str, name: str, choices: dict[str, Any]) -> Any:
-    if name not in choices:
+    if not isinstance(name, str) or name not in choices:
         raise CasebackError(f"This run has no {kind} {name!r}. It has: {', '.join(choices) or 'none'}.")
     return choices[name]

@@ -1,18 +1,20 @@
 """Capturing on the workers of a Dask scheduler. This process loads no weights."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from caseback.errors import CasebackError, first_line
+from caseback.errors import CasebackError, CasebackWarning, first_line
+from caseback.inputs import arguments
 from caseback.runs import progress, worker
 from caseback.runs.code import study_code
 from caseback.runs.job import Job
 from caseback.runs.request import LoadOptions
-from caseback.runs.shards import NotCaptured, Profile, Shard
+from caseback.runs.shards import Attempt, NotCaptured, Profile, Shard
 
 try:
     import dask
@@ -31,12 +33,15 @@ class Cluster:
     def __init__(self, client: Client, recipe: worker.Recipe) -> None:
         self.client, self.recipe = client, recipe
         try:
-            self.profile: Profile = client.submit(worker.profile, recipe, pure=False).result()
+            self.profile: Profile = _received(
+                client.submit(worker.with_warnings, worker.profile, recipe, pure=False)
+            )
         except KilledWorker as error:
             raise CasebackError(f"Loading {recipe.name!r} {_DIED}") from error
 
     def capture(self, job: Job) -> None:
         """Make every capture that `job` lacks, and keep each as it comes."""
+        job.warn_of(self.profile.record.fallbacks)
         # Twins come last, so that no worker goes back to a model that it has dropped.
         for twins in (False, True):
             self._capture(job, job.lacking(twins))
@@ -51,15 +56,15 @@ class Cluster:
                     if isinstance(work := job.shard(name, study), Shard):
                         running[self._submit(job, name, work)] = name, study
                     else:
-                        _keep(job, name, study, work)
+                        _keep(job, name, study, Attempt(work))
             for future in wait([*running], return_when="FIRST_COMPLETED").done if running else ():
                 _keep(job, *running.pop(future), _result(future))
 
     def _submit(self, job: Job, name: str, shard: Shard) -> Future:
         text = worker.Text(job.text.name, job.text.read_bytes() if shard.plan.text else b"")
-        arguments = self.recipe, self.profile, study_code(shard.study), shard, text
+        task = worker.capture, self.recipe, self.profile, study_code(shard.study), shard, text
         key = f"{name}-{self.recipe.run}"
-        return self.client.submit(worker.capture, *arguments, key=key, priority=job.meter.costs[name])
+        return self.client.submit(worker.with_warnings, *task, key=key, priority=job.meter.costs[name])
 
 
 @contextmanager
@@ -69,10 +74,12 @@ def connected(address: str, model: Any, options: LoadOptions, shown: bool) -> It
         raise CasebackError(
             "Workers load the model themselves. Give its name, or a folder that they all see."
         )
+    if isinstance(address, int) or address == "":  # Dask would start a cluster of its own.
+        raise arguments.wrong("cluster", address, "the address of a Dask scheduler")
     recipe = worker.Recipe(os.fspath(Path(model).absolute() if Path(model).exists() else model), options)
     try:
         client = Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise CasebackError(
             f"Cannot reach a Dask scheduler at {address!r}: {first_line(error)}. "
             "Start one with `dask scheduler`, and give the address that it prints."
@@ -92,14 +99,22 @@ def connected(address: str, model: Any, options: LoadOptions, shown: bool) -> It
                 client.run(worker.release, recipe.run, on_error="ignore")
 
 
-def _result(future: Future) -> bytes | NotCaptured:
+def _received(future: Future) -> Any:
+    result, said = future.result()
+    for message in said:
+        warnings.warn(message, CasebackWarning, stacklevel=2)
+    return result
+
+
+def _result(future: Future) -> Attempt:
     try:
-        return future.result()
+        return _received(future)
     except KilledWorker:
-        return NotCaptured("failed", f"It {_DIED}")
+        return Attempt(NotCaptured("failed", f"It {_DIED}"))
 
 
-def _keep(job: Job, name: str, study: str, result: bytes | NotCaptured) -> None:
+def _keep(job: Job, name: str, study: str, attempt: Attempt) -> None:
     with job.meter.capturing(name):
         job.meter.advance(job.meter.costs[name])
-    job.keep(name, study, result)
+    job.keep(name, study, attempt)
+    job.warn_of(attempt.fallbacks)

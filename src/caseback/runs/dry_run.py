@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -15,7 +16,7 @@ from caseback.inputs.plans import PlanSource
 from caseback.network import loading
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
-from caseback.runs.request import costs, requested
+from caseback.runs.request import Request, costs, requested
 from caseback.store.setup import Setup, Shape
 from caseback.studies.previews import Items
 
@@ -45,20 +46,30 @@ def dry_run(
     seed: int = 0,
     plan: PlanSource | None = None,
     text: str | os.PathLike | None = None,
+    **options: Any,
+) -> DryRun:
+    """What `caseback.run` would do with the same arguments. No weights are loaded, and nothing is written."""
+    with requested(studies, plan, quick, seed, {"text": text, **options}) as request:
+        return _estimate(request, model, **request.loading)
+
+
+def _estimate(
+    request: Request,
+    model: str | os.PathLike,
     revision: str | None = None,
     dtype: str | None = None,
     device: str | None = None,
     bos: bool | None = None,
     chat: bool = False,
+    chat_options: Mapping[str, object] | None = None,
+    special: bool = False,
     trust_remote_code: bool = False,
-    **files: str | os.PathLike | None,
 ) -> DryRun:
-    """What `caseback.run` would do with the same arguments. No weights are loaded, and nothing is written."""
-    request = requested(studies, plan, text, files)
-    planned = catalogue.make_plan(request.studies, quick=quick, seed=seed, plan=request.plan)
+    planned = request.plan
     source = loading.Source(os.fspath(model), revision, trust_remote_code)
     config, device = source.config(), loading.checked_device(device)
-    tokens, sizes = Tokens(source.tokenizer(), bos, chat), config.get_text_config()
+    tokens = Tokens(source.tokenizer(), bos, chat, special=special, chat_options=chat_options)
+    sizes = config.get_text_config()
     precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
     try:
         precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
@@ -80,7 +91,7 @@ def dry_run(
         except CasebackError as refusal:
             warnings.append(f"{name} would refuse to run: {refusal}")
         if preview := catalogue.find(name).hook("preview"):
-            items[name] = list(preview(tokens, Setup(study, text=request.plan.text)))
+            items[name] = list(preview(tokens, Setup(study, text=request.text)))
             longest = max((found.longest for found in items[name]), default=0)
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")

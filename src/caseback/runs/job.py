@@ -1,12 +1,14 @@
 """The captures that a run still lacks, and the keeping of each as it comes."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from caseback.claims.plan import Plan
+from caseback.errors import FallbackWarning
 from caseback.runs.progress import Meter
-from caseback.runs.shards import NotCaptured, Shard
+from caseback.runs.shards import Attempt, NotCaptured, Shard
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 
@@ -21,6 +23,7 @@ class Job:
     keys: dict[str, str]
     text: Path
     meter: Meter
+    _warned: set[str] = field(default_factory=set, init=False)
 
     def lacking(self, twins: bool) -> dict[str, str]:
         """The model's captures, or else the twin's, each with its study, in the order of the plan."""
@@ -31,6 +34,7 @@ class Job:
         }
         for name in (name for name in names if name in self.manifest.captures):
             self.meter.say(name, "reused")
+            self.warn_of(self.manifest.captures[name].fallbacks)
         return {name: study for name, study in names.items() if name not in self.manifest.captures}
 
     def shard(self, name: str, study: str) -> Shard | NotCaptured:
@@ -44,18 +48,28 @@ class Job:
                     "failed", why if earlier == study else f"It needs {earlier}, which failed."
                 )
         needs = {need: self.folder.capture_bytes(need, manifest.captures[need]) for need in plan.needs}
-        return Shard(study, name != study, plan, needs, manifest.tuning)
+        return Shard(study, name != study, plan, needs, manifest.tuning, manifest.model)
 
-    def keep(self, name: str, study: str, result: bytes | NotCaptured) -> None:
+    def keep(self, name: str, study: str, attempt: Attempt) -> None:
         """Save the capture `name`, or the reason why `study` has none."""
+        result, fallbacks = attempt.result, attempt.fallbacks
         if isinstance(result, NotCaptured):
+            if fallbacks:
+                self._note("fallbacks", study, [*self.manifest.fallbacks.get(study, ()), *fallbacks])
             self._note(result.kind, study, result.why)
         else:
-            self._note("captures", name, self.folder.write_capture(name, self.keys[name], result))
+            self._note("captures", name, self.folder.write_capture(name, self.keys[name], result, fallbacks))
         self.meter.say(name, result.kind if isinstance(result, NotCaptured) else "captured")
 
-    def _note(self, field: str, name: str, value: Any) -> None:
+    def warn_of(self, fallbacks: Iterable[str]) -> None:
+        """Warn, once each, of fallbacks from elsewhere: a worker, a twin, or an earlier run."""
+        for why in fallbacks:
+            if why not in self._warned:
+                self._warned.add(why)
+                warnings.warn(why, FallbackWarning, stacklevel=2)
+
+    def _note(self, table: str, name: str, value: object) -> None:
         """Add an entry to the manifest and save it at once, so that a run killed later loses nothing."""
-        entries = getattr(self.manifest, field) | {name: value}
-        self.manifest = self.manifest.model_copy(update={field: entries})
+        entries = getattr(self.manifest, table) | {name: value}
+        self.manifest = self.manifest.model_copy(update={table: entries})
         self.folder.save(self.manifest)

@@ -1,13 +1,21 @@
 """What a run or a dry run is asked to do: the studies, the plan and the user's files."""
 
-import os
-from collections.abc import Iterable, Mapping
+import inspect
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from caseback.claims.plan import Plan
-from caseback.errors import CasebackError
-from caseback.inputs.plans import PlanFile, PlanSource, read_plan
+from caseback.errors import CasebackError, CasebackWarning
+from caseback.inputs import arguments
+from caseback.inputs.checking import nearest
+from caseback.inputs.files import noting_fallbacks
+from caseback.inputs.plans import PlanSource, read_plan
+from caseback.inputs.text import private_copy
+from caseback.model.load import load
 from caseback.planning import catalogue
 from caseback.planning.discovery import flag
 from caseback.store.setup import Setup, Shape
@@ -20,32 +28,61 @@ _ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5)
 
 @dataclass(frozen=True)
 class Request:
-    """A run's arguments, sorted by what they are for."""
+    """A run's arguments, checked, and its files, read."""
 
-    studies: list[str]
-    plan: PlanFile
+    plan: Plan
+    seed: int
+    text: Path  # which nothing else changes while the run lasts
     loading: LoadOptions
+    fallbacks: list[str]  # about the files that are not UTF-8
 
 
+@contextmanager
 def requested(
     studies: Iterable[str] | str | None,
     plan: PlanSource | None,
-    text: str | os.PathLike | None,
+    quick: bool,
+    seed: int,
     options: Mapping[str, Any],
-) -> Request:
-    """`options` are the files that studies declare, and the keywords of `caseback.load`."""
-    readers = catalogue.readers()
-    files = {name: path for name, path in options.items() if name in readers}
-    loading = {name: value for name, value in options.items() if name not in readers}
-    written = read_plan(plan).with_files({"text": text, **files})
-    chosen = catalogue.select(studies or written.studies)
-    for name, path in files.items():
-        if path is not None and set(readers[name]).isdisjoint(chosen):
-            reader = readers[name][0]
-            raise CasebackError(
-                f"No study that is asked for reads {flag(name)} {path}. Add one with --study {reader}."
-            )
-    return Request(chosen, written, loading)
+    earlier: Plan | None = None,
+) -> Iterator[Request]:
+    """`options` are `text`, the files that studies declare, and the keywords of `caseback.load`.
+
+    The `earlier` plan's studies that build on those asked for are run too, or they could rest on a replaced
+    capture.
+    """
+    quick, seed, readers = arguments.switch(quick, "quick"), arguments.seed(seed), catalogue.readers()
+    files = {name: path for name, path in options.items() if name in readers or name == "text"}
+    loading = {name: value for name, value in options.items() if name not in files}
+    _refuse_unknown_keywords(loading, files=readers)
+    with ExitStack() as stack:
+        with noting_fallbacks() as fallbacks:
+            written = read_plan(plan).with_files(files)
+            names = catalogue.select(written.studies if studies is None else studies)
+            for name, reading in readers.items():
+                if files.get(name) is not None and set(reading).isdisjoint(names):
+                    raise CasebackError(
+                        f"No study that is asked for reads {flag(name)} {files[name]}. "
+                        f"Add one with --study {reading[0]}."
+                    )
+            for name, study in earlier.studies.items() if earlier else ():
+                if set(study.needs) & set(names):
+                    names.append(name)
+            if "text" in written.files:
+                written = written.with_files({"text": stack.enter_context(private_copy(written.text))})
+            planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
+        if files.get("text") is not None and not any(study.reads_text for study in planned.studies.values()):
+            unread = f"No study that is asked for reads ordinary text, so {files['text']} is not used."
+            warnings.warn(unread, CasebackWarning, stacklevel=4)
+        yield Request(planned, seed, written.text, loading, fallbacks)
+
+
+def _refuse_unknown_keywords(given: Iterable[str], files: Iterable[str]) -> None:
+    known = list(inspect.signature(load).parameters)
+    for name in given:
+        if name not in known:
+            own = ["studies", "out", "quick", "plan", "text", "progress", "cluster"]
+            raise CasebackError(f"A run has no keyword {name!r}. {nearest(name, [*own, *files, *known])}")
 
 
 def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:

@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from caseback.errors import CasebackError
+from caseback.inputs import arguments
 from caseback.inputs.plans import PlanSource
 from caseback.model.load import load
 from caseback.model.model import Model
-from caseback.planning import catalogue
+from caseback.model.record import ModelRecord
+from caseback.planning.rechecking import built_in_digests
 from caseback.report.saved import Run
 from caseback.runs import resume
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter
-from caseback.runs.request import costs, refuse_bad_stimuli, requested
+from caseback.runs.request import LoadOptions, Request, costs, refuse_bad_stimuli, requested
+from caseback.runs.shards import Profile
+from caseback.store import replacing
 from caseback.store.folder import Folder
+from caseback.store.manifest import Manifest
 
 if TYPE_CHECKING:
     from caseback.runs.cluster import Cluster
@@ -40,7 +45,8 @@ def run(
 
     `model` is a Model, or anything that `caseback.load` takes, with its keywords. Given by name, it leaves
     memory before its twin is built. Captures already in `out` are reused if their inputs are unchanged.
-    A study that raises is recorded in `Run.failed`, and the others go on.
+    A study that raises is recorded in `Run.failed`, and the others go on. A finished run in `out`
+    stands until this one is whole.
 
     `plan` is a plan file, or the same tables as a dict. `text` is a file of ordinary text. Each file that a
     study declares is a keyword too, named as its flag in `caseback run --help`.
@@ -48,31 +54,53 @@ def run(
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")
-    folder, request = Folder(Path(out)), requested(studies, plan, text, options)
-    loading = request.loading
-    if isinstance(model, Model) and loading:
-        raise CasebackError(f"The model is already loaded, so pass {', '.join(loading)} to caseback.load.")
-    names = resume.with_dependents(request.studies, folder.earlier_run())
-    planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=request.plan)
-    refuse_bad_stimuli(planned)
+    folder, progress = Folder(arguments.path(out, "out")), arguments.switch(progress, "progress")
+    if replacing.is_being_replaced(folder):
+        with folder.locked():
+            replacing.finish_replacing(folder)
+    earlier = folder.earlier_run()
     with ExitStack() as stack:
-        capturer: Local | Cluster
-        if cluster is None:
-            capturer = Local(model if isinstance(model, Model) else load(model, seed=seed, **loading), seed)
-        else:
-            from caseback.runs.cluster import connected  # Dask is an extra.
-
-            capturer = stack.enter_context(connected(cluster, model, loading | {"seed": seed}, progress))
-        profile = capturer.profile
-        keys = resume.capture_keys(profile.record, planned)
+        given = {"text": text, **options}
+        request = stack.enter_context(
+            requested(studies, plan, quick, seed, given, earlier.plan if earlier else None)
+        )
+        refuse_bad_stimuli(request.plan)
+        capturer = stack.enter_context(_capturer(model, request, cluster, progress))
         stack.enter_context(folder.locked())
-        manifest = resume.starting_manifest(folder, profile.record, planned, keys, profile.tuning)
-        if any(study.twin for study in manifest.plan.studies.values()):
-            manifest = manifest.model_copy(update={"twin_seed": profile.twin_seed})
-        folder.save(manifest)
-        meter = Meter(costs(planned, profile.shape, done=manifest.captures), progress)
+        record = resume.with_earlier_frame(capturer.profile.record, folder)
+        keys = resume.capture_keys(record, request.plan)
+        working, manifest = resume.begin(folder, _manifest(record, capturer.profile, request), keys)
+        meter = Meter(costs(request.plan, capturer.profile.shape, done=manifest.captures), progress)
         with meter.bar:
-            capturer.capture(Job(folder, manifest, planned, keys, request.plan.text, meter))
-        finished = Run(folder.path)
-        finished.publish()
-    return finished
+            capturer.capture(Job(working, manifest, request.plan, keys, request.text, meter))
+        return resume.finish(folder, working)
+
+
+def _capturer(
+    model: Any, request: Request, cluster: str | None, progress: bool
+) -> AbstractContextManager["Local | Cluster"]:
+    if isinstance(model, Model) and request.loading:
+        raise CasebackError(
+            f"The model is already loaded, so pass {', '.join(request.loading)} to caseback.load."
+        )
+    loading: LoadOptions = request.loading | {"seed": request.seed}
+    if cluster is None:
+        return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
+    from caseback.runs.cluster import connected  # Dask is an extra.
+
+    return connected(cluster, model, loading, progress)
+
+
+def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manifest:
+    """The manifest of this run alone, before anything is captured."""
+    plan = request.plan
+    return Manifest(
+        caseback=version("caseback"),
+        model=record,
+        twin_seed=profile.twin_seed if any(study.twin for study in plan.studies.values()) else None,
+        tuning=profile.tuning,
+        plan=plan,
+        plan_hash=plan.digest,
+        built_in=built_in_digests(plan),
+        fallbacks=dict.fromkeys(plan.studies, request.fallbacks) if request.fallbacks else {},
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from caseback.errors import CasebackError
+from caseback.inputs import arguments
 from caseback.network.loading import Source
 from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
 from caseback.runs import progress
@@ -19,6 +20,7 @@ def run_series(
     models: Sequence[str], revisions: Sequence[str | None], out: Path, **options: Any
 ) -> tuple[Comparison, Path]:
     """Each model at each revision, in a folder of its own under `out`, and then the page of them all."""
+    out = arguments.path(out, "out")
     trust = options.get("trust_remote_code", False)
     sources = [Source(model, revision, trust) for model in models for revision in revisions]
     if len(sources) > MOST_RUNS:

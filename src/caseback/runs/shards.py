@@ -1,7 +1,7 @@
 """One capture as a piece of work, which this process or a cluster's worker can do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +10,7 @@ from caseback.engine.reference import Progress
 from caseback.engine.settings import Tuning
 from caseback.errors import UnsupportedError, describe_failure
 from caseback.model.identity import describe
+from caseback.model.load import with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.planning import catalogue
@@ -42,6 +43,14 @@ class NotCaptured:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """What came of a shard."""
+
+    result: bytes | NotCaptured  # the capture's file, or why there is none
+    fallbacks: list[str] = field(default_factory=list)  # beyond those in the model's record
+
+
+@dataclass(frozen=True)
 class Shard:
     """One study's capture on the model or on its twin, with all that it needs but the model."""
 
@@ -50,17 +59,22 @@ class Shard:
     plan: StudyPlan
     needs: dict[str, bytes]  # the captures that it builds on
     tuning: Tuning
+    record: ModelRecord  # of the run's model, whose chat frame every capture uses
 
-    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> bytes | NotCaptured:
-        """The bytes of the capture's file, or why there are none."""
+    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> Attempt:
+        """Make the capture. An error in the study is a result, and is not raised."""
         module = catalogue.find(self.study).module("capture")
         measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
         setup = Setup(self.plan, {name: captures.decode(data) for name, data in self.needs.items()}, text)
+        result: bytes | NotCaptured
+        model = None
         try:
-            model = get_model()
+            model = with_frame(get_model(), self.record.chat_frame)
             with model.engine.reporting(progress), model.engine.tuned_as(self.tuning):
-                return captures.encode(measure(model, setup))
+                result = captures.encode(measure(model, setup))
         except UnsupportedError as error:
-            return NotCaptured("unsupported", str(error))
+            result = NotCaptured("unsupported", str(error))
         except Exception as error:  # One study's fault must not cost the others their results.
-            return NotCaptured("failed", describe_failure(error))
+            result = NotCaptured("failed", describe_failure(error))
+        arisen = [why for why in model.fallbacks if why not in self.record.fallbacks] if model else []
+        return Attempt(result, [f"For the untrained twin: {why}" if self.twin else why for why in arisen])

@@ -2,20 +2,22 @@
 
 import gc
 import threading
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning, FallbackWarning
 from caseback.model.identity import describe, package_versions
-from caseback.model.load import load
+from caseback.model.load import load, with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.runs.code import study_code
 from caseback.runs.request import LoadOptions
-from caseback.runs.shards import NotCaptured, Profile, Shard
+from caseback.runs.shards import Attempt, Profile, Shard
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,17 @@ class _Which(NamedTuple):
     twin: bool
 
 
-_turn = threading.Lock()  # Hooks change the model, so a worker with several threads takes shards in turn.
+_turn = threading.RLock()  # Hooks change the model, so a worker with several threads takes shards in turn.
 _held: dict[_Which, Model] = {}
+_Result = TypeVar("_Result")
+
+
+def with_warnings(task: Callable[..., _Result], *arguments: object) -> tuple[_Result, list[str]]:
+    """The task's result and its warnings, which nobody would see here. Fallbacks are in the result."""
+    with _turn, warnings.catch_warnings(record=True, action="always", category=CasebackWarning) as caught:
+        result = task(*arguments)
+    ours = [w for w in caught if issubclass(w.category, CasebackWarning)]
+    return result, list(dict.fromkeys(str(w.message) for w in ours if w.category is not FallbackWarning))
 
 
 def profile(recipe: Recipe) -> Profile:
@@ -50,9 +61,7 @@ def profile(recipe: Recipe) -> Profile:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
 
-def capture(
-    recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text
-) -> bytes | NotCaptured:
+def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text) -> Attempt:
     """The shard's capture. Refuses unless this worker would make it under the key that the run records."""
     record = wanted.record
     if package_versions() != record.packages or study_code(shard.study) != code:
@@ -76,7 +85,7 @@ def release(run: str) -> None:
 def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
     if (which := _Which(recipe.run, twin=False)) not in _held:
         model = _loaded(recipe.name, recipe.options)
-        if expected and describe(model).fingerprint != expected.fingerprint:
+        if expected and describe(with_frame(model, expected.chat_frame)).fingerprint != expected.fingerprint:
             raise CasebackError(
                 f"The workers' copies of {recipe.name!r} differ in weights, tokenizer, dtype or device. "
                 "Give --revision, --dtype and --device, and use workers of one kind."

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,19 +12,16 @@ import xarray as xr
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, first_line
 from caseback.hashing import digest
 from caseback.records import Record, as_json
 from caseback.store import captures
 from caseback.store.manifest import FORMAT, CaptureRecord, Findings, Manifest
+from caseback.store.manifest import DamagedRunError as DamagedRunError
 
 MANIFEST, FINDINGS, PAGE, LOCK = "manifest.json", "findings.json", "report.html", ".lock"
 HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
 Saved = TypeVar("Saved", bound=Record)
-
-
-class DamagedRunError(CasebackError):
-    """A file of a run is missing or is not what was written."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -74,7 +71,7 @@ class Folder:
         """Keep other runs from writing here. The folder is made if it is not there."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            held = FileLock(self._inside(LOCK)).acquire(timeout=0)
+            held = FileLock(self.inside(LOCK)).acquire(timeout=0)
         except Timeout as error:
             raise CasebackError(
                 f"Another run is writing to {self.path}. Wait, or use another folder."
@@ -89,52 +86,74 @@ class Folder:
     def read(self, name: str) -> bytes:
         """The bytes of the run's file `name`."""
         try:
-            return self._inside(name).read_bytes()
+            if (path := self.inside(name)).exists() and not path.is_file():  # A pipe would never answer.
+                raise DamagedRunError(f"{path} is not a regular file.")
+            return path.read_bytes()
         except OSError as error:
             raise DamagedRunError(f"Cannot read {self.path / name}: {error.strerror}.") from error
 
     def write(self, name: str, data: bytes) -> str:
         """Write the run's file `name`, and return its digest."""
-        write_atomically(self._inside(name), data)
+        write_atomically(self.inside(name), data)
         return digest(data)
 
     def manifest(self) -> Manifest:
         """The saved manifest."""
         if not (self.path / MANIFEST).exists():
             raise CasebackError(f"{self.path} has no {MANIFEST}. Give a folder that `caseback run` made.")
-        return self._parse(MANIFEST, Manifest)
+        return self.parse(MANIFEST, Manifest)
 
     def findings(self) -> Findings:
         """The saved findings."""
-        return self._parse(FINDINGS, Findings)
+        return self.parse(FINDINGS, Findings)
+
+    def studies_with_findings(self) -> set[str]:
+        """The studies that have saved findings. There are none if the file cannot be read."""
+        with suppress(DamagedRunError):
+            return {finding.study for finding in self.findings().findings}
+        return set()
 
     def save(self, manifest: Manifest) -> None:
         """Write the manifest."""
         self.write(MANIFEST, as_json(manifest))
 
-    def write_capture(self, name: str, key: str, data: bytes) -> CaptureRecord:
+    def write_capture(self, name: str, key: str, data: bytes, fallbacks: list[str]) -> CaptureRecord:
         """Write a capture whose inputs hash to `key`, and return its entry for the manifest."""
-        return CaptureRecord(key=key, sha256=self.write(_capture_file(name), data))
+        return CaptureRecord(key=key, sha256=self.write(capture_file(name), data), fallbacks=fallbacks)
 
     def capture_bytes(self, name: str, record: CaptureRecord) -> bytes:
         """A capture's file, checked against its hash."""
-        data = self.read(_capture_file(name))
+        data = self.read(capture_file(name))
         if digest(data) != record.sha256:
-            raise DamagedRunError(f"{self.path / _capture_file(name)} has changed since it was captured.")
+            raise DamagedRunError(f"{self.path / capture_file(name)} has changed since it was captured.")
         return data
 
     def read_capture(self, name: str, record: CaptureRecord) -> xr.Dataset:
         """A capture, checked against its hash."""
-        return captures.decode(self.capture_bytes(name, record))
+        data = self.capture_bytes(name, record)
+        try:
+            return captures.decode(data)
+        except Exception as error:  # safetensors, json and xarray share no narrower base.
+            raise DamagedRunError(
+                f"{self.path / capture_file(name)} is not a capture ({first_line(error)}). "
+                "Run its study again."
+            ) from error
 
-    def _inside(self, name: str) -> Path:
-        """Runs come from other people, and a link must not lead out of one."""
+    def subfolder(self, name: str) -> "Folder":
+        """A folder within this one. It need not exist, and cannot be a link."""
+        if (path := self.path / name).is_symlink():
+            raise DamagedRunError(f"{path} is a link, and a run makes none. Remove it.")
+        return Folder(path)
+
+    def inside(self, name: str) -> Path:
+        """The path of the run's file `name`. Runs come from other people, so no link may lead out."""
         path = self.path / name
-        if not path.resolve().is_relative_to(self.path.resolve()):
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.path)):
             raise DamagedRunError(f"{path} is a link to a place outside the run.")
         return path
 
-    def _parse(self, name: str, schema: type[Saved]) -> Saved:
+    def parse(self, name: str, schema: type[Saved]) -> Saved:
+        """The run's JSON file `name`, as `schema`."""
         try:
             content = json.loads(self.read(name))
             version = content.get("format") if isinstance(content, dict) else None
@@ -143,14 +162,20 @@ class Folder:
                     f"{self.path / name} has format {version}, and this Caseback reads up to {FORMAT}. "
                     "Upgrade Caseback."
                 )
-            return schema.model_validate(content)
+            saved = schema.model_validate(content)
+            as_json(saved)  # What cannot be written again, such as half a character, cannot be hashed.
+            return saved
         except ValidationError as error:
             problem = error.errors()[0]
-            cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+            place, fault = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+            cause = f"{place}: {fault}" if place else fault
             raise DamagedRunError(f"{self.path / name} is not as Caseback writes it ({cause}).") from error
-        except ValueError as error:
-            raise DamagedRunError(f"{self.path / name} is not JSON ({error}).") from error
+        except (ValueError, RecursionError) as error:
+            raise DamagedRunError(
+                f"{self.path / name} is not JSON that can be read ({first_line(error)})."
+            ) from error
 
 
-def _capture_file(name: str) -> str:
+def capture_file(name: str) -> str:
+    """The capture's file, relative to the run's folder."""
     return f"captures/{name}.safetensors"
