@@ -73,6 +73,8 @@ def _estimate(
     precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
     try:
         precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
+        if dtype is None and precision != torch.float32:
+            warnings.append("The weights do not fit in float32, so the run would fall back to bfloat16.")
     except CasebackError as too_large:
         warnings.append(str(too_large))
     with torch.device("meta"):
@@ -104,7 +106,7 @@ def _estimate(
         warnings,
         budget,
         _EFFICIENCY * _flops(width, precision, placed) / (2 * in_blocks),
-        parameters * precision.itemsize + working + _LIBRARIES,
+        loading.weight_bytes(config, precision, trust_remote_code) + working + _LIBRARIES,
         str(precision).removeprefix("torch."),
         placed,
     )
