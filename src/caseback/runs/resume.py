@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError, CasebackWarning
@@ -103,7 +104,7 @@ def finish(folder: Folder, working: Folder) -> Run:
 def _refuse_mixing(folder: Folder, earlier: Manifest, fresh: Manifest) -> None:
     earlier.check_plan_hash()
     before, now = earlier.model, fresh.model
-    same_name = os.path.realpath(before.name) == os.path.realpath(now.name)
+    same_name = os.path.normpath(Path.cwd() / before.name) == os.path.normpath(Path.cwd() / now.name)
     both_alike = (before.untrained_seed is None) == (now.untrained_seed is None)
     if before.weights != now.weights and not (same_name and both_alike):
         raise CasebackError(f"{folder.path} holds a run of {before.title}. {_ELSEWHERE.capitalize()}")
