@@ -128,7 +128,7 @@ def cycle(name="notes", **entry):
         (mover(atleast=1), "Did you mean 'at_least'"),
         (mover(at_least="0.5"), "Give a number"),
         (mover(at_least=float("nan")), "finite"),
-        (mover(at_least=False), "could not fail"),
+        ({"claims": {"stream.sink": {"criteria": {"weight": {"at_least": False}}}}}, "could not fail"),
         (mover(at_most=0.2), "No value can be"),
         ({"claims": {"faces.{}": {"parameters": {"depth": 20}}}}, "from 0 to 1"),
         ({"faces": {"settings": {"draws": 0}}}, "from 1 to 3,000"),
