@@ -1,6 +1,7 @@
 """Run folders and plans, as each format saved them. Every later release must open them whole."""
 
 import json
+import re
 import tarfile
 from math import isclose
 from pathlib import Path
@@ -23,11 +24,19 @@ def saved(request, tmp_path):
     return tmp_path
 
 
+def fields_of(run):
+    text = "".join((run / name).read_text(encoding="utf-8") for name in ("manifest.json", "findings.json"))
+    return set(re.findall(r'^ *"(\w+)":', text, re.MULTILINE))
+
+
 def test_a_saved_run_gives_its_findings_and_a_page(saved):
     before = json.loads((saved / "run" / "findings.json").read_text(encoding="utf-8"))["findings"]
     run = caseback.open(saved / "run")
     assert [finding.id for finding in run.findings] == [finding["id"] for finding in before]
+    assert all(finding.statistic for finding in run.findings)
+    layout = fields_of(saved / "run")
     run.report()  # The page is left out of the fixture for its size.
+    assert fields_of(saved / "run") == layout  # or the release that made it would refuse it
     assert (run.failed, len(run.manifest.plan.studies)) == ({}, 12)
     for now, then in zip(run.findings, before, strict=True):
         assert (now.id, now.verdict) == (then["id"], then["verdict"])

@@ -11,7 +11,7 @@ from caseback import formats
 from caseback.claims.plan import Evidence, Rule
 from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
-from caseback.records import Record
+from caseback.records import Extended, Record
 
 Verdict = Literal["supported", "refuted", "inconclusive", "untestable"]
 
@@ -34,7 +34,7 @@ class Measurement:
     twin: Mapping[str, float] = field(default_factory=dict)
 
 
-class CriterionResult(Record):
+class CriterionResult(Extended):
     """What was measured for one criterion or gate, in its statistic's unit, and whether that meets it."""
 
     value: float
@@ -45,6 +45,9 @@ class CriterionResult(Record):
     cleared: bool | None = None  # whether the rule is satisfied, which takes more than `met`
     twin: float | None = None  # the untrained twin's value
 
+    def _unused(self) -> list[str]:
+        return ["bounds", "cleared", "twin"] if self.cleared is None else []
+
 
 class ControlResult(Record):
     """The control's own value, the one-sided p of the test against it, and whether it was beaten."""
@@ -54,7 +57,7 @@ class ControlResult(Record):
     beaten: bool
 
 
-class Finding(Record):
+class Finding(Extended):
     """A claim's verdict and the numbers behind it.
 
     `statistic`, `estimate`, `interval` and `twin` are the first criterion's. `null` and `p` are those of the
@@ -84,6 +87,9 @@ class Finding(Record):
     twin: float | None = None  # the untrained twin's value of it
     needed: int | None = None  # roughly how many items would decide an inconclusive claim
     caveat: str | None = None  # what a reader must know beside the verdict
+
+    def _unused(self) -> list[str]:
+        return ["rule", "statistic", "twin", "needed", "caveat"] if self.rule == "estimate" else []
 
     def __getitem__(self, name: str) -> Any:
         """A finding reads the same here as in findings.json."""

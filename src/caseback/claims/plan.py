@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from caseback.hashing import digest_json
-from caseback.records import Record
+from caseback.records import Extended, Record
 
 FORMAT = 2  # of plans and of registrations. A later release reads every earlier format.
 Evidence = Literal["descriptive", "representational", "causal"]
@@ -50,7 +50,7 @@ class Criterion(Record):
         return " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, _, bound in self._bounds())
 
 
-class Claim(Record):
+class Claim(Extended):
     """A statement, and everything that decides its verdict."""
 
     statement: str
@@ -74,6 +74,15 @@ class Claim(Record):
             raise ValueError(f"side_controls names {sorted(unknown)}, which are not among the controls")
         return self
 
+    @property
+    def statistic(self) -> str:
+        """What the finding's estimate is, in words."""
+        return next(iter(self.criteria.values())).statistic
+
+    def _unused(self) -> list[str]:
+        used = {"rule": self.rule != "estimate", "side_controls": self.side_controls, "more": self.more}
+        return [name for name, value in used.items() if not value]
+
 
 class LeftOut(Record):
     """A row of the user's file that could not be used."""
@@ -83,7 +92,7 @@ class LeftOut(Record):
     reason: str
 
 
-class StudyPlan(Record):
+class StudyPlan(Extended):
     """One study as it is run: its settings, stimuli and claims."""
 
     format: int = 1  # of the plan that it was made from
@@ -99,6 +108,9 @@ class StudyPlan(Record):
     stimuli: dict[str, Any] = {}
     left_out: list[LeftOut] = []
     claims: dict[str, Claim]
+
+    def _unused(self) -> list[str]:
+        return ["format"] if self.format == 1 else []
 
 
 class Frozen(Record):

@@ -50,8 +50,7 @@ def judge(
     if claim.rule == "bound" and verdict == "inconclusive":
         needed, advice = shortfall.advice(study, claim, measured, criteria, controls, settings or {})
         reason = f"{reason} {advice}"
-    leading = next(iter(claim.criteria))
-    first = criteria.get(leading)
+    first = criteria.get(next(iter(claim.criteria)))
     own = [control for name, control in controls.items() if name not in claim.side_controls]
     hardest = max(own, key=lambda control: (not control.beaten, control.p), default=None)
     return Finding(
@@ -61,7 +60,7 @@ def judge(
         rule=claim.rule,
         registered=claim.registered,
         evidence=claim.evidence,
-        statistic=claim.criteria[leading].statistic,
+        statistic=claim.statistic,
         estimate=first.value if first else None,
         interval=first.interval if first else None,
         twin=first.twin if first else None,

@@ -64,7 +64,13 @@ class Run:
                 CasebackWarning,
                 stacklevel=4,
             )
-        return saved
+        # Findings of format 1 do not say what their estimates are.
+        claims = {id: c for study in self.manifest.plan.studies.values() for id, c in study.claims.items()}
+        named = [
+            f.model_copy(update={"statistic": claims[f.id].statistic}) if f.id in claims else f
+            for f in saved.findings
+        ]
+        return saved.model_copy(update={"findings": named})
 
     @property
     def findings(self) -> list[Finding]:
