@@ -11,10 +11,10 @@ import numpy as np
 from calibration.cases import Case
 from calibration.clocks import half_steps, landing, language
 from calibration.edits import ablation, steering, swaps
-from calibration.patching import mover
+from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
-from calibration.readings import placeholder
 from calibration.structure import face, families, numbers, ordered_set
+from calibration.studies.lens import placeholder
 from caseback.claims.findings import Finding
 from caseback.claims.verdict import ALPHA
 
@@ -30,20 +30,23 @@ CHEAP = {
     "directions, full": Case("steering.sentiment", steering, quick=False),
     "head sets, of 16": Case("copying.heads", ablation, blocks=4, heads=4, quick=False),
     "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False),
-    "sign flips, 7, quick": Case("use.span.days", swaps, count=7, trials=8, control=0.7),
-    "sign flips, 12, full": Case("use.span.months", swaps, count=12, trials=48, control=0.7),
-    "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=4),
-    "landing, 12, full": Case("turns.land.months", landing, count=12, templates=12),
-    "landing, no turn": Case("turns.land.days", landing, count=7, templates=4, stays=0.5),
-    "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=2),
-    "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=6),
-    "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=2, snaps=True),
+    "sign flips, quick": Case("use.span.days", swaps, wordings=6, trials=6, control=0.7),
+    "sign flips, full": Case("use.span.months", swaps, wordings=20, trials=28, control=0.7),
+    "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=6),
+    "landing, 12, full": Case("turns.land.months", landing, count=12, templates=20),
+    "landing, no turn": Case("turns.land.days", landing, count=7, templates=6, stays=0.5),
+    "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=5),
+    "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),
+    "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=16, snaps=True),
     "language, shared tokens": Case("languages.stated.de", language, cognates=True),
     "language, a ring of its own": Case("languages.stated.zh", language, own_ring=True),
-    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, answered=30, rest=0.25),
+    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, rest=0.25),
 }
 COSTLY = {
-    "halves, 144 heads at 0.35": Case("facts.mover_head", mover, quick=True, rest=0.35),
+    "donors as good, 144 heads, quick": Case("facts.mover_head", mover, quick=True, rest=0.55, donor=0.55),
+    "donors as good, 144 heads, full": Case("facts.mover_head", mover, quick=False, rest=0.55, donor=0.55),
+    "donors as good, hand-off": Case("facts.handoff", lambda rng, _: handoff(rng, True, destroying=True)),
+    "other heads as needed": Case("facts.bottleneck", bottleneck, quick=True, others=0.4),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),
