@@ -104,6 +104,18 @@ def test_an_inconclusive_finding_names_a_count_and_a_setting():
     assert finding(bounded(0.5, 0.4, 0.8)).needed is None
 
 
+def test_a_whole_number_on_its_threshold_names_a_count():
+    assert finding(bounded(1, 0, 1), claim({"at_least": 1})).needed == 92
+
+
+def test_several_keys_make_one_sentence():
+    planned = claim(more=["test.settings.prompts", "other.settings.draws", "test.words"])
+    assert finding(bounded(0.6, 0.4, 0.8), planned).reason.endswith(
+        "In a plan, raise test.settings.prompts from 20 to about 190 and other.settings.draws, "
+        "and add to test.words."
+    )
+
+
 def test_a_paired_control_that_is_nearly_beaten_names_a_count_too():
     planned = claim(controls={"own": "random edits"})
     paired, drawn = (

@@ -70,10 +70,14 @@ def _for_threshold(wanted: Criterion, got: CriterionResult, items: int) -> _Need
     low, high = got.bounds or got.interval or (got.value, got.value)
     # Of the two ends of a range, the nearer is the one in doubt.
     gap = min((threshold - got.value for threshold in wanted.thresholds), key=abs)
-    if gap == 0:
-        return _Need(items, math.inf)
-    margin = (high if gap > 0 else low) - got.value
-    return _Need(items, _SPARE * max((margin / gap) ** 2, least, 1))
+    if gap != 0:
+        shortfall = ((high if gap > 0 else low) - got.value) / gap
+    elif all(float(number).is_integer() for number in (low, got.value, high)):
+        # A count of blocks that is on its threshold is half a block from being on the other side.
+        shortfall = max(high - got.value, got.value - low) / 0.5
+    else:
+        shortfall = math.inf
+    return _Need(items, _SPARE * max(shortfall**2, least, 1))
 
 
 def _for_control(test: Control) -> _Need:
@@ -82,16 +86,22 @@ def _for_control(test: Control) -> _Need:
 
 
 def _where(study: str, claim: Claim, settings: Mapping[str, Any], growth: float) -> str:
-    steps = []
+    raised, tables = [], []
     for key in claim.more:
         now = settings.get(key.removeprefix(f"{study}.settings."))
         if isinstance(now, int):
-            steps.append(f"raise {key} from {now} to about {_rounded_up(now * growth)}")
+            raised.append(f"{key} from {now} to about {_rounded_up(now * growth)}")
+        elif ".settings." in key:
+            raised.append(key)
         else:
-            steps.append(f"raise {key}" if ".settings." in key else f"add to {key}")
-    if not steps:
-        return "The study names no setting that gives more."
-    return f"For more, {' and '.join(steps)} in a plan."
+            tables.append(key)
+    steps = [f"{verb} {_listed(keys)}" for verb, keys in (("raise", raised), ("add to", tables)) if keys]
+    return f"In a plan, {', and '.join(steps)}." if steps else "The study names no setting that gives more."
+
+
+def _listed(parts: list[str]) -> str:
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _rounded_up(count: float) -> int:
