@@ -60,6 +60,6 @@ $(PEERS)/installed: pyproject.toml constraints.txt
 
 $(OLDEST)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis pytest pytest-xdist \
+	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis peft pytest pytest-xdist \
 		transformers==5.17.0 $$(grep '^torch==' constraints.txt)
 	touch $@
