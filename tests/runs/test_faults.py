@@ -27,7 +27,7 @@ def test_ctrl_c_keeps_what_was_finished(tmp_path, model_folder, finished, monkey
         patched.setattr(faces, "capture", raising(KeyboardInterrupt()))
         small_run(model_folder, out=tmp_path)
     assert "unfinished" in caseback.verify(tmp_path).problems[0]
-    assert list(caseback.open(tmp_path).failed) == ["faces"]
+    assert list(caseback.open(tmp_path).failed) == ["lens", "faces"]  # Twins are captured last.
     monkeypatch.setattr(lens, "capture", raising(AssertionError("This was already captured.")))
     assert contents(small_run(model_folder, out=tmp_path).folder.path) == contents(finished.folder.path)
 

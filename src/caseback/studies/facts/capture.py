@@ -44,10 +44,10 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     table, settings = design.subjects(setup), setup.settings_as(design.Settings)
     members = design.pairs(table, settings.pairs)
     wordings = design.wordings(table, members, setup.stimuli_as(design.Stimuli).relations)
-    pairs = [_pair(table, *rows, wording) for rows, wording in zip(members, wordings, strict=True)]
+    pairs = [_pair(table, a, b, wording) for (a, b), wording in zip(members, wordings, strict=True)]
     ranking = Ranking(model, table, setup)
     best, margins = ranking.best(), ranking.margins(pairs)
-    usable = ~np.isin(members, design.failing(members, margins)).any(-1)
+    usable: np.ndarray = np.logical_not(np.isin(members, design.failing(members, margins)).any(-1))
     columns = ("relation", "name", "answer", "wording", "held_out")
     result = xr.Dataset(
         {name: ("subject", table[name].tolist()) for name in columns}
