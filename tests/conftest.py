@@ -1,13 +1,15 @@
 import pytest
 
 import caseback
+from caseback.engine import tuning
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Timings taken beside other tests must not become the user's choice of kernel."""
+    """No kernel is timed unless a test asks. Timings beside other tests must not become the user's choice."""
     with pytest.MonkeyPatch.context() as patched:
         patched.setenv("CASEBACK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patched.setattr(tuning, "FEWEST_WEIGHTS", float("inf"))
         yield
 
 
