@@ -1,4 +1,4 @@
-"""Simulated full runs of `languages`, in Chinese. Two wordings share each format, and so are alike."""
+"""Simulated full runs of `languages`, in Chinese. Wordings that share a format are alike."""
 
 from functools import cache
 

@@ -15,6 +15,7 @@ from caseback.errors import CasebackError
 from caseback.store.setup import Setup
 
 _SAMPLE = 12  # lines, which stand for any more in a dry run
+_DRAWS_CHECKED = 3  # at least, for leaks, since one draw often misses them by luck
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Examples:
         """About how long one draw is, by this `measure` of a text. It makes only a few lines."""
         wanted = self.setup.settings_as(FewShot).examples
         count = min(wanted, _SAMPLE)
-        return measure(self.text(0, 0, count)) * wanted / count if count else 0
+        sample = self.text(0, 0, count)
+        return measure(sample) * wanted / count if sample else 0
 
 
 def pools_synonyms(setup: Setup) -> bool:
@@ -129,8 +131,10 @@ def _leaking(examples: Examples, cycle: Cycle) -> list[Example]:
     if not any(examples.values[start].casefold() in asked for start in examples.starts):
         return []  # No draw can leak, so none need be made.
     tested = {sum(parts(steps)) for steps in cycle.formats[examples.index].synonyms}
-    synonyms = 1 if pools_synonyms(examples.setup) else cycle.formats[examples.index].most_synonyms
-    for synonym, draw in product(range(synonyms), range(examples.setup.settings_as(FewShot).draws)):
+    synonyms, draws = 1, examples.setup.settings_as(FewShot).draws
+    if not pools_synonyms(examples.setup):
+        synonyms, draws = cycle.formats[examples.index].most_synonyms, max(draws, _DRAWS_CHECKED)
+    for synonym, draw in product(range(synonyms), range(draws)):
         shown = examples.drawn(synonym, draw)
         if found := [e for e in shown if e.start.casefold() in asked and e.shift in tested]:
             return found

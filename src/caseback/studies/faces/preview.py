@@ -9,7 +9,7 @@ from caseback.claims.plan import StudyPlan
 from caseback.clocks import cycles, examples, schema
 from caseback.clocks.units import too_few_wordings
 from caseback.store.setup import Setup
-from caseback.studies.previews import Items, as_answer, listed, longest, shared_tokens, too_few
+from caseback.studies.previews import Items, Tokenised, as_answer, listed, longest, shared_tokens, too_few
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
@@ -28,7 +28,7 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     for name, cycle in schema.cycles_of(setup).items():
         own = lines[lines.cycle == name]
         length = examples.longest_prompt(setup, own, lambda text: longest(tokens, [text]))
-        seen = []
+        seen: list[list[Tokenised]] = []
         for index, text in own.groupby("format").text.first().items():
             values = [as_answer(tokens, text, value) for value in cycle.spelt(index)]
             if values not in seen:
