@@ -2,6 +2,7 @@ import shutil
 
 import pages
 import pytest
+from families import VERY_SMALL
 from typer.testing import CliRunner
 
 import caseback
@@ -15,7 +16,8 @@ MARKED_UP = {
 PLAN = {
     "lens": {"kinds": {"markup": MARKED_UP}},
     "steering": {"settings": {"draws": 19, "band_draws": 3, "prompts": 4, "sample_tokens": 3}},
-    # The model is untrained. With its gate opened, a claim is judged all the same.
+    # The model is untrained. With one partner for each subject and an open gate, a claim is judged anyway.
+    "facts": VERY_SMALL["facts"],
     "claims": {"facts.first_block": {"gates": {"subjects": {"at_least": 2}}, "statement": pages.MODEL_NAME}},
 }
 

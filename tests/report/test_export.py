@@ -67,7 +67,8 @@ def test_rows_hold_each_prompt_its_ids_and_its_results(run, tmp_path):
 def test_each_pair_s_row_holds_its_prompts_and_its_own_recoveries(run, tmp_path):
     (path,) = export(run, tmp_path, "facts.pair.rows")
     rows, capture = read(path), run.capture("facts")
-    texts = capture.subject_text.values[capture.members.values].tolist()
+    subjects = zip(capture.pair_wording.values, capture["name"].values[capture.members.values], strict=True)
+    texts = [[wording.replace("{}", name) for name in names] for wording, names in subjects]
     assert [[row["source_text"], row["target_text"]] for row in rows] == texts
     cells = [row["state[block=1, role=last]"] for row in rows]
     assert [bool(cell) for cell in cells] == capture.usable.values.tolist()
