@@ -19,6 +19,11 @@ from caseback.planning import catalogue
 RUNS = 40  # of each interval
 
 
+@pytest.fixture(autouse=True)
+def small_bootstraps(monkeypatch):
+    monkeypatch.setattr(intervals, "BOOTSTRAP_DRAWS", 100)  # They would take most of the time.
+
+
 def missed(rows):
     return [str(row) for row in rows if row.missed]
 
