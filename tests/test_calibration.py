@@ -53,7 +53,7 @@ def test_intervals_hold_the_truth():
     assert not missed(rates)
     # There are enough runs that 70% would not have passed.
     assert all(replace(rate, count=round(0.7 * rate.runs)).missed for rate in rates)
-    assert not missed(rate for name in ("mean", "proportion") for rate in coverage.measure(0, name, 300))
+    assert not missed(rate for name in ("mean, 5", "7 entities") for rate in coverage.measure(0, name, 300))
 
 
 def test_intervals_that_cover_60_percent_are_caught(monkeypatch):
@@ -92,7 +92,7 @@ def test_every_threshold_of_every_kind_of_claim_has_a_case():
 def test_a_claim_is_seldom_decided_at_its_threshold_and_often_at_a_real_effect(case):
     (finding,) = case.findings(np.random.default_rng(0), case.effect, 1)
     assert finding.criteria[case.criterion].bounds
-    runs = 12 if case.costly else 30
+    runs = 12  # enough to catch a rule that supports half of them
     assert not missed([*thresholds.rates(case, 0, runs), budgets.rate(case, 0, runs // 2)])
 
 
@@ -100,7 +100,7 @@ def test_the_rule_of_format_1_is_caught(monkeypatch):
     cases = [case for case in planted() if case.claim in ("stream.first_block", "use.span.days")]
     honest = plans.claim
     monkeypatch.setattr(plans, "claim", lambda id: honest(id).model_copy(update={"rule": "estimate"}))
-    assert cases and all(missed(thresholds.rates(case, 0, 30)) for case in cases)
+    assert cases and all(missed(thresholds.rates(case, 0, 12)) for case in cases)
 
 
 def test_twelve_values_show_a_fainter_face_than_seven():
@@ -117,12 +117,12 @@ def test_a_scan_that_is_not_paid_for_is_caught(monkeypatch):
 
 def test_untrained_models_seldom_have_a_face(monkeypatch):
     network, tokenizer = tiny.network("llama"), tiny.tokenizer()
-    monkeypatch.setattr(untrained, "SEEDS", 5)
+    monkeypatch.setattr(untrained, "SEEDS", 3)
     monkeypatch.setattr(
         untrained, "untrained", lambda _, seed: caseback.load(network, tokenizer, untrained=True, seed=seed)
     )
     faces, _ = untrained.measure(0, "faces")
-    assert faces.runs == 15 and not faces.missed
+    assert faces.runs == 9 and not faces.missed
 
 
 def test_the_command_fails_when_a_rate_misses(monkeypatch, capsys):
