@@ -23,7 +23,9 @@ def attention_patterns(
     """
     tokenised = tokenise(model, prompts)
     model.keep_up()
-    levels = arguments.levels(blocks, model.network.require("pattern"))
+    levels = model.network.require("pattern")
+    if blocks is not None:  # The engine says which of them has no attention.
+        levels = arguments.levels(blocks, list(range(model.blocks)))
     lengths = [len(prompt.ids) for prompt in tokenised]
     longest, filled = max(lengths), len(levels) * model.heads * sum(length**2 for length in lengths)
     values = arguments.padded((len(tokenised), len(levels), model.heads, longest, longest), filled)
