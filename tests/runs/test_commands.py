@@ -67,7 +67,7 @@ def test_check_says_what_a_model_supports_and_its_name_stays_text(tmp_path):
     result = caseback("check", tiny.save(tmp_path / "[bold]\x1b[2J", "lfm2"))
     assert result.exit_code == 0
     assert r"[bold]\x1b[2J: 4 blocks" in result.stdout
-    assert {"Engine: reference", "Heads: blocks [1, 3]", "Logit lens: yes"} <= set(result.stdout.splitlines())
+    assert {"Engine: batched", "Heads: blocks [1, 3]", "Logit lens: yes"} <= set(result.stdout.splitlines())
 
 
 def test_a_log_that_is_not_utf8_gets_plain_signs(monkeypatch):
