@@ -172,8 +172,9 @@ class Source:
         if place.is_file():
             raise CasebackError(f"{self.name!r} is a file. Give the folder that save_pretrained wrote.")
         if not place.exists() and (place.is_absolute() or self.name.startswith(".")):
+            at = f" at the revision {self.revision!r}" if self.revision else ""
             raise CasebackError(
-                f"Cannot find the model {self.name!r}: there is no such folder. Check the path."
+                f"Cannot find the model {self.name!r}{at}: there is no such folder. Check the path."
             )
         if self.revision and place.is_dir():
             raise CasebackError(f"The folder {self.name!r} has no revisions. Give each checkpoint's folder.")
