@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import tiny
-from small_runs import PLAN, contents, digests, small_run
+from small_runs import CAPTURES, PLAN, contents, digests, small_run
 
 import caseback
 from caseback.store import replacing
@@ -41,7 +41,9 @@ def test_an_interrupted_rerun_changes_nothing_and_resumes(copy, model_folder, fi
     monkeypatch.setattr(faces, "capture", raising(AssertionError("This was already captured.")))
     small_run(model_folder, out=copy)
     assert own_files(copy) == contents(finished.folder.path)
-    assert len(list(copy.glob("spare/*.safetensors"))) == 3  # those of seed 1, and no copy of the run's own
+    assert len(list(copy.glob("spare/*.safetensors"))) == len(
+        CAPTURES
+    )  # those of seed 1, and none of the run's own
 
 
 def test_a_rerun_that_loses_a_study_replaces_nothing(copy, model_folder, finished, monkeypatch):
