@@ -120,7 +120,8 @@ def _masked(
     allowed = (row.order[by_query] <= places) & (places < row.order_end[by_query]) & real[:, None]
     if limit:
         allowed &= limit.shows(row.position[queries].reshape(places.shape), row.position[by_query])
-    mask = np.where(allowed[:, None], np.float32(0), np.float32(torch.finfo(like.dtype).min))
+    hidden = max(torch.finfo(like.dtype).min, torch.finfo(torch.float32).min)
+    mask = np.where(allowed[:, None], np.float32(0), np.float32(hidden))
     wanted = np.nonzero(np.isin(row.position[keys], watched) & real)
     weights = np.stack([*wanted, watched.searchsorted(row.position[keys[wanted]])])
     on_device = [torch.from_numpy(array).to(like.device) for array in (keys, weights)]
