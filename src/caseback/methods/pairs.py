@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -75,8 +76,14 @@ class Aligned:
         if first[:-1] == second[:-1]:
             # Shared tokens and the normaliser cancel, which leaves two rows of the unembedding.
             last = len(prompt.ids) + len(first) - 2
-            return [Trial(prompt, [Logits((first[-1], second[-1]), last)], edits, first[:-1])]
+            return [Trial(prompt, [_two_logits(first[-1], second[-1], last)], edits, first[:-1])]
         return [scoring(Question(prompt, answer), edits) for answer in self.answers]
+
+
+@lru_cache(maxsize=64)
+def _two_logits(first: int, second: int, position: int) -> Logits:
+    """One read serves every trial of a pair's sweep."""
+    return Logits((first, second), position)
 
 
 def difference(results: Sequence[Result]) -> float:

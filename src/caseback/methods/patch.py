@@ -12,6 +12,7 @@ from caseback.methods.pairs import Aligned, Pair, Pairs, aligned, difference
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
+from caseback.network.tokens import shared_length
 from caseback.trials import Edit, Logits, Patch, Positions, Prompt, Result, Site, Trial
 from caseback.trials.places import checked_positions
 from caseback.trials.values import numbers
@@ -78,12 +79,19 @@ def patch(
         places = [Site(kind.name, level, one) for kind in kinds for level in levels]
         return [Patch(place, positions, match.source, taken) for place in places]
 
+    # Before the prompts part, a patch copies in what is there already. Hooks and longrope can undo that.
+    prefixes_agree = model.engine.name != "reference" and model.network.stable_length is None
+    unchanged = np.zeros(values.shape, dtype=bool)
+
     def cells() -> Iterator[_Cell]:
         for pair, (match, own) in enumerate(zip(matches, chosen, strict=True)):
             yield _Cell(sources, (pair,), pair, match.source)
             yield _Cell(targets, (pair,), pair, match.target)
+            alike = shared_length(match.source.ids, match.target.ids) if prefixes_agree and not unit else 0
             for (row, block), (column, label) in product(enumerate(swept), enumerate(columns)):
-                if unit or label in own:
+                if label < alike and label in own and match.counterpart[label] == label:
+                    unchanged[pair, row, column] = True
+                elif unit or label in own:
                     edits = (
                         patches(match, block, own, label) if unit else patches(match, block, [label], None)
                     )
@@ -98,6 +106,7 @@ def patch(
         value = difference(results) if metric is None else _measured(metric, results, given[cell.pair])
         cell.values[cell.place] = value
 
+    values = np.where(unchanged, targets[:, None, None], values)
     name = "logit_diff" if metric is None else "metric"
     result = xr.Dataset(
         {

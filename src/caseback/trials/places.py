@@ -48,8 +48,9 @@ class Prompt:
     def locate(self, positions: Positions, continued: int = 0) -> list[int]:
         """Token indices. An open slice runs on through the `continued` tokens after the prompt."""
         length = len(self.ids)
-        if type(positions) is int and -length <= positions < length:
-            return [positions % length]
+        one = positions[0] if type(positions) is tuple and len(positions) == 1 else positions
+        if type(one) is int and -length <= one < length:  # A sweep asks this many thousands of times.
+            return [one % length]
         positions = checked_positions(positions)
         if isinstance(positions, slice):
             start, stop = (

@@ -75,7 +75,8 @@ def checked_edits(given: Any) -> tuple[Edit, ...]:
 
 
 def _each(given: Any, kind: Any, described: str) -> tuple:
-    items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    is_several = type(given) in (list, tuple) or (isinstance(given, Iterable) and not isinstance(given, str))
+    items = tuple(given) if is_several else (given,)
     for item in items:
         if not isinstance(item, kind):
             raise CasebackError(f"A trial was given {item!r:.60} where it needs {described}.")
