@@ -5,14 +5,17 @@ import pytest
 import tiny
 import torch
 import xarray as xr
-from judging import captured, holding, judged, planned
+from judging import captured, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
 from caseback.clocks import cycles, questions
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
+from caseback.inputs.plans import read_plan
+from caseback.planning import catalogue
 from caseback.report.wording import headline
+from caseback.store.setup import Setup
 from caseback.studies.use import design, kinds
 from caseback.studies.use.capture import rounds
 from caseback.studies.use.edits import Editor, Push
@@ -215,10 +218,16 @@ def test_an_untrained_model_is_untestable_and_nothing_is_edited():
 
 @pytest.mark.slow
 def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
-    built_in = planned("use").stimuli["cycles"]
-    asked = {name: built_in[name] for name in ("days", "months")}
+    """A known result, on the wordings of format 1, where it was found."""
+    plans, held = catalogue.make_plan("use", quick=True, plan=read_plan({"format": 1})).studies, {}
+    asked = {name: plans["use"].stimuli["cycles"][name] for name in ("days", "months")}
     for form in (form for cycle in asked.values() for form in cycle["formats"]):
         # To save time. The examples use only these shifts, so the prompts that remain are the built-in ones.
         form.update(two_steps={}, wordings={shift: form["wordings"][shift] for shift in "0123"})
-    setup = suite(smollm2_360m, asked, curve_trials=0)
+    for name, plan in plans.items():
+        claims = {id: claim for id, claim in plan.claims.items() if claim.subject in asked}
+        settings = plan.settings | ({"curve_trials": 0} if name == "use" else {})
+        changes = {"stimuli": {"cycles": asked}, "claims": claims, "settings": settings, "twin": False}
+        setup = captured(name, smollm2_360m, Setup(plan.model_copy(update=changes), held))
+        held = setup.captures
     assert judged("use", setup).findings["use.span.months"].verdict == "supported"
