@@ -25,7 +25,7 @@ CONSTANTS = {"0", "1", "2", "95", "0.05", "90", "180", "360"}
 
 def details_quoted(words, claim):
     parse = environment().parse
-    quoted = {name for text in words.values() for name in meta.find_undeclared_variables(parse(text))}
+    quoted = {name for text in texts_in(words) for name in meta.find_undeclared_variables(parse(text))}
     return quoted - {"finding", "claim", "subject", *claim.criteria}
 
 
@@ -50,7 +50,9 @@ def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
     assert words["topic"].startswith("whether") and words["supported"]
     # An untrained model fails most gates. What it leaves unmeasured must at least be named by the analysis.
     source = "".join(file.read_text(encoding="utf-8") for file in STUDIES[name].folder.glob("*.py"))
-    missing = details_quoted(words, claim) - {key for key, value in real.details.items() if value is not None}
+    analysis = next(outcome.analysis for outcome in run.outcomes if outcome.study.name == name)
+    known = real.details | dict(analysis.measurements[id].readings)
+    missing = details_quoted(words, claim) - {key for key, value in known.items() if value is not None}
     assert [key for key in missing if not re.search(rf'"{key}"|\b{key}=', source)] == []
     sentences = set()
     for value in (-0.4, 0, 0.37, 1, 3):
@@ -60,11 +62,11 @@ def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
             dict.fromkeys(claim.gates, 30),
             n=12,
             depth=3,
-            details=real.details | dict.fromkeys(missing, value),
         )
+        readings = known | dict.fromkeys(missing, value)
         finding = judge(id, name, claim, planted, [])
         said = [
-            wording.sentence(STUDIES[name], claim, finding.model_copy(update={"verdict": verdict}))
+            wording.sentence(STUDIES[name], claim, finding.model_copy(update={"verdict": verdict}), readings)
             for verdict in get_args(Verdict)
         ]
         assert len(set(said)) == 4

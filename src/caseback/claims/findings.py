@@ -22,6 +22,8 @@ class Measurement:
 
     If a gate fails or `untestable` gives a reason, they may hold less: whatever could be measured.
     `twin` has the untrained twin's values of a descriptive claim's criteria, keyed as `estimates` is.
+    `readings` are for the page alone: values that the wording may quote, as it does `details`, but that are
+    not saved. Give one as an Estimate, and its trace shows the interval.
     """
 
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
@@ -32,6 +34,7 @@ class Measurement:
     untestable: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # plain values that the wording may quote
     twin: Mapping[str, float] = field(default_factory=dict)
+    readings: Mapping[str, Any] = field(default_factory=dict)
 
 
 class CriterionResult(Extended):

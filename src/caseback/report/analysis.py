@@ -24,6 +24,7 @@ class Outcome:
     analysis: Analysis | None = None
     findings: dict[str, Finding] = field(default_factory=dict)
     error: str | None = None
+    setup: Setup | None = None  # what the analysis was given
 
 
 def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
@@ -42,7 +43,11 @@ def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
 
 def analyse_plan(folder: Folder, manifest: Manifest) -> list[Outcome]:
     """Every study's results under the plan as it stands, with p-values adjusted over the whole run."""
-    outcomes = [analyse_study(folder, manifest, name) for name in manifest.plan.studies]
+    return with_adjusted_p([analyse_study(folder, manifest, name) for name in manifest.plan.studies])
+
+
+def with_adjusted_p(outcomes: list[Outcome]) -> list[Outcome]:
+    """The outcomes, with each p-value adjusted over all of them."""
     judged = {f.id: f for f in adjusted([f for outcome in outcomes for f in outcome.findings.values()])}
     return [replace(outcome, findings={id: judged[id] for id in outcome.findings}) for outcome in outcomes]
 
@@ -70,7 +75,7 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
         }
     except Exception as error:  # One study's fault must not cost the others their results.
         return Outcome(study, plan, error=describe_failure(error))
-    return Outcome(study, plan, analysis, findings)
+    return Outcome(study, plan, analysis, findings, setup=setup)
 
 
 def collected(outcomes: list[Outcome]) -> Findings:

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from caseback.claims.findings import html_table
-from caseback.planning import catalogue
 from caseback.report import wording
-from caseback.store.manifest import Findings, Manifest
+from caseback.report.analysis import Outcome
+from caseback.store.manifest import Findings
 
 
-def run_summary(manifest: Manifest, saved: Findings, page: Path) -> str:
-    """From the saved findings, so that showing a run analyses nothing."""
-    plans = manifest.plan.studies
+def run_summary(title: str, saved: Findings, outcomes: list[Outcome], page: Path) -> str:
+    """The saved findings, each with the sentence that the page gives it."""
     sentences = {
-        f.id: wording.sentence(catalogue.find(f.study), plans[f.study].claims[f.id], f)
-        for f in saved.findings
-        if f.study not in saved.failed
+        id: wording.headline(outcome, id)
+        for outcome in outcomes
+        if outcome.study.name not in saved.failed
+        for id in outcome.findings
     }
-    return html_table(saved.findings, sentences, title=manifest.model.title, failed=saved.failed, page=page)
+    return html_table(saved.findings, sentences, title=title, failed=saved.failed, page=page)

@@ -28,10 +28,15 @@ def results_of(report: Report) -> Findings:
     return report.results.model_copy(update={"format": report.manifest.format})
 
 
-def page_of(report: Report) -> str:
-    """The page's HTML, with its findings, figures and scripts inside it."""
+def page_of(report: Report, unfinished: bool = False) -> str:
+    """The page's HTML, with its findings, figures and scripts inside it.
+
+    An `unfinished` page says so, and names the studies of the plan that the report lacks.
+    """
     saved = results_of(report).model_dump(mode="json")
-    return str(report.render("page/page.html", saved=saved, alpha=ALPHA, bundle=bundle()))
+    to_come = [name for name in report.manifest.plan.studies if name not in report.outcomes]
+    values = {"saved": saved, "alpha": ALPHA, "unfinished": unfinished, "to_come": to_come}
+    return str(report.render("page/page.html", bundle=bundle(), **values))
 
 
 def render(manifest: Manifest, outcomes: list[Outcome]) -> str:

@@ -16,6 +16,7 @@ from caseback.report import plugin_curves, specs, wording
 from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows
 from caseback.store.manifest import Findings, Manifest
+from caseback.studies.notes import Notes
 
 TEMPLATES = PACKAGE / "report" / "templates"
 
@@ -35,14 +36,21 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
 
 
 class Report:
-    """`key` starts the ids of this run's traces, so that several runs can share a page.
+    """`key` starts the ids of this run's traces, so that several runs can share a page. `drawn` keeps each
+    study's figures from one report to the next.
 
     A study whose words or figures raise keeps its findings. The error goes in `faults`, and on the page.
     """
 
     def __init__(
-        self, manifest: Manifest, outcomes: list[Outcome], rows: Sequence[Rows] = (), key: str = ""
+        self,
+        manifest: Manifest,
+        outcomes: list[Outcome],
+        rows: Sequence[Rows] = (),
+        key: str = "",
+        drawn: dict[str, dict[str, specs.Spec]] | None = None,
     ) -> None:
+        self._drawn = {} if drawn is None else drawn
         self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
         self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
         self.claims = {id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()}
@@ -51,6 +59,7 @@ class Report:
         self.study_of: dict[str, str] = {}  # by figure
         self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
         self._handed_curves: dict[str, dict[str, Curves] | None] = {}  # by study
+        self.notes: dict[str, Notes] = {}  # by study
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
         self.writing: str | None = None  # the study whose section is being written
@@ -96,9 +105,13 @@ class Report:
 
     def _write(self, name: str, outcome: Outcome) -> None:
         self.headlines.update({id: wording.headline(outcome, id) for id in outcome.findings})
-        for id, chart in specs.figures_of(outcome).items():
-            self.figures[id], self.study_of[id] = specs.spec_of(chart), name
+        if name not in self._drawn:
+            self._drawn[name] = {id: specs.spec_of(chart) for id, chart in specs.figures_of(outcome).items()}
+        self.figures.update(self._drawn[name])
+        self.study_of.update(dict.fromkeys(self._drawn[name], name))
         if outcome.analysis:
+            if outcome.setup and (take_notes := outcome.study.hook("notes", "notes")):
+                self.notes[name] = take_notes(outcome.setup, outcome.analysis, outcome.findings)
             hand_over = getattr(outcome.study.module("figures"), "curves", None)
             self._handed_curves[name] = hand_over(outcome.analysis) if hand_over else None
             values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}

@@ -39,7 +39,7 @@ class Run:
         return f"<caseback.Run of {self.manifest.model.title!r} in {str(self.folder.path)!r}>"
 
     def _repr_html_(self) -> str:
-        return notebook.run_summary(self.manifest, self._saved, self.page)
+        return notebook.run_summary(self.manifest.model.title, self._saved, self.outcomes, self.page)
 
     @property
     def page(self) -> Path:

@@ -1,14 +1,16 @@
 """A finding as a sentence."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
-from typing import NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from jinja2 import Environment, StrictUndefined, Template
 
 from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
+from caseback.maths.intervals import Estimate
 from caseback.report.analysis import Outcome
 from caseback.studies.study import Study
 
@@ -40,16 +42,18 @@ class Wording(TypedDict):
 
 def headline(outcome: Outcome, id: str) -> str:
     """The sentence that states the finding `id` of a study's outcome."""
-    return sentence(outcome.study, outcome.plan.claims[id], outcome.findings[id])
+    readings = outcome.analysis.measurements[id].readings if outcome.analysis else {}
+    return sentence(outcome.study, outcome.plan.claims[id], outcome.findings[id], readings)
 
 
-def sentence(study: Study, claim: Claim, finding: Finding) -> str:
-    """From the study's wording.toml, whose sentences see the finding's criteria and details by name."""
+def sentence(study: Study, claim: Claim, finding: Finding, readings: Mapping[str, Any] = {}) -> str:
+    """From the study's wording.toml, whose sentences see the criteria, details and readings by name."""
     words = words_for(study, finding.id, claim)
     if words is None:
         return plainly(claim, finding)
     written = words.get(finding.verdict) or _FALLBACKS[finding.verdict].replace("{topic}", words["topic"])
     values = {name: result.value for name, result in finding.criteria.items()} | finding.details
+    values |= {name: own.value if isinstance(own, Estimate) else own for name, own in readings.items()}
     subject = (claim.subject or "").replace("_", " ")
     text = _template(written).render(values | {"finding": finding, "claim": claim, "subject": subject})
     return " ".join(text.split())

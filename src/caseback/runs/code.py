@@ -11,7 +11,7 @@ from caseback.studies.study import Study
 
 # What is listed here only presents captures. All else counts, so that a new package cannot be forgotten.
 _PRESENTING_PACKAGES = ("cli", "report", "charts")
-_PRESENTING_MODULES = ("analyse.py", "figures.py", "preview.py")
+_PRESENTING_MODULES = ("analyse.py", "figures.py", "notes.py", "preview.py")
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 

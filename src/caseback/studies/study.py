@@ -55,9 +55,9 @@ class Study:
         """`capture`, `analyse` or `figures`. Only the first may import torch."""
         return import_module(f"{self.package}.{name}")
 
-    def hook(self, name: str) -> Any:
-        """Something from the optional module `preview`, or None."""
-        return getattr(self.module("preview"), name, None) if find_spec(f"{self.package}.preview") else None
+    def hook(self, name: str, module: str = "preview") -> Any:
+        """Something from an optional module, or None."""
+        return getattr(self.module(module), name, None) if find_spec(f"{self.package}.{module}") else None
 
     def read(self, name: str) -> dict[str, Any]:
         """`plan`, `stimuli` or `wording`. A study may have no stimuli of its own."""
