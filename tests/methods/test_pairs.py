@@ -162,3 +162,39 @@ def test_a_pair_may_hold_prompts():
     model = tiny.model("llama")
     pair = caseback.Pair(*map(model.prompt, ROW[:2]), "Paris", "Tokyo", " is")
     assert align(model, pair) == align(model, caseback.Pair(*ROW, " is"))
+
+
+def summed(model, prompt, answers):
+    return np.logaddexp.reduce(model.score(prompt, answers).values)
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets"),
+    [(["Paris", "Madrid"], ["Tokyo"]), (["Paris", "the United States", "12"], ["Tokyo", "13", "14"])],
+)
+def test_a_list_of_answers_is_scored_by_its_summed_probability(sources, targets):
+    model = tiny.model("llama")
+    patched = caseback.patch(model, (*ROW[:2], sources, np.array(targets)), blocks=0)
+    for name, prompt in zip(("source", "target"), ROW, strict=False):
+        wanted = summed(model, prompt, sources) - summed(model, prompt, targets)
+        assert patched[name].item() == pytest.approx(wanted, abs=1e-4)
+
+
+def test_no_answer_of_a_list_is_counted_twice():
+    model = tiny.model("llama")
+    listed = caseback.Pair(*ROW[:2], ["the", " the", "the United States"], {"Tokyo"})
+    assert align(model, listed) == align(model, caseback.Pair(*ROW[:2], "the", "Tokyo"))
+
+
+def test_direct_effects_take_lists_of_answers():
+    model, pair = tiny.model("llama"), caseback.Pair(*ROW[:2], ["Paris", "Madrid"], ["Tokyo", "Spain"])
+    direct, patched = caseback.direct_effect(model, pair), caseback.patch(model, pair, blocks=0)
+    assert direct.source.item() == pytest.approx(patched.source.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("answers", "cause"), [([], "at least one answer"), (["Paris", 7], "must be text"), (["Tokyo"], "twice")]
+)
+def test_a_bad_list_of_answers_is_refused(answers, cause):
+    with pytest.raises(caseback.CasebackError, match=cause):
+        align(tiny.model("llama"), caseback.Pair(*ROW[:2], answers, ["Madrid", "Tokyo"]))

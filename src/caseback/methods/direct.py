@@ -10,8 +10,8 @@ from caseback.engine.values import finite
 from caseback.errors import UnsupportedError
 from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.methods.patch import gap, run_jobs
+from caseback.methods.scores import from_logits, last_tokens
 from caseback.model.model import Model
-from caseback.network.tokens import shared_length
 from caseback.trials import Activation, Patch, Prompt, Site, Trial
 
 
@@ -20,7 +20,8 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
 
     `effect` is the change in the logit of the source answer less that of the target answer, through the
     model's own final norm; `recovery` is its share of the gap between the prompts. Answers of several
-    tokens are compared at the first token in which they differ.
+    tokens are compared at the first token in which they differ. In lists of answers, a token there that
+    both sides have is left out.
     """
     model.keep_up()
     given, matches = aligned(model, pairs)
@@ -31,7 +32,7 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
     final = Activation(Site("state", model.blocks), slice(-1, None))
 
     def trials(match: Aligned) -> Iterator[Trial]:
-        lead = match.answers[0][: _fork(match)]
+        lead = match.score.at_fork().source[0][:-1]
         source, target = (Prompt(prompt.text, prompt.ids + lead) for prompt in (match.source, match.target))
         yield Trial(source, [final])
         yield Trial(target, [final, *(Activation(Site("attention", block)) for block in blocks)])
@@ -45,9 +46,9 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
         (source,), (target, *writes), *patched = results
         changes = np.reshape(patched, (len(blocks), model.heads, -1)) - np.array(writes)
         finals = np.concatenate([source, target, target + changes.reshape(-1, target.shape[-1])])
-        tokens = [answer[_fork(match)] for answer in match.answers]
-        logits = finite(network.unembed(torch.from_numpy(finals), tokens), "the output")
-        differences = logits[:, 0] - logits[:, 1]
+        score = match.score.at_fork()
+        logits = finite(network.unembed(torch.from_numpy(finals), last_tokens(score)), "the output")
+        differences = from_logits(score, logits)
         ends.append(differences[:2])
         effects.append((differences[2:] - differences[1]).reshape(len(blocks), model.heads))
     sources, targets = np.transpose(ends)
@@ -60,8 +61,3 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
         {"pair": [str(pair) for pair in given], "block": blocks, "head": range(model.heads)},
     )
     return result.assign(recovery=result.effect / gap(result))
-
-
-def _fork(match: Aligned) -> int:
-    """The first token in which the answers differ."""
-    return min(shared_length(*match.answers), min(map(len, match.answers)) - 1)

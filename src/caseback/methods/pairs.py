@@ -1,21 +1,22 @@
 """Matched prompts: which position of one stands for which of the other."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.methods.alignment import shared_words
+from caseback.methods.alignment import Span, divided
+from caseback.methods.scores import score_trials, score_value
+from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.model.reading import scoring
 from caseback.network.tokens import Ids, Question, Tokens, shared_length
-from caseback.trials import Edit, Logits, Prompt, Result, Trial
+from caseback.trials import Edit, Prompt, Result, Trial
+from caseback.trials.score import Score
+from caseback.trials.values import settle
 
 # The roles in a pair that differs in one span. Tokens that lie between two such spans are "between".
 ROLES = ("before", "subject", "subject end", "after", "last")
@@ -28,18 +29,23 @@ class Pair:
 
     The spans are inferred. Give `suffix`, the text after the subject, if both subjects may end in the same
     word. With `verbatim`, each answer follows its prompt as it is typed, and no space is supplied.
+    An answer may be a list of answers, which is scored as the log of their summed probability.
     """
 
     source: str | Prompt
     target: str | Prompt
-    source_answer: str
-    target_answer: str
+    source_answer: str | Sequence[str]
+    target_answer: str | Sequence[str]
     suffix: str | None = None
     verbatim: bool = False
 
     def __post_init__(self) -> None:
         if self.verbatim not in (True, False):
             raise CasebackError(f"`verbatim` must be True or False, not {self.verbatim!r}.")
+        for name in ("source_answer", "target_answer"):
+            if pd.api.types.is_list_like(answers := getattr(self, name)):
+                listed = arguments.words(answers)
+                settle(self, **{name: tuple(sorted(listed) if isinstance(answers, Set) else listed)})
         texts = _text(self.source), _text(self.target)
         if self.suffix and not (isinstance(self.suffix, str) and all(t.endswith(self.suffix) for t in texts)):
             raise CasebackError(
@@ -66,34 +72,27 @@ class Aligned:
 
     source: Prompt
     target: Prompt
-    answers: tuple[Ids, Ids]  # the source's, then the target's
+    score: Score
     counterpart: dict[int, int]
     roles: dict[int, str]
 
+    @property
+    def answers(self) -> tuple[Ids, Ids]:
+        """The source's answer and the target's, to show. Of a list, this is only the first."""
+        return self.score.source[0], self.score.target[0]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every position of both prompts has a counterpart, at the same index."""
+        return len(self.source.ids) == len(self.target.ids) == len(self.counterpart)
+
     def contrast(self, prompt: Prompt, edits: Sequence[Edit] = ()) -> list[Trial]:
-        """The trials that `difference` turns into log p(source answer) − log p(target answer)."""
-        first, second = self.answers
-        if first[:-1] == second[:-1]:
-            # Shared tokens and the normaliser cancel, which leaves two rows of the unembedding.
-            last = len(prompt.ids) + len(first) - 2
-            return [Trial(prompt, [_two_logits(first[-1], second[-1], last)], edits, first[:-1])]
-        return [scoring(Question(prompt, answer), edits) for answer in self.answers]
+        """The trials that `difference` turns into the pair's score on `prompt`, under `edits`."""
+        return score_trials(self.score, prompt, edits)
 
-
-@lru_cache(maxsize=64)
-def _two_logits(first: int, second: int, position: int) -> Logits:
-    """One read serves every trial of a pair's sweep."""
-    return Logits((first, second), position)
-
-
-def difference(results: Sequence[Result]) -> float:
-    """log p(source answer) − log p(target answer), in nats, from the results of `Aligned.contrast`."""
-    reads = [read for (read,) in results]
-    if len(reads) == 1:
-        source_logit, target_logit = np.ravel(reads)
-        return float(source_logit - target_logit)
-    source_logprobs, target_logprobs = reads
-    return float(source_logprobs.sum() - target_logprobs.sum())
+    def difference(self, results: Sequence[Result]) -> float:
+        """log p(source answer) − log p(target answer), in nats, from the results of `contrast`."""
+        return score_value(self.score, results)
 
 
 def aligned(model: Model, pairs: Pairs) -> tuple[list[Pair], list[Aligned]]:
@@ -105,31 +104,36 @@ def aligned(model: Model, pairs: Pairs) -> tuple[list[Pair], list[Aligned]]:
 
 
 def align(model: Model, pair: Pair) -> Aligned:
+    """The pair in the model's tokens."""
+    return align_tokens(model.tokens, pair)
+
+
+def align_tokens(tokens: Tokens, pair: Pair) -> Aligned:
     """Put a pair's prompts in step, span by span.
 
     Spans of equal length are matched token by token. Those of unequal length meet at their last token, and
     their other tokens have no counterpart.
     """
-    source, target = _questions(model.tokens, pair)
-    given, taken = source.prompt.ids, target.prompt.ids
+    source, target, score = _tokenised(tokens, pair)
+    given, taken = source.ids, target.ids
     if given == taken:
         raise CasebackError(
             f"The pair's prompts are the same ({_text(pair.source)!r}), so a patch changes nothing."
         )
-    if source.answer == target.answer:
+    if set(score.source) & set(score.target):
         raise CasebackError(
             f"The pair {str(pair)!r} has one answer twice, so there is no difference to move."
         )
     shortest = min(len(given), len(taken))
     before = min(shared_length(given, taken), shortest - 1)
     after = min(shared_length(given[::-1], taken[::-1]), shortest - before - 1)
-    if pair.suffix and "subject" in target.prompt.spans:
-        after = min(after, len(taken) - target.prompt.spans["subject"].stop)
-    middle = _Span(range(before, len(given) - after), range(before, len(taken) - after), "subject")
+    if pair.suffix and "subject" in target.spans:
+        after = min(after, len(taken) - target.spans["subject"].stop)
+    middle = Span(range(before, len(given) - after), range(before, len(taken) - after), "subject")
     spans = [
-        _Span(range(before), range(before), "before"),
-        *_divided(model.tokens, given, taken, middle, ends_meet=bool(pair.suffix) or not after),
-        _Span(range(middle.source.stop, len(given)), range(middle.target.stop, len(taken)), "after"),
+        Span(range(before), range(before), "before"),
+        *divided(tokens, given, taken, middle, ends_meet=bool(pair.suffix) or not after),
+        Span(range(middle.source.stop, len(given)), range(middle.target.stop, len(taken)), "after"),
     ]
     counterpart, roles = {}, {}
     for span in spans:
@@ -138,64 +142,45 @@ def align(model: Model, pair: Pair) -> Aligned:
             roles[position] = "subject" if pair.suffix and span.role == "between" else span.role
     roles[max(position for position in roles if position in middle.target)] = "subject end"
     roles[len(taken) - 1] = "last"
-    return Aligned(source.prompt, target.prompt, (source.answer, target.answer), counterpart, roles)
+    return Aligned(source, target, score, counterpart, roles)
 
 
-class _Span(NamedTuple):
-    """Positions in the source, and those in the target that stand for them."""
+def _tokenised(tokens: Tokens, pair: Pair) -> tuple[Prompt, Prompt, Score]:
+    """The source and the target, tokenised so that every answer can follow either prompt."""
 
-    source: range
-    target: range
-    role: str
-
-    def in_step(self) -> Iterator[tuple[int, int]]:
-        """Each position of the target that has a counterpart, with that counterpart."""
-        if len(self.source) == len(self.target):
-            yield from zip(self.target, self.source, strict=True)
-        elif self.source and self.target:
-            yield self.target[-1], self.source[-1]
-
-
-def _divided(tokens: Tokens, given: Ids, taken: Ids, whole: _Span, ends_meet: bool) -> Iterator[_Span]:
-    """Cut the stretch from the first difference to the last at the whole words that both prompts share."""
-    source_words, target_words = _words(tokens, given, whole.source), _words(tokens, taken, whole.target)
-    if ends_meet:  # Kept out of the search, the last words stay in the last span.
-        source_words, target_words = source_words[:-1], target_words[:-1]
-    source_at, target_at = whole.source.start, whole.target.start
-    for source_index, target_index in shared_words(
-        [given[word.start : word.stop] for word in source_words],
-        [taken[word.start : word.stop] for word in target_words],
-    ):
-        source, target = source_words[source_index], target_words[target_index]
-        yield _Span(range(source_at, source.start), range(target_at, target.start), "subject")
-        yield _Span(source, target, "between")
-        source_at, target_at = source.stop, target.stop
-    yield _Span(range(source_at, whole.source.stop), range(target_at, whole.target.stop), "subject")
-
-
-def _words(tokens: Tokens, ids: Ids, positions: range) -> list[range]:
-    """The positions of each word. Two names that share a syllable's token share no word."""
-    breaks = [at for at in positions[1:] if tokens.ends_word(tokens.label(ids[at - 1]), ids[at])]
-    return [range(start, stop) for start, stop in pairwise([positions.start, *breaks, positions.stop])]
-
-
-def _questions(tokens: Tokens, pair: Pair) -> tuple[Question, Question]:
-    """The source and the target, tokenised so that either answer can follow either prompt."""
-
-    def ask(prompt: str | Prompt, answer: str, apart: bool = False) -> Question:
+    def ask(prompt: str | Prompt, answers: str | Sequence[str], apart: bool) -> list[Question]:
         subject = len(_text(prompt)) - len(pair.suffix or "")
         spans = {"subject": (0, subject)} if pair.suffix and subject else None
-        return tokens.question(prompt, answer, verbatim=pair.verbatim, apart=apart, spans=spans)
+        return [
+            tokens.question(prompt, answer, verbatim=pair.verbatim, apart=apart, spans=spans)
+            for answer in (answers if isinstance(answers, tuple) else [answers])
+        ]
 
-    def absorbed(prompt: str | Prompt, question: Question) -> Ids:
-        """The prompt's last tokens, if they merged with its answer, as "(" does with ")"."""
-        return tokens.prompt(prompt).ids[len(question.prompt.ids) :]
+    def absorbed(prompt: str | Prompt, questions: list[Question]) -> set[Ids]:
+        """The prompt's last tokens, if they merged with an answer, as "(" does with ")"."""
+        whole = tokens.prompt(prompt).ids
+        return {whole[len(question.prompt.ids) :] for question in questions}
 
-    if not pair.verbatim:
-        source, target = ask(pair.source, pair.source_answer), ask(pair.target, pair.target_answer)
-        if absorbed(pair.source, source) == absorbed(pair.target, target):
-            return source, target
-    return ask(pair.source, pair.source_answer, True), ask(pair.target, pair.target_answer, True)
+    def both(apart: bool) -> tuple[list[Question], list[Question]]:
+        return ask(pair.source, pair.source_answer, apart), ask(pair.target, pair.target_answer, apart)
+
+    sources, targets = both(apart=pair.verbatim)
+    if not pair.verbatim and len(absorbed(pair.source, sources) | absorbed(pair.target, targets)) > 1:
+        sources, targets = both(apart=True)
+    (source, source_answers), (target, target_answers) = (
+        _after_one_prompt(sources),
+        _after_one_prompt(targets),
+    )
+    return source, target, Score(source_answers, target_answers)
+
+
+def _after_one_prompt(questions: list[Question]) -> tuple[Prompt, tuple[Ids, ...]]:
+    """The prompt that they share, and answers that exclude each other: "New" already counts "New York"."""
+    prompt = min((question.prompt for question in questions), key=lambda prompt: len(prompt.ids))
+    answers = dict.fromkeys(
+        question.prompt.ids[len(prompt.ids) :] + question.answer for question in questions
+    )
+    return prompt, tuple(ids for ids in answers if not any(ids[:end] in answers for end in range(len(ids))))
 
 
 def _text(prompt: str | Prompt) -> str:
@@ -218,7 +203,7 @@ def _rows(pairs: Any) -> list[Any]:
     if hasattr(pairs, "_asdict"):
         return [pairs]
     rows = list(pairs)
-    is_one_pair = rows and all(isinstance(row, str | Prompt) for row in rows)
+    is_one_pair = rows and all(isinstance(row, str | Prompt) for row in rows[:2])
     return [pairs if isinstance(pairs, set | frozenset) else rows] if is_one_pair else rows
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.pairs import Aligned, Pair, Pairs, aligned, difference
+from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
@@ -103,8 +103,10 @@ def patch(
         return [Trial(cell.prompt, [Logits()], cell.edits)]
 
     for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells())):
-        value = difference(results) if metric is None else _measured(metric, results, given[cell.pair])
-        cell.values[cell.place] = value
+        if metric is None:
+            cell.values[cell.place] = matches[cell.pair].difference(results)
+        else:
+            cell.values[cell.place] = _measured(metric, results, given[cell.pair])
 
     values = np.where(unchanged, targets[:, None, None], values)
     name = "logit_diff" if metric is None else "metric"
