@@ -1,4 +1,4 @@
-"""Figures as SVG, PNG or PDF files, and findings and per-prompt rows as CSV."""
+"""Figures as SVG, PNG or PDF files, findings and per-prompt rows as CSV, and the studies' own files."""
 
 import csv
 import io
@@ -21,8 +21,9 @@ from caseback.report.rows import further_rows
 from caseback.report.saved import Run
 from caseback.report.specs import Spec, controls, spec_of
 from caseback.store.folder import write_atomically
+from caseback.studies.exports import File
 
-Item: TypeAlias = Spec | pd.DataFrame
+Item: TypeAlias = Spec | pd.DataFrame | File
 _DRAWERS: dict[str, Callable[..., Any]] = {
     "svg": lambda spec, **options: vl_convert.vegalite_to_svg(spec, **options).encode(),
     "png": partial(vl_convert.vegalite_to_png, scale=3),
@@ -50,8 +51,9 @@ def export(
 ) -> list[Path]:
     """Write figures and tables (by default, all) to the folder `out`, or one of them to the file `out`.
 
-    `names` are figures, "findings", tables of rows, or studies. `format` is "svg", "png" or "pdf", and a
-    file's own suffix decides it. `choose` sets menus and sliders, as in {"depth": 3}.
+    `names` are figures, "findings", tables of rows, a study's own files, or studies. `format` is "svg",
+    "png" or "pdf", and a file's own suffix decides it. `choose` sets menus and sliders, as in
+    {"depth": 3}.
     """
     out, names = arguments.path(out, "out"), arguments.names(() if names is None else names, "names")
     if not isinstance(format, str | None):
@@ -59,15 +61,17 @@ def export(
     if not isinstance(choose, Mapping | None):
         raise arguments.wrong("choose", choose, 'a dict, such as {"depth": 3}')
     suffix = out.suffix.lower().removeprefix(".")
-    is_file = suffix in (*_DRAWERS, "csv")
     drawing = format.lower() if format else suffix if suffix in _DRAWERS else "svg"
     if drawing not in _DRAWERS:
         raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
-    if suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
-        raise CasebackError(f"Caseback does not export {out.suffix} files. Use .svg, .png, .pdf or .csv.")
     items = _selected(run if isinstance(run, Run) else Run(run), names)
     _choose([item for item in items.values() if isinstance(item, dict)], choose or {})
-    kinds = {name: drawing if isinstance(item, dict) else "csv" for name, item in items.items()}
+    kinds = {name: _kind(item, drawing) for name, item in items.items()}
+    is_file = suffix in (*_DRAWERS, "csv", *kinds.values())
+    if not is_file and suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
+        raise CasebackError(
+            f"Caseback does not export {out.suffix} files of figures or tables. Use .svg, .png, .pdf or .csv."
+        )
     if is_file and len(items) > 1:
         raise CasebackError(
             f"{out} is one file, and {len(items)} things were asked for. Name one, or give a folder."
@@ -81,7 +85,7 @@ def export(
         else [out / f"{stem}.{kind}" for stem, kind in zip(_stems(items), kinds.values(), strict=True)]
     )
     for path, item in zip(paths, items.values(), strict=True):
-        write_atomically(path, _drawn(item, drawing) if isinstance(item, dict) else as_csv(item))
+        write_atomically(path, _content(item, drawing))
     return paths
 
 
@@ -90,7 +94,7 @@ def listing(run: Run, names: Iterable[str]) -> list[Exportable]:
     return [
         Exportable(name, ", ".join(_DRAWERS), ", ".join(controls(item)))
         if isinstance(item, dict)
-        else Exportable(name, "csv", "")
+        else Exportable(name, _kind(item), "")
         for name, item in _selected(run, names).items()
     ]
 
@@ -105,6 +109,18 @@ def as_csv(frame: pd.DataFrame) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
+def _kind(item: Item, drawing: str = "svg") -> str:
+    if isinstance(item, File):
+        return item.suffix
+    return drawing if isinstance(item, dict) else "csv"
+
+
+def _content(item: Item, drawing: str) -> bytes:
+    if isinstance(item, File):
+        return item.content()
+    return _drawn(item, drawing) if isinstance(item, dict) else as_csv(item)
+
+
 def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
@@ -113,6 +129,9 @@ def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
     items: dict[str, Item] = {"findings": _findings(run)}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
     items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
+    for outcome in run.outcomes:
+        if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
+            items |= offer(outcome.analysis)
     names = list(names)
     if not names or not set(names) <= items.keys():  # Figures take seconds to make.
         items |= {id: spec_of(chart) for id, chart in run.figures.items()}

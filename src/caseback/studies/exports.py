@@ -1,0 +1,15 @@
+"""The files that a study offers to `caseback export`, beyond its figures and rows.
+
+A study's optional module `exports` has a function `exports(analysis)` that returns a `File` for each name.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class File:
+    """`suffix` names the format, as in "json". `content` is called only when the file is written."""
+
+    suffix: str
+    content: Callable[[], bytes]
