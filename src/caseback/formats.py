@@ -19,7 +19,7 @@ def number(value: float | None, digits: int = 3) -> str:
         decimals = 1 - math.floor(math.log10(abs(value)))
     elif 0 < abs(value) < 10**-digits:
         return f"{value:.1e}".replace("-", "−")
-    return f"{value:,.{decimals}f}".replace("-", "−")
+    return f"{value + 0:,.{decimals}f}".replace("-", "−")
 
 
 def percent(share: float | None) -> str:

@@ -1,7 +1,7 @@
 """The theme, and the pieces from which studies build their figures. Statistics are never computed here."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import altair as alt
 import numpy as np
@@ -98,16 +98,69 @@ def curves(
             level_axis(x),
             alt.Y(f"{y}:Q", title=y_title, scale=alt.Scale(**y_scale)),
             alt.Color(f"{series}:N", title=None, scale=alt.Scale(domain=names), legend=legend),
-            tooltip=[f"{series}:N", f"{x}:Q", alt.Tooltip(f"{y}:Q", title=y_title)],
+            tooltip=[
+                alt.Tooltip(f"{series}:N", title="curve"),
+                f"{x}:Q",
+                alt.Tooltip(f"{y}:Q", title=y_title),
+            ],
         )
     )
 
 
-def guide(height: int = 260, **place: float) -> alt.Chart:
-    """A dashed line at `x=` or `y=`, for a threshold or a judged depth."""
+def banded(lines: alt.Chart, y_title: str, names: Sequence[str]) -> alt.LayerChart:
+    """`curves` whose rows have `low` and `high`, over a band between those. `names` are their series."""
+    area = lines.mark_area(opacity=0.16).transform_filter("isValid(datum.low)")
+    area = area.encode(
+        alt.Y("low:Q", title=y_title),
+        alt.Fill("series:N", scale=alt.Scale(domain=list(names)), legend=None),
+        y2="high:Q",
+        color=alt.Undefined,
+        tooltip=alt.Undefined,
+    )
+    ends = "isValid(datum.low) ? format(datum.low, '.3~r') + ' to ' + format(datum.high, '.3~r') : 'none'"
+    tooltip = [*lines.encoding.tooltip, alt.Tooltip("interval:N", title="95% interval")]
+    return area + lines.transform_calculate(interval=ends).encode(tooltip=tooltip)
+
+
+def guide(height: int = 260, label: str = "", **place: float) -> Any:
+    """A dashed line at `x=` or `y=`, for a threshold or a judged depth. `label` says which."""
     ((axis, value),) = place.items()
-    rule = chart(pd.DataFrame({"at": [value]}), height).mark_rule(color=GREY, strokeDash=[4, 4])
-    return rule.encode(**{axis: "at:Q"})
+    base = chart(pd.DataFrame({"at": [value]}), height).encode(**{axis: "at:Q"})
+    rule = base.mark_rule(color=GREY, strokeDash=[4, 4])
+    if not label:
+        return rule
+    where = {"y": 0, "align": "right", "dx": 4} if axis == "x" else {"x": 4, "align": "left"}
+    return rule + base.mark_text(text=label, fontSize=10, baseline="bottom", dy=-3, opacity=0.75, **where)
+
+
+class Entry(NamedTuple):
+    """One line of a `key`. `shape` is "stroke" for a line, or else a point's shape."""
+
+    name: str
+    colour: str
+    shape: str = "stroke"
+    dashed: bool = False
+
+
+def key(*entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.Chart:
+    """A legend alone, to layer over marks whose colours are set by hand, so that exports have one."""
+    names, colours = [own.name for own in entries], [own.colour for own in entries]
+    legend = alt.Legend(orient=orient, columns=2, symbolSize=110, symbolStrokeWidth=2, symbolOpacity=1)
+
+    def channel(values: list) -> dict[str, Any]:
+        return {"title": None, "scale": alt.Scale(domain=names, range=values), "legend": legend}
+
+    return (
+        alt.Chart(data(pd.DataFrame({"entry": names})))
+        .transform_filter("false")
+        .mark_point()
+        .encode(
+            alt.Stroke("entry:N", **channel(colours)),
+            alt.Fill("entry:N", **channel(colours)),
+            alt.Shape("entry:N", **channel([own.shape for own in entries])),
+            alt.StrokeDash("entry:N", **channel([[3, 2] if own.dashed else [1, 0] for own in entries])),
+        )
+    )
 
 
 def diverging(field: str, title: str, limit: float) -> alt.Color:

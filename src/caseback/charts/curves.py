@@ -1,22 +1,34 @@
 """Curves through a model's stack, as data. A study's figure draws them, and a comparison overlays them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import altair as alt
 import pandas as pd
 
+from caseback import formats
 from caseback.charts import charts
+from caseback.hashing import digest_json
 
 
 @dataclass(frozen=True)
 class Menu:
-    """A menu that picks among the values of the column `field`. It opens at `first`, if that is given."""
+    """A menu that picks among the values of the column `field`. It opens at `first`, if that is given.
+
+    `labels` has the words to show for any value that is not shown as it is.
+    """
 
     field: str
     label: str
     first: Any = None
+    labels: Mapping[Any, str] = dataclasses.field(default_factory=dict)
+
+    def picker(self, frame: pd.DataFrame) -> Any:
+        """The menu of the values that `frame` has."""
+        values = frame[self.field].dropna().unique()
+        shown = [self.labels.get(value, str(value)) for value in values]
+        return charts.picker(self.field, values, self.label, self.first, shown)
 
 
 @dataclass(frozen=True)
@@ -25,13 +37,15 @@ class Curves:
 
     A column `series`, if there is one, names each row's line. `frame` has one row for each level, series
     and choice of the `menus`. `scale` holds Vega-Lite's options for the vertical scale, such as `domain`.
+    Columns `low` and `high`, if there are any, hold 95% intervals, which are drawn as a band.
+    A column `prompts` names what a row's line rests on, where that depends on the model: see `named_items`.
     """
 
     frame: pd.DataFrame
     x: Literal["depth", "block"]
     y: str
     title: str
-    scale: Mapping[str, Any] = field(default_factory=dict)
+    scale: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     menus: Sequence[Menu] = ()
 
     def __post_init__(self) -> None:
@@ -41,11 +55,22 @@ class Curves:
         if self.frame.duplicated(keys).any():
             raise ValueError(f"The curves of {self.title!r} have two rows for one {' and '.join(keys)}.")
 
-    def chart(self) -> alt.Chart:
-        """A line for each series, with the menus."""
+    def chart(self) -> Any:
+        """A line for each series, with its band and the menus."""
         frame = self.frame if "series" in self.frame else self.frame.assign(series=self.title)
-        lines = charts.curves(frame, self.x, self.y, self.title, **self.scale)
-        if not self.menus:
-            return lines
-        pickers = [charts.picker(m.field, frame[m.field].unique(), m.label, m.first) for m in self.menus]
-        return lines.transform_filter(charts.chosen(*(m.field for m in self.menus))).add_params(*pickers)
+        frame = frame.drop(columns="prompts", errors="ignore")
+        has_band = {"low", "high"} <= set(frame)
+        if has_band and "domain" in self.scale:  # A t interval can pass the end of a share's scale.
+            frame = frame.assign(**{end: frame[end].clip(*self.scale["domain"]) for end in ("low", "high")})
+        lines: Any = charts.curves(frame, self.x, self.y, self.title, **self.scale)
+        if self.menus:
+            lines = lines.transform_filter(charts.chosen(*(menu.field for menu in self.menus)))
+        if has_band:
+            lines = charts.banded(lines, self.title, frame.series.unique())
+        return lines.add_params(*(menu.picker(frame) for menu in self.menus))
+
+
+def named_items(texts: Iterable[str], noun: str) -> str:
+    """For the column `prompts`, as in "26 answered prompts (3fa2c1)". It differs if the texts do."""
+    ordered = sorted(texts)
+    return f"{formats.counted(len(ordered), noun)} ({digest_json(ordered)[:6]})"

@@ -10,6 +10,7 @@ _TURNS = np.radians([0, 180, 90, 270, 40, 320, 140, 220, 20, 340, 160, 200, 65, 
 _GAPS = np.repeat([5, 12, 22, 34, 48], len(_TURNS))[:, None]
 _WAYS = np.resize(np.c_[np.sin(_TURNS), np.cos(_TURNS)], (len(_GAPS), 2))
 _HIDING = 8  # A name would sooner move this many pixels than hide a point.
+_MISLEADING = 10  # And this many, than lie nearer another point than its own.
 _SIDEWAYS = 0.5  # the cost of a pixel to the side, which a wider page stretches
 
 
@@ -37,9 +38,16 @@ def place(
         if free.any():
             cost = _GAPS[free, 0] + _SIDEWAYS * np.abs(spots[free, 0] - anchor[0])
             cost += _HIDING * _meets(spots[free], half, dots).sum(1)
+            own = _gaps(spots[free], half, anchor[None])
+            cost += _MISLEADING * (_gaps(spots[free], half, points) < own - 1).any(1)
             box[:2] = spots[free][cost.argmin()]
             taken = np.vstack([taken, box])
     return placed
+
+
+def _gaps(spots: np.ndarray, half: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """[spot, point]: the distance from the edge of a box at each spot."""
+    return np.linalg.norm((np.abs(spots[:, None] - points) - half).clip(0), axis=-1)
 
 
 def _meets(spots: np.ndarray, half: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -66,7 +66,10 @@ def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> p
 
 
 def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
-    """The labels of a `labelled` plane, each with a thread to its point."""
+    """The labels of a `labelled` plane, each with a thread to its point.
+
+    Layer them under the points, which they would otherwise hide from the pointer.
+    """
     shown = points.transform_filter("isValid(datum.label_x)")
     # A thread ends at the side of a label that is level with its point, and otherwise at its top or foot.
     level = "abs(datum.label_y - datum.y) < 0.06"

@@ -1,0 +1,23 @@
+"""Curves with a band of uncertainty: a statistic and its 95% interval, level by level."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from caseback.maths import intervals
+from caseback.maths.intervals import Estimate
+
+
+def of_estimates(estimates: Mapping[int, Estimate], x: str = "depth") -> pd.DataFrame:
+    """A row for each level: `x`, `value`, `low` and `high`. The ends are NaN where there is no interval."""
+    rows = [(level, own.value, *(own.interval or (np.nan, np.nan))) for level, own in estimates.items()]
+    return pd.DataFrame(rows, columns=[x, "value", "low", "high"])
+
+
+def by_level(
+    values: np.ndarray, estimate: Callable[[np.ndarray], Estimate] = intervals.mean, x: str = "depth"
+) -> pd.DataFrame:
+    """The same, from the `estimate` of each column of `values` [item, level] that has no NaN."""
+    columns = enumerate(np.asarray(values, dtype=float).T)
+    return of_estimates({level: estimate(own) for level, own in columns if np.isfinite(own).all()}, x)
