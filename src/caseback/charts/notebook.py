@@ -1,0 +1,53 @@
+"""Charts that a notebook shows with no network. Altair's own display fetches its scripts from a CDN."""
+
+import base64
+from typing import Any
+
+import altair as alt
+import vl_convert
+
+# JupyterLab and Notebook bring their own Vega-Lite, of version 5. Our charts use nothing that is newer.
+_MIME, _SCHEMA = "application/vnd.vegalite.v5+json", "https://vega.github.io/schema/vega-lite/v5.json"
+
+
+class _Offline:
+    def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
+        """The live chart, and a picture of it for viewers that run no scripts."""
+        if alt.renderers.active != "default":  # The user has chosen how charts are shown.
+            return alt.TopLevelMixin._repr_mimebundle_(self, *args, **kwargs)
+        spec = self.to_dict(validate=False)
+        picture = vl_convert.vegalite_to_png(spec | {"background": "white"}, allowed_base_urls=[])
+        live = spec | {"$schema": _SCHEMA}
+        return {_MIME: live, "image/png": base64.b64encode(picture).decode()}
+
+    def save(self: Any, *args: Any, **kwargs: Any) -> None:
+        """As Altair's, but on white, since black text on a clear ground is lost in a dark viewer."""
+        is_clear = self.background is alt.Undefined
+        alt.TopLevelMixin.save(self.properties(background="white") if is_clear else self, *args, **kwargs)
+
+
+class _Chart(_Offline, alt.Chart): ...
+
+
+class _LayerChart(_Offline, alt.LayerChart): ...
+
+
+class _FacetChart(_Offline, alt.FacetChart): ...
+
+
+class _HConcatChart(_Offline, alt.HConcatChart): ...
+
+
+class _VConcatChart(_Offline, alt.VConcatChart): ...
+
+
+class _ConcatChart(_Offline, alt.ConcatChart): ...
+
+
+def offline(chart: Any) -> Any:
+    """A copy of `chart` that shows itself offline, as do the charts that its methods return."""
+    copy = chart.copy(deep=False)
+    for kind in _Offline.__subclasses__():
+        if type(chart) in kind.__bases__:
+            object.__setattr__(copy, "__class__", kind)  # Altair would take it for a property of the chart.
+    return copy

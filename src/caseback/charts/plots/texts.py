@@ -1,0 +1,46 @@
+"""Generated texts, as a table."""
+
+import textwrap
+
+import altair as alt
+import xarray as xr
+
+from caseback import formats
+from caseback.charts import charts
+from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
+
+_LINE, _CHARACTER = 15, 7  # pixels
+
+
+def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
+    """A column for each dose, so that steered text stands beside the unsteered."""
+    array = result[variable or next(iter(result.data_vars))]
+    if array.dtype.kind in "biuf":
+        return None
+    frame = rows(array)
+    beside = "dose" if "dose" in array.dims else None
+    down = next((dim for dim in array.dims if dim != beside), None)
+    doses = frame.dose.map(lambda dose: f"dose {dose:g}" if dose else "unsteered") if beside else ""
+    frame = frame.assign(column=doses, label=frame[down] if down else "")
+    width = max((look.width or charts.WIDTH) // frame.column.nunique(), 70 if look.width else 200)
+    lines = [textwrap.wrap(formats.printable(str(text)), width // _CHARACTER) for text in frame.value]
+    frame["value"] = ["\n".join(wrapped) for wrapped in lines]
+    height = _LINE * (max(map(len, lines)) + 1) * frame.label.nunique()
+    plain = {"ticks": False, "domain": False, "labelAngle": 0, "labelFontWeight": 600}
+    # Text is anchored at the middle of its cell, and is moved from there to the corner.
+    left, top = 8 - width / 2, -_LINE * max(map(len, lines)) / 2
+    columns = alt.Axis(orient="top", labelAlign="left", labelOffset=left, **plain)
+    labels = alt.Axis(labelBaseline="top", labelOffset=top, labelLimit=220, **plain)
+    table = (
+        charts.chart(frame, height, width * frame.column.nunique())
+        .mark_text(
+            align="left", baseline="top", dx=left, dy=top, lineBreak="\n", lineHeight=_LINE, fontSize=12
+        )
+        .encode(
+            alt.X("column:N", title=None, sort=None, axis=columns),
+            alt.Y("label:N", title=None, sort=None, axis=labels),
+            text="value:N",
+        )
+    )
+    title = array.attrs.get("long_name") or str(array.name).replace("_", " ").capitalize()
+    return with_menus(Drawing(table, title), frame, [dim for dim in array.dims if dim not in (beside, down)])
