@@ -39,6 +39,11 @@ class Engine:
         """The executor that trials go to now."""
         return "reference" if hooks.has_foreign(self.network.module) else self.executor
 
+    @property
+    def is_reporting(self) -> bool:
+        """Whether something, such as a run, is being told of the work."""
+        return self.progress is not Engine.progress
+
     @contextmanager
     def reporting(self, progress: Progress) -> Iterator[None]:
         """Tell `progress` of the work that is done, in tokens through the whole stack."""

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
+from caseback.methods.stamps import stamped
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, states, tokenise
@@ -21,7 +22,7 @@ def direction(model: Model, positive: Prompts, negative: Prompts, *, position: i
     if sorted(prompt.ids for prompt in sides[0]) == sorted(prompt.ids for prompt in sides[1]):
         raise CasebackError("The positive and negative prompts are the same. Give two sets that differ.")
     found = difference(*(states(model, side, positions=position) for side in sides))
-    return found.assign_attrs(blocks=model.blocks)
+    return stamped(model, found)
 
 
 def difference(positive: xr.DataArray, negative: xr.DataArray) -> xr.DataArray:

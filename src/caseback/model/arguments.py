@@ -57,14 +57,21 @@ def paired(given_prompts: Any, given_answers: Any) -> list[tuple[str | Prompt, s
         return [(prompt, answer) for prompt in asked for answer in answers]
     if len(asked) != len(answers):
         raise CasebackError(f"There are {len(asked)} prompts and {len(answers)} answers. Give one for each.")
-    sides = given_prompts, given_answers
+    check_order(given_prompts, given_answers, "answer")
+    return list(zip(asked, answers, strict=True))
+
+
+def check_order(given_prompts: Any, others: Any, noun: str) -> None:
+    """Refuse prompts and `others` that cannot be matched one by one, in the order in which they come."""
+    sides = given_prompts, others
     if any(isinstance(side, set | frozenset) for side in sides):
-        raise CasebackError("A set has no order, so prompts cannot be matched with answers. Give lists.")
+        raise CasebackError(f"A set has no order, so prompts cannot be matched with {noun}s. Give lists.")
     if all(isinstance(side, pd.Series) for side in sides):
         first, second = (list(side.index) for side in sides)
         if first != second and set(first) == set(second):
-            raise CasebackError("The prompts and the answers have one index, in two orders. Sort them alike.")
-    return list(zip(asked, answers, strict=True))
+            raise CasebackError(
+                f"The prompts and the {noun}s have one index, in two orders. Sort them alike."
+            )
 
 
 def whole(given: Any, name: str, least: int | None = None) -> int:
@@ -74,6 +81,17 @@ def whole(given: Any, name: str, least: int | None = None) -> int:
         wanted = "a whole number" if least is None else f"a whole number from {least} up"
         raise CasebackError(f"`{name}` must be {wanted}, not {given!r:.60}.")
     return value
+
+
+def positive(given: Any, name: str, or_zero: bool = False) -> float:
+    """One finite number above 0."""
+    value = plain(given)
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not is_number or value < 0 or (value == 0 and not or_zero):
+        raise CasebackError(
+            f"`{name}` must be a number {'from 0 up' if or_zero else 'above 0'}, not {given!r:.60}."
+        )
+    return float(value)
 
 
 def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:

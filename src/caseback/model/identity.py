@@ -17,6 +17,7 @@ from caseback.network import hooks
 
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
+_WHOLE_NUMBERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by size in bytes
 
 
 def describe(model: Model) -> ModelRecord:
@@ -59,16 +60,34 @@ def package_versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES}
 
 
+def weights_checksum(model: Model) -> str:
+    """Tells one set of weights from another, in about the time of a forward pass. A full hash takes minutes.
+
+    Each row's bits are summed as whole numbers, which is exact, and so the same on every device.
+    """
+    module = model.network.module
+    digest = hashlib.sha256(digest_json(_adapter_state(module)).encode())
+    for name, _ in module.named_parameters():
+        values = _values(module, name)
+        whole = _WHOLE_NUMBERS[values.itemsize]
+        digest.update(values.view(whole).sum(-1, dtype=whole).cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
 def _weights_digest(module: Any) -> str:
     digest = hashlib.sha256()
     for name, weight in (*module.named_parameters(), *module.named_buffers()):
         digest.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
-        owner, _, own_name = name.rpartition(".")
-        # accelerate leaves an empty tensor in place of a weight that it has offloaded.
-        with align_module_device(layer := module.get_submodule(owner), "cpu" if weight.is_meta else None):
-            values = getattr(layer, own_name).detach().cpu()
-        digest.update(values.contiguous().view(-1).view(torch.uint8).numpy())
+        digest.update(_values(module, name).cpu().contiguous().view(-1).view(torch.uint8).numpy())
     return digest.hexdigest()
+
+
+def _values(module: Any, name: str) -> torch.Tensor:
+    """accelerate leaves an empty tensor in place of a weight that it has offloaded."""
+    owner, _, own_name = name.rpartition(".")
+    layer = module.get_submodule(owner)
+    with align_module_device(layer, "cpu" if getattr(layer, own_name).is_meta else None):
+        return getattr(layer, own_name).detach()
 
 
 def _hook_state(module: Any) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import length_hint
 from typing import Any, cast
 
 import xarray as xr
@@ -12,6 +13,7 @@ from caseback.engine.settings import Executor, Tuning
 from caseback.engine.tuning import tuned
 from caseback.errors import CasebackError, Fallbacks
 from caseback.model import reading
+from caseback.model.progress import Item, tracked
 from caseback.model.selfcheck import NEEDS, fallbacks, proved, self_check
 from caseback.network import borrowing, loading
 from caseback.network.network import Network, placement
@@ -86,12 +88,23 @@ class Model:
         """`text` in tokens. `spans` names runs of its characters, each as (start, end)."""
         return self.tokens.prompt(text, spans)
 
-    def run(self, trials: Iterable[Trial]) -> Iterator[Result]:
-        """Each trial's reads, lazily and in order. Keep trials on one prompt together: they share work."""
+    def run(self, trials: Iterable[Trial], total: int | None = None) -> Iterator[Result]:
+        """Each trial's reads, lazily and in order. Keep trials on one prompt together: they share work.
+
+        A long call shows its progress. If `trials` is a generator, give their `total` to see the time left.
+        """
         if not isinstance(trials, Trial | Iterable):
             raise CasebackError(f"A model runs trials, not {trials!r:.60}. Give a list of Trial.")
         self.keep_up()
-        return self.engine.run([trials] if isinstance(trials, Trial) else trials)
+        trials = [trials] if isinstance(trials, Trial) else trials
+        return self._tracked(self.engine.run(trials), "trials", total or length_hint(trials), is_loop=False)
+
+    def track(self, items: Iterable[Item], unit: str, total: int | None = None) -> Iterator[Item]:
+        """`items`, for a `for` loop that shows its progress in `unit`. The runs in it show none."""
+        return self._tracked(items, unit, total or length_hint(items), is_loop=True)
+
+    def _tracked(self, items: Iterable[Item], unit: str, total: int, is_loop: bool) -> Iterator[Item]:
+        return iter(items) if self.engine.is_reporting else tracked(items, unit, total or None, is_loop)
 
     def states(
         self, prompts: reading.Prompts, site: str = "state", positions: Positions = -1

@@ -56,7 +56,7 @@ def states(model: Model, prompts: Prompts, site: str = "state", positions: Posit
         (len(tokenised), max(counts), len(levels), units, size), sum(counts) * len(levels) * units * size
     )
     reads = [Activation(Site(site, level), positions) for level in levels]
-    for row, result in zip(values, model.run(Trial(prompt, reads) for prompt in tokenised), strict=True):
+    for row, result in zip(values, model.run([Trial(prompt, reads) for prompt in tokenised]), strict=True):
         for index, (held, place) in enumerate(zip(result, places, strict=True)):
             row[: len(held), index, : place.units, : place.size] = held.reshape(-1, place.units, place.size)
     coords: dict[str, Sequence] = {"prompt": [prompt.text for prompt in tokenised], kind.axis: levels}
@@ -80,7 +80,7 @@ def score(
 ) -> xr.DataArray:
     """[prompt]: the log-probability of each whole answer, in nats."""
     questions = ask(model, prompts, answers, verbatim)
-    totals = [float(logprobs.sum()) for (logprobs,) in model.run(map(scoring, questions))]
+    totals = [float(logprobs.sum()) for (logprobs,) in model.run(list(map(scoring, questions)))]
     coords = {
         "prompt": [question.prompt.text for question in questions],
         "answer": ("prompt", [model.tokens.text(question.answer) for question in questions]),

@@ -1,0 +1,49 @@
+"""The progress of a long call, for someone who is watching. A run has a bar of its own."""
+
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO, TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+DELAY = 2.0  # seconds. A call that ends sooner shows nothing.
+
+
+class _Loop(threading.local):
+    bar: Any = None  # that of the loop whose body this thread is in
+
+
+_loop = _Loop()
+
+
+def tracked(items: Iterable[Item], unit: str, total: int | None, is_loop: bool) -> Iterator[Item]:
+    """`items`, counted on a line that is wiped at the end. A loop's line stands for all that runs in it."""
+    if (outer := _loop.bar) is not None:
+        for item in items:
+            outer.update(0)  # Its clock goes on.
+            yield item
+        return
+    if (screen := _screen()) is None:
+        yield from items
+        return
+    # Results come a batch at a time, so only the mean rate since the start says how long is left.
+    options = {"delay": DELAY, "leave": False, "miniters": 0, "smoothing": 0, "mininterval": 0.2}
+    with tqdm(total=total, unit=f" {unit}", file=screen, **options) as bar:
+        _loop.bar = bar if is_loop else None
+        try:
+            for item in items:
+                yield item
+                bar.update()
+        finally:
+            if _loop.bar is bar:
+                _loop.bar = None
+
+
+def _screen() -> TextIO | None:
+    """Where someone would see a line being redrawn. A notebook shows standard error as if it were a fault."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        return sys.stdout
+    return sys.stderr if sys.stderr and sys.stderr.isatty() else None
