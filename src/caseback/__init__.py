@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from caseback.report.saved import open as open
     from caseback.runs.runner import run as run
     from caseback.runs.verify import verify as verify
+    from caseback.tasks.reading import read_pairs as read_pairs
 
 # Imported on first use, so that reading a run never loads torch.
 _HOMES = {
@@ -50,6 +51,7 @@ _HOMES = {
     "open": "report.saved",
     "patch": "methods.patch",
     "plot": "charts.plot",
+    "read_pairs": "tasks.reading",
     "register": "planning.registering",
     "residual_statistics": "methods.residual",
     "run": "runs.runner",

@@ -41,7 +41,7 @@ def run(
         Path | None, Option(metavar="DIR", help="A new folder, or an earlier run to resume.")
     ] = None,
     study: Annotated[
-        list[str] | None, Option(help="A study or a suite; repeatable. The default is all.")
+        list[str] | None, Option(help="A study or a suite; repeatable. The default is inside and clocks.")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Fewer items, with every claim and control.")] = False,
     dry_run: Annotated[
@@ -140,7 +140,7 @@ def studies() -> None:
 
     rows = [
         (name, plan.suite, str(len(plan.claims)), catalogue.find(name).read("wording")["question"])
-        for name, plan in catalogue.make_plan().studies.items()
+        for name, plan in catalogue.make_plan(list(catalogue.installed())).studies.items()
     ]
     output.table(("Study", "Suite", "Claims", "Question"), rows)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +21,21 @@ _ERROR = re.compile(
 )
 
 
+class Listed(str):
+    """The name of a column whose cells may be lists of text."""
+
+
+class WrongNames(CasebackError):
+    """A table lacks the columns that were asked for."""
+
+
 @dataclass(frozen=True)
 class Row:
     """One row of a user's table."""
 
     place: str  # such as "row 7"
     cells: dict[str, str]  # by column, in the order of the columns that were asked for
+    typed: Mapping[str, object] = field(default_factory=dict, compare=False)  # every column, untidied
 
     @property
     def errors(self) -> list[str]:
@@ -57,24 +66,24 @@ def columns_among(headings: Iterable[object], layouts: Sequence[Columns]) -> Col
     return next((columns for columns in layouts if names >= set(columns)), None)
 
 
-def wrong_names(path: Path, kind: str, found: Iterable[object], wanted: Columns) -> CasebackError:
+def wrong_names(path: Path, kind: str, found: Iterable[object], wanted: Columns) -> WrongNames:
     """The refusal of a file whose `kind`, columns or keys, have other names."""
     names = [name[:40] for name in dict.fromkeys(map(heading, found)) if name]
     shown = ", ".join(map(repr, names[:_MOST_NAMED])) + (" and more" if len(names) > _MOST_NAMED else "")
-    return CasebackError(
-        f"{path} needs the {kind} {', '.join(wanted)}, and has {shown or 'none'}. Rename them."
-    )
+    return WrongNames(f"{path} needs the {kind} {', '.join(wanted)}, and has {shown or 'none'}. Rename them.")
 
 
-def no_header(path: Path, rows: Iterable[Sequence[object]], wanted: Columns) -> CasebackError:
+def no_header(path: Path, rows: Iterable[Sequence[object]], wanted: Columns) -> WrongNames:
     """The refusal of a table in whose first `rows` no header was found. It names the likeliest."""
     widest = max(rows, key=lambda cells: sum(bool(heading(cell)) for cell in cells), default=())
     refusal = wrong_names(path, "columns", widest, wanted)
-    return CasebackError(f"{refusal} It has no header with those names in its first {HEADER_WITHIN} rows.")
+    return WrongNames(f"{refusal} It has no header with those names in its first {HEADER_WITHIN} rows.")
 
 
 def cell(path: Path, place: str, column: str, value: object) -> str:
     """A cell's text, tidied. None is an empty cell, and anything else that is not text is refused."""
+    if isinstance(column, Listed) and isinstance(value, list):
+        return ", ".join(cell(path, place, str(column), item) for item in value)
     if not isinstance(value, str | None):
         raise CasebackError(f"{path}, {place}: the {column} is not plain text. Save it as text.")
     text = tidied(value or "")
@@ -89,7 +98,7 @@ def cell(path: Path, place: str, column: str, value: object) -> str:
 
 def row_of(path: Path, place: str, values: Mapping[str, object], columns: Columns) -> Row:
     """The row with these `columns` of `values`. One that it lacks is an empty cell."""
-    return Row(place, {column: cell(path, place, column, values.get(column)) for column in columns})
+    return Row(place, {column: cell(path, place, column, values.get(column)) for column in columns}, values)
 
 
 def under_header(path: Path, header: Line, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:

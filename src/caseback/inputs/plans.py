@@ -104,7 +104,9 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
         studies = tables.get("studies")
         studies = list(studies) if isinstance(studies, tuple) else studies
         if studies == []:
-            raise CasebackError("studies: It is empty. Name a study, or remove the line to run them all.")
+            raise CasebackError(
+                "studies: It is empty. Name a study, or remove the line to run the usual ones."
+            )
         return PlanFile(
             name,
             checked(list[str] | None, [studies] if isinstance(studies, str) else studies, "studies"),

@@ -64,12 +64,17 @@ def find(name: str) -> Study:
 
 
 def select(names: Iterable[str] | str | None) -> list[str]:
-    """The studies that these studies and suites stand for, each after those it needs. None means all."""
+    """The studies that these studies and suites stand for, each after those it needs.
+
+    None means all but those that are run only on request.
+    """
     plans = {name: declared(study).plan for name, study in installed().items()}
     known = [*plans, *dict.fromkeys(plan.suite for plan in plans.values())]
-    wanted = list(plans) if names is None else arguments.names(names, "studies")
+    wanted = _usual() if names is None else arguments.names(names, "studies")
     if not wanted:
-        raise CasebackError("`studies` is empty. Name a study or a suite, or leave it out to run them all.")
+        raise CasebackError(
+            "`studies` is empty. Name a study or a suite, or leave it out to run the usual ones."
+        )
     for name in wanted:
         if name not in known:
             if name in discovery.packages():
@@ -82,6 +87,29 @@ def select(names: Iterable[str] | str | None) -> list[str]:
 
     chosen = [name for name, plan in plans.items() if name in wanted or plan.suite in wanted]
     return list(dict.fromkeys(study for name in chosen for study in with_needs(name)))
+
+
+def _usual() -> list[str]:
+    return [name for name, study in installed().items() if not declared(study).on_request]
+
+
+def chosen_by(names: Iterable[str] | str | None, plan: PlanFile) -> list[str]:
+    """The studies that are named, or else the plan's, or else those that its files and tables call for.
+
+    A file that only a study on request reads, as `pairs` is, stands for that study's suite.
+    """
+    if names is not None or plan.studies is not None:
+        return select(plan.studies if names is None else names)
+    requested = {name: own for name, study in installed().items() if (own := declared(study)).on_request}
+    by_file = [own.plan.suite for own in requested.values() if own.files.keys() & plan.files.keys()]
+    by_table = [own.plan.suite for name, own in requested.items() if _says_something(plan.sections.get(name))]
+    reading = [name for file in plan.files for name in readers().get(file, ())]
+    return select([*by_file, *by_table, *(reading if by_file else _usual())])
+
+
+def _says_something(section: object) -> bool:
+    """`caseback init` writes every study's table of settings, with nothing in it."""
+    return isinstance(section, dict) and any(section.values())
 
 
 def readers() -> dict[str, list[str]]:
@@ -138,12 +166,14 @@ def compared(
 
 def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
     """The chosen studies under `plan` and its files, before any comparison with a registration."""
-    chosen = select(plan.studies if names is None else names)
+    chosen = chosen_by(names, plan)
     with blaming(plan.name):
         refuse_unknown(plan.files, [*readers(), "text"], "files")
-    from_files = {name: read for name in chosen if (read := read_files(find(name), plan))}
     # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
-    drafted = select(None) if plan.sections or plan.claims else chosen
+    drafted = select(list(installed())) if plan.sections or plan.claims else chosen
+    # The entries of a file can have claims, which the plan may name.
+    filed = [name for name in drafted if name in chosen or declared(find(name)).each]
+    from_files = {name: read for name in filed if (read := read_files(find(name), plan))}
     drafts = draft({name: find(name).in_format(plan.format) for name in drafted}, plan, quick, from_files)
     text = text_digest(plan.text)
     return {

@@ -27,6 +27,7 @@ class StudyFile:
     help: str  # for the flag --NAME
     reader: str  # MODULE.FUNCTION, within the study's package
     example: str  # a file's name, for `caseback init`
+    options: str = ""  # a table of the study's section in a plan, which the reader takes after the path
 
     def __post_init__(self) -> None:
         if not all(isinstance(value, str) for value in vars(self).values()) or "." not in self.reader:

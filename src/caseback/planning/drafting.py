@@ -32,6 +32,8 @@ def draft(
             own, read = declared(study), from_files.get(name, FileStimuli({}))
             section = dict(checked(dict, plan.sections.get(name, {}), name))
             given = checked_settings(own.plan.settings, section.pop("settings", {}), f"{name}.settings")
+            for options in (file.options for file in own.files.values() if file.options):
+                section.pop(options, None)  # The file's reader has had them.
             stimuli: dict[str, object] = {}
             for need in own.plan.needs:
                 stimuli |= drafts[need].stimuli
@@ -58,7 +60,9 @@ def read_files(study: Study, plan: PlanFile) -> FileStimuli | None:
     left_out: list[LeftOut] = []
     for file, path in given:
         module, _, function = file.reader.rpartition(".")
-        read: FileStimuli = getattr(study.module(module), function)(path)
+        section = plan.sections.get(study.name)
+        options = [section[file.options]] if isinstance(section, dict) and file.options in section else []
+        read: FileStimuli = getattr(study.module(module), function)(path, *options)
         _refuse_two_sources(read, path, plan, study.name)
         tables |= read.tables
         left_out += read.left_out
@@ -108,7 +112,8 @@ def _refuse_unknown_claims(
 
 def _stimuli(study: Study, section: Values) -> dict[str, object]:
     usual = study.read("stimuli")
-    refuse_unknown(section, ["settings", *usual], study.name)
+    options = [file.options for file in declared(study).files.values() if file.options]
+    refuse_unknown(section, ["settings", *options, *usual], study.name)
     stimuli = dict(usual)
     for table, given in section.items():
         where = f"{study.name}.{table}"

@@ -23,7 +23,7 @@ from caseback.studies.study import capture_names
 
 LoadOptions = dict[str, Any]  # keywords of `caseback.load`
 
-_ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5)
+_ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5, guessed=True)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def requested(
     with ExitStack() as stack:
         with noting_fallbacks() as fallbacks:
             written = read_plan(plan).with_files(files)
-            names = catalogue.select(written.studies if studies is None else studies)
+            names = catalogue.chosen_by(studies, written)
             for name, reading in readers.items():
                 if files.get(name) is not None and set(reading).isdisjoint(names):
                     raise CasebackError(

@@ -10,7 +10,7 @@ from caseback.trials import Prompt
 
 def prompt_variables(prompts: Sequence[Prompt], dim: str = "prompt") -> dict[str, Any]:
     """Dataset variables with each prompt's text and token ids, padded with −1."""
-    ids = np.full((len(prompts), max(len(prompt.ids) for prompt in prompts)), -1, dtype=np.int32)
+    ids = np.full((len(prompts), max((len(prompt.ids) for prompt in prompts), default=0)), -1, dtype=np.int32)
     for row, prompt in zip(ids, prompts, strict=True):
         row[: len(prompt.ids)] = prompt.ids
     return {

@@ -59,3 +59,4 @@ class Shape:
     blocks: int
     heads: int
     unembedding: float  # the cost of unembedding one state, in tokens through the whole stack
+    guessed: bool = False  # whether these sizes only stand in for those of a model that is not loaded yet
