@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
+from caseback.inputs.prompts import is_one_prompt, one_prompt
 from caseback.methods.alignment import Span, divided
 from caseback.methods.scores import score_trials, score_value
 from caseback.model import arguments
@@ -16,7 +17,7 @@ from caseback.model.model import Model
 from caseback.network.tokens import Ids, Question, Tokens, shared_length
 from caseback.trials import Edit, Prompt, Result, Trial
 from caseback.trials.score import Score
-from caseback.trials.values import settle
+from caseback.trials.values import plain, settle
 
 # The roles in a pair that differs in one span. Tokens that lie between two such spans are "between".
 ROLES = ("before", "subject", "subject end", "after", "last")
@@ -27,13 +28,14 @@ _FIELDS = ("source", "target", "source_answer", "target_answer")
 class Pair:
     """Two prompts that differ in a span, the subject, or in several; and their answers.
 
+    Each prompt is text, token ids or a conversation.
     The spans are inferred. Give `suffix`, the text after the subject, if both subjects may end in the same
     word. With `verbatim`, each answer follows its prompt as it is typed, and no space is supplied.
     An answer may be a list of answers, which is scored as the log of their summed probability.
     """
 
-    source: str | Prompt
-    target: str | Prompt
+    source: Any
+    target: Any
     source_answer: str | Sequence[str]
     target_answer: str | Sequence[str]
     suffix: str | None = None
@@ -42,6 +44,7 @@ class Pair:
     def __post_init__(self) -> None:
         if self.verbatim not in (True, False):
             raise CasebackError(f"`verbatim` must be True or False, not {self.verbatim!r}.")
+        settle(self, source=one_prompt(self.source, "A source"), target=one_prompt(self.target, "A target"))
         for name in ("source_answer", "target_answer"):
             if pd.api.types.is_list_like(answers := getattr(self, name)):
                 listed = arguments.words(answers)
@@ -97,7 +100,7 @@ class Aligned:
 
 def aligned(model: Model, pairs: Pairs) -> tuple[list[Pair], list[Aligned]]:
     """The pairs as a list, and each of them in the model's tokens."""
-    given = [_as_pair(row) for row in _rows(pairs)]
+    given = [_labelled(model, _as_pair(row)) for row in _rows(pairs)]
     if not given:
         raise CasebackError("There is nothing to measure: give at least one pair.")
     return given, [align(model, pair) for pair in given]
@@ -183,18 +186,27 @@ def _after_one_prompt(questions: list[Question]) -> tuple[Prompt, tuple[Ids, ...
     return prompt, tuple(ids for ids in answers if not any(ids[:end] in answers for end in range(len(ids))))
 
 
-def _text(prompt: str | Prompt) -> str:
+def _labelled(model: Model, pair: Pair) -> Pair:
+    """Ids and conversations as Prompts, so that results show their text."""
+    if isinstance(pair.source, str | Prompt) and isinstance(pair.target, str | Prompt):
+        return pair
+    return replace(pair, source=model.prompt(pair.source), target=model.prompt(pair.target))
+
+
+def _text(prompt: object) -> str:
     return prompt.text if isinstance(prompt, Prompt) else str(prompt)
 
 
 def _rows(pairs: Any) -> list[Any]:
     """One item for each pair, whatever holds them."""
     if isinstance(pairs, Mapping | pd.Series) and any(name in pairs for name in _FIELDS):
-        if not pd.api.types.is_list_like(pairs.get("source")):
+        if is_one_prompt(pairs.get("source")) or not pd.api.types.is_list_like(pairs.get("source")):
             return [pairs]
         if len({len(column) for column in dict(pairs).values() if pd.api.types.is_list_like(column)}) > 1:
             raise CasebackError("The pairs' columns differ in length. Give each one value for each pair.")
-        pairs = pd.DataFrame(dict(pairs))
+        pairs = pd.DataFrame(
+            {name: plain(c) if getattr(c, "ndim", 0) > 1 else c for name, c in pairs.items()}
+        )
     if isinstance(pairs, pd.DataFrame):
         unnamed = isinstance(pairs.columns, pd.RangeIndex)
         return pairs.to_numpy().tolist() if unnamed else pairs.to_dict("records")
@@ -203,7 +215,7 @@ def _rows(pairs: Any) -> list[Any]:
     if hasattr(pairs, "_asdict"):
         return [pairs]
     rows = list(pairs)
-    is_one_pair = rows and all(isinstance(row, str | Prompt) for row in rows[:2])
+    is_one_pair = rows and all(map(is_one_prompt, rows[:2]))
     return [pairs if isinstance(pairs, set | frozenset) else rows] if is_one_pair else rows
 
 

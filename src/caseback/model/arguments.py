@@ -10,25 +10,35 @@ import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
+from caseback.inputs.prompts import OnePrompt, one_prompt, unpadded
+from caseback.inputs.prompts import is_one_prompt as is_one_prompt
 from caseback.network import memory
-from caseback.trials import Prompt
 from caseback.trials.values import is_whole, plain
 
-Prompts = str | Prompt | Iterable[str | Prompt]
+# One prompt or several. Each is text, a Prompt, token ids (a list, an array or a tensor) or a conversation.
+Prompts = OnePrompt | Iterable[Any]
 MOST_PADDING = 1 << 30  # bytes, in a result that is nine tenths padding
 
 
-def prompts(given: Any) -> list[str | Prompt]:
+def prompts(given: Any) -> list[OnePrompt]:
     """One prompt or several, as a list."""
-    return _texts(given, "prompt", str | Prompt)
+    given = unpadded(given)
+    items = [given] if is_one_prompt(given) else _items(given, "prompt")
+    return [one_prompt(item, f"Prompt number {index + 1}") for index, item in enumerate(items)]
 
 
 def words(given: Any, noun: str = "answer") -> list[str]:
     """One answer or several, as a list."""
-    return _texts(given, noun, str)
+    items = _items(given, noun)
+    for index, item in enumerate(items):
+        if not isinstance(item, str):
+            raise CasebackError(
+                f"Each {noun} must be text, and number {index + 1} is {item!r:.60}. Mend or drop it."
+            )
+    return items
 
 
-def _texts(given: Any, noun: str, kind: Any) -> list:
+def _items(given: Any, noun: str) -> list:
     if isinstance(given, pd.DataFrame):
         if given.shape[1] != 1:
             raise CasebackError(
@@ -37,20 +47,16 @@ def _texts(given: Any, noun: str, kind: Any) -> list:
         given = given.iloc[:, 0]
     given = plain(given)
     if isinstance(given, Mapping):
-        raise CasebackError(f"A dict is not a list of {noun}s. Give its keys or its values, as a list.")
-    is_one = isinstance(given, kind | bytes) or not isinstance(given, Iterable)
+        remedy = "Put a conversation's turns in a list" if "role" in given else "Give its keys or its values"
+        raise CasebackError(f"A dict is not a list of {noun}s. {remedy}.")
+    is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
     items = [given] if is_one else list(map(plain, given))
     if not items:
         raise CasebackError(f"There is nothing to measure: give at least one {noun}.")
-    for index, item in enumerate(items):
-        if not isinstance(item, kind):
-            raise CasebackError(
-                f"Each {noun} must be text, and number {index + 1} is {item!r:.60}. Mend or drop it."
-            )
     return items
 
 
-def paired(given_prompts: Any, given_answers: Any) -> list[tuple[str | Prompt, str]]:
+def paired(given_prompts: Any, given_answers: Any) -> list[tuple[OnePrompt, str]]:
     """Each prompt with its answer. A single prompt, or a single answer, goes with all of the other."""
     asked, answers = prompts(given_prompts), words(given_answers)
     if len(asked) == 1 or len(answers) == 1:

@@ -84,8 +84,12 @@ class Model:
         """Warn of a fallback, and keep it for the receipt."""
         self.fallbacks.note(why)
 
-    def prompt(self, text: str | Prompt, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
-        """`text` in tokens. `spans` names runs of its characters, each as (start, end)."""
+    def prompt(self, text: Any, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
+        """A text, a list of token ids or a conversation, in tokens.
+
+        `spans` names runs of a text's characters, each as (start, end). A conversation's spans are its turns:
+        "turn 0" and so on; "system", "user" and "assistant", for the last of each; and "reply".
+        """
         return self.tokens.prompt(text, spans)
 
     def run(self, trials: Iterable[Trial], total: int | None = None) -> Iterator[Result]:

@@ -1,13 +1,15 @@
-"""What a chat template puts around a user's turn, rendered once so that every prompt gets the same."""
+"""The chat template, and what it puts around a user's turn: a frame that every prompt then shares."""
 
 import json
 import re
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.hashing import digest_json
+from caseback.inputs.prompts import Turn
 from caseback.records import Record
 
 # Private-use characters, which find the two turns in the rendered text.
@@ -18,6 +20,19 @@ _NOT_FOR_THE_TEMPLATE = re.compile(
     r"conversation|messages|tokenize|add_generation_prompt|continue_final_message"
     r"|padding|truncation|max_length|return_.*"
 )
+
+
+class Opening(NamedTuple):
+    """How a template begins a reply: with a space or none, and whether it trims the reply's own."""
+
+    lead: str
+    trims: bool
+
+    def reply(self, answer: str) -> str:
+        """`answer` as the template writes it in an assistant's turn."""
+        if self.trims and answer.strip():
+            answer = answer.strip()
+        return self.lead + answer.lstrip(" ") if self.lead else answer
 
 
 class ChatFrame(Record):
@@ -35,54 +50,76 @@ class ChatFrame(Record):
         """Whether both come from one template and one set of options, so that only the date can differ."""
         return (self.template, self.options) == (other.template, other.options)
 
-    def reply(self, answer: str) -> str:
-        """`answer` as the template writes it in an assistant's turn."""
-        if self.trims_answer and answer.strip():
-            answer = answer.strip()
-        return self.lead + answer.lstrip(" ") if self.lead else answer
+    @property
+    def opening(self) -> Opening:
+        """How a reply begins."""
+        return Opening(self.lead, self.trims_answer)
 
 
-def chat_frame(tokenizer: Any, options: Mapping[str, Any]) -> ChatFrame:
-    """Render the tokenizer's template with `options`. Thinking is off unless they turn it on."""
-    if not (tokenizer.chat_template or options.get("chat_template")):
-        raise CasebackError("This tokenizer has no chat template. Load the model without `chat`.")
-    if refused := [name for name in options if _NOT_FOR_THE_TEMPLATE.fullmatch(name)]:
-        raise CasebackError(f"Caseback sets {refused[0]!r} itself. Leave it out of `chat_options`.")
-    thinks = any(options.get(switch) for switch in _THINKING_SWITCHES)
-    variables = {**dict.fromkeys(_THINKING_SWITCHES, thinks), **options}
+class Template:
+    """A tokenizer's chat template, with the user's `options`. Thinking is off unless they turn it on."""
 
-    def render(asked: str, replied: str | None = None) -> str:
-        turns = [{"role": "user", "content": asked}]
-        if replied is not None:
-            turns.append({"role": "assistant", "content": replied})
+    def __init__(self, tokenizer: Any, options: Mapping[str, Any]) -> None:
+        if not (tokenizer.chat_template or options.get("chat_template")):
+            raise CasebackError(
+                "This tokenizer has no chat template. Load the model without `chat` and give it plain text, "
+                "or load a chat model."
+            )
+        if refused := [name for name in options if _NOT_FOR_THE_TEMPLATE.fullmatch(name)]:
+            raise CasebackError(f"Caseback sets {refused[0]!r} itself. Leave it out of `chat_options`.")
+        self.tokenizer, self.options = tokenizer, options
+        self.thinks = any(options.get(switch) for switch in _THINKING_SWITCHES)
+
+    def write(self, turns: Sequence[Turn], invite: bool = False) -> str:
+        """The turns as text. With `invite`, the template then asks for a reply."""
+        messages = [{"role": turn.role, "content": turn.content, **turn.more} for turn in turns]
+        variables = {**dict.fromkeys(_THINKING_SWITCHES, self.thinks), **self.options}
         try:
-            return tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=replied is None, **variables
+            return self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=invite, **variables
             )
         except Exception as error:  # A template is a program, and may fail in any way.
             raise CasebackError(
                 f"The chat template failed: {first_line(error).rstrip('.')}. "
-                "Give what it needs in `chat_options`, or load the model without `chat`."
+                "Give it the turns that it expects, and anything else that it needs in `chat_options`."
             ) from error
 
-    if (prompt := render(_ASKED)).count(_ASKED) != 1:
-        raise CasebackError(
-            "The chat template does not write the user's text exactly once. Load the model without `chat`."
+    def opened(self, turns: Sequence[Turn]) -> tuple[str, Opening]:
+        """The turns as text, up to where a reply would begin."""
+        # Only what follows the last turn is compared: a template may drop a system prompt after a reply.
+        asked = [*turns[:-1], replace(turns[-1], content=_ASKED)]
+        invited = self.write(asked, invite=True).rpartition(_ASKED)[2]
+        answered = self.write([*asked, Turn("assistant", f"\t{_REPLIED}")]).rpartition(_ASKED)[2]
+        written, has_reply, _ = answered.partition(_REPLIED)
+        ending, lead = _opening(invited, written.removesuffix("\t") if has_reply else invited, self.thinks)
+        text = self.write(turns, invite=True)
+        if text.endswith(invited):
+            text = text.removesuffix(invited) + ending
+        return text, Opening(lead, trims=bool(has_reply) and not written.endswith("\t"))
+
+    def frame(self) -> ChatFrame:
+        """What the template puts around a lone turn of the user's."""
+        text, opening = self.opened([Turn("user", _ASKED)])
+        if text.count(_ASKED) != 1:
+            raise CasebackError(
+                "The chat template does not write the user's text exactly once. "
+                "Load the model without `chat`."
+            )
+        before, _, after = text.partition(_ASKED)
+        options = self.options
+        template = self.tokenizer.get_chat_template(options.get("chat_template"), options.get("tools"))
+        _warn_of_unused(options, template)
+        return ChatFrame(
+            before=before,
+            after=after,
+            lead=opening.lead,
+            trims_prompt=f"\t{_ASKED}" not in self.write([Turn("user", f"\t{_ASKED}")], invite=True),
+            trims_answer=opening.trims,
+            template=digest_json(template),
+            options=json.loads(
+                json.dumps(dict(options), default=lambda it: getattr(it, "__name__", str(it)))
+            ),
         )
-    before, _, after = prompt.partition(_ASKED)
-    between, has_reply, _ = render(_ASKED, _REPLIED).partition(_ASKED)[2].partition(_REPLIED)
-    after, lead = _opening(after, between if has_reply else after, thinks)
-    template = tokenizer.get_chat_template(options.get("chat_template"), options.get("tools"))
-    _warn_of_unused(options, template)
-    return ChatFrame(
-        before=before,
-        after=after,
-        lead=lead,
-        trims_prompt=f"\t{_ASKED}" not in render(f"\t{_ASKED}"),
-        trims_answer=bool(has_reply) and f"\t{_REPLIED}" not in render(_ASKED, f"\t{_REPLIED}"),
-        template=digest_json(template),
-        options=json.loads(json.dumps(dict(options), default=lambda it: getattr(it, "__name__", str(it)))),
-    )
 
 
 def _opening(invited: str, written: str, thinks: bool) -> tuple[str, str]:

@@ -3,8 +3,8 @@
 import copy
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +12,9 @@ from transformers import AddedToken
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from caseback.errors import CasebackError, CasebackWarning
-from caseback.network.chat import ChatFrame, chat_frame
+from caseback.inputs.prompts import Conversation, one_prompt
+from caseback.network.chat import ChatFrame, Template
+from caseback.network.conversations import REPLY, ChatPrompt, render, turn_spans
 from caseback.network.spacing import is_spaced_word, spaced
 from caseback.trials import Prompt
 
@@ -29,6 +31,11 @@ class Question:
 
     prompt: Prompt
     answer: Ids
+
+
+@dataclass(frozen=True)
+class _GivenIds(Prompt):
+    """Ids that the user gave. They are run as they are, and their text is only a label."""
 
 
 class Tokens:
@@ -49,7 +56,8 @@ class Tokens:
         if chat_options and not chat:
             raise CasebackError("`chat_options` are for the chat template. Pass chat=True too.")
         self.tokenizer, self.chat, self.special = tokenizer, bool(chat), bool(special)
-        self.frame = chat_frame(tokenizer, chat_options or {}) if chat else None
+        self._bos, self._chat_options = bos, dict(chat_options or {})
+        self.frame = Template(tokenizer, self._chat_options).frame() if chat else None
         controls = [
             token.content
             for token in tokenizer.added_tokens_decoder.values()
@@ -83,14 +91,26 @@ class Tokens:
         self._warn_of_controls(text)
         return self._encode(text)
 
-    def prompt(self, text: str | Prompt, spans: Spans | None = None) -> Prompt:
-        """`spans` names runs of characters as (start, end); each becomes the tokens that cover it."""
+    def prompt(self, text: Any, spans: Spans | None = None) -> Prompt:
+        """Text, token ids or a conversation, as a Prompt.
+
+        `spans` names runs of a text's characters as (start, end); each becomes the tokens that cover it.
+        """
+        text = one_prompt(text)
+        if isinstance(text, Conversation):
+            text = self._conversation(text)
+        elif isinstance(text, tuple):
+            self._warn_of_padding(text)
+            text = _GivenIds(self.text(text), text)
         if isinstance(text, Prompt):
             if not spans:
                 return text
             if not self._is_own(text):
-                raise CasebackError(f"The ids of {text.text!r} are not its text's. Give its spans in tokens.")
-            return Prompt(text.text, text.ids, {**text.spans, **self.prompt(text.text, spans).spans})
+                raise CasebackError(
+                    f"The ids of {text.text!r} are not its text's, so neither a span of characters nor a "
+                    "suffix can be found in them. Give positions by their index, or by the name of a turn."
+                )
+            return replace(text, spans={**text.spans, **self.prompt(text.text, spans).spans})
         _check_text(text, "A prompt")
         if not isinstance(spans, Mapping | None):
             raise CasebackError(
@@ -101,11 +121,14 @@ class Tokens:
         if not (ids := self._framed(text)):
             raise CasebackError(f"This tokenizer makes no tokens of {text!r}. Give another prompt.")
         covered = {name: self._cover(text, ids, name, span) for name, span in (spans or {}).items()}
-        return Prompt(text, ids, covered)
+        if self.frame is None or REPLY in covered:
+            return Prompt(text, ids, covered)
+        turns = turn_spans(["user"], {0: self._cover(text, ids, "user", (0, len(text)))}, len(ids))
+        return ChatPrompt(text, ids, turns | covered, self.frame.opening)
 
     def question(
         self,
-        prompt: str | Prompt,
+        prompt: Any,
         answer: str,
         *,
         verbatim: bool = False,
@@ -124,10 +147,10 @@ class Tokens:
         _check_text(answer, "An answer")
         self._warn_of_controls(answer)
         given = self.prompt(prompt, spans)
-        if isinstance(prompt, Prompt) and not self._is_own(prompt):
-            # Its ids were chosen by the caller, so they stay as they are, and its text may be only a label.
-            text, kept = given.text, tuple(given.ids)
-            ids = kept + self._after_ids(kept, answer, verbatim)
+        if not isinstance(prompt, str) and (isinstance(given, _GivenIds) or not self._is_own(given)):
+            # Its ids were chosen by the caller or the template, and its text may be only a label.
+            text, (kept, following) = given.text, self._after_prompt(given, answer, verbatim)
+            ids = kept + following
         else:
             text, answer = (given.text, answer) if verbatim else self._written(given.text, answer)
             kept = given.ids if text == given.text else self._framed(text)
@@ -149,7 +172,7 @@ class Tokens:
         while settle and split < len(ids) - 1 and not self.text(ids[split : split + 1]).strip(" "):
             split += 1
         within = {name: _before(split, span) for name, span in given.spans.items()}
-        return Question(Prompt(text, ids[:split], within), ids[split:])
+        return Question(replace(given, text=text, ids=ids[:split], spans=within), ids[split:])
 
     def text(self, ids: Sequence[int]) -> str:
         """What these ids decode to, control tokens included."""
@@ -206,6 +229,49 @@ class Tokens:
                 stacklevel=3,
             )
 
+    def _warn_of_padding(self, ids: Ids) -> None:
+        fillers = {self.tokenizer.pad_token_id, self.tokenizer.eos_token_id}
+        after_bos = ids[1:] if ids[0] == self.tokenizer.bos_token_id else ids
+        if after_bos and fillers & {after_bos[0], after_bos[-1]}:
+            warnings.warn(
+                "A prompt's ids begin or end with the token for padding or the end of text, and the model "
+                "reads every id. If that is padding, give all that the tokenizer returned, with its mask.",
+                CasebackWarning,
+                stacklevel=3,
+            )
+
+    def _conversation(self, conversation: Conversation) -> ChatPrompt:
+        """The template's own tokens. Control tokens that are typed in a turn stay text, unless `special`."""
+        text, turns, opening = render(Template(self.tokenizer, self._chat_options), conversation)
+        typed = []
+        for index, turn in enumerate(conversation.turns):
+            _check_text(turn.content or " ", "A turn")
+            if not self.special and self._control.search(turn.content):
+                if index not in turns:
+                    raise CasebackError(
+                        f"Turn {index} holds a control token, and the chat template rewrites that turn. "
+                        "Load the model with special=True, or take the token out."
+                    )
+                self._warn_of_controls(turn.content)
+                typed.append(turns[index])
+
+        def upto(end: int) -> Ids:
+            ids: Ids = ()
+            at = 0
+            for place in sorted((place for place in typed if place.start < end), key=min):
+                ids += self._with_controls(text[at : place.start])
+                ids += self._continuation("\n", text[place.start : place.stop])
+                at = place.stop
+            ids += self._with_controls(text[at:end])
+            if self._bos is None:
+                return ids
+            return self.start + (ids[1:] if ids[:1] == (self.tokenizer.bos_token_id,) else ids)
+
+        ids = upto(len(text))
+        covered = {index: _covering(ids, upto, place.start, place.stop) for index, place in turns.items()}
+        spans = turn_spans([turn.role for turn in conversation.turns], covered, len(ids))
+        return ChatPrompt(str(conversation), ids, spans, opening)
+
     def _is_own(self, prompt: Prompt) -> bool:
         """Whether these are the ids that the prompt's text would be given."""
         return bool(prompt.text) and self._framed(prompt.text) == prompt.ids
@@ -213,16 +279,26 @@ class Tokens:
     def _written(self, text: str, answer: str) -> tuple[str, str]:
         """A prompt and its answer, with the space between them settled."""
         if self.frame:
-            return text, self.frame.reply(answer)
+            return text, self.frame.opening.reply(answer)
         if self.special and self._ends_in_control(text):
             return text, answer
         return spaced(text, answer, self._is_token)
+
+    def _after_prompt(self, prompt: Prompt, answer: str, verbatim: bool) -> tuple[Ids, Ids]:
+        """The ids that are kept of a prompt that is not plain text, and those of its answer."""
+        ids = prompt.ids
+        if isinstance(prompt, ChatPrompt) and not verbatim:
+            if prompt.opening:
+                return ids, self._continuation(self.text(ids), prompt.opening.reply(answer))
+            if not (last := self.label(ids[-1])).strip(" "):  # As in text, a last space is the answer's.
+                ids, answer = ids[:-1], last + answer.lstrip(" ")
+        return ids, self._after_ids(ids, answer, verbatim)
 
     def _after_ids(self, ids: Ids, answer: str, verbatim: bool) -> Ids:
         """The ids of an answer that follows these, spaced as it would be after their text."""
         text = self.text(ids)
         if self.frame and text.endswith(self.frame.after) and not verbatim:
-            return self._continuation(text, self.frame.reply(answer))
+            return self._continuation(text, self.frame.opening.reply(answer))
         if self._ends_in_control(text):
             return self._encode(answer)
         if verbatim or text.endswith(" "):
@@ -276,10 +352,14 @@ class Tokens:
                 f"The span {name!r}, {span}, holds none of the {len(text)} characters of {text!r}. "
                 "Give (start, end), counting characters from 0."
             )
-        first = shared_length(ids, self._framed(text[:start], finished=False))
-        upto = self._framed(text[:end], finished=False)
-        last = shared_length(ids, upto)
-        return range(first, min(last if last == len(upto) else last + 1, len(ids)))
+        return _covering(ids, lambda upto: self._framed(text[:upto], finished=False), start, end)
+
+
+def _covering(ids: Ids, upto: Callable[[int], Ids], start: int, end: int) -> range:
+    """The positions that hold characters `start` to `end`, where `upto(n)` is the ids of the first n."""
+    through = upto(end)
+    last = shared_length(ids, through)
+    return range(shared_length(ids, upto(start)), min(last if last == len(through) else last + 1, len(ids)))
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
