@@ -43,7 +43,8 @@ def random_prompts(rng, count, longest):
 def random_site(rng, model):
     network = model.network
     kind = pick(rng, [kind for kind in sites.editable() if network.levels(kind)])
-    head = pick(rng, [None, *range(network.units(kind))]) if sites.KINDS[kind].unit else None
+    units = rng.permutation(network.units(kind)).tolist()
+    head = pick(rng, [None, units[0], units[0], tuple(units[:3])]) if sites.KINDS[kind].unit else None
     return Site(kind, pick(rng, network.levels(kind)), head)
 
 

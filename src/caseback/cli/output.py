@@ -151,6 +151,7 @@ def self_check(model: Model) -> None:
     dtype = str(network.dtype).removeprefix("torch.")
     say(f"{model.origin.name}: {model.blocks} blocks, {model.heads} heads, {dtype} on {network.device}")
     say()
+    found = {kind: network.levels(kind.name) for kind in network.kinds}  # This runs the lazy checks.
     rows = [
         (
             c.name,
@@ -159,13 +160,12 @@ def self_check(model: Model) -> None:
             "–" if c.allowed is None else f"{c.allowed:.0e}",
             c.statement,
         )
-        for c in model.checks
+        for c in (*model.checks, *model.later_checks)
     ]
     table(("Check", "Result", "Error", "Allowed", "What it tests"), rows)
     say()
     say(f"Engine: {model.engine.name}")
     say(f"Logit lens: {'no' if 'lens' in network.unproved else 'yes'}")
-    for kind in network.kinds:
-        levels = network.levels(kind.name)
+    for kind, levels in found.items():
         where = "every block" if len(levels) >= model.blocks else f"blocks {levels}" if levels else "no"
         say(f"{kind.title}: {where}")

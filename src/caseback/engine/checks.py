@@ -42,7 +42,7 @@ def _check_tokens(network: Network, ids: tuple[int, ...], owner: str) -> None:
 
 
 def _check_edit(network: Network, trial: Trial, edit: Edit) -> None:
-    columns = network.columns(edit.site)
+    network.columns(edit.site)
     if not sites.KINDS[edit.site.kind].editable:
         raise CasebackError(
             f"{edit.site} can be read, and not edited. Edit one of {', '.join(sites.editable())}."
@@ -55,7 +55,7 @@ def _check_edit(network: Network, trial: Trial, edit: Edit) -> None:
     if isinstance(edit, Patch):
         _check_tokens(network, edit.source.ids, "A patch's source")
         return
-    rows, width = given_rows(edit), columns.stop - columns.start
+    rows, width = given_rows(edit), network.width(edit.site)
     if isinstance(edit, SetCoordinates | Rotate):
         shape = (edit.plane if isinstance(edit, Rotate) else edit.subspace).basis.shape[:1]
     elif rows is not None:

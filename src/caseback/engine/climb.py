@@ -91,13 +91,13 @@ class Climb(ABC):
         """Make the edits and take the reads at `site`, where node n has `values[rows[n]]`."""
         for _, group in groupby(self.batch.steps.get(site, ()), _mergeable):
             steps = list(group)
-            if isinstance(steps[0].edit, Patch):
+            if _mergeable(steps[0])[0]:
                 self._patch(steps, rows, values)
                 continue
             for step in steps:
-                columns = self.network.columns(step.edit.site)
-                place = rows[step.nodes], columns
-                donated = None if NONE in step.donors else values[rows[step.donors], columns]
+                part, cells = step.edit.site, self.network.cells
+                place = cells(rows[step.nodes], part)
+                donated = None if NONE in step.donors else values[cells(rows[step.donors], part)]
                 values[place] = edited(step.edit, values[place], donated, step.ranks)
         alike: dict[tuple[Site, bool], list[Request]] = defaultdict(list)
         for request in self.requests.get(site, ()):
@@ -111,8 +111,7 @@ class Climb(ABC):
 
     def _patch(self, steps: list[Step], rows: np.ndarray, values: Tensor) -> None:
         """Make many patches in one copy, as sweeps have thousands."""
-        columns = self.network.columns(steps[0].edit.site)
-        by_unit = values.view(len(values), -1, columns.stop - columns.start)
+        by_unit = values.view(len(values), -1, self.network.width(steps[0].edit.site))
         # Of two patches to one place, the later wins.
         copies = {
             (node, step.edit.site.head or 0): donor
@@ -135,4 +134,5 @@ def _fetched(taken: Taken) -> dict[int, np.ndarray]:
 
 def _mergeable(step: Step) -> tuple[bool, bool]:
     """Neighbouring patches can be made together if all are of whole sites, or all of single units."""
-    return isinstance(step.edit, Patch), step.edit.site.head is None
+    head = step.edit.site.head
+    return isinstance(step.edit, Patch) and not isinstance(head, tuple), head is None

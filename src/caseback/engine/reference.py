@@ -28,7 +28,7 @@ class Reference:
         def visit(site: Site, values: Tensor) -> None:
             for edit in trial.edits:
                 if edit.site.whole == site:
-                    place = trial.locate(edit.positions), network.columns(edit.site)
+                    place = network.cells(trial.locate(edit.positions), edit.site)
                     values[place] = edited(edit, values[place], donated.get(edit))
             _keep(seen, site, values)
 
@@ -41,7 +41,7 @@ class Reference:
         def answer(read: Read) -> np.ndarray:
             positions = trial.locate(read.positions)
             if isinstance(read, Activation):
-                values = seen[read.site.whole][positions, network.columns(read.site)]
+                values = seen[read.site.whole][network.cells(positions, read.site)]
                 return finite(lengths(values) if isinstance(read, Norm) else values, read.site)
             if isinstance(read, Pattern):
                 (weights,) = seen[read.site]
@@ -56,7 +56,7 @@ class Reference:
         for edit in trial.edits:
             if donor := trial.donor(edit):
                 source = self._unedited(donor.ids, edit.site.kind)[edit.site.whole]
-                donated[edit] = source[donor.positions, self.network.columns(edit.site)]
+                donated[edit] = source[self.network.cells(donor.positions, edit.site)]
         return donated
 
 

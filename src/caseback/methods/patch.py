@@ -15,7 +15,7 @@ from caseback.network import sites
 from caseback.network.tokens import shared_length
 from caseback.trials import Edit, Logits, Patch, Positions, Prompt, Result, Site, Trial
 from caseback.trials.places import checked_positions
-from caseback.trials.values import numbers
+from caseback.trials.values import numbers, plain, whole_numbers
 
 # From the logits [vocabulary] at a prompt's last position, and the pair, to one number.
 Metric = Callable[[np.ndarray, Pair], float]
@@ -41,12 +41,15 @@ def patch(
     blocks: int | Iterable[int] | None = None,
     window: int = 1,
     metric: Metric | None = None,
+    units: int | Iterable[int] | None = None,
 ) -> xr.Dataset:
     """Sweep a patch over every block and position, or every block and head.
 
     `site` is "state" (a block's output), "attention", "mlp" or "writes" (both), for [pair, block, position];
-    or "head", for [pair, block, head], patched at all positions unless `position` picks some. `window`
-    patches that many blocks at once, centred on each.
+    "head", "query", "key" or "value", for [pair, block, head]; or "neuron", for [pair, block, neuron]. Heads
+    and neurons are patched at all positions unless `position` picks some, and `units` picks some of them.
+    Heads that share a key and a value count as one there. `window` patches that many blocks at once, centred
+    on each.
 
     `logit_diff` is log p(source answer) − log p(target answer) in the patched target; `source` and `target`
     [pair] are its unpatched values; `recovery` is 0 at the target's and 1 at the source's. With `metric`,
@@ -69,7 +72,7 @@ def patch(
     position = None if position is None else checked_positions(position)
     chosen = [_positions(match, position) for match in matches]
     axis = unit or "position"
-    columns = list(range(model.network.units(site))) if unit else sorted({p for own in chosen for p in own})
+    columns = chosen_units(model, kinds[0], units) or sorted({p for own in chosen for p in own})
     values = np.full((len(given), len(swept), len(columns)), np.nan)
     sources, targets = np.empty(len(given)), np.empty(len(given))
 
@@ -121,6 +124,20 @@ def patch(
     if axis == "position":
         result = result.assign_coords(_position_labels(model, matches, columns))
     return result.assign(recovery=(result[name] - result.target) / gap(result))
+
+
+def chosen_units(model: Model, kind: sites.Kind, units: int | Iterable[int] | None) -> list[int]:
+    """The heads or neurons that a sweep is to visit in each block. A kind that is not divided has none."""
+    if kind.unit is None:
+        if units is not None:
+            raise CasebackError(f"The site {kind.name!r} has no heads or neurons. Leave out `units`.")
+        return []
+    count = model.network.units(kind.name)
+    given = range(count) if units is None else plain(units)
+    chosen = list(whole_numbers(given if isinstance(given, Iterable) else [given], "`units`"))
+    if not chosen or not 0 <= min(chosen) <= max(chosen) < count:
+        raise CasebackError(f"`units` must be from 0 to {count - 1} at {kind.name!r}, not {units!r:.60}.")
+    return chosen
 
 
 def run_jobs(model: Model, jobs: Iterable[tuple[Label, list[Trial]]]) -> Iterator[tuple[Label, list[Result]]]:

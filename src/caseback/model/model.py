@@ -14,7 +14,7 @@ from caseback.engine.tuning import tuned
 from caseback.errors import CasebackError, Fallbacks
 from caseback.model import reading
 from caseback.model.progress import Item, tracked
-from caseback.model.selfcheck import NEEDS, fallbacks, proved, self_check
+from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, proved, self_check
 from caseback.network import borrowing, loading
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
@@ -55,6 +55,8 @@ class Model:
         candidates = list(NEEDS)[list(NEEDS).index(self._wanted) :]
         executor = next(candidate for candidate in candidates if proved(candidate, self.checks))
         self.engine.executor = executor
+        self.later_checks: list[Check] = []  # of the parts that are proved when first used
+        self.network.prove = partial(check_lazily, executor, self.later_checks)
         self.engine.tuning = tuned(self.network) if executor == "fast" else Tuning()
         for why in fallbacks(self.network, self.checks, self._wanted, executor):
             self.fall_back(why)

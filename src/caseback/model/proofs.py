@@ -107,14 +107,35 @@ class Prover:
     def makes(self, kind: str) -> Comparisons:
         """The write that follows once each unit is the variant's, against the variant's own."""
         level, write = self.network.require(kind)[0], sites.KINDS[kind].proof.write
+        place = self.network.places[kind][level]
         has_write = write is not None and level in self.network.levels(write)
-        read = Activation(Site(str(write), level) if has_write else Site("state", level + 1))
-        units = range(self.network.places[kind][level].units) if sites.KINDS[kind].unit else [None]
-        patches = [Patch(Site(kind, level, unit), -1, self.variant) for unit in units]
-        same_input = Patch(Site("state", level), -1, self.variant)
-        yield from _compared(
-            [read], self._run([read], same_input, *patches), self._run([read], prompt=self.variant)
+        # The last position cannot tell a parallel block's first MLP from the variant's. The changed one can.
+        read = (
+            Activation(Site(str(write), level), [-3, -1])
+            if has_write
+            else Activation(Site("state", level + 1))
         )
+        patches = [Patch(Site(kind, level, tuple(range(place.units))), ALL, self.variant)]
+        if not has_write:
+            patches.append(Patch(Site("state", level), -1, self.variant))
+        yield from _compared([read], self._run([read], *patches), self._run([read], prompt=self.variant))
+
+    def attends(self, query: str, key: str, value: str) -> Comparisons:
+        """One head's pattern, and then its output, from the variant's query, key and value."""
+        level = self.network.require(query)[-1]
+        heads, groups = (self.network.places[kind][level].units for kind in (query, key))
+        # A gate on the head's output is no site, so the position that is read has the variant's state.
+        same_gate = Patch(Site("state", level), -1, self.variant)
+        for head in sorted({heads // 3, heads - 1}):
+            group = head * groups // heads
+            parts = Site(query, level, head), Site(key, level, group), Site(value, level, group)
+            patches = [Patch(part, ALL, self.variant) for part in parts]
+            reads = [Pattern(level), Activation(Site("head", level, head))]
+            wanted_pattern, wanted_output = self._run(reads, prompt=self.variant)
+            pattern, _ = self._run(reads, *patches[:2])
+            _, output = self._run(reads, same_gate, *patches)
+            yield Comparison("pattern", pattern[head], wanted_pattern[head])
+            yield Comparison("head", output, wanted_output)
 
     def weighs(self, kind: str) -> Comparisons:
         """Attention weights, against the nearest that are causal and sum to at most 1."""
@@ -133,8 +154,8 @@ class Prover:
         logits = self.network.unembed(torch.from_numpy(self.seen[self.final]), tokens)
         yield Comparison("logits", logits.cpu().numpy(), self.logits[:, tokens])
 
-    def agrees(self, executor: Executor) -> Comparisons:
-        """An executor against the reference, on prompts of unequal length and with every site edited."""
+    def agrees(self, executor: Executor, kinds: Sequence[str]) -> Comparisons:
+        """An executor against the reference, on prompts of unequal length and with these `kinds` edited."""
         network = self.network
         middle = Site("state", network.depth // 2)
         inner = [
@@ -143,7 +164,7 @@ class Prover:
                 [-3, -1],
                 self.variant,
             )
-            for kind in sites.parts()
+            for kind in kinds
             if (levels := network.levels(kind))
         ]
         reads: list[Read] = [Activation(self.final), Logits()]

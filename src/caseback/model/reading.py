@@ -39,9 +39,10 @@ def tokenise(model: Model, prompts: Prompts) -> list[Prompt]:
 def states(model: Model, prompts: Prompts, site: str = "state", positions: Positions = -1) -> xr.DataArray:
     """What the model holds at `site`, at every level.
 
-    States are [prompt, depth, width]; "attention" and "mlp" writes [prompt, block, width]; and "head"
-    outputs [prompt, block, head, width]. Unless `positions` is one index, a `position` axis follows
-    `prompt`. Shorter prompts, and blocks with fewer or smaller heads, are padded with NaN.
+    States are [prompt, depth, width]; "attention" and "mlp" writes [prompt, block, width]; "head"
+    outputs, "query", "key" and "value" [prompt, block, head, width]; and "neuron" [prompt, block, neuron].
+    Unless `positions` is one index, a `position` axis follows `prompt`. Shorter prompts, and blocks with
+    fewer or smaller heads, are padded with NaN.
     """
     model.keep_up()
     kind = sites.named(arguments.site(site, sites.editable(), "read"))
@@ -60,7 +61,10 @@ def states(model: Model, prompts: Prompts, site: str = "state", positions: Posit
         for index, (held, place) in enumerate(zip(result, places, strict=True)):
             row[: len(held), index, : place.units, : place.size] = held.reshape(-1, place.units, place.size)
     coords: dict[str, Sequence] = {"prompt": [prompt.text for prompt in tokenised], kind.axis: levels}
-    if kind.unit:
+    if kind.unit == "neuron":
+        dims = ["prompt", "position", kind.axis, kind.unit]
+        array = xr.DataArray(values[..., 0], coords | {kind.unit: range(units)}, dims, name=site)
+    elif kind.unit:
         dims = ["prompt", "position", kind.axis, kind.unit, "width"]
         array = xr.DataArray(values, coords | {kind.unit: range(units)}, dims, name=site)
     else:

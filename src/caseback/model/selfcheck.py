@@ -56,7 +56,9 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     for proof in dict.fromkeys(
         kind.proof for kind in (sites.KINDS["state"], *reversed(sites.KINDS.values()))
     ):
-        kinds = [kind.name for kind in sites.KINDS.values() if kind.proof == proof]
+        if proof.lazy:
+            continue
+        kinds = sites.proved_by(proof)
         compare = partial(getattr(prover, proof.method), *kinds)
         if proof.method == "carries":
             require(proof.name, proof.statement, compare, unreadable)
@@ -67,7 +69,8 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     if network.slices_unembedding:
         statement = "two rows of the unembedding give the same two logits"
         network.slices_unembedding = passes("two-rows", statement, prover.two_rows, local=True)
-    passes("fast", "the fast engine equals the reference under edits", partial(prover.agrees, "fast"))
+    parts = [kind for kind in sites.parts() if not sites.KINDS[kind].proof.lazy]
+    passes("fast", "the fast engine equals the reference under edits", partial(prover.agrees, "fast", parts))
     passes(
         "leaks", "no trial changes with its neighbour in a fast batch", partial(prover.alone, "fast"), True
     )
@@ -75,11 +78,28 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
         passes(
             "batched",
             "the batched engine equals the reference under edits",
-            partial(prover.agrees, "batched"),
+            partial(prover.agrees, "batched", parts),
         )
         statement = "no trial changes with its neighbour among padded rows"
         passes("row-leaks", statement, partial(prover.alone, "batched"), local=True)
     return checks
+
+
+@borrowing.borrowing
+def check_lazily(executor: Executor, checks: list[Check], network: Network, proof: sites.Proof) -> None:
+    """Add to `checks` a lazy proof, and that `executor` edits its kinds rightly. A failure withdraws them."""
+    hooks.set_aside(network.module.modules())
+    prover, kinds = Prover(network), sites.proved_by(proof)
+    compare = partial(getattr(prover, proof.method), *kinds)
+    check = _judge(proof.name, proof.statement, compare, partial(_allowance, prover, True))
+    checks.append(check)
+    if check.passed and executor != "reference":
+        statement = f"the {executor} engine equals the reference under edits of {', '.join(kinds)}"
+        compare = partial(prover.agrees, executor, kinds)
+        check = _judge(f"{executor}-{proof.name}", statement, compare, partial(_allowance, prover, False))
+        checks.append(check)
+    if not check.passed:
+        network.unproved |= dict.fromkeys(kinds, f"the self-check could not show that {check.statement}")
 
 
 # What each executor rests on. Both read their outputs through the lens.

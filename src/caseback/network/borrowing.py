@@ -118,6 +118,24 @@ def evaluate(model: Any, attention: str | None = None) -> None:
         torch.set_autocast_enabled(device, False)
 
 
+def leave_inference_mode() -> None:
+    """Make ordinary tensors, for now. Those made in a caller's `inference_mode` can never have gradients."""
+    if torch.is_inference_mode_enabled():
+        mode = torch.inference_mode(False)
+        mode.__enter__()
+        _log.undos.append(lambda: torch.is_inference_mode_enabled() or mode.__exit__(None, None, None))
+
+
+def differentiate(model: nn.Module) -> None:
+    """Record gradients, for now. The weights are left out of the record, so none reaches their `.grad`."""
+    for weight in model.parameters():
+        if weight.requires_grad:
+            _log.undos.append(weight.requires_grad_)
+            weight.requires_grad_(False)
+    _log.undos.append(partial(torch.set_grad_enabled, torch.is_grad_enabled()))
+    torch.set_grad_enabled(True)
+
+
 def enter(mode: TorchFunctionMode) -> None:
     """Send torch's functions through `mode`, for now."""
     _log.undos.append(partial(_leave, mode))

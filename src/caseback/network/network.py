@@ -5,17 +5,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.network import activations, borrowing, hooks, sites
 from caseback.network.hooks import Arguments
-from caseback.network.structure import Place, discover, pattern_in
+from caseback.network.structure import Place, Trace, discover, pattern_in
 from caseback.trials import Site
 
 # Given a site's values [token, width], which it may change in place, or its weights [row, head, query, key].
 Tap = Callable[[Tensor], None]
+Change = Callable[[Tensor], Tensor]  # from a site's values [token, width] to those that take their place
 
 
 class Network:
@@ -23,6 +25,8 @@ class Network:
 
     def __init__(self, module: Any, probe: Sequence[int]) -> None:
         self.module, self.probe = module, tuple(probe)
+        # The self-check of a lazy proof's kinds, which withdraws them if it fails.
+        self.prove: Callable[[Network, sites.Proof], None] = lambda network, proof: None
         self.survey()
 
     @borrowing.borrowing
@@ -41,16 +45,40 @@ class Network:
         self._extra_outputs = [trace.block.extra_outputs for trace in traces]
         self.places: dict[str, dict[int, Place]] = {}  # by kind, and then by level
         for kind in sites.KINDS.values():
-            found = {level: place for level, trace in enumerate(traces) if (place := kind.find(trace))}
-            if kind.axis == "depth":
-                found[self.depth] = found[self.depth - 1]
-            self.places[kind.name] = found
+            if not kind.proof.lazy:
+                self.places[kind.name] = _found(kind, traces)
         self.fused = activations.fused(module)
         self.unproved: dict[str, str] = {}  # site kinds, or "lens", that failed the self-check, and why
         self.slices_unembedding = type(self.unembedding) is nn.Linear and not self.unembedding.weight.is_meta
         self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.parameters())
         # The cost of unembedding one state, in tokens through the whole stack.
         self.unembedding_share: float = self.unembedding.weight.numel() / self.block_weights
+
+    def found(self, kind: str) -> dict[int, Place]:
+        """Where a kind of site is, by level. A lazy kind is looked for, and proved, when first asked for."""
+        if (row := sites.named(kind)).proof.lazy:
+            self._find_late(row.proof)
+        return self.places[kind]
+
+    @borrowing.borrowing
+    def _find_late(self, proof: sites.Proof) -> None:
+        kinds = sites.proved_by(proof)
+        if kinds[0] in self.places:
+            return
+        borrowing.leave_inference_mode()
+        try:
+            self.places |= borrowing.restoring(self._find_now)(kinds)
+            if self.places[kinds[0]]:
+                self.prove(self, proof)
+        except BaseException:  # After Ctrl-C, what was found must not pass for proved.
+            self.places = {kind: found for kind, found in self.places.items() if kind not in kinds}
+            raise
+
+    def _find_now(self, kinds: list[str]) -> dict[str, dict[int, Place]]:
+        hooks.set_aside(self.module.modules())
+        self.evaluate(weights=True)
+        traces = discover(self.module, self.row(self.probe))
+        return {kind: _found(sites.KINDS[kind], traces) for kind in kinds}
 
     @borrowing.borrowing
     def make_up(self) -> list[object]:
@@ -87,7 +115,8 @@ class Network:
 
     def levels(self, kind: str) -> list[int]:
         """The depths (for states) or the blocks that have a site of this kind."""
-        return [] if sites.named(kind).name in self.unproved else list(self.places[kind])
+        found = self.found(kind)
+        return [] if kind in self.unproved else list(found)
 
     def require(self, kind: str) -> list[int]:
         """As `levels`, but a model with no such site raises `UnsupportedError`."""
@@ -98,41 +127,47 @@ class Network:
 
     def units(self, kind: str) -> int:
         """How many units, such as heads, a site of this kind has in the block that has the most."""
-        return max((place.units for place in self.places[kind].values()), default=0)
+        return max((place.units for place in self.found(kind).values()), default=0)
 
     def place(self, site: Site) -> Place:
         """Where `site` is. Refuses one that the model lacks."""
         if site.kind in self.unproved or site.level not in self.places.get(site.kind, ()):
             levels = self.require(site.kind)
-            raise UnsupportedError(f"There is no {site.kind!r} site at {site.level}; it is at {levels}.")
+            if site.level not in levels:
+                raise UnsupportedError(f"There is no {site.kind!r} site at {site.level}; it is at {levels}.")
         return self.places[site.kind][site.level]
 
-    def columns(self, site: Site) -> slice:
+    def columns(self, site: Site) -> slice | np.ndarray:
         """Where `site` lies in the values of `site.whole`."""
         place, unit = self.place(site), sites.KINDS[site.kind].unit
         if site.head is None:
             return slice(0, place.units * place.size)
-        if unit is None or not 0 <= site.head < place.units:
+        if unit is None or not 0 <= min(site.units) <= max(site.units) < place.units:
             has = f"It has {place.units}, counted from 0" if unit else "That kind of site is not divided"
-            raise CasebackError(f"{site} names a {unit or 'head'} that is not there. {has}.")
+            raise CasebackError(f"{site!s:.80} names a {unit or 'head'} that is not there. {has}.")
+        if isinstance(site.head, tuple):
+            return (np.array(site.head)[:, None] * place.size + np.arange(place.size)).ravel()
         return slice(site.head * place.size, (site.head + 1) * place.size)
+
+    def width(self, site: Site) -> int:
+        """How many numbers `site` has for each token."""
+        place = self.place(site)
+        return place.size * (len(site.units) or place.units)
+
+    def cells(self, rows: Any, site: Site) -> tuple:
+        """The index of `site` in these `rows` of the values [token, width] of `site.whole`."""
+        columns = self.columns(site)
+        return (rows, columns) if isinstance(columns, slice) else np.ix_(rows, columns)
 
     def tap(self, site: Site, tap: Tap) -> None:
         """Call `tap` with the values at `site`, until the borrowing function that asked for it ends."""
         kind, place = sites.KINDS[site.kind], self.place(site)
 
-        def through(value: Tensor) -> Tensor:
-            rows = value.reshape(-1, value.shape[-1])
+        def in_place(rows: Tensor) -> Tensor:
             # The model may hold a state elsewhere too. What a part of a block makes has one use.
-            rows = rows * place.scale if place.scale != 1 or kind.axis == "depth" else rows
+            rows = rows.clone() if kind.axis == "depth" else rows
             tap(rows)
-            return (rows if place.scale == 1 else rows / place.scale).reshape(value.shape)
-
-        def on_input(_: nn.Module, args: tuple, kwargs: dict) -> Arguments:
-            return hooks.with_main_input(args, kwargs, through(hooks.main_input(args, kwargs)))
-
-        def on_output(_: nn.Module, args: tuple, output: Any) -> Any:
-            return hooks.with_main_output(output, through(hooks.main_output(output)))
+            return rows
 
         def on_weights(_: nn.Module, args: tuple, output: Any) -> None:
             pattern = pattern_in(output, output[0].shape[-2])
@@ -141,7 +176,29 @@ class Network:
 
         if kind.side == "weights":
             borrowing.after(place.module, on_weights)
-        elif kind.side == "output" or site.level == self.depth:  # The last state enters no block.
+        else:
+            self.change(site, in_place)
+
+    def change(self, site: Site, change: Change) -> None:
+        """As `tap`, but the model goes on with what `change` returns, so gradients pass through it."""
+        kind, place = sites.KINDS[site.kind], self.place(site)
+
+        def through(value: Tensor) -> Tensor:
+            rows = value.reshape(-1, value.shape[-1])
+            if place.columns is not None and len(place.columns) < rows.shape[1]:
+                columns = torch.tensor(place.columns, device=rows.device)
+                rows = rows.index_copy(1, columns, change(rows.index_select(1, columns)))
+            else:
+                rows = change(rows) if place.scale == 1 else change(rows * place.scale) / place.scale
+            return rows.reshape(value.shape)
+
+        def on_input(_: nn.Module, args: tuple, kwargs: dict) -> Arguments:
+            return hooks.with_main_input(args, kwargs, through(hooks.main_input(args, kwargs)))
+
+        def on_output(_: nn.Module, args: tuple, output: Any) -> Any:
+            return hooks.with_main_output(output, through(hooks.main_output(output)))
+
+        if kind.side == "output" or site.level == self.depth:  # The last state enters no block.
             borrowing.after(place.module, on_output)
         else:
             borrowing.before(place.module, on_input)
@@ -220,6 +277,13 @@ def placement(module: Any) -> str:
     """The device that holds a model, or "auto" if accelerate has spread it over several."""
     spread = len(set(getattr(module, "hf_device_map", {}).values())) > 1
     return "auto" if spread else str(module.device)
+
+
+def _found(kind: sites.Kind, traces: list[Trace]) -> dict[int, Place]:
+    found = {level: place for level, trace in enumerate(traces) if (place := kind.find(trace))}
+    if kind.axis == "depth":
+        found[len(traces)] = found[len(traces) - 1]
+    return found
 
 
 class _Recorded(Exception):

@@ -5,10 +5,11 @@ To add a kind, write a function in `structure.py` that finds it in a block, and 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from caseback.errors import CasebackError
-from caseback.network import structure
+from caseback.network import projections, structure
 from caseback.network.structure import Place, Trace
 
 Side = Literal["input", "output", "weights"]
@@ -22,12 +23,16 @@ class Proof:
     - "sums": with the other kinds of this proof, it adds up to each block's change.
     - "makes": taking all of its units from another prompt gives that prompt's `write`.
     - "weighs": its weights are causal, and sum to at most 1.
+    - "attends": one head's query and key give another prompt's pattern, and its value that prompt's output.
+
+    A `lazy` proof waits, as does the search for its kinds, until one of them is first used.
     """
 
     name: str
     statement: str
-    method: Literal["carries", "sums", "makes", "weighs"]
+    method: Literal["carries", "sums", "makes", "weighs", "attends"]
     write: str | None = None
+    lazy: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,15 +57,21 @@ _STREAM = Proof("self-patch", "patching a prompt with itself changes nothing", "
 _WRITES = Proof("writes", "attention and MLP writes sum to each block's change", "sums")
 _HEADS = Proof("heads", "the heads together make the attention's write", "makes", write="attention")
 _PATTERNS = Proof("patterns", "attention weights are causal and sum to at most 1", "weighs")
+_INPUTS = Proof("qkv", "each head attends by its own query, key and value", "attends", lazy=True)
+_NEURONS = Proof("neurons", "the neurons together make the MLP's write", "makes", write="mlp", lazy=True)
 
 # In the order in which a block computes them.
 KINDS = {
     kind.name: kind
     for kind in (
         Kind("state", "States", structure.find_state, "input", _STREAM, axis="depth"),
+        Kind("query", "Queries", partial(projections.find_part, "query"), "output", _INPUTS, unit="head"),
+        Kind("key", "Keys", partial(projections.find_part, "key"), "output", _INPUTS, unit="head"),
+        Kind("value", "Values", partial(projections.find_part, "value"), "output", _INPUTS, unit="head"),
         Kind("pattern", "Attention patterns", structure.find_pattern, "weights", _PATTERNS, unit="head"),
         Kind("head", "Heads", structure.find_heads, "input", _HEADS, unit="head"),
         Kind("attention", "Attention writes", structure.find_attention_write, "output", _WRITES),
+        Kind("neuron", "Neurons", structure.find_neurons, "input", _NEURONS, unit="neuron"),
         Kind("mlp", "MLP writes", structure.find_mlp_write, "output", _WRITES),
     )
 }
@@ -81,6 +92,11 @@ def editable() -> list[str]:
 def parts() -> list[str]:
     """The editable kinds inside a block."""
     return [name for name in editable() if KINDS[name].axis == "block"]
+
+
+def proved_by(proof: Proof) -> list[str]:
+    """The kinds that stand or fall with one proof."""
+    return [kind.name for kind in KINDS.values() if kind.proof == proof]
 
 
 def writes() -> list[str]:

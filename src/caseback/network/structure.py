@@ -21,6 +21,7 @@ class Place:
     size: int
     units: int = 1
     scale: float = 1.0
+    columns: tuple[int, ...] | None = None  # those of the module's values that are the site's, if not all
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,10 @@ class Call:
     output: Tensor | None
     pattern_heads: int | None  # of the attention weights that it also returned
     extra_outputs: int | None  # None if it returns a bare tensor
+    arguments: hooks.Arguments
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     """One block's run from the states `before` to those `after`, with its modules' calls as they finished."""
 
@@ -98,6 +100,31 @@ def find_heads(trace: Trace) -> Place | None:
     return None
 
 
+def find_neurons(trace: Trace) -> Place | None:
+    """The MLP's last projection, which takes its neurons. A mixture of experts has no one set of them."""
+    if not trace.writes:
+        return None
+    modules = [call.module for call in trace.calls]
+    first, last = (modules.index(write.module) for write in trace.writes)
+    calls = [call for call in trace.calls[first + 1 : last + 1] if has_matrix(call.module)]
+    if any(weight.ndim > 2 for call in calls for weight in call.module.parameters()):
+        return None
+    for index, call in reversed(list(enumerate(calls))):
+        if call.input is None or call.output is None or call.output.shape != trace.after.shape:
+            continue
+        inner, count = set(call.module.modules()), call.input.shape[1]
+        feeding = [c.output for c in calls[:index] if c.module not in inner and c.output is not None]
+        # A fused gate makes the projection before it twice as wide.
+        if any(output.shape[1] in (count, 2 * count) for output in feeding):
+            return Place(call.module, size=1, units=count)
+    return None
+
+
+def has_matrix(module: nn.Module) -> bool:
+    """Whether a module is a projection or holds one, as a norm or an activation does not."""
+    return any(weight.ndim > 1 for weight in module.parameters())
+
+
 def discover(model: Any, ids: Tensor) -> list[Trace]:
     """A trace of each block of `model`, from a run on `ids` [1, token]."""
     traces = []
@@ -124,6 +151,7 @@ def _calls(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
     tokens = ids.shape[1]
     calls: dict[nn.Module, list[Call]] = {block: [] for block in blocks}
     inputs: dict[nn.Module, Tensor | None] = {}
+    arguments: dict[nn.Module, hooks.Arguments] = {}
 
     def by_token(value: Any) -> Tensor | None:
         if not (isinstance(value, Tensor) and value.is_floating_point() and value.ndim > 1):
@@ -137,12 +165,14 @@ def _calls(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
     def note_input(module: nn.Module, args: tuple, kwargs: dict) -> None:
         has_input = args or "hidden_states" in kwargs
         inputs[module] = by_token(hooks.main_input(args, kwargs)) if has_input else None
+        arguments[module] = args, kwargs
 
     def note_output(log: list[Call], module: nn.Module, _: tuple, output: Any) -> None:
         pattern = pattern_in(output, tokens)
         heads = None if pattern is None else pattern.shape[1]
         extra = len(output) - 1 if isinstance(output, tuple | list) else None
-        log.append(Call(module, inputs[module], by_token(hooks.main_output(output)), heads, extra))
+        states = by_token(hooks.main_output(output))
+        log.append(Call(module, inputs[module], states, heads, extra, arguments[module]))
 
     borrowing.evaluate(model, "eager")
     hooks.set_aside(model.modules())

@@ -82,11 +82,20 @@ class Site(NamedTuple):
     - `state`: the residual stream at depth `level`. Depth 0 enters block 0; depth L precedes the final norm.
     - `attention`, `mlp`: what that part of block `level` adds to the stream.
     - `head`: one head's output before the output projection, or all heads side by side if `head` is None.
+    - `query`, `key`, `value`: what a head attends by, as projected. Heads that share a key count as one.
+    - `neuron`: one input of the MLP's last projection. Its index goes in `head`.
+
+    `head` may also be a tuple of several units, whose values then lie side by side in that order.
     """
 
     kind: str
     level: int
-    head: int | None = None
+    head: int | tuple[int, ...] | None = None
+
+    @property
+    def units(self) -> tuple[int, ...]:
+        """The units that are named: none for a whole site."""
+        return () if self.head is None else self.head if isinstance(self.head, tuple) else (self.head,)
 
     @property
     def whole(self) -> "Site":
@@ -101,12 +110,18 @@ class Site(NamedTuple):
 
 def checked_site(site: Any) -> Site:
     """`site`, or a tuple of the same parts, with its numbers as Python's own."""
-    if type(site) is Site and type(site.kind) is str and are_plain_ints((site.level, site.head or 0)):
+    is_plain = type(site) is Site and type(site.kind) is str and type(site.level) is int
+    if is_plain and (site.head is None or type(site.head) is int):
         return site
     if isinstance(site, tuple) and len(site) in (2, 3):
         kind, level, head = Site(*map(plain, site))
-        if isinstance(kind, str) and is_whole(level) and (head is None or is_whole(head)):
-            return Site(kind, level, head)
+        if isinstance(kind, str) and is_whole(level):
+            if head is None or is_whole(head):
+                return Site(kind, level, head)
+            if isinstance(head, list | tuple | range) and head:
+                units = whole_numbers(head, "A site's units")
+                if len(set(units)) == len(units):
+                    return Site(kind, level, units)
     raise CasebackError(f"{site!r:.60} is not a site. Give one such as Site('mlp', 3) or Site('head', 3, 0).")
 
 
