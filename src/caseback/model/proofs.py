@@ -64,7 +64,7 @@ class Prover:
     @cached_property
     def noise(self) -> dict[str, float]:
         """For each quantity, its largest error when every state is jittered by about one rounding."""
-        rng, step = np.random.default_rng(0), torch.finfo(self.network.dtype).eps / 2
+        rng, step = np.random.default_rng(0), _rounding(self.network)
         reads = [*self._reads_in_blocks(), Activation(self.final, ALL), Logits(None, ALL)]
         steady, noise = self._run(reads), defaultdict[str, float](float)
         for _ in range(NOISE_DRAWS):
@@ -208,6 +208,13 @@ class Prover:
 
     def _run(self, reads: list, *edits: Edit, prompt: Prompt | None = None) -> Result:
         return next(self.reference.run([Trial(prompt or self.prompt, reads, edits)]))
+
+
+def _rounding(network: Network) -> float:
+    """The relative error of one rounding. Matrix products may round more than the dtype does, as in TF32."""
+    values = torch.linspace(1, 2, 64 * 64).view(64, 64).to(network.device, network.dtype)
+    copied = torch.nn.functional.linear(values, torch.eye(64).to(values), None)
+    return max(torch.finfo(network.dtype).eps / 2, float((copied / values - 1).abs().max()))
 
 
 def _compared(reads: Sequence[Read], got: Result, wanted: Result) -> Comparisons:
