@@ -57,6 +57,10 @@ nav:
       - notebook.md
       - page.md
       - writing-a-study.md
+  - Recipes:
+      - recipes/chat.md
+      - recipes/steering.md
+      - recipes/plots.md
   - Reference:
       - runs.md
       - verdicts.md

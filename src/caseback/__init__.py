@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from caseback.methods.attention import head_scores as head_scores
     from caseback.methods.direct import direct_effect as direct_effect
     from caseback.methods.directions import direction as direction
+    from caseback.methods.directions import load_direction as load_direction
+    from caseback.methods.directions import save_direction as save_direction
     from caseback.methods.generate import generate as generate
     from caseback.methods.lens import lens as lens
     from caseback.methods.pairs import Pair as Pair
     from caseback.methods.patch import patch as patch
+    from caseback.methods.projection import project_out as project_out
     from caseback.methods.residual import residual_statistics as residual_statistics
     from caseback.methods.steer import steer as steer
     from caseback.model.load import load as load
@@ -48,13 +51,16 @@ _HOMES = {
     "head_scores": "methods.attention",
     "lens": "methods.lens",
     "load": "model.load",
+    "load_direction": "methods.directions",
     "open": "report.saved",
     "patch": "methods.patch",
     "plot": "charts.plot",
     "read_pairs": "tasks.reading",
+    "project_out": "methods.projection",
     "register": "planning.registering",
     "residual_statistics": "methods.residual",
     "run": "runs.runner",
+    "save_direction": "methods.directions",
     "steer": "methods.steer",
     "verify": "runs.verify",
 }

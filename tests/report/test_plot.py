@@ -1,3 +1,7 @@
+import html
+import pickle
+
+import altair as alt
 import numpy as np
 import pytest
 import tiny
@@ -34,6 +38,20 @@ METHODS = {
     "direction": (towards, "Norm of the direction"),
     "steer": (lambda m: caseback.steer(m, PROMPTS, towards(m), "Paris", "Tokyo"), "Dose"),
     "generate": (lambda m: caseback.generate(m, PROMPTS, towards(m), tokens=3), "unsteered"),
+    "steer with controls": (
+        lambda m: caseback.steer(m, PROMPTS, towards(m), "Paris", "Tokyo", control=2),
+        "2 random directions",
+    ),
+    "project_out": (
+        lambda m: caseback.project_out(m, PROMPTS, towards(m), "Paris", "Tokyo"),
+        "Paris over Tokyo",
+    ),
+    "samples": (
+        lambda m: caseback.generate(
+            m, PROMPTS, towards(m), project=True, control=1, temperature=1, samples=2, tokens=1
+        ),
+        "sample 1, control 1",
+    ),
 }
 
 
@@ -64,3 +82,69 @@ def test_the_chart_holds_the_results_own_values():
 def test_refusals(arguments, message):
     with pytest.raises(caseback.CasebackError, match=message):
         caseback.plot(*arguments)
+
+
+@pytest.fixture(scope="module")
+def heads():
+    return caseback.patch(tiny.model("llama"), PAIRS, "head")
+
+
+def svg_of(chart):
+    return vl_convert.vegalite_to_svg(chart.to_dict())
+
+
+def opening(chart):
+    """The rows that the chart's one menu shows at first."""
+    spec = chart.to_dict()
+    ((menu,), (rows,)) = spec["params"], spec["datasets"].values()
+    return [row for row in rows if row[menu["name"].removeprefix("chosen_")] == menu["value"]]
+
+
+def test_several_pairs_open_on_their_mean_and_a_figure_says_what_it_shows(heads):
+    chart = caseback.plot(heads)
+    mean = heads.recovery.mean("pair").values.ravel()
+    assert [row["value"] for row in opening(chart)] == pytest.approx(mean, rel=1e-3, abs=1e-6)
+    assert ">Pair: mean of 2 pairs<" in svg_of(chart)
+    picked = svg_of(caseback.plot(heads.isel(pair=0, block=2)))
+    assert "Block: 2" in picked and str(PAIRS[0]) in picked
+
+
+def test_pairs_of_unequal_length_are_averaged_by_role():
+    result = caseback.patch(tiny.model("llama"), PAIRS, blocks=1)
+    shown = {row["position"]: row["value"] for row in opening(caseback.plot(result))}
+    assert list(shown) == ["(before)", "(subject end)", "(last)"]
+    last = result.recovery.sel(block=1)
+    assert shown["(last)"] == pytest.approx(float(last[0, 4] + last[1, -1]) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("limits", [(-1e-3, 2e-3), (0, 1e-3), (-1e-3, 0)])
+def test_a_title_a_size_and_limits(heads, limits):
+    title = 'a "b" </script> {{ 7*7 }} \\ $1'
+    chart = caseback.plot(heads, title=title, width=300, height=200, limits=limits)
+    spec, svg = chart.to_dict(), html.unescape(svg_of(chart))
+    domain = spec["encoding"]["color"]["scale"]["domain"]
+    assert (spec["width"], spec["height"], domain[0], domain[-1]) == (300, 200, *limits)
+    assert f">{title}<" in svg and "Values outside" in svg
+
+
+@pytest.mark.parametrize(
+    "options", [{"limits": (1, 0)}, {"limits": 1}, {"limits": (0, np.nan)}, {"width": 3.5}, {"title": 1}]
+)
+def test_a_look_that_cannot_be_given_is_refused(heads, options):
+    with pytest.raises(caseback.CasebackError, match=f"`{next(iter(options))}` must be"):
+        caseback.plot(heads, **options)
+
+
+def test_long_prompts_keep_the_part_in_which_they_differ():
+    prompts = [f"{'The same opening. ' * 9}{land}{' And the same end.' * 9}" for land in ("Peru", "Chad")]
+    svg = svg_of(caseback.plot(xr.DataArray([1, 2], {"prompt": prompts})))
+    assert ">… Peru" in svg and ">… Chad" in svg
+
+
+def test_a_notebook_needs_no_network_and_a_saved_figure_is_on_white(heads, tmp_path):
+    chart = pickle.loads(pickle.dumps(caseback.plot(heads).properties(width=200)))
+    assert set(chart._repr_mimebundle_()) == {"application/vnd.vegalite.v5+json", "image/png"}
+    with alt.renderers.enable("svg"):
+        assert "image/svg+xml" in chart._repr_mimebundle_()
+    chart.save(tmp_path / "a.svg")
+    assert 'fill="white"' in (tmp_path / "a.svg").read_text(encoding="utf-8")

@@ -13,7 +13,7 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.notebook import offline
-from caseback.charts.plots import arrays, lens, texts
+from caseback.charts.plots import arrays, lens, steering, texts
 from caseback.charts.plots.kit import Look, choice
 from caseback.errors import CasebackError
 from caseback.inputs.arguments import wrong
@@ -22,6 +22,7 @@ from caseback.trials.values import plain
 # Each is asked in turn, and gives None for a result that is not of its kind. `arrays` draws the rest.
 DRAWERS = (
     lens.draw,
+    steering.draw,
     texts.draw,
 )
 _LARGEST = 10_000  # pixels
@@ -53,7 +54,7 @@ def plot(
     drawings = (draw(dataset, variable, look) for draw in DRAWERS)
     drawing = next(filter(None, drawings), None) or arrays.draw(dataset, variable, look)
     size = {name: pixels for name, pixels in (("width", look.width), ("height", look.height)) if pixels}
-    notes = [*([drawing.title] if title else []), *_selected(dataset), *drawing.notes]
+    notes = [*([drawing.title] if title else []), *_described(dataset), *drawing.notes]
     heading = _heading(title or drawing.title, notes, drawing.menus, look.width or charts.WIDTH)
     return offline(charts.themed(drawing.chart.properties(title=heading, **size)))
 
@@ -75,7 +76,7 @@ def _dataset(result: Any, variable: str | None) -> xr.Dataset:
 def _pixels(given: Any, name: str) -> int | None:
     if given is not None and not (isinstance(given, Real) and 50 <= float(given) <= _LARGEST):
         raise wrong(name, given, f"a number of pixels from 50 to {_LARGEST:,} (an inch is 72 in a PDF)")
-    return None if given is None else round(given)
+    return None if given is None else round(float(given))
 
 
 def _limits(given: Any) -> tuple[float, float] | None:
@@ -88,10 +89,11 @@ def _limits(given: Any) -> tuple[float, float] | None:
     raise wrong("limits", given, "a low and a higher number, such as (-1, 1)")
 
 
-def _selected(result: xr.Dataset) -> list[str]:
-    """What `.sel` picked. It leaves each choice behind as a coordinate with no axis."""
+def _described(result: xr.Dataset) -> list[str]:
+    """The method's own note, and what `.sel` picked, which it leaves behind as coordinates with no axis."""
     picked = {str(name): coord.item() for name, coord in result.coords.items() if not coord.dims}
-    return [choice(name, value) for name, value in picked.items() if name not in _NOT_CHOICES]
+    choices = [choice(name, value) for name, value in picked.items() if name not in _NOT_CHOICES]
+    return [result.attrs["note"], *choices] if "note" in result.attrs else choices
 
 
 def _heading(title: str, notes: Sequence[str], menus: Sequence[str], width: int) -> alt.Title:

@@ -1,9 +1,10 @@
-"""Greedy decoding under edits."""
+"""Decoding under edits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from torch import Tensor
 
 from caseback.engine import checks
@@ -11,14 +12,18 @@ from caseback.engine.dispatch import Engine
 from caseback.engine.values import edited, finite, given_rows
 from caseback.errors import CasebackError
 from caseback.network import hooks
-from caseback.trials import Edit, Prompt, Site, Top, Trial
+from caseback.trials import Edit, Logits, Prompt, Site, Trial
+
+Choice = Callable[[np.ndarray], int]  # of the next token, from the logits [vocabulary]
 
 
-def greedy(engine: Engine, prompt: Prompt, edits: Sequence[Edit], count: int) -> Iterator[int]:
+def decoded(
+    engine: Engine, prompt: Prompt, edits: Sequence[Edit], count: int, choose: Choice
+) -> Iterator[int]:
     """The ids of `count` new tokens, lazily. An edit reaches them if its positions are an open slice."""
     network = engine.network
     # The new tokens are not known yet, and only their number matters to where the edits fall.
-    whole = checks.checked(network, Trial(prompt, [Top()], edits, (0,) * (count - 1)))
+    whole = checks.checked(network, Trial(prompt, [Logits()], edits, (0,) * (count - 1)))
     for edit in whole.edits:
         rows = given_rows(edit)
         is_by_position = rows is not None and rows.ndim == 2 and len(rows) > 1
@@ -29,25 +34,25 @@ def greedy(engine: Engine, prompt: Prompt, edits: Sequence[Edit], count: int) ->
     cacheable = stable and not any(map(whole.donor, whole.edits))
     # A caller's hook is written for `transformers`' own `generate`, which uses the cache.
     cached = cacheable and (engine.executor == "fast" or hooks.has_foreign(network.module))
-    next_token = partial(_from_cache, engine, whole, {}) if cached else partial(_from_scratch, engine, whole)
+    logits = partial(_from_cache, engine, whole, {}) if cached else partial(_from_scratch, engine, whole)
     new: tuple[int, ...] = ()
     for _ in range(count):
-        new = (*new, next_token(new))
+        new = (*new, choose(logits(new)))
         yield new[-1]
 
 
-def _from_scratch(engine: Engine, whole: Trial, new: tuple[int, ...]) -> int:
+def _from_scratch(engine: Engine, whole: Trial, new: tuple[int, ...]) -> np.ndarray:
     length = len(whole.prompt.ids) + len(new)
     edits = []
     for edit in whole.edits:
         positions = whole.locate(edit.positions)
         if reached := [position for position in positions if position < length]:
             edits.append(edit if reached == positions else replace(edit, positions=reached))
-    ((top,),) = engine.run([Trial(whole.prompt, [Top(1, length - 1)], edits, new)])
-    return int(top[0, 0])
+    ((logits,),) = engine.run([Trial(whole.prompt, [Logits(None, length - 1)], edits, new)])
+    return logits[0]
 
 
-def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...]) -> int:
+def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...]) -> np.ndarray:
     """Only the tokens that the model's own `cache` lacks go through it."""
     network, ids = engine.network, whole.prompt.ids + new
     fresh = range(len(ids) - 1 if cache else 0, len(ids))
@@ -63,4 +68,4 @@ def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...])
     taps = {edit.site.whole: partial(tap, edit.site.whole) for edit in whole.edits}
     logits = network.forward(ids[fresh.start :], [-1], dict(taps), cache)
     engine.progress(len(fresh))
-    return int(finite(logits, "the output").argmax())
+    return finite(logits[0], "the output")

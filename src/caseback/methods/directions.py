@@ -1,28 +1,82 @@
 """Directions in the residual stream, and the states of words from which they are made."""
 
+import os
 from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.stamps import stamped
+from caseback.maths.doses import shuffled_directions
+from caseback.methods import stamps
+from caseback.methods.vectors import Direction, as_array, fitting
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, states, tokenise
-from caseback.trials import Prompt
+from caseback.trials import Activation, Positions, Prompt, Site, Trial
+from caseback.trials.places import checked_positions
 
 WORD = "word"
 
 
-def direction(model: Model, positive: Prompts, negative: Prompts, *, position: int = -1) -> xr.DataArray:
-    """[depth, width]: the mean state at `position` of the `positive` prompts, less that of the others."""
+def direction(
+    model: Model,
+    positive: Prompts,
+    negative: Prompts,
+    *,
+    position: Positions = -1,
+    shuffles: int = 0,
+    seed: int = 0,
+) -> xr.DataArray:
+    """[depth, width]: the mean state at `position` of the `positive` prompts, less that of the others.
+
+    `position` may be several, or a name such as "reply". Each prompt then counts once, by its own mean.
+    With `shuffles`, the result is instead the direction's control, [draw, depth, width]: so many directions
+    from the same prompts, dealt at random into two groups of the same sizes.
+    """
     sides = [tokenise(model, side) for side in (positive, negative)]
-    position = arguments.whole(position, "position")
+    shuffles, seed = arguments.whole(shuffles, "shuffles", 0), arguments.whole(seed, "seed", 0)
     if sorted(prompt.ids for prompt in sides[0]) == sorted(prompt.ids for prompt in sides[1]):
         raise CasebackError("The positive and negative prompts are the same. Give two sets that differ.")
-    found = difference(*(states(model, side, positions=position) for side in sides))
-    return stamped(model, found)
+    held = [mean_states(model, side, position) for side in sides]
+    if not shuffles:
+        return stamps.stamped(model, difference(*held))
+    every = xr.concat(held, "prompt")
+    # Measured from one of them, states that are all alike leave exactly nothing, and not rounding errors.
+    flat = (every.values - every.values[0]).reshape(len(every), -1)
+    drawn = shuffled_directions(flat, len(sides[0]), shuffles, np.random.default_rng(seed))
+    vectors = drawn.reshape(shuffles, *every.shape[1:]).astype(np.float32)
+    found = xr.DataArray(vectors, {"depth": every.depth}, ("draw", "depth", "width"), "direction")
+    return stamps.stamped(model, found).assign_attrs(kind="shuffled-label")
+
+
+def save_direction(direction: Direction, path: str | os.PathLike) -> None:
+    """Write a direction to a safetensors file, with a record of the weights that it was found in."""
+    array = as_array(direction)
+    if "width" not in array.dims:
+        raise CasebackError("A direction has an axis `width`. Make one with caseback.direction.")
+    stamps.save(array, path, "direction")
+
+
+def load_direction(path: str | os.PathLike, model: Model) -> xr.DataArray:
+    """Read a saved direction, for use in `model`. It is a warning if it was found in other weights."""
+    if not isinstance(model, Model):
+        raise CasebackError("load_direction takes the file's path, and then the model to be steered.")
+    found = fitting(model, stamps.load(path, "direction"))
+    stamps.check_stamp(model, found, "direction")
+    return found
+
+
+def mean_states(model: Model, prompts: list[Prompt], positions: Positions) -> xr.DataArray:
+    """[prompt, depth, width]: each prompt's mean state over `positions`, which are never all held at once."""
+    model.keep_up()
+    depths, positions = model.network.require("state"), checked_positions(positions)
+    for prompt in prompts:
+        if not prompt.locate(positions):
+            raise CasebackError(f"{positions!r} selects no position of {prompt.text!r}. Choose others.")
+    reads = [Activation(Site("state", depth), positions) for depth in depths]
+    means = [np.mean(result, axis=1) for result in model.run([Trial(prompt, reads) for prompt in prompts])]
+    return xr.DataArray(np.array(means), {"depth": depths}, ("prompt", "depth", "width"))
 
 
 def difference(positive: xr.DataArray, negative: xr.DataArray) -> xr.DataArray:

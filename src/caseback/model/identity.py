@@ -78,7 +78,7 @@ def _weights_digest(module: Any) -> str:
     digest = hashlib.sha256()
     for name, weight in (*module.named_parameters(), *module.named_buffers()):
         digest.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
-        digest.update(_values(module, name).cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        digest.update(_values(module, name).cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

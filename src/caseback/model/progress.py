@@ -3,6 +3,8 @@
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from traceback import walk_stack
+from types import FrameType
 from typing import Any, TextIO, TypeVar
 
 from tqdm import tqdm
@@ -12,7 +14,14 @@ DELAY = 2.0  # seconds. A call that ends sooner shows nothing.
 
 
 class _Loop(threading.local):
-    bar: Any = None  # that of the loop whose body this thread is in
+    """The last loop that this thread showed: its line, and the frame of the function that runs it."""
+
+    bar: Any = None
+    frame: FrameType | None = None
+
+    def is_running(self) -> bool:
+        """A notebook keeps the traceback of an interrupted loop, which is then neither running nor closed."""
+        return self.bar is not None and any(frame is self.frame for frame, _ in walk_stack(sys._getframe()))
 
 
 _loop = _Loop()
@@ -20,7 +29,8 @@ _loop = _Loop()
 
 def tracked(items: Iterable[Item], unit: str, total: int | None, is_loop: bool) -> Iterator[Item]:
     """`items`, counted on a line that is wiped at the end. A loop's line stands for all that runs in it."""
-    if (outer := _loop.bar) is not None:
+    if _loop.is_running():
+        outer = _loop.bar
         for item in items:
             outer.update(0)  # Its clock goes on.
             yield item
@@ -29,16 +39,17 @@ def tracked(items: Iterable[Item], unit: str, total: int | None, is_loop: bool) 
         yield from items
         return
     # Results come a batch at a time, so only the mean rate since the start says how long is left.
-    options = {"delay": DELAY, "leave": False, "miniters": 0, "smoothing": 0, "mininterval": 0.2}
-    with tqdm(total=total, unit=f" {unit}", file=screen, **options) as bar:
-        _loop.bar = bar if is_loop else None
+    pace = {"delay": DELAY, "miniters": 0, "smoothing": 0}
+    with tqdm(total=total, unit=f" {unit}", file=screen, leave=False, position=0, **pace) as bar:
+        if is_loop:
+            _loop.bar, _loop.frame = bar, sys._getframe(1)
         try:
             for item in items:
                 yield item
                 bar.update()
         finally:
             if _loop.bar is bar:
-                _loop.bar = None
+                _loop.bar = _loop.frame = None
 
 
 def _screen() -> TextIO | None:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.charts import charts
-from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
+from caseback.charts.plots.kit import Drawing, Look, rows, shortened, with_menus
 from caseback.charts.plots.means import rows_with_mean
 
 # The variable that stands for each method's Dataset. The first that is present is drawn.
@@ -87,7 +87,7 @@ def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: L
     if series is None:
         names = "value"
     else:
-        names = frame[series].map(lambda label: label if isinstance(label, str) else f"{series} {label:g}")
+        names = shortened(frame[series].map(lambda own: own if isinstance(own, str) else f"{series} {own:g}"))
     lines = charts.curves(frame.assign(series=names), x, "value", title, **look.scale().to_dict())
     if x in ("depth", "block"):
         return lines
@@ -95,8 +95,11 @@ def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: L
 
 
 def _bars(frame: pd.DataFrame, across: str | None, title: str, look: Look) -> Any:
-    frame = frame.assign(label=frame[across].astype(str) if across else "")
-    labels = alt.Y("label:N", title=None, sort=None, axis=alt.Axis(labelLimit=320))
+    frame = frame.assign(label=shortened(frame[across].astype(str)) if across else "")
+    numbered = across if across and frame[across].dtype.kind in "iuf" else None
+    labels = alt.Y(
+        "label:N", title=numbered and numbered.capitalize(), sort=None, axis=alt.Axis(labelLimit=320)
+    )
     bars = charts.chart(frame, 24 * frame.label.nunique(), 400).mark_bar(color=charts.BLUE)
     values = alt.X("value:Q", title=title, scale=look.scale())
     return bars.encode(values, labels, tooltip=["label:N", "value:Q"])

@@ -1,5 +1,6 @@
 """What every kind of plot shares: the user's choices, rows of values, and menus."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -103,7 +104,20 @@ def choice(dim: str, value: object) -> str:
     return f"{dim.capitalize()}: {f'{value:g}' if isinstance(value, float) else value}"
 
 
-def _distinct(labels: np.ndarray) -> list[str]:
+def shortened(labels: pd.Series, length: int = 48) -> pd.Series:
+    """Labels that fit on an axis. Long ones lose the opening that they share, such as a system prompt."""
+    whole = list(dict.fromkeys(labels))
+    if max(map(len, whole)) <= length:
+        return labels
+    opening = os.path.commonprefix(whole) if len(whole) > 1 else ""  # noqa: RUF071 (these are not paths)
+    shared = opening.rpartition(" ")[0]
+    rests = ["…" + label.removeprefix(shared) if shared else label for label in whole]
+    half = length // 2
+    cut = [rest if len(rest) <= length else f"{rest[:half]}…{rest[1 - half :]}" for rest in rests]
+    return labels.map(dict(zip(whole, _distinct(cut), strict=True)))
+
+
+def _distinct(labels: Iterable[object]) -> list[str]:
     seen: Counter[str] = Counter()
     named = []
     for label in map(formats.printable, map(str, labels)):

@@ -7,9 +7,10 @@ import xarray as xr
 
 from caseback import formats
 from caseback.charts import charts
-from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
+from caseback.charts.plots.kit import Drawing, Look, rows, shortened, with_menus
 
 _LINE, _CHARACTER = 15, 7  # pixels
+_PROJECTED = {False: "intact", True: "projected out"}
 
 
 def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
@@ -18,10 +19,14 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     if array.dtype.kind in "biuf":
         return None
     frame = rows(array)
-    beside = "dose" if "dose" in array.dims else None
-    down = next((dim for dim in array.dims if dim != beside), None)
-    doses = frame.dose.map(lambda dose: f"dose {dose:g}" if dose else "unsteered") if beside else ""
-    frame = frame.assign(column=doses, label=frame[down] if down else "")
+    beside = next((dim for dim in ("dose", "projected") if dim in array.dims), None)
+    others = [str(dim) for dim in array.dims if dim != beside]
+    # Samples and controls are read together, one prompt at a time.
+    down = [dim for dim in others if dim != "prompt"] or others
+    names = [[own if isinstance(own, str) else f"{dim} {own}" for own in frame[dim]] for dim in down]
+    frame["label"] = list(map(", ".join, zip(*names, strict=True))) if down else ""
+    frame["label"] = shortened(frame.label)
+    frame["column"] = frame[beside].map(_dose if beside == "dose" else _PROJECTED) if beside else ""
     width = max((look.width or charts.WIDTH) // frame.column.nunique(), 70 if look.width else 200)
     lines = [textwrap.wrap(formats.printable(str(text)), width // _CHARACTER) for text in frame.value]
     frame["value"] = ["\n".join(wrapped) for wrapped in lines]
@@ -30,7 +35,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     # Text is anchored at the middle of its cell, and is moved from there to the corner.
     left, top = 8 - width / 2, -_LINE * max(map(len, lines)) / 2
     columns = alt.Axis(orient="top", labelAlign="left", labelOffset=left, **plain)
-    labels = alt.Axis(labelBaseline="top", labelOffset=top, labelLimit=220, **plain)
+    labels = alt.Axis(labelBaseline="top", labelOffset=top, labelLimit=320, **plain)
     table = (
         charts.chart(frame, height, width * frame.column.nunique())
         .mark_text(
@@ -43,4 +48,8 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
         )
     )
     title = array.attrs.get("long_name") or str(array.name).replace("_", " ").capitalize()
-    return with_menus(Drawing(table, title), frame, [dim for dim in array.dims if dim not in (beside, down)])
+    return with_menus(Drawing(table, title), frame, [dim for dim in others if dim not in down])
+
+
+def _dose(dose: float) -> str:
+    return f"dose {dose:g}" if dose else "unsteered"

@@ -1,0 +1,88 @@
+"""Steering and projection, beside their controls."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from caseback import formats
+from caseback.charts import charts
+from caseback.charts.plots.kit import Drawing, Look, rows, shortened, with_menus
+from caseback.charts.plots.means import rows_with_mean
+
+_OWN, _CONTROL = "the direction", "controls"
+_FAINT = charts.GREY + "70"
+
+
+def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
+    """The direction's effect in blue, and that of each control in grey."""
+    names = set(result.data_vars)
+    if variable is None and {"intact", "projected"} <= names:
+        return _projection(result, look)
+    if not {"log_odds", "control"} <= names or "draw" not in result.dims:
+        return None
+    if variable in (None, "slope") and "slope" in names and result.sizes.get("block", 1) > 1:
+        return _curves(
+            result.slope, result.control_slope, "block", "Rise in log-odds for each unit of dose", look
+        )
+    if variable in (None, "log_odds") and "dose" in result.dims:
+        along = "dose" if result.sizes["dose"] > 1 or "block" not in result.dims else "block"
+        return _curves(result.log_odds, result.control, along, "Log-odds", look)
+    return None
+
+
+def _curves(own: xr.DataArray, control: xr.DataArray, along: str, measure: str, look: Look) -> Drawing:
+    others = [dim for dim in own.dims if dim != along]
+    # The direction comes last, so that it is drawn on top.
+    both = xr.concat(
+        [control.broadcast_like(own), own.expand_dims(draw=[-1])], "draw", coords="minimal", compat="override"
+    )
+    frame = rows_with_mean(both, "prompt") if both.sizes.get("prompt", 1) > 1 else rows(both)
+    frame["series"] = frame.draw.map(lambda draw: _OWN if draw < 0 else _CONTROL)
+    series = [_OWN, _CONTROL]
+    lines = charts.chart(frame).mark_line(point={"size": 14})
+    chart = lines.encode(
+        charts.level_axis(along)
+        if along == "block"
+        else alt.X("dose:Q", title="Dose", axis=alt.Axis(tickCount=8)),
+        alt.Y("value:Q", title=measure, scale=look.scale()),
+        alt.Color("series:N", title=None, scale=alt.Scale(domain=series, range=[charts.BLUE, _FAINT])),
+        alt.Detail("draw:N"),
+        tooltip=["series:N", f"{along}:Q", "value:Q"],
+    )
+    notes = [_controls(control), *look.clipped(frame.value)]
+    return with_menus(Drawing(chart, "Adding a direction", notes), frame, others)
+
+
+def _projection(result: xr.Dataset, look: Look) -> Drawing:
+    """A row for each prompt. A mean would hide a gap that closes from both sides."""
+    if "prompt" not in result.dims:
+        result = result.expand_dims("prompt")
+    labels = {"control": _CONTROL, "intact": "intact", "projected": "projected out"}
+    parts = {label: result[name] for name, label in labels.items() if name in result}
+    frame = pd.concat(
+        [rows(part.broadcast_like(result.projected)).assign(series=label) for label, part in parts.items()]
+    )
+    frame["prompt"] = shortened(frame.prompt.astype(str))
+    series = list(labels.values())
+    height = int(np.clip(30 * result.sizes["prompt"], 60, 600))
+    chart = charts.chart(frame, height, 420).mark_point(size=90, filled=True, opacity=0.85)
+    chart = chart.encode(
+        alt.X("value:Q", title="Log-odds", scale=look.scale()),
+        alt.Y("prompt:N", title=None, sort=None, axis=alt.Axis(labelLimit=320, labelOverlap=True)),
+        alt.Color(
+            "series:N", title=None, scale=alt.Scale(domain=series, range=[_FAINT, charts.ORANGE, charts.BLUE])
+        ),
+        alt.Shape(
+            "series:N", title=None, scale=alt.Scale(domain=series, range=["circle", "square", "diamond"])
+        ),
+        tooltip=["prompt:N", "series:N", "value:Q"],
+    )
+    notes = [*([_controls(result.control)] if "control" in result else []), *look.clipped(frame.value)]
+    others = [dim for dim in result.projected.dims if dim != "prompt"]
+    return with_menus(Drawing(chart, "Projecting a direction out", notes), frame, others)
+
+
+def _controls(control: xr.DataArray) -> str:
+    kind = control.attrs.get("kind", "other")
+    return f"The controls are {formats.counted(control.sizes.get('draw', 1), f'{kind} direction')}"

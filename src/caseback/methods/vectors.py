@@ -1,0 +1,77 @@
+"""What may be given as a direction, and the directions that serve as its control."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from caseback.errors import CasebackError
+from caseback.model import arguments
+from caseback.model.model import Model
+from caseback.trials import Site
+from caseback.trials.values import is_whole, numbers, plain
+
+# [depth, width], or one vector [width] for every depth. A probe's result stands for its `direction`.
+Direction = xr.DataArray | xr.Dataset | np.ndarray
+Control = int | xr.DataArray  # so many random directions, or directions [draw, ..., width] of the user's
+
+
+def as_array(direction: Direction) -> xr.DataArray:
+    """The direction, with named axes."""
+    if isinstance(direction, xr.Dataset):
+        if "direction" not in direction.data_vars:
+            raise CasebackError("This result holds no direction. Make one with caseback.direction or probe.")
+        return direction["direction"]
+    if isinstance(direction, xr.DataArray):
+        return direction
+    array = numbers(direction, "A direction, [depth, width] or [width],")
+    return xr.DataArray(array, dims=("depth", "width")[-array.ndim :])
+
+
+def fitting(model: Model, direction: Direction) -> xr.DataArray:
+    """The direction with named axes, unless it was made for a model of another shape."""
+    direction, blocks, width = as_array(direction), model.blocks, _width(model)
+    if direction.sizes.get("width") != width:
+        raise CasebackError(
+            f"A direction for this model is [depth, width] or [width], with a width of {width}. "
+            "Make one with caseback.direction."
+        )
+    if "depth" in direction.dims:
+        # Depths may be a selection. All from 0 up are a whole model's, unless the array says otherwise.
+        depths = direction.depth.values.tolist()
+        implied = max(depths) if depths == list(range(len(depths))) else max(*depths, blocks)
+        if (made_for := direction.attrs.get("blocks", implied)) != blocks:
+            raise CasebackError(
+                f"The direction has the depths of a model of {made_for} blocks, and this one has {blocks}. "
+                "Make one for this model with caseback.direction, or give a single depth's vector."
+            )
+    return direction
+
+
+def controls(model: Model, direction: xr.DataArray, control: Any, seed: Any) -> xr.DataArray | None:
+    """[draw, width] or [draw, depth, width]: the directions to set beside `direction`, if any are wanted."""
+    rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
+    if isinstance(control, xr.DataArray) and set(control.dims) - {"depth"} == {"draw", "width"}:
+        vectors = fitting(model, control)
+        if "depth" in vectors.dims and "depth" in direction.coords:  # It is taken where the direction was.
+            if not np.isin(direction.depth, vectors.depth).all():
+                raise CasebackError("The control lacks a depth that the direction has. Give all its depths.")
+            vectors = vectors.sel(depth=direction.depth.values)
+    elif is_whole(count := plain(control)) and count >= 0:
+        if not count:
+            return None
+        drawn = rng.normal(size=(count, _width(model)))
+        vectors = xr.DataArray(drawn, dims=("draw", "width"), attrs={"kind": "random"})
+    else:
+        raise CasebackError(
+            "`control` must be a number of random directions, or directions [draw, depth, width] such as "
+            "caseback.direction(..., shuffles=20) gives."
+        )
+    if "draw" in direction.dims:
+        raise CasebackError("The direction has an axis `draw`, as its control does. Rename or select it.")
+    return vectors.assign_coords(draw=range(vectors.sizes["draw"]))
+
+
+def _width(model: Model) -> int:
+    model.keep_up()
+    return model.network.place(Site("state", 0)).size
