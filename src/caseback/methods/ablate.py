@@ -1,155 +1,250 @@
-"""Ablation: set a part's output to its mean or to zero, and see what the model loses."""
+"""Ablation: replace a part's output, and see what the model loses."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from caseback import formats
 from caseback.errors import CasebackError
+from caseback.methods import parts, replacements
+from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
+from caseback.methods.parts import Design, Indices, Kept, Removal, Sets
+from caseback.methods.patch import run_jobs
+from caseback.methods.replacements import Peers, Replacement, located
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, scoring, tokenise
 from caseback.network import sites
-from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Replace, Site, Trial
+from caseback.trials import LogProb, Positions, Prompt, Result, Site, Trial
 from caseback.trials.places import checked_positions
-from caseback.trials.values import is_whole, plain
+from caseback.trials.values import plain
 
 # The first token's outputs can be hundreds of times the others'. They would swamp a mean, and to replace
 # them would upset every head that parks its attention there.
 AFTER_FIRST = slice(1, None)
-Part = int | tuple[int, int]  # a block, or (block, head)
+# What an output can be set to, and that kind of ablation in a figure's title.
+WAYS = {
+    "mean_by_position": "ablation to means by position",
+    "resample": "resampling",
+    "mean": "mean ablation",
+    "zero": "zero ablation",
+}
+CIRCUIT_CONTROLS = 5
+_PROMPT_TITLES = {"loss": "Loss under {} (nats)", "cost": "Rise in loss under {} (nats)"}
+_PAIR_TITLES = {
+    "logit_diff": "Logit difference under {} (nats)",
+    "cost": "Fall in logit difference under {} (nats)",
+}
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A prompt or a pair: the trials that measure it intact, and how their results become one number."""
+
+    label: str
+    trials: list[Trial]
+    measure: Callable[[list[Result]], float]
+    match: Aligned | None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.trials[0].prompt
 
 
 def ablate(
     model: Model,
-    prompts: Prompts,
+    prompts: Prompts | Pairs,
     site: str = "head",
     *,
     answers: str | Sequence[str] | None = None,
-    sets: Iterable[Iterable[Part]] | None = None,
-    to: str = "mean",
+    sets: Sets | None = None,
+    keep: Kept | None = None,
+    blocks: Indices = None,
+    units: Indices = None,
+    to: str | None = None,
     reference: Prompts | None = None,
     positions: Positions = AFTER_FIRST,
     scored: Positions = AFTER_FIRST,
     verbatim: bool = False,
+    controls: int | None = None,
+    seed: int = 0,
 ) -> xr.Dataset:
-    """Ablate each "head" in turn, [prompt, block, head], or each "attention" or "mlp", [prompt, block].
+    """Replace the outputs of some parts at `positions` (by default, all but the first), and measure the cost.
 
-    With `sets`, each a list of (block, head) or of blocks, a set's parts go together: [prompt, set].
-    Outputs at `positions` (by default, all but the first) are set `to` "zero", or to their "mean" over those
-    positions of the `reference` prompts (by default, of `prompts`).
+    A part is a (block, index) of the `site` "head", "query", "key", "value" or "neuron", or else a block of
+    "attention" or "mlp". Each part is ablated in turn, or each of `blocks` and `units`: [prompt, block, head]
+    and so on. With `sets`, which are lists of parts, or a dict of such lists by name, a set's parts go
+    together: [prompt, set]. With `keep`, every part but those is ablated, which tests a circuit: [prompt].
+    As a dict, `keep` gives the positions at which each part is kept.
 
-    `loss` is in nats: the mean over the prompt's own `scored` tokens or, with `answers`, minus the
-    log-probability of the whole answer. `baseline` [prompt] is the intact loss; `cost` is the rise from it.
-    With `verbatim`, no space is put before an answer.
+    `to` says what takes an output's place. It comes from the `reference` prompts, which by default are the
+    pairs' targets, or else the prompts themselves.
+
+    - "mean_by_position" is its mean at that position, over the reference prompts of the same length. Use it
+      for prompts made from templates, and to reproduce a circuit. It is the default for pairs and for `keep`.
+    - "resample" is its value on the pair's target, or on one reference prompt of the same length, drawn by
+      `seed`. Use it to ask whether a part carries what differs between the two.
+    - "mean" is one mean over all positions. Use it for ordinary text, whose positions have no fixed roles.
+      It is the default otherwise. On a template it also erases the structure, and a true circuit fails.
+    - "zero" needs no reference, and gives the model states that it never meets. Use it to match a paper.
+
+    For prompts, `loss` is in nats: the mean over the prompt's own `scored` tokens or, with `answers`, minus
+    the log-probability of the whole answer. With `verbatim`, no space is put before an answer. For pairs, the
+    first axis is `pair`, and `logit_diff` is log p(source answer) − log p(target answer) on the source.
+    `baseline` is the intact value, and `cost` is the rise in loss or the fall in difference.
+
+    `control` [..., draw] is the loss or difference with as many random parts in place of a set or of those
+    kept; random neurons come from the same blocks. `controls` counts the draws: 5 for `keep`, and else 0.
     """
     model.keep_up()
     arguments.site(site, sites.parts(), "ablate")
-    if not isinstance(to, str) or to not in ("mean", "zero"):
-        raise CasebackError(f"An output can be set to 'mean' or 'zero', not {to!r}.")
-    positions, scored = checked_positions(positions), checked_positions(scored)
-    groups, axes = _groups(model, site, sets)
-    if answers is None:
-        intact = [predicting(prompt, scored) for prompt in tokenise(model, prompts)]
-    else:
-        intact = [scoring(question) for question in ask(model, prompts, answers, verbatim)]
-    for trial in intact:
-        _located(trial.prompt, positions, len(trial.continuation))
-    own = [trial.prompt for trial in intact]
-    parts = [part for group in groups for part in group]
-    if to == "zero":
-        values = {part: np.zeros_like(v) for part, v in mean_outputs(model, own[0], parts, 0).items()}
-    else:
-        sample = own if reference is None else tokenise(model, reference)
-        if reference is None and len({p.ids[: i + 1] for p in own for i in p.locate(positions)}) == 1:
-            raise CasebackError(
-                "The mean of one position is its own value, so the ablation would change nothing. "
-                "Give more prompts, `reference` prompts, or to='zero'."
-            )
-        values = mean_outputs(model, sample, parts, positions)
-    variants = [[], *(ablation(values, group, positions) for group in groups)]
-    trials = (Trial(t.prompt, t.reads, edits, t.continuation) for t in intact for edits in variants)
-    reduce = np.mean if answers is None else np.sum
-    losses = np.reshape([-float(reduce(logprobs)) for (logprobs,) in model.run(trials)], (len(own), -1))
+    positions, rng = checked_positions(positions), np.random.default_rng(arguments.whole(seed, "seed", 0))
+    items = _items(model, prompts, answers, checked_positions(scored), verbatim)
+    are_pairs = items[0].match is not None
+    if to is None:
+        to = "mean_by_position" if are_pairs or keep is not None else "mean"
+    if not isinstance(to, str) or to not in WAYS:
+        raise CasebackError(
+            f"An output can be set to 'mean_by_position', 'resample', 'mean' or 'zero', not {to!r}."
+        )
+    for trial in (trial for item in items for trial in item.trials):
+        located(trial.prompt, positions, len(trial.continuation))
+    design = _design(model, site, sets, keep, blocks, units, controls, rng)
+    removals = [{}, *design.removals, *design.controls]
+    wholes = list(dict.fromkeys(part.whole for removal in removals for part in removal))
+    replacement = _replacement(model, to, wholes, items, reference, positions, rng)
+
+    def jobs() -> Iterator[tuple[_Item, list[Trial]]]:
+        for index, item in enumerate(items):
+            for removal in removals:
+                yield item, [_ablated(trial, index, removal, replacement, positions) for trial in item.trials]
+
+    done = model.track(run_jobs(model, jobs()), "ablations", len(items) * len(removals))
+    values = np.reshape([item.measure(results) for item, results in done], (len(items), -1))
+    baseline, measured, drawn = np.split(values, [1, 1 + len(design.removals)], axis=1)
+    first, name = ("pair", "logit_diff") if are_pairs else ("prompt", "loss")
+    dims, shape = (first, *design.axes), (len(items), *map(len, design.axes.values()))
     result = xr.Dataset(
-        {
-            "loss": (("prompt", *axes), losses[:, 1:].reshape(len(own), *map(len, axes.values()))),
-            "baseline": ("prompt", losses[:, 0]),
-        },
-        {"prompt": [prompt.text for prompt in own], **axes},
+        {name: (dims, measured.reshape(shape)), "baseline": (first, baseline[:, 0])},
+        {first: [item.label for item in items], **design.axes},
     )
-    return result.assign(cost=result.loss - result.baseline)
-
-
-def mean_outputs(
-    model: Model, prompts: Prompts, parts: Iterable[Site], positions: Positions = AFTER_FIRST
-) -> dict[Site, np.ndarray]:
-    """Each site's mean output [width] over `positions` of `prompts`, which are streamed."""
-    columns = {site: model.network.columns(site) for site in parts}
-    wholes = list(dict.fromkeys(site.whole for site in columns))
-    tokenised = map(model.prompt, arguments.prompts(prompts))
-    trials = (Trial(p, [Activation(whole, _located(p, positions)) for whole in wholes]) for p in tokenised)
-    totals: dict[Site, np.ndarray] = {}
-    count = 0
-    for result in model.run(trials):
-        count += len(result[0])
-        for whole, outputs in zip(wholes, result, strict=True):
-            totals[whole] = totals.get(whole, 0) + outputs.sum(0, dtype=np.float64)
-    return {site: (totals[site.whole][own] / count).astype(np.float32) for site, own in columns.items()}
-
-
-def ablation(
-    values: Mapping[Site, np.ndarray], parts: Iterable[Site], positions: Positions = AFTER_FIRST
-) -> list[Edit]:
-    """The edits that set `parts` to their `values`, for trials with a measure of their own."""
-    return [Replace(site, positions, values[site]) for site in parts]
+    result["cost"] = (result[name] - result.baseline) * (-1 if are_pairs else 1)
+    if design.controls:
+        result["control"] = (*dims, "draw"), drawn.reshape(*shape, -1)
+    way = WAYS[to] if design.kept is None else f"{WAYS[to]}, keeping {formats.counted(design.kept, site)}"
+    titles = _PAIR_TITLES if are_pairs else _PROMPT_TITLES
+    for variable, title in titles.items():
+        result[variable].attrs["long_name"] = title.format(way)
+    return result
 
 
 def predicting(prompt: Prompt, scored: Positions = AFTER_FIRST) -> Trial:
     """A trial whose one read is the log-probability of each of the prompt's `scored` tokens."""
-    places = _located(prompt, scored)
+    places = located(prompt, scored)
     if 0 in places:
         raise CasebackError("Nothing predicts a prompt's first token, so it has no loss. Score from 1 on.")
     return Trial(prompt, [LogProb([prompt.ids[p] for p in places], [p - 1 for p in places])])
 
 
-def _located(prompt: Prompt, positions: Positions, continued: int = 0) -> list[int]:
-    if not (places := prompt.locate(positions, continued)):
-        raise CasebackError(
-            f"{prompt.text!r} has no token at {positions}. Lengthen the prompt, or choose other positions."
-        )
-    return places
+def _items(model: Model, given: Any, answers: Any, scored: Positions, verbatim: bool) -> list[_Item]:
+    given = list(given) if isinstance(given, Iterator) else given
+    if _are_pairs(given):
+        if answers is not None or verbatim or scored != AFTER_FIRST:
+            raise CasebackError(
+                "Pairs bring their own answers. Leave out `answers`, `scored` and `verbatim`."
+            )
+        return [
+            _Item(str(pair), match.contrast(match.source), match.difference, match)
+            for pair, match in zip(*aligned(model, given), strict=True)
+        ]
+    if answers is None:
+        trials = [predicting(prompt, scored) for prompt in tokenise(model, given)]
+    else:
+        trials = [scoring(question) for question in ask(model, given, answers, verbatim)]
+    loss = partial(_loss, np.mean if answers is None else np.sum)
+    return [_Item(trial.prompt.text, [trial], loss) for trial in trials]
 
 
-def _groups(
-    model: Model, kind: str, sets: Iterable[Iterable[Part]] | None
-) -> tuple[list[list[Site]], dict[str, list]]:
-    """The sites of each ablation, and the axes along which the ablations lie."""
-    blocks = model.network.require(kind)
-    unit = sites.KINDS[kind].unit
-    if sets is None and unit:
-        units = list(range(model.network.units(kind)))
-        return [[Site(kind, block, one)] for block in blocks for one in units], {"block": blocks, unit: units}
-    if sets is None:
-        return [[Site(kind, block)] for block in blocks], {"block": blocks}
-    form = "[[(0, 1), (1, 2)], [(1, 0)]]" if unit else "[[0, 1], [2]]"
-    misshapen = CasebackError(f"`sets` must be lists of one or more parts each, such as {form}.")
+def _are_pairs(given: Any) -> bool:
+    """A row of four texts could be four prompts, so only a Pair or named fields count."""
 
-    def site(part: Part) -> Site:
-        place = np.array(plain(part), dtype=object)
-        if place.shape != ((2,) if unit else ()) or not all(map(is_whole, place.flat)):
-            raise misshapen
-        return Site(kind, *map(int, place.flat))
+    def is_pair(row: Any) -> bool:
+        return isinstance(row, Pair) or (isinstance(row, Mapping | pd.DataFrame) and "source_answer" in row)
 
-    try:
-        groups = [[site(part) for part in parts] for parts in sets]
-    except TypeError:
-        raise misshapen from None
-    if not groups or not all(groups):
-        raise misshapen
-    return groups, {"set": [" ".join(map(_name, group)) for group in groups]}
+    return is_pair(given) or (isinstance(rows := plain(given), Iterable) and any(map(is_pair, rows)))
 
 
-def _name(site: Site) -> str:
-    """Such as "3" for a block's part, and "3.1" for one of its heads."""
-    return str(site.level) if site.head is None else f"{site.level}.{site.head}"
+def _loss(reduce: Callable[[np.ndarray], Any], results: list[Result]) -> float:
+    ((logprobs,),) = results
+    return -float(reduce(logprobs))
+
+
+def _design(
+    model: Model,
+    kind: str,
+    sets: Any,
+    keep: Any,
+    blocks: Indices,
+    units: Indices,
+    controls: int | None,
+    rng: np.random.Generator,
+) -> Design:
+    if sum([sets is not None, keep is not None, blocks is not None or units is not None]) > 1:
+        raise CasebackError("`sets`, `keep`, and `blocks` with `units` each choose parts. Give one of them.")
+    usual = 0 if keep is None else CIRCUIT_CONTROLS
+    draws = usual if controls is None else arguments.whole(controls, "controls", 0)
+    if keep is not None:
+        return parts.all_but(model, kind, keep, draws, rng)
+    if sets is not None:
+        return parts.together(model, kind, sets, draws, rng)
+    if draws:
+        raise CasebackError("In a sweep, the other parts are the controls. Give `controls` with `sets`.")
+    return parts.each_in_turn(model, kind, blocks, units)
+
+
+def _replacement(
+    model: Model,
+    to: str,
+    wholes: list[Site],
+    items: list[_Item],
+    reference: Prompts | None,
+    positions: Positions,
+    rng: np.random.Generator,
+) -> Replacement:
+    matches = [item.match for item in items if item.match]
+    if to == "zero":
+        return replacements.zeros(model, wholes)
+    if to == "resample" and matches and reference is None:
+        return replacements.Resampled([replacements.target_donor(match, positions) for match in matches])
+    usual = [match.target for match in matches] or [item.prompt for item in items]
+    sample = usual if reference is None else tokenise(model, reference)
+    if to == "mean":
+        is_own = reference is None and not matches
+        if is_own and len({p.ids[: i + 1] for p in sample for i in p.locate(positions)}) == 1:
+            raise CasebackError(
+                "The mean of one position is its own value, so the ablation would change nothing. "
+                "Give more prompts, `reference` prompts, or to='zero'."
+            )
+        return replacements.pooled_means(model, wholes, sample, positions)
+    peers = Peers(sample, positions)
+    if to == "resample":
+        return replacements.Resampled([replacements.random_donor(item.prompt, peers, rng) for item in items])
+    for item in items:
+        peers.require(item.prompt)
+    return replacements.PositionMeans(model, wholes, peers, [t for item in items for t in item.trials])
+
+
+def _ablated(
+    trial: Trial, item: int, removal: Removal, replacement: Replacement, positions: Positions
+) -> Trial:
+    chosen, edits = trial.locate(positions), []
+    for site, spared in removal.items():
+        kept = set(trial.locate(spared))
+        if places := [place for place in chosen if place not in kept]:
+            edits.append(replacement.edit(site, item, trial, places))
+    return replace(trial, edits=edits)

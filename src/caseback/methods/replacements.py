@@ -1,0 +1,173 @@
+"""What takes the place of an ablated part: a constant, a mean by position, or another prompt's value."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from caseback.errors import CasebackError
+from caseback.methods.pairs import Aligned
+from caseback.methods.patch import run_jobs
+from caseback.model.model import Model
+from caseback.network.tokens import Ids
+from caseback.trials import Activation, Edit, Patch, Positions, Prompt, Replace, Site, Trial
+
+
+class Replacement(Protocol):
+    """Makes the edits of one kind of ablation."""
+
+    def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
+        """The edit that ablates `site` at `places` of `trial`, which is run for prompt number `item`."""
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One value [width] for each whole site, at every position."""
+
+    model: Model
+    values: dict[Site, np.ndarray]
+
+    def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
+        """See `Replacement`."""
+        return Replace(site, places, self.values[site.whole][self.model.network.columns(site)])
+
+
+def zeros(model: Model, wholes: list[Site]) -> Constant:
+    """Zero for each of `wholes`."""
+    return Constant(model, {whole: np.zeros(model.network.width(whole)) for whole in wholes})
+
+
+def pooled_means(model: Model, wholes: list[Site], reference: list[Prompt], positions: Positions) -> Constant:
+    """Each site's one mean, over all `positions` of all the `reference` prompts."""
+    trials = (Trial(p, [Activation(whole, located(p, positions)) for whole in wholes]) for p in reference)
+    totals: dict[Site, np.ndarray] = {}
+    count = 0
+    for result in model.run(trials):
+        count += len(result[0])
+        for whole, outputs in zip(wholes, result, strict=True):
+            totals[whole] = totals.get(whole, 0) + outputs.sum(0, dtype=np.float64)
+    return Constant(model, {whole: (total / count).astype(np.float32) for whole, total in totals.items()})
+
+
+class Peers:
+    """The reference prompts that can stand in for a prompt: those with as many of the chosen positions."""
+
+    def __init__(self, reference: list[Prompt], positions: Positions) -> None:
+        self.positions, self.by_count = positions, defaultdict(list)
+        for prompt in reference:
+            self.by_count[self.count(prompt)].append(prompt)
+
+    def count(self, prompt: Prompt) -> int:
+        """How many of the chosen positions `prompt` has."""
+        return len(self.places(prompt))
+
+    def places(self, prompt: Prompt) -> list[int]:
+        """Those positions."""
+        return prompt.locate(self.positions)
+
+    def require(self, prompt: Prompt) -> None:
+        """Refuse a prompt with no peer but itself, whose ablation would change nothing or be out of step."""
+        if all(peer.ids == prompt.ids for peer in self.by_count[self.count(prompt)]):
+            raise CasebackError(
+                f"No other reference prompt has the length of {prompt.text!r} ({len(prompt.ids)} tokens), so "
+                "its positions have no counterparts. Add `reference` prompts of that length, leave the "
+                "prompt out, ablate only positions=-1, or use to='mean'."
+            )
+
+
+class _Stretch(NamedTuple):
+    """The chosen positions of the peers that have `count` of them, or a `continuation` of those peers."""
+
+    count: int
+    continuation: Ids = ()
+
+
+class PositionMeans:
+    """Each site's mean at each position, over a prompt's peers.
+
+    Where a trial goes on into an answer of several tokens, the peers are continued with the same tokens.
+    """
+
+    def __init__(self, model: Model, wholes: list[Site], peers: Peers, trials: Iterable[Trial]) -> None:
+        self.model, self.peers = model, peers
+        needed: dict[int, dict[Ids, None]] = defaultdict(lambda: {(): None})
+        for trial in trials:
+            continuations = needed[peers.count(trial.prompt)]
+            if max(trial.locate(peers.positions)) >= len(trial.prompt.ids):
+                continuations[trial.continuation] = None
+
+        def reading(peer: Prompt, continuation: Ids) -> Trial:
+            places = slice(len(peer.ids), None) if continuation else peers.places(peer)
+            return Trial(peer, [Activation(whole, places) for whole in wholes], (), continuation)
+
+        jobs = (
+            (_Stretch(count, continuation), [reading(peer, continuation)])
+            for count, continuations in needed.items()
+            for peer in peers.by_count[count]
+            for continuation in continuations
+        )
+        self.means: dict[_Stretch, dict[Site, np.ndarray]] = defaultdict(dict)  # each [position, width]
+        for stretch, (result,) in run_jobs(model, jobs):
+            means, size = self.means[stretch], len(peers.by_count[stretch.count])
+            for whole, values in zip(wholes, result, strict=True):
+                means[whole] = means.get(whole, 0) + values.astype(np.float64) / size
+
+    def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
+        """See `Replacement`."""
+        inside, length = self.peers.places(trial.prompt), len(trial.prompt.ids)
+        rows = dict(zip(inside, self.means[_Stretch(len(inside))][site.whole], strict=True))
+        if max(places) >= length:
+            rows |= enumerate(self.means[_Stretch(len(inside), trial.continuation)][site.whole], length)
+        columns = self.model.network.columns(site)
+        return Replace(site, places, np.array([rows[place][columns] for place in places]))
+
+
+class Donor(NamedTuple):
+    """A prompt, and its position for each position of the prompt that takes its values."""
+
+    prompt: Prompt
+    counterpart: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The values of one donor for each prompt. A donor is continued with the same tokens as the trial."""
+
+    donors: Sequence[Donor]
+
+    def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
+        """See `Replacement`."""
+        donor, length = self.donors[item], len(trial.prompt.ids)
+        shift = len(donor.prompt.ids) - length
+        taken = [donor.counterpart[place] if place < length else place + shift for place in places]
+        return Patch(site, places, replace(donor.prompt, ids=donor.prompt.ids + trial.continuation), taken)
+
+
+def random_donor(prompt: Prompt, peers: Peers, rng: np.random.Generator) -> Donor:
+    """One of the prompt's peers, and never itself."""
+    peers.require(prompt)
+    others = [peer for peer in peers.by_count[peers.count(prompt)] if peer.ids != prompt.ids]
+    chosen = others[rng.integers(len(others))]
+    return Donor(chosen, dict(zip(peers.places(prompt), peers.places(chosen), strict=True)))
+
+
+def target_donor(match: Aligned, positions: Positions) -> Donor:
+    """A pair's target, for its source."""
+    counterpart = {source: target for target, source in match.counterpart.items()}
+    if lacking := [place for place in match.source.locate(positions) if place not in counterpart]:
+        raise CasebackError(
+            f"Position {lacking[0]} of {match.source.text!r} has no counterpart in {match.target.text!r}. "
+            "Leave the pair out, or ablate only positions that have one, such as positions=-1."
+        )
+    return Donor(match.target, counterpart)
+
+
+def located(prompt: Prompt, positions: Positions, continued: int = 0) -> list[int]:
+    """As `Prompt.locate`, but a prompt that has none of the positions is refused."""
+    if not (places := prompt.locate(positions, continued)):
+        raise CasebackError(
+            f"{prompt.text!r} has no token at {positions}. Lengthen the prompt, or choose other positions."
+        )
+    return places
