@@ -60,6 +60,10 @@ nav:
   - Recipes:
       - recipes/chat.md
       - recipes/steering.md
+      - recipes/probes.md
+      - recipes/neurons.md
+      - recipes/ablation.md
+      - recipes/lenses.md
       - recipes/plots.md
   - Reference:
       - runs.md

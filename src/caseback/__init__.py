@@ -18,10 +18,17 @@ if TYPE_CHECKING:
     from caseback.methods.directions import direction as direction
     from caseback.methods.directions import load_direction as load_direction
     from caseback.methods.directions import save_direction as save_direction
+    from caseback.methods.fitted_lens import FittedLens as FittedLens
+    from caseback.methods.fitted_lens import fit_lens as fit_lens
+    from caseback.methods.fitted_lens import lens_divergence as lens_divergence
+    from caseback.methods.fitted_lens import load_lens as load_lens
     from caseback.methods.generate import generate as generate
     from caseback.methods.lens import lens as lens
+    from caseback.methods.neurons import neuron_activations as neuron_activations
+    from caseback.methods.neurons import top_contexts as top_contexts
     from caseback.methods.pairs import Pair as Pair
     from caseback.methods.patch import patch as patch
+    from caseback.methods.probe import probe as probe
     from caseback.methods.projection import project_out as project_out
     from caseback.methods.residual import residual_statistics as residual_statistics
     from caseback.methods.steer import steer as steer
@@ -38,6 +45,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that reading a run never loads torch.
 _HOMES = {
+    "FittedLens": "methods.fitted_lens",
     "Model": "model.model",
     "Pair": "methods.pairs",
     "Run": "report.saved",
@@ -47,14 +55,19 @@ _HOMES = {
     "direct_effect": "methods.direct",
     "direction": "methods.directions",
     "export": "report.export",
+    "fit_lens": "methods.fitted_lens",
     "generate": "methods.generate",
     "head_scores": "methods.attention",
     "lens": "methods.lens",
+    "lens_divergence": "methods.fitted_lens",
     "load": "model.load",
     "load_direction": "methods.directions",
+    "load_lens": "methods.fitted_lens",
+    "neuron_activations": "methods.neurons",
     "open": "report.saved",
     "patch": "methods.patch",
     "plot": "charts.plot",
+    "probe": "methods.probe",
     "read_pairs": "tasks.reading",
     "project_out": "methods.projection",
     "register": "planning.registering",
@@ -62,6 +75,7 @@ _HOMES = {
     "run": "runs.runner",
     "save_direction": "methods.directions",
     "steer": "methods.steer",
+    "top_contexts": "methods.neurons",
     "verify": "runs.verify",
 }
 

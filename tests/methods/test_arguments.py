@@ -30,7 +30,7 @@ SERIES = pd.Series(TEXTS), pd.Series(["Paris", "Monday"])
         (score, [SERIES[0], SERIES[1][::-1]], {}, "two orders"),
         (score, [TEXT, "Paris", "no"], {}, "True or False"),
         (caseback.lens, [TEXT], {"top": 1.5}, "`top` must be"),
-        (caseback.lens, [TEXT], {"position": [0, 1]}, "`position` must be"),
+        (caseback.lens, [TEXT], {"position": [0.5]}, "does not name positions"),
         (caseback.patch, [PAIR], {"blocks": [True]}, "`blocks` must be"),
         (caseback.patch, [PAIR], {"window": 3.0}, "`window` must be"),
         (caseback.patch, [PAIR], {"metric": "kl"}, "must be a function"),

@@ -60,4 +60,5 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
         },
         {"pair": [str(pair) for pair in given], "block": blocks, "head": range(model.heads)},
     )
-    return result.assign(recovery=result.effect / gap(result))
+    recovery = result.effect / gap(result)
+    return result.assign(recovery=recovery.assign_attrs(long_name="Direct effect of each head (recovery)"))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +10,15 @@ import xarray as xr
 
 from caseback.engine.outputs import ROWS_AT_ONCE
 from caseback.engine.values import finite
-from caseback.errors import CasebackError, UnsupportedError
+from caseback.errors import CasebackError
+from caseback.methods.depths import Depths
+from caseback.methods.fitted_lens import FittedLens, check_fit, require_lens
+from caseback.methods.replacements import located
 from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, ask, states
+from caseback.model.reading import Prompts, ask, tokenise
+from caseback.trials import Positions
+from caseback.trials.places import checked_positions
 
 
 def lens(
@@ -21,37 +27,63 @@ def lens(
     answers: str | Sequence[str] | None = None,
     *,
     top: int = 1,
-    position: int = -1,
+    position: Positions = -1,
     verbatim: bool = False,
+    between: bool = False,
+    fitted: FittedLens | None = None,
 ) -> xr.Dataset:
     """Each depth's state, read through the model's own norm, head and cap.
 
     [prompt, depth]: `top_token`, `top_prob` and `entropy` (nats). With `top` above 1, `candidate` and
     `candidate_prob` [prompt, depth, rank]. With `answers`, `answer_prob` and `answer_rank` (1 is best) of
     each answer's first token that is not a bare space.
+
+    Unless `position` is one index, a `position` axis follows `prompt`, with each prompt's own `token`;
+    slice(None) reads them all. Where a prompt lacks a position, numbers are NaN and tokens are empty.
+    With `between`, depth b + 0.5 is the state after block b's attention has written, and before its MLP has.
+    A `fitted` lens, from `fit_lens`, first carries each state to the last depth.
     """
-    top, position = arguments.whole(top, "top", 1), arguments.whole(position, "position")
-    targets = None
-    if answers is not None:
-        questions = ask(model, prompts, answers, verbatim, settle=True)
-        prompts = [question.prompt for question in questions]
-        targets = np.array([question.answer[0] for question in questions])[:, None]
-    held = states(model, prompts, positions=position)
-    read = read_out(model, held.values, top, targets)
-    ids = read.pop("top_id")
-    labels, probabilities = token_labels(model, ids), read.pop("top_prob")
-    grid = ("prompt", "depth")
-    variables: dict[str, tuple] = {
-        "top_token": (grid, labels[..., 0]),
-        "top_prob": (grid, probabilities[..., 0]),
-    }
-    variables |= {name: (grid, values) for name, values in read.items()}
-    result = xr.Dataset(variables, held.coords)
+    model.keep_up()
+    top, position = arguments.whole(top, "top", 1), checked_positions(position)
+    depths = Depths(model, arguments.switch(between, "between"))
+    if fitted is not None:
+        check_fit(model, fitted, depths)
+    questions = [] if answers is None else ask(model, prompts, answers, verbatim, settle=True)
+    tokenised = [question.prompt for question in questions] or tokenise(model, prompts)
+    places = [list(dict.fromkeys(located(prompt, position))) for prompt in tokenised]
+    results = model.run(list(map(depths.trial, tokenised, places)))
+    held = np.concatenate(list(map(depths.states, results)))  # a row for each position of each prompt
+    owners = np.repeat(range(len(places)), list(map(len, places)))
+    targets = np.array([question.answer[0] for question in questions])[owners, None] if questions else None
+    read = read_out(model, fitted.carry(held, depths.labels) if fitted else held, top, targets)
+    labels, probabilities = token_labels(model, read.pop("top_id")), read.pop("top_prob")
+    read = {"top_token": labels[..., 0], "top_prob": probabilities[..., 0], **read}
     if top > 1:
-        ranked = (*grid, "rank")
-        result = result.assign(candidate=(ranked, labels), candidate_prob=(ranked, probabilities))
-        result = result.assign_coords(rank=np.arange(1, top + 1))
-    return result
+        read |= {"candidate": labels, "candidate_prob": probabilities}
+    coords: dict[str, Any] = {"prompt": [prompt.text for prompt in tokenised], "depth": depths.labels}
+    dims: tuple[str, ...] = ("prompt", "depth", "rank")
+    if not isinstance(position, int):
+        positions, columns = np.unique(np.concatenate(places), return_inverse=True)
+        ids = np.array([prompt.ids[at] for prompt, own in zip(tokenised, places, strict=True) for at in own])
+        tokens = _spread(token_labels(model, ids), owners, columns)
+        coords |= {"position": positions, "token": (("prompt", "position"), tokens)}
+        read = {name: _spread(values, owners, columns) for name, values in read.items()}
+        dims = ("prompt", "position", "depth", "rank")
+    if top > 1:
+        coords["rank"] = np.arange(1, top + 1)
+    if fitted:
+        coords["lens"] = "fitted"
+    return xr.Dataset({name: (dims[: values.ndim], values) for name, values in read.items()}, coords)
+
+
+def _spread(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """[row, column, ...], with each of `values` in its cell, and NaN or no text in the others."""
+    shape = rows.max() + 1, columns.max() + 1, *values.shape[1:]
+    grid = (
+        np.full(shape, "", dtype=object) if values.dtype == object else arguments.padded(shape, values.size)
+    )
+    grid[rows, columns] = values
+    return grid
 
 
 def read_out(
@@ -63,8 +95,7 @@ def read_out(
     the `targets`, token ids that broadcast to [...].
     """
     network = model.network
-    if "lens" in network.unproved:
-        raise UnsupportedError(f"This model has no usable lens: {network.unproved['lens']}.")
+    require_lens(model)
     if not 1 <= top <= network.vocabulary:
         raise CasebackError(f"`top` must be from 1 to {network.vocabulary}, not {top}.")
     shape = held.shape[:-1]

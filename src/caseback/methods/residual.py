@@ -1,29 +1,23 @@
 """Statistics of the residual stream over a corpus, which is read one window at a time."""
 
-import math
-import os
-import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from caseback.errors import CasebackError, CasebackWarning
-from caseback.inputs.text import DEFAULT_TEXT, cut, pieces
+from caseback.errors import CasebackWarning
+from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths.spectra import TOKENS_PER_DIMENSION, Covariance, directions_needed, participation_ratio
+from caseback.methods.corpus import Corpus, windows
 from caseback.methods.lens import read_out
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
-from caseback.trials import ALL, Activation, Norm, Pattern, Prompt, Read, Result, Site, Trial
+from caseback.trials import ALL, Activation, Norm, Pattern, Read, Result, Site, Trial
 
-Corpus = str | os.PathLike | Iterable[str | Prompt]
 SETTLED = 16  # Before this position, even attention spread evenly gives the first token a large share.
 _AXES = {
     "tokens": (),
@@ -68,21 +62,14 @@ def residual_statistics(
     `tokens` [window] counts the other tokens. What the model lacks is left out; a block that lacks it is NaN.
     """
     model.keep_up()
-    window = arguments.whole(window, "window", max(len(model.tokens.start) + 1, 2))
-    window = min(window, model.network.context or window)
-    tokens = None if tokens is None else arguments.whole(tokens, "tokens", 1)
+    prompts = windows(model, text, window, tokens)
     lens_positions, seed = (
         arguments.whole(lens_positions, "lens_positions", 0),
         arguments.whole(seed, "seed", 0),
     )
     summary = _Summary(model, lens_positions, np.random.default_rng(seed))
-    prompts = islice(
-        _windows(model, text, window), None if tokens is None else math.ceil(tokens / (window - 1))
-    )
     for result in model.run(Trial(prompt, summary.reads) for prompt in prompts):
         summary.add(result)
-    if not summary.covariances:
-        raise CasebackError("There is nothing to measure: give text of at least two tokens.")
     statistics = summary.dataset()
     read, width = int(statistics.tokens.sum()), statistics.sizes["width"]
     if read < TOKENS_PER_DIMENSION * width:
@@ -107,32 +94,6 @@ def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
         "cosine": cosines[:, 1:].mean(1),
         "growth": norm[1:] / np.maximum(norm[:-1], tiny),
     }
-
-
-def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
-    if isinstance(text, pd.DataFrame | Mapping | bytes) or not isinstance(
-        text, Iterable | os.PathLike | Prompt
-    ):
-        text = arguments.prompts(text)
-    documents = [text] if isinstance(text, str | os.PathLike | Prompt) else text
-    for document in documents:
-        if isinstance(document, Prompt):
-            runs: Iterable[tuple[int, ...]] = [document.ids]
-        elif isinstance(document, str | os.PathLike):
-            _refuse_a_file_name(document)
-            parts = [document] if isinstance(document, str) else pieces(Path(document))
-            runs = cut(parts, model.tokens.encode, length, model.tokens.start)
-        else:
-            raise CasebackError(f"A corpus is made of strings or paths, not of {type(document).__name__}.")
-        yield from (Prompt("a window of the corpus", ids) for ids in runs if len(ids) > 1)
-
-
-def _refuse_a_file_name(document: str | os.PathLike) -> None:
-    """A string is the text itself, and nobody wants the statistics of a file's name."""
-    if not isinstance(document, str) or len(document) > 1000:
-        return
-    if re.fullmatch(r"\S+\.(txt|md|csv|tsv|jsonl?)", document) or os.path.isfile(document):  # noqa: PTH113
-        raise CasebackError(f"{document!r} names a file. To read the file, give pathlib.Path({document!r}).")
 
 
 def _read(kind: str, level: int) -> Read:
