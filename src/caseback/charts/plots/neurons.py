@@ -26,7 +26,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     values = means.transpose("block", "neuron").to_series().dropna()
     largest = values.iloc[np.argsort(-values.abs().to_numpy(), kind="stable")[:MOST_BARS]]
     labels = [f"{block}.{neuron}" for block, neuron in largest.index]
-    bars = xr.DataArray(largest.to_numpy(), {"neuron": labels}, attrs=array.attrs)
+    bars = xr.DataArray(largest.to_numpy(), {"unit": labels}, attrs=array.attrs)
     drawing = arrays.draw(bars.to_dataset(name=name), name, look)
     notes = [f"Mean of {formats.counted(array.sizes[dim], dim)}" for dim in averaged]
     notes.append(f"The largest {len(largest)} of {formats.counted(len(values), 'neuron')}, named block.index")
