@@ -37,4 +37,4 @@ def judged(name, setup):
         id: judge(id, name, claim, analysis.measurements[id], [], setup.settings)
         for id, claim in setup.claims.items()
     }
-    return Outcome(study, setup.plan, analysis, findings)
+    return Outcome(study, setup.plan, analysis, findings, setup=setup)

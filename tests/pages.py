@@ -1,5 +1,7 @@
 """Small whole runs, and their pages in a browser."""
 
+import html
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -33,14 +35,14 @@ _DEAD_CONTROLS = """async () => {
   }
   return dead;
 }"""
-_BLANK_FIGURES = """() => [...document.querySelectorAll(".chart")]
+BLANK_FIGURES = """() => [...document.querySelectorAll(".chart")]
   .filter((holder) => !holder.closest("[hidden]"))
   .filter((holder) => ![...holder.querySelectorAll(".role-mark > *")].some((mark) => {
     const { width, height } = mark.getBBox();
     return width + height > 0;
   }))
   .map((holder) => holder.dataset.figure)"""
-_SHRUNK_FIGURES = """(least) => [...document.querySelectorAll(".chart svg")]
+SHRUNK_FIGURES = """(least) => [...document.querySelectorAll(".chart svg")]
   .filter((svg) => svg.clientWidth && svg.clientWidth < least * svg.getAttribute("width"))
   .map((svg) => svg.closest(".chart").dataset.figure)"""
 
@@ -51,6 +53,11 @@ def small_run(folder, studies=None, name=MODEL_NAME, plan=None, quick=True, **sh
     network.config.name_or_path = name
     model = caseback.load(network, tokenizer=tiny.tokenizer())
     return caseback.run(model, studies, folder, quick=quick, plan=plan, progress=False)
+
+
+def words(page, section):
+    inside = re.search(rf'<section id="{section}".*?</section>', page, re.S)[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", inside)).split())
 
 
 @contextmanager
@@ -84,14 +91,14 @@ class Visit:
         return self
 
     def blank_figures(self):
-        return self.page.evaluate(_BLANK_FIGURES)
+        return self.page.evaluate(BLANK_FIGURES)
 
     def dead_controls(self):
         return self.page.evaluate(_DEAD_CONTROLS)
 
     def shrunk_figures(self, least=0.7):
         """Those that were scaled down so far that their text is hard to read."""
-        return self.page.evaluate(_SHRUNK_FIGURES, least)
+        return self.page.evaluate(SHRUNK_FIGURES, least)
 
     def sideways_scroll(self):
         return self.page.evaluate("document.documentElement.scrollWidth - innerWidth")

@@ -1,5 +1,7 @@
 """The page of every installed study, in headless Chromium and offline."""
 
+import re
+
 import pages
 import pytest
 from pages import Visit
@@ -36,6 +38,7 @@ def no_script_fails_and_no_request_leaves(request):
 
 def trace(visit, opener):
     visit.page.locator(opener).first.click()
+    visit.page.evaluate("document.querySelectorAll('dialog .prompts').forEach((list) => (list.open = true))")
     while (more := visit.page.locator("dialog button:visible", has_text="Show more")).count():
         more.first.click()
     text = visit.page.locator("dialog[open]").inner_text()
@@ -83,25 +86,37 @@ def test_text_in_figures_follows_light_and_dark(desk, phone):
 
 def test_figures_wait_until_they_are_near_and_all_are_drawn_for_printing(browser, spare):
     visit = Visit(browser, spare.page)
+    assert visit.count(".chart[data-drawn]") == 0
     visit.page.set_viewport_size({"width": pages.DESK, "height": 300})
-    visit.page.reload()
-    last = visit.page.locator(".chart").last
-    assert last.get_attribute("data-drawn") is None
-    visit.page.locator(".chart").first.scroll_into_view_if_needed()
-    visit.page.locator(".chart").first.locator("svg").wait_for()
-    assert last.get_attribute("data-drawn") is None
+    visit.page.evaluate("location.hash = '#figure-lens.table'")
+    visit.page.locator('[data-figure="lens.table"] svg').wait_for()
+    assert visit.count(".chart:not([data-drawn])") > 0
     # This listener runs after the page's own, and nothing but the layout of the paper follows it.
     count = "window.late = document.querySelectorAll('.chart:not([data-drawn])').length"
     visit.page.evaluate(f"addEventListener('beforeprint', () => {count})")
     visit.page.pdf()
     assert visit.page.evaluate("late") == 0
+    assert visit.count("#method details[open]") == 0
+
+
+@pytest.mark.parametrize("width", [pages.DESK, pages.PHONE])
+def test_the_first_screen_has_the_stack_and_a_finding_and_the_ledger_is_one_click_away(browser, run, width):
+    visit = Visit(browser, run.page, width)
+    for selector in (".stack", ".main-findings li > b"):
+        box = visit.page.locator(selector).first.bounding_box()
+        assert box["y"] + box["height"] < visit.page.viewport_size["height"]
+    assert 1 <= visit.count(".main-findings li") <= 7 and visit.count("#ledger li:visible") == 0
+    visit.page.click(".tally a")
+    assert visit.count("#ledger li:visible") == len(run.findings)
 
 
 def test_a_number_shows_its_interval_n_control_prompts_and_hash(desk, run):
     finding = next(finding for finding in run.findings if finding.interval and finding.n)
-    text = trace(desk, f'[id="{finding.id}"] .traced')
-    assert f"95% interval {formats.interval(finding.interval)}" in text
-    assert f"n\xa0=\xa0{formats.number(finding.n)}" in text
+    text = trace(desk, f'[id="{finding.id}"] .measures .traced')
+    selected = desk.page.text_content("dialog .selected")
+    assert selected.startswith(f"{formats.number(finding.estimate)}{finding.statistic}")
+    assert f"95% interval {formats.interval(finding.interval)}" in selected
+    assert re.search(rf"n, the number of .*\s+{formats.number(finding.n)}\s", text)
     assert run.manifest.captures[finding.study].sha256 in text
     text = trace(desk, '[id="facts.first_block"] .traced')
     assert all(prompt in text for prompt in run.capture("facts").subject_text.values)
@@ -131,9 +146,9 @@ def test_markup_stays_text(desk, compared):
     assert desk.page.title() == f"{pages.MODEL_NAME} · Caseback"
     assert pages.MODEL_NAME in desk.page.inner_text("h1")
     assert pages.MODEL_NAME in trace(desk, '[id="facts.first_block"] .traced')
-    assert pages.MODEL_NAME in compared.page.text_content("select.models")
+    assert pages.MODEL_NAME in compared.page.text_content("#models")
     prompts, menu = trace(desk, '[data-trace="study-lens"]'), desk.page.text_content("#lens select")
-    assert all(text in prompts.partition("Prompts of")[2] and text in menu for text in pages.MARKUP)
+    assert all(text in prompts.partition("prompts of")[2] and text in menu for text in pages.MARKUP)
     assert desk.count("img") == compared.count("img") == 0
 
 
@@ -152,7 +167,7 @@ def test_arrow_keys_read_a_figure_s_marks(desk, run):
     for key, depth, rank in (("ArrowRight", 0, 0), ("ArrowRight", 0, 1), ("ArrowDown", 1, 1)):
         chart.locator("svg").press(key)
         token = formats.token(first.candidate.values[depth, rank])
-        assert chart.locator(".readout").text_content().startswith(f"token: {token},")
+        assert f"token: {token}," in desk.page.text_content("#readout")
 
 
 def test_enter_on_a_head_opens_its_pattern(desk):
@@ -221,14 +236,21 @@ def test_a_comparison_draws_and_fits_a_phone(compared):
     assert compared.sideways_scroll() == 0
 
 
-def test_the_model_picker_changes_the_figure_and_keeps_the_prompt(compared, pair):
+def test_models_stand_side_by_side_share_their_choices_and_have_one_picker(compared, pair):
     figure = compared.page.locator('[id="figure-lens.table"]')
-    figure.locator(".chart:visible select").select_option(index=7)
-    for index in (1, 0):
-        figure.locator("select.models").select_option(index=index)
-        cells = figure.locator(".chart:visible .mark-rect.role-mark > *").count()
-        assert cells == pair[index].capture("lens").candidate[0].size
-        assert figure.locator(".chart:visible select").input_value() == "7"
+    figure.locator(".chart select").first.select_option(index=7)
+    for index, run in enumerate(pair):
+        chart = figure.locator(".chart").nth(index)
+        assert (
+            chart.locator(".mark-rect.role-mark").first.locator("> *").count()
+            == run.capture("lens").candidate[0].size
+        )
+        assert chart.locator("select").input_value() == "7"
+    first, second = compared.page.locator("#models input").all()
+    first.uncheck()
+    assert set(compared.page.locator(".version:visible > h4").all_inner_texts()) == {pages.MODEL_NAME}
+    assert second.is_disabled()
+    first.check()
 
 
 def test_each_run_of_a_comparison_has_its_own_traces(compared, pair):

@@ -1,3 +1,5 @@
+import re
+
 import altair as alt
 import pages
 import pandas as pd
@@ -120,3 +122,30 @@ def test_what_is_not_one_curve_a_series_is_left_alone():
     assert recognised(lines.mark_bar()) == {}
     assert recognised(lines.transform_calculate(value="2 * datum.value")) == {}
     assert recognised(lines.encode(color=alt.value("grey"))) == {}
+
+
+def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts():
+    def curves(second):
+        return [Curves(LINES.assign(prompts=["shift +1"] * 2 + [second] * 2), "block", "value", "Loss")]
+
+    by_run = {"p": curves("shifts +1, +2"), "q": curves("shift +3"), "r": curves("shift +3")}
+    blocks = dict.fromkeys(by_run, 2)
+    ((_, drawn),) = overlay.overlays(by_run, blocks, "pqr")
+    (rows,) = drawn["datasets"].values()
+    assert {row["model"] + row["series"] for row in rows} == {"pa", "qa", "ra", "qb", "rb"}
+    assert overlay.left_out(by_run, blocks) == ["p, shifts +1, +2"]
+    unlike = {run: [Curves(LINES.assign(prompts=run), "block", "value", "Loss")] for run in "pq"}
+    assert list(overlay.overlays(unlike, blocks, "pq")) == []
+
+
+def test_a_comparison_opens_with_the_verdicts_that_differ(pair, tmp_path):
+    compared = Comparison(pair)
+    verdicts = [("untestable", "supported"), ("refuted", "refuted")]
+    for report, own in zip(compared.reports.values(), verdicts, strict=True):
+        for id, verdict in zip(("lens.placeholder", "lens.sudden"), own, strict=True):
+            report.findings[id] = report.findings[id].model_copy(update={"verdict": verdict})
+    page = compared.write(tmp_path / "both.html").read_text(encoding="utf-8")
+    assert "2 of 2 shared claims differ in verdict." in page
+    opening = page.partition("<main>")[2].partition("</section>")[0]
+    assert re.findall(r'data-claim="([^"]+)"', opening) == ["lens.sudden", "lens.placeholder"]
+    assert "Supported in one, refuted in another (1)" in opening

@@ -9,7 +9,9 @@ import pytest
 import xarray as xr
 
 from caseback import CasebackError, formats
+from caseback.charts import charts
 from caseback.planning import catalogue
+from caseback.report import controls, specs
 from caseback.report.export import _stems, as_csv, export
 from caseback.report.rows import further_rows
 from caseback.studies.study import Analysis
@@ -44,6 +46,29 @@ def test_a_figure_is_drawn_as_its_controls_are_set(pair, tmp_path, command):
     command("export", pair[0].folder.path, "lens.table", "--choose", "prompt=40", "--out", out)
     tokens = [formats.token(token) for token in pair[0].capture("lens").candidate.values[40].flat]
     assert " ".join(tokens) in " ".join(filter(None, labels(out)))
+
+
+def test_an_exported_figure_says_what_it_shows_and_takes_choices_as_they_are_shown(run, tmp_path):
+    out = tmp_path / "face.svg"
+    export(run, out, "faces.days", choose={"Depth": "2"})
+    svg = out.read_text(encoding="utf-8")
+    assert f"{pages.MODEL_NAME} · faces.days" in labels(out) and "Depth: 2" in svg
+    export(run, out, "faces.days", choose={"depth": 2}, titles=False)
+    assert "Depth: 2" not in "".join(filter(None, labels(out)))
+
+
+def test_a_control_takes_its_words_under_its_label_and_its_values_under_its_name():
+    hours = charts.picker("start", range(3), "Start", labels=["1", "2", "−3"])
+    spec = specs.spec_of(charts.chart(pd.DataFrame({"a": [1]})).mark_point().add_params(hours))
+    (control,) = controls.controls_of(spec)
+    for name, typed, setting in [
+        ("Start", "1", "1"),
+        ("start", "1", "2"),
+        ("start", "-3", "−3"),
+        ("START", 0, "1"),
+    ]:
+        controls.choose([spec], {name: typed})
+        assert control.setting == f"Start: {setting}"
 
 
 def test_findings_keep_every_digit_and_what_does_not_apply_is_blank(run, tmp_path):
@@ -119,7 +144,7 @@ def test_without_out_it_lists_what_there_is(pair, command):
         ("lens.entropy", "a.jpg", {}, "Use .svg, .png, .pdf or .csv"),
         ("lens.entropy", "a", {"format": "gif"}, "svg, png or pdf"),
         ("lens.table", "a", {"choose": {"depth": 1}}, "They have: prompt"),
-        ("lens.table", "a", {"choose": {"prompt": -1}}, "Choose from 0, …"),
+        ("lens.table", "a", {"choose": {"prompt": -1}}, "Choose from 0 .*, …"),
     ],
 )
 def test_a_bad_request_is_refused_and_writes_nothing(pair, tmp_path, name, out, options, remedy):

@@ -12,6 +12,7 @@ import numpy as np
 import pages
 import pytest
 import xarray as xr
+from pages import words
 
 import caseback
 from caseback import formats
@@ -25,11 +26,6 @@ from caseback.studies.lens import figures as lens_figures
 MOST_BYTES = 10_000_000
 
 
-def words(page, section):
-    inside = re.search(rf'<section id="{section}".*?</section>', page, re.S)[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", inside)).split())
-
-
 @pytest.fixture(scope="module")
 def page(run):
     return run.page.read_text(encoding="utf-8")
@@ -37,7 +33,7 @@ def page(run):
 
 def test_every_study_has_a_section_in_order_and_every_claim_is_in_it(run, page):
     assert run.failed == {}
-    closing = ["did-not-hold", "limits", "method", "receipt"]
+    closing = ["limits", "did-not-hold", "method", "receipt"]
     assert re.findall(r'<section id="([^"]+)"', page) == ["summary", *catalogue.installed(), *closing]
     shown = re.findall(r'<div class="claim (\w+)" id="([^"]+)"', page)
     assert sorted(shown) == sorted((finding.verdict, finding.id) for finding in run.findings)
@@ -77,7 +73,11 @@ def test_prompts_show_their_outer_spaces_and_say_when_they_are_cut(monkeypatch):
 
 def test_what_did_not_hold_names_every_claim_with_its_reason(run, page):
     failures = words(page, "did-not-hold")
-    assert all(f.id in failures and f.reason in failures for f in run.findings if f.verdict != "supported")
+    assert all(
+        f.id in failures and f.reason.replace("`", "") in failures
+        for f in run.findings
+        if f.verdict != "supported"
+    )
 
 
 def test_a_tiny_end_of_an_interval_keeps_its_digits_only_beside_another():
@@ -174,7 +174,7 @@ def test_runs_findings_and_figures_show_themselves_in_a_notebook(run):
     assert all(finding.id in run.findings._repr_html_() for finding in run.findings)
     finding = run.finding("faces.days")
     assert formats.number(finding.estimate) in finding._repr_html_()
-    assert "text/html" in run.figure("faces.days")._repr_mimebundle_()
+    assert "image/png" in run.figure("faces.days")._repr_mimebundle_()
 
 
 @pytest.mark.slow

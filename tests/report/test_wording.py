@@ -100,8 +100,3 @@ def test_each_number_of_a_sentence_is_found_whole():
     text = "Head 9.8 of Qwen3 turns −12.5° at 9:00, in 1,234 of 37% (p = 1.0e−04)."
     assert wording.around_numbers(text)[1::2] == ["9.8", "−12.5°", "9:00", "1,234", "37%", "1.0e−04"]
     assert "".join(wording.around_numbers(text)) == text
-
-
-def test_a_heading_keeps_the_words_and_drops_the_figures():
-    assert wording.gist("The days lie on a ring: 70% against 33%.") == "The days lie on a ring."
-    assert wording.gist("At depth 3: a ring.") == "At depth 3: a ring."

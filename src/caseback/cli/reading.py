@@ -51,8 +51,12 @@ def export(
         str | None, Option(help="Of figures in a folder: svg (the default), png or pdf.")
     ] = None,
     choose: Annotated[
-        list[str] | None, Option(metavar="CONTROL=VALUE", help="Set a figure's menu or slider; repeatable.")
+        list[str] | None,
+        Option(
+            metavar="CONTROL=VALUE", help="Set a figure's menu or slider, as the page shows it; repeatable."
+        ),
     ] = None,
+    titles: Annotated[bool, Option(help="Head each figure with its model, settings and caption.")] = True,
 ) -> None:
     """Write figures as SVG, PNG or PDF, and findings and per-prompt rows as CSV. Without --out, list them."""
     from caseback.report import export
@@ -63,7 +67,7 @@ def export(
         output.say("Nothing was written: give --out.", stderr=True)
         return
     choices = {control: value for control, _, value in (choice.partition("=") for choice in choose or ())}
-    for path in export.export(folder, out, names or (), format=format, choose=choices):
+    for path in export.export(folder, out, names or (), format=format, choose=choices, titles=titles):
         output.say(str(path))
 
 

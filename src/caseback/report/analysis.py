@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import StudyPlan
@@ -12,6 +13,7 @@ from caseback.planning.rechecking import recheck
 from caseback.store.folder import MANIFEST, Folder
 from caseback.store.manifest import Findings, Manifest
 from caseback.store.setup import Setup
+from caseback.studies.notes import Notes
 from caseback.studies.study import Analysis, Study, capture_names
 
 
@@ -25,6 +27,12 @@ class Outcome:
     findings: dict[str, Finding] = field(default_factory=dict)
     error: str | None = None
     setup: Setup | None = None  # what the analysis was given
+
+    @cached_property
+    def notes(self) -> Notes:
+        """What the study tells the page beyond its findings."""
+        take_notes = self.study.hook("notes", "notes")
+        return take_notes(self.setup, self.analysis, self.findings) if take_notes and self.setup else Notes()
 
 
 def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,10 +39,18 @@ class SideBySide:
     figures: dict[str, list[str]]  # for each, the runs that have it
     overlays: list[Overlay]
     subjects: set[str | None]
+    left_out: dict[str, list[str]]  # by figure, the lines that rest on prompts which other runs do not share
 
     def subject_of(self, figure: str) -> str:
         """The cycle or set that a figure's name holds. On a run's own page, a heading says this."""
         return " ".join(part.replace("_", " ") for part in figure.split(".") if part in self.subjects)
+
+    def by_subject(self) -> dict[str, list[str]]:
+        """The figures under their cycles or sets. Those of the whole study are under an empty name."""
+        found: dict[str, list[str]] = {"": []}
+        for figure in self.figures:
+            found.setdefault(self.subject_of(figure), []).append(figure)
+        return found
 
 
 class Comparison:
@@ -74,6 +82,34 @@ class Comparison:
             name: o.plan.order for report in self.reports.values() for name, o in report.outcomes.items()
         }
         return [self._study(name) for name in sorted(order, key=lambda name: order[name])]
+
+    @cached_property
+    def disagreements(self) -> dict[str, list[tuple[SideBySide, str]]]:
+        """The claims whose verdict differs between runs, each with its study, by how much it differs."""
+        found: dict[str, list[tuple[SideBySide, str]]] = {"opposite": [], "unsettled": [], "untestable": []}
+        for study in self.studies:
+            for id in study.claims:
+                verdicts = set(self.verdicts(id))
+                if {"supported", "refuted"} <= verdicts:
+                    found["opposite"].append((study, id))
+                elif len(verdicts) > 1:
+                    found["unsettled" if len(verdicts - {"untestable"}) > 1 else "untestable"].append(
+                        (study, id)
+                    )
+        return found
+
+    @property
+    def shared_claims(self) -> int:
+        """How many claims have a verdict in two runs or more."""
+        return sum(len(self.verdicts(id)) > 1 for study in self.studies for id in study.claims)
+
+    def verdicts(self, id: str) -> list[str]:
+        """The verdict of the claim `id` in each run that has one."""
+        return [report.findings[id].verdict for report in self.reports.values() if id in report.findings]
+
+    def is_folded(self, figure: str) -> bool:
+        """Whether every run that has the figure folds it away on its own page."""
+        return all(figure in own.folded for own in self.reports.values() if figure in own.captions)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -113,17 +149,23 @@ class Comparison:
                     figures[id] = [label for label, other in reports.items() if id in other.captions]
         groups = differences.grouped(inputs)
         words = wording.wording_of(next(iter(reports.values())).outcomes[name].study)
-        overlays = list(self._overlays(figures, groups))
+        overlays, left_out = self._overlays(figures, groups)
         subjects = {claim.subject for plan in plans.values() for claim in plan.claims.values()}
-        return SideBySide(name, words, groups, claims, figures, overlays, subjects)
+        return SideBySide(name, words, groups, claims, figures, overlays, subjects, left_out)
 
-    def _overlays(self, figures: dict[str, list[str]], groups: list[list[str]]) -> Iterator[Overlay]:
+    def _overlays(
+        self, figures: dict[str, list[str]], groups: list[list[str]]
+    ) -> tuple[list[Overlay], dict[str, list[str]]]:
         blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}
+        drawn: list[Overlay] = []
+        left_out: dict[str, list[str]] = {}
         for id, having in figures.items():
             for group in groups:
                 versions = {label: self.reports[label].curves[id] for label in group if label in having}
-                for title, spec in overlay.overlays(versions, blocks, list(self.runs)):
-                    yield Overlay(id, title, spec)
+                drawn += [Overlay(id, *made) for made in overlay.overlays(versions, blocks, list(self.runs))]
+                if unlike := overlay.left_out(versions, blocks):
+                    left_out.setdefault(id, []).extend(unlike)
+        return drawn, left_out
 
 
 def compare(runs: Iterable[Run | str | os.PathLike], out: str | os.PathLike) -> Path:

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import partial
@@ -14,12 +15,15 @@ import pandas as pd
 import vl_convert
 
 from caseback.claims.findings import Finding
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
+from caseback.report import controls
 from caseback.report.analysis import collected
-from caseback.report.rows import further_rows
+from caseback.report.report import Report
+from caseback.report.rows import claim_rows, further_rows
 from caseback.report.saved import Run
-from caseback.report.specs import Spec, controls, spec_of
+from caseback.report.specs import Spec
+from caseback.report.titles import titled
 from caseback.store.folder import write_atomically
 from caseback.studies.exports import File
 
@@ -48,12 +52,13 @@ def export(
     *,
     format: str | None = None,
     choose: Mapping[str, Any] | None = None,
+    titles: bool = True,
 ) -> list[Path]:
     """Write figures and tables (by default, all) to the folder `out`, or one of them to the file `out`.
 
     `names` are figures, "findings", tables of rows, a study's own files, or studies. `format` is "svg",
     "png" or "pdf", and a file's own suffix decides it. `choose` sets menus and sliders, as in
-    {"depth": 3}.
+    {"depth": 3}. A figure is headed by its model, name, settings and caption, unless `titles` is False.
     """
     out, names = arguments.path(out, "out"), arguments.names(() if names is None else names, "names")
     if not isinstance(format, str | None):
@@ -64,8 +69,11 @@ def export(
     drawing = format.lower() if format else suffix if suffix in _DRAWERS else "svg"
     if drawing not in _DRAWERS:
         raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
-    items = _selected(run if isinstance(run, Run) else Run(run), names)
-    _choose([item for item in items.values() if isinstance(item, dict)], choose or {})
+    items, report = _selected(run if isinstance(run, Run) else Run(run), names)
+    figures = {name: item for name, item in items.items() if isinstance(item, dict)}
+    controls.choose(list(figures.values()), choose or {})
+    if arguments.switch(titles, "titles"):
+        items |= {name: titled(report, name, spec) for name, spec in figures.items()}
     kinds = {name: _kind(item, drawing) for name, item in items.items()}
     is_file = suffix in (*_DRAWERS, "csv", *kinds.values())
     if not is_file and suffix in ("jpg", "jpeg", "eps", "html", "json", "xlsx", "tsv") and not out.is_dir():
@@ -92,10 +100,10 @@ def export(
 def listing(run: Run, names: Iterable[str]) -> list[Exportable]:
     """What can be exported under these `names`, or under any if there are none."""
     return [
-        Exportable(name, ", ".join(_DRAWERS), ", ".join(controls(item)))
+        Exportable(name, ", ".join(_DRAWERS), ", ".join(own.name for own in controls.controls_of(item)))
         if isinstance(item, dict)
         else Exportable(name, _kind(item), "")
-        for name, item in _selected(run, names).items()
+        for name, item in _selected(run, names)[0].items()
     ]
 
 
@@ -125,16 +133,18 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
+def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
+    """What the `names` stand for, and a report of the studies whose figures that takes."""
     items: dict[str, Item] = {"findings": _findings(run)}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
     items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
     for outcome in run.outcomes:
+        items |= {rows.name: rows.frame for rows in claim_rows(outcome.notes).values()}
         if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
             items |= offer(outcome.analysis)
     names = list(names)
-    if not names or not set(names) <= items.keys():  # Figures take seconds to make.
-        items |= {id: spec_of(chart) for id, chart in run.figures.items()}
+    report = _report_for(run, [name for name in names if name not in items] if names else None)
+    items |= report.figures
     chosen: list[str] = []
     for name in names:
         found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]
@@ -142,7 +152,17 @@ def _selected(run: Run, names: Iterable[str]) -> dict[str, Item]:
             near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, items, 1))
             raise CasebackError(f"This run has no {name!r} to export.{near} Leave out --out for a list.")
         chosen += found
-    return {name: items[name] for name in chosen or items}
+    return {name: items[name] for name in chosen or items}, report
+
+
+def _report_for(run: Run, names: list[str] | None) -> Report:
+    """Figures take seconds to make, so if each name begins with a study's, only those studies are drawn."""
+    studies = {outcome.study.name for outcome in run.outcomes}
+    named = studies if names is None else {name.partition(".")[0] for name in names}
+    report = Report(run.manifest, [o for o in run.outcomes if o.study.name in named or named - studies])
+    for study, fault in report.faults.items():
+        warnings.warn(f"{study}: {fault} Its figures may be missing.", CasebackWarning, stacklevel=4)
+    return report
 
 
 def _findings(run: Run) -> pd.DataFrame:
@@ -165,22 +185,6 @@ def _findings(run: Run) -> pd.DataFrame:
         }
 
     return pd.DataFrame([row(finding) for finding in collected(run.outcomes).findings], dtype=object)
-
-
-def _choose(figures: list[Spec], choices: Mapping[str, Any]) -> None:
-    for name, wanted in choices.items():
-        having = [own[name] for own in map(controls, figures) if name in own]
-        if not having:
-            known = ", ".join(dict.fromkeys(name for figure in figures for name in controls(figure)))
-            raise CasebackError(f"No chosen figure has a control {name!r}. They have: {known or 'none'}.")
-        for control in having:
-            bind = control["bind"]
-            values = bind.get("options") or range(bind["min"], bind["max"] + 1, bind.get("step", 1))
-            named = dict(zip(bind.get("labels", ()), values, strict=False)) | {str(v): v for v in values}
-            if str(wanted) not in named:
-                some = ", ".join(map(str, values)) if len(values) <= 12 else f"{values[0]}, …, {values[-1]}"
-                raise CasebackError(f"{name} cannot be {wanted!r}. Choose from {some}.")
-            control["value"] = named[str(wanted)]
 
 
 def _stems(names: Iterable[str]) -> list[str]:

@@ -1,13 +1,14 @@
 """Several models' depth curves on one chart, against relative depth."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
 import pandas as pd
 
 from caseback.charts import charts
-from caseback.charts.curves import Curves
+from caseback.charts.curves import Curves, Menu
 from caseback.report import specs
 
 _DASHES = [[1, 0], [6, 3], [1.5, 3]]
@@ -20,26 +21,63 @@ def overlays(
     """For each vertical axis that two runs' curves of one figure share, its title and chart.
 
     `blocks` counts each run's blocks. `runs` lists every run on the page, so that each keeps its colour.
+    A line is drawn only among runs in which it rests on the same prompts.
     """
+    for title, sharing in _by_title(by_run).items():
+        lines = _lines(sharing, blocks)
+        alike = lines[_rests_on_shared_prompts(lines, sharing)]
+        if alike.model.nunique() > 1:
+            yield title, specs.spec_of(charts.themed(_chart(alike, sharing, runs)))
+
+
+def left_out(by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int]) -> list[str]:
+    """The lines that `overlays` does not draw, each named by its run and the prompts that it rests on."""
+    names: list[str] = []
+    for sharing in _by_title(by_run).values():
+        lines = _lines(sharing, blocks)
+        unlike = lines[~_rests_on_shared_prompts(lines, sharing)]
+        names += [f"{row.model}, {row.prompts or 'all prompts'}" for row in unlike.itertuples()]
+    return list(dict.fromkeys(names))
+
+
+def _by_title(by_run: Mapping[str, Sequence[Curves]]) -> dict[str, dict[str, Curves]]:
     by_title: dict[str, dict[str, Curves]] = {}
     for run, listed in by_run.items():
         for curves in listed:
             by_title.setdefault(curves.title, {})[run] = curves
-    for title, sharing in by_title.items():
-        if len(sharing) > 1:
-            yield title, specs.spec_of(charts.themed(_chart(sharing, blocks, runs)))
+    return {title: sharing for title, sharing in by_title.items() if len(sharing) > 1}
+
+
+def _lines(by_run: Mapping[str, Curves], blocks: Mapping[str, int]) -> pd.DataFrame:
+    frames = [_relative(curves, blocks[run]).assign(model=run) for run, curves in by_run.items()]
+    return pd.concat(frames, ignore_index=True)
+
+
+def _rests_on_shared_prompts(lines: pd.DataFrame, by_run: Mapping[str, Curves]) -> pd.Series:
+    """For each row, whether its line has the prompts that most runs, and at least two, have for that line."""
+    keys = ["series", *dict.fromkeys(menu.field for curves in by_run.values() for menu in curves.menus)]
+    kept = pd.Series(False, lines.index)
+    for _, line in lines.groupby(keys, dropna=False):
+        sharing = line.groupby("prompts", sort=False).model.nunique()
+        if sharing.max() > 1:
+            kept[line.index] = line.prompts == sharing.idxmax()
+        else:  # Prompts that the plan fixes are every run's, though only one may have this line.
+            kept[line.index] = line.prompts == ""
+    return kept
 
 
 def _relative(curves: Curves, blocks: int) -> pd.DataFrame:
-    """The columns `relative`, `level`, `value` and `series`, after one for each menu."""
+    """The columns `relative`, `level`, `value`, `series` and `prompts`, with the menus' and the band's."""
     frame = curves.frame.reset_index(drop=True)
     levels = frame[curves.x]
     depths = levels + 1 if curves.x == "block" else levels  # A block's result is the next depth.
-    return frame[[menu.field for menu in curves.menus]].assign(
+    band = [end for end in ("low", "high") if end in frame]
+    return frame[[*(menu.field for menu in curves.menus), *band]].assign(
         relative=depths / blocks,
         level=f"{curves.x} " + levels.astype(str),
         value=frame[curves.y].astype(float),
         series=frame.get("series", ""),
+        prompts=frame["prompts"].fillna("") if "prompts" in frame else "",
     )
 
 
@@ -51,16 +89,24 @@ def _shared_scale(versions: Sequence[Curves]) -> dict[str, Any]:
     return first
 
 
-def _chart(by_run: Mapping[str, Curves], blocks: Mapping[str, int], runs: Sequence[str]) -> alt.Chart:
-    first = next(iter(by_run.values()))
-    frame = pd.concat(_relative(curves, blocks[run]).assign(model=run) for run, curves in by_run.items())
+def _picker(frame: pd.DataFrame, menus: Sequence[Menu]) -> Any:
+    """One menu for the runs' own `menus` of a field. It opens at a value that most of them have."""
+    first = menus[0]
+    having = frame.groupby(first.field, sort=False).model.nunique()
+    commonest = having.index[having == having.max()].tolist()
+    labels = {value: label for menu in menus for value, label in menu.labels.items()}
+    opening = first.first if first.first in commonest else commonest[0]
+    return replace(first, first=opening, labels=labels).picker(frame)
+
+
+def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str]) -> Any:
+    by_run = {run: curves for run, curves in by_run.items() if run in set(frame.model)}
+    first, scale = next(iter(by_run.values())), _shared_scale(list(by_run.values()))
     series = list(frame.series.unique())
-    pickers = {
-        menu.field: charts.picker(menu.field, frame[menu.field].dropna().unique(), menu.label, menu.first)
-        for menu in first.menus
-    }
+    menus = [menu for curves in by_run.values() for menu in curves.menus]
+    pickers = {m.field: _picker(frame, [own for own in menus if own.field == m.field]) for m in first.menus}
     colours = [charts.PALETTE[runs.index(run) % len(charts.PALETTE)] for run in by_run]
-    legend = alt.Legend(columns=2, symbolType="stroke")
+    legend = alt.Legend(columns=2, symbolType="stroke", symbolOpacity=1)
     encoding = [
         alt.X(
             "relative:Q",
@@ -68,7 +114,7 @@ def _chart(by_run: Mapping[str, Curves], blocks: Mapping[str, int], runs: Sequen
             axis=alt.Axis(tickCount=5),
             scale=alt.Scale(domain=[0, 1]),
         ),
-        alt.Y("value:Q", title=first.title, scale=_shared_scale(list(by_run.values()))),
+        alt.Y("value:Q", title=first.title, scale=scale),
         alt.Color("model:N", title=None, scale=alt.Scale(domain=list(by_run), range=colours), legend=legend),
     ]
     if len(series) > len(_DASHES):
@@ -80,8 +126,18 @@ def _chart(by_run: Mapping[str, Curves], blocks: Mapping[str, int], runs: Sequen
         )
         encoding.append(alt.StrokeDash("series:N", title=None, scale=dashes, legend=key))
     names = ["model:N", "series:N"] if len(series) > 1 else ["model:N"]
-    tooltip = [*names, alt.Tooltip("level:N", title="at"), "value:Q"]
-    lines = (
-        charts.chart(frame).mark_line(point={"size": 12}, strokeWidth=2).encode(*encoding, tooltip=tooltip)
-    )
-    return lines.transform_filter(charts.chosen(*pickers)).add_params(*pickers.values()) if pickers else lines
+    tooltip = [*names, alt.Tooltip("level:N", title="at"), alt.Tooltip("value:Q", title=first.title)]
+    ends = [end for end in ("low", "high") if end in frame]
+    if "domain" in scale:
+        frame = frame.assign(**{end: frame[end].clip(*scale["domain"]) for end in ends})
+    base = charts.chart(frame.drop(columns="prompts"))
+    if pickers:
+        base = base.transform_filter(charts.chosen(*pickers))
+    drawn: Any = base.mark_line(point={"size": 12}, strokeWidth=2).encode(*encoding, tooltip=tooltip)
+    if ends:
+        across, _, colour, *_ = encoding
+        low = alt.Y("low:Q", title=first.title, scale=scale)
+        drawn = (
+            base.mark_area(opacity=0.14).encode(across, low, colour, y2="high:Q", detail="series:N") + drawn
+        )
+    return drawn.add_params(*pickers.values())

@@ -10,7 +10,8 @@ import pandas as pd
 
 from caseback.charts import charts
 from caseback.charts.curves import Curves, Menu
-from caseback.report.specs import Spec, controls
+from caseback.report.controls import controls_of
+from caseback.report.specs import Spec
 
 _TAKEN = {"relative", "level", "value", "series", "model", "depth", "block"}  # an overlay's own columns
 
@@ -66,9 +67,9 @@ def _curves(unit: Spec, spec: Spec) -> Curves | None:
 def _menus(unit: Spec, spec: Spec) -> list[Menu] | None:
     """The menus that filter a line, or None if anything else is done to its data."""
     by_filter = {
-        charts.chosen(field): Menu(field, control["bind"].get("name", field).strip(), control.get("value"))
-        for field, control in controls(spec).items()
-        if "options" in control["bind"] and field not in _TAKEN
+        charts.chosen(own.name): Menu(own.name, own.label, own.state.get(own.key))
+        for own in controls_of(spec)
+        if "options" in own.bind and own.name not in _TAKEN
     }
     filters = [test for step in unit["transform"] for test in str(step.get("filter")).split(" && ")]
     if not set(filters) <= by_filter.keys():

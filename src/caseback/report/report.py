@@ -1,22 +1,24 @@
 """One run, set in words and figures. Its own page and a comparison are both made of these parts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from caseback import formats
 from caseback.charts.curves import Curves
+from caseback.claims.findings import Finding
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import plugin_curves, specs, wording
+from caseback.report import opening, plugin_curves, quoting, specs, stack, traces, wording
 from caseback.report.analysis import Outcome, collected
-from caseback.report.rows import Rows
+from caseback.report.rows import Rows, claim_rows
 from caseback.store.manifest import Findings, Manifest
-from caseback.studies.notes import Notes
+from caseback.studies.notes import Example, Landmark
 
 TEMPLATES = PACKAGE / "report" / "templates"
 
@@ -29,10 +31,16 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
         autoescape=True,
         undefined=StrictUndefined,
     )
-    made.filters.update(wording.FILTERS, around_numbers=wording.around_numbers, gist=wording.gist)
+    made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
     made.filters.update(packed=specs.packed, short_name=formats.short_name)
+    made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made
+
+
+def _with_code(text: str) -> Markup:
+    """Text as HTML, with what stands between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 class Report:
@@ -54,12 +62,18 @@ class Report:
         self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
         self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
         self.claims = {id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()}
-        self.headlines = {id: wording.plainly(self.claims[id], f) for id, f in self.findings.items()}
+        self.words = {id: wording.Words(self.claims[id], f) for id, f in self.findings.items()}
+        self.headlines = {id: words.sentence for id, words in self.words.items()}
+        self.quantities = {id: traces.quantities(words) for id, words in self.words.items()}
         self.figures: dict[str, specs.Spec] = {}
         self.study_of: dict[str, str] = {}  # by figure
         self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
         self._handed_curves: dict[str, dict[str, Curves] | None] = {}  # by study
-        self.notes: dict[str, Notes] = {}  # by study
+        self.folded: set[str] = set()  # the figures that a first reading leaves out
+        self.landmarks: list[Landmark] = []
+        self.cannot: dict[str, str] = {}  # this and the next two are by claim
+        self.examples: dict[str, Example] = {}
+        self.own_rows: dict[str, Rows] = {}
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
         self.writing: str | None = None  # the study whose section is being written
@@ -87,6 +101,16 @@ class Report:
         judged = collected(list(self.outcomes.values()))
         return judged.model_copy(update={"failed": judged.failed | self.faults})
 
+    @property
+    def chosen(self) -> list[Finding]:
+        """The findings that the page opens with."""
+        return opening.chosen_findings(self.findings.values())
+
+    @property
+    def marks(self) -> list[stack.Mark]:
+        """The landmarks on the picture of the stack."""
+        return stack.marks(self.landmarks, self.findings)
+
     @cached_property
     def curves(self) -> dict[str, list[Curves]]:
         """By figure on the page, the curves that a comparison overlays."""
@@ -99,23 +123,45 @@ class Report:
                 found[id] = [handed[id]] if id in handed else []
         return found
 
+    def is_first_example(self, id: str) -> bool:
+        """Whether the claim `id` has an example, which no earlier claim of its study shares."""
+        own = (other for other in self.outcomes[self.findings[id].study].findings if other in self.examples)
+        return id in self.examples and id == next(o for o in own if self.examples[o] == self.examples[id])
+
     def render(self, template: str, **values: Any) -> Markup:
         """A template as HTML. It sees this run's findings and figures, and the `values`."""
         return Markup(self._environment.get_template(template).render(values))
 
     def _write(self, name: str, outcome: Outcome) -> None:
-        self.headlines.update({id: wording.headline(outcome, id) for id in outcome.findings})
+        self._word(outcome)
         if name not in self._drawn:
             self._drawn[name] = {id: specs.spec_of(chart) for id, chart in specs.figures_of(outcome).items()}
         self.figures.update(self._drawn[name])
         self.study_of.update(dict.fromkeys(self._drawn[name], name))
         if outcome.analysis:
-            if outcome.setup and (take_notes := outcome.study.hook("notes", "notes")):
-                self.notes[name] = take_notes(outcome.setup, outcome.analysis, outcome.findings)
+            self._take_notes(outcome)
             hand_over = getattr(outcome.study.module("figures"), "curves", None)
             self._handed_curves[name] = hand_over(outcome.analysis) if hand_over else None
             values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}
             self.sections[name] = self.render(f"study.{name}/section.html", **values)
+
+    def _word(self, outcome: Outcome) -> None:
+        for id in outcome.findings:
+            words = wording.words_of(outcome, id)
+            # Every template is rendered here, where a fault in one costs only this study's words.
+            self.quantities[id], _ = traces.quantities(words), words.statement
+            self.words[id], self.headlines[id] = words, words.sentence
+
+    def _take_notes(self, outcome: Outcome) -> None:
+        notes, model = outcome.notes, self.manifest.model
+        if unknown := {*notes.cannot, *notes.examples, *notes.prompts} - outcome.findings.keys():
+            raise ValueError(f"Its notes name {sorted(unknown)}, which are not among its claims.")
+        for landmark in notes.landmarks:
+            stack.check(landmark, outcome.findings, model.blocks, model.heads)
+        self.own_rows |= claim_rows(notes)
+        self.landmarks += notes.landmarks
+        self.cannot |= notes.cannot
+        self.examples |= notes.examples
 
     @contextmanager
     def _noting_fault(self, name: str) -> Iterator[None]:

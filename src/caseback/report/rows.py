@@ -15,6 +15,7 @@ from caseback.report import specs
 from caseback.report.analysis import Outcome
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
+from caseback.studies.notes import Notes
 
 MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
 _WIDEST = 128  # a longer axis is a state's width or a sequence, which no spreadsheet needs
@@ -38,16 +39,24 @@ class Rows:
         """The column, if any, that says which rows belong to a claim about one cycle or set."""
         return next((name for name in self.frame.columns[1:] if subject in set(self.frame[name])), None)
 
-    def shown(self) -> dict[str, Any]:
-        """For the page. Few-shot prompts share all but their last line, so the two are kept apart."""
+    def shown(self, headings: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """For the page. Few-shot prompts share all but their last line, so the two are kept apart.
+
+        `headings` renames columns, and an empty one hides its column.
+        """
         frame = self.frame.head(MOST_SHOWN)
         parts = [text.rpartition("\n") for text in frame.text]
         table = {
             "examples": [_clipped(before + newline) for before, newline, _ in parts],
             "text": [_visible(_clipped(last)) for *_, last in parts],
         }
-        results = {name: [_cell(value) for value in frame[name].tolist()] for name in frame.columns[1:]}
-        return {"total": len(self.frame), "prompts": specs.columns(table), "results": specs.columns(results)}
+        results = {name: [cell(value) for value in frame[name].tolist()] for name in frame.columns[1:]}
+        return {
+            "total": len(self.frame),
+            "prompts": specs.columns(table),
+            "results": specs.columns(results),
+            "headings": [(headings or {}).get(name, name.replace("_", " ")) for name in results],
+        }
 
 
 def rows_of(folder: Folder, manifest: Manifest) -> list[Rows]:
@@ -69,6 +78,15 @@ def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
         stem, dim = name.removesuffix("_text"), texts.dims[0]
         single, more = _along(dataset.drop_vars([name, "text"], errors="ignore"), dim)
         yield Rows(capture, stem, pd.DataFrame({"text": texts.values} | single), pd.DataFrame(more))
+
+
+def claim_rows(notes: Notes) -> dict[str, Rows]:
+    """By claim, the items that its study lists as that claim's own."""
+    return {
+        claim: Rows(claim, "item", frame[["text", *frame.columns.drop("text")]], pd.DataFrame())
+        for claim, frame in notes.prompts.items()
+        if len(frame)
+    }
 
 
 def further_rows(outcome: Outcome) -> dict[str, pd.DataFrame]:
@@ -115,8 +133,9 @@ def _visible(text: str) -> str:
     return formats.printable(re.sub(r"^\s+|\s+$|\n", lambda space: formats.token(space[0]), text))
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
+def cell(value: Any) -> str:
+    """Any single value, as a table shows it."""
+    if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, str):
         return _visible(value)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caseback.charts.charts import themed
+from caseback.charts.notebook import offline
 from caseback.report.analysis import Outcome
 
 Spec = dict[str, Any]
@@ -14,22 +15,13 @@ def figures_of(outcome: Outcome) -> dict[str, Any]:
     if outcome.analysis is None:
         return {}
     drawn = outcome.study.module("figures").figures(outcome.analysis)
-    return {id: themed(chart) for id, chart in drawn.items()}
+    return {id: offline(themed(chart)) for id, chart in drawn.items()}
 
 
 def spec_of(chart: Any) -> Spec:
     """An Altair chart as a Vega-Lite specification."""
     # Validation takes longer than all the analyses together, so the tests do it.
     return chart.to_dict(validate=False)
-
-
-def controls(spec: Spec) -> dict[str, Spec]:
-    """The parameters that menus and sliders set, by the field that they choose."""
-    return {
-        param["name"].removeprefix("chosen_"): param
-        for param in spec.get("params", ())
-        if "select" not in param and param.get("bind", {}).get("input") in ("select", "range")
-    }
 
 
 def packed(spec: Spec) -> Spec:

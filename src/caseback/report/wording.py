@@ -1,23 +1,18 @@
-"""A finding as a sentence."""
+"""A finding in words."""
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any, NotRequired, TypedDict, cast
 
-from jinja2 import Environment, StrictUndefined, Template
-
-from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
 from caseback.maths.intervals import Estimate
+from caseback.report import quoting
 from caseback.report.analysis import Outcome
 from caseback.studies.study import Study
 
-FILTERS = {
-    name: getattr(formats, name)
-    for name in ("number", "percent", "degrees", "probability", "interval", "counted", "token", "printable")
-}
 # Used where a claim has no sentence of its own for the verdict. `topic` begins with "whether".
 _FALLBACKS = {
     "supported": "On {topic}, the measurements say yes.",
@@ -26,8 +21,6 @@ _FALLBACKS = {
     "untestable": "This model gives no fair test of {topic}.",
 }
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
-_TEXT = Environment(undefined=StrictUndefined)  # The page escapes the result.
-_TEXT.filters.update(FILTERS)
 
 
 class Wording(TypedDict):
@@ -37,35 +30,104 @@ class Wording(TypedDict):
     question: str
     method: str
     limits: NotRequired[str]
-    claims: dict[str, dict[str, str]]
+    unjudged: NotRequired[str]  # the section's heading if no claim could be judged
+    terms: NotRequired[dict[str, str]]
+    columns: NotRequired[dict[str, str]]  # headings for a capture's variables; "" hides one
+    claims: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Words:
+    """All that is said of one finding. `written` is the claim's table in wording.toml, if it has one."""
+
+    claim: Claim
+    finding: Finding
+    written: Mapping[str, Any] = field(default_factory=dict)
+    readings: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """What the templates see: the criteria, details and readings by name."""
+        measured = {name: result.value for name, result in self.finding.criteria.items()}
+        read = {name: own.value if isinstance(own, Estimate) else own for name, own in self.readings.items()}
+        subject = (self.claim.subject or "").replace("_", " ")
+        about = {"finding": self.finding, "claim": self.claim, "subject": subject}
+        return measured | self.finding.details | read | about
+
+    @cached_property
+    def pieces(self) -> list[quoting.Piece]:
+        """The sentence that states the finding, with the variable behind each value."""
+        verdict = self.finding.verdict
+        if not self.written:
+            return [quoting.Piece(f"The claim “{self.claim.statement.rstrip('.')}” is {verdict}.")]
+        template = self.written.get(verdict) or _FALLBACKS[verdict].replace("{topic}", self.written["topic"])
+        return quoting.pieces(template, self.values)
+
+    @property
+    def sentence(self) -> str:
+        """The same, as plain text."""
+        return " ".join("".join(piece.text for piece in self.pieces).split())
+
+    @cached_property
+    def plain(self) -> list[quoting.Piece]:
+        """The finding in a few words, for a heading."""
+        if template := self.written.get("plain", {}).get(self.finding.verdict):
+            return quoting.pieces(template, self.values)
+        return self._halves[0]
+
+    @property
+    def evidence(self) -> list[quoting.Piece]:
+        """What the sentence adds to `plain`."""
+        return self._halves[1] if self.plain == self._halves[0] else self.pieces
+
+    @cached_property
+    def statement(self) -> str:
+        """What was predicted. A claim that the user changed keeps the plan's own words."""
+        own = self.written.get("statement") if self.claim.change is None else None
+        return quoting.rendered(own, self.values) if own else self.claim.statement
+
+    def described(self, table: str) -> dict[str, str]:
+        """The claim's table `numbers` or `rules`, for the names that this finding has."""
+        having = self.finding.controls if table == "rules" else self.values
+        templates = self.written.get(table, {})
+        return {
+            name: quoting.rendered(template, self.values)
+            for name, template in templates.items()
+            if having.get(name) is not None
+        }
+
+    @cached_property
+    def _halves(self) -> tuple[list[quoting.Piece], list[quoting.Piece]]:
+        """The sentence as two, divided at its first colon if at least four words come before that."""
+        for index, (text, variable) in enumerate(self.pieces):
+            if ": " in text and not variable:
+                before, _, after = text.partition(": ")
+                start = [*self.pieces[:index], quoting.Piece(f"{before}.")]
+                if len("".join(piece.text for piece in start).split()) < 4:
+                    break
+                return start, [quoting.Piece(after[:1].upper() + after[1:]), *self.pieces[index + 1 :]]
+        return self.pieces, []
+
+
+def words_of(outcome: Outcome, id: str) -> Words:
+    """The words for the finding `id` of a study's outcome."""
+    claim = outcome.plan.claims[id]
+    readings = outcome.analysis.measurements[id].readings if outcome.analysis else {}
+    return Words(claim, outcome.findings[id], words_for(outcome.study, id, claim) or {}, readings)
 
 
 def headline(outcome: Outcome, id: str) -> str:
     """The sentence that states the finding `id` of a study's outcome."""
-    readings = outcome.analysis.measurements[id].readings if outcome.analysis else {}
-    return sentence(outcome.study, outcome.plan.claims[id], outcome.findings[id], readings)
+    return words_of(outcome, id).sentence
 
 
-def sentence(study: Study, claim: Claim, finding: Finding, readings: Mapping[str, Any] = {}) -> str:
-    """From the study's wording.toml, whose sentences see the criteria, details and readings by name."""
-    words = words_for(study, finding.id, claim)
-    if words is None:
-        return plainly(claim, finding)
-    written = words.get(finding.verdict) or _FALLBACKS[finding.verdict].replace("{topic}", words["topic"])
-    values = {name: result.value for name, result in finding.criteria.items()} | finding.details
-    values |= {name: own.value if isinstance(own, Estimate) else own for name, own in readings.items()}
-    subject = (claim.subject or "").replace("_", " ")
-    text = _template(written).render(values | {"finding": finding, "claim": claim, "subject": subject})
-    return " ".join(text.split())
+def sentence(study: Study, claim: Claim, finding: Finding, readings: Mapping[str, Any] | None = None) -> str:
+    """The sentence that states any finding of a study's claim."""
+    return Words(claim, finding, words_for(study, finding.id, claim) or {}, readings or {}).sentence
 
 
-def plainly(claim: Claim, finding: Finding) -> str:
-    """For a claim that has no wording."""
-    return f"The claim “{claim.statement.rstrip('.')}” is {finding.verdict}."
-
-
-def words_for(study: Study, id: str, claim: Claim) -> dict[str, str] | None:
-    """A claim's `topic` and its sentence for each verdict, or None if the study has none for it."""
+def words_for(study: Study, id: str, claim: Claim) -> dict[str, Any] | None:
+    """A claim's table in wording.toml, or None if the study has none for it."""
     written = wording_of(study)["claims"]
     general = id.removesuffix(claim.subject) + "{}" if claim.subject else id
     return written.get(id) or written.get(general)
@@ -77,17 +139,6 @@ def wording_of(study: Study) -> Wording:
     return cast(Wording, study.read("wording"))
 
 
-def gist(text: str) -> str:
-    """The result in words, without the figures that follow its colon."""
-    start = text.partition(": ")[0]
-    return f"{start}." if start != text and len(start.split()) >= 4 else text
-
-
 def around_numbers(text: str) -> list[str]:
     """Words and numbers in turn, starting with words."""
     return _NUMBER.split(text)
-
-
-@cache
-def _template(text: str) -> Template:
-    return _TEXT.from_string(text)

@@ -1,12 +1,6 @@
-// Draws each figure as it comes into view. All statistics arrive computed.
-const drawn = new Map();
-
-// The inverse of `columns` in specs.py.
-function rowsOf(columns) {
-  return (columns[0]?.values ?? []).map((_, index) =>
-    Object.fromEntries(columns.map(({ name, words, values }) => [name, words ? words[values[index]] : values[index]])),
-  );
-}
+// Draws each figure as it comes into view, and again if its room changes. All statistics arrive computed.
+const drawn = new Map(); // by holder: the `room` that it was drawn for, and a promise of its `view`
+const holders = all(".chart");
 
 function specOf(holder) {
   const { tables, ...spec } = JSON.parse(holder.nextElementSibling.textContent);
@@ -14,86 +8,54 @@ function specOf(holder) {
   return spec;
 }
 
-function addPlayButton(slider) {
-  const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Play" });
-  let timer = null;
-  const move = (value) => {
-    slider.value = value;
-    slider.dispatchEvent(new Event("input", { bubbles: true }));
-  };
-  const stop = () => {
-    clearInterval(timer);
-    timer = null;
-    button.textContent = "Play";
-  };
-  const step = () => {
-    const before = slider.value;
-    move(Number(before) + Number(slider.step));
-    if (slider.value === before) stop();
-  };
-  button.addEventListener("click", () => {
-    if (timer) return stop();
-    button.textContent = "Pause";
-    move(slider.min);
-    timer = setInterval(step, 350);
-  });
-  slider.addEventListener("pointerdown", stop);
-  slider.closest(".vega-bind").append(button);
-}
+// A part that is folded away has no width of its own until it is printed.
+const roomOf = (holder) => holder.clientWidth || document.querySelector("main").clientWidth;
 
-// What the controls of a drawn figure say. Sliders count depths, which mean something else in another model.
-function choicesIn(holder, withSliders) {
-  const { view } = drawn.get(holder) ?? {};
-  const controls = view ? [...holder.querySelectorAll(withSliders ? "select, input[type=range]" : "select")] : [];
-  return Object.fromEntries(controls.map(({ name }) => [name, view.signal(name)]));
-}
-
-async function draw(holder, choices = {}) {
-  const room = holder.clientWidth || holder.closest("figure").clientWidth;
-  const spec = fitted(specOf(holder), room);
-  for (const param of spec.params ?? []) {
-    const choice = choices[param.name];
-    if (choice !== undefined && (param.bind.options?.includes(choice) ?? true)) param.value = choice;
-  }
-  drawn.get(holder)?.view?.finalize();
-  drawn.set(holder, { room });
-  const { view } = await vegaEmbed(holder, spec, { renderer: "svg", actions: false }).catch((error) => {
+async function embed(holder, room, earlier) {
+  (await earlier)?.finalize();
+  keepChoices(holder);
+  const hadFocus = holder.contains(document.activeElement);
+  const options = { renderer: "svg", actions: false };
+  const { view } = await vegaEmbed(holder, fitted(specOf(holder), room), options).catch((error) => {
     holder.textContent = `This figure could not be drawn: ${error.message}`;
     throw error;
   });
-  drawn.set(holder, { room, view });
-  holder.querySelectorAll("input[type=range]").forEach(addPlayButton);
-  addKeys(holder);
+  applyChoices(holder);
+  all("input[type=range]", holder).forEach(addPlayButton);
+  addReadout(holder);
+  if (hadFocus) holder.querySelector("svg").focus({ preventScroll: true });
+  holder.removeAttribute("tabindex");
   holder.dataset.drawn = "true";
+  return view;
 }
 
-const holders = [...document.querySelectorAll(".chart")];
-const drawOnce = (holder) => drawn.has(holder) || draw(holder);
+function draw(holder) {
+  const [room, earlier] = [roomOf(holder), drawn.get(holder)];
+  if (room !== earlier?.room) drawn.set(holder, { room, view: embed(holder, room, earlier?.view) });
+}
+
 const nearing = new IntersectionObserver(
-  (entries) => entries.forEach((entry) => entry.isIntersecting && drawOnce(entry.target)),
+  (entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target)),
   { rootMargin: "900px" },
 );
-holders.forEach((holder) => nearing.observe(holder));
-
-// With inline data Vega waits on nothing but promises, so these are all drawn before the pages are laid out.
-addEventListener("beforeprint", () => holders.filter((holder) => !holder.closest("[hidden]")).forEach(drawOnce));
 
 let settling;
-addEventListener("resize", () => {
+const resizing = new ResizeObserver(() => {
   clearTimeout(settling);
-  settling = setTimeout(() => {
-    for (const [holder, { room }] of drawn) {
-      if (holder.clientWidth && holder.clientWidth !== room) draw(holder, choicesIn(holder, true));
-    }
-  }, 200);
+  settling = setTimeout(() => [...drawn.keys()].filter((holder) => holder.clientWidth).forEach(draw), 200);
 });
 
-// In a comparison, a figure holds one version for each model.
-for (const picker of document.querySelectorAll("select.models")) {
-  picker.addEventListener("change", () => {
-    const versions = [...picker.closest("figure").querySelectorAll(".version")];
-    const choices = choicesIn(versions.find((version) => !version.hidden).querySelector(".chart"), false);
-    versions.forEach((version, index) => (version.hidden = index !== picker.selectedIndex));
-    draw(versions[picker.selectedIndex].querySelector(".chart"), choices);
-  });
+for (const holder of holders) {
+  nearing.observe(holder);
+  resizing.observe(holder);
+  holder.addEventListener("focus", () => draw(holder));
 }
+
+// With inline data Vega waits on nothing but promises, so these are all drawn before the pages are laid out.
+let openedForPrint = [];
+addEventListener("beforeprint", () => {
+  openedForPrint = all("main section details:not([open])");
+  openedForPrint.forEach((fold) => (fold.open = true));
+  holders.filter((holder) => !drawn.has(holder) && !holder.closest("[hidden]")).forEach(draw);
+});
+addEventListener("afterprint", () => openedForPrint.forEach((fold) => (fold.open = false)));

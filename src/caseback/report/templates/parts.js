@@ -1,28 +1,41 @@
 // Shows one of a section's like parts, such as its cycles, at a time. Print, and a page without scripts, show all.
+const partsIn = (group) => all(":scope > .part", group);
+const nameOf = (part) => part?.querySelector("h3").textContent ?? "All";
+const groups = all(".parts").filter((group) => partsIn(group).length > 1);
+
 function showPart(group, chosen) {
-  const parts = [...group.querySelectorAll(".part")];
+  const parts = partsIn(group);
   group.classList.toggle("one", Boolean(chosen));
   parts.forEach((part) => part.classList.toggle("away", Boolean(chosen) && part !== chosen));
-  group.querySelectorAll(".choices button").forEach((button, index) => {
-    button.ariaPressed = parts[index] === chosen;
+  all(":scope > .choices button", group).forEach((button, index) => {
+    button.setAttribute("aria-pressed", parts[index] === chosen);
   });
 }
 
-for (const group of document.querySelectorAll(".parts")) {
-  const parts = [...group.querySelectorAll(".part")];
-  if (parts.length < 2) continue;
+// Every section that has a part of this name shows it. The pressed button stays where it is on the screen.
+function choosePart(group, part, button) {
+  const before = button.getBoundingClientRect().top;
+  showPart(group, part);
+  for (const other of part ? groups : []) {
+    const namesake = partsIn(other).find((own) => nameOf(own) === nameOf(part));
+    if (namesake) showPart(other, namesake);
+  }
+  scrollBy(0, button.getBoundingClientRect().top - before);
+}
+
+for (const group of groups) {
+  const parts = partsIn(group);
   const buttons = [...parts, undefined].map((part) => {
     // Each button shows its part's verdicts, so that no failure is out of sight.
-    const pips = [...(part?.querySelectorAll(".claim") ?? [])].map(({ classList }) =>
+    const pips = (part ? all(".claim", part) : []).map(({ classList }) =>
       element("i", { className: classList[1], title: classList[1] }),
     );
-    const name = part?.querySelector("h3").textContent ?? "All";
-    const button = element("button", { type: "button" }, name, element("span", { className: "pips" }, ...pips));
-    button.addEventListener("click", () => showPart(group, part));
+    const button = element("button", { type: "button" }, nameOf(part), element("span", { className: "pips" }, ...pips));
+    button.addEventListener("click", () => choosePart(group, part, button));
     return button;
   });
   const said = new Set();
-  for (const words of group.querySelectorAll("[data-once]")) {
+  for (const words of all("[data-once]", group)) {
     words.classList.toggle("again", said.has(words.dataset.once));
     said.add(words.dataset.once);
   }
@@ -31,15 +44,18 @@ for (const group of document.querySelectorAll(".parts")) {
   showPart(group, first.closest(".part"));
 }
 
+// A link opens the parts and folds that hold its target, and the target itself if that is a fold.
 function reveal(hash) {
   const target = document.getElementById(decodeURIComponent(hash.slice(1)));
-  const part = target?.closest(".part.away");
-  if (!part) return;
-  showPart(part.parentNode, part);
+  if (!target) return;
+  for (let around = target.matches(".folded") ? target.firstElementChild : target; around; around = around.parentElement) {
+    if (around.matches("details")) around.open = true;
+    if (around.matches(".part.away")) showPart(around.parentNode, around);
+  }
   target.scrollIntoView();
 }
 
 // A link to the address that is already shown changes no hash.
-addEventListener("click", ({ target }) => reveal(target.closest("a[href]")?.hash ?? ""));
+addEventListener("click", ({ target }) => reveal(target.closest("a[href]")?.getAttribute("href") ?? ""));
 addEventListener("hashchange", () => reveal(location.hash));
 reveal(location.hash);

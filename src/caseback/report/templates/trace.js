@@ -1,12 +1,6 @@
-// Shows what a selected number rests on. Prompts only ever enter the page as text.
+// Shows what a selected number is, and what it rests on.
 const dialog = document.getElementById("trace");
 const ROWS_AT_ONCE = 50;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 function promptCell({ examples, text }) {
   if (!examples) return element("td", { className: "prompt" }, text);
@@ -15,17 +9,19 @@ function promptCell({ examples, text }) {
 }
 
 function listPrompts(holder) {
-  const { total, prompts, results } = JSON.parse(document.getElementById(holder.dataset.rows).textContent);
+  const { total, prompts, results, headings } = JSON.parse(document.getElementById(holder.dataset.rows).textContent);
   const { column, value } = holder.dataset;
   const [texts, own] = [rowsOf(prompts), rowsOf(results)];
   const waiting = [...texts.keys()].filter((index) => !column || own[index][column] === value);
-  const names = results.map(({ name }) => name).filter((name) => name !== column);
-  const headings = ["text", ...names].map((name) => element("th", { scope: "col" }, name.replaceAll("_", " ")));
+  const shown = results
+    .map(({ name }, index) => ({ name, heading: headings[index] }))
+    .filter(({ name, heading }) => heading && name !== column);
+  const head = ["text", ...shown.map(({ heading }) => heading)].map((text) => element("th", { scope: "col" }, text));
   const body = element("tbody");
   const more = element("button", { type: "button" }, "Show more");
   const extend = () => {
     for (const index of waiting.splice(0, ROWS_AT_ONCE)) {
-      const cells = names.map((name) => element("td", {}, own[index][name]));
+      const cells = shown.map(({ name }) => element("td", {}, own[index][name]));
       body.append(element("tr", {}, promptCell(texts[index]), ...cells));
     }
     more.hidden = !waiting.length;
@@ -34,16 +30,29 @@ function listPrompts(holder) {
   holder.querySelector("summary").append(` (${waiting.length}${cut})`);
   more.addEventListener("click", extend);
   extend();
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body);
+  const table = element("table", {}, element("thead", {}, element("tr", {}, ...head)), body);
   holder.append(element("div", { className: "scroll", tabIndex: 0 }, table, more));
+}
+
+// The number as it was selected, over the row of its own quantity.
+function selected(opener, trace) {
+  const row = all("[data-key]", trace).find(({ dataset }) => dataset.key === opener.dataset.quantity);
+  if (!row) return [];
+  row.classList.add("chosen");
+  const [name, value] = [...row.children].map(({ textContent }) => textContent);
+  const number = element("b", {}, opener.textContent);
+  const remarks = value.replace(`${opener.textContent}; `, "");
+  const lines = [name, ...(remarks === opener.textContent ? [] : [remarks])].map((text) => element("p", {}, text));
+  return [element("div", { className: "selected" }, number, element("div", {}, ...lines))];
 }
 
 addEventListener("click", ({ target }) => {
   if (target === dialog) return dialog.close();
   const opener = target.closest("[data-trace]");
   if (!opener) return;
-  dialog.lastElementChild.replaceChildren(document.getElementById(opener.dataset.trace).content.cloneNode(true));
-  dialog.querySelectorAll(".prompts").forEach(listPrompts);
+  const trace = document.getElementById(opener.dataset.trace).content.cloneNode(true);
+  dialog.lastElementChild.replaceChildren(...selected(opener, trace), trace);
+  all(".prompts", dialog).forEach(listPrompts);
   dialog.showModal();
   dialog.scrollTop = 0;
 });

@@ -1,0 +1,34 @@
+"""The words that an exported figure carries, since it has left the page that explained it."""
+
+import re
+import textwrap
+
+from markupsafe import Markup
+
+from caseback import formats
+from caseback.charts import charts
+from caseback.report.controls import controls_of
+from caseback.report.report import Report
+from caseback.report.specs import Spec
+
+_LINE = 110  # characters, which at this size are about as wide as a figure
+_MARKS = re.compile(r'<span class="mark">([^<]*)</span>')
+
+
+def titled(report: Report, id: str, spec: Spec) -> Spec:
+    """The figure `id` under its model and name, the settings of its controls, and its caption."""
+    own = spec.get("title", [])
+    own = own.get("text", []) if isinstance(own, dict) else own
+    settings = " · ".join(control.setting for control in controls_of(spec))
+    caption = Markup(_MARKS.sub(r"(\1)", report.captions.get(id, ""))).striptags()
+    paragraphs = [*([own] if isinstance(own, str) else own), settings, caption]
+    title = {
+        "text": formats.printable(f"{report.manifest.model.title} · {id}"),
+        "subtitle": [line for text in paragraphs for line in textwrap.wrap(formats.printable(text), _LINE)],
+        "subtitleColor": charts.INK,
+        "subtitleFontSize": 11,
+        "subtitlePadding": 6,
+        "anchor": "start",
+        "offset": 14,
+    }
+    return spec | {"title": title}
