@@ -16,7 +16,9 @@ class _Offline:
         if alt.renderers.active != "default":  # The user has chosen how charts are shown.
             return alt.TopLevelMixin._repr_mimebundle_(self, *args, **kwargs)
         spec = self.to_dict(validate=False)
-        picture = vl_convert.vegalite_to_png(spec | {"background": "white"}, allowed_base_urls=[])
+        # On white, as in a saved figure. A notebook's canvas does not take its ink from a dark theme.
+        spec = {"background": "white"} | spec
+        picture = vl_convert.vegalite_to_png(spec, allowed_base_urls=[])
         live = spec | {"$schema": _SCHEMA}
         return {_MIME: live, "image/png": base64.b64encode(picture).decode()}
 

@@ -60,7 +60,10 @@ def plot(
     size = {name: pixels for name, pixels in (("width", look.width), ("height", look.height)) if pixels}
     notes = [*([drawing.title] if title else []), *_described(dataset), *drawing.notes]
     heading = _heading(title or drawing.title, notes, drawing.menus, look.width or charts.WIDTH)
-    return offline(charts.themed(drawing.chart.properties(title=heading, **size)))
+    chart = drawing.chart.properties(title=heading, **size)
+    if drawing.menus:  # Another choice may have a longer heading, or longer labels.
+        chart = chart.properties(autosize=alt.AutoSizeParams(resize=True))
+    return offline(charts.themed(chart))
 
 
 def _dataset(result: Any, variable: str | None) -> xr.Dataset:

@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 DELAY = 2.0  # seconds. A call that ends sooner shows nothing.
+_BAR = "{l_bar}{bar}| {n_fmt}/{total_fmt} {unit} in {elapsed}, {remaining} left"
+_COUNT = "{n_fmt} {unit} in {elapsed}"
 
 
 class _Loop(threading.local):
@@ -40,7 +42,15 @@ def tracked(items: Iterable[Item], unit: str, total: int | None, is_loop: bool) 
         return
     # Results come a batch at a time, so only the mean rate since the start says how long is left.
     pace = {"delay": DELAY, "miniters": 0, "smoothing": 0}
-    with tqdm(total=total, unit=f" {unit}", file=screen, leave=False, position=0, **pace) as bar:
+    with tqdm(
+        total=total,
+        unit=unit,
+        bar_format=_BAR if total else _COUNT,
+        file=screen,
+        leave=False,
+        position=0,
+        **pace,
+    ) as bar:
         if is_loop:
             _loop.bar, _loop.frame = bar, sys._getframe(1)
         try:
