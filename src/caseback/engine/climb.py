@@ -67,8 +67,7 @@ class Climb(ABC):
     def _climb(self) -> Tensor:
         """The state [node, width] in which each node stops."""
         batch = self.batch
-        for module, forward in self.network.fused.items():
-            borrowing.stand_in(module, forward)
+        self.network.fuse()
         states = self.embed()
         every_node, top = np.arange(len(states)), batch.stop.max()
         for depth in range(top + 1):

@@ -13,6 +13,7 @@ from caseback.engine.settings import Executor, Tuning
 from caseback.engine.tuning import tuned
 from caseback.errors import CasebackError, Fallbacks
 from caseback.model import reading
+from caseback.model.gradient_checks import GradientChecks
 from caseback.model.progress import Item, tracked
 from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, proved, self_check
 from caseback.network import borrowing, loading
@@ -57,6 +58,7 @@ class Model:
         self.engine.executor = executor
         self.later_checks: list[Check] = []  # of the parts that are proved when first used
         self.network.prove = partial(check_lazily, executor, self.later_checks)
+        self.gradients = GradientChecks(self.network, self.later_checks)
         self.engine.tuning = tuned(self.network) if executor == "fast" else Tuning()
         for why in fallbacks(self.network, self.checks, self._wanted, executor):
             self.fall_back(why)

@@ -38,7 +38,7 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     prover, checks = Prover(network), []
 
     def passes(name: str, statement: str, compare: Callable[[], Comparisons], local: bool = False) -> bool:
-        checks.append(_judge(name, statement, compare, partial(_allowance, prover, local)))
+        checks.append(judge(name, statement, compare, partial(allowance, prover, local)))
         return checks[-1].passed
 
     def require(name: str, statement: str, compare: Callable[[], Comparisons], remedy: str) -> None:
@@ -91,12 +91,12 @@ def check_lazily(executor: Executor, checks: list[Check], network: Network, proo
     hooks.set_aside(network.module.modules())
     prover, kinds = Prover(network), sites.proved_by(proof)
     compare = partial(getattr(prover, proof.method), *kinds)
-    check = _judge(proof.name, proof.statement, compare, partial(_allowance, prover, True))
+    check = judge(proof.name, proof.statement, compare, partial(allowance, prover, True))
     checks.append(check)
     if check.passed and executor != "reference":
         statement = f"the {executor} engine equals the reference under edits of {', '.join(kinds)}"
         compare = partial(prover.agrees, executor, kinds)
-        check = _judge(f"{executor}-{proof.name}", statement, compare, partial(_allowance, prover, False))
+        check = judge(f"{executor}-{proof.name}", statement, compare, partial(allowance, prover, False))
         checks.append(check)
     if not check.passed:
         network.unproved |= dict.fromkeys(kinds, f"the self-check could not show that {check.statement}")
@@ -132,16 +132,18 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
         )
 
 
-def _allowance(prover: Prover, local: bool, quantity: str) -> float:
+def allowance(prover: Prover, local: bool, quantity: str) -> float:
+    """The relative error that rounding can explain in `quantity`. A `local` one arises within one block."""
     noise = NOISE_MARGIN * prover.noise[quantity]
     return max(tolerance(prover.network.dtype), min(noise, MOST_WITHIN_A_BLOCK) if local else noise)
 
 
-def _judge(
-    name: str, statement: str, compare: Callable[[], Comparisons], allowance: Callable[[str], float]
+def judge(
+    name: str, statement: str, compare: Callable[[], Comparisons], allow: Callable[[str], float]
 ) -> Check:
+    """The worst of `compare`'s comparisons, against what is allowed for its quantity."""
     try:
-        measured = [(comparison.error, allowance(comparison.quantity)) for comparison in compare()]
+        measured = [(comparison.error, allow(comparison.quantity)) for comparison in compare()]
     except NotFiniteError:
         raise
     except Exception as error:  # An unknown architecture may fail in any way, and each way is a "no".

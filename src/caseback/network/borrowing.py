@@ -77,12 +77,12 @@ def stand_in(module: nn.Module, forward: Callable) -> None:
     put(vars(module), "forward", forward)
 
 
-def before(module: nn.Module, hook: Callable) -> None:
-    """Call `hook(module, args, kwargs)` on the way into `module`, after any hooks of the caller's."""
+def before(module: nn.Module, hook: Callable, first: bool = False) -> None:
+    """Call `hook(module, args, kwargs)` on the way into `module`: after its other hooks, or `first`."""
     _log.undos.append(
         partial(_remove, hook, module._forward_pre_hooks, module._forward_pre_hooks_with_kwargs)
     )
-    module.register_forward_pre_hook(hook, with_kwargs=True)
+    module.register_forward_pre_hook(hook, with_kwargs=True, prepend=first)
 
 
 def after(module: nn.Module, hook: Callable) -> None:

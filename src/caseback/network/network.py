@@ -1,6 +1,6 @@
 """A transformers model, addressed by site. The model's own modules do all the arithmetic."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -254,19 +254,39 @@ class Network:
         if hooked and len(states) > 1:  # One on the norm or the head expects one prompt at a time.
             return torch.cat([self.unembed(state, tokens) for state in states.split(1)])
         final = states.to(self.device, self.dtype)[:, None]
-        sliced = tokens is not None and self.slices_unembedding and not hooked
+        sliced = tokens is not None and not hooked and self.slice_unembedding(tokens)
         borrowing.evaluate(self.module)
         for level, block in enumerate(self.blocks):
             borrowing.stand_in(block, lambda *_, level=level, **__: self._as_output(level, final))
         chosen: Any = slice(None) if tokens is None else list(tokens)
-        if sliced:
-            weight, bias = self.unembedding.weight, self.unembedding.bias
-            product = partial(_linear_on_device, weight[chosen], None if bias is None else bias[chosen])
-            borrowing.stand_in(self.unembedding, product)
         ids = torch.zeros(len(states), 1, dtype=torch.long, device=self.device)
         mask = torch.ones_like(ids)
         logits = self.module(input_ids=ids, attention_mask=mask, use_cache=False, **hooks.PLAIN_OUTPUT).logits
         return (logits[:, 0] if sliced else logits[:, 0, chosen]).float()
+
+    def slice_unembedding(self, tokens: Sequence[int]) -> bool:
+        """For now, have the model give the logits of only these tokens. Says whether it can."""
+        if self.slices_unembedding:
+            chosen, weight, bias = list(tokens), self.unembedding.weight.detach(), self.unembedding.bias
+            product = partial(
+                _linear_on_device, weight[chosen], None if bias is None else bias.detach()[chosen]
+            )
+            borrowing.stand_in(self.unembedding, product)
+        return self.slices_unembedding
+
+    def skip_blocks(self, levels: Iterable[int]) -> None:
+        """For now, have these blocks pass on their input."""
+
+        def skip(level: int, *args: Any, **kwargs: Any) -> Any:
+            return self._as_output(level, hooks.main_input(args, kwargs))
+
+        for level in levels:
+            borrowing.stand_in(self.blocks[level], partial(skip, level))
+
+    def fuse(self) -> None:
+        """For now, compute each activation function in one pass."""
+        for module, forward in self.fused.items():
+            borrowing.stand_in(module, forward)
 
     def _as_output(self, level: int, state: Tensor) -> Any:
         extra = self._extra_outputs[level]

@@ -4,6 +4,7 @@ The projections' outputs are swapped for noise, so that neither a zero weight no
 a connection. A column then feeds a head if the head's result has a gradient there.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -24,7 +25,6 @@ class Projections(NamedTuple):
     query: Place
     key: Place
     value: Place
-    gate: Place | None  # what else a head reads at its query's position
 
 
 _found: WeakKeyDictionary[Trace, Projections | None] = WeakKeyDictionary()
@@ -97,7 +97,7 @@ def _find(trace: Trace) -> Projections | None:
         return None
     if query_place.units != heads.units or key_place.units != value_place.units:
         return None
-    return Projections(query_place, key_place, value_place, _place(gates))
+    return Projections(replace(query_place, gate=_place(gates)), key_place, value_place)
 
 
 def _keep_input(kept: list[Tensor], _: nn.Module, args: tuple, kwargs: dict) -> None:

@@ -22,6 +22,7 @@ class Place:
     units: int = 1
     scale: float = 1.0
     columns: tuple[int, ...] | None = None  # those of the module's values that are the site's, if not all
+    gate: "Place | None" = None  # of a query: what else its head reads at that position
 
 
 @dataclass(frozen=True)

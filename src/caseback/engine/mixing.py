@@ -1,0 +1,62 @@
+"""Sums of senders' changes, each weighted by its edge's gate, with gradients for both.
+
+Every receiver reads all earlier senders. Joining those anew for each block would copy and keep them L times
+over, so they share one buffer, and their gradients share another. Autograd cannot see through a buffer; an
+empty tensor that passes from each write to all later reads and writes tells it their order.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class _Buffers(NamedTuple):
+    changes: Tensor  # [sender, token × width]
+    gradients: Tensor | None
+
+
+class Mixer:
+    """The changes that one run's senders have made so far."""
+
+    def __init__(self, senders: int, like: Tensor, gradients: bool) -> None:
+        """`like` is a state [token, width]."""
+        changes = like.new_empty(senders, like.numel())
+        self._buffers = _Buffers(changes, torch.zeros_like(changes) if gradients else None)
+        self._order, self._written = like.new_empty(0), 0
+
+    def write(self, changes: Tensor) -> None:
+        """Add the next senders' `changes` [sender, token, width]."""
+        rows = slice(self._written, self._written + len(changes))
+        self._order, self._written = _Write.apply(changes, self._order, self._buffers, rows), rows.stop
+
+    def read(self, gates: Tensor, base: Tensor) -> Tensor:
+        """[receiver, token, width]: `base`, and the first senders' changes by `gates` [receiver, sender]."""
+        return _Read.apply(gates, self._order, self._buffers, base)
+
+
+class _Write(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, changes: Tensor, order: Tensor, buffers: _Buffers, rows: slice) -> Tensor:
+        context.buffers, context.rows, context.shape = buffers, rows, changes.shape
+        buffers.changes[rows].view(changes.shape).copy_(changes)
+        return order.clone()
+
+    @staticmethod
+    def backward(context: Any, *order: Tensor) -> tuple:
+        return context.buffers.gradients[context.rows].view(context.shape), *order, None, None
+
+
+class _Read(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, gates: Tensor, order: Tensor, buffers: _Buffers, base: Tensor) -> Tensor:
+        context.gates, context.buffers = gates.detach(), buffers
+        mixed = base.new_empty(len(gates), *base.shape)
+        torch.addmm(base.flatten(), gates, buffers.changes[: gates.shape[1]], out=mixed.flatten(1))
+        return mixed
+
+    @staticmethod
+    def backward(context: Any, *outputs: Tensor) -> tuple:
+        gradient, gates, (changes, gradients) = outputs[0].flatten(1), context.gates, context.buffers
+        gradients[: gates.shape[1]].addmm_(gates.T, gradient)
+        return gradient @ changes[: gates.shape[1]].T, gates.new_empty(0), None, None

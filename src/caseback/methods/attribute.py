@@ -1,0 +1,97 @@
+"""Attribution patching: what a patch would do, estimated for every part at once from gradients."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import xarray as xr
+
+from caseback.engine.edge_effects import edge_effects
+from caseback.engine.gradients import site_effects
+from caseback.engine.rows import Rows, TokenPair, batches
+from caseback.engine.values import finite
+from caseback.methods.pairs import Aligned, Pairs
+from caseback.methods.token_pairs import equally_long, named_pairs, token_pairs
+from caseback.model import arguments
+from caseback.model.model import Model
+from caseback.network import sites
+from caseback.trials import Site
+
+
+def attribute(
+    model: Model, pairs: Pairs | Sequence[Aligned], site: str = "edge", steps: int = 5
+) -> xr.DataArray:
+    """Each part's share of the gap between the source's score and the target's, in nats: the mean over pairs.
+
+    It is the sum over positions of (the part's output on the source − on the target) · the score's gradient.
+    Gradients are averaged over embeddings k/`steps` of the way from the target's to the source's, for k from
+    1 to `steps`. So one step is EAP, and more is EAP-IG.
+
+    `site` is "edge", for [edge], with the gradient at the edge's receiver; "head", "query", "key" or "value",
+    for [block, head]; "neuron", for [block, neuron]; "attention" or "mlp", for [block]; or "state", for
+    [depth]. Edges need prompts of equal length, so other pairs are left out with a warning.
+    """
+    site = arguments.site(site, ["edge", *sites.editable()], "attribute to")
+    steps = arguments.whole(steps, "steps", least=1)
+    if site == "edge":
+        matches = equally_long(model, pairs).matches
+        values = mean_edge_attribution(model, matches, steps)
+        return xr.DataArray(values, {"edge": model.gradients.edges().graph.names}, "edge", "attribution")
+    matches, kind = named_pairs(model, pairs).matches, sites.KINDS[site]
+    coords: dict[str, Sequence[int]] = {kind.axis: model.network.require(site)}
+    total = np.zeros((len(coords[kind.axis]), model.network.units(site)))
+    for _, maps in site_attributions(model, matches, [site], [k / steps for k in range(1, steps + 1)]):
+        total += maps[site].sum(1)
+    if kind.unit:
+        coords[kind.unit] = range(total.shape[1])
+    return xr.DataArray(
+        (total if kind.unit else total[:, 0]) / len(matches), coords, list(coords), "attribution"
+    )
+
+
+def mean_edge_attribution(model: Model, matches: Sequence[Aligned], steps: int = 5) -> np.ndarray:
+    """[edge]: as `attribute`, for pairs of equal length."""
+    edges = model.gradients.edges()
+    total = np.zeros(len(edges.graph.sender_of))
+    for rows in tracked_batches(model, token_pairs(model, matches)):
+        total += finite(edge_effects(edges, rows, steps), "a gradient")[0]
+    return total / len(matches)
+
+
+def edge_attributions(
+    model: Model, matches: Sequence[Aligned], steps: int = 5
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each pair's index and its attributions [edge], in any order. Its prompts must be equally long."""
+    edges = model.gradients.edges()
+    for rows in tracked_batches(model, token_pairs(model, matches)):
+        effects = finite(edge_effects(edges, rows, steps, each=True), "a gradient")
+        yield from zip(rows.indices, effects, strict=True)
+
+
+def site_attributions(
+    model: Model, matches: Sequence[Aligned], kinds: Sequence[str], fractions: Sequence[float] = (0.0,)
+) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    """Each pair's index and, for each kind of site, its attributions [level, target position, unit].
+
+    Pairs come in any order. A position with no counterpart has 0, and a unit that its block lacks has NaN.
+    Gradients are averaged over embeddings `fractions` of the way from the target's to the source's. At 0
+    alone, this is the first-order estimate of `patch`.
+    """
+    network = model.network
+    wanted = {kind: [Site(kind, level) for level in network.require(kind)] for kind in kinds}
+    for rows in tracked_batches(model, token_pairs(model, matches)):
+        found = site_effects(rows, [site for own in wanted.values() for site in own], fractions)
+        effects = {site: finite(values, "a gradient") for site, values in found.items()}
+        for owner, (index, pair) in enumerate(zip(rows.indices, rows.pairs, strict=True)):
+            maps, length = {}, len(pair.target)
+            for kind, own in wanted.items():
+                maps[kind] = np.full((len(own), length, network.units(kind)), np.nan, dtype=np.float32)
+                for level, site in zip(maps[kind], own, strict=True):
+                    later = effects[site][owner, : length - rows.start]
+                    level[:, : later.shape[1]] = np.pad(later, ((rows.start, 0), (0, 0)))
+            yield index, maps
+
+
+def tracked_batches(model: Model, pairs: Sequence[TokenPair]) -> Iterator[Rows]:
+    """Batches of these pairs, with their progress shown. Each is let go before the next is run."""
+    count = sum(1 for _ in batches(model.network, pairs))
+    return model.track(batches(model.network, pairs), "batches", count)

@@ -1,0 +1,139 @@
+"""Testing a circuit: run the source, and let every edge outside it carry what was sent on the target."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from caseback.engine.edges import Edges
+from caseback.engine.rows import Rows, Values, batches
+from caseback.engine.values import finite
+from caseback.errors import CasebackError
+from caseback.methods.attribute import tracked_batches
+from caseback.methods.pairs import Aligned, Pairs
+from caseback.methods.token_pairs import equally_long, token_pairs
+from caseback.model.model import Model
+from caseback.trials.graph import Graph
+from caseback.trials.values import plain
+
+
+def edge_graph(model: Model) -> Graph:
+    """All of the model's edges. Raises `UnsupportedError` if it has none that the self-check can prove."""
+    model.keep_up()
+    return model.gradients.edges().graph
+
+
+def circuit(
+    model: Model, pairs: Pairs | Sequence[Aligned], edges: str | Iterable[str], ablation: str = "target"
+) -> xr.Dataset:
+    """Run each source through only these `edges`, which have names such as "a8.h6->a9.h9<q>".
+
+    Every other edge carries what its sender wrote on the target. With `ablation="mean"`, it carries the mean
+    of that, position by position, over all targets of the same length.
+
+    `logit_diff` [pair] is the circuit's score, `source` the score with every edge, and `target` that with
+    none. `faithfulness` is (circuit − target) / (source − target), of the mean scores. `pair_error` is the
+    mean of |circuit − source| over that gap, which errors of opposite signs cannot lower. Pairs whose prompts
+    differ in length are left out with a warning.
+    """
+    mask = edge_graph(model).mask(_names(edges))
+    return circuits(model, pairs, [mask], ablation).isel(circuit=0)
+
+
+def circuits(
+    model: Model, pairs: Pairs | Sequence[Aligned], masks: Iterable[np.ndarray], ablation: str = "target"
+) -> xr.Dataset:
+    """As `circuit`, for many Boolean `masks` [edge] that share one baseline. It adds an axis `circuit`."""
+    if not isinstance(ablation, str) or ablation not in ("target", "mean"):
+        raise CasebackError(f"A cut edge carries the 'target' or the 'mean', not {ablation!r:.60}.")
+    names, matches = equally_long(model, pairs)
+    edges = model.gradients.edges()
+    count = len(edges.graph.sender_of)
+    packed = [np.packbits(edges.graph.connected(mask) if ablation == "target" else mask) for mask in masks]
+    scores, (source, target) = np.empty((len(packed), len(matches))), np.empty((2, len(matches)))
+    baselines = _mean_baselines if ablation == "mean" else _target_baselines
+    for own in baselines(model, edges, matches):
+        source[own.indices] = finite(own.rows.record("source", [])[0], "the output")
+        target[own.indices] = finite(own.scores, "the output")
+        for row, bits in zip(scores, packed, strict=True):
+            gates = edges.gates(np.unpackbits(bits, count=count))
+            kept = edges.scores(own.rows, own.values, gates) if bits.any() else own.scores
+            row[own.indices] = finite(kept, "the output")
+    if not (gap := source.mean() - target.mean()):
+        raise CasebackError(
+            "The sources and the targets have the same mean score, so there is nothing for a circuit to "
+            "explain. Use pairs that the model tells apart."
+        )
+    variables = {
+        "logit_diff": (("circuit", "pair"), scores),
+        "source": ("pair", source),
+        "target": ("pair", target),
+        "faithfulness": ("circuit", (scores.mean(1) - target.mean()) / gap),
+        "pair_error": ("circuit", np.abs(scores - source).mean(1) / abs(gap)),
+    }
+    return xr.Dataset(variables, {"pair": names})
+
+
+class _Baseline(NamedTuple):
+    """A batch, what its cut edges carry, and its scores [pair] when all are cut."""
+
+    indices: list[int]
+    rows: Rows
+    scores: Tensor
+    values: Values
+
+
+def _target_baselines(model: Model, edges: Edges, matches: list[Aligned]) -> Iterator[_Baseline]:
+    for rows in tracked_batches(model, token_pairs(model, matches)):
+        yield _Baseline(rows.indices, rows, *rows.record("target", edges.sites))
+
+
+def _mean_baselines(model: Model, edges: Edges, matches: list[Aligned]) -> Iterator[_Baseline]:
+    """Prompts of another length are no guide to what lies at a position, so each length has its own means."""
+    by_length = defaultdict(list)
+    for index, match in enumerate(matches):
+        by_length[len(match.target.ids)].append(index)
+    nothing = edges.gates(np.zeros(len(edges.graph.sender_of)))
+    for indices in model.track(by_length.values(), "lengths"):
+        # A mean differs from the source from the first position on.
+        pairs = token_pairs(model, [matches[index] for index in indices], whole=True)
+        means = _means(edges, batches(model.network, pairs), max(pair.longest for pair in pairs))
+        for rows in batches(model.network, pairs):
+            count, width = rows.ids("source").shape
+            values = {site: mean[:width].repeat(count, 1) for site, mean in means.items()}
+            yield _Baseline(
+                [indices[i] for i in rows.indices], rows, edges.scores(rows, values, nothing), values
+            )
+
+
+def _means(edges: Edges, groups: Iterable[Rows], longest: int) -> Values:
+    """[position, width] at each site, over the targets. Each pair counts once, however many rows it has."""
+    totals: Values = {}
+    counts = torch.zeros(longest, 1, device=edges.network.device)
+    for rows in groups:
+        weights = torch.zeros(rows.ids("target").shape).to(counts)
+        for own, (owner, lead) in zip(weights, rows.rows, strict=True):
+            pair = rows.pairs[owner]
+            own[: len(pair.target) + len(lead)] = 1 / len(pair.score.leads)
+        width = weights.shape[1]
+        counts[:width, 0] += weights.sum(0)
+        for site, values in rows.record("target", edges.sites)[1].items():
+            total = totals.setdefault(site, values.new_zeros(longest, values.shape[1]))
+            total[:width] += (values.unflatten(0, weights.shape) * weights[..., None]).sum(0)
+    return {site: total / counts for site, total in totals.items()}
+
+
+def _names(edges: Any) -> list[str]:
+    """One name or several, or part of an attribution, or a Boolean array [edge]. None at all is a circuit."""
+    if isinstance(edges, xr.DataArray) and "edge" in edges.coords:
+        edges = (edges[edges] if edges.dtype == bool else edges).edge
+    edges = plain(edges)
+    if isinstance(edges, Mapping):
+        raise CasebackError(
+            "A dict is not a list of edges. Give the names of those in the circuit, as a list."
+        )
+    return list(edges) if isinstance(edges, Iterable) and not isinstance(edges, str) else [edges]

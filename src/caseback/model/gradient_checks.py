@@ -1,0 +1,138 @@
+"""The self-checks of gradients and edges. Each is run when it is first needed, and its result is kept."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from caseback.engine.edges import Edges
+from caseback.engine.gradients import EMBEDDING, central_difference, scores_from
+from caseback.engine.rows import Rows, TokenPair
+from caseback.errors import UnsupportedError
+from caseback.model.proofs import Comparison, Comparisons, Prover
+from caseback.model.selfcheck import Check, allowance, judge
+from caseback.network import borrowing, hooks
+from caseback.network.network import Network
+from caseback.network.structure import tolerance
+from caseback.trials import Site
+from caseback.trials.score import Score
+
+# Each moves the states by this share of their length. Rounding spoils the small, and curvature the large.
+STEPS = (3e-3, 3e-2, 3e-4, 1e-2, 1e-3, 1e-1)
+SLOPE_ERROR = 0.01
+
+
+class GradientChecks:
+    """What a network has been proved to allow. The results go into `checks`."""
+
+    def __init__(self, network: Network, checks: list[Check]) -> None:
+        self.network, self.checks = network, checks
+        self._edges: Edges | None = None
+
+    @borrowing.borrowing
+    def require_gradients(self) -> None:
+        """Raise `UnsupportedError` unless gradients agree with finite differences."""
+        if hooks.has_foreign(self.network.module):
+            raise UnsupportedError(
+                "The model has a forward hook that is not Caseback's. Gradients and edges run padded rows, "
+                "where it would edit the wrong tokens. Remove it first."
+            )
+        allowed = max(SLOPE_ERROR, 2 * tolerance(self.network.dtype))
+        statement = "gradients agree with finite differences"
+        self._require("gradients", statement, partial(self._slopes, allowed), lambda _: allowed)
+
+    @borrowing.borrowing
+    def edges(self) -> Edges:
+        """The model's edges. Raises `UnsupportedError` unless they can be gated and differentiated."""
+        self.require_gradients()
+        borrowing.leave_inference_mode()
+        self._edges = edges = self._edges or Edges(self.network)
+        statement = "all edges give the source's run, and none the target's"
+        self._require("edges", statement, partial(self._all_or_none, edges), self._allowance)
+        return edges
+
+    @borrowing.borrowing
+    def skips_prefix(self) -> bool:
+        """Whether a run can go on from cached keys and values. A recurrent block has more to remember."""
+        if len(self.network.levels("pattern")) < self.network.depth:
+            return False
+        statement = "a run that goes on from a cached prefix equals a whole one"
+        return self._check("prefix", statement, self._from_prefix, self._allowance).passed
+
+    def _require(self, name: str, statement: str, compare: Callable, allowed: Callable) -> None:
+        if not (check := self._check(name, statement, compare, allowed)).passed:
+            detail = f" ({check.detail})" if check.detail else ""
+            remedy = "Load it in float32, or use" if self.network.dtype.itemsize < 4 else "Use"
+            raise UnsupportedError(
+                f"This model has no usable {name}: the self-check could not show that {statement}{detail}. "
+                f"{remedy} caseback.patch, which needs none."
+            )
+
+    def _check(self, name: str, statement: str, compare: Callable, allowed: Callable) -> Check:
+        if not (check := next((own for own in self.checks if own.name == name), None)):
+            borrowing.leave_inference_mode()
+            self.checks.append(check := judge(name, statement, compare, allowed))
+        return check
+
+    @cached_property
+    def _prover(self) -> Prover:
+        return Prover(self.network)
+
+    def _allowance(self, quantity: str) -> float:
+        return allowance(self._prover, False, quantity)
+
+    def _rows(self, start: int = 0) -> Rows:
+        """The probe, against a target that differs at two of its last three tokens."""
+        source, logits = self._prover.prompt.ids, self._prover.logits[-1]
+        target = (
+            *self._prover.variant.ids[:-1],
+            next(token for token in source[::-1] if token != source[-1]),
+        )
+        score = Score(((int(logits.argmax()),),), ((int(logits.argmin()),),))
+        return Rows(self.network, {0: TokenPair(source, target, score, {}, start)})
+
+    def _slopes(self, allowed: float) -> Comparisons:
+        """The score's slope along its own gradient, and along another direction, at the embedding."""
+        rows = self._rows()
+        score = partial(scores_from, rows, 0)
+        point = rows.record("target", [EMBEDDING])[1][EMBEDDING]
+        leaf = point.clone().requires_grad_()
+        scores = score(leaf)
+        (gradient,) = torch.autograd.grad(scores, leaf, torch.ones_like(scores))
+        # Along its own direction, a gradient that lacks a whole path can still look right.
+        other = torch.randn(point.shape, generator=torch.Generator().manual_seed(0)).to(point)
+        directions = [own * point.norm() / own.norm().clamp_min(1e-30) for own in (gradient, other)]
+        wanted = np.array([float((gradient * direction).sum()) for direction in directions])
+        tried = []
+        for step in STEPS:
+            got = [central_difference(score, point, step * direction) / step for direction in directions]
+            tried.append(Comparison("slope", np.array(got), wanted))
+            if tried[-1].error <= allowed:
+                break
+        yield min(tried, key=lambda comparison: comparison.error)
+
+    def _from_prefix(self) -> Comparisons:
+        rows = self._rows(start=len(self._prover.prompt.ids) - 3)
+        final = Site("state", self.network.depth)
+        for _ in range(2):  # The second would show a cache that had grown.
+            got = rows.record("source", [final])[1][final]
+            yield Comparison("state", got.cpu().numpy(), self._prover.seen[final][-3:])
+
+    def _all_or_none(self, edges: Edges) -> Comparisons:
+        """What reaches the unembedding, since one score could be right by luck."""
+        rows = self._rows()
+        (pair,) = rows.pairs
+        _, baseline = rows.record("target", edges.sites)
+        for gate, ids in ((True, pair.source), (False, pair.target)):
+            gates = edges.gates(np.full(len(edges.graph.sender_of), gate))
+            got = self._unembedded(partial(edges.scores, rows, baseline, gates))
+            yield Comparison("state", got, self._unembedded(partial(self.network.forward, ids, [-1], {})))
+
+    @borrowing.borrowing
+    def _unembedded(self, run: Callable[[], Tensor]) -> np.ndarray:
+        seen: list[Tensor] = []
+        borrowing.before(self.network.unembedding, lambda _, args, kwargs: seen.append(args[0][0, -1]))
+        run()
+        return seen[0].float().cpu().numpy()
