@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from caseback.methods.ablate import ablate as ablate
     from caseback.methods.attention import attention_patterns as attention_patterns
     from caseback.methods.attention import head_scores as head_scores
+    from caseback.methods.attribute import attribute as attribute
+    from caseback.methods.circuit import circuit as circuit
     from caseback.methods.direct import direct_effect as direct_effect
     from caseback.methods.directions import direction as direction
     from caseback.methods.directions import load_direction as load_direction
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from caseback.methods.fitted_lens import fit_lens as fit_lens
     from caseback.methods.fitted_lens import lens_divergence as lens_divergence
     from caseback.methods.fitted_lens import load_lens as load_lens
+    from caseback.methods.gates import find_circuit as find_circuit
     from caseback.methods.generate import generate as generate
     from caseback.methods.lens import lens as lens
     from caseback.methods.neurons import neuron_activations as neuron_activations
@@ -51,10 +54,13 @@ _HOMES = {
     "Run": "report.saved",
     "ablate": "methods.ablate",
     "attention_patterns": "methods.attention",
+    "attribute": "methods.attribute",
+    "circuit": "methods.circuit",
     "compare": "report.comparison",
     "direct_effect": "methods.direct",
     "direction": "methods.directions",
     "export": "report.export",
+    "find_circuit": "methods.gates",
     "fit_lens": "methods.fitted_lens",
     "generate": "methods.generate",
     "head_scores": "methods.attention",
@@ -68,8 +74,8 @@ _HOMES = {
     "patch": "methods.patch",
     "plot": "charts.plot",
     "probe": "methods.probe",
-    "read_pairs": "tasks.reading",
     "project_out": "methods.projection",
+    "read_pairs": "tasks.reading",
     "register": "planning.registering",
     "residual_statistics": "methods.residual",
     "run": "runs.runner",

@@ -62,6 +62,12 @@ class Rows:
         ids = [self.pairs[owner].target[: self.start] for owner in self.owners]
         return Prefix(self.network, torch.tensor(ids, device=self.network.device))
 
+    @property
+    def prefix_bytes(self) -> int:
+        """At most how much memory the prefix takes."""
+        network = self.network
+        return 2 * len(self.rows) * self.start * network.depth * 4 * network.width(Site("state", 0))
+
     def flat(self, side: Side, places: Iterable[tuple[int, int]]) -> Tensor:
         """Where each (row, position in its prompt) lies in values [row × token, width]."""
         width = self.ids(side).shape[1]
@@ -89,7 +95,7 @@ class Rows:
         """The scores [pair] of one side's prompts, under the hooks that `prepare` sets."""
         network = self.network
         borrowing.leave_inference_mode()
-        cache = {"past_key_values": self.prefix} if self.start else {}
+        cache = self.prefix.arguments if self.start else {"use_cache": False}
         network.evaluate()
         network.fuse()
         if gradients:
@@ -103,9 +109,7 @@ class Rows:
 
         borrowing.before(network.unembedding, narrow)
         is_sliced = reading.tokens is not None and network.slice_unembedding(reading.tokens)
-        output = network.module(
-            input_ids=self.ids(side), use_cache=bool(cache), **cache, **hooks.PLAIN_OUTPUT
-        )
+        output = network.module(input_ids=self.ids(side), **cache, **hooks.PLAIN_OUTPUT)
         logits = output.logits[0].float()
         return reading.scores(logits if is_sliced or reading.tokens is None else logits[:, reading.tokens])
 
@@ -154,7 +158,7 @@ class _Reading:
 
 def batch_tokens(network: Network) -> int:
     """How many tokens go in a batch. The costliest run keeps about ten states for each head and block."""
-    width = network.place(Site("state", 0)).size
+    width = network.width(Site("state", 0))
     token_bytes = 4 * width * network.depth * (30 + 10 * network.units("head"))
     tokens = min(max(BATCH_BYTES // token_bytes, FEWEST_TOKENS), MOST_TOKENS)
     return tokens if network.device.type == "cpu" else GPU_FACTOR * tokens

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import copy
+from inspect import signature
 from typing import Any
 
 from torch import Tensor
@@ -17,18 +18,26 @@ class Prefix(DynamicCache):
     def __init__(self, network: Network, ids: Tensor) -> None:
         """Run `ids` [row, token]. Equal rows are run once."""
         super().__init__()
+        # Families are renaming this argument, one at a time.
+        is_renamed = "cache" in signature(network.module.get_decoder().forward).parameters
+        self._argument = "cache" if is_renamed else "past_key_values"
         self._last_block: int | None = network.depth - 1
         distinct, rows = ids.cpu().unique(dim=0, return_inverse=True)
         self._fill(network, distinct.to(ids.device))
         self._last_block = None
         self.reorder_cache(rows.to(ids.device))  # type: ignore[arg-type]
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What has the model go on from this prefix."""
+        return {self._argument: self, "use_cache": True}
+
     @borrowing.borrowing
     def _fill(self, network: Network, ids: Tensor) -> None:
         network.evaluate()
         network.fuse()
         with suppress(_Filled):
-            network.module(input_ids=ids, past_key_values=self, use_cache=True, **hooks.PLAIN_OUTPUT)
+            network.module(input_ids=ids, **self.arguments, **hooks.PLAIN_OUTPUT)
 
     def update(
         self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any

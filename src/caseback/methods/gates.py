@@ -1,0 +1,161 @@
+"""Finding a circuit by learning a gate for each edge, under a budget that shrinks to the size wanted.
+
+Attribution judges each edge with all others in place, so it misses those that matter only once others are
+gone. Here it only screens. The gates of the screened edges are then trained, so that each pair's score under
+the circuit is that pair's own score on the source.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from caseback.engine.edges import Edges
+from caseback.engine.rows import Rows, TokenPair, Values, batch_tokens, batches
+from caseback.engine.values import finite
+from caseback.methods.attribute import mean_edge_attribution
+from caseback.methods.pairs import Aligned, Pairs
+from caseback.methods.token_pairs import equally_long, token_pairs
+from caseback.model import arguments
+from caseback.model.model import Model
+from caseback.network import borrowing
+
+UPDATES = 100
+SCREENED = 16  # times the size wanted
+MOST_SCREENING_PAIRS = 128
+SHRINKING = 0.6  # the share of the updates over which the budget falls
+RATE, MOMENTA = 0.3, (0.8, 0.95)
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.2
+BATCH_SHARE = 0.3  # of a full batch. Many small updates do more than a few large ones.
+KEPT_BYTES = 1 << 29  # of baselines. Those of further batches are made anew at each visit.
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What `learn_circuit` found. Arrays are [edge].
+
+    `ranking` holds the indices of all edges. First comes the circuit, by attribution; then the edges that
+    lost their place in it, the latest first; and then the rest, by attribution.
+    """
+
+    ranking: np.ndarray
+    attribution: np.ndarray  # EAP-IG, in nats
+    screened: np.ndarray  # whether an edge had a gate
+
+
+def find_circuit(
+    model: Model, pairs: Pairs | Sequence[Aligned], size: int = 1000, *, seed: int = 0, updates: int = UPDATES
+) -> list[str]:
+    """The names of at most `size` edges, through which each pair's score is nearly its source's own.
+
+    The edges come largest attribution first, and each lies on a path from the input to the logits. They are
+    fitted to these pairs, in `updates` steps on a few pairs each, so test them on others with `circuit`.
+    Pairs whose prompts differ in length are left out with a warning.
+    """
+    learned = learn_circuit(model, pairs, size, seed=seed, updates=updates)
+    graph = model.gradients.edges().graph
+    chosen, mask = learned.ranking[:size], np.zeros(len(learned.ranking), dtype=bool)
+    mask[chosen] = True
+    return [graph.names[edge] for edge in chosen[graph.connected(mask)[chosen]]]
+
+
+@borrowing.borrowing
+def learn_circuit(
+    model: Model,
+    pairs: Pairs | Sequence[Aligned],
+    size: int,
+    *,
+    seed: int = 0,
+    updates: int = UPDATES,
+    attribution: np.ndarray | None = None,
+) -> Learned:
+    """As `find_circuit`, with a ranking of all edges. Pass the pairs' `attribution` if you have it."""
+    size, updates = arguments.whole(size, "size", least=1), arguments.whole(updates, "updates", least=1)
+    rng = np.random.default_rng(arguments.whole(seed, "seed", least=0))
+    matches = equally_long(model, pairs).matches
+    if attribution is None:
+        sample = np.sort(rng.permutation(len(matches))[:MOST_SCREENING_PAIRS])
+        attribution = mean_edge_attribution(model, [matches[index] for index in sample])
+    strength = np.abs(attribution)
+    screened = np.zeros(len(strength), dtype=bool)
+    screened[np.argsort(-strength, kind="stable")[: SCREENED * size]] = True
+    stayed = np.zeros(len(strength))
+    if size < len(strength):
+        stayed[screened] = _train(model, matches, screened, strength[screened], size, updates, rng)
+    return Learned(np.lexsort((-strength, -stayed)), attribution, screened)
+
+
+def _train(
+    model: Model,
+    matches: list[Aligned],
+    screened: np.ndarray,
+    strength: np.ndarray,
+    size: int,
+    updates: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """[screened edge]: the last update, counted from 1, after which its gate was within the budget."""
+    borrowing.leave_inference_mode()
+    edges = model.gradients.edges()
+    closed = edges.gates(np.zeros_like(screened))
+    index = torch.from_numpy(np.flatnonzero(screened)).to(closed.device)
+    logits = torch.tensor(np.log(strength + 1e-12), dtype=torch.float32, requires_grad=True)
+    optimiser = torch.optim.Adam([logits], RATE, MOMENTA)
+    supply, stayed = _supply(edges, token_pairs(model, matches), rng), np.zeros(len(strength))
+    first_budget = max(len(strength) / 2, size)
+    for update in model.track(range(1, updates + 1), "updates"):
+        done, batch = update / updates, next(supply)
+        budget = size * (first_budget / size) ** max(1 - done / SHRINKING, 0)
+        temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** done
+        with torch.enable_grad():
+            gates = closed.index_copy(0, index, _gates(logits / temperature, budget).to(closed))
+            scores = edges.scores(batch.rows, batch.baseline, gates)
+            loss = torch.nn.functional.smooth_l1_loss(scores, batch.source, beta=batch.gap / 8)
+            (logits.grad,) = torch.autograd.grad(loss, logits)
+        optimiser.param_groups[0]["lr"] = RATE * min(1, 0.05 + (1 - done) / (1 - SHRINKING))
+        optimiser.step()
+        stayed[np.argsort(-finite(logits.detach(), "a gate"), kind="stable")[: round(budget)]] = update
+    return stayed
+
+
+def _gates(logits: Tensor, budget: float) -> Tensor:
+    """Gates from 0 to 1 that sum to `budget`. Raising one lowers the rest, and the gradient knows it."""
+    with torch.no_grad():
+        low, high = float(logits.min()) - 20, float(logits.max()) + 20
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = (middle, high) if torch.sigmoid(logits - middle).sum() > budget else (low, middle)
+        slopes = torch.sigmoid(logits - low) * torch.sigmoid(low - logits)
+    shift = slopes @ logits / slopes.sum().clamp_min(1e-30)
+    return torch.sigmoid(logits - low - (shift - shift.detach()))
+
+
+class _Batch(NamedTuple):
+    rows: Rows
+    baseline: Values
+    source: Tensor  # [pair]: the scores to match
+    gap: float  # the mean distance of the targets' scores from those
+
+
+def _supply(edges: Edges, pairs: list[TokenPair], rng: np.random.Generator) -> Iterator[_Batch]:
+    """Small batches without end, in a new order each time round."""
+    network = edges.network
+    groups = [rows.pairs for rows in batches(network, pairs, round(BATCH_SHARE * batch_tokens(network)))]
+    kept: dict[int, _Batch] = {}
+    room = KEPT_BYTES
+    while True:
+        for number in rng.permutation(len(groups)).tolist():
+            if (batch := kept.get(number)) is None:
+                rows = Rows(network, dict(enumerate(groups[number])))
+                (source, _), (target, baseline) = (
+                    rows.record("source", []),
+                    rows.record("target", edges.sites),
+                )
+                batch = _Batch(rows, baseline, source, float((source - target).abs().mean()))
+                room -= sum(values.nbytes for values in baseline.values()) + rows.prefix_bytes
+                if room > 0:
+                    kept[number] = batch
+            yield batch
