@@ -52,6 +52,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - your-facts.md
+      - your-pairs.md
       - your-plan.md
       - registering.md
       - notebook.md
@@ -86,6 +87,8 @@ nav:
       - use: studies/use.md
       - halfsteps: studies/halfsteps.md
       - languages: studies/languages.md
+      - trace: studies/trace.md
+      - variable: studies/variable.md
   - Measurements:
       - calibration.md
       - speed.md

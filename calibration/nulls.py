@@ -15,6 +15,8 @@ from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
 from calibration.structure import face, families, numbers, ordered_set
 from calibration.studies.lens import placeholder
+from calibration.studies.trace import patched
+from calibration.studies.variable import swapped
 from caseback.claims.findings import Finding
 from caseback.claims.verdict import ALPHA
 
@@ -47,6 +49,9 @@ COSTLY = {
     "donors as good, 144 heads, full": Case("facts.mover_head", mover, quick=False, rest=0.55, donor=0.55),
     "donors as good, hand-off": Case("facts.handoff", lambda rng, _: handoff(rng, True, destroying=True)),
     "other heads as needed": Case("facts.bottleneck", bottleneck, quick=True, others=0.4),
+    "task, random heads as good": Case("trace.heads.agreement", patched, rest=0.8),
+    "task, random subspaces as good": Case("variable.found.agreement", swapped, random=0.8),
+    "task, arbitrary answers as good": Case("variable.found.agreement", swapped, arbitrary=0.8),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),

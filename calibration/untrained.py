@@ -34,7 +34,7 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
     """Of a quick run, with no folder or page, of the studies that make more than descriptive claims."""
     wanted = [
         name
-        for name, plan in catalogue.make_plan().studies.items()
+        for name, plan in catalogue.make_plan(list(catalogue.installed())).studies.items()
         if only in name and any(claim.evidence != "descriptive" for claim in plan.claims.values())
     ]
     if not wanted:

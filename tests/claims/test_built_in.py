@@ -6,7 +6,7 @@ from caseback.inputs.plans import PlanFile, read_plan
 from caseback.planning import catalogue
 from caseback.planning.registering import register
 
-STUDIES = catalogue.make_plan().studies
+STUDIES = catalogue.make_plan(list(catalogue.installed())).studies
 CLAIMS = {id: claim for study in STUDIES.values() for id, claim in study.claims.items()}
 # The hashes of the full and the quick plan of all twelve studies, as the release of format 1 made them.
 RELEASED = {

@@ -111,6 +111,16 @@ def test_your_facts(follow):
     assert "It has no answer." in run.page.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+def test_your_pairs(follow):
+    done = follow("your-pairs.md")
+    dry, *_ = done.outputs
+    assert "left out: row 10" in dry and "The smaller half has 4 pairs" in dry
+    assert len(done.names["pairs"]) == 8
+    assert not caseback.open("runs/agreement").finding("trace.heads.agreement").registered
+    assert all(finding.registered for finding in caseback.open("runs/registered").findings)
+
+
 def test_your_plan(follow):
     _, dry, _, ranks = follow("your-plan.md").outputs
     assert "compass, format 1: Shared tokens" in dry and "Memory: about" in dry

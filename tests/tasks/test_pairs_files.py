@@ -77,6 +77,11 @@ def test_padding_is_no_part_of_a_pair(read, separator):
     assert read("pairs.csv", lines([files.LAYOUTS[0], *ROWS], separator)) == PAIRS
 
 
+def test_a_quoted_prompt_does_not_hide_the_padding(read):
+    content = 'Source, Target, Source Answer, Target Answer\n"a, b", "a, c", x, y\nd, e, x, y\n'
+    assert read("pairs.csv", content) == [Pair("a, b", "a, c", "x", "y"), Pair("d", "e", "x", "y")]
+
+
 def test_json_keeps_the_ends_of_a_prompt(read):
     row = dict(zip(files.LAYOUTS[0], (" a:\n", " b:\n", "\n", "7"), strict=True))
     assert read("pairs.json", json.dumps(row)) == [Pair(*row.values())]

@@ -42,6 +42,15 @@ def median(values: ArrayLike, clusters: ArrayLike, *crossed: ArrayLike) -> Estim
     return _widened(alone, [by_cluster(values, labels, np.median) for labels in crossed])
 
 
+def ratio(tops: ArrayLike, bottoms: ArrayLike, clusters: ArrayLike) -> Estimate:
+    """The sum of `tops` over the sum of `bottoms`, which is above 0. Each cluster is left out in turn."""
+    top, bottom = by_cluster(tops, clusters, np.sum), by_cluster(bottoms, clusters, np.sum)
+    value, without = float(top.sum() / bottom.sum()), bottom.sum() - bottom
+    if not (without > 0).all():  # One cluster holds the whole of the sum, so the others bound nothing.
+        return Estimate(value, items=len(top))
+    return intervals.jackknife(value, (top.sum() - top) / without)
+
+
 def by_cluster(values: ArrayLike, clusters: ArrayLike, summary: Summary = np.mean) -> np.ndarray:
     """[cluster]: the `summary` of each one's values, in the order of the sorted labels."""
     trials, labels = np.asarray(values, dtype=float), np.asarray(clusters)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Pair, align_tokens
 from caseback.network.tokens import Tokens
-from caseback.tasks.schema import WrittenPair
+from caseback.tasks.schema import WrittenPair, listed
 
 
 def as_pair(tokens: Tokens, written: WrittenPair, token_ids: bool) -> Pair:
@@ -26,7 +26,7 @@ def as_pair(tokens: Tokens, written: WrittenPair, token_ids: bool) -> Pair:
 
 
 def _ids(tokens: Tokens, answer: str | list[str]) -> list[int]:
-    written = [answer] if isinstance(answer, str) else answer
+    written = listed(answer)
     for text in written:
         if not (text.isascii() and text.isdigit() and int(text) < len(tokens.tokenizer)):
             raise CasebackError(
@@ -46,7 +46,7 @@ def with_split_moved(tokens: Tokens, pair: Pair) -> Pair:
     """
     if not (pair.verbatim and isinstance(pair.source, str) and isinstance(pair.target, str)) or tokens.chat:
         return pair
-    sources, targets = ([a] if isinstance(a, str) else a for a in (pair.source_answer, pair.target_answer))
+    sources, targets = listed(pair.source_answer), listed(pair.target_answer)
     ids = tokens.encode(pair.source)
     merging = [tokens.encode(pair.source + answer)[: len(ids)] != ids for answer in (*sources, *targets)]
     last = tokens.label(ids[-1])

@@ -1,20 +1,18 @@
 """A user's file of pairs, as a task. See docs/your-pairs.md."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from caseback.claims.plan import LeftOut
-from caseback.errors import CasebackError, CasebackWarning
+from caseback.errors import CasebackError
 from caseback.inputs import objects, tables
 from caseback.inputs.cells import MOST_CHARACTERS, Listed, Row, WrongNames, cell, heading
-from caseback.inputs.checking import Table, as_typed, checked
-from caseback.tasks.schema import MOST_ANSWERS, Task, Text, WrittenPair
+from caseback.inputs.checking import Table, checked
+from caseback.tasks.cells import Cells, spaced_alike, typed_cells
+from caseback.tasks.schema import Task, Text, WrittenPair
 
 MOST_ROWS = 100_000
 
@@ -70,8 +68,8 @@ def read_task(path: Path, columns: Mapping[str, object] | None = None, where: st
         raise CasebackError(f"{path} gives some answers as token ids and some as text. Give them all alike.")
     token_ids = any(has_ids) if named.token_ids is None else named.token_ids
     places, pairs, left_out = [], [], []
-    for row in rows:
-        pair = _pair(path, row, group, token_ids)
+    for row, cells in zip(rows, typed_cells(path, rows), strict=True):
+        pair = _pair(path, row, cells, group, token_ids)
         if isinstance(pair, str):
             left_out.append(LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=pair))
         else:
@@ -80,13 +78,14 @@ def read_task(path: Path, columns: Mapping[str, object] | None = None, where: st
     if not pairs:
         first_fault = f" {left_out[0].row.capitalize()}: {left_out[0].reason}" if left_out else ""
         raise CasebackError(f"{path} has no usable pair.{first_fault} Give two prompts and their answers.")
-    task = Task(pairs=_spaced_alike(path, pairs, places), token_ids=token_ids)
+    task = Task(pairs=spaced_alike(path, pairs, places), token_ids=token_ids)
     return PairsFile(task, places, left_out)
 
 
 def _rows(path: Path, named: Columns) -> list[Row]:
     names = named.model_dump(include=set(Layout._fields), exclude_none=True)
-    renamed = [layout._replace(**{role: heading(name) for role, name in names.items()}) for layout in LAYOUTS]
+    known = *LAYOUTS, Layout("source", "target", "source answer", "target answer")
+    renamed = [layout._replace(**{role: heading(name) for role, name in names.items()}) for layout in known]
     layouts = [(*own[:2], *map(Listed, own[2:])) for own in renamed if len(set(own)) == len(own)]
     if not layouts:
         raise CasebackError(f"The columns that are named for {path} are not all different. Name each once.")
@@ -113,11 +112,11 @@ def _read(path: Path, layouts: list[tuple[str, ...]]) -> Iterator[Row]:
     return objects.rows_of(path, values, layouts)
 
 
-def _pair(path: Path, row: Row, group: str, token_ids: bool) -> WrittenPair | str:
+def _pair(path: Path, row: Row, cells: Cells, group: str, token_ids: bool) -> WrittenPair | str:
     """The row as a pair, or why it is not one."""
     if row.errors:
         return f"It holds a spreadsheet's error, {row.errors[0]}."
-    source, target, source_answers, target_answers = _cells(path, row)
+    source, target, source_answers, target_answers = cells
     if token_ids:
         source_answers, target_answers = (
             [answer.strip().removesuffix(".0") for answer in side]
@@ -151,66 +150,6 @@ def _pair(path: Path, row: Row, group: str, token_ids: bool) -> WrittenPair | st
         target=target,
         source_answer=source_answers[0] if len(source_answers) == 1 else source_answers,
         target_answer=target_answers[0] if len(target_answers) == 1 else target_answers,
-        group=cell(path, row.place, group, row.typed.get(group)),
+        group=heading(cell(path, row.place, group, row.typed.get(group))),
         verbatim=verbatim.lower() in ("true", "1"),
     )
-
-
-def _cells(path: Path, row: Row) -> tuple[str, str, list[str], list[str]]:
-    """The prompts and the two lists of answers, with the spaces that were meant.
-
-    JSON is taken at its word. In a table, spaces before a prompt show that the row's cells are padded.
-    """
-    source, target, source_answer, target_answer = (row.typed.get(column) or "" for column in row.cells)
-    prompts = [_visible(source), _visible(target)]
-    answers = [_answers(path, row, answer) for answer in (source_answer, target_answer)]
-    if path.suffix.lower() not in tables.JSON_SUFFIXES:
-        is_padded = any(prompt.startswith(" ") for prompt in prompts)
-        answers = [[a.strip(" ") if is_padded else a.rstrip(" ") for a in side] for side in answers]
-        if is_padded or any(answer.startswith(" ") for side in answers for answer in side):
-            prompts = [prompt.strip(" ") for prompt in prompts]
-    return prompts[0], prompts[1], answers[0], answers[1]
-
-
-def _answers(path: Path, row: Row, value: object) -> list[str]:
-    """A cell of a table holds a list as Python or JSON writes it."""
-    is_table = path.suffix.lower() not in tables.JSON_SUFFIXES
-    if is_table and isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            items = ast.literal_eval(value.strip())
-            if all(type(item) in (str, int) for item in items):
-                value = list(map(str, items))
-    answers = value if isinstance(value, list) else [value]
-    if len(answers) > MOST_ANSWERS:
-        raise CasebackError(f"{path}, {row.place}: a list is over the limit of {MOST_ANSWERS:,} answers.")
-    return [_visible(answer or "") for answer in answers]
-
-
-def _visible(text: object) -> str:
-    return as_typed(str(text)).strip("\u200b\ufeff")
-
-
-def _spaced_alike(path: Path, pairs: list[WrittenPair], places: list[str]) -> list[WrittenPair]:
-    """If any answer begins with a space, the file's author has seen to the spacing, so all are as typed."""
-
-    def answers(pair: WrittenPair) -> list[str]:
-        sides = pair.source_answer, pair.target_answer
-        return [answer for side in sides for answer in ([side] if isinstance(side, str) else side)]
-
-    placed = list(zip(places, pairs, strict=True))
-    spaced = next((place for place, pair in placed if any(a.startswith(" ") for a in answers(pair))), None)
-    if spaced is None:
-        return pairs
-    joined = [
-        place
-        for place, pair in placed
-        if not pair.verbatim and pair.source[-1].isalpha() and any(a[0].isalpha() for a in answers(pair))
-    ]
-    if joined:
-        warnings.warn(
-            f"{path}: an answer in {spaced} begins with a space, so all are taken as typed, and one in "
-            f"{joined[0]} joins its prompt's last word. If it is a new word, begin it with a space too.",
-            CasebackWarning,
-            stacklevel=2,
-        )
-    return [pair.model_copy(update={"verbatim": True}) for pair in pairs]

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from caseback import formats
 from caseback.claims.plan import LeftOut
-from caseback.maths import clusters, intervals
+from caseback.maths import clusters
 from caseback.maths.intervals import Estimate
+from caseback.tasks.schema import WrittenPair
 
 DOUBTFUL = 0.8  # Token ids are doubted where fewer of the sources than this score above their targets.
 
@@ -21,6 +22,18 @@ class Listing:
 
     left_out: list[LeftOut]
     failing: list[LeftOut]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A task's pairs, for a section. `passing` counts those whose source scores above their target."""
+
+    choosing: int
+    judging: int
+    passing: int
+    example: WrittenPair | None
+    caveat: str | None
+    listing: Listing
 
 
 def gaps(own: xr.Dataset) -> np.ndarray:
@@ -86,31 +99,42 @@ def share_of_gap(amounts: ArrayLike, own: xr.Dataset) -> Estimate:
     A ratio of means is not thrown off by a pair with a small gap, as a mean of ratios is.
     """
     held = judged(own)
-    tops, bottoms = (
-        clusters.by_cluster(values, held.group.values, np.sum) for values in (amounts, gaps(held))
-    )
-    value, without = float(tops.sum() / bottoms.sum()), bottoms.sum() - bottoms
-    if not (without > 0).all():  # One group holds the whole gap, so the others cannot bound the ratio.
-        return Estimate(value, items=len(tops))
-    return intervals.jackknife(value, (tops.sum() - tops) / without)
+    return clusters.ratio(amounts, gaps(held), held.group.values)
+
+
+def recovery(scores: ArrayLike, own: xr.Dataset) -> Estimate:
+    """How far the edited targets' `scores` [held-out pair] are from the targets' (0) to the sources' (1)."""
+    return share_of_gap(np.asarray(scores) - judged(own).target.values, own)
+
+
+def overview(own: xr.Dataset) -> Overview:
+    """The counts, the first pair, and whatever went wrong."""
+    held_out = int(own.held_out.sum())
+    example = _written(own, 0) if own.sizes["pair"] else None
+    passing = int((gaps(own) > 0).sum())
+    return Overview(own.sizes["pair"] - held_out, held_out, passing, example, caveat(own), listing(own))
 
 
 def listing(own: xr.Dataset) -> Listing:
     """The pairs that a reader should know of."""
     columns = (own.left_out_row.values, own.left_out_content.values, own.left_out_reason.values)
     left_out = [LeftOut(row=row, content=text, reason=why) for row, text, why in zip(*columns, strict=True)]
-    failing = []
-    for index in np.flatnonzero(gaps(own) <= 0):
-        pair = own.isel(pair=index)
-        texts = [
-            pair[name].item() for name in ("pair_text", "target_prompt", "source_answer", "target_answer")
-        ]
-        source, target = formats.number(pair.source.item()), formats.number(pair.target.item())
-        failing.append(
-            LeftOut(
-                row="held out" if pair.held_out else "choosing",
-                content=" | ".join(texts),
-                reason=f"The source scores {source}, and the target {target}.",
-            )
+    failing = [
+        LeftOut(
+            row="held out" if own.held_out.values[index] else "choosing",
+            content=str(_written(own, index)),
+            reason=f"The source scores {formats.number(source)}, and the target {formats.number(target)}.",
         )
+        for index, (source, target) in enumerate(zip(own.source.values, own.target.values, strict=True))
+        if source <= target
+    ]
     return Listing(left_out, failing)
+
+
+def _written(own: xr.Dataset, index: int) -> WrittenPair:
+    return WrittenPair.model_construct(
+        source=own.pair_text.values[index],
+        target=own.target_prompt.values[index],
+        source_answer=own.source_answer.values[index],
+        target_answer=own.target_answer.values[index],
+    )

@@ -1,5 +1,6 @@
 """A task, as a plan or a file of pairs gives it. See docs/your-pairs.md."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -63,6 +64,11 @@ def tasks(setup: Setup) -> dict[str, Task]:
     return setup.stimuli_as(_Stimuli).tasks
 
 
+def task_names(setup: Setup) -> list[str]:
+    """The same names, without the work of checking every pair."""
+    return list(setup.stimuli["tasks"])
+
+
 def lengths(setup: Setup, name: str) -> Lengths:
     """The size of the task `name`, from its first pairs or its wordings."""
     task = tasks(setup)[name]
@@ -79,8 +85,13 @@ def lengths(setup: Setup, name: str) -> Lengths:
     return Lengths(len(task.pairs) / 2, whole / len(first), changed / len(first))
 
 
-def shown(answer: str | list[str] | tuple[str, ...]) -> str:
+def shown(answer: str | Sequence[str]) -> str:
     """An answer for people to read. A long list shows its ends."""
     if isinstance(answer, str):
         return answer
     return ", ".join(answer if len(answer) <= 4 else [*answer[:2], "…", answer[-1]])
+
+
+def listed(answer: str | Sequence[str]) -> list[str]:
+    """One answer or several, as a list."""
+    return [answer] if isinstance(answer, str) else list(answer)

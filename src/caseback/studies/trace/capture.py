@@ -1,0 +1,178 @@
+"""Maps each task on the choosing pairs, and patches the strongest heads and neurons on the held-out ones."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from caseback.errors import CasebackError, CasebackWarning, UnsupportedError
+from caseback.methods.pairs import Aligned
+from caseback.model.model import Model
+from caseback.store.setup import Setup, Shape
+from caseback.studies.trace import design, maps
+from caseback.studies.trace.design import Settings
+from caseback.tasks import judging
+from caseback.tasks.captures import joined
+from caseback.tasks.sample import Sample, draw, edited_scores, scored
+from caseback.tasks.schema import lengths, tasks
+from caseback.tasks.spans import from_source
+from caseback.trials import Site
+
+GROWTH = (1 / 8, 1 / 4, 1 / 2, 2, 4)  # other sizes of a chosen set, as multiples of the one that is judged
+
+
+def cost(setup: Setup, shape: Shape) -> float:
+    """The work of `capture`, in tokens through the whole stack. A patch reruns half of it, on average."""
+    settings, head_sets, total = setup.settings_as(Settings), design.head_sets(setup), 0.0
+    for name, own in head_sets.items():
+        lacking = [head for head in own.members if head.block >= shape.blocks or head.number >= shape.heads]
+        if lacking and shape.heads and not shape.guessed:
+            raise CasebackError(
+                f"trace.head_sets.{name}: There is no head {lacking[0]} in {shape.blocks} blocks of "
+                f"{shape.heads} heads. Both count from 0."
+            )
+    heads = design.set_size(settings.head_share, shape.blocks * shape.heads)
+    alone = 2 * heads + 1.5 * settings.confirmed * len(design.KINDS)
+    for name in tasks(setup):
+        size = lengths(setup, name)
+        pairs, sets = min(settings.pairs, size.pairs), 2 + sum(own.task == name for own in head_sets.values())
+        runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * sets * (settings.draws + len(GROWTH))
+        by_span = min(settings.mapped, pairs) * len(design.PARTS) * shape.blocks
+        total += pairs * (16 * size.whole + runs * size.changed) + by_span * size.changed
+    return total
+
+
+def capture(model: Model, setup: Setup) -> xr.Dataset:
+    """For each task, its pairs' scores, its maps, and the held-out scores under each set of units."""
+    return joined({name: _task(model, setup, name) for name in tasks(setup)})
+
+
+def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
+    settings = setup.settings_as(Settings)
+    sample = draw(model.tokens, setup, name, settings.pairs)
+    own = scored(model, sample)
+    if caveat := judging.caveat(own):
+        warnings.warn(f"The task {name} cannot be judged. {caveat}", CasebackWarning, stacklevel=2)
+    if judging.obstacle(own):
+        return own
+    usable = ~sample.held_out & (judging.gaps(own) > 0)
+    mapped = usable & (usable.cumsum() <= settings.mapped)
+    own = own.merge(maps.by_span(model, sample.among(mapped).matches, own.target.values[mapped]))
+    own["is_mapped"] = "pair", mapped
+    own = own.merge(_units(model, sample, own.target.values[~sample.held_out], setup, name))
+    held_out = sample.judging.matches
+    for key, kind, share in (
+        ("heads", "head", settings.head_share),
+        ("neurons", "neuron", settings.neuron_share),
+    ):
+        if f"{kind}_missing" not in own:
+            order = _strongest_first(own, kind)
+            count = design.set_size(share, len(order))
+            own = own.merge(_together(model, held_out, kind, order[:count], setup, key, name))
+            own = own.merge(_growing(model, held_out, kind, order, count, key))
+    for key, head_set in design.head_sets(setup).items():
+        if head_set.task == name and "head_missing" not in own:
+            own = own.merge(
+                _together(model, held_out, "head", np.array(head_set.members), setup, f"named.{key}", name)
+            )
+    return own
+
+
+def _units(model: Model, sample: Sample, targets: np.ndarray, setup: Setup, name: str) -> xr.Dataset:
+    """For each kind, `KIND_estimate` and `KIND_exact` [block, unit], or the reason `KIND_missing`."""
+    settings, matches, result = setup.settings_as(Settings), sample.choosing.matches, xr.Dataset()
+    for kind in design.KINDS:
+        try:
+            model.network.require(kind)
+        except UnsupportedError as lack:
+            result[f"{kind}_missing"] = str(lack)
+    kinds = [kind for kind in design.KINDS if f"{kind}_missing" not in result]
+    try:
+        estimates = maps.screened(model, matches, kinds, settings.steps) if kinds else {}
+    except UnsupportedError as lack:
+        estimates = {}
+        result = result.assign({f"{kind}_missing": str(lack) for kind in kinds if kind != "head"})
+        if "head" in kinds:
+            model.fall_back("The study trace has no gradients on this model, so it patches every head.")
+            every = maps.ranked(maps.zeros(model, "head"))
+            result["head_exact"] = ("block", "head"), maps.confirmed(model, matches, targets, "head", every)
+    for kind, estimate in estimates.items():
+        places = _to_confirm(estimate, kind, settings, setup.rng(f"{name} confirmed {kind}"))
+        exact = maps.confirmed(model, matches, targets, kind, places)
+        result[f"{kind}_estimate"] = ("block", kind), estimate.astype(np.float32)
+        result[f"{kind}_exact"] = ("block", kind), exact.astype(np.float32)
+    return result
+
+
+def _to_confirm(estimate: np.ndarray, kind: str, settings: Settings, rng: np.random.Generator) -> np.ndarray:
+    """[place, 2]: the largest estimates, and half as many others, which could show what gradients miss."""
+    by_size = maps.ranked(abs(estimate))
+    places = [
+        by_size[: settings.confirmed],
+        rng.permutation(by_size[settings.confirmed :])[: settings.confirmed // 2],
+    ]
+    if kind == "head":  # Exact patches then choose among twice as many as are wanted.
+        places.append(maps.ranked(estimate)[: 2 * design.set_size(settings.head_share, len(by_size))])
+    return np.unique(np.concatenate(places), axis=0)
+
+
+def _strongest_first(own: xr.Dataset, kind: str) -> np.ndarray:
+    """[rank, 2]. Heads are ranked by their exact effect where it is known. Neurons are too many for that."""
+    if kind == "neuron":
+        return maps.ranked(own.neuron_estimate.values)
+    return maps.ranked(own.head_exact.fillna(own.get("head_estimate", np.nan)).values)
+
+
+def _together(
+    model: Model,
+    matches: Sequence[Aligned],
+    kind: str,
+    members: np.ndarray,
+    setup: Setup,
+    key: str,
+    task: str,
+) -> xr.Dataset:
+    """The held-out scores with `members` [member, 2] patched together, and with random sets like it."""
+    rng, present = setup.rng(f"{task} random {key}"), np.isfinite(maps.zeros(model, kind))
+    if not present[tuple(members.T)].all():
+        return xr.Dataset({f"{key}_missing": "The plan names a head in a block that has no such head."})
+    if kind == "head":
+        pools = [(np.argwhere(present), len(members))]
+    else:  # as many from each block
+        places = np.argwhere(present)
+        pools = [(places[places[:, 0] == block], n) for block, n in enumerate(np.bincount(members[:, 0]))]
+    random = [
+        np.concatenate([rng.choice(pool, count, replace=False) for pool, count in pools if count])
+        for _ in range(setup.settings_as(Settings).draws)
+    ]
+    scores = _patched(model, matches, kind, [members, *random])
+    return xr.Dataset(
+        {
+            f"{key}_members": ((f"{key}_member", "place"), members),
+            f"{key}_patched": ("judged", scores[:, 0]),
+            f"{key}_random": (("judged", "draw"), scores[:, 1:]),
+        }
+    )
+
+
+def _growing(
+    model: Model, matches: Sequence[Aligned], kind: str, order: np.ndarray, count: int, key: str
+) -> xr.Dataset:
+    """The held-out scores with fewer and with more of the strongest units than the `count` that is judged."""
+    sizes = sorted({min(max(round(factor * count), 1), len(order)) for factor in GROWTH})
+    scores = _patched(model, matches, kind, [order[:size] for size in sizes])
+    return xr.Dataset({f"{key}_growing": (("judged", f"{key}_size"), scores)}, {f"{key}_size": sizes})
+
+
+def _patched(model: Model, matches: Sequence[Aligned], kind: str, sets: list[np.ndarray]) -> np.ndarray:
+    """[pair, set]: the target's score with all the units of each set [member, 2] taken from the source."""
+    by_set = [
+        [
+            Site(kind, block, tuple(own[own[:, 0] == block, 1].tolist()))
+            for block in np.unique(own[:, 0]).tolist()
+        ]
+        for own in sets
+    ]
+    edits = (([from_source(match, site) for site in own] for own in by_set) for match in matches)
+    return edited_scores(model, matches, edits)

@@ -1,0 +1,56 @@
+"""How often the answer follows a swap of the trained subspace, beside its two controls."""
+
+import numpy as np
+import xarray as xr
+
+from caseback.claims.findings import Measurement
+from caseback.maths import nulls, signflip
+from caseback.store.setup import Setup
+from caseback.studies.study import Analysis
+from caseback.studies.variable import design
+from caseback.studies.variable.tables import Swaps, Tables, describe
+from caseback.tasks import judging
+from caseback.tasks.captures import part
+from caseback.tasks.schema import task_names
+
+
+def analyse(setup: Setup) -> Analysis[Tables]:
+    """Measures each task at the rank that its choosing pairs chose."""
+    measurements, tables = {}, {}
+    for name in task_names(setup):
+        own = part(setup.captures["variable"], name)
+        measurements[f"variable.found.{name}"] = measured(own, setup.rng(f"{name} flips"))
+        tables[name] = describe(name, own, measurements[f"variable.found.{name}"].untestable is None)
+    return Analysis(measurements, Tables(tables))
+
+
+def measured(own: xr.Dataset, rng: np.random.Generator) -> Measurement:
+    """For one task. Of the trainings toward arbitrary answers, the one that worked best must be beaten."""
+    gates = judging.gates(own)
+    if reason := judging.obstacle(own) or _missing(own):
+        return Measurement(gates=gates, untestable=reason)
+    swaps = Swaps(own)
+    followed = swaps.share(swaps.trained)
+    arbitrary = max(swaps.arbitrary_rates, key=np.mean)
+    controls = {
+        "random": nulls.against_draws(followed.value, swaps.random_rates.mean(1)),
+        "arbitrary": signflip.against_paired(swaps.by_group(swaps.follows(swaps.trained)), arbitrary, rng),
+    }
+    details = {"rank": own.chosen_rank.item(), "width": own.sizes["width"], "span": own.span.item()}
+    return Measurement(
+        {"followed": followed},
+        controls,
+        gates,
+        followed.items,
+        own.depth.item(),
+        details=details,
+        readings={"whole": swaps.share(own.whole.values)},
+    )
+
+
+def _missing(own: xr.Dataset) -> str | None:
+    if "missing" in own:
+        return own.missing.item()
+    if not design.answered(judging.judged(own)).any():
+        return "No held-out source prefers its own answer, so there is no answer to follow."
+    return None

@@ -1,0 +1,82 @@
+"""Swaps of a subspace at one place, made with ordinary trials."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from caseback.methods.pairs import Aligned
+from caseback.model.model import Model
+from caseback.studies.variable.design import Place
+from caseback.tasks.sample import edited_scores
+from caseback.tasks.spans import spans
+from caseback.trials import Activation, Add, Edit, Site, Trial
+
+
+@dataclass(frozen=True)
+class Swapping:
+    """Pairs, each with its `positions` in the span and its states [position, width] there.
+
+    A pair that lacks the span has no positions, and no swap changes it.
+    """
+
+    model: Model
+    site: Site
+    matches: list[Aligned]
+    positions: list[list[int]]
+    sources: list[np.ndarray]
+    targets: list[np.ndarray]
+
+    @classmethod
+    def at(cls, model: Model, matches: list[Aligned], place: Place) -> "Swapping":
+        """Reads the states of `matches` at `place`."""
+        site, positions = Site("state", place.depth), [spans(match).get(place.span, []) for match in matches]
+        reads = [Activation(site, slice(None))]
+        results = model.run(
+            Trial(prompt, reads) for match in matches for prompt in (match.source, match.target)
+        )
+        sources, targets = [], []
+        for match, own in zip(matches, positions, strict=True):
+            (source,), (target,) = next(results), next(results)
+            sources.append(source[[match.counterpart[position] for position in own]].astype(float))
+            targets.append(target[own].astype(float))
+        return cls(model, site, matches, positions, sources, targets)
+
+    @property
+    def differences(self) -> list[np.ndarray]:
+        """For each pair, the source's states less the target's."""
+        return [source - target for source, target in zip(self.sources, self.targets, strict=True)]
+
+    def among(self, kept: np.ndarray) -> "Swapping":
+        """The pairs that `kept` [pair] marks."""
+        names = "matches", "positions", "sources", "targets"
+        return replace(self, **{name: list(compress(getattr(self, name), kept)) for name in names})
+
+    def scores(self, bases: Sequence[np.ndarray], like: np.ndarray | None = None) -> np.ndarray:
+        """[pair, basis]: the score when the target takes the source's coordinates in each of `bases`.
+
+        Each is [width, rank] and orthonormal. With `like`, a move is as long as it would be in that basis.
+        """
+
+        def move(difference: np.ndarray, basis: np.ndarray) -> np.ndarray:
+            coordinates = difference @ basis
+            if like is not None:
+                wanted, length = (
+                    np.linalg.norm(difference @ b, axis=1, keepdims=True) for b in (like, basis)
+                )
+                coordinates *= np.divide(wanted, length, out=np.zeros_like(length), where=length > 0)
+            return coordinates @ basis.T
+
+        return self.moved([move(difference, basis) for basis in bases] for difference in self.differences)
+
+    def moved(self, moves: Iterable[Sequence[np.ndarray]]) -> np.ndarray:
+        """[pair, move]: the score after each of a pair's `moves` [position, width] is added to its target."""
+
+        def edits(positions: list[int], move: np.ndarray) -> list[Edit]:
+            return [Add(self.site, positions, move)] if positions else []
+
+        runs = (
+            [edits(own, move) for move in several] for own, several in zip(self.positions, moves, strict=True)
+        )
+        return edited_scores(self.model, self.matches, runs)

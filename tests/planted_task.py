@@ -1,0 +1,59 @@
+"""A tiny model in which one head reads one direction, and a task that it does through those alone."""
+
+from functools import cache
+
+import numpy as np
+import tiny
+import torch
+
+import caseback
+
+BLOCK, HEAD, HEADS, SIZE = 3, 5, 16, 4
+ANSWERS = " Paris", " Tokyo"
+
+
+@cache
+def planted():
+    """The model, and the direction [width] that its one working head reads."""
+    network = tiny.network("llama", num_attention_heads=HEADS, num_key_value_heads=HEADS, head_dim=SIZE)
+    direction = torch.randn(network.config.hidden_size, generator=torch.Generator().manual_seed(0))
+    first, second = (network.lm_head.weight[tiny.tokenizer().encode(answer)[0]] for answer in ANSWERS)
+    with torch.no_grad():
+        for block in network.model.layers:
+            block.self_attn.o_proj.weight.zero_()
+            block.mlp.down_proj.weight.mul_(0.01)
+        attention = network.model.layers[BLOCK].self_attn
+        attention.q_proj.weight.zero_()  # It attends evenly.
+        attention.v_proj.weight[HEAD * SIZE] = direction
+        attention.o_proj.weight[:, HEAD * SIZE] = 0.2 * (first - second)
+    return caseback.load(network, tiny.tokenizer()), (direction / direction.norm()).numpy()
+
+
+@cache
+def pairs():
+    """As a plan writes them. The prompts differ in one token, and the model gives each its own answer."""
+    model, _ = planted()
+    words = [label for id in range(model.network.vocabulary) if (label := model.tokens.label(id)).isascii()]
+    written = []
+    for start in ("The", "It", "Today", "Right", "Monday", "March"):
+        prompts = [f"{start}\n{word}\n" for word in words if word.isalnum()]
+        prompts = [
+            prompt for prompt in prompts if len(model.prompt(prompt).ids) == len(model.prompt(start).ids) + 3
+        ]
+        scores = model.score(prompts, ANSWERS[0]).values - model.score(prompts, ANSWERS[1]).values
+        order = np.argsort(scores)
+        for turn, (low, high) in enumerate(zip(order[:16], order[::-1], strict=False)):
+            if scores[low] < 0 < scores[high]:
+                pair = caseback.Pair(prompts[high], prompts[low], *ANSWERS, verbatim=True)
+                fields = vars(pair.reversed() if turn % 2 else pair)
+                written.append({name: value for name, value in fields.items() if name != "suffix"})
+    return written
+
+
+def plan(**trace):
+    """A plan whose one task is the planted one."""
+    tasks = dict.fromkeys(("indirect_objects", "greater_than", "agreement"), False) | {
+        "own": {"pairs": pairs()}
+    }
+    settings = {"head_share": 1 / 64, "draws": 199, "mapped": 4, "confirmed": 2, "pairs": 24}
+    return {"trace": {"tasks": tasks, "settings": settings, **trace}}
