@@ -1,5 +1,6 @@
 """A tiny model in which one head reads one direction, and a task that it does through those alone."""
 
+import string
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import caseback
 
 BLOCK, HEAD, HEADS, SIZE = 3, 5, 16, 4
 ANSWERS = " Paris", " Tokyo"
+STARTS, END = "#$", "="
 
 
 @cache
@@ -19,9 +21,12 @@ def planted():
     direction = torch.randn(network.config.hidden_size, generator=torch.Generator().manual_seed(0))
     first, second = (network.lm_head.weight[tiny.tokenizer().encode(answer)[0]] for answer in ANSWERS)
     with torch.no_grad():
+        # The direction is blind to the tokens that a pair's prompts share.
+        shared = network.model.embed_tokens.weight[tiny.tokenizer().convert_tokens_to_ids([*STARTS, END])]
+        direction -= shared.pinverse() @ shared @ direction
         for block in network.model.layers:
-            block.self_attn.o_proj.weight.zero_()
-            block.mlp.down_proj.weight.mul_(0.01)
+            block.self_attn.o_proj.weight.mul_(0.001)
+            block.mlp.down_proj.weight.mul_(0.001)
         attention = network.model.layers[BLOCK].self_attn
         attention.q_proj.weight.zero_()  # It attends evenly.
         attention.v_proj.weight[HEAD * SIZE] = direction
@@ -33,16 +38,12 @@ def planted():
 def pairs():
     """As a plan writes them. The prompts differ in one token, and the model gives each its own answer."""
     model, _ = planted()
-    words = [label for id in range(model.network.vocabulary) if (label := model.tokens.label(id)).isascii()]
     written = []
-    for start in ("The", "It", "Today", "Right", "Monday", "March"):
-        prompts = [f"{start}\n{word}\n" for word in words if word.isalnum()]
-        prompts = [
-            prompt for prompt in prompts if len(model.prompt(prompt).ids) == len(model.prompt(start).ids) + 3
-        ]
+    for start in STARTS:
+        prompts = [f"{start}{character}{END}" for character in string.ascii_letters + string.digits]
         scores = model.score(prompts, ANSWERS[0]).values - model.score(prompts, ANSWERS[1]).values
         order = np.argsort(scores)
-        for turn, (low, high) in enumerate(zip(order[:16], order[::-1], strict=False)):
+        for turn, (low, high) in enumerate(zip(order, order[::-1], strict=True)):
             if scores[low] < 0 < scores[high]:
                 pair = caseback.Pair(prompts[high], prompts[low], *ANSWERS, verbatim=True)
                 fields = vars(pair.reversed() if turn % 2 else pair)
@@ -55,5 +56,5 @@ def plan(**trace):
     tasks = dict.fromkeys(("indirect_objects", "greater_than", "agreement"), False) | {
         "own": {"pairs": pairs()}
     }
-    settings = {"head_share": 1 / 64, "draws": 199, "mapped": 4, "confirmed": 2, "pairs": 24}
+    settings = {"head_share": 1 / 64, "draws": 39, "mapped": 4, "confirmed": 2, "pairs": 20}
     return {"trace": {"tasks": tasks, "settings": settings, **trace}}

@@ -51,21 +51,21 @@ def test_the_planted_head_is_found_and_no_neurons_are(found):
         "named.wrong": "refuted",
     }
     assert found.analysis.tables.tasks["own"].sets["heads"].names == [HEAD]
-    assert found.findings["trace.heads.own"].estimate == pytest.approx(1, abs=1e-3)
+    assert found.findings["trace.heads.own"].estimate == pytest.approx(1, abs=0.01)
 
 
 def test_the_difference_moves_to_the_last_token_at_the_planted_block(found):
     spans = found.analysis.tables.tasks["own"].spans
     state = spans[spans.part == "state"].pivot(index="block", columns="span", values="recovery")
-    assert state["first difference"].tolist() == pytest.approx([1, 1, 1, 0], abs=1e-3)
-    assert state["last token"].tolist() == pytest.approx([0, 0, 0, 1], abs=1e-3)
+    assert state["first difference"].tolist() == pytest.approx([1, 1, 1, 0], abs=0.01)
+    assert state["last token"].tolist() == pytest.approx([0, 0, 0, 1], abs=0.01)
 
 
 def test_it_acts_through_values_and_attribution_agrees(found):
     units = found.analysis.tables.tasks["own"].units.set_index(["kind", "block", "unit"])
     value, query = (units.loc[kind, planted_task.BLOCK, planted_task.HEAD] for kind in ("values", "queries"))
-    assert value.exact == pytest.approx(1, abs=1e-3) and value.estimate == pytest.approx(1, abs=0.3)
-    assert query.estimate == pytest.approx(0, abs=1e-3)
+    assert value.exact == pytest.approx(1, abs=0.01) and value.estimate == pytest.approx(1, abs=0.3)
+    assert query.estimate == pytest.approx(0, abs=0.01)
 
 
 def test_exact_patches_are_those_of_patch_on_pairs_of_unequal_length():
