@@ -10,9 +10,11 @@ import xarray as xr
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.model.model import Model
 from caseback.network.tokens import Tokens, shared_length
+from caseback.store.parts import Parts
 from caseback.store.prompts import prompt_variables
 from caseback.trials import Activation, Edit, Prompt, Read, Result, Site, Top, Trial
 
+PROMPTS_IN_A_PART = 256
 _WORDING = ["cycle", "format", "wording"]
 
 
@@ -94,21 +96,26 @@ def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -
     return made
 
 
-def read(model: Model, table: pd.DataFrame) -> xr.Dataset:
+def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
     asked = tokenised(model, table)
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
     checks = [Check(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
-    got = replies(model, checks, reads)
+
+    def answered(some: list[Check]) -> xr.Dataset:
+        got = replies(model, some, reads)
+        return xr.Dataset(
+            {
+                "correct": ("prompt", [reply.correct for reply in got]),
+                "said": ("prompt", [reply.said for reply in got]),
+                "state": (("prompt", "depth", "width"), np.stack([np.concatenate(r.reads) for r in got])),
+            }
+        )
+
     return xr.Dataset(
         {name: ("prompt", table[name].tolist()) for name in table.columns.drop("text")}
         | prompt_variables([question.prompt for question in asked])
-        | {
-            "correct": ("prompt", [reply.correct for reply in got]),
-            "said": ("prompt", [reply.said for reply in got]),
-            "state": (("prompt", "depth", "width"), np.stack([np.concatenate(r.reads) for r in got])),
-        }
-    )
+    ).assign(parts.along("prompt", answered, checks, PROMPTS_IN_A_PART))
 
 
 def _joined(tokens: Tokens, text: str, value: str) -> tuple[int, ...]:

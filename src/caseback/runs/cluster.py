@@ -5,16 +5,19 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.inputs import arguments
-from caseback.runs import progress, worker
+from caseback.runs import progress, shards, worker
+from caseback.runs.capturing import Attempt, NotCaptured, Order, Profile
 from caseback.runs.code import study_code
 from caseback.runs.job import Job
 from caseback.runs.request import LoadOptions
-from caseback.runs.shards import Attempt, NotCaptured, Profile, Shard
+from caseback.runs.shards import Unfinished
 
 try:
     import dask
@@ -27,8 +30,21 @@ _DIED = "killed every worker that took it. Give the workers more memory, and run
 _CONFIG = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
 
 
+@dataclass
+class _Underway:
+    """A capture that the workers have begun, and what has come back of it."""
+
+    name: str
+    order: Order
+    parts: dict[str, bytes]
+    fallbacks: list[str] = field(default_factory=list)
+
+
 class Cluster:
-    """Hands a run's captures to the workers. The first to be free describes the model."""
+    """Hands a run's captures to the workers. The first to be free describes the model.
+
+    One worker begins a capture. If a shard's time is not enough, the rest of that stage is shared out.
+    """
 
     def __init__(self, client: Client, recipe: worker.Recipe) -> None:
         self.client, self.recipe = client, recipe
@@ -47,24 +63,46 @@ class Cluster:
             self._capture(job, job.lacking(twins))
 
     def _capture(self, job: Job, waiting: dict[str, str]) -> None:
-        running: dict[Future, tuple[str, str]] = {}
+        running: dict[Future, _Underway] = {}
         while waiting or running:
             for name, study in list(waiting.items()):
-                unsettled = {*waiting, *(name for name, _ in running.values())}
+                unsettled = {*waiting, *(capture.name for capture in running.values())}
                 if unsettled.isdisjoint(job.plan.studies[study].needs):
                     del waiting[name]
-                    if isinstance(work := job.shard(name, study), Shard):
-                        running[self._submit(job, name, work)] = name, study
-                    else:
-                        _keep(job, name, study, Attempt(work))
-            for future in wait([*running], return_when="FIRST_COMPLETED").done if running else ():
-                _keep(job, *running.pop(future), _result(future))
+                    if isinstance(order := job.order(name, study), NotCaptured):
+                        _keep(job, name, study, Attempt(order))
+                        continue
+                    capture = _Underway(name, order, job.parts_of(name))
+                    running[self._submit(job, capture, [])] = capture
+            if running:
+                self._go_on(job, running, wait([*running], return_when="FIRST_COMPLETED").done.pop())
 
-    def _submit(self, job: Job, name: str, shard: Shard) -> Future:
-        text = worker.Text(job.text.name, job.text.read_bytes() if shard.plan.text else b"")
-        task = worker.capture, self.recipe, self.profile, study_code(shard.study), shard, text
-        key = f"{name}-{self.recipe.run}"
-        return self.client.submit(worker.with_warnings, *task, key=key, priority=job.meter.costs[name])
+    def _go_on(self, job: Job, running: dict[Future, _Underway], ended: Future) -> None:
+        """Keep what came of the shard that has `ended`, and start the shards that can now follow."""
+        capture, attempt = running.pop(ended), _result(ended)
+        capture.fallbacks = list(dict.fromkeys([*capture.fallbacks, *attempt.fallbacks]))
+        others = [future for future, own in running.items() if own is capture]
+        if not isinstance(attempt.result, Unfinished):
+            for future in others:  # There are none, unless this shard failed.
+                del running[future]
+                future.cancel()
+            _keep(job, capture.name, capture.order.study, Attempt(attempt.result, capture.fallbacks))
+            return
+        job.keep_parts(capture.name, attempt.result.made)
+        capture.parts |= attempt.result.made
+        for wanted in attempt.result.left:
+            running[self._submit(job, capture, wanted)] = capture
+        if not others and not attempt.result.left:  # The study can go on to its next stage.
+            running[self._submit(job, capture, [])] = capture
+
+    def _submit(self, job: Job, capture: _Underway, wanted: list[str]) -> Future:
+        order, shard = capture.order, shards.OneShard(capture.parts, wanted, shards.SHARD_SECONDS)
+        text = worker.Text(job.text.name, job.text.read_bytes() if order.plan.text else b"")
+        task = worker.capture, self.recipe, self.profile, study_code(order.study), order, shard, text
+        key = f"{capture.name}-{uuid4().hex}"
+        return self.client.submit(
+            worker.with_warnings, *task, key=key, priority=job.meter.costs[capture.name]
+        )
 
 
 @contextmanager

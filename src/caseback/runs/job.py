@@ -7,8 +7,10 @@ from pathlib import Path
 
 from caseback.claims.plan import Plan
 from caseback.errors import FallbackWarning
+from caseback.runs.capturing import Attempt, NotCaptured, Order
 from caseback.runs.progress import Meter
-from caseback.runs.shards import Attempt, NotCaptured, Shard
+from caseback.runs.shards import Unfinished
+from caseback.store import saved_parts
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 
@@ -37,7 +39,7 @@ class Job:
             self.warn_of(self.manifest.captures[name].fallbacks)
         return {name: study for name, study in names.items() if name not in self.manifest.captures}
 
-    def shard(self, name: str, study: str) -> Shard | NotCaptured:
+    def order(self, name: str, study: str) -> Order | NotCaptured:
         """The work for a capture whose needs have been tried, or why it cannot be done."""
         manifest, plan = self.manifest, self.plan.studies[study]
         for earlier in (*plan.needs, study):
@@ -48,17 +50,27 @@ class Job:
                     "failed", why if earlier == study else f"It needs {earlier}, which failed."
                 )
         needs = {need: self.folder.capture_bytes(need, manifest.captures[need]) for need in plan.needs}
-        return Shard(study, name != study, plan, needs, manifest.tuning, manifest.model)
+        return Order(study, name != study, plan, needs, manifest.tuning, manifest.model)
+
+    def parts_of(self, name: str) -> dict[str, bytes]:
+        """The parts of the capture `name` that are saved."""
+        return saved_parts.load(self.folder, self.keys[name])
+
+    def keep_parts(self, name: str, parts: dict[str, bytes]) -> None:
+        """Save some parts of the capture `name`."""
+        saved_parts.save(self.folder, self.keys[name], parts)
 
     def keep(self, name: str, study: str, attempt: Attempt) -> None:
         """Save the capture `name`, or the reason why `study` has none."""
         result, fallbacks = attempt.result, attempt.fallbacks
+        assert not isinstance(result, Unfinished)
         if isinstance(result, NotCaptured):
             if fallbacks:
                 self._note("fallbacks", study, [*self.manifest.fallbacks.get(study, ()), *fallbacks])
             self._note(result.kind, study, result.why)
         else:
             self._note("captures", name, self.folder.write_capture(name, self.keys[name], result, fallbacks))
+            saved_parts.remove(self.folder, self.keys[name])
         self.meter.say(name, result.kind if isinstance(result, NotCaptured) else "captured")
 
     def warn_of(self, fallbacks: Iterable[str]) -> None:

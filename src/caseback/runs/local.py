@@ -3,12 +3,13 @@
 import gc
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from caseback.errors import FallbackWarning
 from caseback.model.model import Model
+from caseback.runs.capturing import Attempt, NotCaptured, Profile
 from caseback.runs.job import Job
-from caseback.runs.shards import Attempt, Profile, Shard
+from caseback.runs.shards import Saving
 
 
 class Local:
@@ -35,7 +36,11 @@ class Local:
 
 def _attempt(job: Job, name: str, study: str, get_model: Callable[[], Model]) -> Attempt:
     with job.meter.capturing(name):
-        work = job.shard(name, study)
-        return (
-            work.capture(get_model, job.text, job.meter.advance) if isinstance(work, Shard) else Attempt(work)
-        )
+        if isinstance(order := job.order(name, study), NotCaptured):
+            return Attempt(order)
+        parts = Saving(job.parts_of(name), partial(job.keep_parts, name))
+        try:
+            return order.capture(get_model, job.text, parts, job.meter.advance)
+        except KeyboardInterrupt:
+            parts.flush()
+            raise

@@ -13,7 +13,7 @@ from caseback.model.record import ModelRecord
 from caseback.planning.rechecking import recheck
 from caseback.report.saved import Run
 from caseback.runs.code import study_code
-from caseback.store import replacing
+from caseback.store import replacing, saved_parts
 from caseback.store.folder import DamagedRunError, Folder, capture_file
 from caseback.store.manifest import CaptureRecord, Manifest
 from caseback.studies.study import capture_names
@@ -83,6 +83,8 @@ def begin(folder: Folder, fresh: Manifest, keys: dict[str, str]) -> tuple[Folder
 def finish(folder: Folder, working: Folder) -> Run:
     """Write the findings and the page. A rerun then replaces the folder's run, unless that loses a study."""
     finished = Run(working.path)
+    if not finished.manifest.failed:
+        saved_parts.remove(working)
     finished.publish()
     if working != folder:
         if lost := sorted(

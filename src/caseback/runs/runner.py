@@ -15,11 +15,11 @@ from caseback.model.record import ModelRecord
 from caseback.planning.rechecking import built_in_digests
 from caseback.report.saved import Run
 from caseback.runs import resume
+from caseback.runs.capturing import Profile
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter
 from caseback.runs.request import LoadOptions, Request, costs, refuse_bad_stimuli, requested
-from caseback.runs.shards import Profile
 from caseback.store import replacing
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest

@@ -1,80 +1,87 @@
-"""One capture as a piece of work, which this process or a cluster's worker can do."""
+"""Shards: as many of a capture's parts as take about half a minute. They are saved, or sent, together."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from caseback.claims.plan import StudyPlan
-from caseback.engine.reference import Progress
-from caseback.engine.settings import Tuning
-from caseback.errors import UnsupportedError, describe_failure
-from caseback.model.identity import describe
-from caseback.model.load import with_frame
-from caseback.model.model import Model
-from caseback.model.record import ModelRecord
-from caseback.planning import catalogue
-from caseback.store import captures
-from caseback.store.setup import Setup, Shape
+from caseback.store.parts import Parts, Work
+
+SHARD_SECONDS = 30.0
 
 
-@dataclass(frozen=True)
-class Profile:
-    """All that a run must know of a model before it captures anything."""
+class Saving(Parts):
+    """Makes the parts that are not `done`, and hands them to `save` a shard at a time."""
 
-    record: ModelRecord
-    shape: Shape
-    tuning: Tuning
-    twin_seed: int
+    def __init__(self, done: Mapping[str, bytes], save: Callable[[dict[str, bytes]], None]) -> None:
+        super().__init__()
+        self._done, self._save, self._stages = done, save, 0
+        self._unsaved: dict[str, bytes] = {}
+        self._last_saved = time.monotonic()
 
-    @classmethod
-    def of(cls, model: Model, seed: int) -> "Profile":
-        """The profile of a loaded model, for a run with this seed."""
-        shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
-        return cls(describe(model), shape, model.engine.tuning, model.twin_seed(seed))
+    def stage(self, parts: Iterable[Work]) -> list[bytes]:
+        """The bytes of each part."""
+        self._stages += 1
+        made = []
+        for index, make in enumerate(parts):
+            if (name := _name(self._stages, index)) in self._done:
+                made.append(self._done[name])
+                continue
+            made.append(make())
+            self._unsaved[name] = made[-1]
+            if time.monotonic() - self._last_saved >= SHARD_SECONDS:
+                self.flush()
+        return made
 
-
-@dataclass(frozen=True)
-class NotCaptured:
-    """Why a study has no capture: the model lacks a part, or the study raised."""
-
-    kind: Literal["unsupported", "failed"]
-    why: str
+    def flush(self) -> None:
+        """Save the parts of the shard in hand."""
+        self._save(self._unsaved)
+        self._unsaved, self._last_saved = {}, time.monotonic()
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """What came of a shard."""
+class Unfinished:
+    """What came of a worker's shard, if the capture is not whole yet."""
 
-    result: bytes | NotCaptured  # the capture's file, or why there is none
-    fallbacks: list[str] = field(default_factory=list)  # beyond those in the model's record
+    made: dict[str, bytes]
+    left: list[list[str]]  # shards for other workers to take, each as the names of its parts
 
 
-@dataclass(frozen=True)
-class Shard:
-    """One study's capture on the model or on its twin, with all that it needs but the model."""
+class OutOfTime(BaseException):
+    """Leaves a study's `capture`. It is no Exception, so that the study's own handlers let it through."""
 
-    study: str
-    twin: bool
-    plan: StudyPlan
-    needs: dict[str, bytes]  # the captures that it builds on
-    tuning: Tuning
-    record: ModelRecord  # of the run's model, whose chat frame every capture uses
+    def __init__(self, unfinished: Unfinished) -> None:
+        self.unfinished = unfinished
 
-    def capture(self, get_model: Callable[[], Model], text: Path, progress: Progress) -> Attempt:
-        """Make the capture. An error in the study is a result, and is not raised."""
-        module = catalogue.find(self.study).module("capture")
-        measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
-        setup = Setup(self.plan, {name: captures.decode(data) for name, data in self.needs.items()}, text)
-        result: bytes | NotCaptured
-        model = None
-        try:
-            model = with_frame(get_model(), self.record.chat_frame)
-            with model.engine.reporting(progress), model.engine.tuned_as(self.tuning):
-                result = captures.encode(measure(model, setup))
-        except UnsupportedError as error:
-            result = NotCaptured("unsupported", str(error))
-        except Exception as error:  # One study's fault must not cost the others their results.
-            result = NotCaptured("failed", describe_failure(error))
-        arisen = [why for why in model.fallbacks if why not in self.record.fallbacks] if model else []
-        return Attempt(result, [f"For the untrained twin: {why}" if self.twin else why for why in arisen])
+
+class OneShard(Parts):
+    """Makes the parts that are `wanted` or, if none is named, the first that are not `done` for a shard."""
+
+    def __init__(self, done: Mapping[str, bytes], wanted: Sequence[str], seconds: float) -> None:
+        super().__init__()
+        self._parts, self._wanted, self._seconds = dict(done), wanted, seconds
+        self._made: dict[str, bytes] = {}
+        self._stages, self._spent = 0, 0.0
+
+    def stage(self, parts: Iterable[Work]) -> list[bytes]:
+        """The bytes of each part. Raises `OutOfTime` if any is left for another shard."""
+        self._stages += 1
+        names, made_before = [], len(self._made)
+        for index, make in enumerate(parts):
+            names.append(name := _name(self._stages, index))
+            if name not in self._parts and self._takes(name):
+                started = time.monotonic()
+                self._parts[name] = self._made[name] = make()
+                self._spent += time.monotonic() - started
+        if left := [name for name in names if name not in self._parts]:
+            # As many to a shard as there was time for here. A shard that was named its parts hands on none.
+            size = 0 if self._wanted else len(self._made) - made_before
+            shards = [left[first : first + size] for first in range(0, len(left), size)] if size else []
+            raise OutOfTime(Unfinished(self._made, shards))
+        return [self._parts[name] for name in names]
+
+    def _takes(self, name: str) -> bool:
+        return name in self._wanted if self._wanted else self._spent <= self._seconds
+
+
+def _name(stage: int, index: int) -> str:
+    return f"{stage}-{index}"

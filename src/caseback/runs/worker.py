@@ -15,9 +15,10 @@ from caseback.model.identity import describe, package_versions
 from caseback.model.load import load, with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
+from caseback.runs.capturing import Attempt, Order, Profile
 from caseback.runs.code import study_code
 from caseback.runs.request import LoadOptions
-from caseback.runs.shards import Attempt, Profile, Shard
+from caseback.runs.shards import OneShard
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,20 @@ def profile(recipe: Recipe) -> Profile:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
 
-def capture(recipe: Recipe, wanted: Profile, code: list[str], shard: Shard, text: Text) -> Attempt:
-    """The shard's capture. Refuses unless this worker would make it under the key that the run records."""
+def capture(
+    recipe: Recipe, wanted: Profile, code: list[str], order: Order, shard: OneShard, text: Text
+) -> Attempt:
+    """Work on a capture. Refuses unless this worker would make it under the key that the run records."""
     record = wanted.record
-    if package_versions() != record.packages or study_code(shard.study) != code:
+    if package_versions() != record.packages or study_code(order.study) != code:
         raise CasebackError(
             "A worker has another version of Caseback, of a study or of a package. "
             "Install the same versions here and on every worker."
         )
     with _turn, TemporaryDirectory() as scratch:
-        model = _twin(recipe, wanted) if shard.twin else _model(recipe, record)
+        model = _twin(recipe, wanted) if order.twin else _model(recipe, record)
         (path := Path(scratch) / text.name).write_bytes(text.content)
-        return shard.capture(lambda: model, path, lambda tokens: None)
+        return order.capture(lambda: model, path, shard, lambda tokens: None)
 
 
 def release(run: str) -> None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from caseback.claims.plan import Claim, StudyPlan
 from caseback.inputs.text import DEFAULT_TEXT
+from caseback.store.parts import Parts
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -23,6 +24,7 @@ class Setup:
     plan: StudyPlan
     captures: Mapping[str, xr.Dataset] = field(default_factory=dict)
     text: Path = DEFAULT_TEXT
+    parts: Parts = field(default_factory=Parts)  # A capture does its work through these, to be resumable.
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Scores every head on repeated random tokens, and ablates the strongest and random sets of as many."""
 
 import math
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,6 +20,7 @@ from caseback.trials import Prompt
 SCORES = ("induction", "previous_token")
 POOL = 30_000  # Windows are drawn from this many tokens, so that they are not all of one passage.
 SHORTEST_EXAMPLE = 4
+PROMPTS_IN_A_PART = 5  # Each part takes the means again, so smaller ones would cost more.
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -39,7 +42,7 @@ def cost_twin(setup: Setup, shape: Shape) -> float:
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """Losses in nats, each head's scores [sequence, block, head], and losses without each set of heads."""
     choosing, tested = _sequences(model, setup)
-    result = _readings(model, choosing, tested)
+    result = setup.parts.one(partial(_readings, model, choosing, tested))
     if "induction" not in result:
         return result
     result.update(_example(model, setup, result.sizes["block"] * model.heads))
@@ -48,9 +51,16 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         return result
     _, second = _places(model, tested)
     scored = second[: setup.settings_as(Settings).scored]
-    repeats = ablate(model, tested, sets=sets, reference=choosing, scored=scored)
     prose, reference = _ordinary(model, setup)
-    ordinary = ablate(model, prose, sets=sets, reference=reference)
+
+    def without_sets(prompts: list[Prompt], **options: Any) -> xr.Dataset:
+        def ablated(some: list[Prompt]) -> xr.Dataset:
+            return ablate(model, some, sets=sets, **options)[["loss", "baseline"]]
+
+        return setup.parts.along("prompt", ablated, prompts, PROMPTS_IN_A_PART)
+
+    repeats = without_sets(tested, reference=choosing, scored=scored)
+    ordinary = without_sets(prose, reference=reference)
     result.update(prompt_variables(prose, "window") | prompt_variables(reference, "reference"))
     return result.assign(
         heads=(("set", "member", "place"), sets),

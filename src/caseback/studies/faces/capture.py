@@ -16,10 +16,11 @@ def cost(setup: Setup, shape: Shape) -> float:
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts, with whether each is `correct` and its `state` [prompt, depth, width]."""
     examples.refuse_leaks(setup)
-    return questions.read(model, cycles.items(setup, [0]))
+    return questions.read(model, cycles.items(setup, [0]), setup.parts)
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """`state` [prompt, depth, width], for the same prompts in the same order."""
     prompts = [question.prompt for question in questions.tokenised(model, cycles.items(setup, [0]))]
-    return xr.Dataset({"state": model.states(prompts).variable})
+    states = setup.parts.rows(lambda some: model.states(some).values, prompts, questions.PROMPTS_IN_A_PART)
+    return xr.Dataset({"state": (("prompt", "depth", "width"), states)})

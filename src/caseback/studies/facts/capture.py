@@ -1,6 +1,8 @@
 """Patches the state of every usable pair, takes some pairs apart down to heads, and ablates the strongest."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -8,13 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from caseback.methods.pairs import Pair
-from caseback.methods.patch import patch
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
 from caseback.studies.facts import design, patches
 from caseback.studies.facts.ranking import Ranking
 from caseback.studies.heads import Head
+
+PAIRS_IN_A_PART = 12
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -66,9 +69,11 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     if not usable.any():
         return result
     members, wordings, pairs = members[usable], wordings[usable], list(compress(pairs, usable))
-    states, chosen = patch(model, pairs), design.dissected(members, settings.dissected)
-    result = result.assign(state=patches.by_role(states), dissected=("patch", chosen))
-    result.update(_spread(patches.parts(model, list(compress(pairs, chosen)), settings.window), chosen))
+    states = setup.parts.along("patch", partial(patches.states, model), pairs, 4 * PAIRS_IN_A_PART)
+    chosen = design.dissected(members, settings.dissected)
+    result = result.assign(state=states.state, dissected=("patch", chosen))
+    dissect = partial(patches.parts, model, window=settings.window)
+    result.update(_among(chosen, setup, dissect, list(compress(pairs, chosen))))
     choosing, mover = chosen & ~table.held_out.to_numpy()[members[:, 0]], None
     if "head_total" in result and choosing.any():
         ranked = design.ranked_heads(result.head_total, choosing)
@@ -83,10 +88,13 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
             replace(pairs[index], source=wordings[index].replace("{}", table.name[donors[index]]))
             for index in np.flatnonzero(given)
         ]
-        gaps = (states.source - states.target).values[given]
-        result.update(
-            _spread(patches.from_donors(model, thirds, gaps, result, settings.window, mover), given)
-        )
+        gaps = states.gap.values[given]
+
+        def from_donors(some: list[int]) -> dict[str, xr.DataArray]:
+            own = [thirds[index] for index in some]
+            return patches.from_donors(model, own, gaps[some], result, settings.window, mover)
+
+        result.update(_among(given, setup, from_donors, range(len(thirds))))
         result.update(prompt_variables([model.prompt(pair.source) for pair in thirds], "third_subject"))
     return result
 
@@ -97,14 +105,17 @@ def _pair(table: pd.DataFrame, source: int, target: int, wording: str) -> Pair:
     return Pair(*prompts, table.answer[source], table.answer[target], after or None)
 
 
-def _spread(found: dict[str, xr.DataArray], among: np.ndarray) -> dict[str, xr.DataArray]:
-    """Results for the patches `among` [patch], with NaN for the others."""
-    return {
-        name: values.assign_coords(patch=np.flatnonzero(among))
-        .reindex(patch=range(len(among)))
-        .drop_vars("patch")
-        for name, values in found.items()
-    }
+def _among(
+    chosen: np.ndarray, setup: Setup, sweep: Callable[[list], dict[str, xr.DataArray]], items: Sequence
+) -> xr.Dataset:
+    """What `sweep` gives for `items`, one for each of the `chosen` [patch], with NaN for the others."""
+    if not chosen.any():
+        return xr.Dataset()
+    found = setup.parts.along("patch", lambda some: xr.Dataset(sweep(some)), items, PAIRS_IN_A_PART)
+    if not found:  # The model lacks every site that is swept.
+        return found
+    spread = found.assign_coords(patch=np.flatnonzero(chosen)).reindex(patch=range(len(chosen)))
+    return spread.drop_vars("patch")
 
 
 def _ablations(captured: xr.Dataset, ranking: Ranking, ranked: list[Head], setup: Setup) -> xr.Dataset:

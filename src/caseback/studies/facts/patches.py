@@ -15,6 +15,12 @@ from caseback.model.model import Model
 from caseback.studies.heads import Head
 
 
+def states(model: Model, pairs: Sequence[Pair]) -> xr.Dataset:
+    """`state` [patch, block, role], and the `gap` [patch] between the logit differences of the two ends."""
+    patched = patch(model, pairs)
+    return xr.Dataset({"state": by_role(patched), "gap": ("patch", (patched.source - patched.target).values)})
+
+
 def parts(model: Model, pairs: Sequence[Pair], window: int) -> dict[str, xr.DataArray]:
     """Attention and MLPs [patch, block, role], block 0's writes [patch] and heads [patch, head_block, head].
 

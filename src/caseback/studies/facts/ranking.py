@@ -16,12 +16,14 @@ from caseback.studies.facts.answers import Choice, Scorer
 from caseback.studies.heads import Head
 from caseback.trials import Edit, Replace, Site
 
+IN_A_PART = 1024  # choices among answers
+
 
 class Ranking:
     """Each subject's prompt, with its own answer and the first `rivals` answers of its relation."""
 
     def __init__(self, model: Model, table: pd.DataFrame, setup: Setup) -> None:
-        self.model, self.table, self.scorer = model, table, Scorer(model)
+        self.model, self.table, self.scorer, self.parts = model, table, Scorer(model), setup.parts
         count = setup.settings_as(design.Settings).rivals
         # Not those of the sample, so that a quick run's accuracy means the same.
         rivals = {
@@ -47,7 +49,10 @@ class Ranking:
             Choice([question(pair.source, pair.source_answer), question(pair.source, pair.target_answer)])
             for pair in pairs
         ]
-        return np.array([own - other for own, other in self.scorer.scores(choices)])
+        if not choices:
+            return np.empty(0)
+        own, other = self.parts.rows(lambda some: np.array([*self.scorer.scores(some)]), choices, IN_A_PART).T
+        return own - other
 
     def first_without(self, heads: Sequence[Head], rows: np.ndarray) -> np.ndarray:
         """[row, head]: whether the answer of each of these `rows` of the table ranks first without each head.
@@ -66,9 +71,15 @@ class Ranking:
 
     def _best(self, asked: Sequence[tuple[int, Sequence[Edit]]]) -> np.ndarray:
         """For each row of the table with some edits, the likeliest whole answer."""
-        scores = self.scorer.scores(Choice(list(self.questions[row].values()), edits) for row, edits in asked)
-        best = [list(self.questions[row])[own.argmax()] for (row, _), own in zip(asked, scores, strict=True)]
-        return np.array(best, dtype=object)
+
+        def best(some: list[tuple[int, Sequence[Edit]]]) -> np.ndarray:
+            scores = self.scorer.scores(Choice([*self.questions[row].values()], edits) for row, edits in some)
+            found = [
+                list(self.questions[row])[own.argmax()] for (row, _), own in zip(some, scores, strict=True)
+            ]
+            return np.array(found, dtype=object)
+
+        return self.parts.rows(best, asked, IN_A_PART)
 
     @cached_property
     def _mean_outputs(self) -> dict[str, xr.DataArray]:

@@ -21,7 +21,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles has half steps.")
-    read = questions.read(model, table)
+    read = questions.read(model, table, setup.parts)
     points = np.zeros(read.state.shape[:2], dtype=complex)
     for name, own in table.groupby("cycle"):
         face = Face.of(setup.captures["faces"], name)

@@ -1,5 +1,8 @@
 """Asks in each language, and keeps where the last token lies on the English face and on its own."""
 
+from functools import partial
+
+import pandas as pd
 import xarray as xr
 
 from caseback.clocks import costs, cycles, questions
@@ -7,6 +10,7 @@ from caseback.clocks.face import Face, points_variable
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
+from caseback.store.parts import Parts
 from caseback.store.setup import Setup, Shape
 from caseback.studies.languages import design
 
@@ -26,22 +30,24 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
-    parts = []
-    # One language at a time, so that only its states are ever held.
-    for (_, name), own in table.groupby(["language", "cycle"], sort=False):
-        read = questions.read(model, own)
-        states, plain = read.state.values, (own.steps == PLAIN).to_numpy()
-        centred = cycles.centred(states, own)
-        read["point"] = points_variable(Face.of(setup.captures["faces"], name).points(centred))
-        read["own_point"] = points_variable(Face(own[plain], states[plain]).points(centred))
-        parts.append(read.drop_vars("state"))
-    return _joined(parts)
+    # One cycle in one language at a time, so that only its states are ever held.
+    tables = (own for _, own in table.groupby(["language", "cycle"], sort=False))
+    return _joined(setup.parts.each(partial(_placed, model, setup.captures["faces"]), tables))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts' whole `state` [prompt, depth, width], as the twin's English face is not at hand."""
     stated = design.items(setup, [0]).groupby("language", sort=False)
-    return _joined([questions.read(model, own) for _, own in stated])
+    return _joined([questions.read(model, own, setup.parts) for _, own in stated])
+
+
+def _placed(model: Model, faces: xr.Dataset, table: pd.DataFrame) -> xr.Dataset:
+    read = questions.read(model, table, Parts())
+    states, plain = read.state.values, (table.steps == PLAIN).to_numpy()
+    centred = cycles.centred(states, table)
+    read["point"] = points_variable(Face.of(faces, table.cycle.iloc[0]).points(centred))
+    read["own_point"] = points_variable(Face(table[plain], states[plain]).points(centred))
+    return read.drop_vars("state")
 
 
 def _joined(parts: list[xr.Dataset]) -> xr.Dataset:

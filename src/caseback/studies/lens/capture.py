@@ -1,5 +1,6 @@
 """Reads the lens on every prompt, and on a stretch of ordinary text."""
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,7 +14,9 @@ from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape
 from caseback.studies.lens import design
-from caseback.trials import ALL
+from caseback.trials import ALL, Prompt
+
+WINDOWS_IN_A_PART = 6
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -29,6 +32,10 @@ def cost_twin(setup: Setup, shape: Shape) -> float:
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """The lens's readings [prompt, depth], what the model says [prompt], and `ordinary_top`."""
+    return setup.parts.one(partial(_prompts, model, setup)).assign(_ordinary(model, setup))
+
+
+def _prompts(model: Model, setup: Setup) -> xr.Dataset:
     settings, items = setup.settings_as(design.Settings), design.items(setup)
     texts, answers = [item.text for item in items], [item.answer for item in items]
     questions = ask(model, texts, answers, verbatim=True, settle=True)
@@ -45,15 +52,15 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
             chinese=("prompt", [item.chinese for item in items]),
             slipped=("prompt", _slipped(model, items)),
         )
-        .assign(_ordinary(model, setup))
     )
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The readings alone. A twin answers nothing, so it is read on the prompts that the model answers."""
     items = design.items(setup)
-    read = lens(model, [item.text for item in items], [item.answer for item in items], verbatim=True)
-    return read.drop_vars("prompt").assign(_ordinary(model, setup))
+    texts, answers = [item.text for item in items], [item.answer for item in items]
+    read = setup.parts.one(lambda: lens(model, texts, answers, verbatim=True).drop_vars("prompt"))
+    return read.assign(_ordinary(model, setup))
 
 
 def steady_states(states: np.ndarray) -> np.ndarray:
@@ -92,8 +99,13 @@ def _ordinary(model: Model, setup: Setup) -> xr.Dataset:
     settings = setup.settings_as(design.Settings)
     stream = windows(setup.text, model.tokens.encode, settings.window, model.tokens.start)
     prompts = list(islice(stream, max(settings.text_positions // settings.window, 1)))
-    tops = [read_out(model, model.states(prompt, positions=ALL).values[0])["top_id"] for prompt in prompts]
-    leading = token_labels(model, np.concatenate(tops)[..., 0])
+
+    def tops(some: list[Prompt]) -> np.ndarray:
+        return np.concatenate(
+            [read_out(model, own)["top_id"] for own in model.states(some, positions=ALL).values]
+        )
+
+    leading = token_labels(model, setup.parts.rows(tops, prompts, WINDOWS_IN_A_PART)[..., 0])
     return xr.Dataset(
         {"ordinary_top": (("position", "depth"), leading), **prompt_variables(prompts, "window")}
     )

@@ -19,15 +19,19 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """For each set, `coordinates.NAME` [carrier, word, depth, component]."""
-    parts, prompts, rows = [], [], []
-    for name, own in design.checked(setup.stimuli).items():
-        pairs = list(product(own.carriers, own.words))
-        asked = [carrying(model, carrier, word) for carrier, word in pairs]
-        states = word_states(model, asked)
-        parts.append(design.stored(name, states.reshape(len(own.carriers), -1, *states.shape[1:])))
-        prompts += asked
-        rows += [(name, word) for _, word in pairs]
-    return xr.merge(parts).assign(
+    sets = design.checked(setup.stimuli)
+    asked = {
+        name: [carrying(model, carrier, word) for carrier, word in product(own.carriers, own.words)]
+        for name, own in sets.items()
+    }
+
+    def read(name: str) -> xr.Dataset:
+        states = word_states(model, asked[name])
+        return design.stored(name, states.reshape(len(sets[name].carriers), -1, *states.shape[1:]))
+
+    prompts = [prompt for own in asked.values() for prompt in own]
+    rows = [(name, word) for name, own in sets.items() for _, word in product(own.carriers, own.words)]
+    return xr.merge(setup.parts.each(read, sets)).assign(
         set=("prompt", [name for name, _ in rows]),
         word=("prompt", [word for _, word in rows]),
         position=("prompt", [prompt.spans[WORD][-1] for prompt in prompts]),

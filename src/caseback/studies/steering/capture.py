@@ -1,8 +1,10 @@
 """Steers neutral prompts and ordinary text with each contrast's direction, and with its controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,9 +20,11 @@ from caseback.store.setup import Setup, Shape
 from caseback.studies.steering import design
 from caseback.trials import Prompt
 
+PROMPTS_IN_A_PART = 12
+
 
 @dataclass(frozen=True)
-class _Parts:
+class _Results:
     """A contrast's results, by the axis along which each is joined to those of other contrasts."""
 
     prompt: xr.Dataset
@@ -60,19 +64,19 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     by_sample = xr.concat([part.sample for part in parts], "sample")
     by_contrast = xr.concat([part.contrast for part in parts], "contrast")
     random = _drawn(setup.rng("text").normal(size=(settings.band_draws, by_sentence.sizes["width"])))
-    loss = steered_loss(model, text, random, doses=settings.extremes, blocks=design.middle(model.blocks))
+    loss = _losses(model, setup, text, random, settings.extremes)
     prompts = [model.prompt(own) for own in by_prompt.prompt.values.tolist()]
     sentences = [model.prompt(own) for own in by_sentence.sentence.values.tolist()]
     return (
         xr.merge([by_prompt, by_sentence, by_sample, by_contrast], join="exact", compat="equals")
         .drop_vars(["prompt", "sentence"])
-        .assign(random_loss=_at_middle(loss).rename(draw="band_draw", dose="extreme"))
+        .assign(random_loss=loss.rename(draw="band_draw", dose="extreme"))
         .assign(prompt_variables(prompts) | prompt_variables(sentences, "sentence"))
         .assign(prompt_variables(text, "window"))
     )
 
 
-def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text: list[Prompt]) -> _Parts:
+def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text: list[Prompt]) -> _Results:
     settings, middle = setup.settings_as(design.Settings), design.middle(model.blocks)
     prompts, positive = own.prompts[: settings.prompts], len(own.positive)
     states = model.states(own.positive + own.negative)
@@ -80,7 +84,13 @@ def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text:
     sources = states.sel(depth=middle + 1, drop=True)
     random = setup.rng(f"random {name}").normal(size=(settings.draws, states.sizes["width"]))
     shuffled = shuffled_directions(sources.values, positive, settings.draws, setup.rng(f"shuffled {name}"))
-    steered = partial(steer, model, prompts, positive=own.positive_words, negative=own.negative_words)
+
+    def steered(vectors: xr.DataArray, **options: Any) -> xr.Dataset:
+        def on(some: list[str]) -> xr.Dataset:
+            odds = steer(model, some, vectors, own.positive_words, own.negative_words, **options).log_odds
+            return odds.to_dataset()
+
+        return setup.parts.along("prompt", on, prompts, PROMPTS_IN_A_PART)
 
     def control(vectors: np.ndarray) -> xr.DataArray:
         odds = steered(_drawn(vectors), doses=settings.extremes, blocks=middle).log_odds
@@ -104,10 +114,24 @@ def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text:
         "sentence_contrast": ("sentence", [name] * len(sources)),
         "sentence_positive": ("sentence", np.arange(len(sources)) < positive),
     }
-    loss = _at_middle(steered_loss(model, text, direction, doses=settings.doses, blocks=middle))
+    loss = _losses(model, setup, text, direction, settings.doses)
     by_contrast = {"loss": loss.expand_dims(contrast=[name])}
-    samples = _samples(model, settings, name, prompts[: settings.samples], direction)
-    return _Parts(xr.Dataset(by_prompt), xr.Dataset(by_sentence), samples, xr.Dataset(by_contrast))
+    samples = setup.parts.one(
+        partial(_samples, model, settings, name, prompts[: settings.samples], direction)
+    )
+    return _Results(xr.Dataset(by_prompt), xr.Dataset(by_sentence), samples, xr.Dataset(by_contrast))
+
+
+def _losses(
+    model: Model, setup: Setup, text: list[Prompt], vectors: xr.DataArray, doses: Sequence[float]
+) -> xr.DataArray:
+    """The loss on ordinary text, steered at the middle block."""
+
+    def measured() -> xr.Dataset:
+        loss = steered_loss(model, text, vectors, doses=doses, blocks=design.middle(model.blocks))
+        return xr.Dataset({"loss": _at_middle(loss)})
+
+    return setup.parts.one(measured).loss
 
 
 def _samples(

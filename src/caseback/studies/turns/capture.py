@@ -32,20 +32,23 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     if table.empty:
         raise UnsupportedError("No cycle has a wording for any shift.")
     asked = questions.tokenised(model, table)
-    table = table.assign(correct=False, said="", second_only=False)
-    points = np.zeros((len(table), model.blocks + 1), dtype=complex)
-    for name, cycle in cycles_of(setup).items():
-        face = Face.of(setup.captures["faces"], name)
-        # One set of examples at a time, so that only its states are ever held.
-        for (index, *_), own in table[table.cycle == name].groupby([*cycles.WORDING, "draw"], sort=False):
-            outcomes, states = _answered(model, own, [asked[row] for row in own.index], cycle.spelt(index))
-            table.loc[own.index, outcomes.columns] = outcomes
-            points[own.index] = face.points(cycles.centred(states, own))
+    known = cycles_of(setup)
+    faces = {name: Face.of(setup.captures["faces"], name) for name in known}
+
+    def placed(own: pd.DataFrame) -> xr.Dataset:
+        name, index = own.cycle.iloc[0], own["format"].iloc[0]
+        outcomes, states = _answered(model, own, [asked[row] for row in own.index], known[name].spelt(index))
+        points = faces[name].points(cycles.centred(states, own))
+        variables = {name: ("prompt", column.to_numpy()) for name, column in outcomes.items()}
+        return xr.Dataset(variables | {"point": points_variable(points)}, {"prompt": own.index})
+
+    # One set of examples at a time, so that only its states are ever held.
+    sets = (own for _, own in table.groupby(["cycle", *cycles.WORDING, "draw"], sort=False))
+    found = xr.concat(setup.parts.each(placed, sets), "prompt").sortby("prompt").drop_vars("prompt")
     return xr.Dataset(
         {name: ("prompt", table[name].to_numpy()) for name in table.columns.drop("text")}
         | prompt_variables([question.prompt for question in asked])
-        | {"point": points_variable(points)}
-    )
+    ).assign(found)
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
@@ -54,7 +57,7 @@ def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     The twin's face is not at hand until the analysis.
     """
     table = cycles.with_examples(setup, _twins_lines(setup))
-    return xr.Dataset() if table.empty else questions.read(model, table)
+    return xr.Dataset() if table.empty else questions.read(model, table, setup.parts)
 
 
 def _twins_lines(setup: Setup) -> pd.DataFrame:

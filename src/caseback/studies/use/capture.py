@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.clocks import costs, cycles, questions
 from caseback.clocks.hands import Hands
-from caseback.clocks.questions import Check, Reply
+from caseback.clocks.questions import Check, Question, Reply
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
@@ -18,16 +20,24 @@ from caseback.studies.use import design
 from caseback.studies.use.design import Settings
 from caseback.studies.use.edits import Editor, Push
 from caseback.studies.use.kinds import BY_NAME, EDITS
-from caseback.trials import Prompt
+
+
+@dataclass(frozen=True)
+class _Planned:
+    """The prompts that share one set of examples, and the trials to make on them."""
+
+    editor: Editor
+    values: list[str]
+    table: pd.DataFrame
+    asked: list[Question]
+    trials: pd.DataFrame  # `row` counts within `table`
 
 
 @dataclass(frozen=True)
 class Round:
-    """The trials on the prompts that share one set of examples."""
+    """Those trials, with their edits made."""
 
-    table: pd.DataFrame
-    prompts: list[Prompt]
-    trials: pd.DataFrame  # `row` counts within `table`
+    trials: pd.DataFrame
     checks: list[list[Check]]  # for each trial: its target and, except in curves, the unedited answer
 
 
@@ -56,36 +66,49 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 
     An `outcome` is "followed", "unchanged" or "other"; the curves tell only "followed" from "missed".
     """
-    tables, trials = [], []
-    prompts: list[Prompt] = []
-    for own in rounds(model, setup):
-        replies = iter(questions.replies(model, [check for checks in own.checks for check in checks]))
-        outcomes = [_outcome(*islice(replies, len(checks))) for checks in own.checks]
-        trials.append(own.trials.assign(row=own.trials.row + len(prompts), outcome=outcomes))
-        tables.append(own.table.drop(columns="text"))
-        prompts += own.prompts
-    if not prompts:
+    if not (plans := _planned(model, setup)):
         return xr.Dataset()
-    return xr.Dataset(
-        prompt_variables(prompts)
-        | {name: ("prompt", column.to_numpy()) for name, column in pd.concat(tables).items()}
-        | {name: ("trial", column.to_numpy()) for name, column in pd.concat(trials).items()}
+    found = xr.concat(setup.parts.each(partial(_played, model), _rounds(model, setup, plans)), "trial")
+    firsts = np.cumsum([0, *(len(plan.table) for plan in plans[:-1])])
+    trials = pd.concat(
+        plan.trials.assign(row=plan.trials.row + first) for plan, first in zip(plans, firsts, strict=True)
     )
+    table = pd.concat(plan.table.drop(columns="text") for plan in plans)
+    return xr.Dataset(
+        prompt_variables([question.prompt for plan in plans for question in plan.asked])
+        | {name: ("prompt", column.to_numpy()) for name, column in table.items()}
+        | {name: ("trial", column.to_numpy()) for name, column in trials.items()}
+    ).assign(found)
 
 
 def rounds(model: Model, setup: Setup) -> Iterator[Round]:
     """The study's trials. They are made lazily, since each trial carries a vector as wide as the model."""
-    settings = setup.settings_as(Settings)
+    return _rounds(model, setup, _planned(model, setup))
+
+
+def _planned(model: Model, setup: Setup) -> list[_Planned]:
+    settings, plans = setup.settings_as(Settings), []
     for name, cycle in cycles_of(setup).items():
         hands = Hands.of(setup, name)
         passing = design.passing_prompts(hands, settings.accuracy)
         planned = design.trials(hands, passing, settings, setup.rng(f"targets {name}"))
         editor = Editor(hands.face, setup.rng(f"controls {name}"))
-        for (index, *_), table in passing.groupby([*cycles.WORDING, "draw"]):
-            trials = planned[planned.row.isin(table.index)]
+        for (index, *_), rows in passing.groupby([*cycles.WORDING, "draw"]):
+            trials, table = planned[planned.row.isin(rows.index)], rows.reset_index(drop=True)
             if len(trials):
-                own = trials.assign(row=table.index.get_indexer(trials.row))
-                yield _round(model, editor, cycle.spelt(index), table.reset_index(drop=True), own)
+                own = trials.assign(row=rows.index.get_indexer(trials.row))
+                plans.append(
+                    _Planned(editor, cycle.spelt(index), table, questions.tokenised(model, table), own)
+                )
+    return plans
+
+
+def _rounds(model: Model, setup: Setup, plans: list[_Planned]) -> Iterator[Round]:
+    def unedited(plan: _Planned) -> xr.Dataset:
+        return xr.Dataset({"state": model.states([question.prompt for question in plan.asked]).variable})
+
+    # The edits are drawn outside the parts, and in order, since a cycle's rounds share their editor's draws.
+    return map(_round, plans, [read.state.values for read in setup.parts.each(unedited, plans)])
 
 
 def _usual_settings(setup: Setup) -> FewShot:
@@ -95,24 +118,26 @@ def _usual_settings(setup: Setup) -> FewShot:
     return FewShot(wordings=6 if setup.plan.quick else 20, draws=1, examples=5)
 
 
-def _round(
-    model: Model, editor: Editor, values: list[str], table: pd.DataFrame, trials: pd.DataFrame
-) -> Round:
-    asked = questions.tokenised(model, table)
-    prompts = [question.prompt for question in asked]
-    states = model.states(prompts).values
-    centred = cycles.centred(states, table)
+def _round(plan: _Planned, states: np.ndarray) -> Round:
+    """`states` [row of the table, depth, width] are those of the last token, unedited."""
+    values, centred = plan.values, cycles.centred(states, plan.table)
     checks, sizes = [], []
-    for trial in trials.itertuples():
-        answer = values.index(table.answer[trial.row])
+    for trial in plan.trials.itertuples():
+        answer = values.index(plan.table.answer[trial.row])
         push = Push(states[trial.row], centred[trial.row], answer, trial.k)
-        edited = editor.edited(BY_NAME[trial.edit], push, trial.depth)
+        edited = plan.editor.edited(BY_NAME[trial.edit], push, trial.depth)
         wanted = [values[(answer + trial.k) % len(values)]]
         if trial.test != "curve":
             wanted.append(values[answer])
-        checks.append([Check(asked[trial.row], value, edited.edits) for value in wanted])
+        checks.append([Check(plan.asked[trial.row], value, edited.edits) for value in wanted])
         sizes.append(edited.size)
-    return Round(table, prompts, trials.assign(size=sizes), checks)
+    return Round(plan.trials.assign(size=sizes), checks)
+
+
+def _played(model: Model, own: Round) -> xr.Dataset:
+    replies = iter(questions.replies(model, [check for checks in own.checks for check in checks]))
+    outcomes = [_outcome(*islice(replies, len(checks))) for checks in own.checks]
+    return xr.Dataset({"size": ("trial", own.trials["size"].to_numpy()), "outcome": ("trial", outcomes)})
 
 
 def _outcome(target: Reply, unedited: Reply | None = None) -> str:
