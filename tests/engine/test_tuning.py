@@ -1,6 +1,8 @@
 """The kernel and the batch size are chosen once, and change nothing but the speed."""
 
+import time
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +23,9 @@ def timings(tmp_path, monkeypatch):
     """Tunes tiny models too, with made-up rates: oneDNN doubles the speed, and so does a double batch."""
     monkeypatch.setenv("CASEBACK_CACHE", str(tmp_path))
     monkeypatch.setattr(tuning, "FEWEST_WEIGHTS", 0)
+    monkeypatch.setattr(tuning, "TURN_SECONDS", 2)
+    monkeypatch.setattr(tuning, "SECONDS", 1000)
+    monkeypatch.setattr(tuning._Usage, "now", lambda *_: tuning._Usage(time.monotonic(), others=0))
     timed, real = [], tuning._rate
 
     def rate(network, choice, depth):
@@ -59,13 +64,13 @@ def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
 
 @needs_onednn
 @pytest.mark.parametrize(("gain", "kernel"), [(1.2, "onednn"), (1, "stock")])
-@pytest.mark.parametrize("slow_spell", [range(1), range(1, 2), range(1, 99)])
+@pytest.mark.parametrize("slow_spell", [range(7, 8), range(8, 9), range(8, 99)])
 def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow_spell):
     turn = count()
 
     def rate(network, choice, depth):
         speed = gain if choice.kernel == "onednn" else 1
-        return speed / (2 if next(turn) in slow_spell else 1), np.ones(1)
+        return 10**5 * speed / (2 if next(turn) in slow_spell else 1), np.ones(1)
 
     monkeypatch.setattr(tuning, "_rate", rate)
     assert tuning.measured(tiny.model("llama").network) == Tuning(kernel=kernel, batch_tokens=1024)
@@ -84,6 +89,37 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkey
     assert loaded().engine.tuning == wanted == Tuning.model_validate_json(saved.read_text())
     monkeypatch.setenv("CASEBACK_CACHE", str(saved / "under a file"))
     assert loaded().engine.tuning == wanted
+
+
+@pytest.mark.parametrize("tokens_a_second", [8, 200, 2500, 10**5])
+@pytest.mark.parametrize("gain", [0.5, 20])
+def test_timing_ends_within_ten_seconds_at_any_speed(monkeypatch, tokens_a_second, gain):
+    clock = [0.0]
+
+    def rate(network, choice, depth):
+        speed = tokens_a_second * (1 if choice.kernel == "stock" else gain)
+        clock[0] += choice.batch_tokens / speed
+        return speed, np.ones(1)
+
+    monkeypatch.setattr(tuning, "_rate", rate)
+    monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(kernels, "others", lambda dtype: ["widened"])
+    wanted = Tuning(kernel="widened" if gain > 1 else "stock", batch_tokens=1024)
+    assert tuning.measured(tiny.model("llama").network) == wanted
+    assert clock[0] <= 10
+
+
+@pytest.mark.parametrize(("others", "remembered"), [(0.1, True), (7.5, False)])
+def test_a_choice_that_was_timed_under_load_is_kept_only_by_this_process(
+    timings, tmp_path, monkeypatch, others, remembered
+):
+    usage = iter([tuning._Usage(0, 0), tuning._Usage(1, others)])
+    monkeypatch.setattr(tuning._Usage, "now", lambda *_: next(usage))
+    monkeypatch.setattr(tuning.os, "cpu_count", lambda: 8)
+    first = loaded().engine.tuning
+    assert bool(list(tmp_path.glob("*.json"))) == remembered
+    timings.clear()
+    assert loaded().engine.tuning == first and not timings
 
 
 def test_a_card_s_batch_follows_its_free_memory():

@@ -21,7 +21,8 @@ from small_runs import digests, small_run
 
 import caseback
 from caseback.runs import cluster as driver
-from caseback.runs import worker
+from caseback.runs import shards, worker
+from caseback.store.parts import Parts
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +78,32 @@ def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(client, t
     assert len(loads) == len(set(loads))
     assert len({line.split()[0] for line in loads}) == 2
     assert not any(client.run(lambda: len(worker._held)).values())
+
+
+def log_parts(log):
+    real = Parts._encoded
+
+    def logged(self, function, item):
+        with Path(log).open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        return real(self, function, item)
+
+    Parts._encoded = logged
+
+
+def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
+    client, tmp_path, model_folder, monkeypatch
+):
+    asked = {"studies": "steering", "plan": {"steering": {"settings": {"prompts": 48, "draws": 19}}}}
+    monkeypatch.setattr(Parts, "_encoded", Parts._encoded)  # so that it is put back
+    log_parts(tmp_path / "here")
+    local = small_run(model_folder, out=tmp_path / "local", **asked)
+    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
+    client.run(log_parts, tmp_path / "there")
+    spread = small_run(model_folder, out=tmp_path / "spread", cluster=client.scheduler.address, **asked)
+    assert (digests(spread), spread.findings) == (digests(local), local.findings)
+    here, there = ((tmp_path / name).read_text().split() for name in ("here", "there"))
+    assert len(there) == len(here) > 10 and len(set(there)) == 2
 
 
 def fall_back_in_faces():

@@ -9,8 +9,8 @@ import caseback
 from caseback.cli.main import app
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
+from caseback.runs.costs import costs
 from caseback.runs.dry_run import dry_run
-from caseback.runs.request import costs
 from caseback.store.setup import Shape
 from caseback.studies.previews import shared_tokens, too_few
 
@@ -30,7 +30,7 @@ def warnings(tried):
 
 def test_every_study_is_dry_rund_without_weights(weightless, model_folder):
     tried, model = dry_run(weightless, quick=True), caseback.load(model_folder)
-    real = costs(tried.plan, Shape(model.blocks, model.heads, model.network.unembedding_share), ())
+    real = costs(tried.plan, Shape(model.blocks, model.heads, model.network.unembedding_share))
     assert tried.costs == pytest.approx(real, rel=0.02)
     assert tried.items["faces"][0].items[0] == ("Monday", (" Monday",))
     assert "Leak" not in warnings(tried) and "cannot be supported" not in warnings(tried)

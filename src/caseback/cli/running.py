@@ -16,7 +16,7 @@ from caseback.formats import counted, token
 
 if TYPE_CHECKING:
     from caseback.claims.plan import Plan
-    from caseback.runs.dry_run import DryRun
+    from caseback.runs.estimate import DryRun
 
 _MOST_ROWS_SHOWN = 10
 
@@ -83,7 +83,7 @@ def run(
     options: dict[str, Any] = {"studies": study or None, "quick": quick, "plan": plan, "text": text, **files}
     options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
     options |= {"chat_options": _chat_options(chat_option or (), chat), "special": special}
-    options |= {"trust_remote_code": trust_remote_code}
+    options |= {"trust_remote_code": trust_remote_code, "engine": engine}
     revisions: list[str | None] = [*revision] if revision else [None]
     several = len(models) * len(revisions) > 1
     if dry_run or out is None:
@@ -94,7 +94,7 @@ def run(
                 output.say(f"{model}{f' at {version}' if version else ''}")
             _show_dry_run(try_dry(model, revision=version, **options))
         return
-    options |= {"untrained": untrained, "engine": engine, "cluster": cluster}
+    options |= {"untrained": untrained, "cluster": cluster}
     if several:
         from caseback.runs.series import run_series
 

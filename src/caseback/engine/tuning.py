@@ -1,12 +1,15 @@
 """Choosing the kernel and the batch size: by timing on a CPU, and from free memory on a GPU."""
 
+import logging
 import os
 import platform
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import psutil
 import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -24,9 +27,14 @@ from caseback.trials import Activation, Add, Prompt, Site, Trial
 BATCHES = (1024, 2048)
 LARGEST_GPU_BATCH = 16_384
 FEWEST_WEIGHTS = 10**7  # Below this, time goes to Python and not to products, so there is nothing to choose.
-TIMED_WEIGHTS = 4 * 10**7  # More than a processor's cache holds.
+TIMED_WEIGHTS = 2 * 10**7  # More than a processor's cache holds.
+FEWEST_TOKENS = 8
 ROUNDS = 3
+SECONDS, TURN_SECONDS = 8.0, 0.5  # for all the timing, and for one batch of it
 GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
+
+_log = logging.getLogger(__name__)
+_timed_under_load: dict[Path, Tuning] = {}  # Such a choice may be a poor one, so only this process keeps it.
 
 
 @borrowing.borrowing
@@ -56,34 +64,50 @@ def fitting_batch(network: Network, free_bytes: int) -> int:
 
 
 def measured(network: Network) -> Tuning:
-    """Times a batch through the first blocks: with each kernel, then at a larger size."""
+    """Times a batch through the first blocks, with each kernel and then at a larger size, for `SECONDS`."""
+    deadline = time.monotonic() + SECONDS
     depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
-    best = Tuning(batch_tokens=BATCHES[0])
+    tokens = _affordable_tokens(network, depth)
+    best = Tuning(batch_tokens=tokens)
     for kernel in kernels.others(network.dtype):
-        other = Tuning(kernel=kernel, batch_tokens=BATCHES[0])
+        other = Tuning(kernel=kernel, batch_tokens=tokens)
         with suppress(RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
-            best = _better(network, best, other, depth)
+            best = _better(network, best, other, depth, deadline)
+    if tokens < BATCHES[0]:  # A model so slow spends its time in products, whatever the size of the batch.
+        return Tuning(kernel=best.kernel, batch_tokens=BATCHES[0])
     for size in BATCHES[1:]:
-        best = _better(network, best, Tuning(kernel=best.kernel, batch_tokens=size), depth)
+        best = _better(network, best, Tuning(kernel=best.kernel, batch_tokens=size), depth, deadline)
     return best
 
 
-def _better(network: Network, usual: Tuning, other: Tuning, depth: int) -> Tuning:
+def _affordable_tokens(network: Network, depth: int) -> int:
+    """The largest batch, up to the usual one, that takes no more than about `TURN_SECONDS`."""
+    tokens = FEWEST_TOKENS
+    while tokens < BATCHES[0]:
+        rate, _ = _rate(network, Tuning(batch_tokens=tokens), depth)
+        if 2 * tokens / rate > TURN_SECONDS:
+            break
+        tokens *= 2
+    return tokens
+
+
+def _better(network: Network, usual: Tuning, other: Tuning, depth: int, deadline: float) -> Tuning:
     """The two take turns, since a shared machine's speed drifts by more than they differ."""
     gains, tolerance = [], 1e-4 if network.dtype == torch.float32 else 5e-2
-    for _ in range(ROUNDS):
+    round_seconds = 3 * TURN_SECONDS  # until one has been timed
+    while len(gains) < ROUNDS and (started := time.monotonic()) + round_seconds < deadline:
         (usual_rate, expected), (rate, got) = _rate(network, usual, depth), _rate(network, other, depth)
         if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
             return usual
         gains.append(rate / usual_rate)
-    return other if np.median(gains) > GAIN else usual
+        round_seconds = time.monotonic() - started
+    return other if gains and np.median(gains) > GAIN else usual
 
 
 def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarray]:
     """Tokens a second for one batch, and what its last trial read."""
-    prompt, read = Prompt("timing", tuple(range(1, 9))), [Activation(Site("state", depth))]
-    (state,) = next(Engine(network, "fast").run([Trial(prompt, read)]))
-    nudge = np.full(state.shape[-1], 0.01)
+    prompt, read = Prompt("timing", tuple(range(1, FEWEST_TOKENS + 1))), [Activation(Site("state", depth))]
+    nudge = np.full(network.place(Site("state", 0)).size, 0.01)
     trials = [
         Trial(prompt, read, [Add(Site("state", 0), 0, nudge)])
         for _ in range(tuning.batch_tokens // len(prompt.ids))
@@ -94,12 +118,37 @@ def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarr
 
 
 def _remembered(path: Path, network: Network) -> Tuning:
-    try:
+    with suppress(FileNotFoundError, ValidationError):
         return Tuning.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        tuning = measured(network)
+    if path in _timed_under_load:
+        return _timed_under_load[path]
+    _log.info("Timing kernels and batch sizes, once for this machine and shape of model.")
+    before = _Usage.now()
+    tuning = measured(network)
+    if before.was_crowded_since():
+        _timed_under_load[path] = tuning
+    else:
         path.write_bytes(as_json(tuning))
-        return tuning
+    return tuning
+
+
+class _Usage(NamedTuple):
+    """Seconds so far: on the clock, and that other processes have taken of all the cores together."""
+
+    clock: float
+    others: float
+
+    @classmethod
+    def now(cls) -> "_Usage":
+        spent = psutil.cpu_times()
+        busy = spent.user + spent.system + getattr(spent, "nice", 0) + getattr(spent, "steal", 0)
+        return cls(time.monotonic(), busy - time.process_time())
+
+    def was_crowded_since(self) -> bool:
+        """Whether other processes have left this one clearly fewer cores than it has threads."""
+        later, cores = self.now(), os.cpu_count() or 1
+        spare = cores - (later.others - self.others) / (later.clock - self.clock)
+        return spare < 0.8 * min(torch.get_num_threads(), cores)
 
 
 def _cache_file(network: Network) -> Path:

@@ -17,7 +17,7 @@ from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.inputs import arguments
 from caseback.model.identity import weights_checksum
 from caseback.model.model import Model
-from caseback.network.loading import dtype_name
+from caseback.network.names import dtype_name
 from caseback.trials.values import plain
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)

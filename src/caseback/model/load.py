@@ -2,8 +2,7 @@
 
 import copy
 import os
-from collections.abc import Hashable, Mapping
-from numbers import Integral
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,14 +10,14 @@ from torch import nn
 
 from caseback.errors import CasebackError
 from caseback.model.model import Model, Origin, untrained_model
+from caseback.model.options import check_options
 from caseback.network import loading, quantised
 from caseback.network.chat import ChatFrame
+from caseback.network.names import dtype_name
 from caseback.network.network import placement
 from caseback.network.source import Source
 from caseback.network.tokenizer_files import read_tokenizer, usable
 from caseback.network.tokens import Tokens
-
-ENGINES = ("fast", "batched", "reference")
 
 
 def load(
@@ -51,10 +50,10 @@ def load(
     `engine` is "fast", "batched" or "reference". `untrained` gives the same architecture with weights drawn
     from `seed`.
     """
-    _check_switches(
-        bos=bos, chat=chat, untrained=untrained, trust_remote_code=trust_remote_code, special=special
+    switches = {"bos": bos, "chat": chat, "untrained": untrained, "special": special}
+    check_options(
+        engine, seed, revision, chat_options, chat_frame, trust_remote_code=trust_remote_code, **switches
     )
-    _check_options(engine, seed, revision, chat_options, chat_frame)
     if isinstance(tokenizer, str | os.PathLike):
         tokenizer = read_tokenizer(os.fspath(tokenizer), trust_remote_code=trust_remote_code)
 
@@ -100,7 +99,7 @@ def with_frame(model: Model, earlier: ChatFrame | None) -> Model:
 
 def _announce_dtype(model: Model, asked: Any, fitting: torch.dtype, device: str) -> None:
     first_choice = torch.float32 if asked is None else loading.named_dtype(asked)
-    wanted, got = map(loading.dtype_name, (first_choice, model.network.dtype))
+    wanted, got = map(dtype_name, (first_choice, model.network.dtype))
     if got == wanted:
         return
     if fitting == first_choice:
@@ -111,29 +110,6 @@ def _announce_dtype(model: Model, asked: Any, fitting: torch.dtype, device: str)
         f"{why}, so the model runs in {got}, where rounding can hide small effects. "
         f"Pass dtype={got!r} to accept that."
     )
-
-
-def _check_switches(**switches: Any) -> None:
-    """Any text is true to Python, so trust_remote_code="no" would mean yes."""
-    for name, value in switches.items():
-        if value is not None and (not isinstance(value, Hashable) or value not in (True, False)):
-            raise CasebackError(f"`{name}` must be True or False, not {value!r}.")
-
-
-def _check_options(engine: Any, seed: Any, revision: Any, chat_options: Any, chat_frame: Any) -> None:
-    if engine not in ENGINES:
-        raise CasebackError(f"There is no engine {engine!r}. Use 'fast', 'batched' or 'reference'.")
-    if not isinstance(seed, Integral) or not -(2**63) <= int(seed) < 2**63:
-        raise CasebackError(f"`seed` must be a whole number of at most 63 bits, not {seed!r}.")
-    if not isinstance(revision, str | None):
-        raise CasebackError(f"`revision` must be the name of a branch, a tag or a commit, not {revision!r}.")
-    named = isinstance(chat_options, Mapping) and all(isinstance(name, str) for name in chat_options)
-    if chat_options is not None and not named:
-        raise CasebackError(
-            f"`chat_options` must be a dict, such as {{'enable_thinking': True}}, not {chat_options!r}."
-        )
-    if not isinstance(chat_frame, ChatFrame | None):
-        raise CasebackError(f"`chat_frame` must be an earlier model's `tokens.frame`, not {chat_frame!r}.")
 
 
 def _unwrapped(model: Any) -> Any:

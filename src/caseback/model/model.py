@@ -1,5 +1,6 @@
 """A loaded, checked model: what every method and study is given."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ from caseback.trials import Positions, Prompt, Result, Trial
 
 PROBE = "Nine ships left port at dawn, and two came home"
 PROBE_TOKENS = 11
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Model:
 
     def _prove(self) -> None:
         """Run the self-check, and choose the quickest executor that it proves."""
+        _log.info("Checking the %s.", "model" if self.origin.untrained_seed is None else "untrained model")
         self.checks = self_check(self.network, self._wanted)
         candidates = list(NEEDS)[list(NEEDS).index(self._wanted) :]
         executor = next(candidate for candidate in candidates if proved(candidate, self.checks))

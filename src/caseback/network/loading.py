@@ -10,10 +10,10 @@ from caseback.errors import CasebackError
 from caseback.network import memory
 from caseback.network.architectures import from_config
 from caseback.network.explaining import explained
+from caseback.network.names import dtype_name, known_dtype
 from caseback.network.quantised import bits_per_weight, quantisation, quantised_count, unquantised
 from caseback.network.source import Source as Source
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take
 
 
@@ -39,15 +39,8 @@ def checked_device(device: str | int | torch.device | None) -> str:
 
 
 def named_dtype(dtype: str | torch.dtype) -> torch.dtype:
-    """One of `DTYPES`, given by its name or as itself."""
-    if (name := dtype_name(dtype)) not in DTYPES:
-        raise CasebackError(f"There is no dtype {name!r}. Use one of {', '.join(DTYPES)}.")
-    return DTYPES[name]
-
-
-def dtype_name(dtype: str | torch.dtype) -> str:
-    """Such as "float32"."""
-    return str(dtype).removeprefix("torch.")
+    """A dtype that models may run in, given by its name or as itself."""
+    return getattr(torch, known_dtype(dtype))
 
 
 def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, trust: bool) -> torch.dtype:

@@ -1,8 +1,10 @@
 """From captures to findings, with no model."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import MappingProxyType
 
 from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import StudyPlan
@@ -35,7 +37,10 @@ class Outcome:
         return take_notes(self.setup, self.analysis, self.findings) if take_notes and self.setup else Notes()
 
 
-def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
+_NONE: Mapping[str, Outcome] = MappingProxyType({})
+
+
+def analyse_run(folder: Folder, manifest: Manifest, known: Mapping[str, Outcome] = _NONE) -> list[Outcome]:
     """Every study's results. Whether a claim is registered is worked out again, and not read."""
     again = recheck(manifest.plan, manifest.built_in)
     manifest.check_plan_hash()
@@ -46,12 +51,22 @@ def analyse_run(folder: Folder, manifest: Manifest) -> list[Outcome]:
             CasebackWarning,
             stacklevel=2,
         )
-    return analyse_plan(folder, manifest.model_copy(update={"plan": again.plan}))
+    return analyse_plan(folder, manifest.model_copy(update={"plan": again.plan}), known)
 
 
-def analyse_plan(folder: Folder, manifest: Manifest) -> list[Outcome]:
-    """Every study's results under the plan as it stands, with p-values adjusted over the whole run."""
-    return with_adjusted_p([analyse_study(folder, manifest, name) for name in manifest.plan.studies])
+def analyse_plan(folder: Folder, manifest: Manifest, known: Mapping[str, Outcome] = _NONE) -> list[Outcome]:
+    """Every study's results under the plan as it stands, with p-values adjusted over the whole run.
+
+    An outcome that is `known` from these same captures is not worked out again.
+    """
+    return with_adjusted_p(
+        [
+            known[name]
+            if name in known and known[name].plan == plan
+            else analyse_study(folder, manifest, name)
+            for name, plan in manifest.plan.studies.items()
+        ]
+    )
 
 
 def with_adjusted_p(outcomes: list[Outcome]) -> list[Outcome]:

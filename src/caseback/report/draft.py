@@ -15,22 +15,22 @@ class Draft:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, Outcome] = {}
         self._rows: list[Rows] = []
-        self._drawn: dict[str, dict[str, Spec]] = {}
+        self.drawn: dict[str, dict[str, Spec]] = {}
 
     def page(self, manifest: Manifest) -> str | None:
         """The page's HTML, marked as unfinished. None if no study has finished since it was last asked."""
         studies = manifest.plan.studies
-        new = [name for name in studies if name not in self._outcomes and _is_finished(manifest, name)]
+        new = [name for name in studies if name not in self.outcomes and _is_finished(manifest, name)]
         if not new:
             return None
         for name in new:
-            outcome = self._outcomes[name] = analyse_study(self._folder, manifest, name)
+            outcome = self.outcomes[name] = analyse_study(self._folder, manifest, name)
             if outcome.setup:
                 self._rows += rows_in(name, outcome.setup.captures[name])
-        outcomes = with_adjusted_p([self._outcomes[name] for name in studies if name in self._outcomes])
-        return page_of(Report(manifest, outcomes, self._rows, drawn=self._drawn), unfinished=True)
+        outcomes = with_adjusted_p([self.outcomes[name] for name in studies if name in self.outcomes])
+        return page_of(Report(manifest, outcomes, self._rows, drawn=self.drawn), unfinished=True)
 
 
 def _is_finished(manifest: Manifest, name: str) -> bool:

@@ -15,10 +15,11 @@ from caseback.inputs import arguments
 from caseback.records import as_json
 from caseback.report import notebook
 from caseback.report.analysis import Outcome, analyse_run, collected
+from caseback.report.draft import Draft
 from caseback.report.page import builder_digest, page_of, results_of, write_page
 from caseback.report.report import Report
 from caseback.report.rows import Rows, rows_of
-from caseback.report.specs import figures_of
+from caseback.report.specs import Spec, figures_of
 from caseback.store import replacing
 from caseback.store.folder import FINDINGS, PAGE, Folder
 from caseback.store.manifest import Findings, Published
@@ -119,13 +120,14 @@ class Run:
             self.publish()
         return self.page
 
-    def publish(self) -> None:
-        """Write findings.json and report.html. The caller holds the folder's lock."""
+    def publish(self, draft: Draft | None = None) -> None:
+        """Write findings.json and report.html, going on from the run's `draft`. The caller holds the lock."""
+        draft = draft or Draft(self.folder)
         self.manifest = self.folder.manifest()
-        self.outcomes = analyse_run(self.folder, self.manifest)
+        self.outcomes = analyse_run(self.folder, self.manifest, draft.outcomes)
         self._refuse_to_lose_findings()
         self.rows = rows_of(self.folder, self.manifest)
-        page = self._html()
+        page = self._html(draft.drawn)
         published = Published(
             findings=self.folder.write(FINDINGS, as_json(self._saved)),
             page=self.folder.write(PAGE, page.encode()),
@@ -143,9 +145,9 @@ class Run:
                     "nothing was overwritten. Give --out for a page without them, or run the study again."
                 )
 
-    def _html(self) -> str:
+    def _html(self, drawn: dict[str, dict[str, Spec]] | None = None) -> str:
         """Also brings `findings` and `failed` into line with the page."""
-        report = Report(self.manifest, self.outcomes, self.rows)
+        report = Report(self.manifest, self.outcomes, self.rows, drawn=drawn)
         self._saved = results_of(report)
         return page_of(report)
 

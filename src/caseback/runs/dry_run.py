@@ -1,41 +1,14 @@
 """A dry run: what a plan would do, from a model's config and tokenizer alone."""
 
 import os
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from caseback.claims.plan import Plan
-from caseback.engine import kernels
-from caseback.engine.settings import Kernel, Tuning
-from caseback.errors import CasebackError
 from caseback.inputs.plans import PlanSource
-from caseback.network import loading
-from caseback.network.tokens import Tokens
-from caseback.planning import catalogue
-from caseback.runs.request import Request, costs, requested
-from caseback.store.setup import Setup, Shape
-from caseback.studies.previews import Items
+from caseback.runs.request import requested
 
-_EFFICIENCY = 0.45  # of a sweep, against bare matrix products
-_LIBRARIES = 0.7e9  # bytes
-
-
-@dataclass(frozen=True)
-class DryRun:
-    """What a run would do, and what it would cost."""
-
-    plan: Plan
-    items: dict[str, list[Items]]  # by study
-    warnings: list[str]  # those that concern no one set of items
-    costs: dict[str, float]  # by capture, in tokens through the whole stack
-    speed: float  # tokens a second
-    memory: float  # bytes
-    dtype: str
-    device: str
+if TYPE_CHECKING:
+    from caseback.runs.estimate import DryRun
 
 
 def dry_run(
@@ -47,79 +20,9 @@ def dry_run(
     plan: PlanSource | None = None,
     text: str | os.PathLike | None = None,
     **options: Any,
-) -> DryRun:
+) -> "DryRun":
     """What `caseback.run` would do with the same arguments. No weights are loaded, and nothing is written."""
     with requested(studies, plan, quick, seed, {"text": text, **options}) as request:
-        return _estimate(request, model, **request.loading)
+        from caseback.runs.estimate import estimate  # A mistake is refused before torch is imported.
 
-
-def _estimate(
-    request: Request,
-    model: str | os.PathLike,
-    revision: str | None = None,
-    dtype: str | None = None,
-    device: str | None = None,
-    bos: bool | None = None,
-    chat: bool = False,
-    chat_options: Mapping[str, object] | None = None,
-    special: bool = False,
-    trust_remote_code: bool = False,
-) -> DryRun:
-    planned = request.plan
-    source = loading.Source(os.fspath(model), revision, trust_remote_code)
-    config, device = source.config(), loading.checked_device(device)
-    tokens = Tokens(source.tokenizer(), bos, chat, special=special, chat_options=chat_options)
-    sizes = config.get_text_config()
-    precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
-    try:
-        precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
-        if dtype is None and precision != torch.float32:
-            warnings.append("The weights do not fit in float32, so the run would fall back to bfloat16.")
-    except CasebackError as too_large:
-        warnings.append(str(too_large))
-    with torch.device("meta"):
-        empty = loading.untrained(config, 0, precision, "meta", trust_remote_code)
-    parameters, unembedding = empty.num_parameters(), empty.get_output_embeddings().weight
-    embeddings = {id(w): w.numel() for w in (empty.get_input_embeddings().weight, unembedding)}
-    in_blocks = parameters - sum(embeddings.values())
-    blocks, (vocabulary, width) = sizes.num_hidden_layers, unembedding.shape
-    shape = Shape(blocks, getattr(sizes, "num_attention_heads", 0), unembedding.numel() / in_blocks)
-
-    items, context = {}, getattr(sizes, "max_position_embeddings", None)
-    budget: dict[str, float] = {}
-    for name, study in planned.studies.items():
-        try:
-            budget |= costs(Plan(studies={name: study}), shape, done=())
-        except CasebackError as refusal:
-            warnings.append(f"{name} would refuse to run: {refusal}")
-        if preview := catalogue.find(name).hook("preview"):
-            items[name] = list(preview(tokens, Setup(study, text=request.text)))
-            longest = max((found.longest for found in items[name]), default=0)
-            if context and longest > context:
-                warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
-    # A batch holds keys, values and states at every block, and log-probabilities for some of its rows.
-    working = 4 * Tuning().batch_tokens * (6 * blocks * width + vocabulary / 2)
-    placed = loading.best_device() if device == "auto" else device
-    return DryRun(
-        planned,
-        items,
-        warnings,
-        budget,
-        _EFFICIENCY * _flops(width, precision, placed) / (2 * in_blocks),
-        loading.weight_bytes(config, precision, trust_remote_code) + working + _LIBRARIES,
-        str(precision).removeprefix("torch."),
-        placed,
-    )
-
-
-def _flops(width: int, dtype: torch.dtype, device: str) -> float:
-    """The best of a few products of the size that a block makes."""
-    width = min(width, 2048)
-    rows, weight = (torch.ones(count, width, dtype=dtype, device=device) for count in (256, 2 * width))
-    best = float("inf")
-    choices: list[Kernel] = ["stock", *(kernels.others(dtype) if device == "cpu" else ())]
-    for kernel in choices * 8:
-        started = time.perf_counter()
-        kernels.product(kernel, rows, weight)[0, 0].item()  # Reading waits for an accelerator.
-        best = min(best, time.perf_counter() - started)
-    return 2 * len(rows) * weight.numel() / best
+        return estimate(request, model, **request.loading)

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from caseback.claims.plan import Plan
 from caseback.errors import FallbackWarning
+from caseback.report.draft import Draft
 from caseback.runs.capturing import Attempt, NotCaptured, Order
-from caseback.runs.progress import Meter
+from caseback.runs.progress import Meter, log
 from caseback.runs.shards import Unfinished
 from caseback.store import saved_parts
-from caseback.store.folder import Folder
+from caseback.store.folder import PAGE, Folder
 from caseback.store.manifest import Manifest
+
+NEARLY_DONE_SECONDS = 15.0  # The whole page is then so near that a draft is not worth refreshing.
 
 
 @dataclass
@@ -25,7 +28,9 @@ class Job:
     keys: dict[str, str]
     text: Path
     meter: Meter
+    draft: Draft
     _warned: set[str] = field(default_factory=set, init=False)
+    _has_page: bool = field(default=False, init=False)
 
     def lacking(self, twins: bool) -> dict[str, str]:
         """The model's captures, or else the twin's, each with its study, in the order of the plan."""
@@ -72,6 +77,7 @@ class Job:
             self._note("captures", name, self.folder.write_capture(name, self.keys[name], result, fallbacks))
             saved_parts.remove(self.folder, self.keys[name])
         self.meter.say(name, result.kind if isinstance(result, NotCaptured) else "captured")
+        self._refresh_page()
 
     def warn_of(self, fallbacks: Iterable[str]) -> None:
         """Warn, once each, of fallbacks from elsewhere: a worker, a twin, or an earlier run."""
@@ -79,6 +85,14 @@ class Job:
             if why not in self._warned:
                 self._warned.add(why)
                 warnings.warn(why, FallbackWarning, stacklevel=2)
+
+    def _refresh_page(self) -> None:
+        about_to_end = self._has_page and self.meter.seconds_left < NEARLY_DONE_SECONDS
+        if self.meter.costs and not about_to_end and (html := self.draft.page(self.manifest)):
+            self.folder.write(PAGE, html.encode())
+            if not self._has_page:
+                log.info(f"The page so far is {self.folder.path / PAGE}. It grows as studies finish.")
+            self._has_page = True
 
     def _note(self, table: str, name: str, value: object) -> None:
         """Add an entry to the manifest and save it at once, so that a run killed later loses nothing."""

@@ -3,17 +3,22 @@
 import gc
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cached_property, partial
 
 from caseback.errors import FallbackWarning
 from caseback.model.model import Model
+from caseback.network import memory
+from caseback.network.network import placement
 from caseback.runs.capturing import Attempt, NotCaptured, Profile
 from caseback.runs.job import Job
+from caseback.runs.progress import log
 from caseback.runs.shards import Saving
+
+SMALL_BYTES = 2 * 10**9
 
 
 class Local:
-    """Makes a run's captures with a model in this process, and then with its twin."""
+    """Makes a run's captures with a model in this process, and with its twin."""
 
     def __init__(self, model: Model, seed: int) -> None:
         self.profile = Profile.of(model, seed)
@@ -21,17 +26,36 @@ class Local:
 
     def capture(self, job: Job) -> None:
         """Make every capture that `job` lacks, and keep each as it comes."""
-        for name, study in job.lacking(twins=False).items():
+        own, twins = job.lacking(twins=False), job.lacking(twins=True)
+        together = _fits_beside_its_twin(self._model)
+        for name, study in own.items():
             job.keep(name, study, _attempt(job, name, study, lambda: self._model))
-        del self._model  # A large model and its twin do not fit together.
+            # A study can go on the page only when it has its twin's capture too.
+            if together and twins.pop(f"{study}.twin", None):
+                self._capture_twin(job, f"{study}.twin", study)
+        del self._model
         gc.collect()
-        get_twin = cache(self._make_twin)
-        for name, study in job.lacking(twins=True).items():
-            # The twin's own warnings would read as if they were about the model.
-            with warnings.catch_warnings(action="ignore", category=FallbackWarning):
-                attempt = _attempt(job, name, study, get_twin)
-            job.keep(name, study, attempt)
-            job.warn_of(attempt.fallbacks)
+        for name, study in twins.items():
+            self._capture_twin(job, name, study)
+
+    @cached_property
+    def _twin(self) -> Model:
+        log.info("Building the untrained twin.")
+        return self._make_twin()
+
+    def _capture_twin(self, job: Job, name: str, study: str) -> None:
+        # The twin's own warnings would read as if they were about the model.
+        with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+            attempt = _attempt(job, name, study, lambda: self._twin)
+        job.keep(name, study, attempt)
+        job.warn_of(attempt.fallbacks)
+
+
+def _fits_beside_its_twin(model: Model) -> bool:
+    """Only a small model is held twice, so that a run never needs much more memory than its weights take."""
+    module = model.network.module
+    size = module.num_parameters() * model.network.dtype.itemsize
+    return size <= SMALL_BYTES and 4 * size < memory.free_bytes(placement(module))
 
 
 def _attempt(job: Job, name: str, study: str, get_model: Callable[[], Model]) -> Attempt:

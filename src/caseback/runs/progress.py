@@ -1,5 +1,7 @@
 """The progress bar of a run. It counts tokens through the whole stack, against each study's own estimate."""
 
+import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from caseback.formats import printable
 
+log = logging.getLogger("caseback")  # Whatever may take a while says here that it has begun.
+
 
 class Meter:
     """A bar, and a line for each capture. `costs` are by capture, in tokens through the whole stack."""
@@ -17,6 +21,7 @@ class Meter:
         self.costs = dict(costs)  # of what is still to come
         self.done = self.within = 0.0
         self.current = self.left = ""
+        self.seconds_left = math.inf
         self.started = time.monotonic()
         self.console = _console(shown)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
@@ -42,14 +47,35 @@ class Meter:
         self.within += tokens
         spent = self.done + self.within
         to_come = sum(self.costs.values()) - min(self.within, self.costs.get(self.current, 0))
-        seconds = (time.monotonic() - self.started) * to_come / spent if spent else None
-        self.left = "" if seconds is None or not self.costs else f"about {_duration(seconds)} left"
+        self.seconds_left = (time.monotonic() - self.started) * to_come / spent if spent else math.inf
+        self.left = f"about {_duration(self.seconds_left)} left" if spent and self.costs else ""
         share = spent / (spent + to_come) if spent else float(not self.costs)
         self.bar.update(self.task, completed=share, description=self.current, left=self.left)
 
     def say(self, name: str, what: str) -> None:
         """A line for each capture, which also serves logs, where a bar cannot move."""
         self.console.print(f"{name}: {what}{f' ({self.left})' if self.left else ''}", soft_wrap=True)
+
+
+class _Narrator(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), shown=True)
+
+
+@contextmanager
+def narrating(shown: bool) -> Iterator[None]:
+    """Print what is said to `log`, if progress is `shown`."""
+    narrator, level, passed_on = _Narrator(), log.level, log.propagate
+    if shown:
+        log.addHandler(narrator)
+        log.setLevel(logging.INFO)
+        log.propagate = False  # A program's own logging would print each line again.
+    try:
+        yield
+    finally:
+        log.removeHandler(narrator)
+        log.setLevel(level)
+        log.propagate = passed_on
 
 
 def say(line: str, shown: bool) -> None:

@@ -1,6 +1,5 @@
 """What a run or a dry run is asked to do: the studies, the plan and the user's files."""
 
-import inspect
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,15 +14,12 @@ from caseback.inputs.checking import nearest
 from caseback.inputs.files import noting_fallbacks
 from caseback.inputs.plans import PlanSource, read_plan
 from caseback.inputs.text import private_copy
-from caseback.model.load import load
+from caseback.model.options import KEYWORDS, check_options, check_placement
 from caseback.planning import catalogue
 from caseback.planning.discovery import flag
-from caseback.store.setup import Setup, Shape
-from caseback.studies.study import capture_names
+from caseback.store.setup import Setup
 
 LoadOptions = dict[str, Any]  # keywords of `caseback.load`
-
-_ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5, guessed=True)
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,8 @@ def requested(
     files = {name: path for name, path in options.items() if name in readers or name == "text"}
     loading = {name: value for name, value in options.items() if name not in files}
     _refuse_unknown_keywords(loading, files=readers)
+    check_options(**loading)
+    check_placement(loading.get("dtype"), loading.get("device"))
     with ExitStack() as stack:
         with noting_fallbacks() as fallbacks:
             written = read_plan(plan).with_files(files)
@@ -78,25 +76,14 @@ def requested(
 
 
 def _refuse_unknown_keywords(given: Iterable[str], files: Iterable[str]) -> None:
-    known = list(inspect.signature(load).parameters)
     for name in given:
-        if name not in known:
+        if name not in KEYWORDS:
             own = ["studies", "out", "quick", "plan", "text", "progress", "cluster"]
-            raise CasebackError(f"A run has no keyword {name!r}. {nearest(name, [*own, *files, *known])}")
+            raise CasebackError(f"A run has no keyword {name!r}. {nearest(name, [*own, *files, *KEYWORDS])}")
 
 
-def costs(plan: Plan, shape: Shape, done: Iterable[str]) -> dict[str, float]:
-    """By capture that is not `done`, the study's own estimate, in tokens through the whole stack."""
-    estimates = {}
+def refuse_what_cannot_run(plan: Plan) -> None:
+    """Let each study refuse what a dry run would only list, such as examples that give an answer away."""
     for name, study in plan.studies.items():
-        module = catalogue.find(name).module("capture")
-        for capture in capture_names(name, study):
-            if capture not in done:
-                cost = module.cost if capture == name else getattr(module, "cost_twin", module.cost)
-                estimates[capture] = cost(Setup(study), shape)
-    return estimates
-
-
-def refuse_bad_stimuli(plan: Plan) -> None:
-    """Let each study refuse its stimuli before any weights are loaded, as it does when it counts them."""
-    costs(plan, _ANY_SHAPE, done=())
+        if check := catalogue.find(name).hook("check_before_run"):
+            check(Setup(study))

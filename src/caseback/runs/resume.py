@@ -11,6 +11,7 @@ from caseback.errors import CasebackError, CasebackWarning
 from caseback.hashing import digest_json
 from caseback.model.record import ModelRecord
 from caseback.planning.rechecking import recheck
+from caseback.report.draft import Draft
 from caseback.report.saved import Run
 from caseback.runs.code import study_code
 from caseback.store import replacing, saved_parts
@@ -80,12 +81,12 @@ def begin(folder: Folder, fresh: Manifest, keys: dict[str, str]) -> tuple[Folder
     return working, manifest
 
 
-def finish(folder: Folder, working: Folder) -> Run:
+def finish(folder: Folder, working: Folder, draft: Draft) -> Run:
     """Write the findings and the page. A rerun then replaces the folder's run, unless that loses a study."""
     finished = Run(working.path)
     if not finished.manifest.failed:
         saved_parts.remove(working)
-    finished.publish()
+    finished.publish(draft)
     if working != folder:
         if lost := sorted(
             folder.studies_with_findings() & set(finished.failed) - working.studies_with_findings()

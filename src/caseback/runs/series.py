@@ -2,18 +2,24 @@
 
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from caseback.errors import CasebackError
 from caseback.inputs import arguments
-from caseback.network.loading import Source
 from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
 from caseback.runs import progress
+from caseback.runs.request import refuse_what_cannot_run, requested
 from caseback.runs.runner import run
 from caseback.store.folder import HARMLESS, MANIFEST, Folder
+
+
+class _Named(NamedTuple):
+    name: str
+    revision: str | None
 
 
 def run_series(
@@ -21,15 +27,17 @@ def run_series(
 ) -> tuple[Comparison, Path]:
     """Each model at each revision, in a folder of its own under `out`, and then the page of them all."""
     out = arguments.path(out, "out")
-    trust = options.get("trust_remote_code", False)
-    sources = [Source(model, revision, trust) for model in models for revision in revisions]
+    sources = [_Named(model, revision) for model in models for revision in revisions]
     if len(sources) > MOST_RUNS:
         raise CasebackError(f"A comparison takes at most {MOST_RUNS} runs, not {len(sources)}. Give fewer.")
     folders = [out / name for name in _folder_names(sources)]
     _check_folders(out, folders)
+    _check_request(**options)
     if not options.get("cluster"):  # A misspelt name must not cost the hours of the runs before it.
+        from caseback.network.source import Source  # It imports torch, so all else is checked first.
+
         for source in sources:
-            source.config()
+            Source(source.name, source.revision, options.get("trust_remote_code", False)).config()
     runs = []
     for number, (source, folder) in enumerate(zip(sources, folders, strict=True), 1):
         progress.say(f"Model {number} of {len(sources)}: {folder.name}", options.get("progress", True))
@@ -38,10 +46,19 @@ def run_series(
     return compared, compared.write(out / COMPARISON)
 
 
-def _folder_names(sources: list[Source]) -> list[str]:
+def _check_request(
+    studies: Any = None, plan: Any = None, quick: bool = False, seed: int = 0, **options: Any
+) -> None:
+    given = {name: value for name, value in options.items() if name not in ("progress", "cluster")}
+    # Each run will give the warnings itself.
+    with warnings.catch_warnings(action="ignore"), requested(studies, plan, quick, seed, given) as request:
+        refuse_what_cannot_run(request.plan)
+
+
+def _folder_names(sources: list[_Named]) -> list[str]:
     """The last part of each name, and all of it where two would be alike."""
 
-    def named(source: Source, parts: slice) -> str:
+    def named(source: _Named, parts: slice) -> str:
         name = "_".join(Path(os.path.normpath(source.name)).parts[parts])
         name += f"@{source.revision}" if source.revision else ""
         return re.sub(r"[^\w.@-]+", "_", name).lstrip("._") or "model"

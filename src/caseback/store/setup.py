@@ -62,3 +62,11 @@ class Shape:
     heads: int
     unembedding: float  # the cost of unembedding one state, in tokens through the whole stack
     guessed: bool = False  # whether these sizes only stand in for those of a model that is not loaded yet
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    """How many times the fast engine's work a study takes on each engine that skips less."""
+
+    batched: float
+    reference: float

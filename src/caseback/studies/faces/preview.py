@@ -22,6 +22,11 @@ def check(plan: StudyPlan) -> None:
     schema.checked(plan.stimuli["cycles"])
 
 
+def check_before_run(setup: Setup) -> None:
+    """Refuse examples that give away a test item."""
+    examples.refuse_leaks(setup)
+
+
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """For each cycle, its values' tokens as answers, once for each way in which its formats split them."""
     lines, leaks = cycles.lines(setup), examples.leaks(setup)

@@ -1,0 +1,73 @@
+"""Making a run, once all that was asked of it has been checked."""
+
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from caseback.errors import CasebackError
+from caseback.model.load import load
+from caseback.model.model import Model
+from caseback.model.record import ModelRecord
+from caseback.planning.rechecking import built_in_digests
+from caseback.report.draft import Draft
+from caseback.report.saved import Run
+from caseback.runs import resume
+from caseback.runs.capturing import Profile
+from caseback.runs.costs import costs, refuse_bad_stimuli
+from caseback.runs.job import Job
+from caseback.runs.local import Local
+from caseback.runs.progress import Meter, log
+from caseback.runs.request import LoadOptions, Request
+from caseback.store.folder import Folder
+from caseback.store.manifest import Manifest
+
+if TYPE_CHECKING:
+    from caseback.runs.cluster import Cluster
+
+
+def make(model: Any, request: Request, folder: Folder, cluster: str | None, progress: bool) -> Run:
+    """Capture what `folder` lacks, and write the findings and the page."""
+    refuse_bad_stimuli(request.plan)
+    with ExitStack() as stack:
+        capturer = stack.enter_context(_capturer(model, request, cluster, progress))
+        stack.enter_context(folder.locked())
+        profile = capturer.profile
+        record = resume.with_earlier_frame(profile.record, folder)
+        keys = resume.capture_keys(record, request.plan)
+        working, manifest = resume.begin(folder, _manifest(record, profile, request), keys)
+        meter = Meter(costs(request.plan, profile.shape, record.engine, done=manifest.captures), progress)
+        draft = Draft(working)
+        with meter.bar:
+            capturer.capture(Job(working, manifest, request.plan, keys, request.text, meter, draft))
+        log.info("Writing the findings and the page.")
+        return resume.finish(folder, working, draft)
+
+
+def _capturer(
+    model: Any, request: Request, cluster: str | None, progress: bool
+) -> AbstractContextManager["Local | Cluster"]:
+    if isinstance(model, Model) and request.loading:
+        raise CasebackError(
+            f"The model is already loaded, so pass {', '.join(request.loading)} to caseback.load."
+        )
+    loading: LoadOptions = request.loading | {"seed": request.seed}
+    if cluster is None:
+        return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
+    from caseback.runs.cluster import connected  # Dask is an extra.
+
+    return connected(cluster, model, loading, progress)
+
+
+def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manifest:
+    """The manifest of this run alone, before anything is captured."""
+    plan = request.plan
+    return Manifest(
+        caseback=version("caseback"),
+        model=record,
+        twin_seed=profile.twin_seed if any(study.twin for study in plan.studies.values()) else None,
+        tuning=profile.tuning,
+        plan=plan,
+        plan_hash=plan.digest,
+        built_in=built_in_digests(plan),
+        fallbacks=dict.fromkeys(plan.studies, request.fallbacks) if request.fallbacks else {},
+    )

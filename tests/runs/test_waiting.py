@@ -1,0 +1,110 @@
+"""What a user sees while a run lasts, and what a run that is stopped keeps."""
+
+import inspect
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from small_runs import digests, small_run
+
+import caseback
+from caseback.model import options
+from caseback.runs import local, shards
+from caseback.store.parts import Parts
+from caseback.studies.faces import capture as faces
+
+
+class Killed(BaseException):
+    """Unlike Ctrl-C, it gives the run no chance to save anything."""
+
+
+def counting_parts(monkeypatch, stop_at=None, how=Killed):
+    made, real = [], Parts._encoded
+
+    def counted(self, function, item):
+        if len(made) == stop_at:
+            raise how
+        made.append(item)
+        return real(self, function, item)
+
+    monkeypatch.setattr(Parts, "_encoded", counted)
+    return made
+
+
+@pytest.mark.parametrize(("how", "seconds"), [(Killed, 0), (KeyboardInterrupt, 1000)])
+def test_a_study_that_is_stopped_keeps_its_parts(tmp_path, model_folder, finished, monkeypatch, how, seconds):
+    monkeypatch.setattr(shards, "SHARD_SECONDS", seconds)
+    with monkeypatch.context() as patches, pytest.raises(how):
+        counting_parts(patches, stop_at=1, how=how)
+        small_run(model_folder, studies="lens", out=tmp_path)
+    (part,) = tmp_path.glob("parts/*/*")
+    if how is Killed:
+        part.with_stem("2-0").write_bytes(b"damaged")
+    made = counting_parts(monkeypatch)
+    resumed = small_run(model_folder, studies="lens", out=tmp_path)
+    assert len(made) == 3  # of the model's two and the twin's two
+    assert digests(resumed).items() <= digests(finished).items()
+    assert not (tmp_path / "parts").exists()
+
+
+def test_parts_are_joined_in_order_and_cannot_nest():
+    parts = Parts()
+    assert parts.rows(lambda some: np.square(some), range(7), 3).tolist() == [0, 1, 4, 9, 16, 25, 36]
+    with pytest.raises(caseback.CasebackError, match="cannot have parts"):
+        parts.one(lambda: parts.one(xr.Dataset))
+
+
+def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished, monkeypatch, capsys):
+    seen, real = [], faces.capture
+
+    def looking(model, setup):
+        seen.append((tmp_path / "report.html").read_text(encoding="utf-8"))
+        return real(model, setup)
+
+    monkeypatch.setattr(faces, "capture", looking)
+    run = small_run(model_folder, out=tmp_path, progress=True)
+    assert 'id="figure-lens' in seen[0] and 'id="figure-faces' not in seen[0]
+    assert "unfinished" in seen[0]
+    assert run.page.read_bytes() == finished.page.read_bytes() and caseback.verify(tmp_path)
+    said = capsys.readouterr().err
+    steps = ["Loading", "Checking the model", "Building the untrained twin", "The page so far", "Writing the"]
+    assert sorted(steps, key=said.index) == steps
+
+
+def test_a_large_model_is_done_with_before_its_twin_is_built(tmp_path, model_folder, finished, monkeypatch):
+    monkeypatch.setattr(local, "SMALL_BYTES", 0)
+    run = small_run(model_folder, out=tmp_path)
+    assert list(digests(run)) == ["lens", "faces", "lens.twin", "faces.twin"]
+    assert digests(run) == digests(finished)
+
+
+def test_mistakes_are_refused_before_torch_is_imported(tmp_path):
+    (tmp_path / "typo.toml").write_text("[lens.setings]\nwindow = 3")
+    (tmp_path / "leak.toml").write_text(
+        '[faces.cycles.weekend]\nvalues = ["Friday", "Saturday", "Sunday"]\n'
+        '[[faces.cycles.weekend.formats]]\nline = "{start} {wording} {result}"\n'
+        'wordings = { 0 = ["is"] }\nexamples_from = "days"'
+    )
+    mistakes = {
+        "--plan typo.toml": "setings",
+        "--plan typo.toml --dry-run": "setings",
+        "--plan leak.toml --study faces": "give away",
+        "other --study lense": "lense",
+        "--dtype float23": "float23",
+        "--device gpu": "gpu",
+        "--engine quick": "quick",
+    }
+    script = (
+        "import sys; from typer.testing import CliRunner; from caseback.cli.main import app\n"
+        f"for flags, cause in {mistakes}.items():\n"
+        "    ended = CliRunner().invoke(app, ['run', 'model', '--out', 'run', *flags.split()])\n"
+        "    assert ended.exit_code == 2 and cause in ended.output, (flags, ended.output)\n"
+        "    assert not {'torch', 'transformers'} & set(sys.modules), flags"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_run_knows_every_keyword_of_load():
+    assert {"model", *options.KEYWORDS} == set(inspect.signature(caseback.load).parameters)
