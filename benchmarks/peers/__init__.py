@@ -14,11 +14,12 @@ MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
 PEERS = ("nnsight", "transformer_lens")
 # Each piece of work: what makes its inputs, and the ratio to reach.
 WORK = {
-    "state": (work.pairs, 15),
-    "head": (work.pairs, 8),
+    "state": (work.pairs, 20),
+    "head": (work.pairs, 10),
     "swaps": (work.swaps, 30),
     "residual": (work.windows, 1.3),
 }
+EXPERT = {"state": 2, "head": 2}  # the ratio to reach against a user who skips work by hand
 ROUNDS, SHARE, CLOSE = 3, 0.7, 1.25
 
 
@@ -35,28 +36,31 @@ def main(models=MODELS, names=tuple(WORK)):
 
 def race(model, what, inputs):
     with ExitStack() as stack:
-        pools = {library: stack.enter_context(fresh_process()) for library in ("caseback", *PEERS)}
+        always = ["caseback", *(["expert"] if what in EXPERT else [])]
+        pools = {library: stack.enter_context(fresh_process()) for library in (*always, *PEERS)}
         for started in [pool.submit(process.start, library, model, what) for library, pool in pools.items()]:
             started.result()
         times, results, peaks, rates = {library: [] for library in pools}, {}, {}, []
-        running = list(pools)
+        close = list(PEERS)
         for _ in range(ROUNDS):
-            for library in running:
+            for library in (*always, *close):
                 elapsed, results[library], peaks[library] = (
                     pools[library].submit(process.timed, inputs).result()
                 )
                 np.testing.assert_allclose(results[library], results["caseback"], atol=2e-3, rtol=1e-4)
                 times[library].append(elapsed)
             # A peer that is clearly the slower is not worth more minutes.
-            best = min(median(times[peer]) for peer in running[1:])
-            running = ["caseback", *(peer for peer in running[1:] if median(times[peer]) <= CLOSE * best)]
+            best = min(median(times[peer]) for peer in close)
+            close = [peer for peer in close if median(times[peer]) <= CLOSE * best]
             rates.append(best_product_rate())
         stock = pools["caseback"].submit(process.with_stock_kernel, inputs).result()
         tuning, flops, spent = pools["caseback"].submit(process.profiled, inputs).result()
-    peer = min(running[1:], key=lambda library: median(times[library]))
+    peer = min(close, key=lambda library: median(times[library]))
     ratios, own = np.divide(times[peer], times["caseback"]), median(times["caseback"])
     share = flops / own / max(rates)
     print(f"{what}, {model}, against {peer}: {verdict(ratios, WORK[what][1])}")
+    if what in EXPERT:
+        print(f"  against the expert: {verdict(np.divide(times['expert'], times['caseback']), EXPERT[what])}")
     for library in pools:
         difference = np.abs(results[library] - results["caseback"]).max()
         taken = median(times[library])

@@ -23,6 +23,7 @@ class Contender:
         module = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.float32, attn_implementation=attention
         )
+        self.module = module
         self.heads, self.model = module.config.num_attention_heads, nnsight.NNsight(module)
         blocks, self.attention, self.projection = map(attrgetter, PARTS[module.config.model_type])
         self.blocks = list(blocks(self.model))

@@ -7,7 +7,8 @@ import pytest
 import tiny
 from transformers.activations import NewGELUActivation
 
-from caseback.engine.planner import plan, plan_rows
+from caseback.engine.planner import plan
+from caseback.engine.row_planner import plan_rows
 from caseback.trials import ALL, Activation, Add, Logits, Norm, Patch, Pattern, Prompt, Site, Trial
 
 DEPTH = 10
@@ -44,7 +45,7 @@ def test_a_token_that_takes_its_source_s_whole_state_is_not_run_again():
 
 def test_rows_share_no_prefix_and_still_skip_blocks():
     edited = Trial(TARGET, [Activation(Site("state", 9))], [Add(Site("state", 7), 3, np.ones(4))])
-    (batch,) = plan_rows([edited, Trial(SOURCE, [Activation(Site("state", 3))])], DEPTH, 10_000)
+    (batch,) = plan_rows([edited, Trial(SOURCE, [Activation(Site("state", 3))])], DEPTH, 10_000, False)
     assert batch.work == 5 * 7 + 5 * (9 - 7) + 5 * 3
 
 
@@ -52,7 +53,7 @@ def test_one_long_prompt_does_not_pad_a_batch_of_short_ones():
     trials = [
         Trial(Prompt("text", (first,) * (400 if first == 50 else 2)), [Logits()]) for first in range(99)
     ]
-    assert [len(batch.trials) for batch in plan_rows(trials, DEPTH, 500)] == [50, 1, 48]
+    assert [len(batch.trials) for batch in plan_rows(trials, DEPTH, 500, False)] == [50, 1, 48]
 
 
 def test_a_batch_that_reads_much_holds_fewer_tokens():

@@ -1,9 +1,9 @@
 """Sends each trial to the fastest executor that is right for it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 
 import numpy as np
@@ -11,12 +11,14 @@ import torch
 
 from caseback.engine import checks, kernels
 from caseback.engine.batched import BatchedClimb
-from caseback.engine.planner import Batch, plan, plan_rows
+from caseback.engine.planner import Batch, plan
 from caseback.engine.reference import Progress, Reference
+from caseback.engine.row_planner import plan_rows
 from caseback.engine.settings import Executor, Tuning
 from caseback.engine.tree import TreeClimb
 from caseback.errors import CasebackError, Fallbacks
 from caseback.network import borrowing, hooks
+from caseback.network.cached_prefix import CachedPrefix
 from caseback.network.network import Network
 from caseback.trials import Result, Trial
 
@@ -101,7 +103,10 @@ class Engine:
         _keep_freed_memory()
         tuning, longest_row = self.tuning, self.network.longest_row if executor == "fast" else None
         size = min(tuning.batch_tokens, longest_row // 4) if longest_row else tuning.batch_tokens
-        batches = (plan if executor == "fast" else plan_rows)(trials, self.network.depth, size)
+        depth, resumes = self.network.depth, self.network.resumes
+        batches = plan(trials, depth, size) if executor == "fast" else plan_rows(trials, depth, size, resumes)
+        # Kept for this call alone, since the weights may have changed by the next.
+        prefix_of = lru_cache(maxsize=1)(partial(CachedPrefix.of, self.network))
         while batch := _next_batch(batches):
             if self.name == "reference":
                 self.fallbacks.note(_HOOKED)
@@ -110,7 +115,7 @@ class Engine:
                 why = f"This model scales attention past {longest_row:,} tokens, so long trials go to"
                 self.fallbacks.note(f"{why} {SLOW}")
                 yield from self._run_plainly(batch.trials)
-            elif self.tuning == tuning and (results := self._try_batch(batch, executor)):
+            elif self.tuning == tuning and (results := self._try_batch(batch, executor, prefix_of)):
                 # Each is let go as it is given, so that two batches' results are never held at once.
                 results.reverse()
                 while results:
@@ -119,14 +124,17 @@ class Engine:
                 yield from self._run_in_batches(batch.trials, executor)
 
     @borrowing.borrowing
-    def _try_batch(self, batch: Batch, executor: Executor) -> list[Result] | None:
+    def _try_batch(
+        self, batch: Batch, executor: Executor, prefix_of: Callable[[tuple[int, ...]], CachedPrefix]
+    ) -> list[Result] | None:
         """The batch's results. Running out of memory gives None, and halves the batch for good."""
         borrowing.pause_collector()
         kernels.use(self.tuning.kernel)
         try:
-            return (TreeClimb if executor == "fast" else BatchedClimb)(self.network, batch).results(
-                self.progress
-            )
+            if executor == "fast":
+                return TreeClimb(self.network, batch).results(self.progress)
+            prefix = prefix_of(batch.prefix) if batch.prefix else None
+            return BatchedClimb(self.network, batch, prefix).results(self.progress)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -4,8 +4,6 @@ The unit of work is a *node*: one token in one context. Nodes form a tree, in wh
 common prefix. A trial's edits fork it: from the first edited position on, the trial gets nodes of its own,
 each of which starts as a copy of its unedited twin at the first edited depth. Every node stops at the
 last depth that something needs from it.
-
-`plan_rows` makes the same kind of batch without the sharing: each sequence, edited or not, is a whole row.
 """
 
 from collections import defaultdict
@@ -18,6 +16,7 @@ import numpy as np
 from caseback.trials import Activation, Edit, Logits, Norm, Patch, Pattern, Read, Site, Trial
 
 NONE = -1
+MOST_GROWTH = 4
 # A batch holds all that it reads, so this many states count as one of its tokens.
 READS_PER_TOKEN = 32
 READS_PER_VOCABULARY = 128
@@ -33,7 +32,7 @@ class Step(NamedTuple):
     ranks: list[int]  # which of the edit's positions each node is at: 0 for its first, and so on
 
 
-class _Touch(NamedTuple):
+class Touch(NamedTuple):
     """An edit at one of its positions."""
 
     edit: Edit
@@ -47,7 +46,7 @@ class _Twig(NamedTuple):
     parent: int
     twin: int
     start: int
-    touches: tuple[_Touch, ...]
+    touches: tuple[Touch, ...]
 
 
 class Request(NamedTuple):
@@ -74,6 +73,7 @@ class Batch:
     steps: dict[Site, list[Step]]
     requests: list[list[Request]]  # by trial
     watched: np.ndarray  # the key positions of all patterns that are read, in order
+    prefix: tuple[int, ...]  # the tokens with which every sequence begins, where these have no nodes
 
     def running(self, block: int) -> np.ndarray:
         """The nodes that go through `block`, depth-first, so that neighbours share most of their context."""
@@ -92,33 +92,30 @@ class Batch:
 
 
 def plan(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Batch]:
-    """Batches of consecutive trials, made lazily. The first trial is free, so a long prefix is shared too."""
-    tree, limit = _Tree(depth), 0
+    """Batches of consecutive trials, made lazily.
+
+    The first trial is free, so that a long prefix is shared too. Every batch runs that prefix again, so after
+    a long first trial a batch takes as much more, up to `MOST_GROWTH` times its usual size.
+    """
+    tree, limit = Tree(depth), 0
     for trial in trials:
         tree.add(trial)
-        limit = limit or len(tree.token) + batch_tokens
+        if not limit:
+            first = len(tree.token)
+            limit = first + min(max(first, batch_tokens), MOST_GROWTH * batch_tokens)
         if tree.load >= limit or not batch_tokens:
-            batch, tree, limit = tree.batch(), _Tree(depth), 0
+            batch, tree, limit = tree.batch(), Tree(depth), 0
             yield batch
     if tree.requests:
         yield tree.batch()
 
 
-def plan_rows(trials: Iterable[Trial], depth: int, batch_tokens: int) -> Iterator[Batch]:
-    """As `plan`, in whole rows. Padding counts, so one long prompt cannot swell a batch of short ones."""
-    rows = _Rows(depth)
-    for trial in trials:
-        if rows.requests and rows.load_with(trial) > batch_tokens:
-            batch, rows = rows.batch(), _Rows(depth)
-            yield batch
-        rows.add(trial)
-    if rows.requests:
-        yield rows.batch()
-
-
 @dataclass
-class _Tree:
+class Tree:
+    """The nodes of the trials that have been added. The tokens of `prefix` get none."""
+
     depth: int
+    prefix: tuple[int, ...] = ()
     token: list[int] = field(default_factory=list)
     position: list[int] = field(default_factory=list)
     parent: list[int] = field(default_factory=list)
@@ -139,6 +136,7 @@ class _Tree:
         return max(len(self.token) - self.late // 2, int(self.read) // READS_PER_TOKEN)
 
     def add(self, trial: Trial) -> None:
+        """Give `trial` its nodes, steps and requests."""
         plain = self.path(trial.ids)
         edited, start = self.fork(trial, plain) if trial.edits else (plain, 0)
         requests = []
@@ -147,17 +145,17 @@ class _Tree:
             path = edited if site.level >= start else plain
             nodes = [path[position] for position in trial.locate(read.positions)]
             self.need(nodes or plain[:1], site.reach)  # Even an empty read takes its shape from its site.
-            keys = trial.locate(read.keys) if isinstance(read, Pattern) else []
-            self.watched.update(keys)
-            self.read += max(len(nodes) * _size(read, keys), 1)
+            if isinstance(read, Pattern):
+                self.watched.update(trial.locate(read.keys))
+            self.read += read_size(trial, read, len(nodes))
             requests.append(Request(read, trial, site, nodes))
         self.requests.append(requests)
 
     def path(self, ids: tuple[int, ...]) -> list[int]:
         """The unedited nodes of a sequence."""
         if ids not in self.paths:
-            nodes = self.paths[ids] = []
-            for token in ids:
+            nodes = self.paths[ids] = [NONE] * len(self.prefix)
+            for token in ids[len(nodes) :]:
                 nodes.append(self.node((_last(nodes), token), nodes, token))
         return self.paths[ids]
 
@@ -202,7 +200,7 @@ class _Tree:
         self.steps += [steps[edit] for edit in trial.edits if edit.site.level >= start]
         return path, start
 
-    def shared(self, prefix: list[int], touches: dict[int, list[_Touch]], start: int) -> list[int]:
+    def shared(self, prefix: list[int], touches: dict[int, list[Touch]], start: int) -> list[int]:
         """The unedited nodes with which an edited trial begins: its `prefix`, and perhaps its donors.
 
         A token that takes its donor's whole state, in its donor's context, is that donor from then on.
@@ -215,7 +213,7 @@ class _Tree:
             prefix.append(donor)
         return prefix
 
-    def touches(self, trial: Trial) -> dict[int, list[_Touch]]:
+    def touches(self, trial: Trial) -> dict[int, list[Touch]]:
         """The edits at each position, in order."""
         touches = defaultdict(list)
         for edit in trial.edits:
@@ -223,10 +221,11 @@ class _Tree:
             source = self.path(donor.ids) if donor else []
             # A position that is named twice is edited once, as the later naming has it.
             for position, rank in {position: rank for rank, position in enumerate(positions)}.items():
-                touches[position].append(_Touch(edit, rank, source[donor.positions[rank]] if donor else NONE))
+                touches[position].append(Touch(edit, rank, source[donor.positions[rank]] if donor else NONE))
         return touches
 
     def need(self, nodes: Iterable[int], depth: int) -> None:
+        """Make `nodes` run as far as `depth`, at least."""
         stop = self.stop
         for node in nodes:
             if node != NONE and stop[node] < depth:
@@ -240,6 +239,7 @@ class _Tree:
                 self.need([self.twin[node]], self.start[node])
 
     def batch(self) -> Batch:
+        """The tree as arrays, without the steps that no read would feel."""
         self.spread_needs()
         steps = defaultdict(list)
         for step in self.steps:
@@ -264,43 +264,22 @@ class _Tree:
             steps=dict(steps),
             requests=self.requests,
             watched=np.array(sorted(self.watched), dtype=int),
+            prefix=self.prefix,
         )
-
-
-@dataclass
-class _Rows(_Tree):
-    """A tree with no branches. Equal unedited sequences still share their row."""
-
-    count: int = 0
-    longest: int = 0
-
-    def load_with(self, trial: Trial) -> int:
-        """In tokens, with the padding, once `trial` is added."""
-        sequences = {trial.ids, *(edit.source.ids for edit in trial.edits if isinstance(edit, Patch))}
-        count = self.count + len(sequences - self.paths.keys()) + bool(trial.edits)
-        padded = count * max(self.longest, *map(len, sequences))
-        return max(padded - self.late // 2, int(self.read) // READS_PER_TOKEN)
-
-    def node(self, key: tuple, path: list[int], token: int, twin: int = NONE, start: int = 0) -> int:
-        self.count += not path
-        self.longest = max(self.longest, len(path) + 1)
-        return super().node((len(self.token),), path, token, twin, start)
-
-    def shared(self, prefix: list[int], touches: dict[int, list[_Touch]], start: int) -> list[int]:
-        return []
 
 
 def _last(path: list[int]) -> int:
     return path[-1] if path else NONE
 
 
-def _size(read: Read, keys: list[int]) -> float:
-    """About how many states a read holds at each position."""
+def read_size(trial: Trial, read: Read, positions: int) -> float:
+    """About how many states a read holds, at so many `positions`."""
+    each: float = 0 if isinstance(read, Norm) else 1
     if isinstance(read, Logits) and read.tokens is None:
-        return READS_PER_VOCABULARY
-    if isinstance(read, Pattern):
-        return len(keys) / KEYS_PER_READ
-    return 0 if isinstance(read, Norm) else 1
+        each = READS_PER_VOCABULARY
+    elif isinstance(read, Pattern):
+        each = len(trial.locate(read.keys)) / KEYS_PER_READ
+    return max(positions * each, 1)
 
 
 def _walk(parents: list[int]) -> tuple[list[int], list[int]]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from caseback.engine.dispatch import Engine
+from caseback.engine.row_planner import FEWEST_SPARED
 from caseback.engine.settings import Executor, Tuning
 from caseback.network import borrowing, hooks, sites
 from caseback.network.network import Network
@@ -178,6 +179,20 @@ class Prover:
         results = zip(Engine(network, executor).run(trials), self.reference.run(trials), strict=True)
         for trial, (got, wanted) in zip(trials, results, strict=True):
             yield from _compared(trial.reads, got, wanted)
+
+    def resumed(self) -> Comparisons:
+        """Edited rows of unequal length that share a prefix, against the reference."""
+        middle, ids = Site("state", self.network.depth // 2), self.prompt.ids
+        reads: list[Read] = [Activation(self.final), Logits()]
+        kinds = [
+            Trial(self.prompt, reads, [Add(middle, -3, self.seen[middle][-1])]),
+            Trial(self.prompt, reads, [Add(Site("state", 0), -1, self.seen[Site("state", 0)][1])]),
+            Trial(Prompt("self-check, shorter", ids[:-1]), reads),
+        ]
+        # So many rows that the planner finds the prefix worth caching.
+        got = list(Engine(self.network, "batched").run(kinds * (FEWEST_SPARED // max(len(ids) - 3, 1))))
+        for ours, wanted in zip(got[-len(kinds) :], self.reference.run(kinds), strict=True):
+            yield from _compared(reads, ours, wanted)
 
     def alone(self, executor: Executor) -> Comparisons:
         """One trial between two neighbours, against the same trial between two others.

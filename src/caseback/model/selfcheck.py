@@ -82,6 +82,14 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
         )
         statement = "no trial changes with its neighbour among padded rows"
         passes("row-leaks", statement, partial(prover.alone, "batched"), local=True)
+    if proved("batched", checks):
+        # Each shortcut is switched on for its check, and stays on if that passes.
+        network.resumes = True
+        network.resumes = passes("prefixes", "rows can go on from the model's cache", prover.resumed)
+        if network.has_linear_attention and network.device.type == "cpu":
+            network.takes_chunk_size = True
+            statement = "linear attention gives the same in smaller chunks"
+            network.takes_chunk_size = passes("chunks", statement, prover.resumed)
     return checks
 
 
@@ -123,9 +131,11 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
         yield f"This model has no usable {parts}: {why}. Claims that need it are untestable."
     if "two-rows" in failed:
         yield f"The self-check could not show that {failed['two-rows'].statement}, so all rows are computed."
+    if "prefixes" in failed:
+        yield f"The self-check could not show that {failed['prefixes'].statement}, so rows share none."
     if used != wanted:
         cause = next(failed[name] for name in NEEDS[wanted] if name in failed)
-        slower = "the batched engine, which shares no prefixes. Sweeps take several times as long."
+        slower = "the batched engine, which shares less work. Sweeps take several times as long."
         yield (
             f"The self-check could not show that {cause.statement}, so trials go to "
             f"{slower if used == 'batched' else SLOW}"

@@ -50,6 +50,9 @@ class Network:
         self.fused = activations.fused(module)
         self.unproved: dict[str, str] = {}  # site kinds, or "lens", that failed the self-check, and why
         self.slices_unembedding = type(self.unembedding) is nn.Linear and not self.unembedding.weight.is_meta
+        self.resumes = self.takes_chunk_size = (
+            False  # shortcuts among plain rows, which the self-check allows
+        )
         self.block_weights: int = sum(w.numel() for block in self.blocks for w in block.parameters())
         # The cost of unembedding one state, in tokens through the whole stack.
         self.unembedding_share: float = self.unembedding.weight.numel() / self.block_weights
@@ -96,6 +99,11 @@ class Network:
         """Whether attention needs the family's own function rather than torch's fused one."""
         capped = getattr(self.config, "attn_logit_softcapping", None)
         return self.config._attn_implementation == "eager" or bool(capped)
+
+    @property
+    def has_linear_attention(self) -> bool:
+        """Whether some blocks carry a state from token to token, a chunk of them at a time."""
+        return "linear_attention" in (getattr(self.config, "layer_types", None) or ())
 
     @property
     def stable_length(self) -> int | None:
@@ -226,8 +234,11 @@ class Network:
         return (output.logits[0, positions] if foreign else output.logits[0]).float()
 
     @borrowing.borrowing
-    def block_arguments(self, ids: Tensor, **inputs: Tensor) -> list[Arguments]:
-        """What each block would be passed for `ids` [row, token]. None runs, so all get depth 0."""
+    def block_arguments(self, ids: Tensor, cached: int = 0, **inputs: Any) -> list[Arguments]:
+        """What each block would be passed for `ids` [row, token]. None runs, so all get depth 0.
+
+        If the rows go on from so many `cached` tokens, their cache is among the `inputs`.
+        """
         recorded: list[Arguments] = []
 
         def record(level: int, *args: Any, **kwargs: Any) -> Any:
@@ -240,8 +251,10 @@ class Network:
             borrowing.stand_in(block, partial(record, level))
         with suppress(_Recorded):
             # Without a mask, transformers reads gaps in the positions as packed sequences.
-            mask = torch.ones_like(ids)
-            self.module(input_ids=ids, attention_mask=mask, use_cache=False, **inputs, **hooks.PLAIN_OUTPUT)
+            mask = ids.new_ones(len(ids), cached + ids.shape[1])
+            self.module(
+                input_ids=ids, attention_mask=mask, use_cache=cached > 0, **inputs, **hooks.PLAIN_OUTPUT
+            )
         return recorded
 
     @borrowing.borrowing
