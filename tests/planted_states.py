@@ -39,7 +39,7 @@ def counts(table):
 def reader(planted, rng, noise=0.02, answered=lambda table: True):
     """Replaces `questions.read`. `planted(table)` [row, width] appears from depth 5; depth 0 is blank."""
 
-    def read(model, table):
+    def read(model, table, parts=None):
         states = rng.normal(0, noise, (len(table), DEPTHS, WIDTH))
         states[:, 5:] += planted(table)[:, None]
         for rows in table.groupby(cycles.TEMPLATE).indices.values():

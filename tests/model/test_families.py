@@ -5,6 +5,8 @@ import pytest
 import tiny
 import transformers
 
+from caseback.network.attention import can_share_a_row
+
 
 def documented(family):
     (row,) = (
@@ -23,6 +25,7 @@ def test_a_family(family, suites):
     if family == "falcon" and transformers.__version__.startswith("5.17."):
         support[0] = "batched"
     assert families.support(model) == support
+    assert can_share_a_row(model.network.module) == (model.engine.name == "fast")  # as a dry run guesses
     assert families.parity_error(model) < 1e-4
     if suites:
         assert families.lacking(model) == lacking

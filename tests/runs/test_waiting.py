@@ -81,9 +81,9 @@ def test_a_large_model_is_done_with_before_its_twin_is_built(tmp_path, model_fol
 
 
 def test_mistakes_are_refused_before_torch_is_imported(tmp_path):
-    (tmp_path / "typo.toml").write_text("[lens.setings]\nwindow = 3")
+    (tmp_path / "typo.toml").write_text("format = 2\n[lens.setings]\nwindow = 3")
     (tmp_path / "leak.toml").write_text(
-        '[faces.cycles.weekend]\nvalues = ["Friday", "Saturday", "Sunday"]\n'
+        'format = 2\n[faces.cycles.weekend]\nvalues = ["Friday", "Saturday", "Sunday"]\n'
         '[[faces.cycles.weekend.formats]]\nline = "{start} {wording} {result}"\n'
         'wordings = { 0 = ["is"] }\nexamples_from = "days"'
     )
