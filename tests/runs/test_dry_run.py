@@ -3,6 +3,7 @@ import shutil
 import tomllib
 
 import pytest
+import tiny
 from typer.testing import CliRunner
 
 import caseback
@@ -34,6 +35,16 @@ def test_every_study_is_dry_rund_without_weights(weightless, model_folder):
     assert tried.costs == pytest.approx(real, rel=0.02)
     assert tried.items["faces"][0].items[0] == ("Monday", (" Monday",))
     assert "Leak" not in warnings(tried) and "cannot be supported" not in warnings(tried)
+
+
+def test_the_time_is_for_the_engine_that_the_model_will_get(weightless, tmp_path):
+    def tokens(folder, **options):
+        return dry_run(folder, "faces", quick=True, **options).costs["faces"]
+
+    fast, batched, reference = (tokens(weightless, engine=own) for own in ("fast", "batched", "reference"))
+    assert fast < batched < reference
+    hybrid = tiny.save(tmp_path, "lfm2")
+    assert tokens(hybrid) == tokens(hybrid, engine="batched") < tokens(hybrid, engine="reference")
 
 
 def test_the_example_plan_has_no_leak_and_no_set_too_small(weightless):

@@ -54,7 +54,7 @@ def can_share_a_row(model: Any) -> bool:
     """A guess, which needs no weights, that the fast engine will pass its self-check on `model`."""
     kinds = getattr(model.config.get_text_config(decoder=True), "layer_types", None) or ()
     only_attends = set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
-    return only_attends and model._supports_attention_backend
+    return only_attends and hasattr(sys.modules[type(model).__module__], "ALL_ATTENTION_FUNCTIONS")
 
 
 def _visibility(mask_function: Callable[..., Tensor], device: torch.device, **_: Any) -> Visibility:

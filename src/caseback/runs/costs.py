@@ -8,7 +8,7 @@ from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.study import capture_names
 
 _ANY_SHAPE = Shape(blocks=12, heads=12, unembedding=0.5, guessed=True)
-_USUAL = Slowdown(batched=3, reference=6)  # for a study that does not give its own
+_USUAL = Slowdown(batched=2, reference=8)  # for a study that does not give its own
 
 
 def costs(plan: Plan, shape: Shape, engine: str = "fast", done: Iterable[str] = ()) -> dict[str, float]:

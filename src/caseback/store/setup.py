@@ -66,7 +66,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Slowdown:
-    """How many times the fast engine's work a study takes on each engine that skips less."""
+    """How many times the fast engine's work a study takes on each engine that skips less.
+
+    The built-in studies' figures count the tokens that a quick run plans for 12 blocks and gpt2's tokenizer.
+    """
 
     batched: float
     reference: float

@@ -13,7 +13,7 @@ from caseback.methods.ablate import ablate, predicting
 from caseback.methods.attention import attention_patterns, head_scores, repeated_tokens
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.copying.design import Settings
 from caseback.trials import Prompt
 
@@ -21,6 +21,7 @@ SCORES = ("induction", "previous_token")
 POOL = 30_000  # Windows are drawn from this many tokens, so that they are not all of one passage.
 SHORTEST_EXAMPLE = 4
 PROMPTS_IN_A_PART = 5  # Each part takes the means again, so smaller ones would cost more.
+SLOWDOWN = Slowdown(batched=1, reference=1.4)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

@@ -4,7 +4,9 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, examples, questions
 from caseback.model.model import Model
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
+
+SLOWDOWN = Slowdown(batched=2, reference=4.9)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

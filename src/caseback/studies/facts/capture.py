@@ -12,12 +12,13 @@ import xarray as xr
 from caseback.methods.pairs import Pair
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.facts import design, patches
 from caseback.studies.facts.ranking import Ranking
 from caseback.studies.heads import Head
 
 PAIRS_IN_A_PART = 12
+SLOWDOWN = Slowdown(batched=4.8, reference=16)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

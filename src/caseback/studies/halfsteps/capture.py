@@ -7,8 +7,10 @@ from caseback.clocks import costs, cycles, questions
 from caseback.clocks.face import Face, points_variable
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.halfsteps import design
+
+SLOWDOWN = Slowdown(batched=1.2, reference=7.6)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

@@ -11,8 +11,10 @@ from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.parts import Parts
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.languages import design
+
+SLOWDOWN = Slowdown(batched=1, reference=7.7)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

@@ -12,11 +12,12 @@ from caseback.model.model import Model
 from caseback.model.reading import answered, ask
 from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.lens import design
 from caseback.trials import ALL, Prompt
 
 WINDOWS_IN_A_PART = 6
+SLOWDOWN = Slowdown(batched=1.4, reference=1.4)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

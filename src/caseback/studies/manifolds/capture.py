@@ -7,8 +7,10 @@ import xarray as xr
 from caseback.methods.directions import WORD, carrying, word_states
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.manifolds import design
+
+SLOWDOWN = Slowdown(batched=4.5, reference=4.8)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

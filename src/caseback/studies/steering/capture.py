@@ -16,11 +16,12 @@ from caseback.methods.generate import generate
 from caseback.methods.steer import steer, steered_loss
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.steering import design
 from caseback.trials import Prompt
 
 PROMPTS_IN_A_PART = 12
+SLOWDOWN = Slowdown(batched=1, reference=9.7)
 
 
 @dataclass(frozen=True)

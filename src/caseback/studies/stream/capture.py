@@ -10,8 +10,10 @@ from caseback.inputs.text import windows
 from caseback.methods.residual import FewTokensWarning, residual_statistics
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.stream.design import Settings
+
+SLOWDOWN = Slowdown(batched=1, reference=1)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

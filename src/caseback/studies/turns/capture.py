@@ -12,8 +12,10 @@ from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.trials import Activation, Site
+
+SLOWDOWN = Slowdown(batched=1.8, reference=12)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

@@ -15,11 +15,13 @@ from caseback.clocks.questions import Check, Question, Reply
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.use import design
 from caseback.studies.use.design import Settings
 from caseback.studies.use.edits import Editor, Push
 from caseback.studies.use.kinds import BY_NAME, EDITS
+
+SLOWDOWN = Slowdown(batched=1.5, reference=32)
 
 
 @dataclass(frozen=True)
