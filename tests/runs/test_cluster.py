@@ -65,13 +65,23 @@ def _sent_whole():
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
-def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(client, tmp_path, model_folder):
-    text = tmp_path / "own.txt"
+@pytest.fixture(scope="module")
+def asked(tmp_path_factory):
+    text = tmp_path_factory.mktemp("text") / "own.txt"
     text.write_text(tiny.WORDS * 20)
-    asked = {"studies": ["lens", "turns"], "text": text}
+    return {"studies": ["lens", "turns"], "text": text}
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory, model_folder, asked):
+    return small_run(model_folder, out=tmp_path_factory.mktemp("local"), **asked)
+
+
+def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(
+    client, tmp_path, model_folder, asked, local
+):
     client.run(log_loads, tmp_path / "loads")
     spread = small_run(model_folder, out=tmp_path / "spread", cluster=client.scheduler.address, **asked)
-    local = small_run(model_folder, out=tmp_path / "local", **asked)
     assert {"lens", "faces", "turns", "faces.twin"} <= set(digests(spread))
     assert (spread.manifest, spread.findings) == (local.manifest, local.findings)
     loads = (tmp_path / "loads").read_text().splitlines()
@@ -84,26 +94,24 @@ def log_parts(log):
     real = Parts._encoded
 
     def logged(self, function, item):
-        with Path(log).open("a") as file:
-            file.write(f"{os.getpid()}\n")
+        if getattr(function, "__name__", "") == "placed":  # one wording of `turns`
+            with Path(log).open("a") as file:
+                file.write(f"{os.getpid()}\n")
         return real(self, function, item)
 
     Parts._encoded = logged
 
 
 def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
-    client, tmp_path, model_folder, monkeypatch
+    client, tmp_path, model_folder, local, monkeypatch
 ):
-    asked = {"studies": "steering", "plan": {"steering": {"settings": {"prompts": 48, "draws": 19}}}}
-    monkeypatch.setattr(Parts, "_encoded", Parts._encoded)  # so that it is put back
-    log_parts(tmp_path / "here")
-    local = small_run(model_folder, out=tmp_path / "local", **asked)
     monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    client.run(log_parts, tmp_path / "there")
-    spread = small_run(model_folder, out=tmp_path / "spread", cluster=client.scheduler.address, **asked)
-    assert (digests(spread), spread.findings) == (digests(local), local.findings)
-    here, there = ((tmp_path / name).read_text().split() for name in ("here", "there"))
-    assert len(there) == len(here) > 10 and len(set(there)) == 2
+    client.run(log_parts, tmp_path / "parts")
+    spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
+    assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
+    wordings = spread.capture("turns")[["cycle", "format", "synonym"]].to_dataframe().drop_duplicates()
+    makers = (tmp_path / "parts").read_text().split()
+    assert len(makers) == len(wordings) and len(set(makers)) == 2
 
 
 def fall_back_in_faces():
