@@ -114,6 +114,11 @@ METHODS = {
     "steer": lambda m, a, b: caseback.steer(m, [a, b], np.ones(32), "Paris", "Tokyo", blocks=1).slope,
     "generate": lambda m, a, b: caseback.generate(m, [a, b], tokens=2),
     "patch": lambda m, a, b: caseback.patch(m, caseback.Pair(a, b, "Paris", "Tokyo"), blocks=1).recovery,
+    "project_out": lambda m, a, b: (
+        caseback.project_out(m, a, np.ones(32), "Paris", "Tokyo", control=1).control
+    ),
+    "attribute": lambda m, a, b: caseback.attribute(m, caseback.Pair(a, b, "Paris", "Tokyo"), steps=1),
+    "edges": lambda m, a, b: caseback.circuit(m, [(a, b, "Paris", "Tokyo")], ["input->logits"]).logit_diff,
     "one row": lambda m, a, b: caseback.patch(m, (a, b, "Paris", "Tokyo"), blocks=1).recovery,
     "direct_effect": lambda m, a, b: caseback.direct_effect(m, [(a, b, "Paris", "Tokyo")]).effect,
 }

@@ -148,3 +148,9 @@ def test_a_notebook_needs_no_network_and_a_saved_figure_is_on_white(heads, tmp_p
         assert "image/svg+xml" in chart._repr_mimebundle_()
     chart.save(tmp_path / "a.svg")
     assert 'fill="white"' in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+
+def test_the_states_of_some_heads_keep_their_numbers():
+    states = tiny.model("llama").states(PROMPTS[0], "head").sel(head=[1, 3])
+    (rows,) = caseback.plot(states).to_dict()["datasets"].values()
+    assert {row["head"] for row in rows} == {1, 3}

@@ -52,6 +52,7 @@ def plot(
     A notebook shows the chart, with no network; `.save("x.svg")` writes it, as do ".png" and ".pdf".
     """
     dataset = _dataset(result, variable)
+    variable = variable if dataset is result else None
     if not isinstance(title, str | None):
         raise wrong("title", title, "text")
     look = Look(_pixels(width, "width"), _pixels(height, "height"), _limits(limits))
@@ -68,8 +69,9 @@ def plot(
 
 def _dataset(result: Any, variable: str | None) -> xr.Dataset:
     if isinstance(result, xr.DataArray):
-        name = variable or str(result.name or "value")
-        return result.drop_vars(name, errors="ignore").to_dataset(name=name)
+        name = str(result.name or "value")
+        is_an_axis = name in (*result.dims, *result.coords)  # as in the states of heads or of neurons
+        return result.to_dataset(name="activation" if is_an_axis else name)
     if not isinstance(result, xr.Dataset):
         raise CasebackError(
             f"plot draws a method's result, or any xarray value, not a {type(result).__name__}."

@@ -10,7 +10,7 @@ def sampled(logits: np.ndarray, temperature: float, top_p: float, rng: np.random
     This is the Gumbel-max method. Given equal noise it picks the same token until the logits differ enough,
     so two texts with one seed part because of an edit, and not by chance.
     """
-    scaled = logits.astype(np.float64) / temperature
+    scaled = (logits.astype(np.float64) - logits.max()) / temperature
     if top_p < 1:
         order = np.argsort(-scaled, kind="stable")
         probabilities = softmax(scaled[order])

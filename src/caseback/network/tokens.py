@@ -1,4 +1,4 @@
-"""Text to tokens and back. Users' text stays text: it becomes a control token only if they ask."""
+"""Prompts and their answers in tokens: texts, token ids and conversations."""
 
 import copy
 import re
@@ -8,21 +8,16 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from transformers import AddedToken
-from transformers.convert_slow_tokenizer import bytes_to_unicode
-
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs.prompts import Conversation, one_prompt
 from caseback.network.chat import ChatFrame, Template
 from caseback.network.conversations import REPLY, ChatPrompt, render, turn_spans
-from caseback.network.spacing import is_spaced_word, spaced
+from caseback.network.spacing import spaced
+from caseback.network.vocabulary import Ids as Ids
+from caseback.network.vocabulary import Vocabulary
 from caseback.trials import Prompt
 
-Ids = tuple[int, ...]
 Spans = Mapping[str, tuple[int, int]]  # runs of characters by name, each as (start, end)
-
-_MARKUP = re.compile(r"<.+>|\[.+\]")
-_BYTES = {character: byte for byte, character in bytes_to_unicode().items()}
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class _GivenIds(Prompt):
     """Ids that the user gave. They are run as they are, and their text is only a label."""
 
 
-class Tokens:
+class Tokens(Vocabulary):
     """A tokenizer, with the choices of `caseback.load` about how prompts are written.
 
     `start` holds the ids that begin every prompt, and `frame` the rendered chat template, if one is used.
@@ -55,16 +50,10 @@ class Tokens:
     ) -> None:
         if chat_options and not chat:
             raise CasebackError("`chat_options` are for the chat template. Pass chat=True too.")
-        self.tokenizer, self.chat, self.special = tokenizer, bool(chat), bool(special)
+        super().__init__(tokenizer, special)
+        self.chat = bool(chat)
         self._bos, self._chat_options = bos, dict(chat_options or {})
         self.frame = Template(tokenizer, self._chat_options).frame() if chat else None
-        controls = [
-            token.content
-            for token in tokenizer.added_tokens_decoder.values()
-            if token.special or _MARKUP.fullmatch(token.content)
-        ]
-        self._control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
-        self._plain = tokenizer if special else _without_controls(tokenizer, controls)
         self.start = self._start(bos)
 
     def _start(self, bos: bool | None) -> Ids:
@@ -85,11 +74,6 @@ class Tokens:
         reframed = copy.copy(self)
         reframed.frame = earlier
         return reframed
-
-    def encode(self, text: str) -> Ids:
-        """The ids of `text` alone, with no BOS or chat template."""
-        self._warn_of_controls(text)
-        return self._encode(text)
 
     def prompt(self, text: Any, spans: Spans | None = None) -> Prompt:
         """Text, token ids or a conversation, as a Prompt.
@@ -174,47 +158,6 @@ class Tokens:
         within = {name: _before(split, span) for name, span in given.spans.items()}
         return Question(replace(given, text=text, ids=ids[:split], spans=within), ids[split:])
 
-    def text(self, ids: Sequence[int]) -> str:
-        """What these ids decode to, control tokens included."""
-        return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
-
-    def label(self, token: int) -> str:
-        """One token as text, with its leading space. Bytes that are part of a character show as \\xNN."""
-        piece = self.tokenizer.convert_ids_to_tokens(int(token))
-        if piece is None:
-            return f"<unused {token}>"
-        text = self.text([token])
-        if "\ufffd" in text and all(character in _BYTES for character in piece):
-            return bytes(_BYTES[character] for character in piece).decode(errors="backslashreplace")
-        return " " + text if piece.startswith("▁") and not text.startswith(" ") else text
-
-    def ends_word(self, answer: str, following: int) -> bool:
-        """Whether `answer` is complete when this token follows it: "1" is not "12"."""
-        return not (is_spaced_word(answer[-1:]) and is_spaced_word(self.label(following)[:1]))
-
-    def _encode(self, text: str) -> Ids:
-        split = not self.special
-        return tuple(
-            self._plain.encode(text, add_special_tokens=False, split_special_tokens=split, verbose=False)
-        )
-
-    def _with_controls(self, text: str) -> Ids:
-        return tuple(
-            self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=False, verbose=False)
-        )
-
-    def _warn_of_controls(self, text: str) -> None:
-        if self.special:
-            return
-        # Corpora such as WikiText write <unk> for a rare word, and mean no control token by it.
-        if typed := [found for found in self._control.findall(text) if found != "<unk>"]:
-            warnings.warn(
-                f"The text holds {typed[0]}, which is read as plain characters. To make it the model's "
-                "control token, load the model with special=True.",
-                CasebackWarning,
-                stacklevel=3,
-            )
-
     def _warn_of_a_second_frame(self, text: str) -> None:
         if (
             self.frame
@@ -225,17 +168,6 @@ class Tokens:
             warnings.warn(
                 "A prompt already holds the chat template, and chat=True puts it in a second one. Give the "
                 "user's words alone, or load the model with special=True and without `chat`.",
-                CasebackWarning,
-                stacklevel=3,
-            )
-
-    def _warn_of_padding(self, ids: Ids) -> None:
-        fillers = {self.tokenizer.pad_token_id, self.tokenizer.eos_token_id}
-        after_bos = ids[1:] if ids[0] == self.tokenizer.bos_token_id else ids
-        if after_bos and fillers & {after_bos[0], after_bos[-1]}:
-            warnings.warn(
-                "A prompt's ids begin or end with the token for padding or the end of text, and the model "
-                "reads every id. If that is padding, give all that the tokenizer returned, with its mask.",
                 CasebackWarning,
                 stacklevel=3,
             )
@@ -304,12 +236,6 @@ class Tokens:
         if verbatim or text.endswith(" "):
             return self._continuation(text, answer)
         return self._continuation(text, spaced(text, answer, self._is_token)[1])
-
-    def _ends_in_control(self, text: str) -> bool:
-        return any(text.endswith(control) for control in self._control.findall(text))
-
-    def _is_token(self, text: str) -> bool:
-        return len(self._encode(text)) == 1
 
     def _framed(self, text: str, answer: str = "", *, finished: bool = True) -> Ids:
         """All the ids of a prompt and its answer. Unless `finished`, `text` only begins the prompt."""
@@ -380,13 +306,3 @@ def _check_text(text: object, what: str) -> None:
 def _before(length: int, span: range) -> range:
     """What is left of a span when its prompt is cut to `length` tokens."""
     return range(span.start, min(span.stop, length), span.step) if isinstance(span, range) else span
-
-
-def _without_controls(tokenizer: Any, controls: list[str]) -> Any:
-    """`split_special_tokens` passes over added tokens such as <think>, unless they are marked special."""
-    unmarked = [t.content for t in tokenizer.added_tokens_decoder.values() if not t.special]
-    if not (markup := [content for content in unmarked if content in controls]):
-        return tokenizer
-    plain = copy.deepcopy(tokenizer)
-    plain.add_tokens([AddedToken(content, special=True, normalized=False) for content in markup], True)
-    return plain
