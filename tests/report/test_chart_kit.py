@@ -48,12 +48,14 @@ def test_the_band_follows_the_menu_takes_its_line_s_colour_and_stays_on_the_scal
     areas = marks(chart, "area")
     assert {(own["y"], own["y2"]) for own in areas} == {(195, 0)}
     assert [own["fill"] for own in areas] == [own["stroke"] for own in marks(chart, "line")]
+    assert not any(own.get("tooltip") for own in areas)
+    assert [own["text"] for own in marks(chart, "text") if own["role"] == "legend-label"] == ["one", "other"]
     assert chart.to_dict()["params"][0]["bind"]["labels"] == ["1", "+2"]
 
 
 def test_a_key_is_a_legend_and_draws_nothing_else():
-    key = charts.key(charts.Entry("mean", charts.BLUE), charts.Entry("ideal", charts.GREY, dashed=True))
-    symbols = marks(charts.guide(x=1) + key, "symbol")
+    entries = charts.Entry("mean", charts.BLUE), charts.Entry("ideal", charts.GREY, dashed=True)
+    symbols = marks(charts.keyed(charts.guide(x=1), *entries), "symbol")
     assert [(own["role"], own["stroke"]) for own in symbols] == [
         ("legend-symbol", charts.BLUE),
         ("legend-symbol", charts.GREY),

@@ -8,10 +8,11 @@ from judging import judged, planned
 from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_circle, on_line, reader
 
 import caseback
+from caseback.charts import clock
 from caseback.report import page
 from caseback.report.wording import headline
 from caseback.store.setup import Setup
-from caseback.studies.languages import design, figures
+from caseback.studies.languages import design
 
 STEP = 360 / 7
 
@@ -166,8 +167,8 @@ def test_a_malformed_or_leaking_language_is_refused_by_name(spoil, message):
 
 def test_labels_move_only_to_clear_each_other():
     even = pd.Series(np.arange(7) * STEP)
-    assert figures._spaced(even) % 360 == pytest.approx(even.to_numpy() % 360)
-    assert figures._spaced(pd.Series([1.0, 359, 180])) % 360 == pytest.approx([18, 342, 180])
+    assert clock.spaced(even, 36) % 360 == pytest.approx(even.to_numpy() % 360)
+    assert clock.spaced(pd.Series([1.0, 359, 180]), 36) % 360 == pytest.approx([18, 342, 180])
 
 
 def test_a_users_languages_run_and_an_untrained_model_is_not_supported(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from caseback.maths import intervals
+from caseback.maths import clusters, intervals
 from caseback.maths.intervals import Estimate
 
 
@@ -21,3 +21,13 @@ def by_level(
     """The same, from the `estimate` of each column of `values` [item, level] that has no NaN."""
     columns = enumerate(np.asarray(values, dtype=float).T)
     return of_estimates({level: estimate(own) for level, own in columns if np.isfinite(own).all()}, x)
+
+
+def pooled(
+    values: np.ndarray,
+    labels: np.ndarray,
+    estimate: Callable[..., Estimate] = clusters.mean,
+    x: str = "depth",
+) -> pd.DataFrame:
+    """The same, from `clusters.pooled`: items that share one of `labels` [item] count once in the band."""
+    return by_level(values, lambda own: clusters.pooled(own, labels, estimate), x)

@@ -37,7 +37,14 @@ def themed(chart: Any) -> Any:
 
 def chart(frame: pd.DataFrame | None = None, height: int = 260, width: int = WIDTH) -> alt.Chart:
     """A chart of `frame`. The page narrows it to fit a phone."""
-    return alt.Chart(alt.Undefined if frame is None else data(frame), width=width, height=height)
+    return _Shallow(alt.Undefined if frame is None else data(frame), width=width, height=height)
+
+
+class _Shallow(alt.Chart):
+    """Altair copies every layer whole each time that one is added. Building never changes a part in place."""
+
+    def __deepcopy__(self, memo: Any) -> "_Shallow":
+        return self.copy(deep=False)
 
 
 class _Shared(alt.InlineData):
@@ -90,7 +97,8 @@ def curves(
 ) -> alt.Chart:
     """A line for each `series`, against depth or block, in the order in which they appear."""
     names = list(dict.fromkeys(frame[series]))
-    legend = alt.Legend(columns=2 if sum(map(len, names)) > 40 else 4) if len(names) > 1 else None
+    columns = 2 if sum(map(len, names)) > 40 else 4
+    legend = alt.Legend(columns=columns, symbolOpacity=1) if len(names) > 1 else None
     return (
         chart(frame)
         .mark_line(point={"size": 18}, strokeWidth=2)
@@ -107,25 +115,19 @@ def curves(
     )
 
 
-def banded(lines: alt.Chart, y_title: str, names: Sequence[str]) -> alt.LayerChart:
-    """`curves` whose rows have `low` and `high`, over a band between those. `names` are their series."""
-    area = lines.mark_area(opacity=0.16).transform_filter("isValid(datum.low)")
-    area = area.encode(
-        alt.Y("low:Q", title=y_title),
-        alt.Fill("series:N", scale=alt.Scale(domain=list(names)), legend=None),
-        y2="high:Q",
-        color=alt.Undefined,
-        tooltip=alt.Undefined,
-    )
+def banded(lines: alt.Chart, y_title: str, count: int = 1) -> alt.LayerChart:
+    """`curves` whose rows have `low` and `high`, over a band between those. `count` lines have one."""
+    area = lines.mark_area(opacity=min(0.16, 0.32 / count)).transform_filter("isValid(datum.low)")
+    area = area.encode(alt.Y("low:Q", title=y_title), y2="high:Q", tooltip=alt.value(None))
     ends = "isValid(datum.low) ? format(datum.low, '.3~r') + ' to ' + format(datum.high, '.3~r') : 'none'"
     tooltip = [*lines.encoding.tooltip, alt.Tooltip("interval:N", title="95% interval")]
     return area + lines.transform_calculate(interval=ends).encode(tooltip=tooltip)
 
 
-def guide(height: int = 260, label: str = "", **place: float) -> Any:
+def guide(height: int = 260, label: str = "", width: int = WIDTH, **place: float) -> Any:
     """A dashed line at `x=` or `y=`, for a threshold or a judged depth. `label` says which."""
     ((axis, value),) = place.items()
-    base = chart(pd.DataFrame({"at": [value]}), height).encode(**{axis: "at:Q"})
+    base = chart(pd.DataFrame({"at": [value]}), height, width).encode(**{axis: "at:Q"})
     rule = base.mark_rule(color=GREY, strokeDash=[4, 4])
     if not label:
         return rule
@@ -134,7 +136,7 @@ def guide(height: int = 260, label: str = "", **place: float) -> Any:
 
 
 class Entry(NamedTuple):
-    """One line of a `key`. `shape` is "stroke" for a line, or else a point's shape."""
+    """One line of a key. `shape` is "stroke" for a line, or else a point's shape."""
 
     name: str
     colour: str
@@ -142,16 +144,16 @@ class Entry(NamedTuple):
     dashed: bool = False
 
 
-def key(*entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.Chart:
-    """A legend alone, to layer over marks whose colours are set by hand, so that exports have one."""
+def keyed(drawing: Any, *entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.LayerChart:
+    """A `drawing` whose colours are set by hand, with a legend, since an export has no caption."""
     names, colours = [own.name for own in entries], [own.colour for own in entries]
     legend = alt.Legend(orient=orient, columns=2, symbolSize=110, symbolStrokeWidth=2, symbolOpacity=1)
 
     def channel(values: list) -> dict[str, Any]:
         return {"title": None, "scale": alt.Scale(domain=names, range=values), "legend": legend}
 
-    return (
-        alt.Chart(data(pd.DataFrame({"entry": names})))
+    key = (
+        _Shallow(data(pd.DataFrame({"entry": names})))
         .transform_filter("false")
         .mark_point()
         .encode(
@@ -161,6 +163,9 @@ def key(*entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.Chart:
             alt.StrokeDash("entry:N", **channel([[3, 2] if own.dashed else [1, 0] for own in entries])),
         )
     )
+    # Inside a layer of its own, the key's channels share one legend and take nothing from the drawing's.
+    apart = dict.fromkeys(("stroke", "fill", "shape", "strokeDash"), "independent")
+    return alt.layer(drawing, alt.layer(key)).resolve_scale(**apart)
 
 
 def diverging(field: str, title: str, limit: float) -> alt.Color:

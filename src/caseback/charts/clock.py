@@ -3,7 +3,9 @@
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
+from scipy.optimize import isotonic_regression
 
 from caseback.charts.charts import GREY, chart
 
@@ -40,6 +42,24 @@ def rim(radius: float = 1, size: int = SIZE) -> alt.Chart:
 def spokes(base: alt.Chart, angle: str, inner: float, outer: float, **style: Any) -> alt.Chart:
     """Ticks, or hands if they start at the centre."""
     return _at(base, angle, outer, inner).mark_rule(strokeCap="round", **style).encode(x2="x2:Q", y2="y2:Q")
+
+
+def thread(base: alt.Chart, angle: str, radius: float, to: str, to_radius: float, **style: Any) -> alt.Chart:
+    """A thin line from a label, at `angle` and `radius`, to what it names."""
+    ends = {
+        end: f"{to_radius} * {wave}(datum.{to} * PI / 180)" for end, wave in (("x2", "sin"), ("y2", "cos"))
+    }
+    return spokes(base, angle, 0, radius, **style).transform_calculate(**ends)
+
+
+def spaced(angles: pd.Series, room: float) -> np.ndarray:
+    """Angles for labels, in degrees: each at its own, unless it must move to be `room` from the next."""
+    ordered = np.sort(angles % 360)
+    first = ordered[np.diff(ordered, prepend=ordered[-1] - 360).argmax()]  # the one after the widest gap
+    along = (angles.to_numpy() % 360 - first) % 360
+    order, least = np.argsort(along), min(room, 360 / len(along)) * np.arange(len(along))
+    along[order] = isotonic_regression(along[order] - least).x + least
+    return first + along
 
 
 def arc(base: alt.Chart, start: str, turn: str, radius: float, **style: Any) -> alt.Chart:

@@ -66,7 +66,9 @@ class Curves:
         if self.menus:
             lines = lines.transform_filter(charts.chosen(*(menu.field for menu in self.menus)))
         if has_band:
-            lines = charts.banded(lines, self.title, frame.series.unique())
+            lines = charts.banded(
+                lines, self.title, max(frame.series[frame.low.notna().to_numpy()].nunique(), 1)
+            )
         return lines.add_params(*(menu.picker(frame) for menu in self.menus))
 
 

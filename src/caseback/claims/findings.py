@@ -8,7 +8,7 @@ from typing import Any, Literal
 from jinja2 import StrictUndefined, Template
 
 from caseback import formats
-from caseback.claims.plan import Evidence, Rule
+from caseback.claims.plan import Claim, Evidence, Rule
 from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
 from caseback.records import Extended, Record
@@ -97,6 +97,13 @@ class Finding(Extended):
     def __getitem__(self, name: str) -> Any:
         """A finding reads the same here as in findings.json."""
         return vars(self)[name]
+
+    def refuting(self, claim: Claim) -> list[str]:
+        """The criteria that refute the claim, so that a sentence blames no other."""
+        ends = {
+            name: own.bounds if self.rule == "bound" else own.interval for name, own in self.criteria.items()
+        }
+        return [name for name, own in ends.items() if own and claim.criteria[name].missed_by(own)]
 
     def columns(self) -> dict[str, str]:
         """Its numbers as text, under their headings in a terminal or a notebook."""

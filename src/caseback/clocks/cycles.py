@@ -90,6 +90,11 @@ def table_of(captured: xr.Dataset) -> pd.DataFrame:
     return table if "synonym" in table else table.assign(synonym=0)  # Captures of format 1 pooled them.
 
 
+def sample_line(table: pd.DataFrame) -> str:
+    """The first of these prompts without its examples, to stand for them all."""
+    return f"{table.text.iloc[0].rpartition(chr(10))[2].strip()} …"
+
+
 def centred(states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
     """`states` [row of table, ...] less their template's mean, which removes the wording."""
     result = states.astype(np.float64)

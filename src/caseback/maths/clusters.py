@@ -51,6 +51,17 @@ def ratio(tops: ArrayLike, bottoms: ArrayLike, clusters: ArrayLike) -> Estimate:
     return intervals.jackknife(value, (top.sum() - top) / without)
 
 
+def pooled(values: ArrayLike, clusters: ArrayLike, estimate: Callable[..., Estimate] = mean) -> Estimate:
+    """For display: the plain mean or median of all the trials, in the interval that `estimate` gives.
+
+    `estimate` is one of the functions above. It weighs clusters equally, so its ends may need to move out.
+    """
+    trials = np.asarray(values, dtype=float)
+    value = float(np.median(trials) if estimate is median else trials.mean())
+    ends = estimate(trials, clusters).interval
+    return Estimate(value, ends and (min(ends[0], value), max(ends[1], value)))
+
+
 def by_cluster(values: ArrayLike, clusters: ArrayLike, summary: Summary = np.mean) -> np.ndarray:
     """[cluster]: the `summary` of each one's values, in the order of the sorted labels."""
     trials, labels = np.asarray(values, dtype=float), np.asarray(clusters)

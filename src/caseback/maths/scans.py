@@ -27,6 +27,7 @@ class Scan:
     ordered: np.ndarray  # [depth]: whether the relabelings are beaten there
     holds: np.ndarray  # [depth]: whether the twin is too
     bar: np.ndarray  # [depth]: the score that it takes to beat the relabelings
+    twin_bar: np.ndarray  # [depth]: and the twin
 
 
 def against_maximum(scores: np.ndarray) -> list[Control]:
@@ -59,8 +60,15 @@ def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale
         "relabelings": Control(float(scores[1:, chosen].mean()), float(p[chosen])),
         "twin": Control(float(twin_scores[0, chosen]), float(twin_p[chosen]), bool(cleared[chosen])),
     }
-    bar = own.mean(0) + own.std(0) * np.quantile(_standardised(own).max(1), 1 - alpha)
-    return Scan(chosen, controls, ordered, holds, back(bar))
+    twin_bar = np.maximum(twin[0] + _bar(own - twin, alpha), rival + margin(own))
+    return Scan(chosen, controls, ordered, holds, back(_bar(own, alpha)), back(twin_bar))
+
+
+def _bar(scores: np.ndarray, alpha: float) -> np.ndarray:
+    """[depth]: what the true order's score must exceed in `against_maximum`, or NaN if no p can reach α."""
+    maxima = np.sort(_standardised(scores)[1:].max(1))
+    allowed = int(alpha * len(scores))  # the relabelings that may do as well, counting the true order
+    return scores.mean(0) + scores.std(0) * (maxima[-allowed] if allowed else np.nan)
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

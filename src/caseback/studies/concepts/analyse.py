@@ -36,10 +36,15 @@ class _Words:
         """[wording, scored word]: the family in which the true directions place it."""
         return np.concatenate([guesses(own, self.unseen, self.shuffled[:1], portable) for own in points])
 
-    def accuracy(self, levels: Levels, portable: bool) -> dict[int, float]:
+    def accuracy(self, levels: Levels, portable: bool, format: int) -> dict[int, Estimate]:
         """By depth, the share of the scored words that are placed rightly."""
         truth = self.labels[self.scored(portable)]
-        return {depth: (self.guessed(points, portable) == truth).mean() for depth, points in levels.items()}
+        rights = {depth: self.guessed(points, portable) == truth for depth, points in levels.items()}
+        # Plans of format 1 have one neutral sentence, and take it as given.
+        return {
+            depth: intervals.proportion(right[0]) if format == 1 else share_right(right)
+            for depth, right in rights.items()
+        }
 
     def relabeled(self, points: np.ndarray, portable: bool) -> np.ndarray:
         """[relabeling]: the accuracy. A left-out word's family is shuffled too; an unseen word's is not."""
@@ -62,20 +67,20 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         last=captured.sizes["depth"] - 1,
     )
     depths = {id: round(claim.parameters["depth"] * words.last) for id, claim in setup.claims.items()}
-    measurements, curves, guessed = {}, [], []
+    measurements, guessed = {}, []
+    curves: dict[str, dict[int, Estimate]] = {}
     for id, depth in depths.items():
         portable = id == "concepts.portable"
         scored = words.scored(portable)
         if not scored.any():
             measurements[id] = Measurement(untestable="No family has unseen words.")
             continue
-        accuracy, series = words.accuracy(words.model, portable), "unseen" if portable else "left-out"
-        for side, curve in (("model", accuracy), ("untrained twin", words.accuracy(words.twin, portable))):
-            curves += [
-                {"words": f"{series} words", "side": side, "depth": level, "accuracy": share}
-                for level, share in curve.items()
-            ]
-        measurements[id] = _placing(words, portable, depth, accuracy, setup.plan.format)
+        accuracy, twins = (
+            words.accuracy(side, portable, setup.plan.format) for side in (words.model, words.twin)
+        )
+        series = "unseen words" if portable else "left-out words"
+        curves |= {series: accuracy, f"{series}, untrained twin": twins}
+        measurements[id] = _placing(words, portable, depth, accuracy)
         if not measurements[id].untestable:
             guess = words.guessed(words.model[depth], portable)[0]
             guessed.append(table[scored].assign(guess=families[guess], right=guess == labels[scored]))
@@ -84,7 +89,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         carrier=table.carrier.iloc[0],
         rewordings=design.rewordings(setup),
         depth=next(iter(depths.values())),
-        accuracy=pd.DataFrame(curves, columns=["words", "side", "depth", "accuracy"]),
+        accuracy=curves,
         guesses=pd.concat(guessed) if guessed else None,
         map=family_map({depth: points[0] for depth, points in words.model.items()}, table)
         if words.model
@@ -93,9 +98,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     return Analysis(measurements, tables)
 
 
-def _placing(
-    words: _Words, portable: bool, depth: int, accuracy: dict[int, float], format: int
-) -> Measurement:
+def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, Estimate]) -> Measurement:
     """One claim, at `depth`. `accuracy` is the model's at every depth."""
     count, families = int(words.scored(portable).sum()), len(set(words.labels))
     if depth not in words.model or depth not in words.twin:
@@ -108,18 +111,16 @@ def _placing(
         "relabelings": nulls.against_relabelings(scores),
         "twin": nulls.against_twin(scores, twin_scores),
     }
+    shares = {level: own.value for level, own in accuracy.items()}
     details = {
         "twin": twin_scores[0],
         "chance": 1 / families,
         "families": families,
-        "lowest": min(accuracy.values()),
-        "highest": max(accuracy.values()),
-        "last": accuracy.get(words.last),
+        "lowest": min(shares.values()),
+        "highest": max(shares.values()),
+        "last": shares.get(words.last),
     }
-    right = words.guessed(words.model[depth], portable) == words.labels[words.scored(portable)]
-    # Plans of format 1 have one neutral sentence, and take it as given.
-    share = intervals.proportion(right[0]) if format == 1 else share_right(right)
-    return Measurement({"accuracy": share}, controls, n=count, depth=depth, details=details)
+    return Measurement({"accuracy": accuracy[depth]}, controls, n=count, depth=depth, details=details)
 
 
 def share_right(right: np.ndarray) -> Estimate:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from caseback.maths import components
+from caseback.maths.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -24,19 +25,19 @@ class Tables:
     carrier: str
     rewordings: list[str]  # the other neutral sentences; `guesses` and `map` are of the carrier alone
     depth: int  # at which the first claim is judged
-    accuracy: pd.DataFrame  # words (left out or unseen), side (model or twin), depth, accuracy
+    accuracy: dict[str, dict[int, Estimate]]  # by the name of the curve, and then by depth
     guesses: pd.DataFrame | None  # each scored word's row, with its `guess` and whether that is `right`
     map: FamilyMap | None
 
 
 def family_map(levels: dict[int, np.ndarray], table: pd.DataFrame) -> FamilyMap:
-    """Every other word of each family, on the top two components of the means of the words between.
+    """Every other word of each family, and the unseen ones, on the top two components of the rest's means.
 
     `levels` has the points [word, component] by depth, for the rows of `table`.
     """
     seen = table[~table.unseen]
     alternate = seen.groupby("family").cumcount() % 2 == 0
-    fitted, shown = seen[alternate], seen[~alternate]
+    fitted, shown = seen[alternate], pd.concat([seen[~alternate], table[table.unseen]])
     planes = np.zeros((len(levels), len(shown), 2))
     for plane, points in zip(planes, levels.values(), strict=True):
         means = np.stack([points[rows].mean(0) for rows in fitted.groupby("family").groups.values()])

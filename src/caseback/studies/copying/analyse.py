@@ -51,7 +51,10 @@ def in_context(read: xr.Dataset) -> Measurement:
     """The loss on the second pass over that on the first, sequence by sequence."""
     first, second = read.token_loss.mean("offset").values.T
     details = {"first": first.mean(), "second": second.mean()}
-    return Measurement({"ratio": intervals.mean(second / first)}, n=len(first), details=details)
+    readings = {"first": intervals.mean(first), "second": intervals.mean(second)}
+    return Measurement(
+        {"ratio": intervals.mean(second / first)}, n=len(first), details=details, readings=readings
+    )
 
 
 def two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
@@ -98,7 +101,10 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
         "typical": by_set.mean(),
         "worst": by_set.max(),
     }
-    return Measurement({"loss": intervals.mean(top)}, controls, n=len(top), details=details)
+    readings = {"intact": intervals.mean(read.repeat_baseline), "typical": intervals.mean(others.mean(1))}
+    return Measurement(
+        {"loss": intervals.mean(top)}, controls, n=len(top), details=details, readings=readings
+    )
 
 
 def specialists(read: xr.Dataset, controls: Mapping[str, Control], format: int) -> Measurement:
@@ -115,4 +121,5 @@ def specialists(read: xr.Dataset, controls: Mapping[str, Control], format: int) 
         windows, sets = np.indices(gaps.shape)
         excess = clusters.mean(gaps.ravel(), windows.ravel(), sets.ravel())
     details = {"count": read.sizes["member"], "cost": top.mean(), "typical": typical.mean()}
-    return Measurement({"excess": excess}, controls, n=len(top), details=details)
+    readings = {"cost": intervals.mean(top), "typical": intervals.mean(typical)}
+    return Measurement({"excess": excess}, controls, n=len(top), details=details, readings=readings)

@@ -14,7 +14,6 @@ class Tables:
     """What a model without attention weights, or with too few heads to ablate, cannot give is None."""
 
     read: xr.Dataset  # the capture
-    losses: pd.DataFrame  # position, series (the pass), and the mean loss in nats
     scores: pd.DataFrame | None  # block, head, and its induction and previous_token scores
     induction: pd.DataFrame | None  # the rows of `scores` that meet the plan's threshold for induction
     previous: pd.DataFrame | None  # and for the previous token
@@ -28,18 +27,7 @@ def describe(read: xr.Dataset, two_step: Claim) -> Tables:
         scores = read[["induction", "previous_token"]].mean("sequence").to_dataframe().reset_index()
         induction = scores[scores.induction.map(two_step.criteria["induction"].met_by)]
         previous = scores[scores.previous_token.map(two_step.criteria["previous"].met_by)]
-    return Tables(read, _losses(read), scores, induction, previous, _sets(read) if "heads" in read else None)
-
-
-def _losses(read: xr.Dataset) -> pd.DataFrame:
-    first, second = read.token_loss.values.mean(0)
-    offsets, length = read.offset.values, read.sizes["offset"] + 1
-    return pd.concat(
-        [
-            pd.DataFrame({"position": offsets, "loss": first, "series": "first pass"}),
-            pd.DataFrame({"position": offsets + length, "loss": second, "series": "second pass"}),
-        ]
-    )
+    return Tables(read, scores, induction, previous, _sets(read) if "heads" in read else None)
 
 
 def _sets(read: xr.Dataset) -> pd.DataFrame:

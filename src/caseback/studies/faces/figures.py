@@ -9,6 +9,12 @@ from caseback.studies.faces.tables import Tables
 from caseback.studies.study import Analysis
 
 _COLUMNS = {"ideal": "Ideal", "fitted": "Fitted", "held_out": "Held out"}
+_KEY = [
+    charts.Entry("fitted angle", charts.BLUE, "circle"),
+    charts.Entry("held-out angle", charts.ORANGE, "diamond"),
+    charts.Entry("the chosen value", charts.BLUE),
+    charts.Entry("its ideal place", charts.GREY, dashed=True),
+]
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
@@ -17,7 +23,9 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     for name, face in analysis.tables.faces.items():
         if face is not None:
             drawn[f"faces.{name}"] = _clock(face.angles, face.depth)
-            drawn[f"faces.{name}.share"] = charts.guide(x=face.depth) + _shares(face.shares).chart()
+            drawn[f"faces.{name}.share"] = (
+                charts.guide(x=face.depth, label="judged") + _shares(face.shares).chart()
+            )
     return drawn
 
 
@@ -39,6 +47,7 @@ def _clock(angles: pd.DataFrame, depth: int) -> alt.HConcatChart:
     picked = face.transform_filter(charts.chosen("value"))
     tooltip = [
         "value:N",
+        "depth:Q",
         *(alt.Tooltip(f"{field}:Q", title=f"{title} (°)") for field, title in _COLUMNS.items()),
     ]
     drawing = alt.layer(
@@ -57,7 +66,7 @@ def _clock(angles: pd.DataFrame, depth: int) -> alt.HConcatChart:
     table = clock.text_table(
         texts, "value", {f"{field}_text": title for field, title in _COLUMNS.items()}, len(values)
     )
-    return alt.hconcat(drawing, table, center=True).add_params(
+    return alt.hconcat(charts.keyed(drawing, *_KEY), table, center=True).add_params(
         charts.slider("depth", angles.depth.min(), angles.depth.max(), depth, "Depth"),
         charts.picker("value", values, "Value", values[1]),
         charts.picker("network", angles.network.unique(), "Weights"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caseback.clocks.cycles import sample_line
 from caseback.clocks.face import Face
 from caseback.clocks.schema import Cycle
 from caseback.maths import circles
@@ -15,7 +16,7 @@ from caseback.maths import circles
 class FormatShare:
     """One format by itself: the share of its prompts answered, and the circle's share in each network."""
 
-    line: str
+    line: str  # one of its prompts
     accuracy: float
     model: float | None  # None if it has no face
     twin: float | None
@@ -47,7 +48,7 @@ def describe(cycle: Cycle, face: Face, twin: Face, orders: np.ndarray, depth: in
     ]
     formats = [
         FormatShare(
-            cycle.formats[index].line,
+            sample_line(face.table[face.table["format"] == index]),
             accuracy=face.table.correct[face.table["format"] == index].mean(),
             model=_share_of_format(face, index, depth),
             twin=_share_of_format(twin, index, depth),

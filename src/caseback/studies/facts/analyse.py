@@ -6,6 +6,7 @@ import numpy as np
 
 from caseback.claims.findings import Measurement
 from caseback.maths import clusters, intervals, nulls
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.facts.sweeps import Sweeps, weighted_mean
 from caseback.studies.facts.tables import Tables, describe, pair_rows
@@ -70,8 +71,13 @@ def handoff(sweeps: Sweeps) -> Measurement:
         "last": weighted_mean(sweeps.moving, sweeps.last)[sweeps.handoff],
         "held_at": held_at,
     }
+    after = estimates["blocks_after"].interval
+    readings = {
+        "block": Estimate(sweeps.handoff, after and (final - after[1], final - after[0])),
+        "last": sweeps.mean_over(sweeps.moving, sweeps.last[:, sweeps.handoff]),
+    }
     measured = Measurement(
-        estimates, n=sweeps.count(sweeps.moving), depth=sweeps.handoff + 1, details=details
+        estimates, n=sweeps.count(sweeps.moving), depth=sweeps.handoff + 1, details=details, readings=readings
     )
     for name, block, role in (("last", sweeps.handoff, "last"), ("subject", held_at, "subject end")):
         real, donated = sweeps.at("state", role)[:, block], sweeps.donated("state", block, role)
@@ -92,7 +98,10 @@ def attention_moves(sweeps: Sweeps) -> Measurement:
     )
     height = weighted_mean(used, sweeps.at("attention"))[peak]
     details = {"peak": peak, "block": sweeps.handoff, "height": height}
-    measured = Measurement({"distance": distance}, n=sweeps.count(used), depth=peak + 1, details=details)
+    readings = {"height": sweeps.mean_over(used, sweeps.at("attention")[:, peak])}
+    measured = Measurement(
+        {"distance": distance}, n=sweeps.count(used), depth=peak + 1, details=details, readings=readings
+    )
     # Chosen on the same patches, a peak would beat its donors by luck.
     chosen = int(sweeps.peak("attention", sweeps.choosing))
     real, donated = sweeps.at("attention")[:, chosen], sweeps.donated("attention", chosen)

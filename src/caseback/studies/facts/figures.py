@@ -3,11 +3,14 @@
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
-from caseback.charts import charts
-from caseback.charts.curves import Curves, Menu
-from caseback.studies.facts.tables import Tables
+from caseback import formats
+from caseback.charts import bands, charts
+from caseback.charts.curves import Curves, Menu, named_items
+from caseback.studies.facts.examples import SITES, pair_maps
+from caseback.studies.facts.tables import ALL, Patched, Tables
 from caseback.studies.study import Analysis
 
 _ROLES = {
@@ -17,15 +20,16 @@ _ROLES = {
     "after": "after the subject",
     "last": "prompt's last token",
 }
+_RELATIONS = Menu("relation", "Relation", labels={ALL: "all that were patched"})
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
     patched, found = analysis.tables.patched, {}
     if patched and patched.handoff is not None:
-        found["facts.handoff"] = _handoff(patched.sweeps)
-    if patched and "mlp" in patched.sweeps:
-        found["facts.parts"] = _parts(patched.sweeps)
+        found["facts.handoff"] = _handoff(patched)
+        if "mlp" in patched.sweeps and (patched.source.dissected & patched.source.moving).any():
+            found["facts.parts"] = _parts(patched)
     return found
 
 
@@ -34,9 +38,13 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     if (patched := analysis.tables.patched) is None:
         return {}
     lines = curves(analysis)
-    drawn = {"facts.state": _heat_map(patched.sweeps, {"state": "one block"})}
+    drawn = {
+        "facts.pair": _pair_map(pair_maps(patched.source)),
+        "facts.state": _heat_map(patched.sweeps, {"state": "one block"}),
+    }
     if patched.handoff is not None:
-        guides = charts.guide(x=patched.handoff) + charts.guide(y=patched.threshold)
+        pooled = "hand-off, all relations" if len(patched.groups) > 1 else "hand-off"
+        guides = charts.guide(x=patched.handoff, label=pooled) + charts.guide(y=patched.threshold)
         drawn["facts.handoff"] = guides + lines["facts.handoff"].chart()
     for site in ("attention", "mlp"):
         if site in patched.sweeps:
@@ -54,15 +62,34 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
 
 
 def _menus(frame: pd.DataFrame) -> list[Menu]:
-    return [Menu("relation", "Relation")] if frame.relation.nunique() > 1 else []
+    return [_RELATIONS] if frame.relation.nunique() > 1 else []
 
 
 def _by_relation(chart: Any, frame: pd.DataFrame) -> Any:
     """With a menu, if there is more than one relation."""
-    if len(names := frame.relation.unique()) == 1:
+    if frame.relation.nunique() == 1:
         return chart
-    return chart.transform_filter(charts.chosen("relation")).add_params(
-        charts.picker("relation", names, "Relation")
+    return chart.transform_filter(charts.chosen("relation")).add_params(_RELATIONS.picker(frame))
+
+
+def _pair_map(frame: pd.DataFrame) -> Any:
+    frame = frame.assign(words=frame.words.map(formats.printable), site=frame.site.map(SITES))
+    colour = charts.diverging("recovery", "Recovery", 1)
+    rows = frame.groupby("pair").role.nunique().max()
+    heat = charts.grid(frame.assign(role=frame.role.map(_ROLES)), "block", "role", colour, None, rows)
+    # Rows are keyed by role, since two of them can hold the same word.
+    words = {
+        pair: dict(zip(own.role.map(_ROLES), own.words, strict=True)) for pair, own in frame.groupby("pair")
+    }
+    axis = alt.Axis(labelExpr="words[chosen_pair][datum.value]", ticks=False, domain=False, labelLimit=120)
+    return (
+        heat.encode(heat.encoding.y.axis(axis))
+        .transform_filter(charts.chosen("pair", "site"))
+        .add_params(
+            charts.picker("pair", frame.pair.unique(), "Pair"),
+            charts.picker("site", frame.site.unique(), "Patch"),
+            alt.param(name="words", value=words),
+        )
     )
 
 
@@ -77,20 +104,38 @@ def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
     return _by_relation(heat, frame)
 
 
-def _handoff(sweeps: pd.DataFrame) -> Curves:
-    ends = sweeps[sweeps.role.isin(["subject end", "last"])]
-    frame = ends.assign(series=ends.role.map(_ROLES))[["relation", "block", "state", "series"]]
-    if "donor_state" in sweeps:
-        donors = frame.assign(state=ends.donor_state.to_numpy(), series=frame.series + ", third subject")
-        frame = pd.concat([frame, donors.dropna()])
-    return Curves(frame, "block", "state", "Recovery", menus=_menus(frame))
+def _handoff(patched: Patched) -> Curves:
+    sweeps, roles = patched.source, ("subject end", "last")
+    lines = {_ROLES[role]: sweeps.at("state", role) for role in roles}
+    frame = _recoveries(patched, lines)
+    if "donor_state" in sweeps.captured:
+        donors = {f"{_ROLES[role]}, third subject": sweeps.at("donor_state", role) for role in roles}
+        frame = pd.concat([frame, _recoveries(patched, donors).assign(low=np.nan, high=np.nan)])
+    return Curves(frame, "block", "value", "Recovery", menus=_menus(frame))
 
 
-def _parts(sweeps: pd.DataFrame) -> Curves:
+def _parts(patched: Patched) -> Curves:
     names = {"attention": "attention", "mlp": "MLP", "mlp_window": "window of MLPs"}
-    last = sweeps[sweeps.role == "last"].melt(["relation", "block"], list(names), "series", "recovery")
-    frame = last.dropna().replace({"series": names})
-    return Curves(frame, "block", "recovery", "Recovery at the last token", menus=_menus(frame))
+    frame = _recoveries(patched, {name: patched.source.at(sweep) for sweep, name in names.items()})
+    return Curves(frame, "block", "value", "Recovery at the last token", menus=_menus(frame))
+
+
+def _recoveries(patched: Patched, lines: dict[str, np.ndarray]) -> pd.DataFrame:
+    """For each relation and each of the `lines` [patch, block], the mean and its interval."""
+    sweeps, frames = patched.source, []
+    captured = sweeps.captured
+    pairs = np.array(
+        [" ".join(own) for own in captured.name.values[captured.members.values[captured.usable.values]]]
+    )
+    for relation, group in patched.groups.items():
+        for series, values in lines.items():
+            known = group[:, None] & np.isfinite(values)
+            means = {b: sweeps.mean_over(own, values[:, b]) for b, own in enumerate(known.T) if own.any()}
+            prompts = named_items(pairs[known.any(1)], "patched prompt")
+            frames.append(
+                bands.of_estimates(means, "block").assign(relation=relation, series=series, prompts=prompts)
+            )
+    return pd.concat(frames)
 
 
 def _heads(heads: pd.DataFrame) -> Any:
@@ -130,7 +175,7 @@ def _ablation(frame: pd.DataFrame) -> Any:
             ),
             alt.Y("accuracy:Q", title="Accuracy", scale=alt.Scale(domain=[0, 1])),
             color=alt.condition("datum.head === 'none'", alt.value(charts.GREY), alt.value(charts.BLUE)),
-            tooltip=["head:N", "accuracy:Q"],
+            tooltip=[alt.Tooltip("head:N", title="head ablated"), "accuracy:Q"],
         )
     )
     return _by_relation(bars, frame)

@@ -38,6 +38,15 @@ class Unused(NamedTuple):
     reason: str
 
 
+class Survivors(NamedTuple):
+    """One relation's held-out answers that rank first, and how many still do without the best head."""
+
+    relation: str
+    patched: bool  # whether any pair of it was
+    before: int
+    after: int
+
+
 @dataclass(frozen=True)
 class Peak:
     """The block or head with the highest mean recovery."""
@@ -64,11 +73,15 @@ class Summary:
 class Patched:
     """The mean results of the patches. Each frame has a column `relation`."""
 
+    source: Sweeps
+    groups: dict[str, np.ndarray]  # for each choice of relation, its patches [patch]
     handoff: int | None
+    crossing: int | None  # the first block at which the last token recovers as much as the subject
     threshold: float  # the recovery that defines the hand-off
     sweeps: pd.DataFrame  # block, role, and the recovery in each sweep
     heads: pd.DataFrame | None  # head_block, head, head_total and head_direct
     ablations: pd.DataFrame | None  # head, accuracy
+    survivors: list[Survivors]
     by_relation: list[Summary]
 
 
@@ -156,12 +169,17 @@ def _patched(sweeps: Sweeps) -> Patched:
     groups = {name: sweeps.relations == name for name in names if name in largest}
     if len(names) > 1:
         groups = {ALL: np.ones(len(sweeps.relations), dtype=bool)} | groups
+    ahead = weighted_mean(sweeps.moving, sweeps.last) >= weighted_mean(sweeps.moving, sweeps.subject)
     return Patched(
+        source=sweeps,
+        groups=groups,
         handoff=sweeps.handoff if sweeps.moving.any() else None,
+        crossing=int(ahead.argmax()) if sweeps.moving.any() and ahead.any() else None,
         threshold=sweeps.threshold,
         sweeps=_means(captured, _BY_BLOCK, groups),
         heads=_means(captured, _BY_HEAD, groups) if "head_total" in captured else None,
-        ablations=_ablations(captured, list(groups)) if "ablated_first" in captured else None,
+        ablations=_ablations(captured, list(groups), names) if "ablated_first" in captured else None,
+        survivors=_survivors(captured, names) if "ablated_first" in captured else [],
         by_relation=[_summary(sweeps, name) for name in names],
     )
 
@@ -176,14 +194,23 @@ def _means(captured: xr.Dataset, variables: tuple[str, ...], groups: dict[str, n
     return pd.concat(frames).dropna(subset=present, how="all")
 
 
-def _ablations(captured: xr.Dataset, relations: list[str]) -> pd.DataFrame:
+def _ablations(captured: xr.Dataset, relations: list[str], patched: list[str]) -> pd.DataFrame:
+    """As in every other figure, ALL stands for the relations that were `patched`."""
     heads = ["none", *map(str, _ablated_heads(captured))]
     right = np.column_stack([captured.ranked_first.values, captured.ablated_first.values])
     frames = []
     for name in relations:
-        own = right if name == ALL else right[captured.relation.values == name]
+        own = right[np.isin(captured.relation.values, patched if name == ALL else name)]
         frames.append(pd.DataFrame({"relation": name, "head": heads, "accuracy": own.mean(0)}))
     return pd.concat(frames)
+
+
+def _survivors(captured: xr.Dataset, patched: list[str]) -> list[Survivors]:
+    scored = (captured.held_out & captured.ranked_first).values
+    kept = pd.Series(captured.ablated_first.values[scored, 0]).groupby(
+        captured.relation.values[scored], sort=False
+    )
+    return [Survivors(name, name in patched, len(own), int(own.sum())) for name, own in kept]
 
 
 def _ablated_heads(captured: xr.Dataset) -> list[Head]:

@@ -84,8 +84,10 @@ def _cycle(
         "even": between.even_share(hands.count),
         "ring": circles.is_ring(face.means[depth]),
     }
+    wordings = hands.table.wording[hands.table["set"] == counted["set"].iloc[0]].unique()
+    readings = {"lower": wordings[0], "half": wordings[1], "upper": wordings[2]}
     return replace(
-        measure(counted, hands.count, unit, rng), gates=gates, depth=depth, details=details
+        measure(counted, hands.count, unit, rng), gates=gates, depth=depth, details=details, readings=readings
     ), tables
 
 
@@ -104,5 +106,7 @@ def _landings(hands: Hands, passing: pd.Index, claim: Claim) -> pd.DataFrame:
         apart = np.array([claim.gates["apart"].met_by(gap) for gap in gaps])
         columns = {"gap": gaps, "place": places, "radius": np.abs(hands.points[half, depth])}
         flags = {"answered": answered, "counted": answered & apart & differ}
-        frames.append(asked[[*cycles.WORDING, "set", "start"]].assign(depth=depth, **columns, **flags))
+        frames.append(
+            asked[[*cycles.WORDING, "set", "start", "text", "said"]].assign(depth=depth, **columns, **flags)
+        )
     return pd.concat(frames, ignore_index=True)

@@ -3,13 +3,20 @@
 import altair as alt
 import pandas as pd
 
-from caseback.charts import charts, clock
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts, clock
+from caseback.charts.curves import Curves, named_items
 from caseback.maths.between import MIDDLE
-from caseback.studies.halfsteps.tables import EDGES, Tables
+from caseback.studies.halfsteps.tables import EDGES, HalfSteps, Tables
 from caseback.studies.study import Analysis
 
 _GATE = {True: "neighbours answered and apart", False: "left out by the gate"}
+_LABEL_ROOM = 16  # degrees between two labels
+_KEY = [
+    charts.Entry("start", charts.INK),
+    charts.Entry("ideal turns", charts.GREY, dashed=True),
+    charts.Entry("a whole step", charts.BLUE),
+    charts.Entry("a half step", charts.ORANGE),
+]
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
@@ -25,22 +32,24 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
             drawn[f"halfsteps.{name}"] = _histogram(shown.histogram).add_params(slider)
         drawn[f"halfsteps.{name}.turns"] = _clock(shown.turns).add_params(slider)
         if len(shown.curves):
-            guides = charts.guide(x=shown.depth) + charts.guide(y=0.5)
-            drawn[f"halfsteps.{name}.depth"] = guides + _statistics(shown.curves).chart()
+            guides = charts.guide(x=shown.depth, label="judged") + charts.guide(y=0.5)
+            drawn[f"halfsteps.{name}.depth"] = guides + _statistics(shown).chart()
     return drawn
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """What a comparison overlays, by the name of its figure."""
     return {
-        f"halfsteps.{name}.depth": _statistics(shown.curves)
+        f"halfsteps.{name}.depth": _statistics(shown)
         for name, shown in analysis.tables.cycles.items()
         if shown is not None and len(shown.curves)
     }
 
 
-def _statistics(frame: pd.DataFrame) -> Curves:
-    return Curves(frame, "depth", "value", "Place, or share")
+def _statistics(shown: HalfSteps) -> Curves:
+    frame = pd.concat(bands.of_estimates(own).assign(series=name) for name, own in shown.curves.items())
+    prompts = named_items(shown.landings.text[shown.landings.counted].unique(), "half step")
+    return Curves(frame.assign(prompts=prompts), "depth", "value", "Place, or share")
 
 
 def _histogram(counts: pd.DataFrame) -> alt.LayerChart:
@@ -66,27 +75,38 @@ def _histogram(counts: pd.DataFrame) -> alt.LayerChart:
             alt.Color("gate:N", title=None, scale=colours),
             x2="high:Q",
             y2="bottom:Q",
-            tooltip=["gate:N", "low:Q", "high:Q", "prompts:Q"],
+            tooltip=[
+                "gate:N",
+                alt.Tooltip("low:Q", title="from"),
+                alt.Tooltip("high:Q", title="to"),
+                "prompts:Q",
+            ],
         ),
     )
 
 
 def _clock(turns: pd.DataFrame) -> alt.HConcatChart:
+    """Each hand's name stands on the rim at its own angle, or as near as its neighbours allow."""
     names = [f"{shift:+g}".replace("-", "−") for shift in turns["shift"]]
     frame = turns.assign(step=names, whole=turns["shift"] % 1 == 0).drop(columns="shift")
+    frame["label"] = frame.groupby("depth").turn.transform(clock.spaced, _LABEL_ROOM)
     face = clock.dial(frame).transform_filter(charts.chosen("depth"))
-    plain = clock.dial(pd.DataFrame({"turn": [0], "step": ["plain"]}))
-    drawing = alt.layer(
+    tooltip = ["step:N", "depth:Q", alt.Tooltip("turn:Q", title="turn (°)"), "radius:Q"]
+    layers = [
         clock.rim(),
-        clock.spokes(plain, "turn", 0, 0.6, color=charts.INK, strokeWidth=3),
-        clock.labels(plain, "turn", "step"),
-        clock.spokes(face, "ideal", 0, 1, color=charts.GREY, strokeDash=[4, 4]),
-        clock.labels(face, "ideal", "step"),
-        clock.spokes(face.transform_filter("datum.whole"), "turn", 0, 0.9, color=charts.BLUE, strokeWidth=3),
         clock.spokes(
-            face.transform_filter("!datum.whole"), "turn", 0, 0.9, color=charts.ORANGE, strokeWidth=3
+            clock.dial(pd.DataFrame({"turn": [0]})), "turn", 0, 0.6, color=charts.INK, strokeWidth=3
         ),
-    )
+        clock.spokes(face, "ideal", 0, 1, color=charts.GREY, strokeDash=[4, 4]),
+    ]
+    for kept, colour in (("datum.whole", charts.BLUE), ("!datum.whole", charts.ORANGE)):
+        own = face.transform_filter(kept)
+        layers += [
+            clock.spokes(own, "turn", 0, 1, color=colour, strokeWidth=3).encode(tooltip=tooltip),
+            clock.thread(own, "label", 1.14, "turn", 1, color=colour),
+            clock.labels(own, "label", "step", 1.28, color=colour, fontWeight=600),
+        ]
+    drawing = charts.keyed(alt.layer(*layers), *_KEY)
     texts = face.transform_calculate(
         turn_text="format(datum.turn, '.1f') + '°'",
         ideal_text="format(datum.ideal, '.1f') + '°'",

@@ -9,6 +9,7 @@ import pandas as pd
 from caseback.clocks.hands import Hands
 from caseback.clocks.units import Unit
 from caseback.maths import between, circles, clusters, turning
+from caseback.maths.intervals import Estimate
 
 EDGES = np.linspace(-0.5, 1.5, 17)  # of the histogram, whose outer bars also hold everything beyond them
 
@@ -33,7 +34,9 @@ class HalfSteps:
     depth: int
     sets: list[SetSummary]
     histogram: pd.DataFrame  # depth, low, high, counted, prompts
-    curves: pd.DataFrame  # series, depth, value
+    curves: dict[str, dict[int, Estimate]]  # by statistic and depth
+    hands: Hands
+    landings: pd.DataFrame  # for each half step and depth: text, said, place, counted and more
     turns: pd.DataFrame  # shift, depth, turn and ideal in degrees, radius
     any_set_passes: bool
 
@@ -56,6 +59,8 @@ def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int
         ],
         histogram=_histogram(landings),
         curves=_curves(landings[landings.counted], unit),
+        hands=hands,
+        landings=landings,
         turns=_turns(hands, hands.table if gated.empty else gated),
         any_set_passes=not gated.empty,
     )
@@ -81,14 +86,12 @@ def _histogram(landings: pd.DataFrame) -> pd.DataFrame:
     return bounded.groupby(["depth", "low", "high", "counted"]).size().reset_index(name="prompts")
 
 
-def _curves(counted: pd.DataFrame, unit: Unit) -> pd.DataFrame:
-    medians, middles = [], []
+def _curves(counted: pd.DataFrame, unit: Unit) -> dict[str, dict[int, Estimate]]:
+    medians, middles = {}, {}
     for depth, own in counted.groupby("depth"):
-        median = clusters.median(own.place, unit.labels(own))
-        middle = unit.share(between.in_middle(own.place.to_numpy()), own)
-        medians.append({"series": "median place", "depth": depth, "value": median.value})
-        middles.append({"series": "share in the middle", "depth": depth, "value": middle.value})
-    return pd.DataFrame(medians + middles, columns=["series", "depth", "value"])
+        medians[depth] = clusters.median(own.place, unit.labels(own))
+        middles[depth] = unit.share(between.in_middle(own.place.to_numpy()), own)
+    return {"median place": medians, "share in the middle": middles} if medians else {}
 
 
 def _turns(hands: Hands, used: pd.DataFrame) -> pd.DataFrame:

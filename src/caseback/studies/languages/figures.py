@@ -3,10 +3,13 @@
 import altair as alt
 import numpy as np
 import pandas as pd
-from scipy.optimize import isotonic_regression
 
-from caseback.charts import charts, clock
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts, clock
+from caseback.charts.curves import Curves, Menu
+from caseback.clocks.hands import Hands
+from caseback.clocks.steps import PLAIN, label
+from caseback.clocks.units import Unit
+from caseback.studies.languages.reading import landed
 from caseback.studies.languages.tables import Rings, Tables
 from caseback.studies.study import Analysis
 
@@ -16,61 +19,82 @@ _LABEL_ROOM = 36  # degrees between two labels of the inner ring
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """By name: a clock for each language that could be read, and then the curves of them all."""
-    read = {code: own.rings for code, own in analysis.tables.languages.items() if own.rings}
-    drawn: dict[str, alt.TopLevelMixin] = {
-        f"languages.rings.{code}": _rings(own) for code, own in read.items()
-    }
+    drawn: dict[str, alt.TopLevelMixin] = {}
+    for code, own in analysis.tables.languages.items():
+        if own.rings:
+            drawn[f"languages.rings.{code}"], depth = _rings(own.rings, own.name), own.rings.depth
     for id, lines in curves(analysis).items():
-        drawn[id] = charts.guide(x=next(iter(read.values())).depth) + lines.chart()
+        drawn[id] = charts.guide(x=depth, label="judged") + lines.chart()
     return drawn
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
-    """What a comparison overlays, by the name of its figure."""
+    """What a comparison overlays, by the name of its figure. Every model gets all the prompts of a shift."""
     names = [own.name for own in analysis.tables.languages.values()]
-    each = [
-        own.rings.curves.assign(series=own.name if names.count(own.name) == 1 else f"{own.name} ({code})")
-        for code, own in analysis.tables.languages.items()
-        if own.rings
-    ]
-    if not each:
-        return {}
-    every = pd.concat(each)
-    twin = every[every.kind == "twin"].groupby("depth", as_index=False).landed.mean()
-    frames = {
-        "stated": pd.concat([every[every.kind == "stated"], twin.assign(series="untrained twin, mean")]),
-        "computed": every[every.kind == "computed"],
-    }
-    return {f"languages.{kind}": _landing(kind, frame) for kind, frame in frames.items() if len(frame)}
+    stated, twins, computed = [], [], []
+    for code, own in analysis.tables.languages.items():
+        if own.rings:
+            reading, series = (
+                own.rings.reading,
+                own.name if names.count(own.name) == 1 else f"{own.name} ({code})",
+            )
+            stated.append(_landing(reading.english, PLAIN, reading.unit).assign(series=series))
+            twins.append(_landing(reading.twin, PLAIN, reading.unit))
+            computed += [
+                _landing(reading.english, steps, reading.unit).assign(series=series)
+                for steps in reading.singles
+            ]
+    found, shares = {}, {"domain": [0, 1]}
+    if stated:
+        twin = pd.concat(twins).groupby("depth", as_index=False).value.mean()
+        frame = pd.concat([*stated, twin.assign(series="untrained twin, mean")]).drop(columns="steps")
+        found["languages.stated"] = Curves(frame, "depth", "value", "Stated values that land right", shares)
+    if computed:
+        frame = pd.concat(computed)
+        menu = Menu("steps", "Shift", labels={steps: label(steps) for steps in frame.steps.unique()})
+        found["languages.computed"] = Curves(
+            frame, "depth", "value", "Computed values that land right", shares, [menu]
+        )
+    return found
 
 
-def _landing(kind: str, frame: pd.DataFrame) -> Curves:
-    title = f"{kind.capitalize()} values that land right"
-    return Curves(frame.drop(columns="kind"), "depth", "landed", title, {"domain": [0, 1]})
+def _landing(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+    by_depth = {depth: landed(hands, [steps], depth, unit) for depth in hands.face.depths}
+    return bands.of_estimates(by_depth).assign(steps=steps)
 
 
-def _rings(shown: Rings) -> alt.HConcatChart:
+def _rings(shown: Rings, language: str) -> alt.HConcatChart:
     angles = shown.angles.reset_index(drop=True)
     english, other = np.array(shown.english)[angles.place], np.array(shown.words)[angles.place]
     frame = angles.drop(columns="place").assign(
-        value=english, word=other, label=angles.groupby(["kind", "depth"]).other.transform(_spaced)
+        value=english,
+        word=other,
+        label=angles.groupby(["kind", "depth"]).other.transform(clock.spaced, _LABEL_ROOM),
     )
     face = clock.dial(frame).transform_filter(charts.chosen("depth", "kind"))
     picked = face.transform_filter(charts.chosen("value"))
-    tooltip = ["value:N", "word:N", "english:Q", "other:Q", "difference:Q", "radius:Q"]
-    to_dot = {
-        end: f"{_INNER} * {wave}(datum.other * PI / 180)" for end, wave in (("x2", "sin"), ("y2", "cos"))
-    }
+    tooltip = [
+        alt.Tooltip("value:N", title="English"),
+        alt.Tooltip("word:N", title=language),
+        "depth:Q",
+        alt.Tooltip("difference:Q", title="apart (°)"),
+        "radius:Q",
+    ]
     drawing = alt.layer(
         clock.rim(),
         clock.rim(_INNER),
-        clock.spokes(picked, "english", 0, 1, color=charts.BLUE, strokeWidth=3, opacity=0.45),
-        clock.spokes(picked, "other", 0, _INNER, color=charts.ORANGE, strokeWidth=3),
-        clock.spokes(face, "label", 0, _INNER + 0.12, color=charts.ORANGE).transform_calculate(**to_dot),
+        clock.spokes(picked, "english", 0, 1, color=charts.BLUE, strokeWidth=2),
+        clock.spokes(picked, "other", 0, _INNER, color=charts.ORANGE, strokeWidth=4),
+        clock.thread(face, "label", _INNER + 0.12, "other", _INNER, color=charts.ORANGE),
         clock.dots(face, "english", 1, color=charts.BLUE).encode(tooltip=tooltip),
         clock.dots(face, "other", _INNER, color=charts.ORANGE).encode(tooltip=tooltip),
         clock.rim_labels(face, "english", "value"),
         clock.labels(face, "label", "word", _INNER_LABELS, fontSize=10),
+    )
+    drawing = charts.keyed(
+        drawing,
+        charts.Entry("outer: English", charts.BLUE, "circle"),
+        charts.Entry(f"inner: {language}", charts.ORANGE, "circle"),
     )
     texts = face.transform_calculate(
         **{
@@ -94,13 +118,3 @@ def _rings(shown: Rings) -> alt.HConcatChart:
         charts.picker("value", values, "Value", values[1], pairs),
         charts.picker("kind", angles.kind.unique(), "Prompts"),
     )
-
-
-def _spaced(angles: pd.Series) -> np.ndarray:
-    """Angles for labels, in degrees: each at its own, unless it must move to clear its neighbours."""
-    ordered = np.sort(angles)
-    first = ordered[np.diff(ordered, prepend=ordered[-1] - 360).argmax()]  # the one after the widest gap
-    along = (angles.to_numpy() - first) % 360
-    order, room = np.argsort(along), min(_LABEL_ROOM, 360 / len(along)) * np.arange(len(along))
-    along[order] = isotonic_regression(along[order] - room).x + room
-    return first + along

@@ -8,7 +8,7 @@ import pandas as pd
 
 from caseback.clocks.steps import PLAIN, is_double, label, parts
 from caseback.maths import turning
-from caseback.studies.languages.reading import Reading, angles, centres, landed
+from caseback.studies.languages.reading import Reading, angles, centres
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Rings:
     english: list[str]  # [value]
     words: list[str]  # the same in this language
     angles: pd.DataFrame  # the columns of `reading.angles`, for each kind
-    curves: pd.DataFrame  # kind (or "twin"), depth, landed
+    reading: Reading
+    computed: list[str]  # the `steps` that the claim about computed values counts
     shifts: list[Shift]
 
 
@@ -55,17 +56,8 @@ def rings(reading: Reading, computed: list[str], english: list[str], words: list
     """`computed` has the `steps` that the claim about computed values counts."""
     hands = reading.english
     kinds = {"stated": [PLAIN], "computed": computed} if computed else {"stated": [PLAIN]}
-    curves = [
-        {"kind": kind, "depth": level, "landed": landed(hands, steps, level, reading.unit).value}
-        for kind, steps in kinds.items()
-        for level in hands.face.depths
-    ]
-    curves += [
-        {"kind": "twin", "depth": level, "landed": landed(reading.twin, [PLAIN], level, reading.unit).value}
-        for level in reading.twin.face.depths
-    ]
     by_kind = pd.concat(angles(hands, steps).assign(kind=kind) for kind, steps in kinds.items())
-    return Rings(depth, english, words, by_kind, pd.DataFrame(curves), _shifts(reading, depth))
+    return Rings(depth, english, words, by_kind, reading, computed, _shifts(reading, depth))
 
 
 def _shifts(reading: Reading, depth: int) -> list[Shift]:

@@ -71,14 +71,18 @@ def sudden(probabilities: np.ndarray, wordings: np.ndarray, claim: Claim) -> Est
     return clusters.median(climb_lengths(probabilities, claim), wordings)
 
 
+def held_out(wordings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """[answered prompt]: whether it is in the half of the `wordings` on which the placeholder is scored."""
+    return np.isin(wordings, rng.permutation(np.unique(wordings))[::2])
+
+
 def placeholder(leads: Leads, twin: Leads, wordings: np.ndarray, rng: np.random.Generator) -> Measurement:
     """The depth is chosen on half of the `wordings` [answered prompt], and scored on the other half."""
-    distinct = np.unique(wordings)
-    if len(distinct) < 2:
+    if len(set(wordings)) < 2:
         return Measurement(
             untestable="Too few wordings were answered to choose a depth on some and score others."
         )
-    scoring = np.isin(wordings, rng.permutation(distinct)[::2])
+    scoring = held_out(wordings, rng)
     depth = int(leads.prompts[~scoring].mean(0).argmax())
 
     def estimates(own: Leads) -> dict[str, Estimate]:

@@ -1,30 +1,42 @@
 """The lens table, the placeholder's rate, and the answer's rise."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback import formats
-from caseback.charts import charts
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts
+from caseback.charts.curves import Curves, named_items
+from caseback.maths import clusters
+from caseback.maths.intervals import Estimate
 from caseback.studies.lens.tables import Tables
 from caseback.studies.study import Analysis
 
 _ROW = 17
+_ANSWERED = "answered prompts"
+_DOWN = alt.Y("depth:O", title=charts.DEPTH, axis=alt.Axis(ticks=False, domain=False))
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
     tables, read, shares = analysis.tables, analysis.tables.read, {"domain": [0, 1]}
+    windows = np.arange(len(tables.ordinary)) * read.sizes["window"] // len(tables.ordinary)
+    text = bands.pooled(tables.ordinary, windows, clusters.share)
+    rates = pd.concat(
+        [_by_group(read, tables.blank, clusters.share), text.assign(series="ordinary text", prompts="")]
+    )
     found = {
-        "lens.placeholder": Curves(tables.rates, "depth", "share", "Share led by a placeholder", shares),
-        "lens.entropy": Curves(_entropies(read), "depth", "entropy", "Mean entropy (nats)"),
+        "lens.placeholder": Curves(rates, "depth", "value", "Share led by a placeholder", shares),
+        "lens.entropy": Curves(_by_group(read, read.entropy.values), "depth", "value", "Mean entropy (nats)"),
     }
     if tables.answered:
-        mean = _answer_probabilities(read).groupby("depth").answer_prob.mean().reset_index()
-        found["lens.answer"] = Curves(mean, "depth", "answer_prob", "The answer's probability", shares)
+        means = _by_group(read, read.answer_prob.values)
+        found["lens.answer"] = Curves(means, "depth", "value", "The answer's probability", shares)
     return found
 
 
@@ -38,30 +50,47 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
         "lens.entropy": lines["lens.entropy"].chart(),
     }
     if tables.answered:
-        drawn["lens.answer"] = _answers(_answer_probabilities(tables.read), lines["lens.answer"])
-        if "steady_prob" in tables.read:
-            drawn["lens.answer"] += _steady(tables.read, lines["lens.answer"].title)
+        drawn["lens.answer"] = _answers(tables.read, lines["lens.answer"])
+        across = charts.level_axis(
+            "blocks", "Further blocks that the answer takes, once it has begun to rise"
+        )
         drawn["lens.sudden"] = (
             charts.chart(tables.rises, height=180)
             .mark_bar(color=charts.BLUE, size=12)
             .encode(
-                charts.level_axis("blocks", "Blocks that the climb takes").scale(domainMin=-0.5, padding=12),
+                across.scale(domainMin=-0.5, padding=12),
                 alt.Y("prompts:Q", title="Answered prompts", axis=alt.Axis(tickMinStep=1)),
-                tooltip=["blocks:Q", "prompts:Q"],
+                tooltip=[alt.Tooltip("blocks:Q", title="further blocks"), "prompts:Q"],
             )
         )
     return drawn
 
 
+def _by_group(
+    read: xr.Dataset, values: np.ndarray, estimate: Callable[..., Estimate] = clusters.mean
+) -> pd.DataFrame:
+    """The mean of `values` [prompt, depth] over the answered prompts, and over all of them."""
+    right = read.correct.values
+    wordings = read.wording.values if "wording" in read else np.arange(len(right))  # Format 1 counts prompts.
+    groups = [
+        (_ANSWERED, right, named_items(read.prompt_text.values[right], "answered prompt")),
+        ("all prompts", np.ones_like(right), ""),
+    ]
+    return pd.concat(
+        bands.pooled(values[own], wordings[own], estimate).assign(series=name, prompts=prompts)
+        for name, own, prompts in groups
+        if own.any()
+    )
+
+
 def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> Any:
-    down = alt.Y("depth:O", title=charts.DEPTH, axis=alt.Axis(ticks=False, domain=False))
     legend = alt.Legend(orient="bottom")
     tint = alt.Scale(domain=[0, 1], range=["rgba(86,180,233,0.04)", "rgba(0,134,208,0.7)"], interpolate="rgb")
     cells = base.mark_rect().encode(
-        across, down, alt.Color(f"{shade}:Q", title=title, scale=tint, legend=legend)
+        across, _DOWN, alt.Color(f"{shade}:Q", title=title, scale=tint, legend=legend)
     )
     size, limit = alt.ExprRef("bandwidth('x') < 45 ? 9 : 11"), alt.ExprRef("bandwidth('x') - 1")
-    return cells + base.mark_text(fontSize=size, limit=limit).encode(across, down, text="token:N")
+    return cells + base.mark_text(fontSize=size, limit=limit).encode(across, _DOWN, text="token:N")
 
 
 def _prompt_row(read: xr.Dataset, index: int) -> dict[str, int | list]:
@@ -75,12 +104,24 @@ def _prompt_row(read: xr.Dataset, index: int) -> dict[str, int | list]:
     }
 
 
+def _label(read: xr.Dataset, index: int) -> str:
+    """A prompt in the menu. Its answer's first token is known only if that is ever among the candidates."""
+    answer, ranks = read.answer.values[index].strip(), read.answer_rank.values[index]
+    if ranks.min() <= read.sizes["rank"]:
+        first = read.candidate.values[index, ranks.argmin(), ranks.min() - 1]
+        answer += "" if first.strip() == answer else f" (first token {formats.token(first)})"
+    text = read.prompt_text.values[index].replace("\n", "↵")
+    return formats.printable(f"{text} → {answer} {'✓' if read.correct.values[index] else '✗'}")
+
+
 def _table(read: xr.Dataset) -> Any:
     # One row of lists for each prompt keeps the page small.
     rows = [_prompt_row(read, index) for index in range(read.sizes["prompt"])]
     count = read.sizes["rank"]
     base = charts.chart(height=_ROW * read.sizes["depth"]).encode(
         tooltip=[
+            "depth:O",
+            alt.Tooltip("place:O", title="rank"),
             "token:N",
             "probability:Q",
             alt.Tooltip("answer_rank:Q", title="the answer's rank"),
@@ -91,14 +132,13 @@ def _table(read: xr.Dataset) -> Any:
     across = alt.X(
         "place:O", title="Rank", axis=alt.Axis(orient="top", labelAngle=0, ticks=False, domain=False)
     )
-    labels = [
-        f"{formats.printable(text.replace(chr(10), '↵'))} → {answer.strip()} {'✓' if right else '✗'}"
-        for text, answer, right in zip(
-            read.prompt_text.values, read.answer.values, read.correct.values, strict=True
-        )
-    ]
-    return (
-        _token_cells(base, across, "probability", "Probability")
+    labels = [_label(read, index) for index in range(len(rows))]
+    outline = base.mark_rect(filled=False, stroke=charts.ORANGE, strokeWidth=2).encode(
+        across, _DOWN, tooltip=alt.value(None)
+    )
+    cells = _token_cells(base, across, "probability", "Probability")
+    table = (
+        (cells + outline.transform_filter("datum.place === datum.answer_rank"))
         .properties(data={"values": rows})
         .transform_filter(charts.chosen("prompt"))
         .transform_flatten(["token", "probability"])
@@ -111,10 +151,10 @@ def _table(read: xr.Dataset) -> Any:
             answer_prob="datum.answer[datum.depth]",
             nats="datum.entropy[datum.depth]",
         )
-        .add_params(
-            charts.picker("prompt", range(len(rows)), "Prompt", int(read.correct.values.argmax()), labels)
-        )
     )
+    menu = charts.picker("prompt", range(len(rows)), "Prompt", int(read.correct.values.argmax()), labels)
+    key = charts.Entry("the answer's first token", charts.ORANGE)
+    return charts.keyed(table, key, orient="bottom").add_params(menu)
 
 
 def _commonest(frame: pd.DataFrame) -> Any:
@@ -122,37 +162,26 @@ def _commonest(frame: pd.DataFrame) -> Any:
     axis = alt.Axis(orient="top", labelAngle=-30, ticks=False, domain=False)
     across = alt.X("kind:N", title=None, sort=list(frame.kind.unique()), axis=axis)
     return _token_cells(
-        base.encode(tooltip=["kind:N", "token:N", "share:Q"]), across, "share", "Share of the kind"
+        base.encode(tooltip=["kind:N", "depth:O", "token:N", "share:Q"]), across, "share", "Share of the kind"
     )
 
 
-def _entropies(read: xr.Dataset) -> pd.DataFrame:
-    groups = {"answered prompts": read.correct.values, "the others": ~read.correct.values}
-    return pd.concat(
-        pd.DataFrame(
-            {"depth": read.depth.values, "entropy": read.entropy.values[own].mean(0), "series": label}
-        )
-        for label, own in groups.items()
-        if own.any()
-    )
-
-
-def _answer_probabilities(read: xr.Dataset) -> pd.DataFrame:
-    """A row for each answered prompt and depth."""
+def _answers(read: xr.Dataset, means: Curves) -> Any:
     right = read.isel(prompt=read.correct.values)
-    return right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe().reset_index()
-
-
-def _answers(frame: pd.DataFrame, mean: Curves) -> Any:
-    encoding = (charts.level_axis(), alt.Y("answer_prob:Q", title=mean.title, scale=alt.Scale(**mean.scale)))
-    each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.35, strokeWidth=1)
-    average = charts.chart(mean.frame).mark_line(color=charts.BLUE, strokeWidth=3)
-    return each.encode(*encoding, detail="prompt:N", tooltip="prompt:N") + average.encode(*encoding)
-
-
-def _steady(read: xr.Dataset, title: str) -> Any:
-    mean = read.steady_prob.values[read.correct.values].mean(0)
-    line = charts.chart(pd.DataFrame({"depth": read.depth.values, "steady": mean}))
-    return line.mark_line(color=charts.ORANGE, strokeWidth=2, strokeDash=[6, 3]).encode(
-        charts.level_axis(), alt.Y("steady:Q", title=title)
+    frame = (
+        right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe("value").reset_index()
     )
+    encoding = (charts.level_axis(), alt.Y("value:Q", title=means.title, scale=alt.Scale(**means.scale)))
+    each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.3, strokeWidth=1)
+    layers = [
+        each.encode(*encoding, detail="prompt:N", tooltip="prompt:N"),
+        replace(means, frame=means.frame[means.frame.series == _ANSWERED]).chart(),
+    ]
+    entries = [charts.Entry("one answered prompt", charts.GREY), charts.Entry("their mean", charts.BLUE)]
+    if "steady_prob" in read:
+        steady = charts.chart(right.steady_prob.mean("prompt").to_dataframe("value").reset_index())
+        layers.append(
+            steady.mark_line(color=charts.ORANGE, strokeWidth=2, strokeDash=[6, 3]).encode(*encoding)
+        )
+        entries.append(charts.Entry("the mean, had the state moved steadily", charts.ORANGE, dashed=True))
+    return charts.keyed(alt.layer(*layers), *entries)

@@ -43,8 +43,10 @@ class Tables:
 
     read: xr.Dataset  # the capture
     answered: int
-    rates: pd.DataFrame  # depth, series, and the share that a placeholder leads
-    most_ordinary: float  # the highest such share on ordinary text
+    blank: np.ndarray  # [prompt, depth]: whether a placeholder leads
+    ordinary: np.ndarray  # [position, depth]: the same, on ordinary text
+    arrived: np.ndarray  # [answered prompt]: the depth at which its climb ends
+    climbs: np.ndarray  # [answered prompt]: how many blocks before that it began
     kinds: list[KindRow]
     commonest: pd.DataFrame  # kind, depth, the commonest top token, and its share
     rises: pd.DataFrame  # the blocks that a climb takes, and how many prompts take so many
@@ -61,23 +63,16 @@ def describe(
     arrived: np.ndarray,
     climbs: np.ndarray,
 ) -> Tables:
-    """`blank` [prompt, depth] and `ordinary` [position, depth] say whether a placeholder leads.
-
-    `arrived` is the depth at which each answered prompt's climb ends, and `climbs` its length in blocks.
-    """
+    """The arrays are those of `Tables`."""
     right = np.flatnonzero(read.correct.values)
-    leading = {"answered prompts": blank[right], "all prompts": blank, "ordinary text": ordinary}
-    rates = [
-        pd.DataFrame({"depth": read.depth.values, "share": leads.mean(0), "series": name})
-        for name, leads in leading.items()
-        if len(leads)
-    ]
     rises = pd.Series(climbs).value_counts().sort_index()
     return Tables(
         read=read,
         answered=len(right),
-        rates=pd.concat(rates),
-        most_ordinary=ordinary.mean(0).max(),
+        blank=blank,
+        ordinary=ordinary,
+        arrived=arrived,
+        climbs=climbs,
         kinds=_kinds(read, right, arrived),
         commonest=_commonest(read),
         rises=rises.rename_axis("blocks").reset_index(name="prompts"),

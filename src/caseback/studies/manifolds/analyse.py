@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
@@ -42,7 +41,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
             measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)
-    return Analysis(measurements, Tables(shown, numbers))
+    return Analysis(measurements, Tables(shown, numbers, tables.splits_numbers(setup.captures["manifolds"])))
 
 
 def order_scores(shown: np.ndarray, orders: np.ndarray, ring: bool) -> np.ndarray:
@@ -97,8 +96,7 @@ def _ordered_set(
         }
         best = max(fits, key=lambda depth: fits[depth])
         details |= {"r2": fits[shown.depth], "best_r2": fits[best], "best_r2_depth": best}
-        fit_curve = tables.by_depth(list(model), {"held-out R²": fits.values()})
-        shown = replace(shown, scores=pd.concat([shown.scores, fit_curve]))
+        shown = replace(shown, fits=tables.by_depth(list(model), {"held-out R²": fits.values()}))
     measured = replace(measured, n=count, details=details)
     if len(orders) < 1 / ALPHA:
         distinct = f"{len(orders)} distinct {shown.set.shape}s"
@@ -159,7 +157,12 @@ def _scanned(
         "first_ordered": min(ordered, default=None),
         "least_p": 1 / len(scores),
     }
-    curves = {"model": scores[0], "untrained twin": twin_scores[0], "needed to beat other orders": scan.bar}
+    curves = {
+        "model": scores[0],
+        "untrained twin": twin_scores[0],
+        "needed to beat other orders": scan.bar,
+        "needed to beat the twin": scan.twin_bar,
+    }
     depth, estimates = depths[scan.chosen], {criterion: Estimate(scores[0, scan.chosen])}
     measured = Measurement(estimates, scan.controls, depth=depth, details=details)
-    return measured, replace(shown, depth=depth, scores=tables.by_depth(depths, curves))
+    return measured, replace(shown, depth=depth, scores=tables.by_depth(depths, curves).dropna(), holds=holds)

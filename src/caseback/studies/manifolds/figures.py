@@ -20,6 +20,9 @@ _ORDER = alt.Color(
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
     found = {own.id: _order_scores(own) for own in analysis.tables.sets.values() if own.scores is not None}
+    for own in analysis.tables.sets.values():
+        if own.fits is not None:
+            found[f"{own.id}.fit"] = _bounded(own.fits, "Held-out R²")
     numbers = analysis.tables.numbers
     if numbers and numbers.line:
         found[f"{numbers.id}.r2"] = _bounded(numbers.scores, "Held-out R²")
@@ -30,12 +33,17 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     """The study's charts, by name."""
     drawn = {own.id: _ordered_set(own) for own in analysis.tables.sets.values() if own.planes}
-    numbers = analysis.tables.numbers
+    lines, numbers = curves(analysis), analysis.tables.numbers
+    for own in analysis.tables.sets.values():
+        if own.fits is not None:
+            drawn[f"{own.id}.fit"] = lines[f"{own.id}.fit"].chart()
     if numbers and numbers.line:
-        id, lines = numbers.id, curves(analysis)
+        id = numbers.id
         drawn |= {
             id: _numbers(numbers, numbers.line),
-            f"{id}.r2": charts.guide(x=numbers.depth) + lines[f"{id}.r2"].chart(),
+            f"{id}.r2": alt.layer(
+                charts.guide(x=numbers.depth, label="judged"), *_with_bars(lines[f"{id}.r2"], numbers)
+            ),
             f"{id}.digits": lines[f"{id}.digits"].chart(),
             f"{id}.periods": _periods(numbers, numbers.line),
         }
@@ -52,6 +60,17 @@ def _order_scores(own: SetTables) -> Curves:
     return _bounded(own.scores, "Ring score" if own.set.shape == "ring" else "Line score")
 
 
+def _with_bars(scores: Curves, own: SetTables) -> list[alt.Chart]:
+    """The scores, with what they must exceed dashed, and a ring at each depth where they exceed both."""
+    dashed = alt.condition("indexof(datum.series, 'needed') === 0", alt.value([4, 3]), alt.value([1, 0]))
+    frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(own.holds)]
+    rings = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
+    return [
+        rings.encode(charts.level_axis(), alt.Y("value:Q", title=scores.title)),
+        scores.chart().mark_line(point={"size": 10}, strokeWidth=2).encode(strokeDash=dashed),
+    ]
+
+
 def _words(own: SetTables) -> pd.DataFrame:
     items = pd.DataFrame({"word": own.set.words, "place": range(len(own.set.words))})
     return layouts.through_depth(own.planes, items, stretch=own.set.shape == "line")
@@ -63,16 +82,16 @@ def _ordered_set(own: SetTables) -> Any:
     path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
     panels = [
         path.encode(order="place:Q")
-        + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N"])
         + layouts.names(points)
+        + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N", "depth:Q"])
     ]
     if own.scores is not None:
         depths = charts.chart(pd.DataFrame({"depth": list(own.planes)})).transform_filter(
             charts.chosen("depth")
         )
         cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
-        scores = _order_scores(own).chart()
-        panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (scores, cursor))))
+        scores = _with_bars(_order_scores(own), own)
+        panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (*scores, cursor))))
     drawing = alt.hconcat(*panels).resolve_scale(color="independent")
     return drawing.add_params(layouts.depth_slider(own.planes, own.depth))
 
@@ -96,7 +115,7 @@ def _numbers(own: SetTables, line: NumberLine) -> Any:
     # The doubles name one number of each decade and of each last digit, which are what the points clump by.
     doubles = frame[frame.place % 11 == 0]
     labels = layouts.plane(layouts.labelled(doubles.assign(label=doubles.place.astype(str)), frame))
-    return alt.hconcat(dots + layouts.names(labels, fontWeight=600), read + ideal).add_params(
+    return alt.hconcat(layouts.names(labels, fontWeight=600) + dots, read + ideal).add_params(
         layouts.depth_slider(own.planes, own.depth)
     )
 

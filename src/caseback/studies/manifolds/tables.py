@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from caseback.maths import components, orderings
-from caseback.studies.manifolds.design import BASE, Layout, OrderedSet
+from caseback.studies.manifolds.design import BASE, NUMBERS, Layout, OrderedSet
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class SetTables:
     depth: int = 0  # at which the figure opens
     planes: dict[int, np.ndarray] = field(default_factory=dict)  # by depth, the words [word, 2]
     scores: pd.DataFrame | None = None  # series, depth, value
+    holds: list[int] = field(default_factory=list)  # the depths at which both controls are beaten
+    fits: pd.DataFrame | None = None  # as `scores`: for a line, the R² of a left-out word's place
     line: NumberLine | None = None
 
 
@@ -38,6 +41,13 @@ class Tables:
 
     sets: dict[str, SetTables]
     numbers: SetTables | None
+    split: bool  # whether the tokenizer splits numbers into digits
+
+
+def splits_numbers(captured: xr.Dataset) -> bool:
+    """Whether the numbers of two digits end at a later position than those of one, in the first carrier."""
+    ends = captured.position.values[captured["set"].values == NUMBERS][: BASE**2]
+    return len(ends) > 0 and bool(np.median(ends[BASE:]) > np.median(ends[:BASE]))
 
 
 def planes(layouts: Mapping[int, Layout], ring: bool) -> dict[int, np.ndarray]:

@@ -61,7 +61,18 @@ def _measured(own: xr.Dataset, tables: ContrastTables, format: int) -> Measureme
         "steepest_block": tables.blocks.slope.idxmax(),
         "rising_from": _rising_from(tables.blocks),
     }
-    return Measurement({"slope": slope}, controls, n=len(by_prompt), depth=tables.middle + 1, details=details)
+    readings = {
+        "steepest_random": tables.controls["random"].max(),
+        "steepest_shuffled": tables.controls["shuffled"].max(),
+    }
+    return Measurement(
+        {"slope": slope},
+        controls,
+        n=len(by_prompt),
+        depth=tables.middle + 1,
+        details=details,
+        readings=readings,
+    )
 
 
 def _rising_from(blocks: pd.DataFrame) -> int | None:

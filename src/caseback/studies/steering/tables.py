@@ -28,8 +28,9 @@ class ContrastTables:
     middle: int  # the block that is judged
     draws: int
     band_draws: int
-    curves: pd.DataFrame  # block, dose, and the mean log_odds
+    curves: pd.DataFrame  # block, dose, the mean log_odds, and low and high for its change from no dose
     band: pd.DataFrame  # block, dose, and the random directions' low and high
+    shuffled: pd.DataFrame  # the same for shuffled labels, which have only the middle block and extreme doses
     blocks: pd.DataFrame  # block, the mean slope, and its interval's low and high
     band_slopes: pd.DataFrame  # block, and the random directions' low and high
     controls: dict[str, np.ndarray]  # for each kind of control, the mean slopes [draw]
@@ -61,10 +62,11 @@ def describe(id: str, contrast: design.Contrast, own: xr.Dataset) -> ContrastTab
         middle=middle,
         draws=own.sizes["draw"],
         band_draws=own.sizes["band_draw"],
-        curves=_frame(log_odds=own.log_odds.mean("prompt").drop_vars("norm", errors="ignore")),
+        curves=_dose_curves(own.log_odds),
         band=_frame(low=band.min("band_draw"), high=band.max("band_draw")).rename(
             columns={"quarter": "block"}
         ),
+        shuffled=_shuffled(own, middle),
         blocks=_mean_slopes(by_block),
         band_slopes=pd.DataFrame(
             {"block": own.quarter.values, "low": band_slopes.min(0), "high": band_slopes.max(0)}
@@ -82,6 +84,25 @@ def describe(id: str, contrast: design.Contrast, own: xr.Dataset) -> ContrastTab
         sample_doses=own.sample_dose.values.tolist(),
         samples=list(map(Sample, own.sample_prompt.values, own.sample_text.values.tolist())),
     )
+
+
+def _dose_curves(log_odds: xr.DataArray) -> pd.DataFrame:
+    """Prompts start at different log-odds, so the interval is of each one's change from its own start."""
+    rows = []
+    for block in log_odds.block.values:
+        start = log_odds.sel(block=block, dose=0).values
+        for dose in log_odds.dose.values:
+            change = intervals.mean(log_odds.sel(block=block, dose=dose).values - start)
+            ends = change.interval or (np.nan, np.nan)
+            rows.append((block, dose, *(start.mean() + np.array([change.value, *ends]))))
+    return pd.DataFrame(rows, columns=["block", "dose", "log_odds", "low", "high"])
+
+
+def _shuffled(own: xr.Dataset, middle: int) -> pd.DataFrame:
+    means, start = own.shuffled.mean("prompt"), own.log_odds.sel(block=middle, dose=0).mean().item()
+    ends = _frame(low=means.min("draw"), high=means.max("draw")).rename(columns={"extreme": "dose"})
+    unsteered = pd.DataFrame({"dose": [0.0], "low": start, "high": start})
+    return pd.concat([ends, unsteered]).sort_values("dose").assign(block=middle)
 
 
 def _mean_slopes(by_block: np.ndarray) -> pd.DataFrame:

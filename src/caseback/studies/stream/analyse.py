@@ -42,7 +42,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures the six claims on ordinary text and, for the editor, on the lens's answered prompts."""
     read, lens, claims = setup.captures["stream"], setup.captures["lens"], setup.claims
     right, windows = lens.correct.values, read.sizes["window"]
-    answers = lens[["answer_prob", "entropy"]].isel(prompt=right)
+    answers = lens[["prompt_text", "answer_prob", "entropy"]].isel(prompt=right)
     depths, blocks = profile.by_depth(read), profile.by_block(read)
     anchored = depths.ratio.map(claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
     if setup.plan.format == 1:  # Each window and each prompt counts by itself, and there is no twin.
@@ -62,6 +62,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     blocks["regime"] = profile.regimes(blocks, replacing, claims["stream.last_block"].parameters["resolving"])
     tables = Tables(
         read=read,
+        stretches=model.stretches,
         tokens=int(read.tokens.sum()),
         planned=setup.settings_as(Settings).tokens,
         needed=spectra.TOKENS_PER_DIMENSION * read.sizes["width"],
@@ -71,7 +72,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         regimes=profile.by_regime(blocks),
         anchor=profile.anchor(read, depths, blocks, anchored),
         answered=answers.sizes["prompt"],
-        answers=answers.mean("prompt").to_dataframe().reset_index() if answers.sizes["prompt"] else None,
+        answers=answers,
+        wordings=model.wordings,
     )
     gated = {id: replace(own, gates={**own.gates, "windows": windows}) for id, own in measured.items()}
     return Analysis(gated, tables)
@@ -94,14 +96,19 @@ def first_block(own: Readings) -> Measurement:
     return Measurement({"cosine": own.mean(own.read.cosine.values[:, 0])}, n=len(own.stretches), depth=1)
 
 
+def halves(stretches: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The windows on which the last block's rival is chosen, and those on which the two are compared."""
+    order = rng.permutation(stretches.max() + 1)
+    parts = np.array_split(order, 2) if len(order) > 1 else [order, order]
+    return [np.nonzero(part[:, None] == stretches)[1] for part in parts]
+
+
 def last_block(own: Readings, rng: np.random.Generator) -> Measurement:
     """How far the last block's cosine is below the lowest middle block's, and the rise in entropy (nats)."""
     read, last = own.read, own.read.sizes["block"] - 1
     if last < 2:
         return Measurement(untestable="The model has no block between its first and its last.")
-    order = rng.permutation(own.stretches.max() + 1)
-    halves = np.array_split(order, 2) if len(order) > 1 else (order, order)
-    choosing, scoring = (np.nonzero(half[:, None] == own.stretches)[1] for half in halves)  # their windows
+    choosing, scoring = halves(own.stretches, rng)
     rival = 1 + int(read.cosine.values[choosing, 1:-1].mean(0).argmin())
     cosines = read.cosine.values[scoring]
     estimates = {"margin": clusters.mean(cosines[:, rival] - cosines[:, last], own.stretches[scoring])}
@@ -111,7 +118,13 @@ def last_block(own: Readings, rng: np.random.Generator) -> Measurement:
     before, after = read.entropy.values[:, -2:].T
     estimates["rise"] = own.mean(after - before)
     details |= {"before": before.mean(), "after": after.mean()}
-    return Measurement(estimates, n=len(cosines), depth=last + 1, details=details)
+    readings = {
+        "cosine": clusters.pooled(cosines[:, last], own.stretches[scoring]),
+        "rival_cosine": clusters.pooled(cosines[:, rival], own.stretches[scoring]),
+        "before": clusters.pooled(before, own.stretches),
+        "after": clusters.pooled(after, own.stretches),
+    }
+    return Measurement(estimates, n=len(cosines), depth=last + 1, details=details, readings=readings)
 
 
 def editor(own: Readings) -> Measurement:
@@ -120,12 +133,17 @@ def editor(own: Readings) -> Measurement:
     entering, leaving = own.read.first_norm.values[:, -2:].T
     if not entering.all():
         return Measurement(gates=gates, untestable="The first token's state is zero, so it cannot be halved.")
-    estimates, details = {"kept": own.mean(leaving / entering)}, {}
+    estimates, details, readings = {"kept": own.mean(leaving / entering)}, {}, {}
     if len(own.answers):
         before, after = own.answers[:, -2:].T
         estimates["change"] = clusters.mean(after - before, own.wordings)
         details = {"before": before.mean(), "after": after.mean()}
-    return Measurement(estimates, {}, gates, len(own.answers), own.read.sizes["block"], details=details)
+        readings = {
+            "before": clusters.pooled(before, own.wordings, clusters.share),
+            "after": clusters.pooled(after, own.wordings, clusters.share),
+        }
+    depth = own.read.sizes["block"]
+    return Measurement(estimates, {}, gates, len(own.answers), depth, details=details, readings=readings)
 
 
 def anchor(own: Readings, one_depth_in: int) -> Measurement:

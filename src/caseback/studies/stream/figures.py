@@ -1,70 +1,64 @@
 """The stream's curves through the stack, and the heads that look at the first token."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import altair as alt
 import pandas as pd
 
-from caseback.charts import charts
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts
+from caseback.charts.curves import Curves, named_items
+from caseback.maths import clusters
+from caseback.maths.intervals import Estimate
 from caseback.studies.stream.profile import REGIMES
 from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
-_COSINE = "Cosine of input with output"
 _LOG = {"type": "log", "nice": False, "padding": 8}
+_SHARES = {"domain": [0, 1]}
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
-    tables = analysis.tables
-    depths, blocks, answers = tables.depths, tables.blocks, tables.answers
-    width = tables.read.sizes["width"]
-    writes = {
-        "input_norm": "the block's input",
-        "attention_norm": "attention's write",
-        "mlp_norm": "MLP's write",
-    }
-    counts = {
-        "directions": f"for {tables.held:.0%} of the variance",
-        "participation": "participation ratio",
-    }
+    tables, read = analysis.tables, analysis.tables.read
+    width = read.sizes["width"]
+    writes = {"attention_norm": "attention's write", "mlp_norm": "MLP's write"}
+    entering = _on_text(tables, {"norm": "the block's input"}, clusters.median).rename(
+        columns={"depth": "block"}
+    )
+    norms = _on_text(tables, {"norm": "other tokens", "first_norm": "first token"}, clusters.median)
+    counts = {"directions": f"for {tables.held:.0%} of the variance", "participation": "participation ratio"}
+    directions = tables.depths.rename(columns=counts).melt("depth", list(counts.values()), "series")
     found = {
-        "stream.cosine": Curves(blocks, "block", "cosine", _COSINE),
-        "stream.growth": _lines(blocks, {"growth": "growth"}, "Norm out over norm in", **_LOG),
-        "stream.writes": _lines(blocks, writes, "Median norm", **_LOG),
-        "stream.anchor": _lines(
-            depths, {"norm": "other tokens", "first_norm": "first token"}, "Median norm", **_LOG
+        "stream.cosine": _lines([_on_text(tables, {"cosine": "cosine"})], "Cosine of input with output"),
+        "stream.growth": _lines([_on_text(tables, {"growth": "growth"})], "Norm out over norm in", _LOG),
+        "stream.writes": _lines([entering[:-1], _on_text(tables, writes)], "Median norm", _LOG),
+        "stream.anchor": _lines([norms], "Median norm", _LOG),
+        "stream.width": _lines(
+            [directions], f"Directions, of {width:,}", {"domain": [0, width], "nice": False}
         ),
-        "stream.width": _lines(depths, counts, f"Directions, of {width:,}", domain=[0, width], nice=False),
     }
-    if "entropy" in depths:
-        found["stream.agreement"] = _lines(
-            depths, {"agreement": "ordinary text"}, "Share that agree with the output", domain=[0, 1]
-        )
-        both = depths if answers is None else depths.assign(asked=answers.entropy)
-        found["stream.entropy"] = _lines(
-            both, {"entropy": "ordinary text", "asked": "answered prompts"}, "Mean entropy (nats)"
-        )
-    if answers is not None:
-        found["stream.editor"] = _lines(
-            answers, {"answer_prob": "answered prompts"}, "The answer's mean probability", domain=[0, 1]
-        )
-    if "sink" in blocks:
-        found["stream.sink"] = _lines(
-            blocks, {"sink": "all heads"}, "Weight on the first token", domain=[0, 1]
-        )
+    if "entropy" in read:
+        agreement = _on_text(tables, {"agreement": "ordinary text"}, clusters.share)
+        found["stream.agreement"] = _lines([agreement], "Share that agree with the output", _SHARES)
+        entropies = [_on_text(tables, {"entropy": "ordinary text"}).assign(prompts="")]
+        entropies += [_on_answers(tables, "entropy")] if tables.answered else []
+        found["stream.entropy"] = _lines(entropies, "Mean entropy (nats)")
+    if tables.answered:
+        answers = _on_answers(tables, "answer_prob")
+        found["stream.editor"] = _lines([answers], "The answer's mean probability", _SHARES)
+    if "sink" in read:
+        weights = _on_text(tables, {"sink": "all heads"})
+        found["stream.sink"] = _lines([weights], "Weight on the first token", _SHARES)
     return found
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     """The study's charts, by name."""
-    read, blocks = analysis.tables.read, analysis.tables.blocks
-    drawn = {
-        id: _cosines(blocks) if id == "stream.cosine" else lines.chart()
-        for id, lines in curves(analysis).items()
-    }
-    if "sink" in blocks:
+    read, lines = analysis.tables.read, curves(analysis)
+    drawn = {id: own.chart() for id, own in lines.items()}
+    drawn["stream.cosine"] = _cosines(lines["stream.cosine"], analysis.tables.blocks)
+    if "sink" in read:
         heads = read.head_sink.to_dataframe("weight").dropna().reset_index().round(2)
         colour = charts.diverging("weight", "Weight on the first token", 1)
         colour = colour.scale(domain=[0, 1], range=["rgba(138,143,152,0.1)", charts.BLUE], interpolate="rgb")
@@ -72,24 +66,48 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     return drawn
 
 
-def _lines(frame: pd.DataFrame, series: dict[str, str], title: str, **scale: Any) -> Curves:
-    """A line for each column that `series` names and `frame` has."""
+def _on_text(
+    tables: Tables, series: dict[str, str], estimate: Callable[..., Estimate] = clusters.mean
+) -> pd.DataFrame:
+    """A banded line for each variable [window, depth or block] that `series` names and the capture has."""
+    read = tables.read
+    frames = [
+        bands.pooled(read[name].values, tables.stretches, estimate, str(read[name].dims[1])).assign(
+            series=title
+        )
+        for name, title in series.items()
+        if name in read
+    ]
+    return pd.concat(frames) if frames else pd.DataFrame()
+
+
+def _on_answers(tables: Tables, name: str) -> pd.DataFrame:
+    prompts = named_items(tables.answers.prompt_text.values, "answered prompt")
+    line = bands.pooled(tables.answers[name].values, tables.wordings)
+    return line.assign(series="answered prompts", prompts=prompts)
+
+
+def _lines(frames: list[pd.DataFrame], title: str, scale: dict[str, Any] | None = None) -> Curves:
+    frame = pd.concat(frames)
+    if scale == _LOG:
+        frame = frame[frame.value > 0].assign(low=lambda own: own.low.where(own.low > 0))
     level: Literal["depth", "block"] = "depth" if "depth" in frame else "block"
-    long = frame.melt(level, [name for name in series if name in frame], "series", "value").dropna()
-    if scale.get("type") == "log":
-        long = long[long.value > 0]
-    return Curves(long.assign(series=long.series.map(series)), level, "value", title, scale)
+    return Curves(frame, level, "value", title, scale or {})
 
 
-def _cosines(blocks: pd.DataFrame) -> Any:
+def _cosines(lines: Curves, blocks: pd.DataFrame) -> Any:
     found = [name for name in REGIMES if name in set(blocks.regime)]
     colours = dict(zip(REGIMES, (charts.ORANGE, charts.BLUE, *charts.PALETTE[2:4]), strict=True))
     scale = alt.Scale(domain=found, range=[colours[name] for name in found])
-    base = charts.chart(blocks[["block", "cosine", "regime"]]).encode(
-        charts.level_axis("block"), alt.Y("cosine:Q", title=_COSINE)
+    base = charts.chart(lines.frame.merge(blocks[["block", "regime"]])).encode(
+        charts.level_axis("block"), alt.Y("value:Q", title=lines.title)
     )
-    return base.mark_line(color=charts.GREY) + base.mark_point(filled=True, size=70, opacity=1).encode(
-        alt.Color("regime:N", title=None, scale=scale),
-        alt.Shape("regime:N", title=None, scale=alt.Scale(domain=found)),
-        tooltip=["block:Q", "cosine:Q", "regime:N"],
+    band = base.mark_area(color=charts.GREY, opacity=0.25).encode(
+        alt.Y("low:Q", title=lines.title), y2="high:Q"
     )
+    points = base.mark_point(filled=True, size=70, opacity=1).encode(
+        alt.Color("regime:N", title="Regime", scale=scale),
+        alt.Shape("regime:N", title="Regime", scale=alt.Scale(domain=found)),
+        tooltip=["block:Q", alt.Tooltip("value:Q", title="cosine"), "regime:N"],
+    )
+    return band + base.mark_line(color=charts.GREY) + points

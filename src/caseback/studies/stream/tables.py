@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -56,6 +57,7 @@ class Tables:
     """`depths` and `blocks` are those of `profile.by_depth` and `profile.by_block`."""
 
     read: xr.Dataset  # the capture
+    stretches: np.ndarray  # [window]: what the intervals count
     tokens: int  # that were read
     planned: int
     needed: int  # for a fair count of directions
@@ -65,4 +67,5 @@ class Tables:
     regimes: list[Regime]
     anchor: Anchor | None
     answered: int  # prompts of the lens study
-    answers: pd.DataFrame | None  # by depth, their mean answer_prob and entropy
+    answers: xr.Dataset  # their prompt_text, answer_prob and entropy
+    wordings: np.ndarray  # [answered prompt]

@@ -14,6 +14,7 @@ from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import is_double, is_single, label
 from caseback.clocks.units import Unit
 from caseback.maths import turning
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, describe
@@ -55,7 +56,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             if setup.plan.twin and "ratio" in measured.estimates:
                 measured = replace(measured, twin=_twins_step(setup, name, setup.claims[id]))
             measurements[id] = measured
-        described[name] = describe(hands, setup.claims[f"turns.land.{name}"], cycle)
+        described[name] = describe(hands, setup.claims[f"turns.land.{name}"], cycle, Unit.of(setup))
     return Analysis(measurements, Tables(described))
 
 
@@ -68,6 +69,7 @@ def land(judged: Judged, rng: np.random.Generator) -> Measurement:
         {"landed": judged.unit.share(hands.hits(depth)[rows], judged.table)},
         {"relabelings": turning.landing_control(landed, starts, shifts, hands.count, rng)},
         details={"stayed": (landed == starts).mean(), "radius": np.abs(hands.points[rows, depth]).mean()},
+        readings={"stayed": judged.unit.share(landed == starts, judged.table)},
     )
 
 
@@ -81,7 +83,8 @@ def step(judged: Judged) -> Measurement:
         "spread": np.degrees(turning.spread(np.angle(moves))),
         "radius": np.abs(moves).mean(),
     }
-    return Measurement({"ratio": ratio}, details=details)
+    ends = ratio.interval and (np.degrees(ratio.interval[0] * ideal), np.degrees(ratio.interval[1] * ideal))
+    return Measurement({"ratio": ratio}, details=details, readings={"turn": Estimate(details["turn"], ends)})
 
 
 def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
@@ -91,6 +94,7 @@ def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
         landing,
         estimates={**landing.estimates, "answered": judged.unit.share(asked.correct, asked)},
         details={"second_only": asked.second_only.mean()},
+        readings={"second_only": judged.unit.share(asked.second_only, asked)},
     )
 
 

@@ -4,10 +4,11 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from caseback.charts import charts, clock
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts, clock
+from caseback.charts.curves import Curves, Menu
 from caseback.clocks.hands import Hands
-from caseback.maths import circles
+from caseback.clocks.steps import label
+from caseback.maths import circles, turning
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, Turns
 
@@ -16,47 +17,76 @@ _SMALL_RIM = 1.42  # It has no labels, so its rim takes their room.
 _FURTHEST = 1.35  # A dot beyond this radius is drawn at it.
 _MOST_DOTS = 12_000  # for a cycle, over all depths; a deeper model shows fewer, except at the judged depth
 _GOLDEN = (1 + 5**0.5) / 2
+_FRACTION, _FRACTIONS = "Share of the ideal turn, or radius", {"domain": [-0.5, 1.5], "clamp": True}
+_ALL = -1  # in the menu of starts
 _COLUMNS = {"ideal": "Ideal", "turn": "Turn", "spread": "Spread", "radius": "Radius", "landed": "Landed"}
+_KEY = [
+    charts.Entry("start", charts.INK),
+    charts.Entry("mean turn", charts.BLUE),
+    charts.Entry("ideal turn", charts.GREY, dashed=True),
+    charts.Entry("one prompt", charts.BLUE, "circle"),
+]
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """By name, for each cycle that has shifted prompts and a face."""
     drawn: dict[str, alt.TopLevelMixin] = {}
+    lines = curves(analysis)
     for name, turns in _turning(analysis.tables).items():
         drawn[f"turns.{name}"] = _clock(turns)
-        drawn[f"turns.{name}.depths"] = _small_clocks(turns.means)
-        if len(turns.fractions):
-            drawn[f"turns.{name}.fraction"] = _fraction_chart(turns)
+        drawn[f"turns.{name}.depths"] = _small_clocks(turns)
+        if (id := f"turns.{name}.fraction") in lines:
+            guides = charts.guide(x=turns.depth, label="judged") + charts.guide(y=1, label="ideal")
+            drawn[id] = guides + lines[id].chart()
     return drawn
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """What a comparison overlays, by the name of its figure."""
-    return {
-        f"turns.{name}.fraction": _fraction_curves(turns.fractions)
-        for name, turns in _turning(analysis.tables).items()
-        if len(turns.fractions)
-    }
+    found = {}
+    for name, turns in _turning(analysis.tables).items():
+        hands = turns.hands
+        if kinds := [
+            steps for steps in hands.singles + hands.doubles if len(hands.rows_with_fraction([steps]))
+        ]:
+            frame = pd.concat(_fractions(turns, steps).assign(steps=steps) for steps in kinds)
+            menus = [_shifts(turns, kinds)]
+            found[f"turns.{name}.fraction"] = Curves(frame, "depth", "value", _FRACTION, _FRACTIONS, menus)
+    return found
 
 
 def _turning(tables: Tables) -> dict[str, Turns]:
     return {name: cycle.turns for name, cycle in tables.cycles.items() if cycle and cycle.turns}
 
 
-def _shift_picker(means: pd.DataFrame) -> alt.Parameter:
-    return charts.picker("steps", means.steps.unique(), "Shift", labels=list(means.label.unique()))
+def _shifts(turns: Turns, kinds: list[str]) -> Menu:
+    """It opens at the first shift that the claims count."""
+    first = next((steps for steps in turns.passing if steps in kinds), None)
+    return Menu("steps", "Shift", first, {steps: label(steps) for steps in kinds})
+
+
+def _shift_picker(turns: Turns) -> alt.Parameter:
+    return _shifts(turns, list(turns.means.steps.unique())).picker(turns.means)
 
 
 def _clock(turns: Turns) -> alt.HConcatChart:
+    """All starts share a dial of even steps. One start is drawn on the face, with only its own prompts."""
     hands, values, depths = turns.hands, turns.values, turns.hands.face.depths
-    angles = np.degrees(hands.face.angles).round(1)
+    angles, pooled = np.degrees(hands.face.angles).round(1), f"chosen_start === {_ALL}"
     ideal = np.degrees(circles.ideal_angles(len(values)))
-    stated = pd.DataFrame({"value": values, "ideal": ideal, "angles": angles.T.tolist()})
-    face = clock.dial(stated).transform_calculate(angle="datum.angles[chosen_depth]")
-    origin = f"{angles.tolist()}[chosen_depth][chosen_start]"
-    means = clock.dial(turns.means.round(2)).transform_filter(charts.chosen("depth"))
-    hand = means.transform_filter(charts.chosen("steps")).transform_calculate(
-        origin="origin", measured="origin + datum.turn", aim="origin + datum.ideal"
+    steps = ["start", *(f"+{count}" for count in range(1, len(values)))]
+    stated = pd.DataFrame({"value": values, "step": steps, "ideal": ideal, "angles": angles.T.tolist()})
+    face = clock.dial(stated).transform_calculate(
+        angle=f"{pooled} ? datum.ideal : datum.angles[chosen_depth]",
+        name=f"{pooled} ? datum.step : datum.value",
+    )
+    means = clock.dial(turns.means.assign(by_start=_by_start(turns)).round(2)).transform_filter(
+        charts.chosen("depth")
+    )
+    hand = (
+        means.transform_filter(charts.chosen("steps"))
+        .transform_calculate(own=f"{pooled} ? datum.turn : datum.by_start[chosen_start]")
+        .transform_calculate(origin="origin", measured="origin + datum.own", aim="origin + datum.ideal")
     )
     dots = (
         clock.dial(_dots(hands, turns.depth))
@@ -64,20 +94,21 @@ def _clock(turns: Turns) -> alt.HConcatChart:
         # Vega calculates in place, so a list that was overwritten would be gone at the next depth.
         .transform_calculate(turns_here="datum.turns[chosen_depth]", radii_here="datum.radii[chosen_depth]")
         .transform_flatten(["starts", "turns_here", "radii_here"], ["start", "turn", "radius"])
-        .transform_filter("isValid(datum.turn)")
-        .transform_calculate(angle="origin + datum.turn", reach="datum.radius / 20")
+        .transform_filter(f"isValid(datum.turn) && ({pooled} || {charts.chosen('start')})")
+        .transform_calculate(
+            angle="origin + datum.turn", reach="datum.radius / 20", began="names[datum.start]"
+        )
     )
-    own, tooltip = charts.chosen("start"), [alt.Tooltip("turn:Q", title="Turn (°)")]
+    tooltip = [alt.Tooltip("began:N", title="start"), alt.Tooltip("turn:Q", title="turn (°)")]
     drawing = alt.layer(
         clock.rim(),
-        clock.spokes(face, "ideal", 0.93, 1, color=charts.INK, strokeWidth=2.5),
-        clock.dots(dots, "angle", "reach", color=charts.BLUE, size=20, opacity=0.35).encode(tooltip=tooltip),
-        clock.dots(dots.transform_filter(own), "angle", "reach", color=charts.ORANGE, size=36),
-        clock.arc(hand, "origin", "turn", 0.3, color=charts.BLUE, strokeWidth=2),
+        clock.spokes(face, "angle", 0.93, 1, color=charts.INK, strokeWidth=2.5),
+        clock.arc(hand, "origin", "own", 0.3, color=charts.BLUE, strokeWidth=2),
         clock.spokes(hand, "aim", 0, 0.9, color=charts.GREY, strokeDash=[4, 4], strokeWidth=1.5),
         clock.spokes(hand, "origin", 0, 0.55, color=charts.INK, strokeWidth=4),
         clock.spokes(hand, "measured", 0, 0.9, color=charts.BLUE, strokeWidth=3),
-        clock.rim_labels(face, "angle", "value"),
+        clock.dots(dots, "angle", "reach", color=charts.BLUE, size=22, opacity=0.45).encode(tooltip=tooltip),
+        clock.rim_labels(face, "angle", "name"),
     )
     formats = {"radius": "format(datum.radius, '.2f')", "landed": "format(datum.landed, '.0%')"}
     texts = means.transform_calculate(
@@ -85,12 +116,28 @@ def _clock(turns: Turns) -> alt.HConcatChart:
     )
     headings = {f"{field}_text": title for field, title in _COLUMNS.items()}
     table = clock.text_table(texts, "label", headings, turns.means.steps.nunique())
-    return alt.hconcat(drawing, table, center=True).add_params(
+    return alt.hconcat(
+        charts.keyed(drawing, *_KEY), table.properties(title="Over all starts"), center=True
+    ).add_params(
         charts.slider("depth", depths[0], depths[-1], turns.depth, "Depth"),
-        charts.picker("start", range(len(values)), "Start", labels=values),
-        _shift_picker(turns.means),
-        alt.param(name="origin", expr=origin),
+        charts.picker("start", range(_ALL, len(values)), "Start", labels=["all", *values]),
+        _shift_picker(turns),
+        alt.param(name="origin", expr=f"{pooled} ? 0 : {angles.tolist()}[chosen_depth][chosen_start]"),
+        alt.param(name="names", value=values),
     )
+
+
+def _by_start(turns: Turns) -> list[list[int]]:
+    """[row of `means`][start]: the mean turn of the prompts with that start, in degrees."""
+    hands, found = turns.hands, []
+    for steps, own in turns.means.groupby("steps", sort=False):
+        rows = hands.rows([steps])
+        made, starts = np.angle(hands.moves[rows][:, own.depth]).T, hands.table.start.to_numpy()[rows]
+        means = np.stack(
+            [circles.circular_mean(made[:, starts == start]) for start in range(hands.count)], -1
+        )
+        found += np.rint(np.degrees(turning.unwrapped(means, hands.ideals[rows[0]]))).astype(int).tolist()
+    return found
 
 
 def _dots(hands: Hands, judged: int) -> pd.DataFrame:
@@ -114,8 +161,8 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _small_clocks(means: pd.DataFrame) -> alt.FacetChart:
-    shown = means[["steps", "depth", "ideal", "turn", "spread", "radius"]].round(2)
+def _small_clocks(turns: Turns) -> alt.FacetChart:
+    shown = turns.means[["steps", "depth", "ideal", "turn", "spread", "radius"]].round(2)
     base = charts.chart(None, _SMALL, _SMALL).transform_calculate(
         top="0", reach=f"min(datum.radius, 1.05) * {_SMALL_RIM}"
     )
@@ -134,20 +181,26 @@ def _small_clocks(means: pd.DataFrame) -> alt.FacetChart:
     return (
         small.facet(by_depth, data=charts.data(shown), columns=9, spacing=6)
         .transform_filter(charts.chosen("steps"))
-        .add_params(_shift_picker(means))
+        .add_params(_shift_picker(turns))
     )
 
 
-def _fraction_curves(fractions: pd.DataFrame) -> Curves:
-    both = pd.concat(
-        fractions.assign(series=fractions.series + f": {title}", value=fractions[field])
-        for field, title in (("fraction", "fraction of the ideal turn"), ("radius", "radius"))
+def _fractions(turns: Turns, steps: str) -> pd.DataFrame:
+    """One shift through depth: the mean turn as the claim takes it, the median prompt's, and the radius."""
+    hands, depths = turns.hands, turns.hands.face.depths
+    rows = hands.rows([steps])
+    moves, ideal, labels = hands.moves[rows], hands.ideals[rows[0]], turns.unit.labels(hands.table.iloc[rows])
+    means = {depth: turning.step_ratio(np.angle(moves[:, depth]), labels, ideal) for depth in depths}
+    others = {
+        "the median prompt's turn": np.median(turning.fractions(np.angle(moves), ideal), axis=0),
+        "mean radius": np.abs(moves).mean(0),
+    }
+    return pd.concat(
+        [
+            bands.of_estimates(means).assign(series="mean turn"),
+            *(
+                pd.DataFrame({"depth": depths, "value": own[depths], "series": name})
+                for name, own in others.items()
+            ),
+        ]
     )
-    return Curves(both[["series", "depth", "value"]], "depth", "value", "Median over prompts")
-
-
-def _fraction_chart(turns: Turns) -> alt.LayerChart:
-    lines = _fraction_curves(turns.fractions).chart()
-    radii = "indexof(datum.series, 'radius') >= 0"
-    lines = lines.encode(strokeDash=alt.condition(radii, alt.value([2, 3]), alt.value([1, 0])))
-    return charts.guide(x=turns.depth) + charts.guide(y=1) + lines

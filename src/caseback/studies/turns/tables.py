@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.plan import Claim
+from caseback.clocks.cycles import sample_line
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import label, parts
+from caseback.clocks.units import Unit
 from caseback.maths import circles, schedules, turning
 
 
@@ -17,7 +19,7 @@ from caseback.maths import circles, schedules, turning
 class Answered:
     """The shares of one format's prompts that are answered, for each kind of shift."""
 
-    line: str
+    line: str  # one of its shifted prompts
     shares: list[float | None]  # None where it has no wording for the shift
 
 
@@ -52,8 +54,8 @@ class Turns:
     values: list[str]
     depth: int
     means: pd.DataFrame  # for each `steps` and `depth`: label, ideal, turn, spread, radius, landed
-    fractions: pd.DataFrame  # series, depth, fraction, radius
-    gated: bool  # whether any single shift is answered well enough
+    unit: Unit
+    passing: list[str]  # the single `steps` that are answered well enough
     timed_from: float  # the shares of a turn's final size between which it is timed
     timed_to: float
     timings: list[Timing]
@@ -77,30 +79,34 @@ class Tables:
     cycles: Mapping[str, CycleTables | None]
 
 
-def describe(hands: Hands, claim: Claim, cycle: Cycle) -> CycleTables | None:
+def describe(hands: Hands, claim: Claim, cycle: Cycle, unit: Unit) -> CycleTables | None:
     """`claim` is the cycle's `turns.land`, which gives the depth, the gate and the timing."""
     if hands.table.empty:
         return None
     depth = hands.face.judged(claim.parameters["depth"])
-    shares = pd.concat([hands.face.table, hands.table]).pivot_table("correct", "format", "steps")
+    asked = pd.concat([hands.table, hands.face.table])
+    shares = asked.pivot_table("correct", "format", "steps")
     answered = [
-        Answered(cycle.formats[index].line, [None if np.isnan(share) else share for share in own])
+        Answered(
+            sample_line(asked[asked["format"] == index]),
+            [None if np.isnan(share) else share for share in own],
+        )
         for index, own in shares[list(hands.accuracy)].iterrows()
     ]
-    turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
+    turns = _turns(hands, claim, cycle, depth, unit) if depth in hands.face.depths else None
     return CycleTables(list(map(label, hands.accuracy)), list(hands.accuracy.values()), answered, turns)
 
 
-def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:
+def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> Turns:
     kinds, passing = hands.singles + hands.doubles, hands.passing(claim, hands.singles)
     timings = [_timing(hands, steps, depth, claim) for steps in kinds]
     return Turns(
         hands,
         cycle.values,
         depth,
-        means=pd.concat([_through_depth(hands, steps) for steps in kinds], ignore_index=True),
-        fractions=_fractions(hands, passing or hands.singles),
-        gated=bool(passing),
+        means=pd.concat([_through_depth(hands, steps, unit) for steps in kinds], ignore_index=True),
+        unit=unit,
+        passing=passing,
         timed_from=claim.parameters["from"],
         timed_to=claim.parameters["to"],
         timings=[timing for timing in timings if timing is not None],
@@ -108,35 +114,26 @@ def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:
     )
 
 
-def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
+def _through_depth(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+    """The turn and the share that lands are the claims' own statistics, which weigh each `unit` alike."""
     rows, depths = hands.rows([steps]), hands.face.depths
     moves, ideal = hands.moves[rows][:, depths].T, hands.ideals[rows[0]]
-    turns = np.angle(moves)
+    turns, asked = np.angle(moves), hands.table.iloc[rows]
+    labels = unit.labels(asked)
+    by_unit = np.stack([circles.circular_mean(turns[:, labels == own]) for own in np.unique(labels)], -1)
+    centre = turning.unwrapped(circles.circular_mean(by_unit), ideal)
     return pd.DataFrame(
         {
             "steps": steps,
             "label": label(steps),
             "depth": depths,
             "ideal": np.degrees(ideal),
-            "turn": np.degrees(turning.unwrapped(circles.circular_mean(turns), ideal)),
+            "turn": np.degrees(centre + circles.wrap(by_unit - centre[:, None]).mean(-1)),
             "spread": np.degrees(turning.spread(turns)),
             "radius": np.abs(moves).mean(-1),
-            "landed": [hands.hits(depth)[rows].mean() for depth in depths],
+            "landed": [unit.rates(hands.hits(depth)[rows], asked).mean() for depth in depths],
         }
     )
-
-
-def _fractions(hands: Hands, singles: list[str]) -> pd.DataFrame:
-    """The median fraction of the ideal turn, and the median radius, at each depth."""
-    depths, frames = hands.face.depths, []
-    for series, kinds in (("one shift", singles), ("two steps", hands.doubles)):
-        rows = hands.rows_with_fraction(kinds)
-        if len(rows):
-            moves = hands.moves[rows][:, depths]
-            made = turning.fractions(np.angle(moves), hands.ideals[rows, None])
-            columns = {"fraction": np.median(made, axis=0), "radius": np.median(np.abs(moves), axis=0)}
-            frames.append(pd.DataFrame({"series": series, "depth": depths} | columns))
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def _timing(hands: Hands, steps: str, depth: int, claim: Claim) -> Timing | None:

@@ -21,7 +21,7 @@ from caseback.studies.use.design import Settings
 from caseback.studies.use.kinds import EDITS, JUDGED
 from caseback.studies.use.tables import Tables, describe
 
-_PROMPT = ["cycle", *WORDING, "steps", "start"]
+_PROMPT = ["cycle", *WORDING, "steps", "start", "text", "answer"]
 _TRIAL = ["test", "edit", "depth", "k", "size", "outcome"]
 
 
@@ -68,6 +68,7 @@ def measure(
         n=unit.count(edited),
         depth=int(trials.depth.iloc[0]),
         details=details | {"unchanged": (edited.outcome == "unchanged").mean(), "trials": len(edited)},
+        readings={"unchanged": unit.share(edited.outcome == "unchanged", edited)},
     )
 
 

@@ -3,8 +3,8 @@
 import altair as alt
 import pandas as pd
 
-from caseback.charts import charts
-from caseback.charts.curves import Curves
+from caseback.charts import bands, charts
+from caseback.charts.curves import Curves, named_items
 from caseback.studies.study import Analysis
 from caseback.studies.use.kinds import BY_NAME
 from caseback.studies.use.tables import CycleEdits, Outcomes, Tables
@@ -23,6 +23,7 @@ _CONTROLS = {
     "random": "random, unmatched",
 }
 _FOLLOWS = "Share of answers that follow"
+_EDIT = alt.Tooltip("bar:N", title="edit")
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
@@ -69,16 +70,16 @@ def _bars(edits: list[Outcomes]) -> alt.LayerChart:
     controls = charts.chart(pd.DataFrame(ticks), height, charts.WIDTH - 110)
     return alt.layer(
         real.mark_bar(color=charts.BLUE, opacity=0.55).encode(
-            along, tooltip=["bar:N", "followed:Q", "trials:Q"]
+            along, tooltip=[_EDIT, "followed:Q", "trials:Q"]
         ),
         real.mark_rule(color=charts.INK, strokeWidth=1).encode(alt.X("low:Q", title=_FOLLOWS), x2="high:Q"),
         controls.mark_tick(thickness=3, size=10, opacity=1).encode(
             along,
             down,
-            alt.Color("control:N", title=None, scale=alt.Scale(domain=names, range=colours)),
+            alt.Color("control:N", title="Controls", scale=alt.Scale(domain=names, range=colours)),
             # Side by side, since controls often tie at zero.
             alt.YOffset("control:N", scale=alt.Scale(domain=names)),
-            tooltip=["bar:N", "control:N", "followed:Q", "trials:Q"],
+            tooltip=[_EDIT, "control:N", "followed:Q", "trials:Q"],
         ),
     )
 
@@ -94,22 +95,29 @@ def _by_k(counts: pd.DataFrame) -> alt.Chart:
         .transform_calculate(place=f"indexof({outcomes}, datum.outcome)")
         .mark_bar()
         .encode(
-            alt.X("k:O", title="Steps by which the answer is pushed, k", axis=alt.Axis(labelAngle=0)),
+            alt.X("k:O", title="Steps by which the answer is pushed", axis=alt.Axis(labelAngle=0)),
             alt.Y("trials:Q", title="Trials", axis=alt.Axis(tickMinStep=1, format="d")),
             alt.Color("outcome:N", title=None, scale=colours),
             order="place:Q",
-            tooltip=["k:O", "outcome:N", "trials:Q"],
+            tooltip=[alt.Tooltip("k:O", title="steps"), "outcome:N", "trials:Q"],
         )
         .add_params(charts.picker("bar", [bar for bar in _BARS.values() if bar in set(shown.bar)], "Edit"))
     )
 
 
 def _depths(edited: CycleEdits) -> Curves:
-    titles = [BY_NAME[name].title for name in edited.curves.edit]
-    frame = edited.curves.assign(series=titles).drop(columns="edit")
-    return Curves(frame, "depth", "followed", _FOLLOWS, {"domain": [0, 1]})
+    """Only the real edits have bands, since the controls' would hide them."""
+    lines = []
+    for name, by_depth in edited.curves.items():
+        kind, line = BY_NAME[name], bands.of_estimates(by_depth)
+        lines.append((line.drop(columns=["low", "high"]) if kind.control else line).assign(series=kind.title))
+    asked = edited.trials.text[edited.trials.test == "curve"].unique()
+    frame = pd.concat(lines).assign(prompts=named_items(asked, "answered prompt"))
+    return Curves(frame, "depth", "value", _FOLLOWS, {"domain": [0, 1]})
 
 
 def _depths_chart(edited: CycleEdits) -> alt.LayerChart:
-    drawing = charts.guide(x=edited.depth) + _depths(edited).chart()
-    return drawing if edited.midturn is None else charts.guide(x=edited.midturn) + drawing
+    drawing = charts.guide(x=edited.depth, label="judged") + _depths(edited).chart()
+    if edited.midturn is None or edited.midturn == edited.depth:
+        return drawing
+    return charts.guide(x=edited.midturn, label="mid-turn") + drawing

@@ -13,7 +13,7 @@ from caseback.studies.use.kinds import EDITS, JUDGED, Kind
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One kind of edit in one test: the shares of its trials that have each outcome."""
+    """One kind of edit in one test: the shares with each outcome, weighing each unit alike."""
 
     test: str
     kind: Kind
@@ -34,7 +34,8 @@ class CycleEdits:
     shifts: list[str]  # the labels of the kinds of prompt that were edited
     edits: list[Outcomes]
     by_k: pd.DataFrame  # test, edit, k, outcome, trials
-    curves: pd.DataFrame  # edit, depth, followed
+    curves: dict[str, dict[int, Estimate]]  # by edit and depth, the share that follow
+    trials: pd.DataFrame  # all that count, with their prompts' columns
     curve_trials: int  # at each depth
 
 
@@ -61,7 +62,11 @@ def describe(trials: pd.DataFrame, judged: int, unit: Unit) -> CycleEdits:
             for kind in EDITS[test]
         ],
         by_k=at_depth.groupby(["test", "edit", "k", "outcome"]).size().reset_index(name="trials"),
-        curves=curves.groupby(["edit", "depth"], sort=False).followed.mean().reset_index(),
+        curves={
+            edit: {depth: unit.share(here.followed, here) for depth, here in own.groupby("depth")}
+            for edit, own in curves.groupby("edit", sort=False)
+        },
+        trials=trials,
         curve_trials=int(curves.groupby(["edit", "depth"]).size().max()) if len(curves) else 0,
     )
 
@@ -75,7 +80,7 @@ def _outcomes(test: str, kind: Kind, trials: pd.DataFrame, unit: Unit) -> Outcom
         depth=int(own.depth.iloc[0]),
         trials=len(own),
         followed=unit.share(own.followed, own),
-        unchanged=(own.outcome == "unchanged").mean(),
-        other=(own.outcome == "other").mean(),
+        unchanged=unit.rates(own.outcome == "unchanged", own).mean(),
+        other=unit.rates(own.outcome == "other", own).mean(),
         size=own["size"].mean() / judged_size if judged_size else None,
     )

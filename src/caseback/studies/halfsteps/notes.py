@@ -1,0 +1,27 @@
+"""The half steps that each claim counts, or a whole step that the model gets wrong."""
+
+from collections.abc import Mapping
+
+from caseback.claims.findings import Finding
+from caseback.store.setup import Setup
+from caseback.studies.cycle_notes import first_wrong
+from caseback.studies.halfsteps.tables import Tables
+from caseback.studies.notes import Notes
+from caseback.studies.study import Analysis
+
+
+def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
+    """A model that fails the gate on these wordings may still add in others, so nothing is said of that."""
+    examples, prompts = {}, {}
+    for name, shown in analysis.tables.cycles.items():
+        if shown is None:
+            continue
+        id, asked = f"halfsteps.{name}", shown.hands.table
+        failed = [gate for gate, result in findings[id].gates.items() if not result.met]
+        if ("neighbours" in failed and (example := first_wrong(asked[asked.role != "half"]))) or (
+            "plain" in failed and (example := first_wrong(shown.hands.face.table))
+        ):
+            examples[id] = example
+        if len(own := shown.landings[shown.landings.counted & (shown.landings.depth == shown.depth)]):
+            prompts[id] = own[["text", "said", "place", "radius"]]
+    return Notes(examples=examples, prompts=prompts)

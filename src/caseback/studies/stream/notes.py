@@ -1,0 +1,51 @@
+"""Where the first token is an anchor, and each claim's own windows of text."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from caseback.claims.findings import Finding
+from caseback.store.setup import Setup
+from caseback.studies.notes import Landmark, Notes
+from caseback.studies.stream import profile
+from caseback.studies.stream.analyse import halves
+from caseback.studies.stream.tables import Tables
+from caseback.studies.study import Analysis
+
+
+def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
+    """The landmark spans the depths at which the first token meets the anchor's ratio, from its writer on."""
+    landmarks = []
+    if anchor := analysis.tables.anchor:
+        depths = range(anchor.writer + 1, anchor.writer + anchor.carried + 2)
+        landmarks.append(Landmark("stream.anchor", "The first token's state is huge", depths, "depth"))
+    return Notes(landmarks, prompts=_prompts(setup, analysis.tables, findings))
+
+
+def _prompts(setup: Setup, tables: Tables, findings: Mapping[str, Finding]) -> dict[str, pd.DataFrame]:
+    read, answers = tables.read, tables.answers
+    windows = pd.DataFrame({"text": read.window_text.values, "stretch": tables.stretches})
+    reached = np.sort(profile.first_ratios(read))[:, -np.int_(findings["stream.anchor"].details["needed"])]
+    before, after = answers.answer_prob.values[:, -2:].T
+    prompts = {
+        "stream.first_block": windows.assign(cosine=read.cosine.values[:, 0]),
+        "stream.anchor": windows.assign(**{"ratio reached": reached}),
+        "stream.width": windows.assign(tokens=read.tokens.values),
+        "stream.editor": pd.DataFrame(
+            {"text": answers.prompt_text.values, "probability before": before, "probability after": after}
+        ),
+    }
+    if (rival := findings["stream.last_block"].details.get("rival")) is not None:
+        _, scoring = halves(tables.stretches, setup.rng("halves"))
+        results = {
+            "the last block's cosine": read.cosine.values[:, -1],
+            f"block {rival}'s cosine": read.cosine.sel(block=rival).values,
+            "change in entropy": np.diff(read.entropy.values)[:, -1],
+        }
+        prompts["stream.last_block"] = windows.assign(**results).iloc[np.sort(scoring)]
+    if findings["stream.sink"].details.get("anchored"):
+        anchored = tables.depths.ratio.map(setup.claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
+        weights = read.sink.isel(block=anchored[:-1]).dropna("block").mean("block").values
+        prompts["stream.sink"] = windows.assign(**{"weight on the first token": weights})
+    return prompts
