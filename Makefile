@@ -35,7 +35,7 @@ docs: $(INSTALLED)
 
 bench: $(INSTALLED) $(PEERS)/installed
 	$(BIN)/python -m benchmarks
-	$(PEERS)/bin/python -m benchmarks peers
+	$(PEERS)/bin/python -m benchmarks peers peers.edges
 
 calibrate: $(INSTALLED)
 	$(BIN)/python -m calibration

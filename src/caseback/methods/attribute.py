@@ -33,19 +33,26 @@ def attribute(
     site = arguments.site(site, ["edge", *sites.editable()], "attribute to")
     steps = arguments.whole(steps, "steps", least=1)
     if site == "edge":
-        matches = equally_long(model, pairs).matches
-        values = mean_edge_attribution(model, matches, steps)
-        return xr.DataArray(values, {"edge": model.gradients.edges().graph.names}, "edge", "attribution")
-    matches, kind = named_pairs(model, pairs).matches, sites.KINDS[site]
-    coords: dict[str, Sequence[int]] = {kind.axis: model.network.require(site)}
-    total = np.zeros((len(coords[kind.axis]), model.network.units(site)))
-    for _, maps in site_attributions(model, matches, [site], [k / steps for k in range(1, steps + 1)]):
-        total += maps[site].sum(1)
-    if kind.unit:
-        coords[kind.unit] = range(total.shape[1])
-    return xr.DataArray(
-        (total if kind.unit else total[:, 0]) / len(matches), coords, list(coords), "attribution"
-    )
+        found = _to_edges(model, equally_long(model, pairs).matches, steps)
+    else:
+        found = _to_sites(model, named_pairs(model, pairs).matches, sites.KINDS[site], steps)
+    return found.rename("attribution").assign_attrs(long_name=f"Attribution to each {site} (nats)")
+
+
+def _to_edges(model: Model, matches: Sequence[Aligned], steps: int) -> xr.DataArray:
+    values = mean_edge_attribution(model, matches, steps)
+    return xr.DataArray(values, {"edge": model.gradients.edges().graph.names}, "edge")
+
+
+def _to_sites(model: Model, matches: Sequence[Aligned], kind: sites.Kind, steps: int) -> xr.DataArray:
+    levels = model.network.require(kind.name)
+    total = np.zeros((len(levels), model.network.units(kind.name)))
+    for _, maps in site_attributions(model, matches, [kind.name], [k / steps for k in range(1, steps + 1)]):
+        total += maps[kind.name].sum(1)
+    mean = total / len(matches)
+    if kind.unit is None:
+        return xr.DataArray(mean[:, 0], {kind.axis: levels})
+    return xr.DataArray(mean, {kind.axis: levels, kind.unit: range(mean.shape[1])})
 
 
 def mean_edge_attribution(model: Model, matches: Sequence[Aligned], steps: int = 5) -> np.ndarray:

@@ -53,7 +53,7 @@ def circuits(
     names, matches = equally_long(model, pairs)
     edges = model.gradients.edges()
     count = len(edges.graph.sender_of)
-    packed = [np.packbits(edges.graph.connected(mask) if ablation == "target" else mask) for mask in masks]
+    packed = [_packed(edges.graph, mask, ablation) for mask in masks]
     scores, (source, target) = np.empty((len(packed), len(matches))), np.empty((2, len(matches)))
     baselines = _mean_baselines if ablation == "mean" else _target_baselines
     for own in baselines(model, edges, matches):
@@ -76,6 +76,16 @@ def circuits(
         "pair_error": ("circuit", np.abs(scores - source).mean(1) / abs(gap)),
     }
     return xr.Dataset(variables, {"pair": names})
+
+
+def _packed(graph: Graph, mask: np.ndarray, ablation: str) -> np.ndarray:
+    """A bit for each edge. A part with no input writes the target's values, though not their mean."""
+    if (mask := np.asarray(mask)).dtype != bool or mask.shape != graph.sender_of.shape:
+        raise CasebackError(
+            f"A circuit's mask has {mask.size:,} values of {mask.dtype}. Give Booleans, one for each of the "
+            f"{len(graph.sender_of):,} edges."
+        )
+    return np.packbits(graph.connected(mask) if ablation == "target" else mask)
 
 
 class _Baseline(NamedTuple):

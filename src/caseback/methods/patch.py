@@ -100,12 +100,19 @@ def patch(
                     )
                     yield _Cell(values, (pair, row, column), pair, match.target, edits)
 
+    # For the progress shown. Shortcuts only lower it.
+    each = [1 if metric else len(match.contrast(match.target)) for match in matches]
+    total = sum(
+        count * (2 + len(swept) * len(columns if unit else own))
+        for count, own in zip(each, chosen, strict=True)
+    )
+
     def trials(cell: _Cell) -> list[Trial]:
         if metric is None:
             return matches[cell.pair].contrast(cell.prompt, cell.edits)
         return [Trial(cell.prompt, [Logits()], cell.edits)]
 
-    for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells())):
+    for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells()), total):
         if metric is None:
             cell.values[cell.place] = matches[cell.pair].difference(results)
         else:
@@ -123,7 +130,11 @@ def patch(
     )
     if axis == "position":
         result = result.assign_coords(_position_labels(model, matches, columns))
-    return result.assign(recovery=(result[name] - result.target) / gap(result))
+    result = result.assign(recovery=(result[name] - result.target) / gap(result))
+    part = {"mlp": "MLP", "writes": "block's writes"}.get(site, site)
+    for variable, measure in (("recovery", "recovery"), (name, "metric" if metric else "logit difference")):
+        result[variable].attrs["long_name"] = f"Total effect of patching each {part} ({measure})"
+    return result
 
 
 def chosen_units(model: Model, kind: sites.Kind, units: int | Iterable[int] | None) -> list[int]:
@@ -140,10 +151,12 @@ def chosen_units(model: Model, kind: sites.Kind, units: int | Iterable[int] | No
     return chosen
 
 
-def run_jobs(model: Model, jobs: Iterable[tuple[Label, list[Trial]]]) -> Iterator[tuple[Label, list[Result]]]:
+def run_jobs(
+    model: Model, jobs: Iterable[tuple[Label, list[Trial]]], total: int | None = None
+) -> Iterator[tuple[Label, list[Result]]]:
     """Stream labelled groups of trials through the engine, and give each label its results."""
     ahead, behind = tee(jobs)
-    results = model.run(trial for _, trials in ahead for trial in trials)
+    results = model.run((trial for _, trials in ahead for trial in trials), total=total)
     for label, trials in behind:
         yield label, list(islice(results, len(trials)))
 

@@ -1,0 +1,280 @@
+"""Edges and gradients, held to plain torch, to ordinary patches, and to each other."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+import caseback
+from caseback.engine import rows
+from caseback.methods.attribute import edge_attributions, site_attributions
+from caseback.methods.circuit import circuits, edge_graph
+from caseback.methods.pairs import aligned
+from caseback.methods.swaps import state_swaps
+from caseback.methods.token_pairs import token_pairs
+from caseback.trials import ALL, Activation, Add, Site, Trial
+
+SIMPLE = caseback.Pair("The capital of France is", "The capital of Japan is", " Paris", " Tokyo")
+# They differ in length, in where they part, and in how many tokens and rows their answers take.
+PAIRS = [
+    SIMPLE,
+    caseback.Pair(
+        "Right now it is Monday the day", "Right now it is Friday the day", " Paris", " Tokyo Madrid"
+    ),
+    caseback.Pair("It is May later", "It is June later", [" May 12", " July"], " Tokyo"),
+]
+UNEQUAL = caseback.Pair(
+    "The capital of the United States is", "The capital of Japan is", " Washington", " Tokyo"
+)
+QUICK = ("gpt2", "llama", "gpt_neox", "gemma2", "qwen3_5")
+WITH_EDGES = [
+    pytest.param(family, marks=() if family in QUICK else pytest.mark.slow)
+    for family in tiny.FAMILIES
+    if family != "opt_post_norm"
+]
+
+
+def loaded(network):
+    return caseback.load(network, tokenizer=tiny.tokenizer())
+
+
+def random_masks(model, count=2):
+    return np.random.default_rng(0).random((count, len(edge_graph(model).names))) < 0.7
+
+
+@pytest.mark.parametrize("family", WITH_EDGES)
+def test_all_edges_give_the_source_and_attribution_is_the_slope_of_each_gate(family):
+    model = tiny.model(family)
+    edges, plain = model.gradients.edges(), caseback.patch(model, PAIRS, blocks=0, position=-1)
+    every, slopes = torch.ones(len(edges.graph.names), requires_grad=True), 0
+    for batch in rows.batches(model.network, token_pairs(model, aligned(model, PAIRS)[1])):
+        _, baseline = batch.record("target", edges.sites)
+        scores = edges.scores(batch, baseline, every)
+        np.testing.assert_allclose(scores.detach(), plain.source[batch.indices], atol=1e-4)
+        none = edges.scores(batch, baseline, torch.zeros_like(every))
+        np.testing.assert_allclose(none, plain.target[batch.indices], atol=1e-4)
+        slopes += torch.autograd.grad(scores.mean(), every)[0] * len(scores) / len(PAIRS)
+    np.testing.assert_allclose(caseback.attribute(model, PAIRS, steps=1), slopes, atol=1e-4)
+    assert {"gradients", "edges"} <= {check.name for check in model.later_checks}
+    assert all(check.passed for check in model.later_checks)
+
+
+def test_a_model_whose_writes_do_not_add_has_gradients_and_no_edges():
+    model = tiny.model("opt_post_norm")
+    assert caseback.attribute(model, PAIRS, "head").shape == (4, 4)
+    with pytest.raises(caseback.UnsupportedError, match="no edges"):
+        caseback.circuit(model, PAIRS, [])
+
+
+@pytest.mark.parametrize(
+    ("family", "present", "absent"),
+    [
+        ("gpt_neox", "a0.h1->m1", "a0.h1->m0"),
+        ("gemma2", "a0->a1.h3<v>", "a0.h1->m0"),
+        ("qwen3_5", "a1.h2->a2", "m1->a2.h0<q>"),
+    ],
+)
+def test_the_graph_is_as_fine_as_each_block_allows(family, present, absent):
+    assert present in edge_graph(tiny.model(family)).names
+    with pytest.raises(caseback.CasebackError, match="has no edge"):
+        caseback.circuit(tiny.model(family), SIMPLE, absent)
+
+
+def test_an_attention_that_writes_nothing_is_not_taken_for_a_parallel_block():
+    network = tiny.network("llama")
+    torch.nn.init.zeros_(network.model.layers[1].self_attn.o_proj.weight)
+    assert edge_graph(loaded(network)) == edge_graph(tiny.model("llama"))
+
+
+@pytest.fixture(scope="module")
+def ungrouped():
+    """The tiny llama, with a copy of its group's key and value for each head."""
+    network, weights = tiny.network("llama", num_key_value_heads=4), tiny.network("llama").state_dict()
+    for name, weight in weights.items():
+        if "k_proj" in name or "v_proj" in name:
+            weights[name] = weight.view(2, 8, 32).repeat_interleave(2, 0).flatten(0, 1)
+    network.load_state_dict(weights)
+    return loaded(network)
+
+
+def test_heads_that_share_a_key_each_have_edges_of_their_own(ungrouped):
+    grouped, masks = tiny.model("llama"), random_masks(ungrouped)
+    np.testing.assert_allclose(
+        *(caseback.attribute(m, PAIRS, steps=2) for m in (grouped, ungrouped)), atol=1e-4
+    )
+    np.testing.assert_allclose(
+        *(circuits(m, PAIRS, masks).logit_diff for m in (grouped, ungrouped)), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("ablation", ["target", "mean"])
+@pytest.mark.parametrize("letter", "qkv")
+def test_cutting_one_edge_is_path_patching_in_plain_torch(ungrouped, letter, ablation):
+    network, other = ungrouped.network.module, caseback.Pair("It of the May is", "It of the day is", "1", "2")
+    sender, receiver = network.model.layers[1], network.model.layers[2]
+    source, *targets = (ungrouped.prompt(text).ids for text in (SIMPLE.source, SIMPLE.target, other.target))
+    with torch.no_grad():
+        outputs = []
+        with sender.self_attn.o_proj.register_forward_pre_hook(lambda _, args: outputs.append(args[0])):
+            stream = network(torch.tensor([source, *targets]), output_hidden_states=True).hidden_states[2][0]
+        carried = outputs[0][1] if ablation == "target" else outputs[0][1:].mean(0)
+        change = (carried - outputs[0][0])[:, 16:24] @ sender.self_attn.o_proj.weight[:, 16:24].T
+        projection = getattr(receiver.self_attn, f"{letter}_proj")
+        changed = projection(receiver.input_layernorm(stream + change))
+
+        def put(_, args, output):
+            output[0, :, 8:16] = changed[:, 8:16]
+
+        with projection.register_forward_hook(put):
+            logits = network(torch.tensor([source])).logits[0, -1]
+    right, wrong = ungrouped.tokens.encode(" Paris Tokyo")
+    kept = set(edge_graph(ungrouped).names) - {f"a1.h2->a2.h1<{letter}>"}
+    found = caseback.circuit(tiny.model("llama"), [SIMPLE, other], kept, ablation).isel(pair=0)
+    assert found.logit_diff.item() == pytest.approx((logits[right] - logits[wrong]).item(), abs=2e-5)
+    assert abs(found.logit_diff - found.source) > 2e-4
+
+
+def test_results_do_not_depend_on_how_pairs_are_batched(monkeypatch):
+    model, masks = tiny.model("llama"), random_masks(tiny.model("llama"))
+
+    def results():
+        scores = [circuits(model, PAIRS, masks, how).logit_diff.values for how in ("target", "mean")]
+        return [*scores, *(caseback.attribute(model, PAIRS, site, 2).values for site in ("edge", "key"))]
+
+    together = results()
+    each = dict(edge_attributions(model, aligned(model, PAIRS)[1], 2))
+    np.testing.assert_allclose(np.mean(list(each.values()), 0), together[2], atol=1e-4)
+    np.testing.assert_allclose(each[2], caseback.attribute(model, PAIRS[2], steps=2), atol=1e-4)
+    monkeypatch.setattr(rows, "MOST_TOKENS", 1)
+    for got, wanted in zip(results(), together, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+def test_with_many_steps_the_input_s_edges_sum_to_the_gap_and_a_head_s_to_its_own():
+    model = tiny.model("gpt2")
+    edges, ends = caseback.attribute(model, SIMPLE, steps=40).to_series(), caseback.circuit(model, SIMPLE, [])
+    assert edges.filter(like="input->").sum() == pytest.approx((ends.source - ends.target).item(), rel=0.1)
+    for site, sender, place in (("head", "a1.h2->", (1, 2)), ("mlp", "m0->", 0)):
+        wanted = caseback.attribute(model, SIMPLE, site, steps=40)[place].item()
+        assert edges.filter(like=sender).sum() == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_site_s_attribution_is_the_slope_of_a_small_patch_even_at_unequal_lengths():
+    model = tiny.model("llama")
+    _, matches = aligned(model, [UNEQUAL, PAIRS[2]])
+    units = {"state": None, "query": 3, "key": 1, "value": 0, "head": 2, "attention": None, "neuron": 9}
+    for index, maps in site_attributions(model, matches, list(units)):
+        match = matches[index]
+        for kind, unit in units.items():
+            site, position = Site(kind, 1, unit), len(match.target.ids) - 2
+            reads = (Trial(prompt, [Activation(site, ALL)]) for prompt in (match.source, match.target))
+            (source,), (target,) = model.run(reads)
+            way = source[match.counterpart[position]] - target[position]
+            up, down = (
+                match.difference(
+                    list(model.run(match.contrast(match.target, [Add(site, position, step * way)])))
+                )
+                for step in (0.02, -0.02)
+            )
+            assert maps[kind][1, position, unit or 0] == pytest.approx((up - down) / 0.04, rel=0.02, abs=2e-4)
+
+
+def test_a_swap_is_a_patch_with_a_gradient_and_skips_what_it_cannot_change():
+    network, seen = tiny.network("llama"), []
+    tiny.watch(network.model.layers[1].mlp, lambda states: seen.append("below"))
+    tiny.watch(network.model.layers[2].mlp, lambda states: seen.append(states.shape[1]))
+    model, pairs = loaded(network), [UNEQUAL, PAIRS[1]]
+    _, matches = aligned(model, pairs)
+    (swap,) = state_swaps(model, matches, 2, [[len(match.target.ids) - 1] for match in matches])
+    wanted = caseback.patch(model, pairs, blocks=1, position=-1).logit_diff.max(["block", "position"])
+    share = torch.ones((), requires_grad=True)
+    seen.clear()
+    scores = swap.scores(swap.target + share * (swap.source - swap.target))
+    assert seen == [5]  # The longer row has 8 tokens, and the first pair parts after 3.
+    np.testing.assert_allclose(scores.detach(), wanted[swap.pairs], atol=1e-4)
+    scores.sum().backward()
+    up, down = (swap.scores(swap.source + step * (swap.source - swap.target)).sum() for step in (0.01, -0.01))
+    assert share.grad.item() == pytest.approx((up - down).item() / 0.02, rel=0.02)
+    assert all(weight.grad is None for weight in network.parameters())
+
+
+def test_a_model_in_training_is_left_as_it_was_even_from_inference_mode():
+    network = tiny.network("gpt2").train()
+    network.transformer.wpe.requires_grad_(False)
+    network.transformer.ln_f.weight.grad = torch.ones(32)
+    model = loaded(network)
+    with torch.inference_mode():
+        found = caseback.attribute(model, PAIRS, steps=2)
+        assert caseback.find_circuit(model, PAIRS, 60, updates=2)
+        assert caseback.attribute(model, PAIRS, "neuron", steps=1).notnull().all()
+        assert torch.is_inference_mode_enabled() and not torch.is_grad_enabled()
+    np.testing.assert_allclose(found, caseback.attribute(tiny.model("gpt2"), PAIRS, steps=2), atol=1e-5)
+    assert network.training and torch.is_grad_enabled()
+    assert [name for name, w in network.named_parameters() if not w.requires_grad] == [
+        "transformer.wpe.weight"
+    ]
+    assert [w.grad.sum().item() for w in network.parameters() if w.grad is not None] == [32]
+    assert not any(
+        m._forward_hooks or m._forward_pre_hooks or "forward" in vars(m) for m in network.modules()
+    )
+
+
+def test_a_module_that_hides_its_gradient_fails_the_self_check():
+    network = tiny.network("llama")
+    mlp = network.model.layers[1].mlp
+    mlp.forward = lambda states, forward=mlp.forward: forward(states).detach()
+    with pytest.raises(caseback.UnsupportedError, match="finite differences"):
+        caseback.attribute(loaded(network), SIMPLE, "head")
+
+
+def test_a_block_that_reads_the_stream_in_a_hidden_way_fails_the_self_check():
+    network = tiny.network("llama")
+    block, seen = network.model.layers[2], []
+    tiny.watch(block, seen.append)
+    block.mlp.forward = lambda states, forward=block.mlp.forward: forward(states) + seen[-1].tanh()
+    with pytest.raises(caseback.UnsupportedError, match="none the target's"):
+        caseback.circuit(loaded(network), SIMPLE, [])
+
+
+def test_a_caller_s_hook_is_refused_until_it_is_removed():
+    model = loaded(tiny.network("gpt2"))
+    hook = model.network.blocks[1].register_forward_hook(lambda *_: None)
+    with hook, pytest.raises(caseback.UnsupportedError, match="forward hook"):
+        caseback.attribute(model, SIMPLE)
+    assert caseback.attribute(model, SIMPLE, "mlp").notnull().all()
+
+
+@pytest.mark.slow
+def test_adapters_have_the_edges_of_their_merged_weights():
+    peft = pytest.importorskip("peft")
+    options = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+    adapted = peft.get_peft_model(tiny.network("llama"), options).eval()
+    results = []
+    for make in (lambda: adapted, adapted.merge_and_unload):
+        model = loaded(make())
+        scores = circuits(model, PAIRS, random_masks(model)).logit_diff
+        results.append([scores, caseback.attribute(model, PAIRS), caseback.attribute(model, PAIRS, "neuron")])
+    for got, wanted in zip(*results, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_other_precisions_give_the_same_attributions_roughly(dtype):
+    found = caseback.attribute(loaded(tiny.network("llama", dtype=dtype)), PAIRS)
+    wanted = caseback.attribute(loaded(tiny.network("llama", dtype=dtype).float()), PAIRS)
+    assert np.corrcoef(found, wanted)[0, 1] > 0.98
+
+
+@pytest.mark.slow
+def test_longrope_s_long_prompts_are_neither_padded_nor_begun_from_a_prefix():
+    model = tiny.model("phi3")
+    pairs = [
+        SIMPLE,
+        caseback.Pair(*(f"Today 12345678 {t}" for t in (SIMPLE.source, SIMPLE.target)), "1", "2"),
+    ]
+    with pytest.warns(caseback.FallbackWarning, match="moves every position"):
+        wanted = caseback.patch(model, pairs, blocks=0, position=-1).source
+    np.testing.assert_allclose(
+        caseback.circuit(model, pairs, edge_graph(model).names).logit_diff, wanted, atol=1e-4
+    )
