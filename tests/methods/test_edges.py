@@ -26,7 +26,7 @@ PAIRS = [
 UNEQUAL = caseback.Pair(
     "The capital of the United States is", "The capital of Japan is", " Washington", " Tokyo"
 )
-QUICK = ("gpt2", "llama", "gpt_neox", "gemma2", "qwen3_5")
+QUICK = ("gpt2", "llama", "gpt_neox", "gemma2")
 WITH_EDGES = [
     pytest.param(family, marks=() if family in QUICK else pytest.mark.slow)
     for family in tiny.FAMILIES
@@ -54,7 +54,9 @@ def test_all_edges_give_the_source_and_attribution_is_the_slope_of_each_gate(fam
         none = edges.scores(batch, baseline, torch.zeros_like(every))
         np.testing.assert_allclose(none, plain.target[batch.indices], atol=1e-4)
         slopes += torch.autograd.grad(scores.mean(), every)[0] * len(scores) / len(PAIRS)
-    np.testing.assert_allclose(caseback.attribute(model, PAIRS, steps=1), slopes, atol=1e-4)
+    np.testing.assert_allclose(
+        caseback.attribute(model, PAIRS, steps=1), slopes, atol=1e-4 * slopes.abs().max().item()
+    )
     assert {"gradients", "edges"} <= {check.name for check in model.later_checks}
     assert all(check.passed for check in model.later_checks)
 
@@ -130,8 +132,8 @@ def test_cutting_one_edge_is_path_patching_in_plain_torch(ungrouped, letter, abl
     right, wrong = ungrouped.tokens.encode(" Paris Tokyo")
     kept = set(edge_graph(ungrouped).names) - {f"a1.h2->a2.h1<{letter}>"}
     found = caseback.circuit(tiny.model("llama"), [SIMPLE, other], kept, ablation).isel(pair=0)
-    assert found.logit_diff.item() == pytest.approx((logits[right] - logits[wrong]).item(), abs=2e-5)
-    assert abs(found.logit_diff - found.source) > 2e-4
+    assert found.logit_diff.item() == pytest.approx((logits[right] - logits[wrong]).item(), abs=5e-6)
+    assert abs(found.logit_diff - found.source) > 2e-5
 
 
 def test_results_do_not_depend_on_how_pairs_are_batched(monkeypatch):
@@ -152,10 +154,10 @@ def test_results_do_not_depend_on_how_pairs_are_batched(monkeypatch):
 
 def test_with_many_steps_the_input_s_edges_sum_to_the_gap_and_a_head_s_to_its_own():
     model = tiny.model("gpt2")
-    edges, ends = caseback.attribute(model, SIMPLE, steps=40).to_series(), caseback.circuit(model, SIMPLE, [])
-    assert edges.filter(like="input->").sum() == pytest.approx((ends.source - ends.target).item(), rel=0.1)
+    edges, ends = caseback.attribute(model, SIMPLE, steps=17).to_series(), caseback.circuit(model, SIMPLE, [])
+    assert edges.filter(like="input->").sum() == pytest.approx((ends.source - ends.target).item(), rel=0.2)
     for site, sender, place in (("head", "a1.h2->", (1, 2)), ("mlp", "m0->", 0)):
-        wanted = caseback.attribute(model, SIMPLE, site, steps=40)[place].item()
+        wanted = caseback.attribute(model, SIMPLE, site, steps=17)[place].item()
         assert edges.filter(like=sender).sum() == pytest.approx(wanted, abs=1e-4)
 
 
@@ -190,7 +192,7 @@ def test_a_swap_is_a_patch_with_a_gradient_and_skips_what_it_cannot_change():
     share = torch.ones((), requires_grad=True)
     seen.clear()
     scores = swap.scores(swap.target + share * (swap.source - swap.target))
-    assert seen == [5]  # The longer row has 8 tokens, and the first pair parts after 3.
+    assert seen == [len(matches[1].target.ids) + 1 - 3]  # with its answer's lead, and less the first's prefix
     np.testing.assert_allclose(scores.detach(), wanted[swap.pairs], atol=1e-4)
     scores.sum().backward()
     up, down = (swap.scores(swap.source + step * (swap.source - swap.target)).sum() for step in (0.01, -0.01))

@@ -120,7 +120,6 @@ METHODS = {
     "attribute": lambda m, a, b: caseback.attribute(m, caseback.Pair(a, b, "Paris", "Tokyo"), steps=1),
     "edges": lambda m, a, b: caseback.circuit(m, [(a, b, "Paris", "Tokyo")], ["input->logits"]).logit_diff,
     "one row": lambda m, a, b: caseback.patch(m, (a, b, "Paris", "Tokyo"), blocks=1).recovery,
-    "attribute": lambda m, a, b: caseback.attribute(m, (a, b, "Paris", "Tokyo"), "head", steps=1),
     "direct_effect": lambda m, a, b: caseback.direct_effect(m, [(a, b, "Paris", "Tokyo")]).effect,
 }
 

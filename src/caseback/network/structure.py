@@ -188,6 +188,7 @@ def _calls(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
 
 class _Fit(NamedTuple):
     error: float
+    unused: int  # how many of the two give something, and are fitted with a scale of 0
     pair: tuple[int, int]
     scales: np.ndarray
 
@@ -206,14 +207,17 @@ def _fit_writes(trace: Trace) -> list[Place]:
     gram = (columns @ columns.T).numpy() / len(after)
     if not np.isfinite(gram).all():
         return []
-    fits = []
+    fits, inner = [], [set(module.modules()) for module in modules]
     for pair in combinations(range(len(modules)), 2):
+        if modules[pair[0]] in inner[pair[1]]:
+            continue
         scales = np.linalg.lstsq(gram[np.ix_(pair, pair)], gram[pair, -1])[0]
         error = np.sqrt(max(gram[-1, -1] - scales @ gram[pair, -1], 0))
-        fits.append(_Fit(round(error, 6), pair, scales))
+        unused = sum(abs(scale) < 1e-6 and gram[i, i] > 0 for i, scale in zip(pair, scales, strict=True))
+        fits.append(_Fit(round(error, 6), unused, pair, scales))
     # Wrappers return what their last child did; the outermost is the one that the block adds.
-    best = min(fits, key=lambda fit: (fit.error, -sum(fit.pair)))
-    if best.error > allowed:
+    best = min(fits, key=lambda fit: (fit.error, fit.unused, -sum(fit.pair)), default=None)
+    if best is None or best.error > allowed:
         return []
     factors = [1.0 if abs(scale - 1) < allowed or scale == 0 else float(scale) for scale in best.scales]
     return [
