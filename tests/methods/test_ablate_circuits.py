@@ -1,6 +1,8 @@
 """Ablation by position, resampling, `keep` and pairs, against plain hooks and a published circuit."""
 
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -38,7 +40,8 @@ def by_hand(model, prompt, answer, donors):
 
 @pytest.mark.parametrize("answer", [" Paris", " 42"])
 def test_each_prompt_takes_the_means_of_its_own_length(model, answer):
-    result = caseback.ablate(model, SHORT + LONG, answers=answer, sets=[[(1, 2)]], to="mean_by_position")
+    with pytest.warns(caseback.CasebackWarning, match="only 3 reference prompts"):
+        result = caseback.ablate(model, SHORT + LONG, answers=answer, sets=[[(1, 2)]], to="mean_by_position")
     expected = [-by_hand(model, prompt, answer, peers) for peers in (SHORT, LONG) for prompt in peers]
     np.testing.assert_allclose(result.loss[:, 0], expected, atol=1e-4)
     assert abs(result.cost).min() > 1e-3
@@ -92,7 +95,9 @@ def test_each_set_has_controls_of_its_own_size(model):
 def test_pairs_may_be_a_table_or_a_generator(model):
     fields = ["source", "target", "source_answer", "target_answer"]
     table = pd.DataFrame([[getattr(pair, name) for name in fields] for pair in PAIRS], columns=fields)
-    listed, *others = (caseback.ablate(model, given, "mlp") for given in (PAIRS, table, iter(PAIRS)))
+    listed, *others = (
+        caseback.ablate(model, given, "mlp") for given in (PAIRS, table, iter(PAIRS), table.to_numpy())
+    )
     assert all(other.equals(listed) for other in others)
 
 
@@ -121,3 +126,15 @@ def test_prompts_of_unequal_length_meet_at_the_last_position(model, to):
 def test_bad_requests_are_refused(model, given, options, message):
     with pytest.raises(caseback.CasebackError, match=message):
         caseback.ablate(model, given, **options)
+
+
+@pytest.mark.slow
+def test_the_published_circuit_holds_under_means_by_position_and_fails_under_one_mean():
+    """The manual's own example, on gpt2, gives the manual's figures."""
+    page = (Path(__file__).parents[2] / "docs" / "recipes" / "ablation.md").read_text(encoding="utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    kept = names["kept"].mean("pair")
+    pooled = caseback.ablate(names["model"], names["pairs"], keep=names["circuit"], to="mean", controls=0)
+    found = [kept.baseline, kept.logit_diff, kept.control.max(), pooled.logit_diff.mean()]
+    assert list(map(float, found)) == pytest.approx([4.41, 3.62, 0.41, -0.29], abs=0.01)

@@ -36,6 +36,11 @@ def test_activations_are_what_the_last_projection_takes_in(model):
         assert "".join(own.token.values) == prompt
 
 
+def test_a_character_of_several_tokens_is_shown_at_its_last(model):
+    found = caseback.neuron_activations(model, "It is 東京", (1, 7))
+    assert found.token.values[0].tolist() == ["It", " is", " ", "", "", "東", "", "", "京"]
+
+
 @pytest.mark.parametrize("lowest", [False, True])
 def test_the_top_contexts_are_the_corpuss_peaks(model, lowest):
     read = [prompt.ids for prompt in windows(model, DEFAULT_TEXT, 32, 600)]

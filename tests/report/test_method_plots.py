@@ -13,7 +13,7 @@ PAIR = caseback.Pair(*PROMPTS[:2], "Paris", "Tokyo")
 RESULTS = {
     "probe": (lambda m: caseback.probe(m, PROMPTS, [0, 0, 1, 1]), ["shuffled labels", "commonest label"]),
     "lens": (lambda m: caseback.lens(m, PROMPTS, position=ALL, between=True), ["3 ·France", "2.5"]),
-    "circuit": (lambda m: caseback.ablate(m, PAIR, keep=[(1, 2)]), ["keeping 1 head", "random circuits"]),
+    "circuit": (lambda m: caseback.ablate(m, PAIR, keep=[(1, 2)]), ["keeping 1", "random circuits"]),
     "one set": (
         lambda m: caseback.ablate(m, PAIR, "mlp", sets={"early": [0]}, controls=2).sel(set="early"),
         ["intact", "without early"],

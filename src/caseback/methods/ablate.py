@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback import formats
 from caseback.errors import CasebackError
 from caseback.methods import parts, replacements
 from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
 from caseback.methods.parts import Design, Indices, Kept, Removal, Sets
 from caseback.methods.patch import run_jobs
-from caseback.methods.replacements import Peers, Replacement, located
+from caseback.methods.positions import located
+from caseback.methods.replacements import Peers, Replacement
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, scoring, tokenise
@@ -27,19 +27,14 @@ from caseback.trials.values import plain
 # The first token's outputs can be hundreds of times the others'. They would swamp a mean, and to replace
 # them would upset every head that parks its attention there.
 AFTER_FIRST = slice(1, None)
-# What an output can be set to, and that kind of ablation in a figure's title.
+# What an output can be set to, and how a figure's title says so.
 WAYS = {
-    "mean_by_position": "ablation to means by position",
-    "resample": "resampling",
-    "mean": "mean ablation",
-    "zero": "zero ablation",
+    "mean_by_position": "set to their means by position",
+    "resample": "resampled",
+    "mean": "set to their means",
+    "zero": "set to zero",
 }
 CIRCUIT_CONTROLS = 5
-_PROMPT_TITLES = {"loss": "Loss under {} (nats)", "cost": "Rise in loss under {} (nats)"}
-_PAIR_TITLES = {
-    "logit_diff": "Logit difference under {} (nats)",
-    "cost": "Fall in logit difference under {} (nats)",
-}
 
 
 @dataclass(frozen=True)
@@ -136,11 +131,7 @@ def ablate(
     result["cost"] = (result[name] - result.baseline) * (-1 if are_pairs else 1)
     if design.controls:
         result["control"] = (*dims, "draw"), drawn.reshape(*shape, -1)
-    way = WAYS[to] if design.kept is None else f"{WAYS[to]}, keeping {formats.counted(design.kept, site)}"
-    titles = _PAIR_TITLES if are_pairs else _PROMPT_TITLES
-    for variable, title in titles.items():
-        result[variable].attrs["long_name"] = title.format(way)
-    return result
+    return _titled(result, site, to, design.kept)
 
 
 def predicting(prompt: Prompt, scored: Positions = AFTER_FIRST) -> Trial:
@@ -171,12 +162,16 @@ def _items(model: Model, given: Any, answers: Any, scored: Positions, verbatim: 
 
 
 def _are_pairs(given: Any) -> bool:
-    """A row of four texts could be four prompts, so only a Pair or named fields count."""
+    """Four texts by themselves are four prompts. As a row of a list, they can only be a pair."""
 
-    def is_pair(row: Any) -> bool:
+    def is_named(row: Any) -> bool:
         return isinstance(row, Pair) or (isinstance(row, Mapping | pd.DataFrame) and "source_answer" in row)
 
-    return is_pair(given) or (isinstance(rows := plain(given), Iterable) and any(map(is_pair, rows)))
+    def is_row(row: Any) -> bool:
+        return isinstance(row, tuple | list) and len(row) >= 4 and not arguments.is_one_prompt(row)
+
+    rows = plain(given)
+    return is_named(given) or (isinstance(rows, Iterable) and any(is_named(r) or is_row(r) for r in rows))
 
 
 def _loss(reduce: Callable[[np.ndarray], Any], results: list[Result]) -> float:
@@ -234,8 +229,7 @@ def _replacement(
     peers = Peers(sample, positions)
     if to == "resample":
         return replacements.Resampled([replacements.random_donor(item.prompt, peers, rng) for item in items])
-    for item in items:
-        peers.require(item.prompt)
+    peers.require_means([item.prompt for item in items])
     return replacements.PositionMeans(model, wholes, peers, [t for item in items for t in item.trials])
 
 
@@ -248,3 +242,14 @@ def _ablated(
         if places := [place for place in chosen if place not in kept]:
             edits.append(replacement.edit(site, item, trial, places))
     return replace(trial, edits=edits)
+
+
+def _titled(result: xr.Dataset, kind: str, to: str, kept: int | None) -> xr.Dataset:
+    """Each measure names its ablation, so that a figure of it says what it shows."""
+    ablated = " ".join(word if word.isupper() else word.lower() for word in sites.KINDS[kind].title.split())
+    how = f"with {ablated} {WAYS[to]}" + ("" if kept is None else f", keeping {kept:,}")
+    measure, change = ("logit difference", "Fall") if "logit_diff" in result else ("loss", "Rise")
+    titles = {"cost": f"{change} in {measure}", "control": f"Random control's {measure}"}
+    for name in result.data_vars.keys() - {"baseline"}:
+        result[name].attrs["long_name"] = f"{titles.get(str(name), measure.capitalize())} {how} (nats)"
+    return result

@@ -10,6 +10,7 @@ class Depths:
     """Reads the states of trials. `labels` are their depths; b + 0.5 is depth b plus block b's attention."""
 
     def __init__(self, model: Model, between: bool = False) -> None:
+        self.width = model.network.width(Site("state", 0))
         self._whole = list(range(model.blocks + 1))
         self._halved = model.network.require("attention") if between else []
         unordered = [*self._whole, *(block + 0.5 for block in self._halved)]

@@ -21,13 +21,12 @@ from caseback.methods.depths import Depths
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import memory
-from caseback.trials import ALL, Prompt, Site
+from caseback.trials import ALL, Prompt
 
 HELD_OUT_TOKENS, HELD_OUT_SHARE = 2048, 0.2  # whichever is less
 # Neighbouring tokens say much the same, and each costs the whole vocabulary at every depth. The first token
 # is unlike all others, and is not judged.
 JUDGED = slice(1, None, 4)
-_STATE = Site("state", 0)
 _NOUN = "fitted lens"
 _TITLE = "Divergence of the lens from the output (nats)"
 
@@ -84,7 +83,7 @@ def fit_lens(
     model.keep_up()
     require_lens(model)
     ridge, depths = arguments.positive(ridge, "ridge"), Depths(model, arguments.switch(between, "between"))
-    width = model.network.width(_STATE)
+    width = depths.width
     _check_memory(len(depths.labels), width)
     fitters = [RidgeFitter(width) for _ in depths.labels[:-1]]
     held_out: deque[Prompt] = deque()
@@ -140,7 +139,7 @@ def check_fit(model: Model, fitted: FittedLens, depths: Depths) -> None:
     if not isinstance(fitted, FittedLens):
         raise CasebackError(f"`fitted` must come from fit_lens or load_lens, and {fitted!r:.60} does not.")
     maps = fitted.maps
-    if (maps.attrs["blocks"], maps.sizes["width"]) != (model.blocks, model.network.width(_STATE)):
+    if (maps.attrs["blocks"], maps.sizes["width"]) != (model.blocks, depths.width):
         raise CasebackError(
             f"The lens was fitted to {maps.attrs['model']!r}, which has another shape. Fit one to this model."
         )

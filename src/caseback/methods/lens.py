@@ -13,7 +13,7 @@ from caseback.engine.values import finite
 from caseback.errors import CasebackError
 from caseback.methods.depths import Depths
 from caseback.methods.fitted_lens import FittedLens, check_fit, require_lens
-from caseback.methods.replacements import located
+from caseback.methods.positions import located
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, tokenise

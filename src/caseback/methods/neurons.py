@@ -20,6 +20,7 @@ from caseback.trials import ALL, Activation, Site, Trial
 from caseback.trials.values import is_whole, plain
 
 Neurons = tuple[int, int] | Iterable[tuple[int, int]]  # each as (block, index)
+MOST_CONTEXTS = 1000
 BEFORE, AFTER = 12, 3  # the tokens that a context shows on each side of its peak
 
 
@@ -36,7 +37,7 @@ def neuron_activations(model: Model, prompts: Prompts, neurons: Neurons) -> xr.D
     results = model.run([Trial(prompt, [Activation(site, ALL) for site in sites]) for prompt in tokenised])
     for row, (prompt, result) in enumerate(zip(tokenised, results, strict=True)):
         values[:, row, : len(prompt.ids)] = np.hstack(result).T
-        tokens[row, : len(prompt.ids)] = list(map(model.tokens.label, prompt.ids))
+        tokens[row, : len(prompt.ids)] = _spelt(model, prompt.ids)
     return xr.Dataset(
         {"activation": (("neuron", "prompt", "position"), values)},
         {
@@ -73,6 +74,10 @@ def top_contexts(
     """
     model.keep_up()
     sites, top = _sites(model, neurons), arguments.whole(top, "top", 1)
+    if top > MOST_CONTEXTS:
+        raise CasebackError(
+            f"`top` can be at most {MOST_CONTEXTS:,}. For every token, use neuron_activations."
+        )
     sign = -1 if arguments.switch(lowest, "lowest") else 1
     rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
     kept = [_Samples(_Highest(top), _Highest(top)) for _ in sites]
@@ -139,7 +144,7 @@ def _dataset(model: Model, kept: list[_Samples]) -> xr.Dataset:
         for rank, context in enumerate(kept[neuron][sample].contexts):
             shown = slice(BEFORE + context.first, BEFORE + context.first + len(context.ids))
             activations[neuron, sample, rank, shown] = context.activations
-            tokens[neuron, sample, rank, shown] = list(map(model.tokens.label, context.ids))
+            tokens[neuron, sample, rank, shown] = _spelt(model, context.ids)
             texts[neuron, sample, rank] = model.tokens.text(context.ids)
     return xr.Dataset(
         {
@@ -154,6 +159,18 @@ def _dataset(model: Model, kept: list[_Samples]) -> xr.Dataset:
             "token": (dims, tokens),
         },
     )
+
+
+def _spelt(model: Model, ids: Ids) -> list[str]:
+    """Each token's text. A character that is split over several tokens goes to the one that completes it."""
+    texts, start, given = [], 0, ""
+    for end, token in enumerate(ids, 1):
+        text = model.tokens.text(ids[start:end])
+        complete = text.rstrip("\N{REPLACEMENT CHARACTER}")
+        stands_alone = start == end - 1 and complete == text
+        texts.append(model.tokens.label(token) if stands_alone else complete[len(given) :])
+        start, given = (end, "") if complete == text else (start, complete)
+    return texts
 
 
 def _sites(model: Model, neurons: Any) -> list[Site]:

@@ -1,5 +1,6 @@
 """Linear probes: at which depths a label can be read from the state."""
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.maths.classifiers import dealt_folds, fit_classifier, held_out_classes, shuffled_labels
 from caseback.methods.depths import Depths
-from caseback.methods.replacements import located
+from caseback.methods.positions import located
 from caseback.methods.stamps import stamped
 from caseback.model import arguments
 from caseback.model.model import Model
@@ -21,6 +22,13 @@ from caseback.model.reading import Prompts, tokenise
 from caseback.trials import Positions, Prompt
 from caseback.trials.places import checked_positions
 from caseback.trials.values import plain
+
+_TITLES = {
+    "accuracy": "Held-out accuracy",
+    "control": "Held-out accuracy with shuffled labels",
+    "shuffled": "Held-out accuracy with shuffled labels",
+    "recall": "Held-out accuracy for each label",
+}
 
 
 def probe(
@@ -86,6 +94,8 @@ def probe(
         },
         {"depth": range(model.blocks + 1), "label": names, "prompt": [prompt.text for prompt in tokenised]},
     )
+    for name, title in _TITLES.items():
+        result[name].attrs["long_name"] = title
     direction = xr.DataArray(np.array(weights, dtype=np.float32), dims=("depth", "label", "width"))
     if len(names) == 2:
         direction = direction.isel(label=1).assign_attrs(towards=str(names[1]))
@@ -109,8 +119,11 @@ def _places(prompts: list[Prompt], position: Positions) -> list[list[int]]:
 def _mean_states(model: Model, prompts: list[Prompt], places: list[list[int]]) -> np.ndarray:
     """[depth, prompt, width]"""
     depths = Depths(model)
-    results = model.run(list(map(depths.trial, prompts, places)))
-    return np.stack([depths.states(result).mean(0) for result in results], axis=1)
+    shape = len(depths.labels), len(prompts), depths.width
+    means = arguments.padded(shape, math.prod(shape))
+    for index, result in enumerate(model.run(list(map(depths.trial, prompts, places)))):
+        means[:, index] = depths.states(result).mean(0)
+    return means
 
 
 def _coded(given: Any, name: str, prompts: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

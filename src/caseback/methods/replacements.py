@@ -1,5 +1,6 @@
 """What takes the place of an ablated part: a constant, a mean by position, or another prompt's value."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +8,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from caseback.errors import CasebackError
+from caseback import formats
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned
 from caseback.methods.patch import run_jobs
+from caseback.methods.positions import located
 from caseback.model.model import Model
 from caseback.network.tokens import Ids
 from caseback.trials import Activation, Edit, Patch, Positions, Prompt, Replace, Site, Trial
+
+FEW_PEERS = 5
 
 
 class Replacement(Protocol):
@@ -74,6 +79,19 @@ class Peers:
                 f"No other reference prompt has the length of {prompt.text!r} ({len(prompt.ids)} tokens), so "
                 "its positions have no counterparts. Add `reference` prompts of that length, leave the "
                 "prompt out, ablate only positions=-1, or use to='mean'."
+            )
+
+    def require_means(self, prompts: list[Prompt]) -> None:
+        """As `require`, with a warning if sorting by length has left some prompt few peers to average."""
+        for prompt in prompts:
+            self.require(prompt)
+        fewest = min(prompts, key=lambda prompt: len(self.by_count[self.count(prompt)]))
+        if (count := len(self.by_count[self.count(fewest)])) < FEW_PEERS and len(self.by_count) > 1:
+            warnings.warn(
+                f"The means for {fewest.text!r} rest on only {formats.counted(count, 'reference prompt')} "
+                "of its length. Give more `reference` prompts of that length.",
+                CasebackWarning,
+                stacklevel=4,
             )
 
 
@@ -162,12 +180,3 @@ def target_donor(match: Aligned, positions: Positions) -> Donor:
             "Leave the pair out, or ablate only positions that have one, such as positions=-1."
         )
     return Donor(match.target, counterpart)
-
-
-def located(prompt: Prompt, positions: Positions, continued: int = 0) -> list[int]:
-    """As `Prompt.locate`, but a prompt that has none of the positions is refused."""
-    if not (places := prompt.locate(positions, continued)):
-        raise CasebackError(
-            f"{prompt.text!r} has no token at {positions}. Lengthen the prompt, or choose other positions."
-        )
-    return places

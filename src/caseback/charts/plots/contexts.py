@@ -50,7 +50,9 @@ def _visible(token: str) -> str:
 
 
 def _pixels(token: str) -> float:
-    return _LETTER * sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in token)
+    """A token that only begins a character has no text, and still needs room for its shade."""
+    letters = sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in token)
+    return _LETTER * max(letters, 0.5)
 
 
 def _at_peaks(frame: pd.DataFrame, lines: list, width: int) -> pd.DataFrame:
@@ -90,8 +92,8 @@ def _shaded(frame: pd.DataFrame, width: int, look: Look) -> alt.LayerChart:
         alt.Y("line:Q", scale=down, axis=None),
         tooltip=["token:N", alt.Tooltip("value:Q", title="activation")],
     )
-    colour = look.colour(frame.value, "Activation", "rgba(0,114,178,0.65)")
-    shades = base.mark_rect().encode(
+    colour = look.colour(frame.value, "Activation")
+    shades = base.mark_rect(opacity=0.7).encode(
         colour, x2="right:Q", y=alt.Y("top:Q", scale=down, axis=None), y2="bottom:Q"
     )
     style = {"font": _FONT, "fontSize": _SIZE, "align": "right", "baseline": "middle"}

@@ -7,9 +7,11 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
+from caseback.errors import CasebackError
 
 _TITLE = "The lens's top token"
 _ROW, _COLUMN = 19, 68  # pixels
+_MOST_COLUMNS = 128
 
 
 def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
@@ -17,25 +19,31 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     is_lens = {"top_prob", "top_token"} <= set(result.data_vars) and "depth" in result.dims
     if not is_lens or variable not in (None, "top_prob"):
         return None
-    if "prompt" not in result.dims:
+    menus = ["prompt"] if "prompt" in result.dims else []
+    if not menus:
         result = result.expand_dims("prompt")
     if "position" in result.dims:
-        return _by_position(result, look)
+        return _by_position(result, menus, look)
     frame = _rows(result)
     columns = result.sizes["prompt"] if result.sizes["prompt"] <= 4 else 1
     width = look.width or min(charts.WIDTH, 260 * columns)
     drawing = _table(frame, "prompt", None, width, columns, look)
-    return with_menus(drawing, frame, [] if columns > 1 else ["prompt"])
+    return with_menus(drawing, frame, [] if columns > 1 else menus)
 
 
-def _by_position(result: xr.Dataset, look: Look) -> Drawing:
+def _by_position(result: xr.Dataset, menus: list[str], look: Look) -> Drawing:
     """One prompt at a time, under its own tokens."""
     frame, columns = _rows(result), result.sizes["position"]
+    if columns > _MOST_COLUMNS:
+        raise CasebackError(
+            f"A table takes at most {_MOST_COLUMNS} positions, and this has {columns:,}. "
+            "Narrow it, as with .isel(position=slice(-20, None))."
+        )
     width = look.width or _COLUMN * max(columns, 4)
     drawing = _table(
         frame, "position", "The prompt's token, after which the lens predicts", width, columns, look
     )
-    return with_menus(drawing, frame, ["prompt"])
+    return with_menus(drawing, frame, menus)
 
 
 def _rows(result: xr.Dataset) -> pd.DataFrame:
