@@ -88,6 +88,7 @@ nav:
       - halfsteps: studies/halfsteps.md
       - languages: studies/languages.md
       - trace: studies/trace.md
+      - circuit: studies/circuit.md
       - variable: studies/variable.md
   - Measurements:
       - calibration.md

@@ -14,6 +14,7 @@ from calibration.edits import ablation, steering, swaps
 from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
 from calibration.structure import face, families, numbers, ordered_set
+from calibration.studies import circuit
 from calibration.studies.lens import placeholder
 from calibration.studies.trace import patched
 from calibration.studies.variable import swapped
@@ -52,6 +53,13 @@ COSTLY = {
     "task, random heads as good": Case("trace.heads.agreement", patched, rest=0.8),
     "task, random subspaces as good": Case("variable.found.agreement", swapped, random=0.8),
     "task, arbitrary answers as good": Case("variable.found.agreement", swapped, arbitrary=0.8),
+    "task, random circuits as faithful": Case(
+        "circuit.enough.agreement", circuit.one_of_the_random, cut=False
+    ),
+    "task, random circuits as needed": Case("circuit.needed.agreement", circuit.one_of_the_random, cut=True),
+    "task, random circuits as alike": Case(
+        "circuit.stable.agreement", lambda rng, _: circuit.shared(rng, 0.6, 0.6)
+    ),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),

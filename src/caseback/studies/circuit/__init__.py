@@ -1,0 +1,1 @@
+"""Through which edges between heads and MLPs the model does a task."""

@@ -1,0 +1,157 @@
+"""Finds a circuit on half of each task's pairs. On the other half it is run alone, and cut."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from caseback.errors import CasebackError
+from caseback.methods.circuit import circuits, edge_graph
+from caseback.methods.pairs import Aligned
+from caseback.model.model import Model
+from caseback.store.setup import Setup, Shape
+from caseback.studies.circuit import controls
+from caseback.studies.circuit.controls import Masks, mask_of
+from caseback.studies.circuit.design import Settings, Sizes, too_weak
+from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_absent_nodes
+from caseback.studies.circuit.search import search
+from caseback.studies.heads import Head
+from caseback.tasks.captures import joined
+from caseback.tasks.sample import draw, scored
+from caseback.tasks.schema import lengths, task_names
+from caseback.trials import Pattern, Prompt, Trial
+from caseback.trials.graph import Graph
+
+SHOWN_TOKENS = 20  # of the example, whose attention is kept
+# In forward passes: one run of a circuit, and one forward and backward pass through the edges.
+_RUN, _GRADIENT = 1.5, 4
+_SIZES_RUN = 35  # along the two curves
+_UPDATE = 64  # tokens in one update of the gates
+_CIRCUITS_IN_A_PART = 18
+
+
+def cost(setup: Setup, shape: Shape) -> float:
+    """The work of `capture` if every gate is open, in tokens through the whole stack."""
+    if not shape.guessed:
+        refuse_absent_nodes(setup.stimuli, shape)
+    settings, total = setup.settings_as(Settings), 0.0
+    for name in task_names(setup):
+        task = lengths(setup, name)
+        pairs = min(task.pairs, settings.pairs)
+        tested = 1 + sum(own.task == name for own in hypotheses(setup.stimuli).values())
+        runs = pairs * _SIZES_RUN + 2 * tested * (pairs + settings.draws * min(pairs, settings.control_pairs))
+        gradients = 2 * pairs * settings.steps * task.changed + 2 * settings.updates * _UPDATE
+        total += 8 * pairs * task.whole + _RUN * runs * task.changed + _GRADIENT * gradients
+    return total
+
+
+def capture(model: Model, setup: Setup) -> xr.Dataset:
+    """Scores in nats, and each circuit's ranking of the edges. A task that the model fails costs no more.
+
+    The attribute `unfit` says why a hypothesis could not be laid on this model's graph.
+    """
+    graph, settings = edge_graph(model), setup.settings_as(Settings)
+    by_task, unfit = {}, {}
+    for task in task_names(setup):
+        sample = draw(model.tokens, setup, task, settings.pairs, complete=True)
+        by_task[task] = setup.parts.one(partial(scored, model, sample))
+        if too_weak(by_task[task], settings):
+            continue
+        sizes, judging = Sizes(len(graph.sender_of), settings.share), sample.judging
+        found = search(model, setup, task, sample, sizes.judged)
+        own = mask_of(graph, found.ranking.values[: sizes.judged])
+        masks = {task: controls.of_edges(graph, own, settings.draws, setup.rng(f"controls of {task}"))}
+        for name, hypothesis in hypotheses(setup.stimuli).items():
+            if hypothesis.task == task:
+                try:
+                    masks[name] = _masks(graph, hypothesis, settings.draws, setup.rng(f"controls of {name}"))
+                except CasebackError as refusal:
+                    unfit[name] = str(refusal)
+        tested = [_tested(model, setup, judging.matches, one) for one in masks.values()]
+        results = [
+            found,
+            xr.concat(tested, "circuit").assign_coords(circuit=list(masks)),
+            _by_size(model, setup, judging.matches, found, sizes),
+            setup.parts.one(partial(_under_means, model, judging.matches, own)),
+            _attention(model, judging.matches[0].source),
+        ]
+        by_task[task] = xr.merge([by_task[task], *results], compat="identical", join="exact")
+    return joined(by_task).assign_attrs(graph=graph.model_dump(mode="json"), unfit=unfit)
+
+
+def _masks(graph: Graph, hypothesis: Hypothesis, draws: int, rng: np.random.Generator) -> Masks:
+    if hypothesis.heads:
+        return controls.of_heads(graph, list(map(Head.named, hypothesis.heads)), draws, rng)
+    return controls.of_edges(graph, graph.mask(hypothesis.edges), draws, rng)
+
+
+def _scores(model: Model, setup: Setup, matches: list[Aligned], masks: list[np.ndarray]) -> np.ndarray:
+    """[circuit, pair]: the sources' scores when only the edges of each mask [edge] run."""
+    return setup.parts.rows(
+        lambda some: circuits(model, matches, some).logit_diff.values, masks, _CIRCUITS_IN_A_PART
+    )
+
+
+def _tested(model: Model, setup: Setup, matches: list[Aligned], masks: Masks) -> xr.Dataset:
+    """The circuit alone and cut, on every held-out pair, and its random controls on the first of them."""
+    alone, without = _scores(model, setup, matches, [masks.alone[0], masks.without[0]])
+    first = matches[: setup.settings_as(Settings).control_pairs]
+    random = _scores(model, setup, first, [*masks.alone[1:], *masks.without[1:]])
+    random_alone, random_without = np.split(random, 2)
+    return xr.Dataset(
+        {
+            "alone": ("judged", alone),
+            "without": ("judged", without),
+            "random_alone": (("draw", "control_pair"), random_alone),
+            "random_without": (("draw", "control_pair"), random_without),
+        }
+    )
+
+
+def _by_size(
+    model: Model, setup: Setup, matches: list[Aligned], found: xr.Dataset, sizes: Sizes
+) -> xr.Dataset:
+    """The first so many edges of the learned ranking, and of the ranking by attribution alone."""
+    graph, screening = edge_graph(model), np.argsort(-np.abs(found.attribution.values), kind="stable")
+    masks = [mask_of(graph, found.ranking.values[:size]) for size in sizes.every]
+    masks += [mask_of(graph, screening[:size]) for size in sizes.cmd]
+    learned, attributed = np.split(_scores(model, setup, matches, masks), [len(sizes.every)])
+    return xr.Dataset(
+        {"learned": (("size", "judged"), learned), "attributed": (("cmd_share", "judged"), attributed)},
+        {"size": sizes.every},
+    )
+
+
+def _under_means(model: Model, matches: list[Aligned], mask: np.ndarray) -> xr.Dataset:
+    """The circuit alone, and no edge at all, when cut edges carry their senders' means by position."""
+    result = circuits(model, matches, [mask], ablation="mean")
+    return xr.Dataset(
+        {
+            "mean_alone": ("judged", result.logit_diff.values[0]),
+            "mean_empty": ("judged", result.target.values),
+        }
+    )
+
+
+def _attention(model: Model, prompt: Prompt) -> xr.Dataset:
+    """[pattern, query, key] for each head. A long prompt's first place stands for all its earlier tokens."""
+    if not (blocks := model.network.levels("pattern")):
+        return xr.Dataset()
+    start = max(len(prompt.ids) - SHOWN_TOKENS, 0)
+    queries = list(range(start, len(prompt.ids)))
+    (read,) = model.run([Trial(prompt, [Pattern(block, queries) for block in blocks])])
+    weights = np.concatenate(read)
+    weights[..., start] = weights[..., : start + 1].sum(-1)
+    tokens = [model.tokens.label(token) for token in prompt.ids[start:]]
+    if start:
+        tokens[0] = f"…{tokens[0]}"
+    heads = [
+        str(Head(block, head)) for block, own in zip(blocks, read, strict=True) for head in range(len(own))
+    ]
+    return xr.Dataset(
+        {
+            "weight": (("pattern", "query", "key"), weights[..., start:].astype(np.float16)),
+            "token": ("key", tokens),
+        },
+        {"pattern": heads},
+    )

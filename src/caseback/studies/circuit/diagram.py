@@ -1,0 +1,170 @@
+"""A circuit as a graph, with a row for each block and a column for each head."""
+
+from typing import Any, NamedTuple
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from caseback.charts import charts
+from caseback.trials.graph import Graph, Node
+
+WIDTH = 380
+_PHONE_WIDTH = 290  # Nodes are sized so that they stay apart at this width.
+_NODE, _SELECTED = "#566070", "#c2267d"  # White text reads on both, and both show on a light or a dark page.
+_INTO = {"q": "into a query", "k": "into a key", "v": "into a value", None: "into an MLP or the logits"}
+_COLOURS = [*charts.PALETTE[:3], charts.GREY]
+_SHOWN = "datum.rank < chosen_size"
+
+
+class _Place(NamedTuple):
+    column: float
+    row: float
+
+
+def diagram(graph: Graph, edges: pd.DataFrame, selection: Any | None) -> alt.LayerChart:
+    """The `edges` of tables.Circuit that the slider `size` takes in, and the nodes that they join.
+
+    `selection` is of the field `head`, and is None if no head can be selected.
+    """
+    blocks, heads = len(graph.blocks), _columns(graph)
+    pitch = float(np.clip(800 / (blocks + 1), 22, 42))
+    radius = min(9.5, pitch / 3, 0.47 * _PHONE_WIDTH / (heads + 2))
+    height = round(pitch * (blocks + 1.8))
+    numbered = radius >= 7
+    across = alt.Axis(values=list(range(heads)), grid=False, ticks=False, domain=False, labelOverlap=True)
+    up = alt.Axis(
+        values=list(range(blocks)), format="d", grid=False, ticks=False, domain=False, tickCount=blocks
+    )
+    x = alt.X("column:Q", title="Head", axis=across, scale=alt.Scale(domain=[-0.7, heads + 1.8], nice=False))
+    y = alt.Y("row:Q", title="Block", axis=up, scale=alt.Scale(domain=[-1.4, blocks + 0.5], nice=False))
+
+    def layer(frame: pd.DataFrame) -> alt.Chart:
+        return charts.chart(frame, height, WIDTH).encode(x, y)
+
+    picked = f"{selection.name}.head[0]" if selection else "null"
+    grid = pd.DataFrame([_place(graph, node) for node in graph.senders[1:]])
+    nodes = _nodes(graph, edges)
+    fill = alt.when(f"datum.head === {picked}").then(alt.value(_SELECTED)).otherwise(alt.value(_NODE))
+    tooltip = ["node:N", alt.Tooltip("joins:Q", title="in the circuit from the size")]
+    discs = (
+        layer(nodes[nodes["head"] != ""])
+        .transform_filter(_SHOWN)
+        .mark_circle(size=(2 * radius) ** 2, opacity=1, cursor="pointer")
+        .encode(fill=fill, tooltip=tooltip)
+    )
+    boxes = layer(nodes[nodes["head"] == ""]).transform_filter(_SHOWN).encode(tooltip=tooltip)
+    written = nodes if numbered else nodes[nodes["head"] == ""]
+    return alt.layer(
+        layer(grid).mark_circle(size=9, color=charts.GREY, opacity=0.45),
+        _lines(layer(_courses(graph, edges)), picked),
+        boxes.mark_rect(width=alt.expr("8 + 6 * length(datum.text)"), height=15, cornerRadius=4, fill=_NODE),
+        discs.add_params(selection) if selection else discs,
+        layer(written).transform_filter(_SHOWN).mark_text(color="white", fontSize=10).encode(text="text:N"),
+    )
+
+
+def _columns(graph: Graph) -> int:
+    """How many the heads take. A few heads are spread out, by the width of the figure."""
+    return max(max(block.heads for block in graph.blocks), 1)
+
+
+def _place(graph: Graph, node: Node) -> _Place:
+    heads = _columns(graph)
+    middle = (heads - 1) / 2
+    if node.block is None:
+        return _Place(middle, -1 if node.kind == "input" else len(graph.blocks))
+    if node.kind == "mlp":  # It stands above its block's heads if it reads them.
+        return _Place(heads + 0.6, node.block + (0 if graph.blocks[node.block].parallel else 0.5))
+    return _Place(middle if node.head is None else node.head, node.block)
+
+
+def _nodes(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
+    """Each node, with the `rank` of the first edge that touches it. `head` is blank if it is not a head."""
+    first: dict[Node, int] = {}
+    for edge in edges.itertuples():
+        for node in (edge.sender, edge.receiver.part):
+            first.setdefault(node, edge.rank)
+    return pd.DataFrame(
+        {
+            **_place(graph, node)._asdict(),
+            "rank": rank,
+            "joins": rank + 1,
+            "node": _label(node),
+            "head": _head(node),
+            "text": node.name if node.head is None else str(node.head),
+        }
+        for node, rank in first.items()
+    )
+
+
+def _label(node: Node) -> str:
+    """A node in the manual's words, such as "head 9.9" or "MLP 0"."""
+    if node.block is None:
+        return node.kind
+    if node.kind == "mlp":
+        return f"MLP {node.block}"
+    return f"attention {node.block}" if node.head is None else f"head {node.block}.{node.head}"
+
+
+def _head(node: Node) -> str:
+    return "" if node.head is None else f"{node.block}.{node.head}"
+
+
+def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
+    """Where each edge starts and ends, and how it is drawn. The strongest come last, and so lie on top."""
+    strongest = edges.attribution.abs().max() or 1
+    rows = []
+    for edge in edges.sort_values("attribution", key=abs).itertuples():
+        start, end = _place(graph, edge.sender), _place(graph, edge.receiver)
+        # Edges to one head's query, key and value fan out. Those within a column bow round its other nodes.
+        bow = {"q": -0.35, "v": 0.35}.get(edge.receiver.letter, 0)
+        if start.column == end.column and end.row - start.row > 1:
+            bow += min(0.45 + 0.1 * (end.row - start.row), 1.1)
+        rows.append(
+            {
+                "rank": edge.rank,
+                "x0": start.column,
+                "y0": start.row,
+                "x1": end.column,
+                "y1": end.row,
+                "bow": bow,
+                "from": _head(edge.sender),
+                "to": _head(edge.receiver),
+                "into": _INTO[edge.receiver.letter],
+                "opposes": edge.attribution < 0,
+                "weight": round(np.sqrt(abs(edge.attribution) / strongest), 2),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _lines(courses: alt.Chart, picked: str) -> alt.Chart:
+    """Each edge as a spline through four points, which leaves and arrives upright and is straight between."""
+    selected = f"(datum.from === {picked} || datum.to === {picked})"
+    legend = alt.Legend(orient="bottom", columns=2, symbolType="stroke", symbolOpacity=1, symbolStrokeWidth=3)
+    return (
+        courses.transform_filter(_SHOWN)
+        .transform_calculate(
+            point="[0, 1, 2, 3]",
+            rise="min(0.4 * (datum.y1 - datum.y0), 0.9)",
+            width="0.4 + 4.6 * datum.weight",
+            opacity=f"{selected} ? 0.95 : 0.16 + 0.5 * datum.weight",
+        )
+        .transform_flatten(["point"])
+        .transform_calculate(
+            column="(datum.point < 2 ? datum.x0 : datum.x1) + (datum.point % 3 ? datum.bow : 0)",
+            row="[datum.y0, datum.y0 + datum.rise, datum.y1 - datum.rise, datum.y1][datum.point]",
+        )
+        .mark_line(interpolate="basis", aria=False)
+        .encode(
+            alt.Stroke("into:N", title=None, legend=legend).scale(
+                domain=list(_INTO.values()), range=_COLOURS
+            ),
+            alt.StrokeWidth("width:Q", scale=None),
+            alt.StrokeOpacity("opacity:Q", scale=None),
+            alt.StrokeDash("opposes:N", legend=None).scale(domain=[False, True], range=[[1, 0], [4, 3]]),
+            detail="rank:N",
+            order="point:Q",
+        )
+    )

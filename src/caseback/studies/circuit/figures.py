@@ -1,0 +1,127 @@
+"""Each circuit as a graph, with its faithfulness and its heads' attention; and faithfulness by size."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from caseback import formats
+from caseback.charts import attention, charts
+from caseback.studies.circuit.diagram import diagram
+from caseback.studies.circuit.tables import Circuit, Tables
+from caseback.studies.heads import Head
+from caseback.studies.study import Analysis
+
+_SIDE = 210  # pixels across the panels beside the graph
+_RANKINGS = ["learned gates", "attribution alone"]
+
+
+def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+    """The study's charts, by name."""
+    tables, drawn = analysis.tables, {}
+    for task, circuit in tables.circuits.items():
+        drawn[f"circuit.graph.{task}"] = _explorer(tables, circuit)
+        drawn[f"circuit.sizes.{task}"] = _by_size(tables, circuit)
+    return drawn
+
+
+def _explorer(tables: Tables, circuit: Circuit) -> Any:
+    """The graph, and beside it the faithfulness at the slider's size and the selected head's attention."""
+    stops = tables.sizes.slider
+    edges = circuit.edges.head(stops[-1])
+    slider = alt.binding_range(min=stops[0], max=stops[-1], step=stops.step, name="Size ")
+    size = alt.param(name="chosen_size", bind=slider, value=tables.sizes.opening)
+    points = circuit.learned.points[circuit.learned.points["size"].isin(stops)]
+    panels, selection = [_faithfulness(points)], None
+    if heads := _heads_with_patterns(edges, circuit):
+        selection = alt.selection_point(
+            name="opened",
+            fields=["head"],
+            value=[{"head": heads[0]}],
+            bind={"head": alt.binding_select(options=sorted(heads, key=Head.named), name="Head ")},
+            on="click[event.item && event.item.datum && event.item.datum.node && event.item.datum.head]",
+            toggle=False,
+            clear=False,
+        )
+        panels.append(_attention(circuit, heads, selection))
+    # On a phone the panels go below the graph, so its title repeats what the slider changes.
+    readings = [
+        f"{formats.counted(point.size, 'edge')} of {formats.number(tables.sizes.edges)}: "
+        f"faithfulness {formats.number(point.value, 2)}"
+        for point in points.itertuples()
+    ]
+    listed = alt.param(name="readings", value=readings)
+    title = alt.Title(alt.expr(f"readings[(chosen_size - {stops[0]}) / {stops.step}]"))
+    graph = diagram(tables.graph, edges, selection).properties(title=title)
+    beside = alt.vconcat(*panels, spacing=24).resolve_scale(color="independent")
+    return alt.hconcat(graph, beside, spacing=14).resolve_scale(stroke="independent").add_params(size, listed)
+
+
+def _heads_with_patterns(edges: pd.DataFrame, circuit: Circuit) -> list[str]:
+    """The drawn heads whose attention was read, from the one that sends the most attribution down."""
+    known = set(circuit.own.pattern.values) if "pattern" in circuit.own else set()
+    sent: dict[str, float] = {}
+    for edge in edges.itertuples():
+        for node, amount in ((edge.sender, edge.attribution), (edge.receiver, 0)):
+            if (head := f"{node.block}.{node.head}") in known:
+                sent[head] = sent.get(head, 0) + amount
+    return sorted(sent, key=lambda head: -sent[head])
+
+
+def _faithfulness(points: pd.DataFrame) -> Any:
+    base = charts.chart(points, 130, _SIDE).encode(
+        alt.X("size:Q", title="Edges", scale=alt.Scale(nice=False, zero=True), axis=alt.Axis(tickCount=4))
+    )
+    line = base.encode(alt.Y("value:Q", title="Faithfulness"))
+    marked = line.transform_filter(charts.chosen("size")).encode(tooltip=_tooltip())
+    return alt.layer(
+        base.mark_area(color=charts.BLUE, opacity=0.16).encode(
+            alt.Y("low:Q", title="Faithfulness"), y2="high:Q"
+        ),
+        charts.guide(130, y=1).properties(width=_SIDE),
+        line.mark_line(color=charts.BLUE),
+        marked.mark_circle(size=90, opacity=1, color=charts.BLUE),
+        title=alt.Title("The circuit alone", subtitle="1 is the whole model", subtitleColor=charts.INK),
+    )
+
+
+def _attention(circuit: Circuit, heads: list[str], selection: Any) -> Any:
+    legend = alt.Legend(orient="bottom", gradientLength=110, titleOrient="left", values=[0, 0.5, 1])
+    colour = alt.Color("weight:Q", title="Weight", scale=alt.Scale(**attention.SHADES), legend=legend)
+    weights, tokens = circuit.own.weight.sel(pattern=heads).values, circuit.own.token.values
+    drawn = attention.patterns(pd.DataFrame({"head": heads}), weights, tokens, selection, colour)
+    title = alt.Title(alt.expr(f"'Where head ' + {selection.name}.head[0] + ' looks'"))
+    return drawn.properties(width=_SIDE, height=_SIDE, title=title)
+
+
+def _by_size(tables: Tables, circuit: Circuit) -> Any:
+    curves = zip(_RANKINGS, (circuit.learned, circuit.attributed), strict=True)
+    frame = pd.concat(curve.points.assign(series=name) for name, curve in curves)
+    frame["share"] = frame["size"] / tables.sizes.edges
+    axis = alt.Axis(values=[0.001, 0.01, 0.1, 1], format="~%")
+    base = charts.chart(frame).encode(
+        alt.X("share:Q", title="Share of all edges", scale=alt.Scale(type="log", nice=False), axis=axis),
+        alt.Color("series:N", title="Edges ranked by", scale=alt.Scale(domain=_RANKINGS)).legend(
+            symbolOpacity=1
+        ),
+    )
+    return alt.layer(
+        base.mark_area(opacity=0.16).encode(alt.Y("low:Q", title="Faithfulness"), y2="high:Q"),
+        charts.guide(y=1),
+        charts.guide(label="the judged circuit", x=tables.sizes.judged / tables.sizes.edges),
+        base.mark_line(point={"size": 18}, strokeWidth=2).encode(
+            alt.Y("value:Q", title="Faithfulness"),
+            tooltip=[alt.Tooltip("series:N", title="ranked by"), *_tooltip()],
+        ),
+    )
+
+
+def _tooltip() -> list[alt.Tooltip]:
+    titles = {
+        "size": "edges",
+        "value": "faithfulness",
+        "low": "95% from",
+        "high": "95% to",
+        "error": "pair error",
+    }
+    return [alt.Tooltip(f"{field}:Q", title=title) for field, title in titles.items()]

@@ -1,0 +1,49 @@
+"""The circuit's place in the picture of the model, and the pairs behind each claim."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from caseback.claims.findings import Finding
+from caseback.store.setup import Setup
+from caseback.studies.circuit.hypotheses import hypotheses
+from caseback.studies.circuit.tables import Tables
+from caseback.studies.notes import Landmark, Notes
+from caseback.studies.study import Analysis
+from caseback.studies.task_notes import TaskClaim, task_notes
+from caseback.tasks.captures import part
+
+
+def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
+    """A circuit is marked by the senders of its strongest edges, and only if it is shown to be enough."""
+    claims = {}
+    about = {name: own.task for name, own in hypotheses(setup.stimuli).items()}
+    for id, claim in setup.claims.items():
+        name = str(claim.subject)
+        task = about.get(name, name)
+        own = part(setup.captures["circuit"], task)
+        claims[id] = TaskClaim(task, own, _results(own, id, name))
+    return replace(task_notes(claims, findings), landmarks=list(_landmarks(analysis.tables, findings)))
+
+
+def _results(own: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
+    """[held-out pair], by heading: what was measured for the claim `id` about the circuit `name`."""
+    if "circuit" not in own or name not in own.circuit:
+        return {}
+    if id != f"circuit.stable.{name}":
+        tested = own.sel(circuit=name)
+        return {"circuit alone": tested.alone.values, "circuit cut": tested.without.values}
+    if "in_both" not in own:
+        return {}
+    return {"attribution of shared edges": own.in_both.values[0], "of a whole circuit": own.in_each.values[0]}
+
+
+def _landmarks(tables: Tables, findings: Mapping[str, Finding]) -> Iterator[Landmark]:
+    for task, circuit in tables.circuits.items():
+        senders = sorted(set(circuit.strongest(tables.sizes.judged).sender), key=tables.graph.senders.index)
+        heads = [(node.block, node.head) for node in senders if node.head is not None]
+        mlps = [node.block for node in senders if node.kind == "mlp"]
+        if (heads or mlps) and findings[id := f"circuit.enough.{task}"].verdict == "supported":
+            yield Landmark(id, f"Strongest edges for {task.replace('_', ' ')}", heads=heads, mlps=mlps)

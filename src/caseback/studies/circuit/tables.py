@@ -1,0 +1,119 @@
+"""What the section, the figures and the export show beside the claims."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from caseback.charts import bands
+from caseback.maths.intervals import Estimate
+from caseback.studies.circuit.design import CMD_SHARES, Sizes
+from caseback.tasks.judging import Listing, judged, listing, share_of_gap
+from caseback.trials.graph import Graph
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Faithfulness against size, for one ranking of the edges."""
+
+    points: pd.DataFrame  # size; the faithfulness `value`, with `low` and `high`; and the pair `error`
+    cmd: float
+
+
+@dataclass(frozen=True)
+class Ablated:
+    """The circuit alone, under one kind of ablation."""
+
+    faithfulness: Estimate
+    error: Estimate
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """What was found for one task."""
+
+    own: xr.Dataset  # the task's part of the capture
+    edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
+    learned: Curve
+    attributed: Curve  # for the ranking by attribution alone
+    under_target: Ablated
+    under_means: Ablated | None  # None if the means do not lower the score, and so leave no gap
+
+    def strongest(self, size: int, count: int = 20) -> pd.DataFrame:
+        """Of the first `size` edges, the `count` with the largest absolute attribution."""
+        return self.edges.head(size).sort_values("attribution", key=abs, ascending=False).head(count)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """`circuits` lacks the tasks for which none was sought."""
+
+    graph: Graph
+    sizes: Sizes
+    circuits: dict[str, Circuit]
+    pairs: dict[str, Listing]
+
+
+def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
+    """`parts` has each task's part of the capture."""
+    circuits = {task: _circuit(graph, sizes, own, task) for task, own in parts.items() if "ranking" in own}
+    return Tables(graph, sizes, circuits, {task: listing(own) for task, own in parts.items()})
+
+
+def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """For export: each held-out pair's scores, with every circuit alone and cut."""
+    rows = {}
+    for task, own in parts.items():
+        if "ranking" in own:
+            pairs = judged(own)[["pair_text", "source", "target"]].rename(pair="judged")
+            scores = own[["alone", "without", "mean_alone", "mean_empty", "learned"]]
+            rows[task] = pairs.assign(scores).rename(judged=task)
+    return rows
+
+
+def cmd(faithfulness: Sequence[float] | np.ndarray) -> float:
+    """MIB's circuit–model distance: the area between 1 and the `faithfulness` at each of CMD_SHARES."""
+    return float(np.trapezoid(np.abs(1 - np.asarray(faithfulness)), CMD_SHARES))
+
+
+def _circuit(graph: Graph, sizes: Sizes, own: xr.Dataset, task: str) -> Circuit:
+    best = own.ranking.values[: max(sizes.slider[-1], sizes.judged)]
+    edges = pd.DataFrame(
+        {
+            "rank": range(len(best)),
+            "sender": [graph.senders[index] for index in graph.sender_of[best]],
+            "receiver": [graph.receivers[index] for index in graph.receiver_of[best]],
+            "attribution": own.attribution.values[best].astype(float),
+        }
+    )
+    # The same pairs, with the gap that the means leave.
+    floor = own.target.values.copy()
+    floor[own.held_out.values] = own.mean_empty.values
+    averaged = own.assign(target=("pair", floor))
+    has_gap = judged(own).source.values.sum() > own.mean_empty.values.sum()
+    return Circuit(
+        own,
+        edges,
+        learned=_curve(dict(zip(sizes.every, own.learned.values, strict=True)), own, sizes),
+        attributed=_curve(dict(zip(sizes.cmd, own.attributed.values, strict=True)), own, sizes),
+        under_target=ablated(own.alone.sel(circuit=task).values, own),
+        under_means=ablated(own.mean_alone.values, averaged) if has_gap else None,
+    )
+
+
+def ablated(scores: np.ndarray, own: xr.Dataset) -> Ablated:
+    """From a circuit's `scores` [held-out pair], in nats."""
+    held = judged(own)
+    return Ablated(
+        faithfulness=share_of_gap(scores - held.target.values, own),
+        error=share_of_gap(np.abs(scores - held.source.values), own),
+    )
+
+
+def _curve(scores: Mapping[int, np.ndarray], own: xr.Dataset, sizes: Sizes) -> Curve:
+    at = {size: ablated(row, own) for size, row in scores.items()}
+    points = bands.of_estimates({size: one.faithfulness for size, one in at.items()}, "size")
+    points["error"] = [one.error.value for one in at.values()]
+    return Curve(points, cmd([at[size].faithfulness.value for size in sizes.cmd]))

@@ -1,0 +1,228 @@
+"""The study `circuit`, on a planted circuit, on an untrained model, and on plans that are wrong."""
+
+import json
+from itertools import islice
+
+import numpy as np
+import pages
+import planted_circuit
+import pytest
+import tiny
+import xarray as xr
+from judging import captured, judged
+from planted_circuit import EDGES, PAIRS
+
+import caseback
+from caseback import CasebackError
+from caseback.inputs.plans import read_plan
+from caseback.planning import catalogue
+from caseback.runs.verify import verify
+from caseback.store.setup import Setup, Shape
+from caseback.studies.circuit import analyse, capture, controls
+from caseback.studies.circuit.design import CMD_SHARES, Sizes
+from caseback.studies.circuit.tables import cmd
+from caseback.trials.graph import Block, Graph
+
+BUILT_IN = dict.fromkeys(("indirect_objects", "greater_than", "agreement"), False)
+UNEQUAL = PAIRS[0] | {"source": "It is Saturday the United States now", "target": "It is Saturday July now"}
+SETTINGS = {"pairs": 26, "updates": 20, "draws": 19, "control_pairs": 2, "steps": 2}
+HYPOTHESES = {
+    "planted": {"task": "months", "edges": EDGES},
+    "first_head": {"task": "months", "heads": ["0.1", "2.3"]},
+    "decoy": {"task": "months", "heads": ["1.0"]},
+}
+
+
+def plan_of(hypotheses=None, **settings):
+    circuit = {"settings": SETTINGS | settings} | ({"hypotheses": hypotheses} if hypotheses else {})
+    tasks = BUILT_IN | {"months": {"pairs": [*PAIRS, UNEQUAL]}}
+    least = dict.fromkeys(("pairs", "mapped", "steps", "confirmed", "draws"), 1)
+    return {"trace": {"tasks": tasks, "settings": least}, "circuit": circuit}
+
+
+def setup_of(hypotheses=None, **settings):
+    plan = catalogue.make_plan("circuit", quick=True, plan=read_plan(plan_of(hypotheses, **settings)))
+    return Setup(plan.studies["circuit"])
+
+
+def outcome_of(model, hypotheses=None, **settings):
+    return judged("circuit", captured("circuit", model, setup_of(hypotheses, **settings)))
+
+
+def graph_of(blocks=3, **changes):
+    block = Block(**{"heads": 3, "heads_write": True, "heads_read": True, "parallel": False} | changes)
+    return Graph(blocks=(block,) * blocks, width=8)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return planted_circuit.model()
+
+
+@pytest.fixture(scope="module")
+def run(model, tmp_path_factory):
+    out = tmp_path_factory.mktemp("planted")
+    return caseback.run(model, "circuit", out, quick=True, plan=plan_of(HYPOTHESES), progress=False)
+
+
+@pytest.fixture(scope="module")
+def exported(run, tmp_path_factory):
+    (path,) = caseback.export(run, tmp_path_factory.mktemp("mib") / "circuit.json", "circuit.mib.months")
+    return json.loads(path.read_bytes())
+
+
+def test_a_planted_circuit_is_recovered_and_its_claims_hold(run, exported):
+    assert {name for name, edge in exported["edges"].items() if edge["in_graph"]} == set(EDGES)
+    findings = [run.finding(f"circuit.{kind}.months") for kind in ("enough", "needed", "stable")]
+    assert [finding.verdict for finding in findings] == ["supported"] * 3
+    assert [finding.estimate for finding in findings] == pytest.approx([1, 1, 1], abs=0.1)
+    assert all(abs(finding.null) < 0.3 for finding in findings)
+    assert verify(run.folder.path)
+
+
+def test_the_findings_are_what_the_exported_edges_give_on_the_held_out_pairs(model, run, exported):
+    read = run.capture("circuit")
+    held_out = set(read.pair_text.values[read.held_out.values])
+    pairs = [pair for pair in PAIRS if pair["source"] in held_out]
+    inside, outside = ([n for n, e in exported["edges"].items() if e["in_graph"] == side] for side in (1, 0))
+    alone, without = (caseback.circuit(model, pairs, edges) for edges in (inside, outside))
+    enough = run.finding("circuit.enough.months")
+    assert enough.n == len(pairs) == 24
+    assert enough.estimate == pytest.approx(float(alone.faithfulness), abs=1e-4)
+    assert enough.criteria["error"].value == pytest.approx(float(alone.pair_error), abs=1e-4)
+    assert run.finding("circuit.needed.months").estimate == pytest.approx(
+        1 - float(without.faithfulness), abs=1e-4
+    )
+
+
+def test_the_export_has_the_layout_of_mib(exported):
+    assert exported["cfg"] == {"n_layers": 4, "n_heads": 4, "parallel_attn_mlp": False, "d_model": 32}
+    inside = [name for name, node in exported["nodes"].items() if node["in_graph"]]
+    assert inside == ["input", "a0.h1", "m1", "a2.h3", "logits"]
+    assert (len(exported["nodes"]), len(exported["edges"])) == (22, 479)
+    assert set(sorted(exported["edges"], key=lambda name: -exported["edges"][name]["score"])[:5]) == set(
+        EDGES
+    )
+
+
+def test_hypotheses_are_judged_like_the_found_circuit(run):
+    verdicts = {
+        name: [run.finding(f"circuit.own_{kind}.{name}").verdict for kind in ("enough", "needed")]
+        for name in ("planted", "decoy")
+    }
+    assert verdicts == {"planted": ["supported"] * 2, "decoy": ["refuted"] * 2}
+    assert run.finding("circuit.own_enough.first_head").estimate == pytest.approx(1, abs=0.1)
+    assert not run.finding("circuit.own_enough.planted").registered
+
+
+def test_a_pair_with_no_counterpart_is_left_out_and_listed(run):
+    assert UNEQUAL["source"] not in run.capture("circuit").pair_text.values
+    assert "1 pair could not be used for a circuit" in run.page.read_text(encoding="utf-8")
+
+
+def test_an_untrained_model_yields_no_circuit_and_pays_for_no_search(monkeypatch):
+    monkeypatch.delattr(capture, "search")
+    outcome = outcome_of(tiny.model("llama"), {"planted": HYPOTHESES["planted"]})
+    assert [finding.verdict for finding in outcome.findings.values()] == ["untestable"] * 5
+    assert all("plan asks for at least 0.8" in finding.reason for finding in outcome.findings.values())
+
+
+def test_a_lowered_gate_says_which_setting_starts_the_search(model):
+    setup = captured("circuit", model, setup_of(least_pairs=30))
+    assert (
+        "lower circuit.settings.least_pairs from 30"
+        in judged("circuit", setup).findings["circuit.enough.months"].reason
+    )
+
+
+@pytest.mark.parametrize("changes", [{}, {"parallel": True}, {"heads_read": False}, {"heads_write": False}])
+@pytest.mark.parametrize("size", [1, 7, 30])
+def test_random_circuits_connect_the_input_to_the_logits(changes, size):
+    graph = graph_of(**changes)
+    masks = list(islice(controls.random_circuits(graph, size, np.random.default_rng(0)), 10))
+    assert all((graph.connected(mask) == mask).all() and size - 1 <= mask.sum() <= size for mask in masks)
+    assert len({mask.tobytes() for mask in masks}) == (1 if size == 1 else 10)
+
+
+def test_a_circuit_that_overshoots_does_not_beat_random_ones():
+    ones, drawn = np.ones(8), ("draw", "control_pair")
+    own = xr.Dataset(
+        {"source": ("pair", 3 * ones), "target": ("pair", ones), "held_out": ("pair", ones > 0)}
+        | {"group": ("pair", range(8)), "random_alone": (drawn, np.full((19, 4), 2.0))}
+    )
+    exact, double = (analyse.enough(own.assign(alone=("judged", score * ones))) for score in (3, 5))
+    assert [one.estimates["faithfulness"].value for one in (exact, double)] == [1, 2]
+    assert [one.controls["random"].p for one in (exact, double)] == [0.05, 1]
+    assert exact.controls["random"].null == 0.5
+
+
+def test_cmd_is_the_area_on_a_linear_axis():
+    assert cmd(np.ones(10)) == 0
+    assert cmd(np.full(10, 2)) == cmd(np.zeros(10)) == pytest.approx(0.999)
+    assert cmd(CMD_SHARES) == pytest.approx(0.999**2 / 2)
+
+
+@pytest.mark.parametrize(
+    ("edges", "judged", "opening"), [(32491, 325, 325), (20, 1, 1), (10**6, 10**4, 1500)]
+)
+def test_the_slider_stops_only_at_sizes_that_were_run(edges, judged, opening):
+    sizes = Sizes(edges, 0.01)
+    assert (sizes.judged, sizes.opening) == (judged, opening)
+    assert opening in sizes.slider and set(sizes.slider) <= set(sizes.every)
+    assert sizes.every[0] >= 1 and sizes.every[-1] == edges
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "message"),
+    [
+        ({"heads": ["L9H9"]}, "'L9H9' does not name a head"),
+        ({"heads": [9.10]}, r"heads\[1\]: Give text, in quotes"),
+        ({"heads": ["1.2", "a1.h2"]}, "'1.2' is there twice"),
+        ({"edges": ["a0.h1->a1.h0"]}, "does not name an edge"),
+        ({"edges": ["m2->a2.h0<q>"]}, "runs backwards"),
+        ({"heads": ["0.1"], "edges": ["input->m0"]}, "either some `heads` or some `edges`"),
+        ({}, "either some `heads` or some `edges`"),
+        ({"heads": ["0.1"], "task": "month"}, "no task 'month'. Did you mean 'months'"),
+        ({"head": ["0.1"]}, "Did you mean 'heads'"),
+    ],
+)
+def test_a_wrong_hypothesis_is_refused_with_no_model(hypothesis, message):
+    with pytest.raises(CasebackError, match=f"circuit.hypotheses.mine.*{message}"):
+        setup_of({"mine": {"task": "months"} | hypothesis})
+
+
+def test_a_hypothesis_cannot_take_a_task_s_name_and_a_share_is_a_share():
+    with pytest.raises(CasebackError, match="A task has that name"):
+        setup_of({"months": HYPOTHESES["decoy"]})
+    with pytest.raises(CasebackError, match=r"circuit\.settings\.share: It is a share"):
+        setup_of(share=5.0)
+
+
+def test_a_head_beyond_the_model_is_refused_before_any_capture(model, tmp_path):
+    beyond = {"mine": {"task": "months", "heads": ["20.1"]}}
+    assert capture.cost(setup_of(beyond), Shape(24, 16, 0.5)) > 0
+    with pytest.raises(CasebackError, match=r"no a20\.h1\. Its blocks are numbered 0 to 3"):
+        caseback.run(model, "circuit", tmp_path, quick=True, plan=plan_of(beyond), progress=False)
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pages.chromium() as launched:
+        yield launched
+
+
+def test_the_graph_follows_the_slider_the_mouse_and_the_keyboard(run, browser):
+    visit = pages.Visit(browser, run.page).draw_all()
+    figure = visit.page.locator("[data-figure='circuit.graph.months']")
+    figure.scroll_into_view_if_needed()
+    faithfulness = caseback.formats.number(run.finding("circuit.enough.months").estimate, 2)
+    assert f"5 edges of 479: faithfulness {faithfulness}" in figure.text_content()
+    assert figure.locator(".mark-line path[stroke-opacity]").count() == 5
+    for head in ("2.3", "0.1"):
+        figure.locator(f"[aria-label*='node: head {head}']").click()
+        assert f"Where head {head} looks" in figure.text_content()
+    figure.locator("input[type=range]").press("ArrowLeft")
+    assert "4 edges of 479" in figure.text_content()
+    assert figure.locator(".mark-line path[stroke-opacity]").count() == 4
+    assert not visit.trouble
