@@ -11,7 +11,7 @@ import caseback
 
 BLOCK, HEAD, HEADS, SIZE = 3, 5, 16, 4
 ANSWERS = " Paris", " Tokyo"
-STARTS, END = "#$", "="
+STARTS, END = "#$%&", "="
 
 
 @cache

@@ -22,7 +22,7 @@ ID = "variable.found.own"
 def setup():
     plan = planted_task.plan()
     plan["trace"]["settings"]["draws"] = 1
-    plan["variable"] = {"settings": {"ranks": [1, 2, 64], "steps": 40, "arbitrary": 1}}
+    plan["variable"] = {"settings": {"ranks": [1, 2, 64], "pairs": 52, "steps": 60, "arbitrary": 1}}
     plans = catalogue.make_plan("variable", quick=True, plan=read_plan(plan)).studies
     model = planted_task.planted()[0]
     traced = judging.captured("trace", model, Setup(plans["trace"]))

@@ -1,5 +1,8 @@
 """Which studies a file of pairs runs, the built-in tasks on other tokenizers, and unusable pairs."""
 
+import json
+from itertools import product
+
 import judging
 import pytest
 import tiny
@@ -12,6 +15,7 @@ from caseback.inputs.plans import read_plan
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
 from caseback.runs.dry_run import dry_run
+from caseback.tasks import files
 from caseback.tasks.sample import draw
 
 HEADER = "source,target,source_answer,target_answer\n"
@@ -103,3 +107,28 @@ def test_a_dry_run_shows_what_token_ids_decode_to(tmp_path):
     tried = dry_run(tiny.save(tmp_path / "model"), pairs=tmp_path / "ids.csv")
     few, decoded = tried.items["trace"][0].warnings
     assert "smaller half has 0 pairs" in few and "' Paris' against ' Tokyo'" in decoded
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::caseback.FallbackWarning")
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_every_family_is_measured_or_told_what_it_lacks(family, tmp_path):
+    model, pairs = tiny.model(family), []
+    for day, country in product(("Monday", "March", "It"), ("France", "the United States", "Spain", "May")):
+        texts = f"{day} {country} is", f"{day} {country[::-1]} is"
+        pair = caseback.Pair(*texts, ["Paris", "the capital"], "Tokyo")
+        scores = caseback.patch(model, pair, blocks=0, position=-1)
+        answers = [list(pair.source_answer), "Tokyo"][:: 1 if scores.source > scores.target else -1]
+        pairs.append(dict(zip(files.LAYOUTS[0], (*texts, *answers), strict=True)))
+    (tmp_path / "own.json").write_text(json.dumps(pairs))
+    plan = {
+        "trace": {"settings": {"draws": 2, "mapped": 2, "confirmed": 2}},
+        "variable": {"settings": {"draws": 2, "steps": 2, "ranks": [1, 2], "arbitrary": 1}},
+    }
+    options = {"plan": plan, "pairs": tmp_path / "own.json", "quick": True, "progress": False}
+    run = caseback.run(model, studies="variable", out=tmp_path / "run", **options)
+    assert not run.failed and "own.span_effect" in run.capture("trace")
+    for kind in ("head", "neuron"):
+        lacks = f"own.{kind}_missing" in run.capture("trace")
+        assert (run.finding(f"trace.{kind}s.own").estimate is None) == lacks
+    assert {"own.swapped", "own.missing"} & set(run.capture("variable"))

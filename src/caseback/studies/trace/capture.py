@@ -53,7 +53,7 @@ def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
     sample = draw(model.tokens, setup, name, settings.pairs)
     own = scored(model, sample)
     if caveat := judging.caveat(own):
-        warnings.warn(f"The task {name} cannot be judged. {caveat}", CasebackWarning, stacklevel=2)
+        warnings.warn(f"In the task {name}: {caveat}", CasebackWarning, stacklevel=2)
     if judging.obstacle(own):
         return own
     usable = ~sample.held_out & (judging.gaps(own) > 0)
