@@ -52,7 +52,8 @@ def interval(ends: tuple[float, float] | None) -> str:
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """A number with its noun, as in "1 claim" and "2 claims"."""
-    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+    shown = re.sub(r"(\.\d*[1-9])0+$", r"\1", number(count))
+    return f"{shown} {noun if count == 1 else plural or noun + 's'}"
 
 
 def short_name(model: str) -> str:
@@ -62,7 +63,9 @@ def short_name(model: str) -> str:
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that they cannot act on a terminal or hide on a page."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)
+    spelt = "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)
+    # A reply that is cut at its first wrong token can end inside a character, which decodes as U+FFFD.
+    return re.sub("\ufffd+", "⟨part of a character⟩", spelt)
 
 
 def token(text: str) -> str:

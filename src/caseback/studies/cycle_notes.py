@@ -17,14 +17,17 @@ def listed(table: pd.DataFrame, results: dict[str, object] | None = None) -> pd.
 
 
 def first_wrong(table: pd.DataFrame) -> Example | None:
-    """The first prompt that is not answered, if there is one."""
-    wrong = table[~table.correct]
-    return Example(*wrong.iloc[0][["text", "said", "answer"]]) if len(wrong) else None
+    """The first prompt that is not answered, if there is one. A reply is kept up to its first wrong token."""
+    if table.correct.all():
+        return None
+    wrong = table[~table.correct].iloc[0]
+    return Example(wrong.text, f"{wrong.said}…", wrong.answer)
 
 
-def adding(cycle: str, accuracy: float) -> str:
-    """What a model cannot do whose best shift has this `accuracy` and fails its gate, as in "add days"."""
-    return f"{'reliably ' if accuracy >= 0.5 else ''}add {cycle.replace('_', ' ')}"
+def hedge(accuracy: float, count: int) -> str:
+    """A word for after "cannot", where a model fails yet does over twice as well as a guess among `count`."""
+    # The page gathers phrases by their first word, so this one is tied to its verb.
+    return "reliably\N{NO-BREAK SPACE}" if accuracy > 2 / count else ""
 
 
 def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
@@ -39,7 +42,7 @@ def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
             steps = min(hands.singles, key=lambda own: abs(hands.accuracy[own] - failed["shift"]))
             examples[id] = first_wrong(hands.table[hands.table.steps == steps])
             if failed["shift"] == max(hands.accuracy[own] for own in hands.singles):
-                cannot[id] = adding(name, failed["shift"])
+                cannot[id] = f"{hedge(failed['shift'], hands.count)}add {name.replace('_', ' ')}"
         elif "plain" in failed:
             examples[id] = first_wrong(hands.face.table)
     return Notes(cannot=cannot, examples={id: example for id, example in examples.items() if example})

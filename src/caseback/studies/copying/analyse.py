@@ -101,7 +101,11 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
         "typical": by_set.mean(),
         "worst": by_set.max(),
     }
-    readings = {"intact": intervals.mean(read.repeat_baseline), "typical": intervals.mean(others.mean(1))}
+    readings = {
+        "intact": intervals.mean(read.repeat_baseline),
+        "typical": intervals.mean(others.mean(1)),
+        "scored": int(read.attrs["scored"]),
+    }
     return Measurement(
         {"loss": intervals.mean(top)}, controls, n=len(top), details=details, readings=readings
     )

@@ -24,9 +24,8 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     for id, finding in findings.items():
         if not finding.gates["answered"].met and len(wrong) > len(right):
             cannot[id] = "complete most simple prompts"
-            examples[id] = Example(
-                *(read[name].values[wrong[0]] for name in ("prompt_text", "said", "answer"))
-            )
+            text, said, answer = (read[name].values[wrong[0]] for name in ("prompt_text", "said", "answer"))
+            examples[id] = Example(text, f"{said}…", answer)
     answered = pd.DataFrame({"text": read.prompt_text.values[right], "answer": read.answer.values[right]})
     climbs = {"begins at depth": tables.arrived - tables.climbs, "further blocks": tables.climbs}
     prompts = {"lens.sudden": answered.assign(**climbs)}

@@ -61,12 +61,12 @@ def _order_scores(own: SetTables) -> Curves:
 
 
 def _with_bars(scores: Curves, own: SetTables) -> list[alt.Chart]:
-    """The scores, with what they must exceed dashed, and a ring at each depth where they exceed both."""
+    """The scores, with what they must exceed dashed, and a circle at each depth where they exceed both."""
     dashed = alt.condition("indexof(datum.series, 'needed') === 0", alt.value([4, 3]), alt.value([1, 0]))
     frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(own.holds)]
-    rings = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
+    circled = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
     return [
-        rings.encode(charts.level_axis(), alt.Y("value:Q", title=scores.title)),
+        circled.encode(charts.level_axis(), alt.Y("value:Q", title=scores.title)),
         scores.chart().mark_line(point={"size": 10}, strokeWidth=2).encode(strokeDash=dashed),
     ]
 

@@ -1,0 +1,212 @@
+"""What the built-in studies tell the page agrees with what they found, on the saved runs of each format."""
+
+import re
+import tarfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from caseback import formats
+from caseback.claims.findings import Measurement
+from caseback.claims.verdict import judge
+from caseback.maths import scans
+from caseback.maths.intervals import Estimate
+from caseback.maths.nulls import Control
+from caseback.planning import catalogue
+from caseback.report import wording
+from caseback.report.analysis import analyse_study
+from caseback.store.folder import Folder
+from caseback.studies import cycle_notes
+from caseback.studies.facts.examples import pair_maps
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SPECIMEN = 2  # the format whose saved run passes the gates of the clocks
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Gives a study's outcome in the saved run of a format."""
+
+    @cache
+    def unpacked(format):
+        path = tmp_path_factory.mktemp("saved")
+        with tarfile.open(FIXTURES / f"format-{format}.tar.xz") as archive:
+            archive.extractall(path, filter="data")
+        return Folder(path / "run")
+
+    return cache(
+        lambda name, format=SPECIMEN: analyse_study(unpacked(format), unpacked(format).manifest(), name)
+    )
+
+
+def notes_of(outcome):
+    return outcome.study.module("notes").notes(outcome.setup, outcome.analysis, outcome.findings)
+
+
+def curve(outcome, figure, **chosen):
+    frame = outcome.study.module("figures").curves(outcome.analysis)[figure].frame
+    (row,) = frame[(frame[list(chosen)] == pd.Series(chosen)).all(axis=1).to_numpy()].itertuples()
+    return row
+
+
+def sentence(id, **estimates):
+    """The sentence of a claim whose criteria have these values and intervals."""
+    name = id.partition(".")[0]
+    claim = catalogue.make_plan(name).studies[name].claims[id]
+    measured = Measurement(
+        {key: Estimate(value, (low, high)) for key, (low, value, high) in estimates.items()},
+        {key: Control(0.1, 0.01) for key in claim.controls},
+        dict.fromkeys(claim.gates, 30),
+        depth=3,
+        details={"peak": 9, "block": 10, "ordinary": 0.4, "most": 0.9, "answered": 30},
+    )
+    return wording.sentence(catalogue.find(name), claim, judge(id, name, claim, measured, []))
+
+
+def test_a_refutation_blames_only_the_criterion_that_refutes():
+    weak = sentence("facts.mlp_computes", recovery=(0, 0.1, 0.2), delay=(-10, -1, 0))
+    early = sentence("facts.mlp_computes", recovery=(0.1, 0.2, 0.4), delay=(-5, -4, -3))
+    assert "before" not in weak and "before" in early
+    common = sentence("lens.placeholder", share=(0.8, 0.9, 1), ratio=(1, 2, 3))
+    assert common.startswith("A blank such as “____” is not peculiar to questions")
+
+
+def test_a_climb_is_worded_as_its_figure_counts_it():
+    assert "needs 1 more block to reach 90%" in sentence("lens.sudden", blocks=(1, 1, 2))
+    assert "needs no further block" in sentence("lens.sudden", blocks=(0, 0, 1))
+
+
+@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize(
+    ("id", "column"),
+    [
+        ("concepts.readable", None),
+        ("concepts.portable", None),
+        ("stream.first_block", None),
+        ("stream.last_block", None),
+        ("steering.sentiment", "slope"),
+    ],
+)
+def test_a_claim_lists_as_many_items_as_it_counts(saved, format, id, column):
+    outcome = saved(id.partition(".")[0], format)
+    listed, finding = notes_of(outcome).prompts[id], outcome.findings[id]
+    assert len(listed) == finding.n and listed.columns[0] == "text"
+    if column:
+        assert listed[column].mean() == pytest.approx(finding.estimate, rel=1e-4)
+
+
+def test_the_listed_items_give_the_estimate_again(saved):
+    lens, stream, turns, halves = map(saved, ("lens", "stream", "turns", "halfsteps"))
+    assert len(notes_of(lens).prompts["lens.placeholder"]) == lens.findings["lens.placeholder"].n
+    cosines = notes_of(stream).prompts["stream.last_block"]["the last block's cosine"]
+    assert cosines.mean() == pytest.approx(stream.findings["stream.last_block"].details["cosine"])
+    landings = notes_of(turns).prompts["turns.compose.days"]
+    assert (landings["lands on"] == landings.answer).mean() == pytest.approx(
+        turns.findings["turns.compose.days"].estimate,
+        abs=0.02,  # The claim weighs wordings alike.
+    )
+    assert (
+        len(notes_of(halves).prompts["halfsteps.days"])
+        == halves.findings["halfsteps.days"].details["counted"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("id", "figure", "chosen"),
+    [
+        ("turns.step.months", "turns.months.fraction", {"steps": "1", "series": "mean turn"}),
+        ("concepts.portable", "concepts.accuracy", {"series": "unseen words"}),
+        ("languages.stated.es", "languages.stated", {"series": "Spanish"}),
+        ("halfsteps.days", "halfsteps.days.depth", {"series": "median place"}),
+    ],
+)
+def test_a_curve_passes_through_its_claim_s_estimate_inside_a_band(saved, id, figure, chosen):
+    outcome = saved(id.partition(".")[0])
+    finding = outcome.findings[id]
+    row = curve(outcome, figure, depth=finding.depth, **chosen)
+    assert row.value == pytest.approx(finding.estimate)
+    if finding.interval:  # A finding's may be widened to hold its bounds.
+        assert finding.interval[0] - 1e-9 <= row.low < row.value < row.high <= finding.interval[1] + 1e-9
+
+
+def test_the_clock_s_table_gives_the_claim_s_turn(saved):
+    outcome = saved("turns")
+    turns = outcome.analysis.tables.cycles["months"].turns
+    (row,) = turns.means[(turns.means.steps == "1") & (turns.means.depth == turns.depth)].itertuples()
+    assert row.turn == pytest.approx(outcome.findings["turns.step.months"].details["turn"])
+
+
+def test_the_specimen_s_timed_turn_is_a_landmark_and_its_half_step_says_what_was_asked(saved):
+    turns = saved("turns")
+    (landmark,) = notes_of(turns).landmarks
+    timing = turns.analysis.tables.cycles["days"].turns.timings[0]
+    assert (landmark.at[0], landmark.at[-1] + 1) == (timing.before, timing.after)
+    assert re.search(
+        "“.*36 hours.*” between “.*24 hours.*” and “.*48",
+        wording.headline(saved("halfsteps"), "halfsteps.days"),
+    )
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_the_outcomes_of_every_edit_add_up(saved, format):
+    edits = [
+        own for cycle in saved("use", format).analysis.tables.cycles.values() if cycle for own in cycle.edits
+    ]
+    assert "midturn" in {own.test for own in edits}
+    assert [own.followed.value + own.unchanged + own.other for own in edits] == pytest.approx(
+        [1] * len(edits)
+    )
+
+
+def test_a_depth_beats_both_controls_exactly_where_it_is_above_both_bars():
+    rng, seen = np.random.default_rng(0), set()
+    for _ in range(60):
+        scores, twin = rng.normal(0.3, 0.1, (2, 120, 6))
+        scores[0], twin[0] = rng.uniform(0.3, 1, 6), rng.uniform(0.2, 0.7, 6)
+        scan = scans.scan(scores, twin, 0.05)
+        assert (scan.ordered == (scores[0] > scan.bar)).all()
+        assert (scan.holds == (scan.ordered & (scores[0] > scan.twin_bar))).all()
+        seen |= set(zip(scan.ordered, scan.holds, strict=True))
+    assert len(seen) == 3
+
+
+def test_the_steering_band_holds_the_harder_control(saved):
+    own = saved("steering").analysis.tables.contrasts["sentiment"]
+    low, high = own.shuffled.iloc[0], own.shuffled.iloc[-1]
+    assert (high.high - low.low) / (high.dose - low.dose) >= own.controls["shuffled"].max() - 1e-6
+    assert own.shuffled.dose.tolist() == own.sample_doses
+
+
+def test_a_real_pair_s_map_has_that_pair_s_words_and_recoveries(saved):
+    sweeps = saved("facts", 1).analysis.tables.patched.source
+    captured, maps = sweeps.captured, pair_maps(sweeps)
+    first = maps[(maps.pair == maps.pair.iloc[0]) & (maps.site == "state")]
+    patch = np.flatnonzero(sweeps.dissected)[0]
+    target = captured.members.values[captured.usable.values][patch, 1]
+    words = first.drop_duplicates("role").words
+    whole = [re.sub(r" \(last token\)", "", own) for own in words if "earlier" not in own]
+    assert " ".join(whole) == captured.subject_text.values[target]
+    assert (
+        first.recovery[first.role == "last"].tolist()
+        == captured.state.sel(role="last").values[patch].tolist()
+    )
+
+
+def test_only_a_model_that_was_asked_and_failed_cannot(saved):
+    assert notes_of(saved("turns")).cannot == {}
+    lens = notes_of(saved("lens"))
+    read, example = saved("lens").analysis.tables.read, lens.examples["lens.sudden"]
+    assert lens.cannot and not read.correct.values[read.prompt_text.values == example.prompt].any()
+    assert [bool(cycle_notes.hedge(accuracy, 7)) for accuracy in (0.17, 0.43)] == [False, True]
+
+
+def test_a_reply_that_ends_inside_a_character_says_so():
+    assert formats.printable("星期\ufffd") == "星期⟨part of a character⟩"
+    assert [formats.counted(count, "block") for count in (2.5, 10, 1)] == [
+        "2.5 blocks",
+        "10 blocks",
+        "1 block",
+    ]
