@@ -54,7 +54,7 @@ def test_planted_families_are_found_and_noise_or_the_twins_are_not(strengths, ve
     outcome = planted(**strengths)
     assert [finding.verdict for finding in outcome.findings.values()] == verdicts
     assert all("%" in headline(outcome, id) for id in outcome.findings)
-    assert outcome.analysis.tables.accuracy.depth.min() == 1
+    assert min(outcome.analysis.tables.accuracy["left-out words"]) == 1
 
 
 def test_families_that_one_sentence_in_three_hides_are_not_supported():

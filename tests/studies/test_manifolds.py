@@ -130,7 +130,7 @@ def test_an_untrained_model_has_no_order_and_every_figure():
     setup = judging.captured("manifolds", tiny.model("llama"), judging.planned("manifolds"))
     outcome = judging.judged("manifolds", setup)
     assert {finding.verdict for finding in outcome.findings.values()} == {"inconclusive", "refuted"}
-    assert len([chart.to_dict() for chart in figures_of(outcome).values()]) == 10
+    assert len([chart.to_dict() for chart in figures_of(outcome).values()]) == 14
     assert setup.captures["manifolds"].sizes["prompt"] == 6 * (12 + 7 + 26 + 7 + 7 + 6 + 100)
 
 

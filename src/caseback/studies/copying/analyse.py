@@ -33,7 +33,9 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             values.pop("gap", None)  # Between heads that do nothing, it is luck.
             measured[id] = replace(measured[id], twin=values)
     if "heads" in read:
-        measured["copying.heads"] = ablated = heads(read, setup.rng("flips"))
+        ablated = heads(read, setup.rng("flips"))
+        scored = {"scored": int(read.attrs["scored"])}
+        measured["copying.heads"] = replace(ablated, readings={**ablated.readings, **scored})
         measured["copying.specialists"] = specialists(read, ablated.controls, setup.plan.format)
     else:
         obstacle = _FEW_HEADS if "induction" in read else _NO_WEIGHTS
@@ -101,11 +103,7 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
         "typical": by_set.mean(),
         "worst": by_set.max(),
     }
-    readings = {
-        "intact": intervals.mean(read.repeat_baseline),
-        "typical": intervals.mean(others.mean(1)),
-        "scored": int(read.attrs["scored"]),
-    }
+    readings = {"intact": intervals.mean(read.repeat_baseline), "typical": intervals.mean(others.mean(1))}
     return Measurement(
         {"loss": intervals.mean(top)}, controls, n=len(top), details=details, readings=readings
     )
