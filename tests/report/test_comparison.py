@@ -133,7 +133,7 @@ def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts()
     ((_, drawn),) = overlay.overlays(by_run, blocks, "pqr")
     (rows,) = drawn["datasets"].values()
     assert {row["model"] + row["series"] for row in rows} == {"pa", "qa", "ra", "qb", "rb"}
-    assert overlay.left_out(by_run, blocks) == ["p, shifts +1, +2"]
+    assert overlay.left_out(by_run, blocks) == ["p, b, shifts +1, +2"]
     unlike = {run: [Curves(LINES.assign(prompts=run), "block", "value", "Loss")] for run in "pq"}
     assert list(overlay.overlays(unlike, blocks, "pq")) == []
 

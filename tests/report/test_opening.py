@@ -71,7 +71,7 @@ def test_registered_and_causal_findings_come_first_and_undecided_ones_never():
 
 
 def test_tasks_that_share_a_verb_are_said_once():
-    cannot = {"a": "add days", "b": "add months", "c": "add days", "d": "copy", "e": "add hours"}
+    cannot = {"a": "add days", "b": "add months", "c": "add days in French", "d": "copy", "e": "add hours"}
     assert list(map(str, opening.inabilities(cannot))) == ["add days, months or hours", "copy"]
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from caseback import formats
+from caseback.claims.plan import Claim
 from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.report import differences, overlay, specs, wording
@@ -106,6 +107,14 @@ class Comparison:
     def verdicts(self, id: str) -> list[str]:
         """The verdict of the claim `id` in each run that has one."""
         return [report.findings[id].verdict for report in self.reports.values() if id in report.findings]
+
+    def deciding(self, claim: Claim, id: str) -> str:
+        """The criterion that the tables show for a claim: the first that any run misses or leaves in doubt."""
+        judged = [report.findings[id] for report in self.reports.values() if id in report.findings]
+        results = [pair for f in judged if f.verdict != "untestable" for pair in f.criteria.items()]
+        missed = {name for name, got in results if not got.met}
+        unsure = {name for name, got in results if got.cleared is False}
+        return min(claim.criteria, key=lambda name: (name not in missed, name not in unsure))
 
     def is_folded(self, figure: str) -> bool:
         """Whether every run that has the figure folds it away on its own page."""

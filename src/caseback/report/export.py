@@ -20,7 +20,7 @@ from caseback.inputs import arguments
 from caseback.report import controls
 from caseback.report.analysis import collected
 from caseback.report.report import Report
-from caseback.report.rows import claim_rows, further_rows
+from caseback.report.rows import further_rows
 from caseback.report.saved import Run
 from caseback.report.specs import Spec
 from caseback.report.titles import titled
@@ -139,12 +139,11 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
     items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
     for outcome in run.outcomes:
-        items |= {rows.name: rows.frame for rows in claim_rows(outcome.notes).values()}
         if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
             items |= offer(outcome.analysis)
     names = list(names)
     report = _report_for(run, [name for name in names if name not in items] if names else None)
-    items |= report.figures
+    items |= {rows.name: rows.frame for rows in report.own_rows.values()} | report.figures
     chosen: list[str] = []
     for name in names:
         found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]

@@ -50,6 +50,8 @@ def inabilities(cannot: Mapping[str, str]) -> list[Inability]:
     """Phrases by claim, such as "add days" and "add months", gathered under their verbs without repeats."""
     by_verb: dict[str, dict[str, str]] = {}
     for claim, phrase in cannot.items():
+        if any(phrase.startswith(f"{wider} in ") for wider in cannot.values()):
+            continue  # Beside "add days", "add days in French" is no news.
         verb, _, rest = phrase.partition(" ")
         by_verb.setdefault(verb, {}).setdefault(rest, claim)
     return [Inability(verb, objects) for verb, objects in by_verb.items()]

@@ -31,12 +31,13 @@ def overlays(
 
 
 def left_out(by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int]) -> list[str]:
-    """The lines that `overlays` does not draw, each named by its run and the prompts that it rests on."""
+    """The lines that `overlays` does not draw, each named by its run, its choices and its prompts."""
     names: list[str] = []
     for sharing in _by_title(by_run).values():
         lines = _lines(sharing, blocks)
         unlike = lines[~_rests_on_shared_prompts(lines, sharing)]
-        names += [f"{row.model}, {row.prompts or 'all prompts'}" for row in unlike.itertuples()]
+        named = unlike[["model", *_line_keys(sharing), "prompts"]].drop_duplicates().fillna("")
+        names += [", ".join(filter(None, map(str, row))) for row in named.values]
     return list(dict.fromkeys(names))
 
 
@@ -53,11 +54,15 @@ def _lines(by_run: Mapping[str, Curves], blocks: Mapping[str, int]) -> pd.DataFr
     return pd.concat(frames, ignore_index=True)
 
 
+def _line_keys(by_run: Mapping[str, Curves]) -> list[str]:
+    """The columns that tell one of a run's lines from another."""
+    return [*dict.fromkeys(menu.field for curves in by_run.values() for menu in curves.menus), "series"]
+
+
 def _rests_on_shared_prompts(lines: pd.DataFrame, by_run: Mapping[str, Curves]) -> pd.Series:
     """For each row, whether its line has the prompts that most runs, and at least two, have for that line."""
-    keys = ["series", *dict.fromkeys(menu.field for curves in by_run.values() for menu in curves.menus)]
     kept = pd.Series(False, lines.index)
-    for _, line in lines.groupby(keys, dropna=False):
+    for _, line in lines.groupby(_line_keys(by_run), dropna=False):
         sharing = line.groupby("prompts", sort=False).model.nunique()
         if sharing.max() > 1:
             kept[line.index] = line.prompts == sharing.idxmax()

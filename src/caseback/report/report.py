@@ -64,6 +64,7 @@ class Report:
         self.claims = {id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()}
         self.words = {id: wording.Words(self.claims[id], f) for id, f in self.findings.items()}
         self.headlines = {id: words.sentence for id, words in self.words.items()}
+        self.statements = {id: claim.statement for id, claim in self.claims.items()}
         self.quantities = {id: traces.quantities(words) for id, words in self.words.items()}
         self.figures: dict[str, specs.Spec] = {}
         self.study_of: dict[str, str] = {}  # by figure
@@ -149,8 +150,9 @@ class Report:
         for id in outcome.findings:
             words = wording.words_of(outcome, id)
             # Every template is rendered here, where a fault in one costs only this study's words.
-            self.quantities[id], _ = traces.quantities(words), words.statement
-            self.words[id], self.headlines[id] = words, words.sentence
+            headline, statement, quantities = words.sentence, words.statement, traces.quantities(words)
+            self.words[id], self.quantities[id] = words, quantities
+            self.headlines[id], self.statements[id] = headline, statement
 
     def _take_notes(self, outcome: Outcome) -> None:
         notes, model = outcome.notes, self.manifest.model

@@ -88,7 +88,8 @@ def _place(landmark: Landmark) -> str:
     if len(stretches) <= _MOST_NAMED:
         where = f"{plural} " + " and ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in stretches)
     else:
-        where = f"{len(levels)} of {plural} {levels[0]}–{levels[-1]}"
+        some = "" if len(heads) or len(landmark.mlps) else f"{len(levels)} of "
+        where = f"{some}{plural} {levels[0]}–{levels[-1]}"
     counts = [(len(heads), "head"), (len(landmark.mlps), "MLP")]
     parts = " and ".join(f"{number} {noun}{'s' * (number > 1)}" for number, noun in counts if number)
     return f"{parts} in {where}" if parts else where
