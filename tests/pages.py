@@ -35,6 +35,13 @@ _DEAD_CONTROLS = """async () => {
   }
   return dead;
 }"""
+# The words that a reader meets without opening anything, less those inside the figures.
+FIRST_READING = """() => {
+  document.querySelectorAll(".chart").forEach((chart) => (chart.hidden = true));
+  const count = document.body.innerText.split(/\\s+/).length;
+  document.querySelectorAll(".chart").forEach((chart) => (chart.hidden = false));
+  return count;
+}"""
 BLANK_FIGURES = """() => [...document.querySelectorAll(".chart")]
   .filter((holder) => !holder.closest("[hidden]"))
   .filter((holder) => ![...holder.querySelectorAll(".role-mark > *")].some((mark) => {

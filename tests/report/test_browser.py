@@ -1,12 +1,16 @@
 """The page of every installed study, in headless Chromium and offline."""
 
 import re
+import tarfile
+from pathlib import Path
 
 import pages
 import pytest
 from pages import Visit
 
+import caseback
 from caseback import formats
+from caseback.report import traces, wording
 from caseback.report.comparison import compare
 
 
@@ -257,3 +261,16 @@ def test_each_run_of_a_comparison_has_its_own_traces(compared, pair):
     for index, run in enumerate(pair):
         text = trace(compared, f'[data-trace="run{index}-claim-lens.sudden"]')
         assert run.manifest.captures["lens"].sha256 in text
+
+
+@pytest.mark.slow
+def test_a_trained_model_s_first_reading_is_short_and_every_number_is_described(browser, tmp_path):
+    with tarfile.open(Path(pages.__file__).with_name("fixtures") / "format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    specimen = caseback.open(tmp_path / "run")
+    visit = Visit(browser, specimen.report())
+    assert visit.page.evaluate(pages.FIRST_READING) < 6000
+    assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 3
+    said = [wording.words_of(outcome, id) for outcome in specimen.outcomes for id in outcome.findings]
+    assert [(words.finding.id, name) for words in said for name in traces.undescribed(words)] == []
+    assert visit.draw_all().blank_figures() == visit.trouble == []

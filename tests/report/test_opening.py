@@ -196,3 +196,9 @@ def test_a_draft_has_the_finished_studies_and_names_the_rest(run):
     assert '<section id="lens"' in page and '<section id="facts"' not in page
     assert draft.page(having("lens", "lens.twin")) is None
     assert "unfinished" not in run.page.read_text(encoding="utf-8").partition("<main>")[0]
+
+
+def test_the_interval_of_a_share_is_not_shown_to_pass_1():
+    past = judge("a.b", "a", CLAIM, replace(MEASURED, estimates={"share": Estimate(0.9, (0.7, 1.1))}), [])
+    shown = traces.quantities(Words(CLAIM, past, {"supported": "Yes.", "shares": ["share"]}))
+    assert shown["criteria.share"].remarks == ("95% interval 0.700 to 1", "must be at least 0.5")

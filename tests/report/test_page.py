@@ -53,7 +53,7 @@ def test_no_template_runs_two_sentences_together_or_strands_a_stop(run, page):
     for name in run.manifest.plan.studies:
         section = re.search(rf'<section id="{name}".*?</section>', page, re.S)[0]
         for _, inside in re.findall(r"<(p|figcaption)>(.*?)</\1>", section, re.S):
-            prose = " ".join(re.sub(r"<code>.*?</code>|<[^>]*>", "", inside).split())
+            prose = " ".join(re.sub(r"<[^>]*>", "", re.sub(r"<code.*?</code>", "x", inside)).split())
             assert not re.search(r"[a-z\d%°]\.[A-Z][a-z]|\w [.,;:]( |$)", prose), prose
 
 

@@ -11,7 +11,7 @@ from caseback.claims.verdict import judge
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
 from caseback.planning import catalogue
-from caseback.report import wording
+from caseback.report import traces, wording
 from caseback.report.report import TEMPLATES, environment
 
 STUDIES = catalogue.installed()
@@ -70,6 +70,9 @@ def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
             for verdict in get_args(Verdict)
         ]
         assert len(set(said)) == 4
+        for verdict in get_args(Verdict):  # What is missing may be words, which need no description.
+            own = wording.Words(claim, finding.model_copy(update={"verdict": verdict}), words, readings)
+            assert set(traces.undescribed(own)) <= missing
         sentences.update(said)
     nothing = judge(id, name, claim, Measurement(untestable="The model lacks the part."), [])
     for text in {*sentences, wording.sentence(STUDIES[name], claim, nothing)}:

@@ -109,7 +109,7 @@ class Comparison:
         return [report.findings[id].verdict for report in self.reports.values() if id in report.findings]
 
     def deciding(self, claim: Claim, id: str) -> str:
-        """The criterion that the tables show for a claim: the first that any run misses or leaves in doubt."""
+        """The criterion that the tables show: the first that any run misses, or else leaves in doubt."""
         judged = [report.findings[id] for report in self.reports.values() if id in report.findings]
         results = [pair for f in judged if f.verdict != "untestable" for pair in f.criteria.items()]
         missed = {name for name, got in results if not got.met}

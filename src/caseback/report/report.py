@@ -124,6 +124,13 @@ class Report:
                 found[id] = [handed[id]] if id in handed else []
         return found
 
+    def lead(self, study: str) -> Finding | None:
+        """The first judged finding, whatever its verdict. The wording's `lead` may put some claims first."""
+        outcome = self.outcomes[study]
+        preferred = wording.wording_of(outcome.study).get("lead", "")
+        judged = (finding for finding in outcome.findings.values() if finding.verdict != "untestable")
+        return min(judged, key=lambda finding: not finding.id.startswith(preferred), default=None)
+
     def is_first_example(self, id: str) -> bool:
         """Whether the claim `id` has an example, which no earlier claim of its study shares."""
         own = (other for other in self.outcomes[self.findings[id].study].findings if other in self.examples)

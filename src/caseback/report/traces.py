@@ -34,9 +34,10 @@ def quantities(words: Words) -> dict[str, Quantity]:
     claim, finding, found = words.claim, words.finding, {}
     for name, got in finding.criteria.items():
         wanted = claim.criteria[name]
-        remarks = [_uncertainty(got.interval)]
-        if got.bounds and got.bounds != got.interval:
-            remarks.append("one-sided 95% bounds " + " and ".join(map(formats.number, got.bounds)))
+        interval, bounds = words.shown(name, got.interval), words.shown(name, got.bounds)
+        remarks = [_uncertainty(interval)]
+        if bounds and bounds != interval:
+            remarks.append("one-sided 95% bounds " + " and ".join(map(formats.number, bounds)))
         if wanted.requirement:
             remarks.append(f"must be {wanted.requirement}")
         found[f"criteria.{name}"] = Quantity(wanted.statistic, formats.number(got.value), tuple(remarks))

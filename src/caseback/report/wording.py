@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
-from caseback.maths.intervals import Estimate
+from caseback.maths.intervals import Estimate, Interval
 from caseback.report import quoting
 from caseback.report.analysis import Outcome
 from caseback.studies.study import Study
@@ -30,6 +30,7 @@ class Wording(TypedDict):
     question: str
     method: str
     limits: NotRequired[str]
+    lead: NotRequired[str]  # how the names of the claims start that may head the section, if any is judged
     unjudged: NotRequired[str]  # the section's heading if no claim could be judged
     terms: NotRequired[dict[str, str]]
     columns: NotRequired[dict[str, str]]  # headings for a capture's variables; "" hides one
@@ -85,6 +86,12 @@ class Words:
         """What was predicted. A claim that the user changed keeps the plan's own words."""
         own = self.written.get("statement") if self.claim.change is None else None
         return quoting.rendered(own, self.values) if own else self.claim.statement
+
+    def shown(self, criterion: str, ends: Interval | None) -> Interval | None:
+        """An interval of a criterion, cut to 0 and 1 if the wording lists that among its `shares`."""
+        if ends and criterion in self.written.get("shares", ()):
+            return max(ends[0], 0.0), min(ends[1], 1.0)
+        return ends
 
     def described(self, table: str) -> dict[str, str]:
         """The claim's table `numbers` or `rules`, for the names that this finding has."""
