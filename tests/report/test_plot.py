@@ -115,6 +115,7 @@ def test_pairs_of_unequal_length_are_averaged_by_role():
     assert list(shown) == ["(before)", "(subject end)", "(last)"]
     last = result.recovery.sel(block=1)
     assert shown["(last)"] == pytest.approx(float(last[0, 4] + last[1, -1]) / 2, rel=1e-3)
+    assert "mean of 1 pair" in svg_of(caseback.plot(result.recovery.sel(position=[3])))
 
 
 @pytest.mark.parametrize("limits", [(-1e-3, 2e-3), (0, 1e-3), (-1e-3, 0)])

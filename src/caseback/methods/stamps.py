@@ -40,7 +40,8 @@ def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> No
         cause = "does not say which weights it came from"
     elif then["weights"] != now["weights"]:
         made, given = (f"{stamp.get('model')!r} in {stamp.get('dtype')}" for stamp in (then, now))
-        cause = f"came from other weights ({made}) than this model has now ({given})"
+        changed = "they have changed since" if made == given else f"this model is {given}"
+        cause = f"came from other weights ({made}, and {changed})"
     else:
         return
     message = f"The {noun} {cause}, so it may mean something else here. To be sure, make it with this model."

@@ -10,6 +10,8 @@ from caseback.charts.plots.kit import MOST_VALUES, rows
 
 def rows_with_mean(array: xr.DataArray, dim: str) -> pd.DataFrame:
     """The rows of the mean over `dim`, and then those of each of its items, if they fit in a chart."""
+    if array.notnull().any():  # One that has no value here, as at a position that it lacks, is not counted.
+        array = array.dropna(dim, how="all")
     mean = _mean_by_position(array, dim) if "position" in array.dims else array.mean(dim)
     frame = rows(mean).assign(**{dim: f"mean of {formats.counted(array.sizes[dim], dim)}"})
     if array.size + mean.size > MOST_VALUES:
