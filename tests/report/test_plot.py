@@ -58,7 +58,9 @@ METHODS = {
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_is_drawn(name):
     method, shown = METHODS[name]
-    svg = vl_convert.vegalite_to_svg(caseback.plot(method(tiny.model("llama"))).to_dict())
+    chart = caseback.plot(method(tiny.model("llama")))
+    assert type(chart).__module__ == "caseback.charts.notebook", "A notebook would need the network."
+    svg = svg_of(chart)
     assert shown in svg and "NaN" not in svg and "undefined" not in svg
 
 
@@ -155,3 +157,9 @@ def test_the_states_of_some_heads_keep_their_numbers():
     states = tiny.model("llama").states(PROMPTS[0], "head").sel(head=[1, 3])
     (rows,) = caseback.plot(states).to_dict()["datasets"].values()
     assert {row["head"] for row in rows} == {1, 3}
+
+
+def test_direct_and_total_effects_are_labelled_apart(heads):
+    direct = caseback.direct_effect(tiny.model("llama"), PAIRS)
+    assert "Total effect" in svg_of(caseback.plot(heads.recovery))
+    assert "Direct effect" in svg_of(caseback.plot(direct.recovery))

@@ -50,6 +50,6 @@ def offline(chart: Any) -> Any:
     """A copy of `chart` that shows itself offline, as do the charts that its methods return."""
     copy = chart.copy(deep=False)
     for kind in _Offline.__subclasses__():
-        if type(chart) in kind.__bases__:
+        if isinstance(chart, kind.__bases__[-1]):
             object.__setattr__(copy, "__class__", kind)  # Altair would take it for a property of the chart.
     return copy
