@@ -95,7 +95,7 @@ def name(site: Site) -> str:
 
 def _everywhere(group: list[Site]) -> Removal:
     """The units of one block become one site, and so take one edit."""
-    units = defaultdict(set)
+    units: dict[Site, set[int]] = defaultdict(set)
     for site in group:
         units[site.whole].update(site.units)
     return {whole._replace(head=tuple(sorted(own)) or None): NOWHERE for whole, own in units.items()}

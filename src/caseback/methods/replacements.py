@@ -96,9 +96,9 @@ class Peers:
 
 
 class _Stretch(NamedTuple):
-    """The chosen positions of the peers that have `count` of them, or a `continuation` of those peers."""
+    """The positions of the peers that have this many `chosen`, or else a `continuation` of those peers."""
 
-    count: int
+    chosen: int
     continuation: Ids = ()
 
 
@@ -128,7 +128,7 @@ class PositionMeans:
         )
         self.means: dict[_Stretch, dict[Site, np.ndarray]] = defaultdict(dict)  # each [position, width]
         for stretch, (result,) in run_jobs(model, jobs):
-            means, size = self.means[stretch], len(peers.by_count[stretch.count])
+            means, size = self.means[stretch], len(peers.by_count[stretch.chosen])
             for whole, values in zip(wholes, result, strict=True):
                 means[whole] = means.get(whole, 0) + values.astype(np.float64) / size
 
