@@ -11,10 +11,12 @@ import tiny
 import caseback
 from caseback.errors import UnsupportedError
 from caseback.inputs.plans import read_plan
+from caseback.methods.pairs import aligned
 from caseback.planning import catalogue
 from caseback.store.setup import Setup, Shape
 from caseback.studies.trace import capture, maps
 from caseback.tasks.sample import draw
+from caseback.tasks.targets import Targets
 
 HEAD = f"{planted_task.BLOCK}.{planted_task.HEAD}"
 SETS = {"right": {"task": "own", "heads": [HEAD]}, "wrong": {"task": "own", "heads": ["a1.h2"]}}
@@ -72,10 +74,12 @@ def test_exact_patches_are_those_of_patch_on_pairs_of_unequal_length():
     model = tiny.model("llama")
     sample = draw(model.tokens, judging.planned("trace"), "agreement", 2)
     pairs = [replace(pair, source_answer="Paris", target_answer="Tokyo") for pair in sample.pairs]
-    _, matches = caseback.methods.pairs.aligned(model, pairs)
+    _, matches = aligned(model, pairs)
     assert not all(match.complete for match in matches)
     wanted = caseback.patch(model, pairs, "head", blocks=1)
-    got = maps.confirmed(model, matches, wanted.target.values, "head", np.array([[1, 2]]))[1, 2]
+    got = maps.confirmed(Targets(model, matches), wanted.target.values, "head", np.array([[1, 2]])).values[
+        1, 2
+    ]
     assert got == pytest.approx((wanted.logit_diff - wanted.target).sel(head=2).mean().item(), abs=1e-4)
 
 

@@ -19,7 +19,6 @@ from caseback.tasks.answers import as_pair, with_split_moved
 from caseback.tasks.built_in import written_pairs
 from caseback.tasks.halves import halves
 from caseback.tasks.schema import Task, WrittenPair, shown, tasks
-from caseback.trials import Edit
 
 _MOST_TRIED = 20  # pairs for each that is wanted, so that a long file of unusable ones ends soon
 
@@ -123,18 +122,4 @@ def scored(model: Model, sample: Sample) -> xr.Dataset:
             "left_out_content": texts("left_out", (row.content for row in sample.left_out)),
             "left_out_reason": texts("left_out", (row.reason for row in sample.left_out)),
         }
-    )
-
-
-def edited_scores(
-    model: Model, matches: Sequence[Aligned], edits: Iterable[Iterable[Sequence[Edit]]]
-) -> np.ndarray:
-    """[pair, run]: each target's score, in nats, under each of its own lists of `edits`."""
-    jobs = (
-        (match, match.contrast(match.target, one))
-        for match, own in zip(matches, edits, strict=True)
-        for one in own
-    )
-    return np.reshape(
-        [match.difference(results) for match, results in run_jobs(model, jobs)], (len(matches), -1)
     )

@@ -1,22 +1,21 @@
 """Maps each task on the choosing pairs, and patches the strongest heads and neurons on the held-out ones."""
 
 import warnings
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError, CasebackWarning, UnsupportedError
-from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape
 from caseback.studies.trace import design, maps
 from caseback.studies.trace.design import Settings
 from caseback.tasks import judging
 from caseback.tasks.captures import joined
-from caseback.tasks.sample import Sample, draw, edited_scores, scored
-from caseback.tasks.schema import lengths, tasks
-from caseback.tasks.spans import from_source
+from caseback.tasks.sample import draw, scored
+from caseback.tasks.schema import lengths, task_names
+from caseback.tasks.targets import Targets
 from caseback.trials import Site
 
 GROWTH = (1 / 8, 1 / 4, 1 / 2, 2, 4)  # other sizes of a chosen set, as multiples of the one that is judged
@@ -34,7 +33,7 @@ def cost(setup: Setup, shape: Shape) -> float:
             )
     heads = design.set_size(settings.head_share, shape.blocks * shape.heads)
     alone = 2 * heads + 1.5 * settings.confirmed * len(design.KINDS)
-    for name in tasks(setup):
+    for name in task_names(setup):
         size = lengths(setup, name)
         pairs, sets = min(settings.pairs, size.pairs), 2 + sum(own.task == name for own in head_sets.values())
         runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * sets * (settings.draws + len(GROWTH))
@@ -45,64 +44,62 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """For each task, its pairs' scores, its maps, and the held-out scores under each set of units."""
-    return joined({name: _task(model, setup, name) for name in tasks(setup)})
+    return joined({name: _task(model, setup, name) for name in task_names(setup)})
 
 
 def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
     settings = setup.settings_as(Settings)
     sample = draw(model.tokens, setup, name, settings.pairs)
-    own = scored(model, sample)
+    own = setup.parts.one(partial(scored, model, sample))
     if caveat := judging.caveat(own):
         warnings.warn(f"In the task {name}: {caveat}", CasebackWarning, stacklevel=2)
     if judging.obstacle(own):
         return own
-    usable = ~sample.held_out & (judging.gaps(own) > 0)
+
+    def targets(among: np.ndarray) -> Targets:
+        return Targets(model, sample.among(among).matches, setup.parts)
+
+    choosing, held_out, unedited = ~sample.held_out, targets(sample.held_out), own.target.values
+    usable = choosing & (judging.gaps(own) > 0)
     mapped = usable & (usable.cumsum() <= settings.mapped)
-    own = own.merge(maps.by_span(model, sample.among(mapped).matches, own.target.values[mapped]))
     own["is_mapped"] = "pair", mapped
-    own = own.merge(_units(model, sample, own.target.values[~sample.held_out], setup, name))
-    held_out = sample.judging.matches
-    for key, kind, share in (
-        ("heads", "head", settings.head_share),
-        ("neurons", "neuron", settings.neuron_share),
-    ):
+    own = own.merge(maps.by_span(targets(mapped), unedited[mapped]))
+    own = own.merge(_units(targets(choosing), unedited[choosing], setup, name))
+    for kind, share in (("head", settings.head_share), ("neuron", settings.neuron_share)):
         if f"{kind}_missing" not in own:
-            order = _strongest_first(own, kind)
+            order, key = _strongest_first(own, kind), f"{kind}s"
             count = design.set_size(share, len(order))
-            own = own.merge(_together(model, held_out, kind, order[:count], setup, key, name))
-            own = own.merge(_growing(model, held_out, kind, order, count, key))
+            own = own.merge(_together(held_out, kind, order[:count], setup, key, name))
+            own = own.merge(_growing(held_out, kind, order, count, key))
     for key, head_set in design.head_sets(setup).items():
         if head_set.task == name and "head_missing" not in own:
-            own = own.merge(
-                _together(model, held_out, "head", np.array(head_set.members), setup, f"named.{key}", name)
-            )
+            members = np.array(head_set.members)
+            own = own.merge(_together(held_out, "head", members, setup, f"named.{key}", name))
     return own
 
 
-def _units(model: Model, sample: Sample, targets: np.ndarray, setup: Setup, name: str) -> xr.Dataset:
+def _units(choosing: Targets, unedited: np.ndarray, setup: Setup, name: str) -> xr.Dataset:
     """For each kind, `KIND_estimate` and `KIND_exact` [block, unit], or the reason `KIND_missing`."""
-    settings, matches, result = setup.settings_as(Settings), sample.choosing.matches, xr.Dataset()
+    settings, model, result = setup.settings_as(Settings), choosing.model, xr.Dataset()
     for kind in design.KINDS:
         try:
             model.network.require(kind)
         except UnsupportedError as lack:
             result[f"{kind}_missing"] = str(lack)
-    kinds = [kind for kind in design.KINDS if f"{kind}_missing" not in result]
-    try:
-        estimates = maps.screened(model, matches, kinds, settings.steps) if kinds else {}
-    except UnsupportedError as lack:
-        estimates = {}
-        result = result.assign({f"{kind}_missing": str(lack) for kind in kinds if kind != "head"})
+    if not (kinds := [kind for kind in design.KINDS if f"{kind}_missing" not in result]):
+        return result
+    screen = setup.parts.one(partial(maps.screened, model, choosing.matches, kinds, settings.steps))
+    if "no_gradients" in screen:
         if "head" in kinds:
             model.fall_back("The study trace has no gradients on this model, so it patches every head.")
             every = maps.ranked(maps.zeros(model, "head"))
-            result["head_exact"] = ("block", "head"), maps.confirmed(model, matches, targets, "head", every)
-    for kind, estimate in estimates.items():
-        places = _to_confirm(estimate, kind, settings, setup.rng(f"{name} confirmed {kind}"))
-        exact = maps.confirmed(model, matches, targets, kind, places)
-        result[f"{kind}_estimate"] = ("block", kind), estimate.astype(np.float32)
-        result[f"{kind}_exact"] = ("block", kind), exact.astype(np.float32)
-    return result
+            result["head_exact"] = maps.confirmed(choosing, unedited, "head", every)
+        return result.assign({f"{kind}_missing": screen.no_gradients for kind in kinds if kind != "head"})
+    for kind in kinds:
+        rng = setup.rng(f"{name} confirmed {kind}")
+        places = _to_confirm(screen[f"{kind}_estimate"].values, kind, settings, rng)
+        result[f"{kind}_exact"] = maps.confirmed(choosing, unedited, kind, places)
+    return result.merge(screen)
 
 
 def _to_confirm(estimate: np.ndarray, kind: str, settings: Settings, rng: np.random.Generator) -> np.ndarray:
@@ -125,16 +122,10 @@ def _strongest_first(own: xr.Dataset, kind: str) -> np.ndarray:
 
 
 def _together(
-    model: Model,
-    matches: Sequence[Aligned],
-    kind: str,
-    members: np.ndarray,
-    setup: Setup,
-    key: str,
-    task: str,
+    held_out: Targets, kind: str, members: np.ndarray, setup: Setup, key: str, task: str
 ) -> xr.Dataset:
     """The held-out scores with `members` [member, 2] patched together, and with random sets like it."""
-    rng, present = setup.rng(f"{task} random {key}"), np.isfinite(maps.zeros(model, kind))
+    rng, present = setup.rng(f"{task} random {key}"), np.isfinite(maps.zeros(held_out.model, kind))
     if not present[tuple(members.T)].all():
         return xr.Dataset({f"{key}_missing": "The plan names a head in a block that has no such head."})
     if kind == "head":
@@ -146,7 +137,7 @@ def _together(
         np.concatenate([rng.choice(pool, count, replace=False) for pool, count in pools if count])
         for _ in range(setup.settings_as(Settings).draws)
     ]
-    scores = _patched(model, matches, kind, [members, *random])
+    scores = held_out.patched([_sites(kind, own) for own in (members, *random)])
     return xr.Dataset(
         {
             f"{key}_members": ((f"{key}_member", "place"), members),
@@ -156,23 +147,14 @@ def _together(
     )
 
 
-def _growing(
-    model: Model, matches: Sequence[Aligned], kind: str, order: np.ndarray, count: int, key: str
-) -> xr.Dataset:
+def _growing(held_out: Targets, kind: str, order: np.ndarray, count: int, key: str) -> xr.Dataset:
     """The held-out scores with fewer and with more of the strongest units than the `count` that is judged."""
     sizes = sorted({min(max(round(factor * count), 1), len(order)) for factor in GROWTH})
-    scores = _patched(model, matches, kind, [order[:size] for size in sizes])
+    scores = held_out.patched([_sites(kind, order[:size]) for size in sizes])
     return xr.Dataset({f"{key}_growing": (("judged", f"{key}_size"), scores)}, {f"{key}_size": sizes})
 
 
-def _patched(model: Model, matches: Sequence[Aligned], kind: str, sets: list[np.ndarray]) -> np.ndarray:
-    """[pair, set]: the target's score with all the units of each set [member, 2] taken from the source."""
-    by_set = [
-        [
-            Site(kind, block, tuple(own[own[:, 0] == block, 1].tolist()))
-            for block in np.unique(own[:, 0]).tolist()
-        ]
-        for own in sets
-    ]
-    edits = (([from_source(match, site) for site in own] for own in by_set) for match in matches)
-    return edited_scores(model, matches, edits)
+def _sites(kind: str, members: np.ndarray) -> list[Site]:
+    """One site for each block of `members` [member, 2], with all of its units."""
+    blocks, units = members.T
+    return [Site(kind, block, tuple(units[blocks == block].tolist())) for block in np.unique(blocks).tolist()]

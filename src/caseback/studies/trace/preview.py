@@ -1,6 +1,9 @@
 """What a user's tasks and heads must look like, and what a dry run shows of them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,15 +13,17 @@ from caseback.formats import counted, printable
 from caseback.inputs.checking import nearest
 from caseback.inputs.plans import blaming
 from caseback.maths.intervals import FEWEST_ITEMS
-from caseback.network.tokens import Ids, Tokens
 from caseback.store.setup import Setup
 from caseback.studies.heads import Head
 from caseback.studies.previews import Items, Tokenised
 from caseback.studies.trace import design
 from caseback.tasks.built_in import written_pairs
 from caseback.tasks.judging import foreign_ids
-from caseback.tasks.sample import Sample, draw
 from caseback.tasks.schema import Task, shown, tasks
+
+if TYPE_CHECKING:
+    from caseback.network.tokens import Ids, Tokens
+    from caseback.tasks.sample import Sample
 
 TABLES = {"tasks": dict[str, Task], "head_sets": dict[str, design.HeadSet]}
 _SHOWN = 3  # pairs of a task, and answers of a list
@@ -43,6 +48,7 @@ def check(plan: StudyPlan) -> None:
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """Each task's halves, with its first pairs in tokens: the source, the target, and then the answers."""
+    from caseback.tasks.sample import draw  # It loads torch, which checking a plan must not.
 
     def labelled(ids: Ids) -> Tokenised:
         return tokens.text(ids), tuple(map(tokens.label, ids))

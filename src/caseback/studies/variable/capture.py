@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,10 +14,9 @@ from caseback.maths import subspaces
 from caseback.model.model import Model
 from caseback.network.tokens import Tokens
 from caseback.store.setup import Setup, Shape
-from caseback.studies.variable import design
+from caseback.studies.variable import design, training
 from caseback.studies.variable.design import Settings
 from caseback.studies.variable.swapping import Swapping
-from caseback.studies.variable.training import Training
 from caseback.tasks import judging
 from caseback.tasks.captures import joined, part
 from caseback.tasks.sample import Sample, draw, scored
@@ -41,7 +41,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     parts = {}
     for name in task_names(setup):
         sample = draw(model.tokens, setup, name, setup.settings_as(Settings).pairs)
-        parts[name] = own = scored(model, sample)
+        parts[name] = own = setup.parts.one(partial(scored, model, sample))
         if not judging.obstacle(own):
             try:
                 parts[name] = own.merge(_swaps(model, sample, own, setup, name))
@@ -55,7 +55,7 @@ def _swaps(model: Model, sample: Sample, own: xr.Dataset, setup: Setup, name: st
     if reason := judging.obstacle(traced):
         raise UnsupportedError(reason)
     place, rng = design.best_place(traced, settings), setup.rng(f"{name} subspaces")
-    every, gaps = Swapping.at(model, sample.matches, place), judging.gaps(own)
+    every, gaps = Swapping.at(model, sample.matches, place, setup.parts), judging.gaps(own)
     usable = ~sample.held_out & (gaps > 0) & [difference.any() for difference in every.differences]
     checks = np.zeros_like(usable)
     checks[usable] = design.checking(sample.groups[usable])
@@ -67,14 +67,12 @@ def _swaps(model: Model, sample: Sample, own: xr.Dataset, setup: Setup, name: st
 
     fitting, held = every.among(fits), every.among(sample.held_out)
     starts = _starts(fitting, ranks, rng)
-    training = Training(
-        model, fitting.matches, place.depth, fitting.positions, own.source.values[fits], settings
-    )
-    trained = {rank: training.fit(starts[rank]) for rank in ranks}
-    changes = every.among(checks).scores(list(trained.values())) - own.target.values[checks, None]
+    fitted = training.trained(fitting, own.source.values[fits], list(starts.values()), settings)
+    trained = dict(zip(ranks, fitted, strict=True))
+    changes = every.among(checks).scores(fitted) - own.target.values[checks, None]
     rank = design.chosen_rank(changes, gaps[checks], ranks)
 
-    bases = [*_closed_forms(fitting, ranks), *trained.values()]
+    bases = [*_closed_forms(fitting, ranks), *fitted]
     random = [np.linalg.qr(rng.normal(size=(width, rank))).Q for _ in range(settings.draws)]
     words = [_two_words(model.tokens, rng) for _ in range(settings.arbitrary)]
     arbitrary = [_arbitrary(fitting, held, gaps[fits], starts[rank], two, settings) for two in words]
@@ -84,7 +82,7 @@ def _swaps(model: Model, sample: Sample, own: xr.Dataset, setup: Setup, name: st
             "span": place.span,
             "chosen_rank": rank,
             "basis": (("width", "direction"), trained[rank].astype(np.float32)),
-            "whole": ("judged", held.moved([difference] for difference in held.differences)[:, 0]),
+            "whole": ("judged", held.moved(lambda difference: [difference])[:, 0]),
             "swapped": (
                 ("judged", "fit", "rank"),
                 held.scores(bases).reshape(-1, len(design.METHODS), len(ranks)),
@@ -148,6 +146,5 @@ def _arbitrary(
 
     fitting, held, nothing = relabelled(fitting), relabelled(held), start[:, :0]
     aims = fitting.scores([nothing])[:, 0] + gaps
-    training = Training(fitting.model, fitting.matches, fitting.site.level, fitting.positions, aims, settings)
-    before, after = held.scores([nothing, training.fit(start)]).T
+    before, after = held.scores([nothing, *training.trained(fitting, aims, [start], settings)]).T
     return after - before

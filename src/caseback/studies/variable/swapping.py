@@ -1,6 +1,6 @@
 """Swaps of a subspace at one place, made with ordinary trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
+from caseback.store.parts import Parts
 from caseback.studies.variable.design import Place
-from caseback.tasks.sample import edited_scores
 from caseback.tasks.spans import spans
+from caseback.tasks.targets import Targets
 from caseback.trials import Activation, Add, Edit, Site, Trial
 
 
@@ -27,9 +28,10 @@ class Swapping:
     positions: list[list[int]]
     sources: list[np.ndarray]
     targets: list[np.ndarray]
+    parts: Parts
 
     @classmethod
-    def at(cls, model: Model, matches: list[Aligned], place: Place) -> "Swapping":
+    def at(cls, model: Model, matches: list[Aligned], place: Place, parts: Parts) -> "Swapping":
         """Reads the states of `matches` at `place`."""
         site, positions = Site("state", place.depth), [spans(match).get(place.span, []) for match in matches]
         reads = [Activation(site, slice(None))]
@@ -41,7 +43,7 @@ class Swapping:
             (source,), (target,) = next(results), next(results)
             sources.append(source[[match.counterpart[position] for position in own]].astype(float))
             targets.append(target[own].astype(float))
-        return cls(model, site, matches, positions, sources, targets)
+        return cls(model, site, matches, positions, sources, targets, parts)
 
     @property
     def differences(self) -> list[np.ndarray]:
@@ -68,15 +70,13 @@ class Swapping:
                 coordinates *= np.divide(wanted, length, out=np.zeros_like(length), where=length > 0)
             return coordinates @ basis.T
 
-        return self.moved([move(difference, basis) for basis in bases] for difference in self.differences)
+        return self.moved(lambda difference: [move(difference, basis) for basis in bases])
 
-    def moved(self, moves: Iterable[Sequence[np.ndarray]]) -> np.ndarray:
-        """[pair, move]: the score after each of a pair's `moves` [position, width] is added to its target."""
+    def moved(self, moves: Callable[[np.ndarray], Iterable[np.ndarray]]) -> np.ndarray:
+        """[pair, move]: the score after each move [position, width]. `moves` takes a pair's difference."""
 
-        def edits(positions: list[int], move: np.ndarray) -> list[Edit]:
-            return [Add(self.site, positions, move)] if positions else []
+        def runs(pair: int) -> Iterator[list[Edit]]:
+            for move in moves(self.sources[pair] - self.targets[pair]):
+                yield [Add(self.site, self.positions[pair], move)] if self.positions[pair] else []
 
-        runs = (
-            [edits(own, move) for move in several] for own, several in zip(self.positions, moves, strict=True)
-        )
-        return edited_scores(self.model, self.matches, runs)
+        return Targets(self.model, self.matches, self.parts).scores(runs)
