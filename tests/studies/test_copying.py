@@ -25,6 +25,7 @@ def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, swing=0, seed=0, 
         "pattern": (("block", "head", "query", "key"), np.tril(rng.random((*shape, size, size)))),
         "key_token": ("key", list("abcdefghijklmnopqrstuvwxyz"[:size])),
         "window_ids": (("window", "window_token"), np.zeros((8, 5), dtype=int)),
+        **{f"{dim}_text": (dim, list("abcdefgh")) for dim in ("sequence", "window")},
     }
     for name, strong in heads.items():
         scores = np.full(shape, 0.02)

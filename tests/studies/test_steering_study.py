@@ -58,7 +58,7 @@ def test_each_contrast_measures_what_the_public_methods_give(setup):
     ("slope", "spreads", "verdict", "words"),
     [
         (5, (1, 1), "supported", "steers the model"),
-        (5, (20, 1), "inconclusive", "does not clearly beat random"),
+        (5, (20, 1), "inconclusive", "and random directions reach"),
         (5, (1, 20), "inconclusive", "but those from shuffled labels reach"),
         (0, (1, 1), "inconclusive", "not the rise that the plan asks for"),
         (-5, (1, 1), "refuted", "the wrong way"),

@@ -13,8 +13,9 @@ from caseback.studies.stream.analyse import stretches
 
 WINDOWS, BLOCKS, WIDTH = 24, 8, 40
 SILENT = xr.Dataset(
-    {name: (("prompt", "depth"), np.zeros((0, 1))) for name in ("answer_prob", "entropy")}
+    {name: (("prompt", "depth"), np.zeros((0, 2))) for name in ("answer_prob", "entropy")}
     | {"correct": ("prompt", np.zeros(0, dtype=bool)), "wording": ("prompt", np.zeros(0))}
+    | {"prompt_text": ("prompt", np.zeros(0, dtype=str))}
 )
 STRUCTURED = {
     "cosine": [0.05, 0.9, 0.88, 0.9, 0.92, 0.9, 0.9, 0.5],
@@ -51,6 +52,7 @@ def captures(curves, seed, answered):
         {name: noisy(curve) for name, curve in curves.items() if name not in ("decay", "answer_prob")}
         | {
             "tokens": ("window", [127] * WINDOWS),
+            "window_text": ("window", [f"window {number}" for number in range(WINDOWS)]),
             "first_size": (("depth", "width"), size),
             "head_sink": (("block", "head"), np.outer(curves["sink"], [1, 1])),
             "variance": (("depth", "direction"), variance),
@@ -63,7 +65,8 @@ def captures(curves, seed, answered):
     )
     lens = xr.Dataset(
         {name: noisy(curves[name], "prompt", 40) for name in ("answer_prob", "entropy")}
-        | {"correct": ("prompt", np.arange(40) < answered), "wording": ("prompt", np.arange(40) // 3)},
+        | {"correct": ("prompt", np.arange(40) < answered), "wording": ("prompt", np.arange(40) // 3)}
+        | {"prompt_text": ("prompt", [f"prompt {number}" for number in range(40)])},
         {"depth": read.depth},
     )
     return {"stream": read, "lens": lens}
@@ -96,7 +99,8 @@ def test_planted_structure_is_found_and_described(run):
     anchor, sink = outcome.analysis.tables.anchor, outcome.findings["stream.sink"]
     assert (anchor.writer, anchor.coordinates, anchor.carried) == (1, [7, 21], 5)
     assert sink.gates["anchored"].value == 5 and sink.estimate == pytest.approx(0.56, abs=0.01)
-    text = " ".join(page.render(run.manifest, [outcome]).split())
+    deeper = run.manifest.model.model_copy(update={"blocks": BLOCKS})
+    text = " ".join(page.render(run.manifest.model_copy(update={"model": deeper}), [outcome]).split())
     assert "Heads give it 8% of their weight in block 1 and 70% in block 2" in text
     for chart in page.figures_of(outcome).values():
         chart.to_dict(validate=True)

@@ -1,24 +1,18 @@
 """Loss by position, the heads' scores and patterns, and what ablation costs."""
 
-import string
 from typing import Any
 
 import altair as alt
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback import formats
-from caseback.charts import bands, charts
+from caseback.charts import attention, bands, charts
 from caseback.charts.curves import Curves
 from caseback.maths import intervals
 from caseback.studies.copying.tables import Tables
 from caseback.studies.study import Analysis
 
 _SCORES = {"induction": "induction", "previous_token": "previous token"}
-# A weight is written as one of these characters, so that every head's pattern fits on the page.
-_LEVELS = (string.digits + string.ascii_letters)[:51]
-_SHADES = {"domain": [0, 1], "range": ["rgba(138,143,152,0.1)", charts.BLUE], "interpolate": "rgb"}
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
@@ -79,7 +73,7 @@ def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> Any:
         toggle=False,
         clear=False,
     )
-    colour = alt.Color("score:Q", title="Score, or weight", scale=alt.Scale(**_SHADES))
+    colour = alt.Color("score:Q", title="Score, or weight", scale=alt.Scale(**attention.SHADES))
     grid = (
         charts.grid(scores.round(2), "block", "head", colour, "Head", read.sizes["head"])
         .transform_calculate(score="datum[chosen_score]")
@@ -99,39 +93,10 @@ def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> Any:
 
 
 def _pattern(read: xr.Dataset, opened: Any) -> Any:
-    size = read.sizes["key"]
-    query, key = np.tril_indices(size)
-    levels = np.rint(read.pattern.values[:, :, query, key].astype(float) * (len(_LEVELS) - 1)).astype(int)
-    cells = ["".join(row) for row in np.array(list(_LEVELS))[levels].reshape(-1, len(query))]
     heads = pd.MultiIndex.from_product([read.block.values, read["head"].values], names=["block", "head"])
-    labels = alt.param(name="tokens", value=[formats.token(token) for token in read.key_token.values])
-
-    def axis(angle: int) -> alt.Axis:
-        return alt.Axis(
-            labelExpr="tokens[datum.value]", labelAngle=angle, labelLimit=80, ticks=False, domain=False
-        )
-
-    return (
-        charts.chart(heads.to_frame(index=False).assign(cells=cells), height=max(12 * size, 200))
-        .transform_filter(opened)
-        .transform_calculate(cell="sequence(length(datum.cells))")
-        .transform_flatten(["cell"])
-        # Row q of a triangle starts at cell q(q + 1)/2.
-        .transform_calculate(query="floor((sqrt(8 * datum.cell + 1) - 1) / 2)")
-        .transform_calculate(
-            key="datum.cell - datum.query * (datum.query + 1) / 2",
-            weight=f"indexof('{_LEVELS}', datum.cells[datum.cell]) / {len(_LEVELS) - 1}",
-        )
-        .transform_calculate(looking="tokens[datum.query]", at="tokens[datum.key]")
-        .mark_rect()
-        .encode(
-            alt.X("key:O", title="The token looked at", axis=axis(-90)),
-            alt.Y("query:O", title="The token that looks", axis=axis(0)),
-            alt.Color("weight:Q", title="Score, or weight", scale=alt.Scale(**_SHADES)),
-            tooltip=["block:O", "head:O", "looking:N", "at:N", "weight:Q"],
-        )
-        .add_params(labels)
-    )
+    weights = read.pattern.values.reshape(len(heads), *read.pattern.shape[2:])
+    colour = alt.Color("weight:Q", title="Score, or weight", scale=alt.Scale(**attention.SHADES))
+    return attention.patterns(heads.to_frame(index=False), weights, read.key_token.values, opened, colour)
 
 
 def _costs(sets: pd.DataFrame) -> Any:

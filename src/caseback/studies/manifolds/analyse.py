@@ -41,7 +41,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
             measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)
-    return Analysis(measurements, Tables(shown, numbers, tables.splits_numbers(setup.captures["manifolds"])))
+    return Analysis(measurements, Tables(shown, numbers, setup.captures["manifolds"]))
 
 
 def order_scores(shown: np.ndarray, orders: np.ndarray, ring: bool) -> np.ndarray:

@@ -41,13 +41,13 @@ class Tables:
 
     sets: dict[str, SetTables]
     numbers: SetTables | None
-    split: bool  # whether the tokenizer splits numbers into digits
+    read: xr.Dataset  # the capture
 
-
-def splits_numbers(captured: xr.Dataset) -> bool:
-    """Whether the numbers of two digits end at a later position than those of one, in the first carrier."""
-    ends = captured.position.values[captured["set"].values == NUMBERS][: BASE**2]
-    return len(ends) > 0 and bool(np.median(ends[BASE:]) > np.median(ends[:BASE]))
+    @property
+    def splits_numbers(self) -> bool:
+        """Whether the tokenizer does: numbers of two digits then end later in a carrier than those of one."""
+        ends = self.read.position.values[self.read["set"].values == NUMBERS][: BASE**2]
+        return bool(np.median(ends[BASE:]) > np.median(ends[:BASE]))
 
 
 def planes(layouts: Mapping[int, Layout], ring: bool) -> dict[int, np.ndarray]:
