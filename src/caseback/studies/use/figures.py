@@ -76,7 +76,12 @@ def _bars(edits: list[Outcomes]) -> alt.LayerChart:
         controls.mark_tick(thickness=3, size=10, opacity=1).encode(
             along,
             down,
-            alt.Color("control:N", title="Controls", scale=alt.Scale(domain=names, range=colours)),
+            alt.Color(
+                "control:N",
+                title="Controls",
+                legend=alt.Legend(columns=1),
+                scale=alt.Scale(domain=names, range=colours),
+            ),
             # Side by side, since controls often tie at zero.
             alt.YOffset("control:N", scale=alt.Scale(domain=names)),
             tooltip=[_EDIT, "control:N", "followed:Q", "trials:Q"],
