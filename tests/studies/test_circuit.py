@@ -8,18 +8,22 @@ import pages
 import planted_circuit
 import pytest
 import tiny
+import vl_convert
 import xarray as xr
 from judging import captured, judged
 from planted_circuit import EDGES, PAIRS
+from playwright.sync_api import expect
 
 import caseback
-from caseback import CasebackError
+from caseback import CasebackError, formats
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
+from caseback.report.specs import figures_of
 from caseback.runs.verify import verify
 from caseback.store.setup import Setup, Shape
 from caseback.studies.circuit import analyse, capture, controls
 from caseback.studies.circuit.design import CMD_SHARES, Sizes
+from caseback.studies.circuit.exports import as_mib
 from caseback.studies.circuit.tables import cmd
 from caseback.trials.graph import Block, Graph
 
@@ -33,20 +37,20 @@ HYPOTHESES = {
 }
 
 
-def plan_of(hypotheses=None, **settings):
+def plan_of(hypotheses=None, pairs=(*PAIRS, UNEQUAL), **settings):
     circuit = {"settings": SETTINGS | settings} | ({"hypotheses": hypotheses} if hypotheses else {})
-    tasks = BUILT_IN | {"months": {"pairs": [*PAIRS, UNEQUAL]}}
+    tasks = BUILT_IN | {"months": {"pairs": list(pairs)}}
     least = dict.fromkeys(("pairs", "mapped", "steps", "confirmed", "draws"), 1)
     return {"trace": {"tasks": tasks, "settings": least}, "circuit": circuit}
 
 
-def setup_of(hypotheses=None, **settings):
-    plan = catalogue.make_plan("circuit", quick=True, plan=read_plan(plan_of(hypotheses, **settings)))
+def setup_of(*arguments, **settings):
+    plan = catalogue.make_plan("circuit", quick=True, plan=read_plan(plan_of(*arguments, **settings)))
     return Setup(plan.studies["circuit"])
 
 
-def outcome_of(model, hypotheses=None, **settings):
-    return judged("circuit", captured("circuit", model, setup_of(hypotheses, **settings)))
+def outcome_of(model, *arguments):
+    return judged("circuit", captured("circuit", model, setup_of(*arguments)))
 
 
 def graph_of(blocks=3, **changes):
@@ -125,6 +129,35 @@ def test_an_untrained_model_yields_no_circuit_and_pays_for_no_search(monkeypatch
     outcome = outcome_of(tiny.model("llama"), {"planted": HYPOTHESES["planted"]})
     assert [finding.verdict for finding in outcome.findings.values()] == ["untestable"] * 5
     assert all("plan asks for at least 0.8" in finding.reason for finding in outcome.findings.values())
+
+
+def test_a_model_whose_writes_do_not_add_has_no_edges_to_test(tmp_path):
+    model = tiny.model("opt_post_norm")
+    run = caseback.run(model, "circuit", tmp_path, quick=True, plan=plan_of(), progress=False)
+    finding = run.finding("circuit.enough.months")
+    assert finding.verdict == "untestable" and "edges" in finding.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["gpt2", "gpt_neox", "olmo2", "lfm2"])
+def test_an_untrained_model_yields_no_circuit_even_through_an_open_gate(family):
+    """Each pair's answers are put in the order that the model happens to prefer."""
+    model = tiny.model(family)
+    scores = caseback.circuit(model, PAIRS, [])
+    turned = {"source_answer": "Tokyo", "target_answer": "Paris"}
+    pairs = [
+        pair if gap > 0 else pair | turned
+        for pair, gap in zip(PAIRS, scores.source - scores.target, strict=True)
+    ]
+    outcome = outcome_of(model, {"beside": {"task": "months", "edges": ["a1.h0->m1"]}}, pairs)
+    assert outcome.findings["circuit.enough.months"].verdict in ("refuted", "inconclusive")
+    # There is no such edge where the MLP runs beside the heads, or where the heads are coupled.
+    beside = outcome.findings["circuit.own_enough.beside"]
+    assert beside.verdict == "refuted" or "This model has no edge 'a1.h0->m1'" in beside.reason
+    assert (beside.verdict == "refuted") == ("a1.h0->m1" in outcome.analysis.tables.graph.names)
+    for chart in figures_of(outcome).values():
+        assert "<path" in vl_convert.vegalite_to_svg(chart.to_dict())
+    assert json.loads(as_mib(outcome.analysis.tables, "months"))["nodes"]["logits"]
 
 
 def test_a_lowered_gate_says_which_setting_starts_the_search(model):
@@ -212,17 +245,23 @@ def browser():
         yield launched
 
 
-def test_the_graph_follows_the_slider_the_mouse_and_the_keyboard(run, browser):
-    visit = pages.Visit(browser, run.page).draw_all()
-    figure = visit.page.locator("[data-figure='circuit.graph.months']")
+def test_the_graph_follows_the_slider_the_mouse_a_finger_and_the_keyboard(run, browser):
+    page = browser.new_page(viewport={"width": pages.PHONE, "height": 900}, has_touch=True, offline=True)
+    page.goto(run.page.as_uri())
+    figure = page.locator("[data-figure='circuit.graph.months']")
     figure.scroll_into_view_if_needed()
-    faithfulness = caseback.formats.number(run.finding("circuit.enough.months").estimate, 2)
-    assert f"5 edges of 479: faithfulness {faithfulness}" in figure.text_content()
-    assert figure.locator(".mark-line path[stroke-opacity]").count() == 5
-    for head in ("2.3", "0.1"):
-        figure.locator(f"[aria-label*='node: head {head}']").click()
-        assert f"Where head {head} looks" in figure.text_content()
+    lines = figure.locator(".mark-line path[stroke-opacity]")
+    faithfulness = formats.number(run.finding("circuit.enough.months").estimate, 2)
+    expect(figure).to_contain_text(f"5 edges of 479: faithfulness {faithfulness}", timeout=60_000)
+    assert lines.count() == 5
+    figure.locator("[aria-label*='node: head 2.3']").click()
+    expect(figure).to_contain_text("Where head 2.3 looks")
+    figure.locator("[aria-label*='node: head 0.1']").tap()
+    expect(figure).to_contain_text("Where head 0.1 looks")
+    figure.locator("[aria-label*='node: MLP 1']").tap()
+    for key in ("ArrowLeft", "Enter"):
+        figure.locator("svg").press(key)
+    expect(figure).to_contain_text("Where head 2.3 looks")
     figure.locator("input[type=range]").press("ArrowLeft")
-    assert "4 edges of 479" in figure.text_content()
-    assert figure.locator(".mark-line path[stroke-opacity]").count() == 4
-    assert not visit.trouble
+    expect(figure).to_contain_text("4 edges of 479")
+    assert lines.count() == 4

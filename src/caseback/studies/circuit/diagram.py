@@ -12,7 +12,8 @@ from caseback.trials.graph import Graph, Node
 WIDTH = 380
 _PHONE_WIDTH = 290  # Nodes are sized so that they stay apart at this width.
 _NODE, _SELECTED = "#566070", "#c2267d"  # White text reads on both, and both show on a light or a dark page.
-_INTO = {"q": "into a query", "k": "into a key", "v": "into a value", None: "into an MLP or the logits"}
+_INTO = {"q": "into a query", "k": "into a key", "v": "into a value", None: "into MLP, logits"}
+_SIGNS = ["for the answer", "against it"]
 _COLOURS = [*charts.PALETTE[:3], charts.GREY]
 _SHOWN = "datum.rank < chosen_size"
 
@@ -65,7 +66,7 @@ def diagram(graph: Graph, edges: pd.DataFrame, selection: Any | None) -> alt.Lay
 
 
 def _columns(graph: Graph) -> int:
-    """How many the heads take. A few heads are spread out, by the width of the figure."""
+    """How many the heads take. A model with no attention has one."""
     return max(max(block.heads for block in graph.blocks), 1)
 
 
@@ -132,7 +133,7 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
                 "from": _head(edge.sender),
                 "to": _head(edge.receiver),
                 "into": _INTO[edge.receiver.letter],
-                "opposes": edge.attribution < 0,
+                "sign": _SIGNS[edge.attribution < 0],
                 "weight": round(np.sqrt(abs(edge.attribution) / strongest), 2),
             }
         )
@@ -142,14 +143,16 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
 def _lines(courses: alt.Chart, picked: str) -> alt.Chart:
     """Each edge as a spline through four points, which leaves and arrives upright and is straight between."""
     selected = f"(datum.from === {picked} || datum.to === {picked})"
-    legend = alt.Legend(orient="bottom", columns=2, symbolType="stroke", symbolOpacity=1, symbolStrokeWidth=3)
+    style = {"orient": "bottom", "symbolType": "stroke", "symbolSize": 300, "symbolStrokeWidth": 2}
+    legend = alt.Legend(columns=2, **style)
+    dashes = alt.Legend(columns=1, symbolStrokeColor=charts.GREY, **style)
     return (
         courses.transform_filter(_SHOWN)
         .transform_calculate(
             point="[0, 1, 2, 3]",
             rise="min(0.4 * (datum.y1 - datum.y0), 0.9)",
             width="0.4 + 4.6 * datum.weight",
-            opacity=f"{selected} ? 0.95 : 0.16 + 0.5 * datum.weight",
+            opacity=f"{selected} ? 0.95 : 0.22 + 0.5 * datum.weight",
         )
         .transform_flatten(["point"])
         .transform_calculate(
@@ -163,7 +166,7 @@ def _lines(courses: alt.Chart, picked: str) -> alt.Chart:
             ),
             alt.StrokeWidth("width:Q", scale=None),
             alt.StrokeOpacity("opacity:Q", scale=None),
-            alt.StrokeDash("opposes:N", legend=None).scale(domain=[False, True], range=[[1, 0], [4, 3]]),
+            alt.StrokeDash("sign:N", title=None, legend=dashes).scale(domain=_SIGNS, range=[[1, 0], [4, 3]]),
             detail="rank:N",
             order="point:Q",
         )

@@ -54,7 +54,8 @@ def _explorer(tables: Tables, circuit: Circuit) -> Any:
     title = alt.Title(alt.expr(f"readings[(chosen_size - {stops[0]}) / {stops.step}]"))
     graph = diagram(tables.graph, edges, selection).properties(title=title)
     beside = alt.vconcat(*panels, spacing=24).resolve_scale(color="independent")
-    return alt.hconcat(graph, beside, spacing=14).resolve_scale(stroke="independent").add_params(size, listed)
+    whole = alt.hconcat(graph, beside, spacing=14).add_params(size, listed)
+    return whole.resolve_scale(stroke="independent", strokeDash="independent")
 
 
 def _heads_with_patterns(edges: pd.DataFrame, circuit: Circuit) -> list[str]:
