@@ -56,6 +56,7 @@ nav:
       - your-plan.md
       - registering.md
       - notebook.md
+      - circuits.md
       - page.md
       - writing-a-study.md
   - Recipes:

@@ -7,6 +7,7 @@ import pytest
 import tiny
 
 RECIPES = sorted((Path(__file__).parents[2] / "docs" / "recipes").glob("*.md"))
+CIRCUITS = Path(__file__).parents[2] / "docs" / "circuits.md"
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M(-Instruct)?")
 CHAT = (
@@ -24,7 +25,9 @@ def tiny_folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [*RECIPES, pytest.param(CIRCUITS, marks=pytest.mark.slow)], ids=lambda page: page.stem
+)
 def test_a_recipe_runs_and_draws(page, tiny_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(CODE.findall(page.read_text(encoding="utf-8")))

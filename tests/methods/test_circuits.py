@@ -8,6 +8,7 @@ import caseback
 from benchmarks.attribution import indirect_objects
 from caseback.methods import gates
 from caseback.methods.circuit import circuits, edge_graph
+from caseback.network import memory
 from caseback.trials.graph import Block, Graph, Node, parse_edge
 
 PAIRS = [
@@ -89,6 +90,12 @@ def test_what_is_no_edge_s_name_is_refused(name):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(caseback.CasebackError, match=message):
         call(tiny.model("gpt2"))
+
+
+def test_a_pair_that_cannot_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda device: 1000)
+    with pytest.raises(caseback.CasebackError, match="2 tokens from its first difference"):
+        caseback.attribute(tiny.model("gpt2"), PAIRS)
 
 
 def test_a_pair_of_unequal_length_is_left_out_of_edges_by_name():

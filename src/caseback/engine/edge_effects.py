@@ -32,17 +32,18 @@ def edge_effects(edges: Edges, rows: Rows, steps: int, each: bool = False) -> Te
 
     Gradients are averaged over embeddings 1/steps, 2/steps, … 1 of the way from the target's to the source's.
     """
+    assert all(len(pair.source) == len(pair.target) for pair in rows.pairs), "Edges need equal lengths."
     borrowing.leave_inference_mode()
+    edges.network.evaluate()
     _, target = rows.record("target", edges.senders)
     runs = [_run(edges, rows, edges.sites)]  # The last step is the source's own run.
     source, start = runs[0].values, target[EMBEDDING]
     way = source[EMBEDDING] - start
     changes, written = start.new_empty(len(edges.graph.senders), *start.shape), 0
-    with torch.no_grad():
-        for site in edges.senders:
-            own = edges.writes(site, source[site] - target.pop(site))
-            changes[written : written + len(own)] = own
-            written += len(own)
+    for site in edges.senders:
+        own = edges.writes(site, source[site] - target.pop(site))
+        changes[written : written + len(own)] = own
+        written += len(own)
     by_row = changes.view(len(changes), len(rows.rows) if each else 1, -1).permute(1, 2, 0)
     effects = start.new_zeros(len(by_row), edges.groups[-1].edges.stop)
     for step in range(1, steps + 1):
@@ -81,7 +82,6 @@ def _run(edges: Edges, rows: Rows, kept: Sequence[Site], embedding: Tensor | Non
     return _Run(values, probes.gradients(rows.run("source", prepare, gradients=True)))
 
 
-@borrowing.borrowing
 def _at_stream(edges: Edges, group: Group, runs: list[_Run]) -> Tensor:
     """[receiver, token, width]: the gradient at each receiver's copy of the stream, summed over `runs`."""
     total = None
@@ -90,8 +90,7 @@ def _at_stream(edges: Edges, group: Group, runs: list[_Run]) -> Tensor:
         if group.receivers > 1:
             heads = edges.heads[group.level]
             parts = [run.gradients[group.kind, group.level, i] for i in range(len(heads.wiring.inputs))]
-            with torch.no_grad():
-                gradient = heads.pull_back(parts).flatten(0, 1)
+            gradient = heads.pull_back(parts).flatten(0, 1)
         if group.kind != "logits":
             stream = edges.stream(group, run.values).to(gradient).expand_as(gradient).requires_grad_()
             with torch.enable_grad():

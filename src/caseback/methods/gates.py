@@ -99,6 +99,7 @@ def _train(
 ) -> np.ndarray:
     """[screened edge]: the last update, counted from 1, after which its gate was within the budget."""
     borrowing.leave_inference_mode()
+    model.network.evaluate()
     edges = model.gradients.edges()
     closed = edges.gates(np.zeros_like(screened))
     index = torch.from_numpy(np.flatnonzero(screened)).to(closed.device)

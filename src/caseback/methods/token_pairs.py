@@ -9,7 +9,9 @@ from caseback.engine.rows import TokenPair
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.model.model import Model
+from caseback.network import memory
 from caseback.network.tokens import shared_length
+from caseback.trials import Site
 
 MOST_LISTED = 3
 
@@ -62,4 +64,17 @@ def token_pairs(model: Model, matches: Iterable[Aligned], whole: bool = False) -
             checks.checked(model.network, trial)
         alike = min(shared_length(source, target), len(source) - 1, len(target) - 1)
         pairs.append(TokenPair(source, target, match.score, match.counterpart, alike if skips else 0))
+    _check_memory(model, pairs)
     return pairs
+
+
+def _check_memory(model: Model, pairs: Sequence[TokenPair]) -> None:
+    """A batch holds at least one pair, and a gradient needs at least 16 states for each token and block."""
+    network = model.network
+    tokens = max(((pair.longest - pair.start) * len(pair.score.leads) for pair in pairs), default=0)
+    needed = tokens * 16 * network.depth * network.width(Site("state", 0)) * network.dtype.itemsize
+    if needed > memory.free_bytes(str(network.device)):
+        raise CasebackError(
+            f"One pair has {tokens:,} tokens from its first difference on, and their gradients would take "
+            f"over {needed / 2**30:.1f} GiB, which is more than is free. Shorten it, or use caseback.patch."
+        )

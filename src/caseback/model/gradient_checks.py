@@ -10,9 +10,9 @@ from torch import Tensor
 from caseback.engine.edges import Edges
 from caseback.engine.gradients import EMBEDDING, central_difference, scores_from
 from caseback.engine.rows import Rows, TokenPair
-from caseback.errors import UnsupportedError
+from caseback.errors import Fallbacks, UnsupportedError
 from caseback.model.proofs import Comparison, Comparisons, Prover
-from caseback.model.selfcheck import Check, allowance, judge
+from caseback.model.selfcheck import Check, judge, judge_late
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.structure import tolerance
@@ -27,8 +27,8 @@ SLOPE_ERROR = 0.01
 class GradientChecks:
     """What a network has been proved to allow. The results go into `checks`."""
 
-    def __init__(self, network: Network, checks: list[Check]) -> None:
-        self.network, self.checks = network, checks
+    def __init__(self, network: Network, checks: list[Check], fallbacks: Fallbacks) -> None:
+        self.network, self.checks, self.fallbacks = network, checks, fallbacks
         self._edges: Edges | None = None
 
     @borrowing.borrowing
@@ -41,7 +41,8 @@ class GradientChecks:
             )
         allowed = max(SLOPE_ERROR, 2 * tolerance(self.network.dtype))
         statement = "gradients agree with finite differences"
-        self._require("gradients", statement, partial(self._slopes, allowed), lambda _: allowed)
+        by_slope = partial(judge, allow=lambda _: allowed)
+        self._require(self._check("gradients", statement, partial(self._slopes, allowed), by_slope))
 
     @borrowing.borrowing
     def edges(self) -> Edges:
@@ -50,7 +51,7 @@ class GradientChecks:
         borrowing.leave_inference_mode()
         self._edges = edges = self._edges or Edges(self.network)
         statement = "all edges give the source's run, and none the target's"
-        self._require("edges", statement, partial(self._all_or_none, edges), self._allowance)
+        self._require(self._check("edges", statement, partial(self._all_or_none, edges)))
         return edges
 
     @borrowing.borrowing
@@ -59,29 +60,31 @@ class GradientChecks:
         if len(self.network.levels("pattern")) < self.network.depth:
             return False
         statement = "a run that goes on from a cached prefix equals a whole one"
-        return self._check("prefix", statement, self._from_prefix, self._allowance).passed
+        if not (passed := self._check("prefix", statement, self._from_prefix).passed):
+            self.fallbacks.note(
+                f"The self-check could not show that {statement}, so gradients run every position."
+            )
+        return passed
 
-    def _require(self, name: str, statement: str, compare: Callable, allowed: Callable) -> None:
-        if not (check := self._check(name, statement, compare, allowed)).passed:
+    def _require(self, check: Check) -> None:
+        if not check.passed:
             detail = f" ({check.detail})" if check.detail else ""
             remedy = "Load it in float32, or use" if self.network.dtype.itemsize < 4 else "Use"
             raise UnsupportedError(
-                f"This model has no usable {name}: the self-check could not show that {statement}{detail}. "
-                f"{remedy} caseback.patch, which needs none."
+                f"This model has no usable {check.name}: the self-check could not show that "
+                f"{check.statement}{detail}. {remedy} caseback.patch, which needs none."
             )
 
-    def _check(self, name: str, statement: str, compare: Callable, allowed: Callable) -> Check:
+    def _check(self, name: str, statement: str, compare: Callable, by: Callable | None = None) -> Check:
         if not (check := next((own for own in self.checks if own.name == name), None)):
             borrowing.leave_inference_mode()
-            self.checks.append(check := judge(name, statement, compare, allowed))
+            by = by or partial(judge_late, prover=self._prover)
+            self.checks.append(check := by(name, statement, compare))
         return check
 
     @cached_property
     def _prover(self) -> Prover:
         return Prover(self.network)
-
-    def _allowance(self, quantity: str) -> float:
-        return allowance(self._prover, False, quantity)
 
     def _rows(self, start: int = 0) -> Rows:
         """The probe, against a target that differs at two of its last three tokens."""

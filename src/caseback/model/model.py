@@ -61,7 +61,7 @@ class Model:
         self.engine.executor = executor
         self.later_checks: list[Check] = []  # of the parts that are proved when first used
         self.network.prove = partial(check_lazily, executor, self.later_checks)
-        self.gradients = GradientChecks(self.network, self.later_checks)
+        self.gradients = GradientChecks(self.network, self.later_checks, self.fallbacks)
         self.engine.tuning = tuned(self.network) if executor == "fast" else Tuning()
         for why in fallbacks(self.network, self.checks, self._wanted, executor):
             self.fall_back(why)

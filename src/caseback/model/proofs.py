@@ -155,8 +155,8 @@ class Prover:
         logits = self.network.unembed(torch.from_numpy(self.seen[self.final]), tokens)
         yield Comparison("logits", logits.cpu().numpy(), self.logits[:, tokens])
 
-    def agrees(self, executor: Executor, kinds: Sequence[str]) -> Comparisons:
-        """An executor against the reference, on prompts of unequal length and with these `kinds` edited."""
+    def agrees(self, executor: Executor) -> Comparisons:
+        """An executor against the reference, on prompts of unequal length and with each known site edited."""
         network = self.network
         middle = Site("state", network.depth // 2)
         inner = [
@@ -165,8 +165,8 @@ class Prover:
                 [-3, -1],
                 self.variant,
             )
-            for kind in kinds
-            if (levels := network.levels(kind))
+            for kind in sites.parts()
+            if not sites.KINDS[kind].proof.lazy and (levels := network.levels(kind))
         ]
         reads: list[Read] = [Activation(self.final), Logits()]
         patterns = [Pattern(level) for level in network.levels("pattern")[-1:]]
@@ -193,6 +193,17 @@ class Prover:
         got = list(Engine(self.network, "batched").run(kinds * (FEWEST_SPARED // max(len(ids) - 3, 1))))
         for ours, wanted in zip(got[-len(kinds) :], self.reference.run(kinds), strict=True):
             yield from _compared(reads, ours, wanted)
+
+    def edits_alike(self, executor: Executor, kinds: Sequence[str]) -> Comparisons:
+        """An executor against the reference, just after a block in which half of the units are patched."""
+        level = self.network.require(kinds[0])[0]
+        halves = [
+            Site(kind, level, tuple(range(0, self.network.places[kind][level].units, 2))) for kind in kinds
+        ]
+        reads = [Activation(Site("state", level + 1), [-3, -1])]
+        trial = Trial(self.prompt, reads, [Patch(site, [-3, -1], self.variant) for site in halves])
+        (got,), (wanted,) = Engine(self.network, executor).run([trial]), self.reference.run([trial])
+        yield from _compared(reads, got, wanted)
 
     def alone(self, executor: Executor) -> Comparisons:
         """One trial between two neighbours, against the same trial between two others.

@@ -38,7 +38,7 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     prover, checks = Prover(network), []
 
     def passes(name: str, statement: str, compare: Callable[[], Comparisons], local: bool = False) -> bool:
-        checks.append(judge(name, statement, compare, partial(allowance, prover, local)))
+        checks.append(judge(name, statement, compare, partial(_allowance, prover, local)))
         return checks[-1].passed
 
     def require(name: str, statement: str, compare: Callable[[], Comparisons], remedy: str) -> None:
@@ -69,8 +69,7 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     if network.slices_unembedding:
         statement = "two rows of the unembedding give the same two logits"
         network.slices_unembedding = passes("two-rows", statement, prover.two_rows, local=True)
-    parts = [kind for kind in sites.parts() if not sites.KINDS[kind].proof.lazy]
-    passes("fast", "the fast engine equals the reference under edits", partial(prover.agrees, "fast", parts))
+    passes("fast", "the fast engine equals the reference under edits", partial(prover.agrees, "fast"))
     passes(
         "leaks", "no trial changes with its neighbour in a fast batch", partial(prover.alone, "fast"), True
     )
@@ -78,7 +77,7 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
         passes(
             "batched",
             "the batched engine equals the reference under edits",
-            partial(prover.agrees, "batched", parts),
+            partial(prover.agrees, "batched"),
         )
         statement = "no trial changes with its neighbour among padded rows"
         passes("row-leaks", statement, partial(prover.alone, "batched"), local=True)
@@ -99,12 +98,12 @@ def check_lazily(executor: Executor, checks: list[Check], network: Network, proo
     hooks.set_aside(network.module.modules())
     prover, kinds = Prover(network), sites.proved_by(proof)
     compare = partial(getattr(prover, proof.method), *kinds)
-    check = judge(proof.name, proof.statement, compare, partial(allowance, prover, True))
+    check = judge_late(proof.name, proof.statement, compare, prover, local=True)
     checks.append(check)
     if check.passed and executor != "reference":
         statement = f"the {executor} engine equals the reference under edits of {', '.join(kinds)}"
-        compare = partial(prover.agrees, executor, kinds)
-        check = judge(f"{executor}-{proof.name}", statement, compare, partial(allowance, prover, False))
+        compare = partial(prover.edits_alike, executor, kinds)
+        check = judge_late(f"{executor}-{proof.name}", statement, compare, prover, local=True)
         checks.append(check)
     if not check.passed:
         network.unproved |= dict.fromkeys(kinds, f"the self-check could not show that {check.statement}")
@@ -142,10 +141,20 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
         )
 
 
-def allowance(prover: Prover, local: bool, quantity: str) -> float:
+def _allowance(prover: Prover, local: bool, quantity: str) -> float:
     """The relative error that rounding can explain in `quantity`. A `local` one arises within one block."""
     noise = NOISE_MARGIN * prover.noise[quantity]
     return max(tolerance(prover.network.dtype), min(noise, MOST_WITHIN_A_BLOCK) if local else noise)
+
+
+def judge_late(
+    name: str, statement: str, compare: Callable[[], Comparisons], prover: Prover, local: bool = False
+) -> Check:
+    """As `judge`. Measuring the model's noise takes four passes, so that waits until it would matter."""
+    check = judge(name, statement, compare, lambda _: tolerance(prover.network.dtype))
+    if check.passed or check.error is None:
+        return check
+    return judge(name, statement, compare, partial(_allowance, prover, local))
 
 
 def judge(
