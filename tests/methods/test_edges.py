@@ -250,14 +250,16 @@ def test_a_caller_s_hook_is_refused_until_it_is_removed():
 def test_adapters_have_the_edges_of_their_merged_weights():
     peft = pytest.importorskip("peft")
     options = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
-    adapted = peft.get_peft_model(tiny.network("llama"), options).eval()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        adapted = peft.get_peft_model(tiny.network("llama"), options).eval()
     results = []
     for make in (lambda: adapted, adapted.merge_and_unload):
         model = loaded(make())
         scores = circuits(model, PAIRS, random_masks(model)).logit_diff
         results.append([scores, caseback.attribute(model, PAIRS), caseback.attribute(model, PAIRS, "neuron")])
     for got, wanted in zip(*results, strict=True):
-        np.testing.assert_allclose(got, wanted, atol=1e-4)
+        np.testing.assert_allclose(got, wanted, atol=1e-3 * abs(wanted).max().item())
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import borrowing
 
-UPDATES = 100
+UPDATES = 80
 SCREENED = 16  # times the size wanted
 MOST_SCREENING_PAIRS = 128
 SHRINKING = 0.6  # the share of the updates over which the budget falls

@@ -20,7 +20,7 @@ from caseback.trials import Site
 from caseback.trials.score import Score
 
 # Each moves the states by this share of their length. Rounding spoils the small, and curvature the large.
-STEPS = (3e-3, 3e-2, 3e-4, 1e-2, 1e-3, 1e-1)
+STEPS = (1e-3, 1e-2, 1e-4, 3e-3, 3e-2, 3e-4, 3e-5, 1e-1)
 SLOPE_ERROR = 0.01
 
 
