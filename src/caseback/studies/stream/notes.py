@@ -26,7 +26,9 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
 def _prompts(setup: Setup, tables: Tables, findings: Mapping[str, Finding]) -> dict[str, pd.DataFrame]:
     read, answers = tables.read, tables.answers
     windows = pd.DataFrame({"text": read.window_text.values, "stretch": tables.stretches})
-    reached = np.sort(profile.first_ratios(read))[:, -np.int_(findings["stream.anchor"].details["needed"])]
+    needed = findings["stream.anchor"].details["needed"]
+    assert isinstance(needed, int)
+    reached = np.sort(profile.first_ratios(read))[:, -needed]
     before, after = answers.answer_prob.values[:, -2:].T
     prompts = {
         "stream.first_block": windows.assign(cosine=read.cosine.values[:, 0]),
