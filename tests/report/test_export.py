@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import xml.etree.ElementTree as ET
 from unittest.mock import Mock
 
@@ -52,7 +53,7 @@ def test_an_exported_figure_says_what_it_shows_and_takes_choices_as_they_are_sho
     out = tmp_path / "face.svg"
     export(run, out, "faces.days", choose={"Depth": "2"})
     svg = out.read_text(encoding="utf-8")
-    assert f"{pages.MODEL_NAME} · faces.days" in labels(out) and "Depth: 2" in svg
+    assert f"{pages.MODEL_NAME} · faces.days" in labels(out) and re.search("Depth: 2[ <]", svg)
     export(run, out, "faces.days", choose={"depth": 2}, titles=False)
     assert "Depth: 2" not in "".join(filter(None, labels(out)))
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from caseback.errors import CasebackError
 from caseback.report.specs import Spec
 
@@ -29,7 +27,7 @@ class Control:
         values = self.bind.get("options")
         if values is None:
             low, high, step = self.bind.get("min", 0), self.bind.get("max", 100), self.bind.get("step", 1)
-            values = np.round(np.arange(low, high + step / 2, step), 10).tolist()
+            values = [round(low + index * step, 10) for index in range(int((high - low) / step + 1e-9) + 1)]
         return list(zip(values, self.bind.get("labels") or map(str, values), strict=False))
 
     @property

@@ -46,11 +46,10 @@ def quantities(words: Words) -> dict[str, Quantity]:
             found[f"twin.{name}"] = Quantity(in_twin, formats.number(got.twin), ("no interval",))
     rules = words.described("rules")
     for name, control in finding.controls.items():
-        remarks = [
-            f"p\xa0=\xa0{formats.probability(control.p)}",
-            "beaten" if control.beaten else "not beaten",
-        ]
-        remarks += [rules[name]] if name in rules else []
+        outcome = ("beaten" if control.beaten else "not beaten") + (
+            f". {rules[name]}" if name in rules else ""
+        )
+        remarks = [f"p\xa0=\xa0{formats.probability(control.p)}", outcome]
         found[f"controls.{name}"] = Quantity(
             f"control: {claim.controls[name]}", formats.number(control.null), tuple(remarks)
         )
