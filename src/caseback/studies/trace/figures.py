@@ -53,7 +53,10 @@ def _span_map(own: TaskTables) -> Any:
     grid = charts.grid(
         frame, "block", "span", charts.diverging("recovery", _RECOVERY, 1), None, frame.span.nunique()
     )
-    return grid.transform_filter(charts.chosen("part")).add_params(Menu("part", "Patched").picker(frame))
+    # With one span, its state recovers everything at every block, which shows nothing.
+    first = frame.part.iloc[-1] if frame.span.nunique() == 1 else None
+    menu = Menu("part", "Patched", first).picker(frame)
+    return grid.transform_filter(charts.chosen("part")).add_params(menu)
 
 
 def _short(label: str) -> str:
