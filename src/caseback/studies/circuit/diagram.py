@@ -47,7 +47,7 @@ def diagram(graph: Graph, edges: pd.DataFrame, selection: Any | None) -> alt.Lay
     grid = pd.DataFrame([_place(graph, node) for node in graph.senders[1:]])
     nodes = _nodes(graph, edges)
     fill = alt.when(f"datum.head === {picked}").then(alt.value(_SELECTED)).otherwise(alt.value(_NODE))
-    tooltip = ["node:N", alt.Tooltip("joins:Q", title="in the circuit from the size")]
+    tooltip = ["node:N", alt.Tooltip("joins:Q", title="joins at size")]
     discs = (
         layer(nodes[nodes["head"] != ""])
         .transform_filter(_SHOWN)
@@ -120,8 +120,9 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
         start, end = _place(graph, edge.sender), _place(graph, edge.receiver)
         # Edges to one head's query, key and value fan out. Those within a column bow round its other nodes.
         bow = {"q": -0.35, "v": 0.35}.get(edge.receiver.letter, 0)
-        if start.column == end.column and end.row - start.row > 1:
-            bow += min(0.45 + 0.1 * (end.row - start.row), 1.1)
+        across, up = end.column - start.column, end.row - start.row
+        if abs(across) < 1 < up:
+            bow += 0.7 * across if across else min(0.45 + 0.1 * up, 1.1)
         rows.append(
             {
                 "rank": edge.rank,

@@ -43,7 +43,7 @@ def _explorer(tables: Tables, circuit: Circuit) -> Any:
             toggle=False,
             clear=False,
         )
-        panels.append(_attention(circuit, heads, selection))
+        panels.insert(0, _attention(circuit, heads, selection))
     # On a phone the panels go below the graph, so its title repeats what the slider changes.
     readings = [
         f"{formats.counted(point.size, 'edge')} of {formats.number(tables.sizes.edges)}: "

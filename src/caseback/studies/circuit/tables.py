@@ -38,7 +38,6 @@ class Circuit:
     edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
     learned: Curve
     attributed: Curve  # for the ranking by attribution alone
-    under_target: Ablated
     under_means: Ablated | None  # None if the means do not lower the score, and so leave no gap
 
     def strongest(self, size: int, count: int = 20) -> pd.DataFrame:
@@ -58,7 +57,7 @@ class Tables:
 
 def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
     """`parts` has each task's part of the capture."""
-    circuits = {task: _circuit(graph, sizes, own, task) for task, own in parts.items() if "ranking" in own}
+    circuits = {task: _circuit(graph, sizes, own) for task, own in parts.items() if "ranking" in own}
     return Tables(graph, sizes, circuits, {task: listing(own) for task, own in parts.items()})
 
 
@@ -78,7 +77,7 @@ def cmd(faithfulness: Sequence[float] | np.ndarray) -> float:
     return float(np.trapezoid(np.abs(1 - np.asarray(faithfulness)), CMD_SHARES))
 
 
-def _circuit(graph: Graph, sizes: Sizes, own: xr.Dataset, task: str) -> Circuit:
+def _circuit(graph: Graph, sizes: Sizes, own: xr.Dataset) -> Circuit:
     best = own.ranking.values[: max(sizes.slider[-1], sizes.judged)]
     edges = pd.DataFrame(
         {
@@ -98,7 +97,6 @@ def _circuit(graph: Graph, sizes: Sizes, own: xr.Dataset, task: str) -> Circuit:
         edges,
         learned=_curve(dict(zip(sizes.every, own.learned.values, strict=True)), own, sizes),
         attributed=_curve(dict(zip(sizes.cmd, own.attributed.values, strict=True)), own, sizes),
-        under_target=ablated(own.alone.sel(circuit=task).values, own),
         under_means=ablated(own.mean_alone.values, averaged) if has_gap else None,
     )
 
