@@ -24,6 +24,7 @@ from caseback.store.setup import Setup, Shape
 from caseback.studies.circuit import analyse, capture, controls
 from caseback.studies.circuit.design import CMD_SHARES, Sizes
 from caseback.studies.circuit.exports import as_mib
+from caseback.studies.circuit.preview import preview
 from caseback.studies.circuit.tables import cmd
 from caseback.trials.graph import Block, Graph
 
@@ -122,6 +123,14 @@ def test_hypotheses_are_judged_like_the_found_circuit(run):
 def test_a_pair_with_no_counterpart_is_left_out_and_listed(run):
     assert UNEQUAL["source"] not in run.capture("circuit").pair_text.values
     assert "1 pair could not be used for a circuit" in run.page.read_text(encoding="utf-8")
+
+
+def test_a_task_with_no_usable_pair_is_untestable_and_its_dry_run_says_why(model):
+    setup = setup_of(None, [UNEQUAL])
+    (items,) = preview(model.tokens, setup)
+    assert "0 to choose, 0 to judge" in items.name and "no counterpart" in items.warnings[0]
+    findings = judged("circuit", captured("circuit", model, setup)).findings
+    assert {finding.verdict for finding in findings.values()} == {"untestable"}
 
 
 def test_an_untrained_model_yields_no_circuit_and_pays_for_no_search(monkeypatch):

@@ -1,18 +1,22 @@
 """What a user's hypotheses must look like, and what a dry run shows of them and of the pairs."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
 from caseback.claims.verdict import ALPHA
 from caseback.errors import CasebackError
 from caseback.formats import counted, printable
-from caseback.network.tokens import Tokens
 from caseback.store.setup import Setup
 from caseback.studies.circuit.design import Settings
 from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_unknown_tasks
 from caseback.studies.previews import Items
-from caseback.tasks.sample import draw
 from caseback.tasks.schema import task_names
+
+if TYPE_CHECKING:
+    from caseback.network.tokens import Tokens
 
 TABLES = {"hypotheses": dict[str, Hypothesis]}
 MOST_SHARE = 0.5  # Two random circuits of more than half of the edges are mostly the same.
@@ -28,6 +32,8 @@ def check(plan: StudyPlan) -> None:
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """How many of each task's pairs a circuit can use, and the hypotheses. `trace` shows the tokens."""
+    from caseback.tasks.sample import draw  # It loads torch, which checking a plan must not.
+
     settings = setup.settings_as(Settings)
     for name in task_names(setup):
         sample = draw(tokens, setup, name, settings.pairs, complete=True)
