@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -156,7 +156,7 @@ def _tokenised(tokens: Tokens, pair: Pair) -> tuple[Prompt, Prompt, Score]:
         spans = {"subject": (0, subject)} if pair.suffix and subject else None
         return [
             tokens.question(prompt, answer, verbatim=pair.verbatim, apart=apart, spans=spans)
-            for answer in (answers if isinstance(answers, tuple) else [answers])
+            for answer in (answers if isinstance(answers, tuple) else [cast(str, answers)])
         ]
 
     def absorbed(prompt: str | Prompt, questions: list[Question]) -> set[Ids]:

@@ -11,8 +11,8 @@ from caseback.tasks.schema import WrittenPair, listed
 def as_pair(tokens: Tokens, written: WrittenPair, token_ids: bool) -> Pair:
     """The pair that the methods take. Answers that are `token_ids` become the text of those very tokens."""
     if not token_ids:
-        answers = written.source_answer, written.target_answer
-        return Pair(written.source, written.target, *answers, verbatim=written.verbatim)
+        sides = written.source_answer, written.target_answer
+        return Pair(written.source, written.target, *sides, verbatim=written.verbatim)
     sources, targets = _ids(tokens, written.source_answer), _ids(tokens, written.target_answer)
     pair = Pair(written.source, written.target, _text(tokens, sources), _text(tokens, targets), verbatim=True)
     score = align_tokens(tokens, pair).score

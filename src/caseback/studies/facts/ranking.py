@@ -46,7 +46,9 @@ class Ranking:
         """[pair]: in the source's prompt, the log-probability of its own answer less that of the target's."""
         question = self.model.tokens.question
         choices = [
-            Choice([question(pair.source, pair.source_answer), question(pair.source, pair.target_answer)])
+            Choice(
+                [question(pair.source, str(answer)) for answer in (pair.source_answer, pair.target_answer)]
+            )
             for pair in pairs
         ]
         if not choices:

@@ -52,8 +52,13 @@ class Swapping:
 
     def among(self, kept: np.ndarray) -> "Swapping":
         """The pairs that `kept` [pair] marks."""
-        names = "matches", "positions", "sources", "targets"
-        return replace(self, **{name: list(compress(getattr(self, name), kept)) for name in names})
+        return replace(
+            self,
+            matches=list(compress(self.matches, kept)),
+            positions=list(compress(self.positions, kept)),
+            sources=list(compress(self.sources, kept)),
+            targets=list(compress(self.targets, kept)),
+        )
 
     def scores(self, bases: Sequence[np.ndarray], like: np.ndarray | None = None) -> np.ndarray:
         """[pair, basis]: the score when the target takes the source's coordinates in each of `bases`.
