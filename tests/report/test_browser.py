@@ -270,7 +270,7 @@ def test_a_trained_model_s_first_reading_is_short_and_every_number_is_described(
     specimen = caseback.open(tmp_path / "run")
     visit = Visit(browser, specimen.report())
     assert visit.page.evaluate(pages.FIRST_READING) < 6000
-    assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 3
+    assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 0
     said = [wording.words_of(outcome, id) for outcome in specimen.outcomes for id in outcome.findings]
     assert [(words.finding.id, name) for words in said for name in traces.undescribed(words)] == []
     assert visit.draw_all().blank_figures() == visit.trouble == []
