@@ -93,7 +93,8 @@ def _affordable_tokens(network: Network, depth: int) -> int:
 
 def _better(network: Network, usual: Tuning, other: Tuning, depth: int, deadline: float) -> Tuning:
     """The two take turns, since a shared machine's speed drifts by more than they differ."""
-    gains, tolerance = [], 1e-4 if network.dtype == torch.float32 else 5e-2
+    gains: list[float] = []
+    tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
     round_seconds = 3 * TURN_SECONDS  # until one has been timed
     while len(gains) < ROUNDS and (started := time.monotonic()) + round_seconds < deadline:
         (usual_rate, expected), (rate, got) = _rate(network, usual, depth), _rate(network, other, depth)

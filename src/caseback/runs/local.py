@@ -31,8 +31,8 @@ class Local:
         for name, study in own.items():
             job.keep(name, study, _attempt(job, name, study, lambda: self._model))
             # A study can go on the page only when it has its twin's capture too.
-            if together and twins.pop(f"{study}.twin", None):
-                self._capture_twin(job, f"{study}.twin", study)
+            if together and (twin := f"{study}.twin") in twins:
+                self._capture_twin(job, twin, twins.pop(twin))
         del self._model
         gc.collect()
         for name, study in twins.items():
