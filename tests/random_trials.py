@@ -40,6 +40,12 @@ def random_prompts(rng, count, longest):
     return prompts
 
 
+def find_every_site(model):
+    """Some kinds are found and proved only when first used, which takes passes of their own."""
+    for kind in sites.editable():
+        model.network.levels(kind)
+
+
 def random_site(rng, model):
     network = model.network
     kind = pick(rng, [kind for kind in sites.editable() if network.levels(kind)])

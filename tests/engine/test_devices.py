@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from random_trials import largest_difference, random_trials
+from random_trials import find_every_site, largest_difference, random_trials
 from small_runs import small_run
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM
@@ -47,6 +47,7 @@ class Fetches(TorchFunctionMode):
 def test_nothing_is_fetched_while_a_batch_climbs(family):
     model, events = caseback.load(tiny.network(family), tokenizer=tiny.tokenizer()), []
     trials = random_trials(np.random.default_rng(0), tiny.model(family, "reference"), 30)
+    find_every_site(model)
     for place in model.network.places["mlp"].values():
         tiny.watch(place.module, lambda *_: events.append("block"))
     model.keep_up()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from random_trials import random_trials
+from random_trials import find_every_site, random_trials
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -42,6 +42,7 @@ class Card(TorchFunctionMode):
 
 def on_card(family, engine):
     model = caseback.load(tiny.network(family), tokenizer=tiny.tokenizer(), engine=engine)
+    find_every_site(model)
     model.network.module.to("meta")
     model.network.device = torch.device("meta")
     model.keep_up = lambda: None  # A self-check would need values.
