@@ -6,6 +6,7 @@ import tiny
 
 import caseback
 from benchmarks.attribution import indirect_objects
+from benchmarks.circuits import greater_than, inhibition_by_input, mlps_to_logits
 from caseback.methods import gates
 from caseback.methods.circuit import circuits, edge_graph
 from caseback.network import memory
@@ -148,14 +149,7 @@ def test_gpt2_s_attributions_are_the_reference_s(gpt2):
 
 @pytest.mark.slow
 def test_gpt2_s_inhibition_heads_act_on_the_name_movers_queries(gpt2):
-    found = caseback.attribute(gpt2, indirect_objects(16))
-    inhibition, movers = ("a7.h3", "a7.h9", "a8.h6", "a8.h10"), ("a9.h9", "a9.h6", "a10.h0")
-    query, key, value = (
-        found.sel(edge=[f"{sender}->{mover}<{letter}>" for sender in inhibition for mover in movers])
-        .sum()
-        .item()
-        for letter in "qkv"
-    )
+    query, key, value = inhibition_by_input(caseback.attribute(gpt2, indirect_objects(16)))
     assert query > 5 * max(abs(key), abs(value))
 
 
@@ -168,12 +162,4 @@ def test_325_edges_do_gpt2_s_indirect_objects_on_other_pairs(gpt2):
 
 @pytest.mark.slow
 def test_greater_than_goes_through_gpt2_s_last_four_mlps(gpt2):
-    sentence, years = "The war lasted from the year 17{:02} to the year 17", [f"{y:02}" for y in range(100)]
-    pairs = [
-        caseback.Pair(
-            sentence.format(year), sentence.format(1), years[year + 1 :], years[: year + 1], verbatim=True
-        )
-        for year in range(11, 90, 7)
-    ]
-    into_logits = caseback.attribute(gpt2, pairs).sel(edge=[f"m{block}->logits" for block in range(12)])
-    assert sorted(np.argsort(into_logits.values)[-4:]) == [8, 9, 10, 11]
+    assert sorted(np.argsort(mlps_to_logits(gpt2, greater_than()))[-4:]) == [8, 9, 10, 11]
