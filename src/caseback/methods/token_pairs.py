@@ -28,7 +28,7 @@ def named_pairs(model: Model, pairs: Pairs | Sequence[Aligned]) -> Named:
     model.keep_up()
     if isinstance(pairs, list | tuple) and pairs and all(isinstance(pair, Aligned) for pair in pairs):
         return Named([f"{match.source.text} → {match.target.text}" for match in pairs], list(pairs))
-    given, matches = aligned(model, pairs)  # type: ignore[arg-type]
+    given, matches = aligned(model, pairs)
     return Named(list(map(str, given)), matches)
 
 

@@ -123,7 +123,12 @@ def leave_inference_mode() -> None:
     if torch.is_inference_mode_enabled():
         mode = torch.inference_mode(False)
         mode.__enter__()
-        _log.undos.append(lambda: torch.is_inference_mode_enabled() or mode.__exit__(None, None, None))
+        _log.undos.append(partial(_return_to_inference, mode))
+
+
+def _return_to_inference(mode: torch.inference_mode) -> None:
+    if not torch.is_inference_mode_enabled():
+        mode.__exit__(None, None, None)
 
 
 def differentiate(model: nn.Module) -> None:

@@ -25,7 +25,7 @@ class Prefix(DynamicCache):
         distinct, rows = ids.cpu().unique(dim=0, return_inverse=True)
         self._fill(network, distinct.to(ids.device))
         self._last_block = None
-        self.reorder_cache(rows.to(ids.device))  # type: ignore[arg-type]
+        self.reorder_cache(rows.to(ids.device))
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Prefix(DynamicCache):
     ) -> tuple[Tensor, Tensor]:
         """One block's keys and values [row, head, token, size]: the prefix's, and then these."""
         if self._last_block is None:
-            return copy(self.layers[layer_idx]).update(key_states, value_states, *args, **kwargs)  # type: ignore[union-attr]
+            return copy(self.layers[layer_idx]).update(key_states, value_states, *args, **kwargs)
         stored = super().update(key_states, value_states, layer_idx, *args, **kwargs)
         if layer_idx == self._last_block:
             raise _Filled

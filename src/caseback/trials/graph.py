@@ -143,7 +143,7 @@ class Graph(Record):
         while True:
             reading, writing = np.zeros(len(self.receivers), bool), np.zeros(len(self.senders), bool)
             reading[receivers[kept]], writing[senders[kept]] = True, True
-            fed, used = self._feeds[reading].any(0), self._feeds[:, writing].any(1)
+            fed, used = reading @ self._feeds, self._feeds @ writing
             fed[0] = used[-1] = True
             if (on_path := kept & fed[senders] & used[receivers]).sum() == kept.sum():
                 break
