@@ -193,8 +193,9 @@ def _show_dry_run(tried: "DryRun") -> None:
     warnings = list(tried.warnings)
     for study, sets in tried.items.items():
         for found in sets:
-            output.say(f"{study}, {found.name}:")
-            output.say("  " + "  ".join("|".join(map(token, pieces)) for _, pieces in found.items))
+            output.say(f"{study}, {found.name}{':' if found.items else '.'}")
+            if found.items:
+                output.say("  " + "  ".join("|".join(map(token, pieces)) for _, pieces in found.items))
             warnings += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
     output.say()
     rows = [(name, f"{cost:,.0f}", _duration(cost / tried.speed)) for name, cost in tried.costs.items()]
