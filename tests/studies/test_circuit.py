@@ -1,7 +1,9 @@
 """The study `circuit`, on a planted circuit, on an untrained model, and on plans that are wrong."""
 
 import json
+import tomllib
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pages
@@ -231,6 +233,14 @@ def test_the_slider_stops_only_at_sizes_that_were_run(edges, judged, opening):
 def test_a_wrong_hypothesis_is_refused_with_no_model(hypothesis, message):
     with pytest.raises(CasebackError, match=f"circuit.hypotheses.mine.*{message}"):
         setup_of({"mine": {"task": "months"} | hypothesis})
+
+
+def test_the_manual_s_plan_gives_each_hypothesis_its_claims():
+    manual = (Path(__file__).parents[2] / "docs" / "studies" / "circuit.md").read_text(encoding="utf-8")
+    written = manual.partition('title="movers.toml"')[2].partition("```")[0]
+    claims = catalogue.make_plan(plan=read_plan(tomllib.loads(written))).studies["circuit"].claims
+    assert {"circuit.own_enough.movers", "circuit.own_needed.one_path"} <= claims.keys()
+    assert claims["circuit.enough.indirect_objects"].registered
 
 
 def test_a_hypothesis_cannot_take_a_task_s_name_and_a_share_is_a_share():

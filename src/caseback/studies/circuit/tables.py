@@ -68,7 +68,7 @@ def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
         if "ranking" in own:
             pairs = judged(own)[["pair_text", "source", "target"]].rename(pair="judged")
             scores = own[["alone", "without", "mean_alone", "mean_empty", "learned"]]
-            rows[task] = pairs.assign(scores).rename(judged=task)
+            rows[f"{task}.pair"] = pairs.assign(scores).rename(judged=f"{task}.pair")
     return rows
 
 
