@@ -17,7 +17,7 @@ from caseback.tasks.captures import part
 
 
 def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
-    """A circuit is marked by the senders of its strongest edges, and only if it is shown to be enough."""
+    """A circuit is marked by the senders of its strongest edges, whatever the verdict."""
     claims = {}
     about = {name: own.task for name, own in hypotheses(setup.stimuli).items()}
     for id, claim in setup.claims.items():
@@ -25,7 +25,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         task = about.get(name, name)
         own = part(setup.captures["circuit"], task)
         claims[id] = TaskClaim(task, own, _results(own, id, name))
-    return replace(task_notes(claims, findings), landmarks=list(_landmarks(analysis.tables, findings)))
+    return replace(task_notes(claims, findings), landmarks=list(_landmarks(analysis.tables)))
 
 
 def _results(own: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
@@ -40,10 +40,11 @@ def _results(own: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
     return {"attribution of shared edges": own.in_both.values[0], "of a whole circuit": own.in_each.values[0]}
 
 
-def _landmarks(tables: Tables, findings: Mapping[str, Finding]) -> Iterator[Landmark]:
+def _landmarks(tables: Tables) -> Iterator[Landmark]:
     for task, circuit in tables.circuits.items():
         senders = sorted(set(circuit.strongest(tables.sizes.judged).sender), key=tables.graph.senders.index)
         heads = [(node.block, node.head) for node in senders if node.head is not None]
         mlps = [node.block for node in senders if node.kind == "mlp"]
-        if (heads or mlps) and findings[id := f"circuit.enough.{task}"].verdict == "supported":
-            yield Landmark(id, f"Strongest edges for {task.replace('_', ' ')}", heads=heads, mlps=mlps)
+        if heads or mlps:
+            label = f"Strongest edges for {task.replace('_', ' ')}"
+            yield Landmark(f"circuit.enough.{task}", label, heads=heads, mlps=mlps)
