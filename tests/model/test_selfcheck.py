@@ -44,10 +44,14 @@ def mixing(mix, **options):
 
 
 def test_a_tree_that_is_silently_wrong_gives_way_to_padded_rows():
-    with pytest.warns(caseback.FallbackWarning, match="batched engine.*several times as long"):
+    with pytest.warns(
+        caseback.FallbackWarning, match="batched engine.*several times as long|rows share none"
+    ):
         # Mixing neighbouring tokens is causal in a plain row, and wrong in a packed one.
         model = caseback.load(mixing(lambda output: output.cumsum(1)), tokenizer=tiny.tokenizer())
-    assert (failed(model), model.engine.name, len(model.fallbacks)) == ({"fast", "leaks"}, "batched", 1)
+    # The model's cache knows nothing of that mixing either.
+    assert failed(model) == {"fast", "leaks", "prefixes"}
+    assert (model.engine.name, model.network.resumes, len(model.fallbacks)) == ("batched", False, 2)
 
 
 def test_rows_that_leak_too_give_way_to_the_reference_engine():
