@@ -7,6 +7,7 @@ the circuit is that pair's own score on the source.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ MOST_SCREENING_PAIRS = 128
 SHRINKING = 0.6  # the share of the updates over which the budget falls
 RATE, MOMENTA = 0.3, (0.8, 0.95)
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.2
+UPDATES_PER_CANDIDATE, HARD_UPDATES, HARD_RATE = 20, 3, 0.06
+JUDGING_BATCHES = 8
 BATCH_SHARE = 0.3  # of a full batch. Many small updates do more than a few large ones.
 KEPT_BYTES = 1 << 29  # of baselines. Those of further batches are made anew at each visit.
 
@@ -105,21 +108,57 @@ def _train(
     index = torch.from_numpy(np.flatnonzero(screened)).to(closed.device)
     logits = torch.tensor(np.log(strength + 1e-12), dtype=torch.float32, requires_grad=True)
     optimiser = torch.optim.Adam([logits], RATE, MOMENTA)
-    supply, stayed = _supply(edges, token_pairs(model, matches), rng), np.zeros(len(strength))
+    pairs = token_pairs(model, matches)
+    supply, stayed = _supply(edges, pairs, rng), np.zeros(len(strength))
     first_budget = max(len(strength) / 2, size)
+
+    def scores(batch: _Batch, gates: Tensor) -> Tensor:
+        return edges.scores(batch.rows, batch.baseline, closed.index_copy(0, index, gates.to(closed)))
+
+    def step(budget: float, temperature: float, rate: float, hard: bool = False) -> None:
+        batch = next(supply)
+        with torch.enable_grad():
+            gates = _gates(logits / temperature, budget)
+            if hard:  # The run has the circuit itself, and the gradient passes as if through the gates.
+                gates = _highest(logits, size) + (gates - gates.detach())
+            loss = torch.nn.functional.smooth_l1_loss(scores(batch, gates), batch.source, beta=batch.gap / 8)
+            (logits.grad,) = torch.autograd.grad(loss, logits)
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+        finite(logits.detach(), "a gate")
+
     for update in model.track(range(1, updates + 1), "updates"):
-        done, batch = update / updates, next(supply)
+        done = update / updates
         budget = size * (first_budget / size) ** max(1 - done / SHRINKING, 0)
         temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** done
-        with torch.enable_grad():
-            gates = closed.index_copy(0, index, _gates(logits / temperature, budget).to(closed))
-            scores = edges.scores(batch.rows, batch.baseline, gates)
-            loss = torch.nn.functional.smooth_l1_loss(scores, batch.source, beta=batch.gap / 8)
-            (logits.grad,) = torch.autograd.grad(loss, logits)
-        optimiser.param_groups[0]["lr"] = RATE * min(1, 0.05 + (1 - done) / (1 - SHRINKING))
-        optimiser.step()
-        stayed[np.argsort(-finite(logits.detach(), "a gate"), kind="stable")[: round(budget)]] = update
+        step(budget, temperature, RATE * min(1, 0.05 + (1 - done) / (1 - SHRINKING)))
+        stayed[_highest(logits, round(budget)).bool().numpy()] = update
+
+    # Rounding the last fractional gates moves every score the same way. A few updates without them mend that.
+    candidates = [_highest(logits, size)]
+    for _ in model.track(range(updates // UPDATES_PER_CANDIDATE), "candidates"):
+        for _ in range(HARD_UPDATES):
+            step(size, LAST_TEMPERATURE, HARD_RATE, hard=True)
+        candidates.append(_highest(logits, size))
+    errors: list[list[Tensor]] = [[] for _ in candidates]
+    for batch in (
+        islice(_supply(edges, pairs, rng, once=True), JUDGING_BATCHES) if len(candidates) > 1 else ()
+    ):
+        for own, candidate in zip(errors, candidates, strict=True):
+            own.append(scores(batch, candidate) - batch.source)
+    best = min(range(len(candidates)), key=lambda number: _misfit(errors[number]))
+    stayed[candidates[best].bool().numpy()] = updates + 1
     return stayed
+
+
+def _highest(logits: Tensor, count: int) -> Tensor:
+    """Gates of 1 for the `count` highest, and of 0 for the rest."""
+    return torch.zeros_like(logits).index_fill(0, logits.argsort(descending=True, stable=True)[:count], 1)
+
+
+def _misfit(errors: list[Tensor]) -> float:
+    """The pair error and the miss in faithfulness, before either is divided by the gap."""
+    return float(torch.cat(errors).abs().mean() + torch.cat(errors).mean().abs()) if errors else 0.0
 
 
 def _gates(logits: Tensor, budget: float) -> Tensor:
@@ -141,12 +180,14 @@ class _Batch(NamedTuple):
     gap: float  # the mean distance of the targets' scores from those
 
 
-def _supply(edges: Edges, pairs: list[TokenPair], rng: np.random.Generator) -> Iterator[_Batch]:
-    """Small batches without end, in a new order each time round."""
+def _supply(
+    edges: Edges, pairs: list[TokenPair], rng: np.random.Generator, once: bool = False
+) -> Iterator[_Batch]:
+    """Small batches in a new order each time round, without end unless they are wanted only `once`."""
     network = edges.network
     groups = [rows.pairs for rows in batches(network, pairs, round(BATCH_SHARE * batch_tokens(network)))]
     kept: dict[int, _Batch] = {}
-    room = KEPT_BYTES
+    room = 0 if once else KEPT_BYTES
     while True:
         for number in rng.permutation(len(groups)).tolist():
             if (batch := kept.get(number)) is None:
@@ -160,3 +201,5 @@ def _supply(edges: Edges, pairs: list[TokenPair], rng: np.random.Generator) -> I
                 if room > 0:
                     kept[number] = batch
             yield batch
+        if once:
+            return
