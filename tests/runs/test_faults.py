@@ -27,7 +27,7 @@ def test_ctrl_c_keeps_what_was_finished(tmp_path, model_folder, finished, monkey
         patched.setattr(faces, "capture", raising(KeyboardInterrupt()))
         small_run(model_folder, out=tmp_path)
     assert "unfinished" in caseback.verify(tmp_path).problems[0]
-    assert list(caseback.open(tmp_path).failed) == ["lens", "faces"]  # Twins are captured last.
+    assert list(caseback.open(tmp_path).failed) == ["faces"]
     monkeypatch.setattr(lens, "capture", raising(AssertionError("This was already captured.")))
     assert contents(small_run(model_folder, out=tmp_path).folder.path) == contents(finished.folder.path)
 
@@ -43,7 +43,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(tmp_path, model_folder, fi
     with monkeypatch.context() as patched, pytest.raises(caseback.CasebackError, match="No space left"):
         patched.setattr(os, "fsync", fills_up)
         small_run(model_folder, out=tmp_path)
-    assert [path.name for path in (tmp_path / "captures").iterdir()] == ["lens.safetensors"]
+    assert sorted(path.stem for path in (tmp_path / "captures").iterdir()) == ["lens", "lens.twin"]
     assert small_run(model_folder, out=tmp_path).findings == finished.findings
 
 
@@ -68,7 +68,7 @@ def test_a_rebuild_that_fails_keeps_the_saved_findings(copy, finished, monkeypat
 @pytest.mark.slow
 def test_a_run_killed_at_random_moments_resumes(tmp_path, model_folder, finished):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["caseback.runs.runner"])
+    processes.set_forkserver_preload(["caseback.runs.making"])
 
     def started(out):
         process = processes.Process(target=small_run, args=(model_folder,), kwargs={"out": out})

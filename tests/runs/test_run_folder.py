@@ -33,7 +33,7 @@ def test_an_opened_run_gives_findings_captures_and_figures(finished):
     assert opened.findings == finished.findings
     assert opened.capture("faces").state.sizes["depth"] == 5
     assert "Monday" in opened.figure("faces.days").to_json()
-    with pytest.raises(caseback.CasebackError, match=r"no capture 'face'\. It has: lens, faces"):
+    with pytest.raises(caseback.CasebackError, match=r"no capture 'face'\. It has: lens, lens.twin, faces"):
         opened.capture("face")
 
 

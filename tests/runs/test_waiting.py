@@ -11,7 +11,7 @@ from small_runs import digests, small_run
 
 import caseback
 from caseback.model import options
-from caseback.runs import local, shards
+from caseback.runs import local, runner, shards
 from caseback.store.parts import Parts
 from caseback.studies.faces import capture as faces
 
@@ -64,12 +64,19 @@ def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished,
         return real(model, setup)
 
     monkeypatch.setattr(faces, "capture", looking)
+    monkeypatch.setattr(runner, "is_watched", lambda: True)
     run = small_run(model_folder, out=tmp_path, progress=True)
     assert 'id="figure-lens' in seen[0] and 'id="figure-faces' not in seen[0]
     assert "unfinished" in seen[0]
     assert run.page.read_bytes() == finished.page.read_bytes() and caseback.verify(tmp_path)
     said = capsys.readouterr().err
-    steps = ["Loading", "Checking the model", "Building the untrained twin", "The page so far", "Writing the"]
+    steps = [
+        "Loading",
+        "Running the self-check",
+        "Building the untrained twin",
+        "The page so far",
+        "Writing the",
+    ]
     assert sorted(steps, key=said.index) == steps
 
 

@@ -54,7 +54,7 @@ class Model:
 
     def _prove(self) -> None:
         """Run the self-check, and choose the quickest executor that it proves."""
-        _log.info("Checking the %s.", "model" if self.origin.untrained_seed is None else "untrained model")
+        _log.info("The weights are loaded. Running the self-check.")
         self.checks = self_check(self.network, self._wanted)
         candidates = list(NEEDS)[list(NEEDS).index(self._wanted) :]
         executor = next(candidate for candidate in candidates if proved(candidate, self.checks))

@@ -83,6 +83,12 @@ def say(line: str, shown: bool) -> None:
     _console(shown).print(printable(line), soft_wrap=True)
 
 
+def is_watched() -> bool:
+    """Whether progress goes to a terminal or a notebook, and not to a file."""
+    console = _console(shown=True)
+    return console.is_terminal or console.is_jupyter
+
+
 def _console(shown: bool) -> Console:
     return Console(stderr=True, quiet=not shown, highlight=False, markup=False, emoji=False)
 

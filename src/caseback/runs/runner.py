@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.inputs.plans import PlanSource
-from caseback.runs.progress import log, narrating
+from caseback.runs.progress import is_watched, log, narrating
 from caseback.runs.request import refuse_what_cannot_run, requested
 from caseback.store import replacing
 from caseback.store.folder import Folder
@@ -50,7 +50,8 @@ def run(
     given, earlier_plan = {"text": text, **options}, earlier.plan if earlier else None
     with requested(studies, plan, quick, seed, given, earlier_plan) as request, narrating(progress):
         refuse_what_cannot_run(request.plan)
-        if isinstance(model, str | os.PathLike):
+        # In a log, a model that cannot be loaded must leave one line, which is its error.
+        if isinstance(model, str | os.PathLike) and is_watched():
             log.info(f"Loading {os.fspath(model)}.")
         from caseback.runs.making import make  # Importing torch takes seconds, which no mistake should cost.
 
