@@ -46,7 +46,8 @@ def _compiled(template: str) -> Template:
     tree = _TEXT.parse(template)
     for output in tree.find_all(nodes.Output):
         output.nodes = [_quoting(printed) for printed in output.nodes]
-    return _TEXT.from_string(tree.set_environment(_TEXT))
+    tree.set_environment(_TEXT)
+    return _TEXT.from_string(tree)
 
 
 def _quoting(printed: nodes.Expr) -> nodes.Expr:

@@ -51,6 +51,7 @@ def estimate(
     engine: str = "fast",
     trust_remote_code: bool = False,
 ) -> DryRun:
+    """What the run in `request` would do on `model`, loaded with these keywords of `caseback.load`."""
     planned = request.plan
     source = loading.Source(os.fspath(model), revision, trust_remote_code)
     config, device = source.config(), loading.checked_device(device)
