@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME]...` runs the named benchmarks, or the usual three."""
+"""`python -m benchmarks [NAME]...` runs the named benchmarks, or the usual ones."""
 
 import platform
 import sys
@@ -7,7 +7,7 @@ from importlib import import_module
 import torch
 import transformers
 
-NAMES = ["sweeps", "use", "streaming"]
+NAMES = ["sweeps", "use", "streaming", "hybrids", "long_prompts"]
 
 transformers.logging.disable_progress_bar()
 print(f"{platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
