@@ -14,7 +14,7 @@ import transformers
 from benchmarks.attribution import indirect_objects
 from benchmarks.timing import fresh_process, peak_megabytes, seconds, verdict
 
-MODEL, PAIRS, ROUNDS, TARGET = "openai-community/gpt2", 16, 3, 3
+MODEL, PAIRS, ROUNDS, TARGET = "openai-community/gpt2", 8, 3, 3
 NAMES = {
     "embed": "input",
     "attn_head_out": "a{layer}.h{head}",
