@@ -3,12 +3,15 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import caseback
 from benchmarks.timing import compare
+from caseback.clocks.selection import JUDGED
 from caseback.planning import catalogue
 from caseback.store.setup import Setup
-from caseback.studies.use.capture import rounds
+from caseback.studies.use.design import Design
+from caseback.studies.use.rounds import Bench
 
 NAME, SAMPLE, TARGET = "HuggingFaceTB/SmolLM2-135M", 200, 30
 
@@ -18,7 +21,12 @@ def study_trials(model):
     plans, captures = catalogue.make_plan("use", quick=True).studies, {}
     for name in plans["use"].needs:
         captures[name] = catalogue.find(name).module("capture").capture(model, Setup(plans[name], captures))
-    first = next(rounds(model, Setup(plans["use"], captures)))
+    setup = Setup(plans["use"], captures)
+    design = Design.of(setup, "days")
+    trials = pd.concat([design.curves(JUDGED), design.judged(design.depth(), [])]).sort_values(
+        "row", kind="stable"
+    )
+    first = next(Bench.of(model, setup, "days", design).rounds(trials))
     return [trial for checks in first.checks for check in checks for trial in check.trials()]
 
 

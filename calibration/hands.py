@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from calibration import noise, plans
-from caseback.clocks import cycles
+from caseback.clocks import cycles, selection
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
 from caseback.clocks.units import Unit
@@ -19,9 +19,15 @@ FORMAT_SHARE = 0.5  # of a wording's variance, which it shares with the other sy
 
 @cache
 def days(steps: str) -> pd.DataFrame:
-    """The prompts of `turns` with these steps alone, as if the model answered no others."""
-    table = cycles.items(plans.planned("turns"))
-    return table[(table.cycle == "days") & (table.steps == steps)].reset_index(drop=True)
+    """The judged prompts of `turns` with these steps alone, as if the model answered no others."""
+    table = cycles.items(plans.planned("turns")).query("cycle == 'days'")
+    table = judged_half(table)
+    return table[table.steps == steps].reset_index(drop=True)
+
+
+def judged_half(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are judged, if the model answers every wording."""
+    return table[selection.dealt(table, selection.wordings(table)) == selection.JUDGED].reset_index(drop=True)
 
 
 @cache

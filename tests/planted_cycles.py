@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 from judging import holding, planned
 
-from caseback.clocks import cycles
+from caseback.clocks import cycles, selection
 from caseback.clocks.face import Face
 from caseback.store.setup import Setup
+from caseback.studies.faces.capture import with_halves
 
 BLOCKS, WIDTH, JUDGED = 18, 96, 16
 NOTES = {
@@ -14,8 +15,8 @@ NOTES = {
     "formats": [
         {
             "line": "{start} {wording} {result}",
-            "wordings": {str(shift): [f"up {shift} {way}" for way in "abcdef"] for shift in range(4)},
-            "two_steps": {"1+2": [f"up 1 then 2 {way}" for way in "abcdef"]},
+            "wordings": {str(shift): [f"up {shift} {way}" for way in "abcdefghijkl"] for shift in range(4)},
+            "two_steps": {"1+2": [f"up 1 then 2 {way}" for way in "abcdefghijkl"]},
         }
     ],
 }
@@ -24,7 +25,7 @@ STEP = 2 * np.pi / 7
 
 def about(study, own_cycles, **settings):
     """A study's quick setup, with its claims made of these cycles alone."""
-    more = {} if study == "use" else {"wordings": 6}
+    more = {} if study == "use" else {"wordings": 12}
     setup = planned(study, {"cycles": own_cycles}, **more | settings)
     claims = {
         id.removesuffix("days") + name: claim.model_copy(update={"subject": name})
@@ -75,7 +76,8 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
         {"state": (("prompt", "depth", "width"), _in_use(side[table.start, None], table, rng, 0.01))}
         for side in (means, twin_means)
     )
-    return holding(setup, {"faces": as_capture(table, correct, **own), "faces.twin": xr.Dataset(twin)})
+    faces = with_halves(as_capture(table, correct, **own), 0.6)
+    return holding(setup, {"faces": faces, "faces.twin": xr.Dataset(twin)})
 
 
 def with_turns(
@@ -92,7 +94,9 @@ def with_turns(
         "point": (("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1)),
         "second_only": ("prompt", np.full(len(table), second_only)),
     }
-    captures = {"turns": as_capture(table, correct(table), **variables)}
+    variables["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(table), 1), dtype=int)
+    every = as_capture(table, correct(table), **variables)
+    captures = {"turns": selection.screened(table, lambda some: every.isel(prompt=some.index), 0.6)}
     steps = table[table.steps == "1"]
     ends = twin_means[(steps.start + twin_turn) % 7, None]
     state = ("prompt", "depth", "width"), _in_use(ends, steps, rng, 0.01)

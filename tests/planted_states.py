@@ -10,6 +10,7 @@ from judging import holding
 from caseback.clocks import cycles, questions
 from caseback.planning import catalogue
 from caseback.store import captures
+from caseback.studies.faces.capture import with_halves
 
 DEPTHS, WIDTH = 10, 48
 JUDGED = 8
@@ -62,7 +63,7 @@ def reader(planted, rng, noise=0.02, answered=lambda table: True):
 def captured_from(name, setup, read, read_twin=None):
     """`setup`, holding the captures of `faces` and of this study."""
     module, plain = catalogue.find(name).module("capture"), cycles.items(setup, [0])
-    setup = replace(setup, captures={"faces": read(None, plain)})
+    setup = replace(setup, captures={"faces": with_halves(read(None, plain), 0.6)})
     with mock.patch.object(questions, "read", read):
         made = {name: module.capture(None, setup)}
     if read_twin:

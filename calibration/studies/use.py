@@ -29,12 +29,14 @@ def followed(test: str, rng: np.random.Generator, truth: float) -> Measurement:
 def _trials(test: str) -> pd.DataFrame:
     kinds = ["1"] if test == "midturn" else ["0", "1"]
     prompts = pd.concat(hands.days(steps)[["format", "synonym", "start"]] for steps in kinds)
-    targets = plans.planned("use").settings_as(Settings).targets
-    return pd.concat(prompts.assign(edit=kind.name, depth=0) for kind in EDITS[test] * targets)
+    settings = plans.planned("use").settings_as(Settings)
+    edited = prompts.groupby(["format", "synonym"]).head(settings.prompts).assign(depth=0, planes="1 2")
+    return pd.concat(edited.assign(edit=kind.name) for kind in EDITS[test] * settings.targets)
 
 
 CASES = [
     Planted("use.span.days", "followed", partial(followed, "span"), effect=0.85, costly=True),
+    Planted("use.harmonics.days", "followed", partial(followed, "harmonics"), effect=0.85, costly=True),
     Planted("use.circle.days", "followed", partial(followed, "circle"), effect=0.75, costly=True),
     Planted("use.midturn.days", "followed", partial(followed, "midturn"), effect=0.75, costly=True),
 ]

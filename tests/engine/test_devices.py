@@ -47,10 +47,10 @@ class Fetches(TorchFunctionMode):
 def test_nothing_is_fetched_while_a_batch_climbs(family):
     model, events = caseback.load(tiny.network(family), tokenizer=tiny.tokenizer()), []
     trials = random_trials(np.random.default_rng(0), tiny.model(family, "reference"), 30)
-    find_every_site(model)
     for place in model.network.places["mlp"].values():
         tiny.watch(place.module, lambda *_: events.append("block"))
     model.keep_up()
+    find_every_site(model)
     events.clear()
     with Fetches(events):
         list(model.run(trials))

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import tiny
 from judging import planned
@@ -72,12 +73,12 @@ def test_examples_on_a_line_of_values_do_not_wrap():
 
 
 def test_each_wording_has_its_own_examples_and_formats_come_before_synonyms():
-    table = cycles.items(planned("turns", wordings=18)).query("cycle == 'days'")
+    table = cycles.items(planned("turns", wordings=22)).query("cycle == 'days'")
     shown = (
         table.assign(examples=table.text.str.rpartition("\n")[0]).groupby(cycles.WORDING).examples.unique()
     )
-    assert set(shown.index) == {(index, 0) for index in range(16)} | {(0, 1), (1, 1)}
-    assert set(map(len, shown)) == {1} and len({own[0] for own in shown}) == 18
+    assert set(shown.index) == {(index, 0) for index in range(20)} | {(0, 1), (1, 1)}
+    assert set(map(len, shown)) == {1} and len({own[0] for own in shown}) == 22
 
 
 def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
@@ -109,6 +110,14 @@ def test_a_dry_run_warns_of_too_few_wordings():
     assert any("It has 1 wording, and" in warning for warning in shown.warnings)
 
 
+def test_the_hours_pass_their_end_after_twelve():
+    known = schema.cycles_of(planned("faces"))
+    for name, last in (("hours", "12:00"), ("months", "December")):
+        cycle = known[name]
+        assert np.array(cycle.values)[cycle.wraps(np.arange(12), 1)].tolist() == [last]
+    assert known["days"].wraps(np.arange(7), -2).tolist() == [True] * 2 + [False] * 5
+
+
 def test_two_steps_are_answered_with_their_sum():
     table = cycles.items(planned("faces")).query("cycle == 'days' and steps == '2+3' and start == 4")
     assert set(table.answer) == {"Wednesday"} and len(table) == 2
@@ -128,6 +137,7 @@ def test_braces_in_a_users_text_stay_text():
         ({"values": ["a", "b", "a"]}, {}, "'a' is given twice"),
         ({"values": ["a", "b", " "]}, {}, "values.2"),
         ({"values": [1, 2, 3]}, {}, "valid string"),
+        ({"first": "up"}, {}, "'up', is not among"),
         ({"formats": []}, {}, "at least 1"),
         ({"valeus": []}, {}, "valeus"),
         ({}, {"line": "{result} is {start} {wording}"}, "and then {result}"),
@@ -186,7 +196,7 @@ def test_a_dry_run_of_a_huge_plan_builds_no_prompt_and_few_examples(setting, tmp
         mock.patch.object(schema.Format, "filled", autospec=True, side_effect=schema.Format.filled) as filled,
     ):
         planned_run = dry_run(tiny.save(tmp_path), "clocks", plan=plan, quick=True)
-    assert 0 < filled.call_count < 5000
+    assert 0 < filled.call_count < 2 * size
     assert all(planned_run.costs[name] > 20 * size for name in studies)
     assert any("faces: a prompt has" in warning for warning in planned_run.warnings) == (
         setting == "examples"

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import tiny
-from judging import captured, judged, planned
-from planted_cycles import JUDGED, NOTES, STEP, WIDTH, about, notes, ring, with_face
+from judging import captured, holding, judged, planned
+from planted_cycles import BLOCKS, NOTES, STEP, WIDTH, about, notes, ring, with_face
 
+from caseback.clocks import cycles
+from caseback.clocks.face import Face
 from caseback.maths import circles
 from caseback.report.wording import headline
 
@@ -18,12 +20,40 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
     planted = STEP * np.arange(7) + np.radians([8, -8, 0, 0, 0, 0, 0])
     outcome = outcome_of(ring(planted))
     finding = outcome.findings["faces.notes"]
-    assert (finding.verdict, finding.depth, finding.p) == ("supported", JUDGED, pytest.approx(1 / 360))
+    assert (finding.verdict, finding.p) == ("supported", pytest.approx(1 / 360))
     assert "lie on a ring" in headline(outcome, finding.id)
     angles = outcome.analysis.tables.faces["notes"].angles.query("network == 'model'")
     assert angles.depth.min() == 1
-    found = np.radians(angles[angles.depth == JUDGED].fitted)
+    found = np.radians(angles[angles.depth == finding.depth].fitted)
     assert np.degrees(np.abs(circles.wrap(found - planted))).max() < 3
+
+
+def with_depths(means, seed):
+    """The finding, when each depth has its own `means` [depth, value, width] in every wording."""
+    setup = with_face(notes("faces"), 0 * RING, seed=seed)
+    faces = setup.captures["faces"]
+    state = faces.state + means.swapaxes(0, 1)[faces.start.values].astype(np.float32)
+    return judged("faces", holding(setup, {"faces": faces.assign(state=state)})).findings["faces.notes"]
+
+
+def test_a_ring_is_found_at_whatever_depth_it_is():
+    means = np.random.default_rng(0).standard_normal((BLOCKS + 1, 7, WIDTH))
+    means[5] = RING
+    finding = with_depths(means, seed=0)
+    assert (finding.verdict, finding.depth) == ("supported", 5)
+
+
+def test_the_best_of_many_depths_of_noise_does_not_beat_other_orders():
+    """Taken as the only depth, the best of 19 would pass in three runs of five."""
+    rng = np.random.default_rng(0)
+    findings = [with_depths(rng.standard_normal((BLOCKS + 1, 7, WIDTH)), seed) for seed in range(10)]
+    assert sum(finding.controls["relabelings"].beaten for finding in findings) <= 2
+
+
+def test_the_other_studies_face_has_only_the_wordings_that_are_answered():
+    table = cycles.items(notes("faces"), [0])
+    faces = with_face(notes("faces"), RING, correct=table.synonym < 5).captures["faces"]
+    assert set(Face.of(faces, "notes").table.synonym) == set(range(5))
 
 
 def test_a_line_is_ordered_and_not_called_a_ring():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tiny
-from judging import captured, judged, planned
+from judging import captured, holding, judged, planned
 from planted_states import JUDGED, captured_from, counts, nowhere, on_circle, on_line, reader
 
 import caseback
@@ -129,27 +129,32 @@ def test_a_format_that_is_not_answered_is_drawn_but_not_counted():
     assert all(chart.to_dict() for id, chart in page.figures_of(outcome).items() if "hours" in id)
 
 
-def test_no_example_states_a_start_value_or_a_wording_of_its_item():
+def test_no_example_states_a_start_value_or_a_half_step_and_hours_are_shown_in_minutes():
     for seed in range(5):
         setup = planned("halfsteps", draws=3)
         table = design.items(Setup(setup.plan.model_copy(update={"seed": seed})))
-        for _, own in table.groupby(["cycle", *cycles.WORDING, "draw"]):
+        for (cycle, *_), own in table.groupby(["cycle", *cycles.WORDING, "draw"]):
             (examples,) = set(own.text.str.rpartition("\n")[0])
             starts = tuple(
                 text.splitlines()[-1].partition(wording)[0]
                 for text, wording in own[["text", "wording"]].values
             )
             assert [line.startswith(starts) for line in examples.splitlines()] == [False] * 5
-            assert not any(wording in examples for wording in own.wording)
+            shown = [wording in examples for wording in own.wording.unique()]
+            assert shown == [cycle == "hours", False, cycle == "hours"]
 
 
-def test_half_steps_follow_the_same_examples_as_the_plain_prompts():
-    def examples(table):
-        return set(table.text.str.rpartition("\n")[0])
-
-    assert examples(design.items(planned("halfsteps"))) <= examples(
-        cycles.items(planned("faces", wordings=5), [0])
+def test_the_depth_is_where_the_whole_steps_land_whatever_the_half_steps_do():
+    setup = captured_from(
+        "halfsteps", planned("halfsteps"), reader(landing(lambda _: 0.5), np.random.default_rng(0))
     )
+    capture = setup.captures["halfsteps"]
+    point, half = capture.point.values.copy(), capture.role.values == "half"
+    point[~half, 7:] *= -1
+    point[half, 6] *= -1
+    moved = holding(setup, {"halfsteps": capture.assign(point=(capture.point.dims, point))})
+    finding = judged("halfsteps", moved).findings["halfsteps.days"]
+    assert (finding.depth, finding.verdict) == (6, "refuted")
 
 
 def test_half_steps_of_an_absent_cycle_do_no_harm():

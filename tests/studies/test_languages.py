@@ -30,7 +30,7 @@ def outcome_of(planted, twin=nowhere, setup=None, **options):
     rng = np.random.default_rng(0)
     readers = reader(planted, rng, **options), reader(twin, rng)
     outcome = judged(
-        "languages", captured_from("languages", setup or planned("languages", wordings=6), *readers)
+        "languages", captured_from("languages", setup or planned("languages", wordings=12), *readers)
     )
     assert all(headline(outcome, id) for id in outcome.findings)
     return outcome
@@ -114,18 +114,26 @@ def test_what_the_twin_shares_too_is_not_supported():
     assert finding.controls["relabelings"].beaten
 
 
-def test_only_answered_shifts_are_judged_and_stated_values_need_no_answer():
+def test_only_what_is_answered_is_judged():
     def one_step(table):
         return on_circle(table.start + (table["shift"] > 0), 7)
 
     def answered(table):
-        return (table["shift"] == 1) & (table.get("language", "en") == "zh")
+        return table["shift"].isin(
+            {"zh": [0, 1], "fr": []}.get(table.get("language", table.cycle).iloc[0], [0])
+        )
 
     outcome = outcome_of(by_language(zh=one_step), answered=answered)
     assert verdicts(outcome, "zh") == ["supported", "supported"]
     assert outcome.findings["languages.computed.zh"].details["shifts"] == "+1"
     assert verdicts(outcome, "es") == ["supported", "untestable"]
     assert outcome.findings["languages.computed.es"].estimate == 1
+    assert verdicts(outcome, "fr") == ["untestable", "untestable"]
+
+
+def test_french_examples_teach_no_preposition():
+    french = design.items(planned("languages", wordings=32)).query("language == 'fr'")
+    assert not french.text.str.contains(r"\ben (?:janv|févr|mars|avril|mai|jui|août|sept|oct|nov|déc)").any()
 
 
 def test_two_steps_that_apply_only_the_second_shift_are_seen():

@@ -118,6 +118,53 @@ def test_applying_only_the_second_step_is_refuted_and_named():
     assert (row.landed, row.landed_second, row.answered_second) == (0, 1, 1)
 
 
+def test_a_wording_that_is_not_answered_is_left_out_wherever_it_lands():
+    def answered(table):
+        return table.synonym < 4
+
+    def only_there(table, start, end, depths, rng):
+        return ring(np.where(answered(table).to_numpy()[:, None], start, end) + 0 * depths)
+
+    # Pooled, a third would be answered and the gate would be shut. Those that land are not let in for it.
+    outcome = outcome_of(only_there, correct=answered)
+    land = outcome.findings["turns.land.notes"]
+    assert (land.estimate, land.n, all(gate.met for gate in land.gates.values())) == (0, 2, True)
+    asked = outcome.setup.captures["turns"]
+    assert set(asked.synonym.values[asked.steps.values == "1"]) == set(range(12))
+    assert set(asked.synonym.values[asked.steps.values != "1"]) == {0, 3}
+
+
+def test_three_answered_wordings_are_too_few_to_halve():
+    land = outcome_of(planted.rotation, correct=lambda table: table.synonym < 3).findings["turns.land.notes"]
+    assert land.verdict == "untestable" and "Answered wordings in the judged half: 1" in land.reason
+
+
+def test_a_model_that_answers_nothing_is_asked_one_shift_and_one_illustration():
+    asked = outcome_of(planted.rotation, correct=lambda table: False).setup.captures["turns"]
+    assert set(asked.synonym.values[asked.steps.values != "1"]) == {0}
+
+
+@pytest.mark.parametrize(("judged_arrival", "verdict"), [(17, "supported"), (12, "refuted")])
+def test_the_depth_is_chosen_by_the_half_that_is_not_judged(judged_arrival, verdict):
+    def briefly(table, start, end, depths, rng):
+        arrival = np.where(table.synonym % 4 % 3 == 0, judged_arrival, 17)[:, None]
+        return ring(np.where(depths == arrival, end, start))
+
+    land = outcome_of(briefly).findings["turns.land.notes"]
+    assert (land.depth, land.verdict, land.n) == (17, verdict, 6)
+
+
+def test_shifts_that_pass_the_end_of_the_cycle_are_read_apart():
+    def late_past_the_end(table, start, end, depths, rng):
+        return ring(np.where(depths >= np.where(end > 6.5 * STEP, 14, 9), end, start))
+
+    rows = turns_of(outcome_of(late_past_the_end)).wrapping
+    assert [(row.wraps, row.prompts, row.arrival) for row in rows if row.label == "+2"] == [
+        (False, 30, 9),
+        (True, 12, 14),
+    ]
+
+
 def test_only_the_shifts_that_pass_are_judged():
     def one_step_only(table, start, end, depths, rng):
         return ring(start + STEP + 0 * depths)
@@ -143,7 +190,7 @@ def calculations_in(view):
 def test_the_clock_has_a_dot_for_each_prompt_and_keeps_them_when_the_depth_changes():
     spec = specs.figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
     (dots,) = (rows for rows in spec["datasets"].values() if "turns" in rows[0])
-    assert [len(row["turns"][JUDGED]) for row in dots] == [42] * 4
+    assert [len(row["turns"][JUDGED]) for row in dots] == [42] * 4  # the judged half
     np.testing.assert_allclose(dots[1]["turns"][JUDGED], np.degrees(2 * STEP), atol=5)
     # Vega calculates in place, so a field made from itself would be spoilt by the first move of a control.
     calculations = list(calculations_in(spec))

@@ -1,25 +1,26 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import planted_cycles as planted
 import pytest
 import tiny
 import torch
-import xarray as xr
 from judging import captured, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
 from caseback.clocks import cycles, questions
 from caseback.clocks.face import Face
-from caseback.clocks.hands import Hands
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
 from caseback.report.wording import headline
 from caseback.store.setup import Setup
-from caseback.studies.use import design, kinds
-from caseback.studies.use.capture import rounds
+from caseback.studies.use import capture, kinds
+from caseback.studies.use.design import Design
 from caseback.studies.use.edits import Editor, Push
-from caseback.trials import Activation, Rotate, Site, Subspace, Top, Trial
+from caseback.studies.use.rounds import Bench
+from caseback.trials import Activation, LogProb, Prompt, Rotate, Site, Subspace, Top, Trial
 
 # Answers of several tokens, two of which begin with another value.
 SCALE = {
@@ -27,7 +28,7 @@ SCALE = {
     "formats": [
         {
             "line": "{start} {wording} is {result}",
-            "wordings": {"0": ["now", "Today"], "1": ["later", "past"]},
+            "wordings": {"0": ["now", "Today", "at", "the"], "1": ["later", "past", "on", "after"]},
         }
     ],
 }
@@ -60,7 +61,7 @@ def musician():
 
 @pytest.fixture(scope="module")
 def played(musician):
-    return suite(musician, {"scale": SCALE}, depth=0.75, prompts=12, curve_trials=2)
+    return suite(musician, {"scale": SCALE}, depth=0.75, choose=False, prompts=12, curve_trials=2)
 
 
 def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
@@ -91,8 +92,11 @@ def test_a_users_cycles_reach_the_page(musician, tmp_path):
 
 def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
     reference = caseback.load(musician.network.module, tokenizer=tiny.tokenizer(), engine="reference")
-    own, outcomes, seen = next(rounds(musician, played)), played.captures["use"].outcome.values, set()
-    for row in np.flatnonzero(own.trials.test != "curve")[::3]:
+    design, seen = Design.of(played, "scale"), set()
+    trials = design.judged(3, []).query("row < 12")
+    outcomes = Bench.of(musician, played, "scale", design).played(trials).outcome
+    own = next(Bench.of(musician, played, "scale", design).rounds(trials))
+    for row in range(0, len(own.checks), 3):
         target, unedited = own.checks[row]
         said = ()
         while len(said) < 4 and "\n" not in musician.tokens.text(said):
@@ -138,7 +142,7 @@ def test_edits_move_what_they_name_and_controls_match_their_norm():
     change = {
         name: editor.change(kind, Push(state, state, 1, 3), 5)
         for name, kind in kinds.BY_NAME.items()
-        if kind.move != "held"
+        if kind.move not in ("held", "planes")
     }
     np.testing.assert_allclose(means[1] + change["span"], means[4], atol=0.05)
     np.testing.assert_allclose(means[1] + change["circle"], ring(4 * STEP) + rest[1], atol=0.05)
@@ -150,33 +154,113 @@ def test_edits_move_what_they_name_and_controls_match_their_norm():
     assert np.linalg.norm(change["circle shuffled"][4:]) < 0.2 < np.linalg.norm(change["circle matched"][4:])
 
 
+@pytest.mark.parametrize("count", [7, 12])
+def test_the_fourier_planes_together_take_each_mean_to_another(count):
+    setup = about("use", {"letters": planted.NOTES | {"values": list("abcdefghijkl")[:count]}})
+    means = np.random.default_rng(0).standard_normal((count, WIDTH))
+    face = Face.of(with_face(setup, means).captures["faces"], "letters")
+    editor, means, every = (
+        Editor(face, np.random.default_rng(0)),
+        face.means[5],
+        tuple(range(1, count // 2 + 1)),
+    )
+
+    def change(kind, planes):
+        return editor.change(kind, Push(face.means[:, 1], face.means[:, 1], 1, 3, planes), 5)
+
+    np.testing.assert_allclose(means[1] + change(kinds.PLANES, every), means[4], atol=1e-6)
+    # A discrete Fourier transform, with the second harmonic alone moved on by three steps.
+    spectrum = np.fft.rfft(means, axis=0)
+    spectrum[2] *= np.exp(2j * np.pi * 2 * 3 / count)
+    np.testing.assert_allclose(
+        means[1] + change(kinds.PLANES, (2,)), np.fft.irfft(spectrum, count, axis=0)[1], atol=1e-6
+    )
+    real, control = (change(kind, (1, 2)) for kind in (kinds.PLANES, kinds.PLANES_MATCHED))
+    assert np.linalg.norm(control) == pytest.approx(np.linalg.norm(real))
+    np.testing.assert_allclose(means.T @ editor.spans[5].coordinates(control), control, atol=1e-6)
+    assert control @ (means[4] - means[1]) > 0 and not np.allclose(control, real)
+
+
+def test_a_plane_is_scored_by_the_targets_log_probability(musician, played):
+    design = Design.of(played, "scale")
+    trials = design.single_planes(3).head(6)
+    found = Bench.of(musician, played, "scale", design).played(trials).log_probability
+    own = next(Bench.of(musician, played, "scale", design).rounds(trials))
+    for (check,), score in zip(own.checks, found, strict=True):
+        ids = check.question.answers[check.value]
+        ((each,),) = musician.run(
+            [Trial(check.question.prompt, [LogProb(ids, slice(-1, None))], check.edits, ids[:-1])]
+        )
+        assert score == pytest.approx(each.sum(), abs=1e-3)
+
+
 def with_outcomes(follows, path=planted.rotation, **options):
-    """The study's own design, in which the answer follows just the edits named."""
+    """The study's own capture. The answer follows the edits named, or those that a function picks."""
     setup = with_turns(notes("use", targets=2), path, **options)
-    hands = Hands.of(setup, "notes")
-    prompts = design.passing_prompts(hands, 0.6)
-    trials = design.trials(hands, prompts, setup.settings_as(design.Settings), np.random.default_rng(0))
-    trials = trials.assign(size=1.0, outcome=np.where(trials.edit.isin(follows), "followed", "unchanged"))
-    columns = {name: ("trial", column.to_numpy()) for name, column in trials.items()}
-    columns["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(prompts), 1), dtype=int)
-    return holding(setup, {"use": planted.as_capture(prompts, **columns) if len(trials) else xr.Dataset()})
+
+    def bench(model, setup, name, design):
+        def played(trials):
+            own = trials.join(design.prompts, on="row")
+            followed = follows(own) if callable(follows) else own.edit.isin(follows)
+            outcomes = np.where(followed, "followed", "unchanged")
+            return trials.assign(size=1.0, outcome=outcomes, log_probability=np.where(followed, 0.0, -9))
+
+        return mock.Mock(
+            played=played, asked=[mock.Mock(prompt=Prompt(text, (0,))) for text in design.prompts.text]
+        )
+
+    with mock.patch.object(Bench, "of", bench):
+        return holding(setup, {"use": capture.capture(None, setup)})
 
 
 @pytest.mark.parametrize(
     ("follows", "expected"),
     [
-        (["span", "circle"], ["supported"] * 3),
-        (["span", "rest"], ["supported", "refuted", "refuted"]),
-        (["span", "circle", "circle shuffled"], ["supported", "inconclusive", "inconclusive"]),
-        (list(kinds.BY_NAME), ["inconclusive"] * 3),
-        ([], ["refuted"] * 3),
+        (["span", "planes", "circle"], ["supported"] * 4),
+        (["span", "rest"], ["supported", "refuted", "refuted", "refuted"]),
+        (
+            ["span", "planes", "planes matched", "circle", "circle shuffled"],
+            ["supported"] + ["inconclusive"] * 3,
+        ),
+        (list(kinds.BY_NAME), ["inconclusive"] * 4),
+        ([], ["refuted"] * 4),
     ],
 )
 def test_verdicts_follow_the_planted_outcomes(follows, expected):
     outcome = judged("use", with_outcomes(follows))
     assert [finding.verdict for finding in outcome.findings.values()] == expected
-    assert [finding.depth for finding in outcome.findings.values()] == [JUDGED, JUDGED, 10]
+    assert [finding.depth for finding in outcome.findings.values()] == [JUDGED, JUDGED, JUDGED, 10]
     assert all("notes" in headline(outcome, id) for id in outcome.findings)
+
+
+@pytest.mark.parametrize(("judged_depth", "verdict"), [(12, "supported"), (JUDGED, "refuted")])
+def test_the_depth_is_chosen_by_the_other_half_and_is_never_the_last(judged_depth, verdict):
+    def follows(own):
+        there = own.depth == np.where(own.half == "choosing", 12, judged_depth)
+        return (own.edit == "span") & (there | (own.depth == planted.BLOCKS))
+
+    span = judged("use", with_outcomes(follows)).findings["use.span.notes"]
+    assert (span.depth, span.verdict, span.n) == (12, verdict, 6)
+
+
+@pytest.mark.parametrize(("needed", "verdict"), [("23", "supported"), ("1", "refuted")])
+def test_the_planes_are_chosen_by_the_other_half(needed, verdict):
+    def follows(own):
+        chosen = own.planes.map(lambda planes: set(needed) <= set(planes))
+        return (own.edit == "planes") & np.where(own.half == "choosing", own.planes.isin(["2", "3"]), chosen)
+
+    outcome = judged("use", with_outcomes(follows))
+    finding = outcome.findings["use.harmonics.notes"]
+    assert (finding.verdict, finding.details["planes"]) == (verdict, "2, 3")
+    planes = outcome.analysis.tables.cycles["notes"].planes
+    assert [(own.harmonic, own.alone.value) for own in planes] == [(2, 1), (3, 1), (1, 0)]
+    assert [own.together.value for own in planes] == [0, needed == "23", 1]
+
+
+def test_pushes_that_pass_the_end_of_the_cycle_are_read_apart():
+    setup = with_outcomes(lambda own: (own.start + own["shift"]) % 7 + own.k < 7)
+    rows = judged("use", setup).analysis.tables.cycles["notes"].wrapping
+    assert [(own.within.value, own.past.value) for own in rows] == [(1, 0)] * 3
 
 
 @pytest.mark.parametrize("path", [planted.standing_still, planted.noise])
@@ -186,27 +270,31 @@ def test_with_no_turn_there_is_no_mid_turn(path):
     assert "no mid-turn" in findings["use.midturn.notes"].reason
 
 
-def test_with_no_shift_answered_the_plain_prompts_are_still_shown():
-    span = judged("use", with_outcomes(["span"], correct=lambda table: False)).findings["use.span.notes"]
-    assert (span.verdict, span.estimate) == ("untestable", 1)
+def test_with_no_shift_answered_a_swap_is_judged_and_the_circle_is_only_illustrated():
+    findings = judged("use", with_outcomes(["span", "circle"], correct=lambda table: False)).findings
+    span, circle = findings["use.span.notes"], findings["use.circle.notes"]
+    assert (span.verdict, span.n) == ("supported", 6)
+    assert (circle.verdict, circle.estimate, circle.n) == ("untestable", 1, 1)
 
 
 def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
     setup = with_outcomes([], correct=lambda table: (table.steps != "2") & (table.start > 0))
     use = setup.captures["use"]
-    trials = pd.DataFrame({name: use[name].values for name in ("row", "test", "edit", "depth", "k")})
+    trials = pd.DataFrame(
+        {name: use[name].values for name in ("row", "test", "edit", "depth", "k", "planes")}
+    )
     edited = use.isel(prompt=trials.row.unique())
     assert set(edited.steps.values) == {"0", "1", "3"}
     assert set(edited.steps.values[edited.start.values == 0]) == {"0"}
     assert set(trials.k) == set(range(1, 7))
-    for (test, *_), own in trials.groupby(["test", "row", "depth", "k"]):
+    for (test, *_), own in trials.groupby(["test", "row", "depth", "k", "planes"]):
         assert own.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
 
 
 def test_each_wording_has_at_most_the_settings_number_of_prompts_edited():
     setup = with_outcomes([])
     edited = setup.captures["use"].isel(prompt=np.unique(setup.captures["use"].row))
-    assert np.bincount(edited.synonym).tolist() == [setup.settings["prompts"]] * 6
+    assert np.bincount(edited.synonym).tolist() == [setup.settings["prompts"]] * 12
 
 
 def test_an_untrained_model_is_untestable_and_nothing_is_edited():

@@ -39,6 +39,7 @@ class Curves:
     and choice of the `menus`. `scale` holds Vega-Lite's options for the vertical scale, such as `domain`.
     Columns `low` and `high`, if there are any, hold 95% intervals, which are drawn as a band.
     A column `prompts` names what a row's line rests on, where that depends on the model: see `named_items`.
+    A comparison overlays curves against relative depth and, if they are `absolute`, against depth itself too.
     """
 
     frame: pd.DataFrame
@@ -47,6 +48,7 @@ class Curves:
     title: str
     scale: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     menus: Sequence[Menu] = ()
+    absolute: bool = False
 
     def __post_init__(self) -> None:
         keys = [self.x, *(menu.field for menu in self.menus)]

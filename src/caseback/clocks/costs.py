@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from caseback.clocks import selection
 from caseback.clocks.examples import Examples
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.store.setup import Setup, Shape
@@ -23,6 +24,14 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
         for _, texts in (own.text + own.answer).groupby(own.synonym):
             one_draw += examples + _distinct_beginnings(texts)
     return setup.settings_as(FewShot).draws * one_draw
+
+
+def screened_work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
+    """As `work`, for `selection.screened`, on a model that answers half of the wordings."""
+    if setup.settings_as(FewShot).accuracy is None:
+        return work(setup, lines, shape)
+    opening = selection.opening(lines)
+    return work(setup, lines[opening], shape) + work(setup, lines[~opening], shape) / 4
 
 
 def answer_lengths(table: pd.DataFrame) -> pd.Series:

@@ -22,15 +22,32 @@ class Face:
 
     @classmethod
     def of(cls, captured: xr.Dataset, name: str) -> Self:
-        """The face of the cycle `name`, from a capture of the study `faces`."""
-        table = cycles.table_of(captured)
-        own = (table.cycle == name).to_numpy()
-        return cls(table[own].reset_index(drop=True), captured.state.values[own])
+        """The face on which the cycle `name` is read: that of the wordings which are answered, if any are."""
+        whole = cls.whole(captured, name)
+        kept = whole.table.get("kept", pd.Series(False)).to_numpy()
+        return whole.only(kept) if kept.any() else whole
 
     @classmethod
-    def of_twin(cls, captures: Mapping[str, xr.Dataset], name: str) -> Self:
-        """The untrained twin's face of the cycle `name`, from the captures `faces` and `faces.twin`."""
-        return cls.of(captures["faces"].assign(state=captures["faces.twin"].state), name)
+    def whole(cls, captured: xr.Dataset, name: str) -> Self:
+        """The face of all the cycle's wordings, from a capture of the study `faces`."""
+        table = cycles.table_of(captured)
+        return cls(table, captured.state.values).only((table.cycle == name).to_numpy())
+
+    def only(self, rows: np.ndarray) -> Self:
+        """The face of some whole templates."""
+        return type(self)(self.table[rows].reset_index(drop=True), self.states[rows])
+
+    @property
+    def blocks(self) -> int:
+        """How many blocks the model has."""
+        return self.states.shape[1] - 1
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the prompts that is answered: in the best wording or, in format 1, in them all."""
+        if "kept" not in self.table:
+            return float(self.table.correct.mean())
+        return float(self.table.groupby(cycles.WORDING).correct.mean().max())
 
     @property
     def count(self) -> int:
@@ -53,10 +70,6 @@ class Face:
         """[depth, value]: where the stated values lie, in radians."""
         return np.angle(self.points(self.means.swapaxes(0, 1))).T
 
-    def judged(self, share: float) -> int:
-        """The depth at this share of the stack."""
-        return round(share * (self.states.shape[1] - 1))
-
     def points(self, centred: np.ndarray) -> np.ndarray:
         """States [row, depth, width], less their template's mean, as complex numbers [row, depth].
 
@@ -66,6 +79,11 @@ class Face:
         for depth in self.depths:
             points[:, depth] = circles.points_on_face(self.means[depth], centred[:, depth])
         return points
+
+
+def with_twins_states(captures: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """The capture `faces`, with the untrained twin's states in place of the model's."""
+    return captures["faces"].assign(state=captures["faces.twin"].state)
 
 
 def no_face(depth: int, whose: str = "model", value: str = "value") -> str:

@@ -1,15 +1,16 @@
 """One cycle's shifted prompts, as hands on its face."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.claims.plan import Claim
-from caseback.clocks import cycles
+from caseback.claims.plan import Criterion
+from caseback.clocks import cycles, selection
 from caseback.clocks.face import Face, points_from
 from caseback.clocks.steps import PLAIN, is_double, is_single, parts
 from caseback.maths import turning
@@ -85,20 +86,56 @@ class Hands:
         """The `steps` that are one shift after another."""
         return [steps for steps in self.accuracy if is_double(steps)]
 
-    def gate_value(self, steps: str) -> float:
-        """The share answered. Two steps get their worse single shift's, so that failing to compose shows."""
-        return min(self.accuracy[str(shift)] for shift in parts(steps))
+    def accuracies(self, table: pd.DataFrame) -> np.ndarray:
+        """[row of table]: the share answered of its shift, in its wording or, in format 1, in them all.
 
-    def passing(self, claim: Claim, candidates: list[str]) -> list[str]:
-        """The `steps` among `candidates` that meet the claim's gate `shift`."""
-        return [steps for steps in candidates if claim.gates["shift"].met_by(self.gate_value(steps))]
+        Two steps get their worse single shift's, so that failing to compose shows.
+        """
+        keys = [*cycles.WORDING, "steps"] if "half" in self.table else ["steps"]
+        shares: dict[tuple[object, ...], float] = {}
+        for asked in (self.face.table, self.table):
+            shares |= {key: own.correct.mean() for key, own in asked.groupby(keys)}
+        return np.array(
+            [
+                min(shares.get((*wording, str(shift)), 0.0) for shift in parts(steps))
+                for *wording, steps in table[keys].itertuples(index=False)
+            ]
+        )
 
-    def gates(self, candidates: list[str]) -> dict[str, float]:
-        """The share answered of the plain prompts, and of the best of the `steps` in `candidates`."""
-        gates = {"plain": self.accuracy[PLAIN]}
-        if candidates:
-            gates["shift"] = max(map(self.gate_value, candidates))
-        return gates
+    def counted(self, kinds: list[str], gate: Criterion | None) -> np.ndarray:
+        """The places in `table` of the judged half's prompts with these `steps` that meet the `gate`."""
+        rows = self.rows(kinds)
+        asked = self.table.iloc[rows]
+        met = [gate is None or gate.met_by(share) for share in self.accuracies(asked)]
+        return rows[selection.in_half(asked, selection.JUDGED) & np.array(met, dtype=bool)]
+
+    def shown(self, kinds: list[str], gate: Criterion | None) -> np.ndarray:
+        """As `counted` or, if none counts, all of them, so that an untestable claim still has a reading."""
+        counted = self.counted(kinds, gate)
+        return counted if len(counted) else self.rows(kinds)
+
+    def best_accuracy(self, kinds: list[str]) -> float:
+        """The best of the `accuracies` of the prompts with these `steps`."""
+        return float(self.accuracies(self.table.iloc[self.rows(kinds)]).max())
+
+    def gates(self, kinds: list[str]) -> dict[str, float]:
+        """The best accuracy on the plain prompts, and on those with these `steps`."""
+        return {"plain": self.face.accuracy} | ({"shift": self.best_accuracy(kinds)} if kinds else {})
+
+    def depth(self, kinds: list[str], rule: Mapping[str, Any]) -> int:
+        """Where the choosing half's prompts with these `steps` land best: see `selection.chosen_depth`."""
+        rows = self.rows(kinds)
+        return self.best_depth(rows[selection.in_half(self.table.iloc[rows], selection.CHOOSING)], rule)
+
+    def best_depth(self, rows: np.ndarray, rule: Mapping[str, Any]) -> int:
+        """Where these prompts land best. Under twice chance does not count, or mere noise would be chosen."""
+        landed = {depth: self.hits(depth)[rows].mean() for depth in self.face.depths} if len(rows) else {}
+        scores = {depth: share for depth, share in landed.items() if share >= 2 / self.count}
+        return selection.chosen_depth(scores, self.face.blocks, rule)
+
+    def only(self, rows: np.ndarray) -> Self:
+        """The prompts at these places in `table`, on the same face."""
+        return type(self)(self.face, self.table.iloc[rows].reset_index(drop=True), self.points[rows])
 
     def rows(self, steps: list[str]) -> np.ndarray:
         """The places in `table` of the prompts with any of these `steps`."""

@@ -33,12 +33,13 @@ class Check:
     question: Question
     value: str
     edits: Sequence[Edit] = ()
+    reads: Sequence[Read] = ()  # of its own, which come before those that all the checks share
 
     def trials(self, reads: Sequence[Read] = ()) -> list[Trial]:
         """One for the value, which also takes `reads`; then one for each that extends it, as C# does C."""
         own, top = self.question.answers[self.value], Top(1, slice(-1, None))
         longer = [ids for ids in self.question.answers.values() if ids != own and ids[: len(own)] == own]
-        first = Trial(self.question.prompt, [top, *reads], self.edits, own)
+        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, own)
         return [first, *(Trial(self.question.prompt, [top], self.edits, ids) for ids in longer)]
 
 
@@ -112,10 +113,15 @@ def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
             }
         )
 
+    return listed(table, asked).assign(parts.along("prompt", answered, checks, PROMPTS_IN_A_PART))
+
+
+def listed(table: pd.DataFrame, asked: Sequence[Question]) -> xr.Dataset:
+    """A table of items as a capture holds it, with the text and the ids of each prompt."""
     return xr.Dataset(
         {name: ("prompt", table[name].tolist()) for name in table.columns.drop("text")}
         | prompt_variables([question.prompt for question in asked])
-    ).assign(parts.along("prompt", answered, checks, PROMPTS_IN_A_PART))
+    )
 
 
 def _joined(tokens: Tokens, text: str, value: str) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import re
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from caseback.clocks.steps import PLAIN
@@ -23,6 +24,7 @@ class FewShot(Table):
     wordings: int | None = None  # the most for one cycle. Plans of format 1 have no limit.
     draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
+    accuracy: float | None = None  # keeps a wording: see selection.py. Plans of format 1 keep them all.
 
 
 class Format(Record):
@@ -87,6 +89,7 @@ class Cycle(Record):
 
     values: list[_Text]
     formats: Annotated[list[Format], Field(min_length=1)]
+    first: str | None = None  # the value from which they are counted, if it is not the first in the list
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -94,6 +97,8 @@ class Cycle(Record):
         if not 3 <= count <= MOST_VALUES:
             raise ValueError(f"it has {count} values, and needs from 3 to {MOST_VALUES}")
         _refuse_repeats(self.values, "value")
+        if self.first not in (None, *self.values):
+            raise ValueError(f"its first value, {self.first!r}, is not among its values")
         for form in self.formats:
             if form.values is not None and len(form.values) != count:
                 raise ValueError(f"a format spells {len(form.values)} values, and must spell all {count}")
@@ -105,6 +110,11 @@ class Cycle(Record):
     def spelt(self, format: int) -> list[str]:
         """[value]: as the format with this index spells them."""
         return self.formats[format].values or self.values
+
+    def wraps(self, starts: np.ndarray, shifts: np.ndarray | int) -> np.ndarray:
+        """[prompt]: whether each shift passes the end of the cycle, as December + 1 does."""
+        count, origin = len(self.values), self.values.index(self.first or self.values[0])
+        return ((starts - origin) % count + shifts) // count != 0
 
 
 def cycles_of(setup: Setup) -> dict[str, Cycle]:

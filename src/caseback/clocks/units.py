@@ -18,7 +18,7 @@ from caseback.maths import clusters, intervals
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 
-FEWEST_WORDINGS = 6  # With fewer, even a perfect score does not bound a share above 0.6.
+FEWEST_WORDINGS = 12  # Half are judged, and with fewer than six even a perfect score is not bound above 0.6.
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Unit:
     def count(self, table: pd.DataFrame) -> int:
         """How many units have a row."""
         return len(np.unique(self.labels(table)))
+
+    def gate(self, table: pd.DataFrame) -> dict[str, float]:
+        """The gate `wordings`, for the prompts that a claim counts."""
+        return {"wordings": self.count(table)}
 
     def rates(self, hits: ArrayLike, table: pd.DataFrame) -> np.ndarray:
         """[unit]: the mean of its `hits` [row of table]."""

@@ -32,6 +32,16 @@ def plane(means: np.ndarray) -> np.ndarray:
     return 2 / len(means) * (means - means.mean(0)).T @ _harmonic(len(means))
 
 
+def harmonics(means: np.ndarray) -> np.ndarray:
+    """[width, harmonic, 2]: every Fourier plane of the means, from the first. Together they are the span.
+
+    With an even count of values the last has no sine, and so is a line.
+    """
+    count = len(means)
+    waves = [_harmonic(count)[np.arange(count) * harmonic % count] for harmonic in range(1, count // 2 + 1)]
+    return 2 / count * np.einsum("vw,hvk->whk", means - means.mean(0), waves)
+
+
 def points_in(basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
     """[...]: the coordinates of `centred` [..., width] in `basis` [width, 2], as complex numbers."""
     # Values on a line make a flat plane, whose second direction is float32 noise.

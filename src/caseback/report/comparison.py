@@ -26,6 +26,7 @@ class Overlay:
 
     figure: str
     title: str
+    depth: str  # "relative" or "absolute"
     spec: specs.Spec
 
 

@@ -1,4 +1,4 @@
-"""Several models' depth curves on one chart, against relative depth."""
+"""Several models' depth curves on one chart, against relative or absolute depth."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +12,14 @@ from caseback.charts.curves import Curves, Menu
 from caseback.report import specs
 
 _DASHES = [[1, 0], [6, 3], [1.5, 3]]
+_ACROSS = {"relative": "Relative depth (share of blocks applied)", "absolute": "Depth (blocks applied)"}
 _SCALE_OPTIONS = ("type", "domain", "zero", "nice", "clamp")  # those that mean the same on any chart
 
 
 def overlays(
     by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int], runs: Sequence[str]
-) -> Iterator[tuple[str, specs.Spec]]:
-    """For each vertical axis that two runs' curves of one figure share, its title and chart.
+) -> Iterator[tuple[str, str, specs.Spec]]:
+    """For each vertical axis that two runs' curves of a figure share: its title, kind of depth and chart.
 
     `blocks` counts each run's blocks. `runs` lists every run on the page, so that each keeps its colour.
     A line is drawn only among runs in which it rests on the same prompts.
@@ -27,7 +28,8 @@ def overlays(
         lines = _lines(sharing, blocks)
         alike = lines[_rests_on_shared_prompts(lines, sharing)]
         if alike.model.nunique() > 1:
-            yield title, specs.spec_of(charts.themed(_chart(alike, sharing, runs)))
+            for depth in ["relative", "absolute"] if next(iter(sharing.values())).absolute else ["relative"]:
+                yield title, depth, specs.spec_of(charts.themed(_chart(alike, sharing, runs, depth)))
 
 
 def left_out(by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int]) -> list[str]:
@@ -72,13 +74,14 @@ def _rests_on_shared_prompts(lines: pd.DataFrame, by_run: Mapping[str, Curves]) 
 
 
 def _relative(curves: Curves, blocks: int) -> pd.DataFrame:
-    """The columns `relative`, `level`, `value`, `series` and `prompts`, with the menus' and the band's."""
+    """The columns `relative`, `absolute`, `level`, `value`, `series`, `prompts`, the menus' and a band's."""
     frame = curves.frame.reset_index(drop=True)
     levels = frame[curves.x]
     depths = levels + 1 if curves.x == "block" else levels  # A block's result is the next depth.
     band = [end for end in ("low", "high") if end in frame]
     return frame[[*(menu.field for menu in curves.menus), *band]].assign(
         relative=depths / blocks,
+        absolute=depths,
         level=f"{curves.x} " + levels.astype(str),
         value=frame[curves.y].astype(float),
         series=frame.get("series", ""),
@@ -104,7 +107,7 @@ def _picker(frame: pd.DataFrame, menus: Sequence[Menu]) -> Any:
     return replace(first, first=opening, labels=labels).picker(frame)
 
 
-def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str]) -> Any:
+def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str], depth: str) -> Any:
     by_run = {run: curves for run, curves in by_run.items() if run in set(frame.model)}
     first, scale = next(iter(by_run.values())), _shared_scale(list(by_run.values()))
     series = list(frame.series.unique())
@@ -114,10 +117,10 @@ def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str
     legend = alt.Legend(columns=2, symbolType="stroke", symbolOpacity=1)
     encoding = [
         alt.X(
-            "relative:Q",
-            title="Relative depth (share of blocks applied)",
+            f"{depth}:Q",
+            title=_ACROSS[depth],
             axis=alt.Axis(tickCount=5),
-            scale=alt.Scale(domain=[0, 1]),
+            scale=alt.Scale(domain=[0, 1 if depth == "relative" else int(frame.absolute.max())]),
         ),
         alt.Y("value:Q", title=first.title, scale=scale),
         alt.Color("model:N", title=None, scale=alt.Scale(domain=list(by_run), range=colours), legend=legend),
@@ -135,7 +138,7 @@ def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str
     ends = [end for end in ("low", "high") if end in frame]
     if "domain" in scale:
         frame = frame.assign(**{end: frame[end].clip(*scale["domain"]) for end in ends})
-    base = charts.chart(frame.drop(columns="prompts"))
+    base = charts.chart(frame.drop(columns=["prompts", *(_ACROSS.keys() - {depth})]))
     if pickers:
         base = base.transform_filter(charts.chosen(*pickers))
     drawn: Any = base.mark_line(point={"size": 12}, strokeWidth=2).encode(*encoding, tooltip=tooltip)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from caseback.trials import Prompt
 
@@ -17,3 +18,12 @@ def prompt_variables(prompts: Sequence[Prompt], dim: str = "prompt") -> dict[str
         f"{dim}_text": (dim, [prompt.text for prompt in prompts]),
         f"{dim}_ids": ((dim, f"{dim}_token"), ids),
     }
+
+
+def joined(captures: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Captures of different prompts as one, with their ids padded to the longest."""
+    longest = max(own.sizes["prompt_token"] for own in captures)
+    padded = [
+        own.pad(prompt_token=(0, longest - own.sizes["prompt_token"]), constant_values=-1) for own in captures
+    ]
+    return xr.concat(padded, "prompt")

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Finding
+from caseback.clocks import selection
+from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
+from caseback.clocks.units import Unit
 from caseback.store.setup import Setup
 from caseback.studies.notes import Example, Notes
 
@@ -31,18 +35,31 @@ def hedge(accuracy: float, count: int) -> str:
 
 
 def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
-    """What the model cannot do, with an example, for each finding whose gate `shift` or `plain` failed."""
+    """What the model cannot do, with an example, for each finding that a gate on accuracy kept out."""
     cannot, examples = {}, {}
     for id, finding in findings.items():
         name = str(setup.claims[id].subject)
-        hands = Hands.of(setup, name)
         failed = {gate: result.value for gate, result in finding.gates.items() if not result.met}
-        if "shift" in failed:
+        if not failed:
+            continue
+        hands = Hands.of(setup, name)
+        singles = hands.table.iloc[hands.rows(hands.singles)]
+        if "shift" in finding.gates and {"shift", "wordings"} & failed.keys():
             # Where only some shifts fail, the example is of the one that kept this claim out.
-            steps = min(hands.singles, key=lambda own: abs(hands.accuracy[own] - failed["shift"]))
-            examples[id] = first_wrong(hands.table[hands.table.steps == steps])
-            if failed["shift"] == max(hands.accuracy[own] for own in hands.singles):
-                cannot[id] = f"{hedge(failed['shift'], hands.count)}add {name.replace('_', ' ')}"
-        elif "plain" in failed:
-            examples[id] = first_wrong(hands.face.table)
+            nearest = np.abs(hands.accuracies(singles) - finding.gates["shift"].value).argmin()
+            examples[id] = first_wrong(singles[singles.steps == singles.steps.iloc[nearest]])
+            if failed.get("shift") == hands.best_accuracy(hands.singles) or hardly_kept(singles):
+                best = max(hands.accuracy[steps] for steps in hands.singles)
+                cannot[id] = f"{hedge(best, hands.count)}add {name.replace('_', ' ')}"
+        else:
+            examples[id] = first_wrong(Face.whole(setup.captures["faces"], name).table)
     return Notes(cannot=cannot, examples={id: example for id, example in examples.items() if example})
+
+
+def hardly_kept(table: pd.DataFrame) -> bool:
+    """Whether most wordings are not answered, and under two are left to judge."""
+    judged = Unit().count(table[selection.in_half(table, selection.JUDGED)])
+    return (
+        judged < 2
+        and selection.in_half(table.iloc[selection.opening(table)], selection.LEFT_OUT).mean() > 0.5
+    )

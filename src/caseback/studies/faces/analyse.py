@@ -1,14 +1,18 @@
 """How much of the values' variance lies on a circle, against other orders and the untrained twin."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from caseback.claims.findings import Measurement
-from caseback.clocks.face import Face, no_face
+from caseback.clocks import selection
+from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.schema import cycles_of
 from caseback.maths import circles, nulls
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
-from caseback.studies.faces.tables import FaceTables, Tables, angles, describe
+from caseback.studies.faces.tables import FaceTables, Tables, angles, describe, judged_half
 from caseback.studies.study import Analysis
 
 
@@ -18,23 +22,49 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     described: dict[str, FaceTables | None] = {}
     for name, cycle in cycles_of(setup).items():
         id = f"faces.{name}"
-        face, twin = Face.of(setup.captures["faces"], name), Face.of_twin(setup.captures, name)
-        depth = face.judged(setup.claims[id].parameters["depth"])
+        face, twin = (
+            Face.whole(setup.captures["faces"], name),
+            Face.whole(with_twins_states(setup.captures), name),
+        )
         orders = nulls.relabelings(face.count, setup.rng(f"relabelings {name}"), ring=True)
-        measurements[id] = _measured(cycle.values, face, twin, orders, depth)
-        described[name] = None if measurements[id].untestable else describe(cycle, face, twin, orders, depth)
+        measurements[id] = measured = _measured(cycle.values, face, twin, orders, setup.claims[id].parameters)
+        if measured.untestable or measured.depth is None:
+            described[name] = None
+        else:
+            described[name] = describe(cycle, face, twin, orders, measured.depth)
     return Analysis(measurements, Tables(described))
 
 
-def _measured(values: list[str], face: Face, twin: Face, orders: np.ndarray, depth: int) -> Measurement:
+def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> list[int]:
+    """[order]: the depth at which each has its largest share, on the choosing half.
+
+    Both halves have the same values, so a depth that flatters an order on one flatters it on the other. Every
+    order therefore makes its own choice, and the true one gains no more by it than the rest.
+    """
+    choosing = selection.in_half(face.table, selection.CHOOSING)
+    shares = {}
+    if choosing.any():
+        own = face.only(choosing)
+        shares = {depth: circles.shares(own.means[depth], orders) for depth in own.depths}
+    return [
+        selection.chosen_depth({depth: of[order] for depth, of in shares.items()}, face.blocks, rule)
+        for order in range(len(orders))
+    ]
+
+
+def _measured(
+    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, Any]
+) -> Measurement:
     count = len(values)
     if len(orders) < 2:
         return Measurement(n=count, untestable=f"{count} values make a ring in any order.")
-    for whose, own in (("model", face), ("twin", twin)):
-        if depth not in own.depths:
-            return Measurement(n=count, depth=depth, untestable=no_face(depth, whose))
+    depths, twin_depths = (chosen_depths(own, orders, rule) for own in (whole, whole_twin))
+    face, twin, depth = judged_half(whole), judged_half(whole_twin), depths[0]
+    for whose, own, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
+        if lacking := set(needed) - set(own.depths):
+            return Measurement(n=count, depth=depth, untestable=no_face(min(lacking), whose))
 
-    shares, twin_shares = circles.shares(face.means[depth], orders), circles.shares(twin.means[depth], orders)
+    shares, twin_shares = _shares(face, orders, depths), _shares(twin, orders, twin_depths)
     judged, twin_judged = angles(face.means[depth], values), angles(twin.means[depth], values)
     controls = {
         "relabelings": nulls.against_relabelings(shares),
@@ -51,3 +81,9 @@ def _measured(values: list[str], face: Face, twin: Face, orders: np.ndarray, dep
         "least_p": 1 / len(orders),
     }
     return Measurement({"share": Estimate(shares[0])}, controls, n=count, depth=depth, details=details)
+
+
+def _shares(face: Face, orders: np.ndarray, depths: list[int]) -> np.ndarray:
+    """[order]: each one's share, at its own depth."""
+    by_depth = {depth: circles.shares(face.means[depth], orders) for depth in set(depths)}
+    return np.array([by_depth[depth][order] for order, depth in enumerate(depths)])

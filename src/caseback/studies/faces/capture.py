@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from caseback.clocks import costs, cycles, examples, questions
+from caseback.clocks import costs, cycles, examples, questions, selection
+from caseback.clocks.schema import FewShot
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape, Slowdown
 
@@ -15,9 +16,26 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The plain prompts, with whether each is `correct` and its `state` [prompt, depth, width]."""
+    """The plain prompts, with whether each is `correct` and its `state` [prompt, depth, width].
+
+    `kept` is whether the model answers its wording. This claim has no gate, so every wording has a `half`.
+    """
     examples.refuse_leaks(setup)
-    return questions.read(model, cycles.items(setup, [0]), setup.parts)
+    read = questions.read(model, cycles.items(setup, [0]), setup.parts)
+    return with_halves(read, setup.settings_as(FewShot).accuracy)
+
+
+def with_halves(read: xr.Dataset, accuracy: float | None) -> xr.Dataset:
+    """The plain prompts, with `kept` and `half`. Plans of format 1 have no `accuracy`, and get neither."""
+    if accuracy is None:
+        return read
+    kept: list[bool] = []
+    halves: list[str] = []
+    for _, own in cycles.table_of(read).groupby("cycle", sort=False):
+        wordings, answered = selection.wordings(own), selection.answered(own, accuracy)
+        kept += [wording in answered for wording in wordings]
+        halves += selection.dealt(own, wordings).tolist()
+    return read.assign(kept=("prompt", kept), half=("prompt", halves))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:

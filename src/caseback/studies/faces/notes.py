@@ -6,7 +6,7 @@ from caseback.claims.findings import Finding
 from caseback.clocks.face import Face
 from caseback.store.setup import Setup
 from caseback.studies.cycle_notes import listed
-from caseback.studies.faces.tables import Tables
+from caseback.studies.faces.tables import Tables, judged_half
 from caseback.studies.notes import Landmark, Notes
 from caseback.studies.study import Analysis
 
@@ -16,7 +16,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     landmarks, prompts = [], {}
     for name, face in analysis.tables.faces.items():
         finding = findings[f"faces.{name}"]
-        prompts[finding.id] = listed(Face.of(setup.captures["faces"], name).table)
+        prompts[finding.id] = listed(judged_half(Face.whole(setup.captures["faces"], name)).table)
         if face and finding.verdict == "supported" and finding.details["ring"]:
             label = f"The {name.replace('_', ' ')} form a ring (tested here)"
             landmarks.append(Landmark(finding.id, label, [face.depth], "depth"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caseback.clocks import selection
 from caseback.clocks.cycles import sample_line
 from caseback.clocks.face import Face
 from caseback.clocks.schema import Cycle
@@ -39,8 +40,14 @@ class Tables:
     faces: Mapping[str, FaceTables | None]
 
 
-def describe(cycle: Cycle, face: Face, twin: Face, orders: np.ndarray, depth: int) -> FaceTables:
-    """`orders` [relabeling, value] has the true order first."""
+def judged_half(whole: Face) -> Face:
+    """The face of the wordings on which the claim is judged."""
+    return whole.only(selection.in_half(whole.table, selection.JUDGED))
+
+
+def describe(cycle: Cycle, whole: Face, whole_twin: Face, orders: np.ndarray, depth: int) -> FaceTables:
+    """`orders` [relabeling, value] has the true order first. Only the table of formats has both halves."""
+    face, twin = judged_half(whole), judged_half(whole_twin)
     by_depth = [
         angles(own.means[level], cycle.values).assign(network=network, depth=level)
         for network, own in (("model", face), ("untrained twin", twin))
@@ -48,12 +55,12 @@ def describe(cycle: Cycle, face: Face, twin: Face, orders: np.ndarray, depth: in
     ]
     formats = [
         FormatShare(
-            sample_line(face.table[face.table["format"] == index]),
-            accuracy=face.table.correct[face.table["format"] == index].mean(),
-            model=_share_of_format(face, index, depth),
-            twin=_share_of_format(twin, index, depth),
+            sample_line(own),
+            accuracy=own.correct.mean(),
+            model=_share_of_format(whole, index, depth),
+            twin=_share_of_format(whole_twin, index, depth),
         )
-        for index in face.table["format"].unique()
+        for index, own in whole.table.groupby("format", sort=False)
     ]
     return FaceTables(depth, pd.concat(by_depth), _shares(face, twin, orders), formats)
 

@@ -55,13 +55,15 @@ def _cycle(
     hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator
 ) -> tuple[Measurement, HalfSteps | None]:
     face = hands.face
-    depth = face.judged(claim.parameters["depth"])
     weaker = hands.table.pivot_table("correct", "set", "role")[["lower", "upper"]].min(axis=1)
-    gates = {"plain": face.table.correct.mean(), "neighbours": weaker.max()}
+    gates = {"plain": face.accuracy, "neighbours": weaker.max()}
+    passing = weaker.index[weaker.map(claim.gates["neighbours"].met_by)]
+    # No half step has a say in the depth, so all the sets can be judged.
+    whole_steps = np.flatnonzero((hands.table.role != "half") & hands.table["set"].isin(passing))
+    depth = hands.best_depth(whole_steps, claim.parameters)
     if depth not in face.depths:
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth)), None
 
-    passing = weaker.index[weaker.map(claim.gates["neighbours"].met_by)]
     landings = _landings(hands, passing, claim)
     tables = describe(hands, landings, passing, depth, unit)
     judged = landings[landings.depth == depth]

@@ -8,7 +8,8 @@ import pandas as pd
 from pydantic import Field, StringConstraints, field_validator
 
 from caseback.clocks import cycles, schema
-from caseback.clocks.examples import pools_synonyms
+from caseback.clocks.examples import pools_synonyms, refuse_leaks
+from caseback.clocks.steps import PLAIN
 from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
 
@@ -81,4 +82,31 @@ def lines(setup: Setup) -> pd.DataFrame:
 
 def items(setup: Setup) -> pd.DataFrame:
     """A row of COLUMNS for each whole prompt."""
-    return cycles.with_examples(setup, lines(setup))
+    asked, known = lines(setup), sets(setup)
+    if pools_synonyms(setup) or asked.empty:
+        return cycles.with_examples(setup, asked)
+    tables = [
+        cycles.with_examples(_taught(setup, name, known[name][number]), own)
+        for (name, number), own in asked.groupby(["cycle", "set"], sort=False)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _taught(setup: Setup, name: str, matched: Matched) -> Setup:
+    """`setup`, with examples that are worded as this set's whole steps are, so that they show its unit.
+
+    That takes `example_values`. Examples from another cycle stay, as months are not counted in hours.
+    """
+    written = dict(setup.stimuli["cycles"][name])
+    form, (lower, _, upper) = written["formats"][matched.format - 1], matched.wordings
+    steps = {str(matched.lower): [lower], str(matched.lower + 1): [upper]}
+    values = form.get("example_values", ())
+    if max(abs(matched.lower), abs(matched.lower + 1)) >= min(len(values), len(written["values"])):
+        return setup
+    written["formats"] = list(written["formats"])
+    own = {PLAIN: form["wordings"][PLAIN]} | steps
+    written["formats"][matched.format - 1] = form | {"wordings": own, "two_steps": {}}
+    stimuli = {"cycles": setup.stimuli["cycles"] | {name: written}}
+    taught = Setup(setup.plan.model_copy(update={"stimuli": stimuli}))
+    refuse_leaks(taught)
+    return taught

@@ -5,12 +5,14 @@ from functools import partial
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import costs, cycles, questions
+from caseback.clocks import costs, cycles, questions, selection
 from caseback.clocks.face import Face, points_variable
+from caseback.clocks.schema import FewShot
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.parts import Parts
+from caseback.store.prompts import joined
 from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.languages import design
 
@@ -22,7 +24,7 @@ def cost(setup: Setup, shape: Shape) -> float:
     total = 0.0
     for language in design.comparable(setup).values():
         speaking = design.speaking(setup, language)
-        total += costs.work(speaking, design.lines(setup, language), shape)
+        total += costs.screened_work(speaking, design.lines(setup, language), shape)
         total += costs.work(speaking, design.lines(setup, language, [0]), shape)
     return total / 2
 
@@ -34,27 +36,20 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
     # One cycle in one language at a time, so that only its states are ever held.
     tables = (own for _, own in table.groupby(["language", "cycle"], sort=False))
-    return _joined(setup.parts.each(partial(_placed, model, setup.captures["faces"]), tables))
+    return joined(setup.parts.each(partial(_placed, model, setup), tables))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts' whole `state` [prompt, depth, width], as the twin's English face is not at hand."""
     stated = design.items(setup, [0]).groupby("language", sort=False)
-    return _joined([questions.read(model, own, setup.parts) for _, own in stated])
+    return joined([questions.read(model, own, setup.parts) for _, own in stated])
 
 
-def _placed(model: Model, faces: xr.Dataset, table: pd.DataFrame) -> xr.Dataset:
-    read = questions.read(model, table, Parts())
-    states, plain = read.state.values, (table.steps == PLAIN).to_numpy()
-    centred = cycles.centred(states, table)
-    read["point"] = points_variable(Face.of(faces, table.cycle.iloc[0]).points(centred))
-    read["own_point"] = points_variable(Face(table[plain], states[plain]).points(centred))
+def _placed(model: Model, setup: Setup, table: pd.DataFrame) -> xr.Dataset:
+    accuracy = setup.settings_as(FewShot).accuracy
+    read = selection.screened(table, lambda some: questions.read(model, some, Parts()), accuracy)
+    asked, states = cycles.table_of(read), read.state.values
+    plain, centred = (asked.steps == PLAIN).to_numpy(), cycles.centred(states, asked)
+    read["point"] = points_variable(Face.of(setup.captures["faces"], table.cycle.iloc[0]).points(centred))
+    read["own_point"] = points_variable(Face(asked, states).only(plain).points(centred))
     return read.drop_vars("state")
-
-
-def _joined(parts: list[xr.Dataset]) -> xr.Dataset:
-    longest = max(part.sizes["prompt_token"] for part in parts)
-    padded = [
-        part.pad(prompt_token=(0, longest - part.sizes["prompt_token"]), constant_values=-1) for part in parts
-    ]
-    return xr.concat(padded, "prompt")

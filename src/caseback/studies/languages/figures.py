@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from caseback.charts import bands, charts, clock
-from caseback.charts.curves import Curves, Menu
+from caseback.charts.curves import Curves, Menu, named_items
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import PLAIN, label
 from caseback.clocks.units import Unit
@@ -22,14 +22,12 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     drawn: dict[str, alt.TopLevelMixin] = {}
     for code, own in analysis.tables.languages.items():
         if own.rings:
-            drawn[f"languages.rings.{code}"], depth = _rings(own.rings, own.name), own.rings.depth
-    for id, lines in curves(analysis).items():
-        drawn[id] = charts.guide(x=depth, label="judged") + lines.chart()
-    return drawn
+            drawn[f"languages.rings.{code}"] = _rings(own.rings, own.name)
+    return drawn | {id: lines.chart() for id, lines in curves(analysis).items()}
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
-    """What a comparison overlays, by the name of its figure. Every model gets all the prompts of a shift."""
+    """What a comparison overlays, by the name of its figure. They are of every prompt that was asked."""
     names = [own.name for own in analysis.tables.languages.values()]
     stated, twins, computed = [], [], []
     for code, own in analysis.tables.languages.items():
@@ -47,7 +45,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     found, shares = {}, {"domain": [0, 1]}
     if stated:
         twin = pd.concat(twins).groupby("depth", as_index=False).value.mean()
-        frame = pd.concat([*stated, twin.assign(series="untrained twin, mean")]).drop(columns="steps")
+        frame = pd.concat([*stated, twin.assign(series="untrained twin, mean")]).drop(
+            columns=["steps", "prompts"]
+        )
         found["languages.stated"] = Curves(frame, "depth", "value", "Stated values that land right", shares)
     if computed:
         frame = pd.concat(computed)
@@ -59,8 +59,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 
 def _landing(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
-    by_depth = {depth: landed(hands, [steps], depth, unit) for depth in hands.face.depths}
-    return bands.of_estimates(by_depth).assign(steps=steps)
+    own = hands.only(hands.rows([steps]))
+    by_depth = {depth: landed(own, depth, unit) for depth in hands.face.depths}
+    return bands.of_estimates(by_depth).assign(steps=steps, prompts=named_items(own.table.text, "prompt"))
 
 
 def _rings(shown: Rings, language: str) -> alt.HConcatChart:

@@ -8,7 +8,7 @@ import numpy as np
 from caseback.claims.findings import Finding
 from caseback.clocks.steps import PLAIN
 from caseback.store.setup import Setup
-from caseback.studies.cycle_notes import first_wrong, hedge, listed
+from caseback.studies.cycle_notes import first_wrong, hardly_kept, hedge, listed
 from caseback.studies.languages.tables import Tables
 from caseback.studies.notes import Notes
 from caseback.studies.study import Analysis
@@ -27,16 +27,21 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     for code, own in analysis.tables.languages.items():
         if (rings := own.rings) is None:
             continue
-        hands, computed = rings.reading.english, findings[f"languages.computed.{code}"]
-        every = listed(hands.table, {"lands on": np.array(rings.english)[hands.landed(rings.depth)]})
-        prompts[f"languages.stated.{code}"] = every[hands.table.steps == PLAIN]
-        prompts[computed.id] = every[hands.table.steps.isin(rings.computed)]
-        if (gate := computed.gates.get("answered")) and not gate.met:
-            failure = _Failure(computed.id, own.name, hedge(gate.value, hands.count))
-            failing.setdefault(str(computed.details["cycle"]), []).append(failure)
-            best = rings.reading.accuracy[rings.computed].idxmax()
-            if example := first_wrong(hands.table[hands.table.steps == best]):
-                examples[computed.id] = example
+        asked = rings.reading.english.table
+        for kind, selected in rings.selected.items():
+            hands, finding = selected.hands, findings[f"languages.{kind}.{code}"]
+            landing = np.array(rings.english)[hands.landed(selected.depth)]
+            prompts[finding.id] = listed(hands.table, {"lands on": landing})
+            if all(gate.met for gate in finding.gates.values()):
+                continue
+            accuracy = rings.reading.accuracy[hands.table.steps.unique()]
+            if example := first_wrong(asked[asked.steps == accuracy.idxmax()]):
+                examples[finding.id] = example
+            if kind == "computed" and (
+                not finding.gates["answered"].met or hardly_kept(asked[asked.steps != PLAIN])
+            ):
+                failure = _Failure(finding.id, own.name, hedge(accuracy.max(), hands.count))
+                failing.setdefault(str(finding.details["cycle"]), []).append(failure)
     cannot = {own.claim: _task(cycle, failures) for cycle, failures in failing.items() for own in failures}
     return Notes(cannot=cannot, examples=examples, prompts=prompts)
 

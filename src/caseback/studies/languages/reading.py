@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.claims.plan import Claim
 from caseback.clocks import cycles
-from caseback.clocks.face import Face, points_from
+from caseback.clocks.face import Face, points_from, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import is_single
 from caseback.clocks.units import Unit
@@ -33,7 +34,7 @@ class Reading:
         face = Face.of(setup.captures["faces"], cycle)
         english = Hands(face, cycles.table_of(captured), points_from(captured.point))
         twins_prompts = _in_language(setup.captures["languages.twin"], code)
-        twin = Hands.from_states(Face.of_twin(setup.captures, cycle), twins_prompts)
+        twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts)
         return cls(english, points_from(captured.own_point), twin, Unit.of(setup))
 
     @property
@@ -47,10 +48,26 @@ class Reading:
         return [steps for steps in self.accuracy.index if is_single(steps)]
 
 
-def landed(hands: Hands, steps: list[str], depth: int, unit: Unit) -> Estimate:
-    """The share of the prompts with these `steps` that lie nearest their English result."""
-    rows = hands.rows(steps)
-    return unit.share(hands.hits(depth)[rows], hands.table.iloc[rows])
+@dataclass(frozen=True)
+class Selected:
+    """The prompts that a claim counts or, if there are none, all of their kind; its depth; and its gates."""
+
+    hands: Hands
+    depth: int
+    gates: dict[str, float]
+
+    @classmethod
+    def of(cls, reading: Reading, kinds: list[str], claim: Claim) -> Self:
+        """Among the prompts with these `steps`. In format 1, stated values have no gate."""
+        hands, gate = reading.english, claim.gates.get("answered")
+        gates = {"answered": hands.best_accuracy(kinds)}
+        gates |= reading.unit.gate(hands.table.iloc[hands.counted(kinds, gate)])
+        return cls(hands.only(hands.shown(kinds, gate)), hands.depth(kinds, claim.parameters), gates)
+
+
+def landed(hands: Hands, depth: int, unit: Unit) -> Estimate:
+    """The share of the prompts that lie nearest their English result."""
+    return unit.share(hands.hits(depth), hands.table)
 
 
 def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -58,10 +75,10 @@ def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.stack([points[values == value].mean(0) for value in np.unique(values)])
 
 
-def angles(hands: Hands, steps: list[str]) -> pd.DataFrame:
+def angles(hands: Hands) -> pd.DataFrame:
     """At each depth that has a face, each value's angle in both languages, in degrees."""
-    rows, face = hands.rows(steps), hands.face
-    other = centres(hands.points[rows], hands.results[rows]).T[face.depths].ravel()
+    face = hands.face
+    other = centres(hands.points, hands.results).T[face.depths].ravel()
     english = face.angles[face.depths].ravel()
     return pd.DataFrame(
         {

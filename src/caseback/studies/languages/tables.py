@@ -8,7 +8,7 @@ import pandas as pd
 
 from caseback.clocks.steps import PLAIN, is_double, label, parts
 from caseback.maths import turning
-from caseback.studies.languages.reading import Reading, angles, centres
+from caseback.studies.languages.reading import Reading, Selected, angles, centres
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Shift:
 
 @dataclass(frozen=True)
 class Rings:
-    """One language on the English face, which is judged at `depth`. A `kind` is "stated" or "computed"."""
+    """One language on the English face, which opens at `depth`. A `kind` is "stated" or "computed"."""
 
     depth: int
     english: list[str]  # [value]
     words: list[str]  # the same in this language
     angles: pd.DataFrame  # the columns of `reading.angles`, for each kind
     reading: Reading
-    computed: list[str]  # the `steps` that the claim about computed values counts
+    selected: Mapping[str, Selected]  # by kind
     shifts: list[Shift]
 
 
@@ -52,12 +52,11 @@ class Tables:
     languages: Mapping[str, LanguageTables]
 
 
-def rings(reading: Reading, computed: list[str], english: list[str], words: list[str], depth: int) -> Rings:
-    """`computed` has the `steps` that the claim about computed values counts."""
-    hands = reading.english
-    kinds = {"stated": [PLAIN], "computed": computed} if computed else {"stated": [PLAIN]}
-    by_kind = pd.concat(angles(hands, steps).assign(kind=kind) for kind, steps in kinds.items())
-    return Rings(depth, english, words, by_kind, reading, computed, _shifts(reading, depth))
+def rings(reading: Reading, selected: Mapping[str, Selected], english: list[str], words: list[str]) -> Rings:
+    """`selected` has the prompts of each kind that its claim counts."""
+    by_kind = pd.concat(angles(own.hands).assign(kind=kind) for kind, own in selected.items())
+    shifts = _shifts(reading, selected.get("computed", selected["stated"]).depth)
+    return Rings(selected["stated"].depth, english, words, by_kind, reading, selected, shifts)
 
 
 def _shifts(reading: Reading, depth: int) -> list[Shift]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
-from caseback.clocks.face import Face, no_face
+from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import is_double, is_single, label
@@ -54,9 +54,10 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             id = f"turns.{test.name}.{name}"
             measured = _measured(test, hands, setup.claims[id], Unit.of(setup), setup.rng(id))
             if setup.plan.twin and "ratio" in measured.estimates:
-                measured = replace(measured, twin=_twins_step(setup, name, setup.claims[id]))
+                measured = replace(measured, twin=_twins_step(setup, name, measured.depth))
             measurements[id] = measured
-        described[name] = describe(hands, setup.claims[f"turns.land.{name}"], cycle, Unit.of(setup))
+        stated = Face.whole(setup.captures["faces"], name).table
+        described[name] = describe(hands, stated, setup.claims[f"turns.land.{name}"], cycle, Unit.of(setup))
     return Analysis(measurements, Tables(described))
 
 
@@ -100,24 +101,23 @@ def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
 
 def _measured(test: _Test, hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator) -> Measurement:
     candidates = [steps for steps in hands.accuracy if test.takes(steps)]
-    depth, gates = hands.face.judged(claim.parameters["depth"]), hands.gates(candidates)
+    depth, gates = hands.depth(hands.singles, claim.parameters), hands.gates(candidates)
     if not candidates:
         return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
     if depth not in hands.face.depths:
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
-    # If none passes the claim is untestable, and what was measured on all of them is shown.
-    chosen = hands.passing(claim, candidates) or candidates
-    judged = Judged(hands, hands.rows(chosen), depth, unit)
+    gates |= unit.gate(hands.table.iloc[hands.counted(candidates, claim.gates["shift"])])
+    judged = Judged(hands, hands.shown(candidates, claim.gates["shift"]), depth, unit)
     measured = test.measure(judged, rng)
-    details = {**measured.details, "shifts": ", ".join(map(label, chosen)), "chance": 1 / hands.count}
+    shifts = ", ".join(map(label, judged.table.steps.unique()))
+    details = {**measured.details, "shifts": shifts, "chance": 1 / hands.count}
     return replace(measured, gates=gates, n=unit.count(judged.table), depth=depth, details=details)
 
 
-def _twins_step(setup: Setup, name: str, claim: Claim) -> dict[str, float]:
+def _twins_step(setup: Setup, name: str, depth: int | None) -> dict[str, float]:
     """The untrained twin's `ratio`, if it has a face on which to turn."""
-    face, captured = Face.of_twin(setup.captures, name), setup.captures["turns.twin"]
-    depth = face.judged(claim.parameters["depth"])
-    if depth not in face.depths:
+    face, captured = Face.of(with_twins_states(setup.captures), name), setup.captures["turns.twin"]
+    if depth is None or depth not in face.depths:
         return {}
     hands = Hands.from_states(face, captured.isel(prompt=captured.cycle.values == name))
     measured = step(Judged(hands, hands.rows(["1"]), depth, Unit.of(setup)))

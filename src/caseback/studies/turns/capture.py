@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import costs, cycles, examples, questions
+from caseback.clocks import costs, cycles, examples, questions, selection
 from caseback.clocks.face import Face, points_variable
 from caseback.clocks.questions import Check, Question
-from caseback.clocks.schema import cycles_of
+from caseback.clocks.schema import FewShot, cycles_of
 from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
-from caseback.store.prompts import prompt_variables
+from caseback.store.prompts import joined
 from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.trials import Activation, Site
 
@@ -20,7 +20,7 @@ SLOWDOWN = Slowdown(batched=1.8, reference=12)
 
 def cost(setup: Setup, shape: Shape) -> float:
     """In tokens through the whole stack: the mean of the model's and any twin's, as a run counts both."""
-    own = costs.work(setup, _shifted_lines(setup), shape)
+    own = costs.screened_work(setup, _shifted_lines(setup), shape)
     return (own + costs.work(setup, _twins_lines(setup), shape)) / 2 if setup.plan.twin else own
 
 
@@ -28,29 +28,28 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     """The shifted prompts, with whether each is `correct` and its `point` [prompt, depth, 2] on the face.
 
     `second_only` [prompt] is whether a prompt with two steps gets the answer to its second step alone.
+    `selection.screened` says which prompts are asked.
     """
     examples.refuse_leaks(setup)
     table = cycles.with_examples(setup, _shifted_lines(setup))
     if table.empty:
         raise UnsupportedError("No cycle has a wording for any shift.")
-    asked = questions.tokenised(model, table)
     known = cycles_of(setup)
     faces = {name: Face.of(setup.captures["faces"], name) for name in known}
 
     def placed(own: pd.DataFrame) -> xr.Dataset:
-        name, index = own.cycle.iloc[0], own["format"].iloc[0]
-        outcomes, states = _answered(model, own, [asked[row] for row in own.index], known[name].spelt(index))
+        name, index, asked = own.cycle.iloc[0], own["format"].iloc[0], questions.tokenised(model, own)
+        outcomes, states = _answered(model, own, asked, known[name].spelt(index))
         points = faces[name].points(cycles.centred(states, own))
-        variables = {name: ("prompt", column.to_numpy()) for name, column in outcomes.items()}
-        return xr.Dataset(variables | {"point": points_variable(points)}, {"prompt": own.index})
+        return questions.listed(own.join(outcomes), asked).assign(point=points_variable(points))
 
-    # One set of examples at a time, so that only its states are ever held.
-    sets = (own for _, own in table.groupby(["cycle", *cycles.WORDING, "draw"], sort=False))
-    found = xr.concat(setup.parts.each(placed, sets), "prompt").sortby("prompt").drop_vars("prompt")
-    return xr.Dataset(
-        {name: ("prompt", table[name].to_numpy()) for name in table.columns.drop("text")}
-        | prompt_variables([question.prompt for question in asked])
-    ).assign(found)
+    def ask(some: pd.DataFrame) -> xr.Dataset:
+        # One set of examples at a time, so that only its states are ever held.
+        sets = (own for _, own in some.groupby([*cycles.WORDING, "draw"], sort=False))
+        return joined(setup.parts.each(placed, sets))
+
+    accuracy = setup.settings_as(FewShot).accuracy
+    return joined([selection.screened(own, ask, accuracy) for _, own in table.groupby("cycle", sort=False)])
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:

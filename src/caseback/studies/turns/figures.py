@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 
 from caseback.charts import bands, charts, clock
-from caseback.charts.curves import Curves, Menu
+from caseback.charts.curves import Curves, Menu, named_items
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import label
+from caseback.clocks.units import Unit
 from caseback.maths import circles, turning
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, Turns
@@ -51,7 +52,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
         ]:
             frame = pd.concat(_fractions(turns, steps).assign(steps=steps) for steps in kinds)
             menus = [_shifts(turns, kinds)]
-            found[f"turns.{name}.fraction"] = Curves(frame, "depth", "value", _FRACTION, _FRACTIONS, menus)
+            found[f"turns.{name}.fraction"] = Curves(
+                frame, "depth", "value", _FRACTION, _FRACTIONS, menus, absolute=True
+            )
     return found
 
 
@@ -186,21 +189,31 @@ def _small_clocks(turns: Turns) -> alt.FacetChart:
 
 
 def _fractions(turns: Turns, steps: str) -> pd.DataFrame:
-    """One shift through depth: the mean turn as the claim takes it, the median prompt's, and the radius."""
+    """One shift through depth: the mean turn as the claim takes it, the median prompt's, and the radius.
+
+    Models answer different wordings, so the mean over all that were asked is there for comparisons.
+    """
     hands, depths = turns.hands, turns.hands.face.depths
     rows = hands.rows([steps])
-    moves, ideal, labels = hands.moves[rows], hands.ideals[rows[0]], turns.unit.labels(hands.table.iloc[rows])
-    means = {depth: turning.step_ratio(np.angle(moves[:, depth]), labels, ideal) for depth in depths}
+    moves, ideal = hands.moves[rows], hands.ideals[rows[0]]
+    mean = _mean_turn(hands, steps, turns.unit).assign(series="mean turn")
     others = {
         "the median prompt's turn": np.median(turning.fractions(np.angle(moves), ideal), axis=0),
         "mean radius": np.abs(moves).mean(0),
     }
-    return pd.concat(
-        [
-            bands.of_estimates(means).assign(series="mean turn"),
-            *(
-                pd.DataFrame({"depth": depths, "value": own[depths], "series": name})
-                for name, own in others.items()
-            ),
-        ]
-    )
+    lines = [
+        mean,
+        *(mean[["depth", "prompts"]].assign(value=own[depths], series=n) for n, own in others.items()),
+    ]
+    if "half" in hands.table:
+        everywhere = _mean_turn(turns.asked, steps, turns.unit).drop(columns=["low", "high"])
+        lines.append(everywhere.assign(series="mean turn, in every wording asked"))
+    return pd.concat(lines)
+
+
+def _mean_turn(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+    rows = hands.rows([steps])
+    asked, ideal = hands.table.iloc[rows], hands.ideals[rows[0]]
+    turns, labels = np.angle(hands.moves[rows]), unit.labels(asked)
+    means = {depth: turning.step_ratio(turns[:, depth], labels, ideal) for depth in hands.face.depths}
+    return bands.of_estimates(means).assign(prompts=named_items(asked.text, "prompt"))

@@ -20,7 +20,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     for name, cycle in analysis.tables.cycles.items():
         if cycle is None or (turns := cycle.turns) is None:
             continue
-        hands, depth = turns.hands, turns.depth
+        hands, depth = turns.asked, turns.depth
         landmarks += [
             Landmark(
                 f"turns.land.{name}",
@@ -38,7 +38,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         every = listed(hands.table, results)
         for id, finding in findings.items():
             if setup.claims[id].subject == name and "shifts" in finding.details:
-                prompts[id] = every[
-                    hands.table.steps.map(label).isin(str(finding.details["shifts"]).split(", "))
-                ]
+                shifts = str(finding.details["shifts"]).split(", ")
+                kinds = [steps for steps in hands.accuracy if label(steps) in shifts]
+                prompts[id] = every.iloc[hands.shown(kinds, setup.claims[id].gates["shift"])]
     return replace(failed_gates(setup, findings), landmarks=landmarks[:1], prompts=prompts)

@@ -20,7 +20,7 @@ class Answered:
     """The shares of one format's prompts that are answered, for each kind of shift."""
 
     line: str  # one of its shifted prompts
-    shares: list[float | None]  # None where it has no wording for the shift
+    shares: list[float | None]  # None where it was not asked the shift
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,23 @@ class TwoSteps:
 
 
 @dataclass(frozen=True)
+class Wrapping:
+    """The prompts of one shift that pass the end of the cycle, or those that do not."""
+
+    label: str
+    wraps: bool
+    prompts: int
+    answered: float
+    landed: float
+    arrival: int | None  # the depth from which half of them land, up to the judged one
+
+
+@dataclass(frozen=True)
 class Turns:
     """The turns of a cycle that has a face at the judged `depth`."""
 
-    hands: Hands
+    hands: Hands  # of each shift, the prompts that count or, if none does, all that were asked
+    asked: Hands  # every shifted prompt
     values: list[str]
     depth: int
     means: pd.DataFrame  # for each `steps` and `depth`: label, ideal, turn, spread, radius, landed
@@ -60,6 +73,7 @@ class Turns:
     timed_to: float
     timings: list[Timing]
     doubles: list[TwoSteps]
+    wrapping: list[Wrapping]
 
 
 @dataclass(frozen=True)
@@ -79,12 +93,14 @@ class Tables:
     cycles: Mapping[str, CycleTables | None]
 
 
-def describe(hands: Hands, claim: Claim, cycle: Cycle, unit: Unit) -> CycleTables | None:
-    """`claim` is the cycle's `turns.land`, which gives the depth, the gate and the timing."""
+def describe(
+    hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle, unit: Unit
+) -> CycleTables | None:
+    """`stated` has all the plain prompts. `claim` is `turns.land`, with the depth, gate and timing."""
     if hands.table.empty:
         return None
-    depth = hands.face.judged(claim.parameters["depth"])
-    asked = pd.concat([hands.table, hands.face.table])
+    depth = hands.depth(hands.singles, claim.parameters)
+    asked = pd.concat([hands.table, stated])
     shares = asked.pivot_table("correct", "format", "steps")
     answered = [
         Answered(
@@ -94,14 +110,18 @@ def describe(hands: Hands, claim: Claim, cycle: Cycle, unit: Unit) -> CycleTable
         for index, own in shares[list(hands.accuracy)].iterrows()
     ]
     turns = _turns(hands, claim, cycle, depth, unit) if depth in hands.face.depths else None
-    return CycleTables(list(map(label, hands.accuracy)), list(hands.accuracy.values()), answered, turns)
+    overall = asked.groupby("steps").correct.mean()[list(hands.accuracy)].tolist()
+    return CycleTables(list(map(label, hands.accuracy)), overall, answered, turns)
 
 
-def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> Turns:
-    kinds, passing = hands.singles + hands.doubles, hands.passing(claim, hands.singles)
+def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> Turns:
+    kinds, gate = asked.singles + asked.doubles, claim.gates["shift"]
+    passing = [steps for steps in asked.singles if len(asked.counted([steps], gate))]
+    hands = asked.only(np.concatenate([asked.shown([steps], gate) for steps in kinds]))
     timings = [_timing(hands, steps, depth, claim) for steps in kinds]
     return Turns(
         hands,
+        asked,
         cycle.values,
         depth,
         means=pd.concat([_through_depth(hands, steps, unit) for steps in kinds], ignore_index=True),
@@ -111,6 +131,7 @@ def _turns(hands: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> 
         timed_to=claim.parameters["to"],
         timings=[timing for timing in timings if timing is not None],
         doubles=[_two_steps(hands, steps, depth) for steps in hands.doubles],
+        wrapping=[row for steps in passing for row in _wrapping(hands, steps, depth, cycle)],
     )
 
 
@@ -166,3 +187,19 @@ def _two_steps(hands: Hands, steps: str, depth: int) -> TwoSteps:
         landed_second=(hands.landed(depth)[rows] == (asked.start + second) % hands.count).mean(),
         answered_second=asked.second_only.mean(),
     )
+
+
+def _wrapping(hands: Hands, steps: str, depth: int, cycle: Cycle) -> list[Wrapping]:
+    rows = hands.rows([steps])
+    wraps = cycle.wraps(hands.table.start.to_numpy()[rows], int(steps))
+    found = []
+    for side in (False, True):
+        own = rows[wraps == side]
+        arrival = None
+        for level in range(depth, 0, -1):
+            if level not in hands.face.depths or hands.hits(level)[own].mean() < 0.5:
+                break
+            arrival = level
+        answered, landed = hands.table.correct.iloc[own].mean(), hands.hits(depth)[own].mean()
+        found.append(Wrapping(label(steps), side, len(own), answered, landed, arrival))
+    return found

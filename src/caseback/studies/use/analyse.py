@@ -17,29 +17,35 @@ from caseback.clocks.units import Unit
 from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
-from caseback.studies.use.design import Settings
 from caseback.studies.use.kinds import EDITS, JUDGED
 from caseback.studies.use.tables import Tables, describe
 
-_PROMPT = ["cycle", *WORDING, "steps", "start", "text", "answer"]
+_PROMPT = ["cycle", *WORDING, "steps", "shift", "start", "text", "answer"]
 _TRIAL = ["test", "edit", "depth", "k", "size", "outcome"]
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
-    """The three claims of each cycle, from the captures `faces`, `turns` and `use`."""
+    """The claims of each cycle, from the captures `faces`, `turns` and `use`."""
     trials, unit = _trials(setup.captures["use"]), Unit.of(setup)
     measurements, described = {}, {}
-    for name in cycles_of(setup):
+    for name, cycle in cycles_of(setup).items():
         hands, own = Hands.of(setup, name), trials[trials.cycle == name]
-        judged = hands.face.judged(setup.settings_as(Settings).depth)
+        swaps = own[own.test == "span"]
+        judged = (
+            int(swaps.depth.iloc[0]) if len(swaps) else round(setup.settings["depth"] * hands.face.blocks)
+        )
+        gates = hands.gates(hands.singles)
+        gates["edited"] = max(gates.values())
         for test in JUDGED:
-            id = f"use.{test}.{name}"
-            counted = _counted(own[own.test == test], hands, setup.claims[id])
-            measured = measure(test, setup.claims[id], counted, unit, setup.rng(id))
-            obstacle = _obstacle(test, hands, judged, measured)
-            measurements[id] = replace(measured, gates=hands.gates(hands.singles), untestable=obstacle)
+            if claim := setup.claims.get(id := f"use.{test}.{name}"):
+                counted = _counted(own[own.test == test], hands, claim)
+                measured = measure(test, claim, counted, unit, setup.rng(id))
+                # With no mid-turn there are no trials, which is not for lack of wordings.
+                enough = unit.gate(counted) if len(counted) else {}
+                obstacle = _obstacle(test, hands, judged, claim, measured)
+                measurements[id] = replace(measured, gates=gates | enough, untestable=obstacle)
         shown = _counted(own, hands, setup.claims[f"use.span.{name}"])
-        described[name] = describe(shown, judged, unit) if len(shown) else None
+        described[name] = describe(shown, judged, cycle, unit) if (shown.test == "span").any() else None
     return Analysis(measurements, Tables(described), rows=_rows(setup.captures["use"]))
 
 
@@ -61,7 +67,9 @@ def measure(
         controls[name] = against_paired(
             unit.rates(edited.followed, edited), unit.rates(imitated.followed, imitated), rng
         )
-    details = {name: control.null for name, control in controls.items()}
+    details: dict[str, float | str] = {name: control.null for name, control in controls.items()}
+    if test == "harmonics":
+        details["planes"] = ", ".join(sorted(edited.planes.iloc[0].split(), key=int))
     return Measurement(
         {"followed": unit.share(edited.followed, edited)},
         controls,
@@ -74,9 +82,10 @@ def measure(
 
 def _trials(captured: xr.Dataset) -> pd.DataFrame:
     if "outcome" not in captured:
-        return pd.DataFrame(columns=[*_PROMPT, *_TRIAL, "followed"])
+        return pd.DataFrame(columns=[*_PROMPT, *_TRIAL, "planes", "followed"])
     prompts = table_of(captured)[_PROMPT].iloc[captured["row"].values].reset_index(drop=True)
     table = prompts.assign(**{name: captured[name].values for name in _TRIAL})
+    table["planes"] = captured["planes"].values if "planes" in captured else ""
     return table.assign(followed=table.outcome == "followed")
 
 
@@ -88,12 +97,14 @@ def _rows(captured: xr.Dataset) -> dict[str, xr.Dataset]:
 
 
 def _counted(trials: pd.DataFrame, hands: Hands, claim: Claim) -> pd.DataFrame:
-    """Those on plain prompts, and on the shifts that pass the claim's gate."""
-    return trials[trials.steps.isin([PLAIN, *hands.passing(claim, hands.singles)])]
+    """Those on prompts that pass the claim's gate. The gate `shift` lets all the plain ones through."""
+    gate = claim.gates.get("edited") or claim.gates["shift"]
+    met = np.array([gate.met_by(share) for share in hands.accuracies(trials)], dtype=bool)
+    return trials[met | ((trials.steps == PLAIN) & ("shift" in claim.gates))]
 
 
-def _obstacle(test: str, hands: Hands, judged: int, measured: Measurement) -> str | None:
-    if not hands.singles:
+def _obstacle(test: str, hands: Hands, judged: int, claim: Claim, measured: Measurement) -> str | None:
+    if not hands.singles and "shift" in claim.gates:
         return "This cycle has no wording for a shift."
     if judged not in hands.face.depths:
         return no_face(judged)
@@ -105,4 +116,6 @@ def _obstacle(test: str, hands: Hands, judged: int, measured: Measurement) -> st
         return (
             f"The edited prompts share no turn of half its ideal at depth {judged}, so there is no mid-turn."
         )
+    if test == "harmonics":
+        return "No planes were chosen, since that takes answered wordings besides those that are judged."
     return "No prompt was edited: none is of a kind that is answered as well as the setting `accuracy` asks."

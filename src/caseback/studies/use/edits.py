@@ -1,5 +1,6 @@
 """The edits of the last token's state that push an answer k steps round its cycle, and their controls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ class Push:
     centred: np.ndarray  # the same, less its template's mean
     answer: int
     k: int
+    planes: tuple[int, ...] = ()  # the harmonics to rotate, from 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Editor:
     def change(self, kind: Kind, push: Push, depth: int) -> np.ndarray:
         """[width]: what an edit at one depth adds to the state."""
         means = self.face.means[depth]
+        if kind.move == "planes":
+            real = self._rotation_of(push.planes, push, depth)
+            return _resized(self._in_part_of_span(push, depth), like=real) if kind.control else real
         if kind.move == "rest":
             return self._swap(self.spans[depth], push, depth) - self._swap(self.planes[depth], push, depth)
         if kind.move == "span":
@@ -73,6 +78,36 @@ class Editor:
     def planes(self) -> dict[int, Subspace]:
         """By depth: the plane of the circle."""
         return {depth: Subspace(circles.plane(self.face.means[depth])) for depth in self.face.depths}
+
+    @cached_property
+    def harmonics(self) -> dict[int, Subspace]:
+        """By depth: the span again, with two coordinates for each Fourier plane.
+
+        The planes need not be at right angles, so they are read together. Rotating all of them then takes
+        each value's mean exactly to another's.
+        """
+        planes = {depth: circles.harmonics(self.face.means[depth]) for depth in self.face.depths}
+        return {depth: Subspace(own.reshape(len(own), -1)) for depth, own in planes.items()}
+
+    def _rotation_of(self, planes: Sequence[int], push: Push, depth: int) -> np.ndarray:
+        """[width]: what turns these Fourier planes by k steps. Harmonic h goes round h times as fast."""
+        span = self.harmonics[depth]
+        points = span.coordinates(push.centred[depth]).reshape(-1, 2) @ [1, 1j]
+        speeds = np.array([h if h in planes else 0 for h in range(1, len(points) + 1)])
+        change = points * np.exp(2j * np.pi * speeds * push.k / self.face.count) - points
+        return span.basis @ np.column_stack([change.real, change.imag]).ravel()
+
+    def _in_part_of_span(self, push: Push, depth: int) -> np.ndarray:
+        """[width]: the part of all the planes' rotation that lies in a random subspace of the span.
+
+        It has as many dimensions as the push's own planes, and points to the target as they do. So to beat
+        it, those planes must matter more than others, and not merely carry half of the push.
+        """
+        count = self.face.count
+        span = np.linalg.svd(self.face.means[depth], full_matrices=False).Vh[: count - 1].T
+        dimensions = sum(1 if 2 * harmonic == count else 2 for harmonic in push.planes)
+        part = span @ np.linalg.qr(self.rng.standard_normal((span.shape[1], dimensions))).Q
+        return part @ (part.T @ self._rotation_of(range(1, count), push, depth))
 
     def _held(self, push: Push, depth: int, in_random_plane: bool) -> Edited:
         """Coordinates are set, and not added to, so that holding a rotation does not repeat it."""

@@ -7,11 +7,12 @@ from caseback.charts import bands, charts
 from caseback.charts.curves import Curves, named_items
 from caseback.studies.study import Analysis
 from caseback.studies.use.kinds import BY_NAME
-from caseback.studies.use.tables import CycleEdits, Outcomes, Tables
+from caseback.studies.use.tables import CycleEdits, Outcomes, Planes, Tables
 
 _BARS = {  # by test and move
     ("span", "span"): "Swap in the span",
     ("span", "rest"): "Swap all but the circle",
+    ("harmonics", "planes"): "Rotate half of the planes",
     ("circle", "circle"): "Rotate the circle",
     ("circle", "held"): "Rotate and hold",
     ("midturn", "circle"): "Rotate in mid-turn",
@@ -34,6 +35,8 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
             continue
         drawn[f"use.{name}"] = _bars(edited.edits)
         drawn[f"use.{name}.steps"] = _by_k(edited.by_k)
+        if edited.planes:
+            drawn[f"use.{name}.planes"] = _planes(edited.planes)
         if len(edited.curves):
             drawn[f"use.{name}.depths"] = _depths_chart(edited)
     return drawn
@@ -86,6 +89,34 @@ def _bars(edits: list[Outcomes]) -> alt.LayerChart:
             alt.YOffset("control:N", scale=alt.Scale(domain=names)),
             tooltip=[_EDIT, "control:N", "followed:Q", "trials:Q"],
         ),
+    )
+
+
+def _planes(planes: list[Planes]) -> alt.LayerChart:
+    rows = [
+        {
+            "plane": str(own.harmonic),
+            "period": round(own.period, 2),
+            "series": series,
+            "followed": share.value,
+        }
+        | dict(zip(("low", "high"), share.interval or (None, None), strict=True))
+        for own in planes
+        for series, share in (("this plane alone", own.alone), ("with all those to its left", own.together))
+    ]
+    order = [str(own.harmonic) for own in planes]
+    base = charts.chart(pd.DataFrame(rows), 200).encode(
+        alt.X(
+            "plane:N", title="Harmonic, best first (1 is the circle)", sort=order, axis=alt.Axis(labelAngle=0)
+        ),
+        alt.XOffset("series:N"),
+    )
+    colours = alt.Color("series:N", title=None, scale=alt.Scale(range=[charts.GREY, charts.BLUE]))
+    up = alt.Y("followed:Q", title=_FOLLOWS, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
+    tooltip = ["plane:N", alt.Tooltip("period:Q", title="period, in steps"), "series:N", "followed:Q"]
+    return alt.layer(
+        base.mark_bar(opacity=0.55).encode(up, colours, tooltip=tooltip),
+        base.mark_rule(color=charts.INK, strokeWidth=1).encode(alt.Y("low:Q", title=_FOLLOWS), y2="high:Q"),
     )
 
 

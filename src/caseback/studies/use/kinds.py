@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# A swap within the span; the same less its part on the circle; a rotation; a rotation held to the end.
-Move = Literal["span", "rest", "circle", "held"]
+# A swap within the span; the same less its part on the circle; a rotation; a rotation held to the end; a
+# rotation of some Fourier planes.
+Move = Literal["span", "rest", "circle", "held", "planes"]
 # In a random subspace; the same, at the real edit's norm; in the plane of shuffled labels, at that norm.
 ControlKind = Literal["random", "matched", "shuffled"]
 
@@ -33,12 +34,17 @@ CIRCLE_SHUFFLED = Kind("circle", "shuffled", "shuffled labels, matched")
 CIRCLE_RANDOM = Kind("circle", "random", "random plane")
 HELD = Kind("held", None, "rotate and hold")
 HELD_MATCHED = Kind("held", "matched", "random plane, matched and held")
+PLANES = Kind("planes", None, "rotate half of the planes")
+PLANES_MATCHED = Kind("planes", "matched", "random part of the span, matched")
 
 EDITS = {
     "span": [SPAN, SPAN_MATCHED, SPAN_RANDOM, REST],
     "circle": [CIRCLE, CIRCLE_MATCHED, CIRCLE_SHUFFLED, CIRCLE_RANDOM, HELD, HELD_MATCHED],
     "midturn": [CIRCLE, CIRCLE_MATCHED, CIRCLE_SHUFFLED, HELD, HELD_MATCHED],
+    "harmonics": [PLANES, PLANES_MATCHED],
+    "plane": [PLANES],  # each alone
+    "growing": [PLANES],  # the best few together
     "curve": [SPAN, SPAN_MATCHED, CIRCLE, CIRCLE_MATCHED, HELD],
 }
-JUDGED = {"span": SPAN, "circle": CIRCLE, "midturn": CIRCLE}  # by the claim of each test
+JUDGED = {"span": SPAN, "circle": CIRCLE, "midturn": CIRCLE, "harmonics": PLANES}  # by the claim of each test
 BY_NAME = {kind.name: kind for kinds in EDITS.values() for kind in kinds}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import PLAIN, label
 from caseback.clocks.units import Unit
 from caseback.maths.intervals import Estimate
-from caseback.studies.use.kinds import EDITS, JUDGED, Kind
+from caseback.studies.use.kinds import EDITS, JUDGED, PLANES, Kind
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,26 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
+class Planes:
+    """The `count`th best Fourier plane: how often the answer follows it alone, and with the better ones."""
+
+    count: int
+    harmonic: int
+    period: float  # in steps
+    alone: Estimate  # in the choosing half
+    together: Estimate  # in the judged half
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    """How often the answer follows one edit, in pushes that pass the end of the cycle and in the rest."""
+
+    kind: Kind
+    within: Estimate | None
+    past: Estimate | None
+
+
+@dataclass(frozen=True)
 class CycleEdits:
     """The edits to one cycle, at the judged `depth` and at that of `midturn`."""
 
@@ -37,6 +58,8 @@ class CycleEdits:
     curves: dict[str, dict[int, Estimate]]  # by edit and depth, the share that follow
     trials: pd.DataFrame  # all that count, with their prompts' columns
     curve_trials: int  # at each depth
+    planes: list[Planes]
+    wrapping: list[Wrapping]
 
 
 @dataclass(frozen=True)
@@ -46,9 +69,9 @@ class Tables:
     cycles: Mapping[str, CycleEdits | None]
 
 
-def describe(trials: pd.DataFrame, judged: int, unit: Unit) -> CycleEdits:
+def describe(trials: pd.DataFrame, judged: int, cycle: Cycle, unit: Unit) -> CycleEdits:
     """From one cycle's trials, the depth at which it is judged, and the unit of the intervals."""
-    at_depth, curves = trials[trials.test != "curve"], trials[trials.test == "curve"]
+    at_depth, curves = trials[trials.test.isin(JUDGED)], trials[trials.test == "curve"]
     middle = at_depth.depth[at_depth.test == "midturn"]
     plain_first = sorted(trials.steps.unique(), key=lambda steps: steps != PLAIN)
     return CycleEdits(
@@ -68,7 +91,31 @@ def describe(trials: pd.DataFrame, judged: int, unit: Unit) -> CycleEdits:
         },
         trials=trials,
         curve_trials=int(curves.groupby(["edit", "depth"]).size().max()) if len(curves) else 0,
+        planes=_planes(trials, len(cycle.values), unit),
+        wrapping=[
+            _wrapping(kind, own, cycle, unit)
+            for test, kind in JUDGED.items()
+            if test != "midturn" and len(own := trials[(trials.test == test) & (trials.edit == kind.name)])
+        ],
     )
+
+
+def _planes(trials: pd.DataFrame, count: int, unit: Unit) -> list[Planes]:
+    rotations, found = trials[trials.edit == PLANES.name], []
+    alone, sets = rotations[rotations.test == "plane"], rotations[rotations.test != "plane"]
+    for planes, together in sets.groupby("planes"):
+        *better, last = planes.split()
+        own = alone[alone.planes == last]
+        if len(own):
+            shares = unit.share(own.followed, own), unit.share(together.followed, together)
+            found.append(Planes(len(better) + 1, int(last), count / int(last), *shares))
+    return sorted(found, key=lambda own: own.count)
+
+
+def _wrapping(kind: Kind, trials: pd.DataFrame, cycle: Cycle, unit: Unit) -> Wrapping:
+    wraps = cycle.wraps((trials.start + trials["shift"]).to_numpy(), trials.k.to_numpy())
+    sides = (trials[wraps == side] for side in (False, True))
+    return Wrapping(kind, *(unit.share(own.followed, own) if len(own) else None for own in sides))
 
 
 def _outcomes(test: str, kind: Kind, trials: pd.DataFrame, unit: Unit) -> Outcomes:
