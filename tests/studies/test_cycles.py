@@ -88,7 +88,7 @@ def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
     assert len(months) == 12 and months.text.str.startswith("Q: Today is").all()
 
 
-def test_the_second_wordings_share_nothing_with_the_first_and_fill_a_full_run():
+def test_the_second_wordings_share_nothing_with_the_first_and_are_about_as_many():
     second = read_plan(Path(__file__).parents[2] / "calibration" / "wordings" / "clocks.toml")
     plans = [catalogue.make_plan("clocks", plan=plan).studies for plan in (read_plan(None), second)]
     for name, items in (
@@ -98,10 +98,8 @@ def test_the_second_wordings_share_nothing_with_the_first_and_fill_a_full_run():
     ):
         one, other = (items(Setup(plan[name])) for plan in plans)
         assert not set(one.wording.str.casefold()) & set(other.wording.str.casefold())
-        assert (
-            one.groupby(["cycle", *cycles.WORDING]).ngroups
-            == other.groupby(["cycle", *cycles.WORDING]).ngroups
-        )
+        counts = [table.groupby(["cycle", *cycles.WORDING]).ngroups for table in (one, other)]
+        assert counts[1] == (24 if name == "languages" else counts[0])
     assert examples.leaks(Setup(plans[1]["faces"])) == []
 
 

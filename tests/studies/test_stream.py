@@ -5,6 +5,7 @@ import xarray as xr
 from judging import captured, holding, judged, planned
 
 import caseback
+from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths import spectra
 from caseback.planning import catalogue
 from caseback.report import page
@@ -177,6 +178,11 @@ def test_odd_models_and_a_single_window_are_described_as_far_as_they_go(run, fam
     assert set(verdicts(outcome).values()) == {"untestable"}
     assert outcome.findings["stream.first_block"].estimate is not None
     assert "Too little text for a fair count" in page.render(run.manifest, [outcome])
+
+
+def test_a_window_is_listed_by_its_own_words(run):
+    text = "".join(run.capture("stream").window_text.values)
+    assert DEFAULT_TEXT.read_text(encoding="utf-8").startswith(text[:200]) and len(text) >= 200
 
 
 def test_the_full_plan_reads_thirty_thousand_tokens():

@@ -167,7 +167,7 @@ def _reading(wanted: Criterion, got: CriterionResult) -> str:
 def _twin_caveat(claim: Claim, criteria: dict[str, CriterionResult]) -> list[str]:
     judged = {name: wanted for name, wanted in claim.criteria.items() if wanted.thresholds}
     shared = [
-        f"{wanted.statistic}: {twin:.3g}"
+        f"{wanted.statistic}: {round(twin, 6) + 0.0:.3g}"  # Float32 noise about 0 is not a reading.
         for name, wanted in judged.items()
         if criteria[name].met and (twin := criteria[name].twin) is not None and wanted.met_by(twin)
     ]

@@ -19,6 +19,7 @@ from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows, claim_rows
 from caseback.store.manifest import Findings, Manifest
 from caseback.studies.notes import Example, Landmark
+from caseback.studies.remarks import Remark, remarks
 
 TEMPLATES = PACKAGE / "report" / "templates"
 
@@ -111,6 +112,12 @@ class Report:
     def marks(self) -> list[stack.Mark]:
         """The landmarks on the picture of the stack."""
         return stack.marks(self.landmarks, self.findings)
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What several studies say together."""
+        tables = {name: own.analysis.tables for name, own in self.outcomes.items() if own.analysis}
+        return remarks(tables, self.manifest.model.blocks)
 
     @cached_property
     def curves(self) -> dict[str, list[Curves]]:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from caseback.inputs.text import windows
 from caseback.methods.ablate import ablate, predicting
 from caseback.methods.attention import attention_patterns, head_scores, repeated_tokens
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.copying.design import Settings
+from caseback.studies.ordinary import ordinary_windows
 from caseback.trials import Prompt
 
 SCORES = ("induction", "previous_token")
@@ -130,7 +130,7 @@ def _ordinary(model: Model, setup: Setup) -> tuple[list[Prompt], list[Prompt]]:
     settings = setup.settings_as(Settings)
     length, count = settings.window, settings.windows
     length = min(length, model.network.context or length)
-    stream = windows(setup.text, model.tokens.encode, length, model.tokens.start)
+    stream = ordinary_windows(model, setup, length)
     pool = list(islice(stream, max(POOL // length, 2 * count)))
     drawn = [pool[index] for index in setup.rng("windows").permutation(len(pool))[: 2 * count]]
     return drawn[::2], drawn[1::2] or drawn

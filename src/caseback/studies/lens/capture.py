@@ -6,7 +6,6 @@ from itertools import islice
 import numpy as np
 import xarray as xr
 
-from caseback.inputs.text import windows
 from caseback.methods.lens import lens, read_out, token_labels
 from caseback.model.model import Model
 from caseback.model.reading import answered, ask
@@ -14,6 +13,7 @@ from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.lens import design
+from caseback.studies.ordinary import ordinary_windows
 from caseback.trials import ALL, Prompt
 
 WINDOWS_IN_A_PART = 6
@@ -98,7 +98,7 @@ def _slipped(model: Model, items: list[design.Item]) -> np.ndarray:
 def _ordinary(model: Model, setup: Setup) -> xr.Dataset:
     """`ordinary_top` [position, depth]: the lens's top token on ordinary text."""
     settings = setup.settings_as(design.Settings)
-    stream = windows(setup.text, model.tokens.encode, settings.window, model.tokens.start)
+    stream = ordinary_windows(model, setup, settings.window)
     prompts = list(islice(stream, max(settings.text_positions // settings.window, 1)))
 
     def tops(some: list[Prompt]) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from caseback.inputs.text import windows
 from caseback.maths.doses import shuffled_directions
 from caseback.methods.directions import difference
 from caseback.methods.generate import generate
@@ -17,6 +16,7 @@ from caseback.methods.steer import steer, steered_loss
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
+from caseback.studies.ordinary import ordinary_windows
 from caseback.studies.steering import design
 from caseback.trials import Prompt
 
@@ -55,9 +55,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     """`log_odds` [prompt, block, dose], the same for the controls, losses in nats, and continuations."""
     settings, contrasts = setup.settings_as(design.Settings), design.checked(setup.stimuli)
     length = min(settings.window, model.network.context or settings.window)
-    text = list(
-        islice(windows(setup.text, model.tokens.encode, length, model.tokens.start), settings.windows)
-    )
+    text = list(islice(ordinary_windows(model, setup, length), settings.windows))
     parts = [_contrast(model, setup, name, own, text) for name, own in contrasts.items()]
     # Contrasts differ in their counts of prompts, sentences and samples, so each axis is joined by itself.
     by_prompt = xr.concat([part.prompt for part in parts], "prompt")

@@ -6,11 +6,11 @@ from itertools import islice
 
 import xarray as xr
 
-from caseback.inputs.text import windows
 from caseback.methods.residual import FewTokensWarning, residual_statistics
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
+from caseback.studies.ordinary import ordinary_windows
 from caseback.studies.stream.design import Settings
 
 SLOWDOWN = Slowdown(batched=1, reference=1)
@@ -27,7 +27,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     """What `residual_statistics` gives for windows of the ordinary text, and those windows."""
     settings = setup.settings_as(Settings)
     window = min(settings.window, model.network.context or settings.window)
-    stream = windows(setup.text, model.tokens.encode, window, model.tokens.start)
+    stream = ordinary_windows(model, setup, window)
     prompts = list(islice(stream, _count(settings.tokens, window)))
     with warnings.catch_warnings(action="ignore", category=FewTokensWarning):  # The page gives this warning.
         statistics = residual_statistics(
