@@ -10,7 +10,7 @@ DEMO_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 # Packages are installed uncompiled, so without a bytecode cache each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full test-oldest lint docs bench calibrate browser
+.PHONY: demo test test-full test-oldest lint docs bench calibrate results browser
 
 demo: $(INSTALLED)
 	$(BIN)/caseback run $(DEMO_MODEL) --quick --out runs/demo
@@ -39,6 +39,17 @@ bench: $(INSTALLED) $(PEERS)/installed
 
 calibrate: $(INSTALLED)
 	$(BIN)/python -m calibration
+
+# A finished run is kept, and an interrupted one resumes. The first model leads the page.
+RESULTS := HuggingFaceTB/SmolLM2-1.7B-Instruct:bfloat16 HuggingFaceTB/SmolLM2-360M-Instruct:bfloat16 \
+	EleutherAI/pythia-160m:float32 openai-community/gpt2:float32
+results: $(INSTALLED)
+	set -e; for entry in $(RESULTS); do \
+		model=$${entry%:*}; out=runs/results/$${model#*/}; \
+		$(BIN)/caseback run $$model --dtype $${entry#*:} --study inside --quick --out $$out-inside; \
+		$(BIN)/caseback run $$model --dtype $${entry#*:} --study clocks --out $$out-clocks; \
+		runs="$$runs $$out-inside $$out-clocks"; \
+	done; $(BIN)/python -m replication $$runs
 
 # The system's Chromium where there is one or apt can add it; otherwise Playwright's own.
 browser: $(INSTALLED)

@@ -116,8 +116,11 @@ def describe(
 
 def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> Turns:
     kinds, gate = asked.singles + asked.doubles, claim.gates["shift"]
-    passing = [steps for steps in asked.singles if len(asked.counted([steps], gate))]
-    hands = asked.only(np.concatenate([asked.shown([steps], gate) for steps in kinds]))
+    counted, enough = asked.table.iloc[asked.counted(asked.singles, gate)], claim.gates.get("wordings")
+    hands, passing = asked, []
+    if enough is None or enough.met_by(unit.count(counted)):
+        hands = asked.only(np.concatenate([asked.shown([steps], gate) for steps in kinds]))
+        passing = counted.steps.unique().tolist()
     timings = [_timing(hands, steps, depth, claim) for steps in kinds]
     return Turns(
         hands,

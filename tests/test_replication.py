@@ -1,0 +1,35 @@
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import caseback
+from replication.page import write
+
+
+@pytest.fixture
+def saved(tmp_path):
+    with tarfile.open(Path(__file__).with_name("fixtures") / "format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "run"
+
+
+@pytest.mark.slow
+def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(saved, tmp_path):
+    caseback.open(saved).report()
+    lines = write([saved], tmp_path).read_text(encoding="utf-8").splitlines()
+    for finding in caseback.open(saved).findings:
+        (row,) = (line for line in lines if f"`{finding.id}`" in line)
+        assert finding.verdict in row.split("|")[-2]
+    images = [line.rpartition("(")[2][:-1] for line in lines if line.startswith("![")]
+    assert images and all((tmp_path / path).stat().st_size for path in images)
+
+
+def test_a_run_that_does_not_verify_is_not_published(saved, tmp_path):
+    findings = saved / "findings.json"
+    findings.write_text(
+        findings.read_text(encoding="utf-8").replace('"refuted"', '"supported"', 1), encoding="utf-8"
+    )
+    with pytest.raises(caseback.CasebackError):
+        write([saved], tmp_path)
+    assert not (tmp_path / "results.md").exists()
