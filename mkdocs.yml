@@ -92,7 +92,6 @@ nav:
       - circuit: studies/circuit.md
       - variable: studies/variable.md
   - Measurements:
-      - results.md
       - calibration.md
       - speed.md
       - scale.md

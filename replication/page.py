@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import caseback
 from caseback import formats
+from caseback.claims.findings import Finding
 from caseback.report.analysis import Outcome
 from caseback.report.wording import headline
 from caseback.studies.remarks import Remark, remarks
@@ -41,7 +42,7 @@ class Studied:
         return found
 
     @cached_property
-    def findings(self) -> dict[str, caseback.Finding]:
+    def findings(self) -> dict[str, Finding]:
         """By claim."""
         return {id: own for outcome in self.outcomes.values() for id, own in outcome.findings.items()}
 

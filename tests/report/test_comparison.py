@@ -80,7 +80,8 @@ def test_the_depth_curves_of_every_study_can_be_overlaid(run):
     overlaid = {
         id: drawn
         for id, curves in Report(run.manifest, run.outcomes).curves.items()
-        for _, drawn in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6}, "ab")
+        for _, depth, drawn in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6}, "ab")
+        if depth == "relative"
     }
     assert {"lens.entropy", "facts.handoff", "stream.cosine", "faces.days.share"} <= overlaid.keys()
     for id, drawn in overlaid.items():
@@ -97,9 +98,17 @@ def test_a_run_given_twice_is_refused(pair):
 
 def test_a_block_s_curve_stands_at_the_depth_that_it_gives():
     curves = [Curves(LINES, "block", "value", "Loss")]
-    ((_, drawn),) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
+    ((*_, drawn),) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
     (rows,) = drawn["datasets"].values()
     assert [row["relative"] for row in rows] == [0.5, 1, 0.5, 1, 0.25, 0.5, 0.25, 0.5]
+
+
+def test_an_absolute_curve_is_also_overlaid_against_depth_itself():
+    curves = [Curves(LINES, "block", "value", "Turn", absolute=True)]
+    made = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
+    rows = {depth: next(iter(drawn["datasets"].values())) for _, depth, drawn in made}
+    assert list(rows) == ["relative", "absolute"]
+    assert [row["absolute"] for row in rows["absolute"]] == [1, 2] * 4
 
 
 def test_curves_with_two_values_at_one_level_are_refused():
@@ -130,7 +139,7 @@ def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts()
 
     by_run = {"p": curves("shifts +1, +2"), "q": curves("shift +3"), "r": curves("shift +3")}
     blocks = dict.fromkeys(by_run, 2)
-    ((_, drawn),) = overlay.overlays(by_run, blocks, "pqr")
+    ((*_, drawn),) = overlay.overlays(by_run, blocks, "pqr")
     (rows,) = drawn["datasets"].values()
     assert {row["model"] + row["series"] for row in rows} == {"pa", "qa", "ra", "qb", "rb"}
     assert overlay.left_out(by_run, blocks) == ["p, b, shifts +1, +2"]

@@ -33,7 +33,7 @@ def page(run):
 
 def test_every_study_has_a_section_in_order_and_every_claim_is_in_it(run, page):
     assert run.failed == {}
-    closing = ["limits", "did-not-hold", "method", "receipt"]
+    closing = ["across", "limits", "did-not-hold", "method", "receipt"]
     assert re.findall(r'<section id="([^"]+)"', page) == ["summary", *catalogue.select(None), *closing]
     shown = re.findall(r'<div class="claim (\w+)" id="([^"]+)"', page)
     assert sorted(shown) == sorted((finding.verdict, finding.id) for finding in run.findings)

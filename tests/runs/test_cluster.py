@@ -20,6 +20,7 @@ from distributed import Client, LocalCluster
 from small_runs import digests, small_run
 
 import caseback
+from caseback.clocks import selection
 from caseback.runs import cluster as driver
 from caseback.runs import shards, worker
 from caseback.store.parts import Parts
@@ -109,9 +110,11 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     client.run(log_parts, tmp_path / "parts")
     spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
-    wordings = spread.capture("turns")[["cycle", "format", "synonym"]].to_dataframe().drop_duplicates()
+    asked = spread.capture("turns")[["cycle", "format", "synonym", "steps"]].to_dataframe()
+    # A wording is screened on its smallest shift, and its other shifts are a second part.
+    parts = asked.assign(steps=selection.opening(asked)).drop_duplicates()
     makers = (tmp_path / "parts").read_text().split()
-    assert len(makers) == len(wordings) and len(set(makers)) == 2
+    assert len(makers) == len(parts) and len(set(makers)) == 2
 
 
 def fall_back_in_faces():
