@@ -29,19 +29,28 @@ def fields_of(run):
     return set(re.findall(r'^ *"(\w+)":', text, re.MULTILINE))
 
 
-def test_a_saved_run_gives_its_findings_and_a_page(saved):
-    before = json.loads((saved / "run" / "findings.json").read_text(encoding="utf-8"))["findings"]
-    run = caseback.open(saved / "run")
+def assert_opens_whole(folder, studies):
+    before = json.loads((folder / "findings.json").read_text(encoding="utf-8"))["findings"]
+    run = caseback.open(folder)
     assert [finding.id for finding in run.findings] == [finding["id"] for finding in before]
     assert all(finding.statistic for finding in run.findings)
-    layout = fields_of(saved / "run")
+    layout = fields_of(folder)
     run.report()  # The page is left out of the fixture for its size.
-    assert fields_of(saved / "run") == layout  # or the release that made it would refuse it
-    assert (run.failed, len(run.manifest.plan.studies)) == ({}, 12)
+    assert fields_of(folder) == layout  # or the release that made it would refuse it
+    assert (run.failed, len(run.manifest.plan.studies)) == ({}, studies)
     for now, then in zip(run.findings, before, strict=True):
         assert (now.id, now.verdict) == (then["id"], then["verdict"])
         assert now.estimate == then["estimate"] or isclose(now.estimate, then["estimate"], rel_tol=1e-4)
-    assert caseback.verify(saved / "run")
+    assert caseback.verify(folder)
+
+
+def test_a_saved_run_gives_its_findings_and_a_page(saved):
+    assert_opens_whole(saved / "run", studies=12)
+
+
+@pytest.mark.parametrize("saved", range(2, FORMAT + 1), ids="format {}".format, indirect=True)
+def test_a_saved_run_of_a_task_does_too(saved):
+    assert_opens_whole(saved / "task", studies=3)
 
 
 def test_a_saved_plan_runs_as_registered(saved):
