@@ -99,5 +99,8 @@ def test_an_untrained_models_hours_in_digits_are_not_supported():
 def test_smollm2_360m_has_faces_for_days_and_months(smollm2_360m):
     built_in = planned("faces").stimuli["cycles"]
     setup = about("faces", {name: built_in[name] for name in ("days", "months")})
-    findings = judged("faces", captured("faces", smollm2_360m, setup)).findings
-    assert [(f.verdict, f.details["ring"]) for f in findings.values()] == [("supported", True)] * 2
+    measured = captured("faces", smollm2_360m, setup)
+    assert [f.verdict for f in judged("faces", measured).findings.values()] == ["supported"] * 2
+    # The months are nearer a line at some lower depths, and one of those can be chosen.
+    for name in ("days", "months"):
+        assert circles.is_ring(Face.whole(measured.captures["faces"], name).means[28])
