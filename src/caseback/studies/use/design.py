@@ -22,7 +22,7 @@ from caseback.maths import schedules
 from caseback.store.setup import Setup
 from caseback.studies.use.kinds import EDITS, SPAN
 
-_COLUMNS = ["row", "test", "edit", "depth", "k", "planes"]
+_COLUMNS = {"row": int, "test": str, "edit": str, "depth": int, "k": int, "planes": str}
 _Trial = tuple[int, str, str, int, int, str]
 
 
@@ -159,4 +159,5 @@ def _test(test: str, row: int, depth: int, k: int, planes: Iterable[int] = ()) -
 
 
 def _table(planned: list[_Trial]) -> pd.DataFrame:
-    return pd.DataFrame(planned, columns=_COLUMNS)
+    """Typed even when empty, or joining it to another would turn their numbers into objects."""
+    return pd.DataFrame(planned, columns=list(_COLUMNS)).astype(_COLUMNS)
