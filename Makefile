@@ -21,7 +21,7 @@ test: lint docs browser
 test-full: test test-oldest
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m slow
 
-test-oldest: $(OLDEST)/installed
+test-oldest: $(OLDEST)/installed browser
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest $(PARALLEL) -m "not slow" tests/model tests/engine tests/methods tests/studies
 
 lint: $(INSTALLED)
@@ -71,6 +71,6 @@ $(PEERS)/installed: pyproject.toml constraints.txt
 
 $(OLDEST)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis peft pytest pytest-xdist \
+	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis peft playwright pytest pytest-xdist \
 		transformers==5.17.0 $$(grep '^torch==' constraints.txt)
 	touch $@
