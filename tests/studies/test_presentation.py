@@ -119,7 +119,6 @@ def test_the_listed_items_give_the_estimate_again(saved):
     [
         ("turns.step.months", "turns.months.fraction", {"steps": "1", "series": "mean turn"}),
         ("concepts.portable", "concepts.accuracy", {"series": "unseen words"}),
-        ("languages.stated.es", "languages.stated", {"series": "Spanish"}),
         ("halfsteps.days", "halfsteps.days.depth", {"series": "median place"}),
     ],
 )
@@ -130,6 +129,16 @@ def test_a_curve_passes_through_its_claim_s_estimate_inside_a_band(saved, id, fi
     assert row.value == pytest.approx(finding.estimate)
     if finding.interval:  # A finding's may be widened to hold its bounds.
         assert finding.interval[0] - 1e-9 <= row.low < row.value < row.high <= finding.interval[1] + 1e-9
+
+
+def test_a_language_s_curve_is_of_every_wording_and_its_claim_of_the_judged_half(saved):
+    outcome = saved("languages")
+    finding = outcome.findings["languages.stated.es"]
+    hands = outcome.analysis.tables.languages["es"].rings.reading.english
+    stated = hands.table.assign(landed=hands.hits(finding.depth)).query("steps == '0'")
+    row = curve(outcome, "languages.stated", depth=finding.depth, series="Spanish")
+    assert row.value == pytest.approx(stated.landed.mean())
+    assert finding.estimate == pytest.approx(stated.query("half == 'judged'").landed.mean())
 
 
 def test_the_clock_s_table_gives_the_claim_s_turn(saved):
