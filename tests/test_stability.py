@@ -33,6 +33,7 @@ def test_a_second_wording_reruns_only_the_studies_that_it_changes(tmp_path, monk
     assert ([run.seed for run in seeded], reworded.studies) == ([0, 1, 2], ["manifolds"])
 
 
+@pytest.mark.slow
 def test_a_finished_measurement_is_counted_again_without_a_model(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(stability, "SEEDS", (0, 1))
     monkeypatch.setattr(stability, "WORDINGS", tmp_path)

@@ -28,6 +28,7 @@ def labels(path):
     return [text.text for text in ET.parse(path).iterfind(".//{*}text")]
 
 
+@pytest.mark.slow
 def test_every_figure_and_table_is_written(run, tmp_path):
     paths = export(run, tmp_path)
     assert sorted(paths) == sorted(tmp_path.iterdir())

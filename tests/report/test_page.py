@@ -111,6 +111,7 @@ def test_packing_keeps_every_value_in_less_room():
     assert len(str(packed)) < len(str(even)) / 2
 
 
+@pytest.mark.slow
 def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, spare, tmp_path):
     script = """if True:
         import sys

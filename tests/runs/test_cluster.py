@@ -103,6 +103,7 @@ def log_parts(log):
     Parts._encoded = logged
 
 
+@pytest.mark.slow
 def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     client, tmp_path, model_folder, local, monkeypatch
 ):
@@ -138,6 +139,7 @@ def test_warnings_and_fallbacks_come_back_from_the_workers(client, tmp_path, mod
 
 
 @pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_capture_changes_nothing(client, tmp_path, model_folder, finished):
     client.run(hang_once_in_faces, flag := tmp_path / "victim")
     with ThreadPoolExecutor(1) as pool:
@@ -177,6 +179,7 @@ def test_no_scheduler_and_a_loaded_model_are_refused(tmp_path, model_folder):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_dask_is_needed_only_for_a_cluster(tmp_path, model_folder):
     script = (
         "import sys; sys.modules['dask'] = sys.modules['distributed'] = None; import caseback\n"

@@ -37,6 +37,7 @@ def test_run_shows_progress_prints_verdicts_and_names_the_page(tmp_path, model_f
     assert "untrained, seed 0" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_several_checkpoints_end_in_one_comparison(tmp_path):
     models = [tiny.save(tmp_path / name, seed=i) for i, name in enumerate(("a/last", "b/last", "b/step-9"))]
     out = tmp_path / "out"

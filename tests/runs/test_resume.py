@@ -124,6 +124,7 @@ def test_a_damaged_capture_is_made_again_and_other_studies_are_kept(copy, model_
     assert (digests(again), again.findings) == (digests(finished), finished.findings)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_the_tuning_that_it_began_with(tmp_path, model_folder, finished):
     model = caseback.load(model_folder)
     with model.engine.tuned_as(odd := Tuning(kernel="widened", batch_tokens=3)):

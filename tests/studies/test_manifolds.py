@@ -134,6 +134,7 @@ def test_an_untrained_model_has_no_order_and_every_figure():
     assert setup.captures["manifolds"].sizes["prompt"] == 6 * (12 + 7 + 26 + 7 + 7 + 6 + 100)
 
 
+@pytest.mark.slow
 def test_smollm2_has_the_calendar_in_its_embedding_and_builds_the_number_line(smollm2):
     stimuli = catalogue.find("manifolds").read("stimuli")
     setup = judging.planned("manifolds", {"sets": {n: stimuli["sets"][n] for n in ("months", "weekdays")}})
