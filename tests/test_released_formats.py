@@ -2,11 +2,10 @@
 
 import json
 import re
-import tarfile
 from math import isclose
-from pathlib import Path
 
 import pytest
+import saved_runs
 import tiny
 from typer.testing import CliRunner
 
@@ -14,14 +13,10 @@ import caseback
 from caseback.cli.main import app
 from caseback.store.manifest import FORMAT
 
-FIXTURES = Path(__file__).with_name("fixtures")
-
 
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
 def saved(request, tmp_path):
-    with tarfile.open(FIXTURES / f"format-{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return saved_runs.unpack(request.param, tmp_path)
 
 
 def fields_of(run):

@@ -1,7 +1,5 @@
-import tarfile
-from pathlib import Path
-
 import pytest
+import saved_runs
 
 import caseback
 from replication.page import write
@@ -9,9 +7,7 @@ from replication.page import write
 
 @pytest.fixture
 def saved(tmp_path):
-    with tarfile.open(Path(__file__).with_name("fixtures") / "format-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "run"
+    return saved_runs.unpack(2, tmp_path) / "run"
 
 
 @pytest.mark.slow

@@ -1,11 +1,10 @@
 """The page of every installed study, in headless Chromium and offline."""
 
 import re
-import tarfile
-from pathlib import Path
 
 import pages
 import pytest
+import saved_runs
 from pages import Visit
 
 import caseback
@@ -265,9 +264,7 @@ def test_each_run_of_a_comparison_has_its_own_traces(compared, pair):
 
 @pytest.mark.slow
 def test_a_trained_model_s_first_reading_is_short_and_every_number_is_described(browser, tmp_path):
-    with tarfile.open(Path(pages.__file__).with_name("fixtures") / "format-2.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    specimen = caseback.open(tmp_path / "run")
+    specimen = caseback.open(saved_runs.unpack(2, tmp_path) / "run")
     visit = Visit(browser, specimen.report())
     assert visit.page.evaluate(pages.FIRST_READING) < 6000
     assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 0

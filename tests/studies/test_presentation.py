@@ -1,13 +1,12 @@
 """What the built-in studies tell the page agrees with what they found, on the saved runs of each format."""
 
 import re
-import tarfile
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import saved_runs
 
 from caseback import formats
 from caseback.claims.findings import Measurement
@@ -22,7 +21,6 @@ from caseback.store.folder import Folder
 from caseback.studies import cycle_notes
 from caseback.studies.facts.examples import pair_maps
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 SPECIMEN = 2  # the format whose saved run passes the gates of the clocks
 
 
@@ -32,10 +30,7 @@ def saved(tmp_path_factory):
 
     @cache
     def unpacked(format):
-        path = tmp_path_factory.mktemp("saved")
-        with tarfile.open(FIXTURES / f"format-{format}.tar.xz") as archive:
-            archive.extractall(path, filter="data")
-        return Folder(path / "run")
+        return Folder(saved_runs.unpack(format, tmp_path_factory.mktemp("saved")) / "run")
 
     return cache(
         lambda name, format=SPECIMEN: analyse_study(unpacked(format), unpacked(format).manifest(), name)
@@ -138,6 +133,7 @@ def test_a_language_s_curve_is_of_every_wording_and_its_claim_of_the_judged_half
     stated = hands.table.assign(landed=hands.hits(finding.depth)).query("steps == '0'")
     row = curve(outcome, "languages.stated", depth=finding.depth, series="Spanish")
     assert row.value == pytest.approx(stated.landed.mean())
+    assert row.low < row.value < row.high
     assert finding.estimate == pytest.approx(stated.query("half == 'judged'").landed.mean())
 
 
