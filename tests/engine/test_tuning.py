@@ -41,7 +41,7 @@ def loaded(**changes):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen3_moe"])
-@pytest.mark.parametrize("kernel", [pytest.param("onednn", marks=needs_onednn), "widened"])
+@pytest.mark.parametrize("kernel", [pytest.param("onednn", marks=needs_onednn), "numpy", "widened"])
 def test_each_kernel_is_used_and_agrees_with_the_reference(family, kernel, monkeypatch):
     reference, products, real = tiny.model(family, "reference"), [], kernels._KERNELS[kernel]
     monkeypatch.setitem(kernels._KERNELS, kernel, lambda *args: products.append(1) or real(*args))
@@ -67,6 +67,7 @@ def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
 @pytest.mark.parametrize("slow_spell", [range(7, 8), range(8, 9), range(8, 99)])
 def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow_spell):
     turn = count()
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def rate(network, choice, depth):
         speed = gain if choice.kernel == "onednn" else 1
@@ -74,6 +75,14 @@ def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow
 
     monkeypatch.setattr(tuning, "_rate", rate)
     assert tuning.measured(tiny.model("llama").network) == Tuning(kernel=kernel, batch_tokens=1024)
+
+
+@pytest.mark.parametrize(("threads", "kernel"), [("1", "numpy"), ("2", "stock")])
+def test_numpy_s_kernel_is_a_candidate_only_on_one_thread(monkeypatch, threads, kernel):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    rates = {"stock": 1e5, "onednn": 1.04e5, "numpy": 1.1e5}
+    monkeypatch.setattr(tuning, "_rate", lambda _, choice, depth: (rates[choice.kernel], np.ones(1)))
+    assert tuning.measured(tiny.model("llama").network).kernel == kernel
 
 
 @pytest.mark.parametrize("fault", [lambda rows, weight, _: 1.01 * rows @ weight.T, lambda rows, *_: rows @ 1])
@@ -93,7 +102,8 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkey
 
 @pytest.mark.parametrize("tokens_a_second", [8, 200, 2500, 10**5])
 @pytest.mark.parametrize("gain", [0.5, 20])
-def test_timing_ends_within_ten_seconds_at_any_speed(monkeypatch, tokens_a_second, gain):
+@pytest.mark.parametrize("kernels_here", [["widened"], ["onednn", "numpy"]])
+def test_timing_ends_within_ten_seconds_at_any_speed(monkeypatch, tokens_a_second, gain, kernels_here):
     clock = [0.0]
 
     def rate(network, choice, depth):
@@ -103,8 +113,8 @@ def test_timing_ends_within_ten_seconds_at_any_speed(monkeypatch, tokens_a_secon
 
     monkeypatch.setattr(tuning, "_rate", rate)
     monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    monkeypatch.setattr(kernels, "others", lambda dtype: ["widened"])
-    wanted = Tuning(kernel="widened" if gain > 1 else "stock", batch_tokens=1024)
+    monkeypatch.setattr(kernels, "others", lambda dtype: kernels_here)
+    wanted = Tuning(kernel=kernels_here[0] if gain > 1 else "stock", batch_tokens=1024)
     assert tuning.measured(tiny.model("llama").network) == wanted
     assert clock[0] <= 10
 

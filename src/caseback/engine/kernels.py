@@ -1,8 +1,10 @@
 """Other ways to make a model's matrix products on a CPU. None changes a weight or keeps a copy."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
@@ -26,6 +28,13 @@ def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return result[: len(flat)].view(*rows.shape[:-1], len(weight))
 
 
+def _numpy(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """NumPy brings its own library, OpenBLAS as a rule, which beats both of torch's on some processors."""
+    with np.errstate(all="ignore"):  # As in torch, an overflow shows in the result.
+        result = torch.from_numpy(rows.reshape(-1, rows.shape[-1]).numpy() @ weight.detach().numpy().T)
+    return (result if bias is None else result.add_(bias)).view(*rows.shape[:-1], len(weight))
+
+
 def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A processor with no half-precision instructions is faster in float32, conversions and all."""
     wide, step = rows.float(), max(WIDENED_AT_ONCE // weight.shape[1], 1)
@@ -36,14 +45,16 @@ def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return result
 
 
-_KERNELS: dict[str, Linear] = {"onednn": _onednn, "widened": _widened}
+_KERNELS: dict[str, Linear] = {"onednn": _onednn, "numpy": _numpy, "widened": _widened}
 
 
 def others(dtype: torch.dtype) -> list[Kernel]:
     """The kernels that this machine has beside "stock"."""
     if dtype != torch.float32:
         return ["widened"]
-    return ["onednn"] if torch.backends.mkldnn.is_available() else []
+    found: list[Kernel] = ["onednn"] if torch.backends.mkldnn.is_available() else []
+    # NumPy's threads and torch's would spin while they wait for each other. This variable limits both.
+    return [*found, "numpy"] if os.environ.get("OMP_NUM_THREADS") == "1" else found
 
 
 def use(kernel: Kernel) -> None:

@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt
 from caseback.records import Record
 
 Executor = Literal["fast", "batched", "reference"]  # from the quickest to the surest; "fast" is the tree
-Kernel = Literal["stock", "onednn", "widened"]
+Kernel = Literal["stock", "onednn", "numpy", "widened"]
 
 
 class Tuning(Record):

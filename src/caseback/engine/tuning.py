@@ -68,16 +68,12 @@ def measured(network: Network) -> Tuning:
     deadline = time.monotonic() + SECONDS
     depth = min(network.depth, -(-TIMED_WEIGHTS * network.depth // network.block_weights))
     tokens = _affordable_tokens(network, depth)
-    best = Tuning(batch_tokens=tokens)
-    for kernel in kernels.others(network.dtype):
-        other = Tuning(kernel=kernel, batch_tokens=tokens)
-        with suppress(RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
-            best = _better(network, best, other, depth, deadline)
+    others = [Tuning(kernel=kernel, batch_tokens=tokens) for kernel in kernels.others(network.dtype)]
+    best = _fastest(network, Tuning(batch_tokens=tokens), others, depth, deadline)
     if tokens < BATCHES[0]:  # A model so slow spends its time in products, whatever the size of the batch.
         return Tuning(kernel=best.kernel, batch_tokens=BATCHES[0])
-    for size in BATCHES[1:]:
-        best = _better(network, best, Tuning(kernel=best.kernel, batch_tokens=size), depth, deadline)
-    return best
+    larger = [Tuning(kernel=best.kernel, batch_tokens=size) for size in BATCHES[1:]]
+    return _fastest(network, best, larger, depth, deadline)
 
 
 def _affordable_tokens(network: Network, depth: int) -> int:
@@ -91,18 +87,31 @@ def _affordable_tokens(network: Network, depth: int) -> int:
     return tokens
 
 
-def _better(network: Network, usual: Tuning, other: Tuning, depth: int, deadline: float) -> Tuning:
-    """The two take turns, since a shared machine's speed drifts by more than they differ."""
-    gains: list[float] = []
-    tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
-    round_seconds = 3 * TURN_SECONDS  # until one has been timed
-    while len(gains) < ROUNDS and (started := time.monotonic()) + round_seconds < deadline:
-        (usual_rate, expected), (rate, got) = _rate(network, usual, depth), _rate(network, other, depth)
-        if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
-            return usual
-        gains.append(rate / usual_rate)
+def _fastest(network: Network, usual: Tuning, others: list[Tuning], depth: int, deadline: float) -> Tuning:
+    """They take turns, since a shared machine's speed drifts by more than they differ."""
+    gains: dict[Tuning, list[float]] = {other: [] for other in others}
+    round_seconds = (2 + len(others)) * TURN_SECONDS  # until one has been timed
+    for _ in range(ROUNDS):
+        if not gains or (started := time.monotonic()) + round_seconds >= deadline:
+            break
+        usual_rate, expected = _rate(network, usual, depth)
+        for other in list(gains):
+            if rate := _rate_if_right(network, other, depth, expected):
+                gains[other].append(rate / usual_rate)
+            else:
+                del gains[other]
         round_seconds = time.monotonic() - started
-    return other if gains and np.median(gains) > GAIN else usual
+    medians = {usual: GAIN} | {other: float(np.median(own)) for other, own in gains.items() if own}
+    return max(medians, key=lambda tuning: medians[tuning])
+
+
+def _rate_if_right(network: Network, tuning: Tuning, depth: int, expected: np.ndarray) -> float | None:
+    tolerance = 1e-4 if network.dtype == torch.float32 else 5e-2
+    try:
+        rate, got = _rate(network, tuning, depth)
+    except (RuntimeError, TypeError):  # Quantised and wrapped weights are not plain tensors.
+        return None
+    return rate if np.abs(got - expected).max() <= tolerance * np.abs(expected).max() else None
 
 
 def _rate(network: Network, tuning: Tuning, depth: int) -> tuple[float, np.ndarray]:
@@ -155,9 +164,10 @@ class _Usage(NamedTuple):
 def _cache_file(network: Network) -> Path:
     """Speed depends on the weights' shapes and not their values, so checkpoints and twins share a file."""
     machine = [platform.node(), torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]
+    choices = kernels.others(network.dtype)
     shapes = [(type(w).__name__, str(w.dtype), *w.shape) for w in network.module.parameters()]
     folder = Path(os.environ.get("CASEBACK_CACHE") or user_cache_path("caseback"))
-    return folder / f"tuning-{digest_json([machine, torch.__version__, shapes])[:16]}.json"
+    return folder / f"tuning-{digest_json([machine, torch.__version__, choices, shapes])[:16]}.json"
 
 
 def _cards(network: Network) -> set[torch.device]:
