@@ -10,6 +10,9 @@ from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM
 
 import caseback
+from caseback.engine.indices import Indices
+from caseback.maths.spectra import Covariance
+from caseback.methods.covariances import CovarianceOnDevice
 from caseback.model.identity import describe
 
 CARDS = torch.cuda.device_count()
@@ -56,6 +59,45 @@ def test_nothing_is_fetched_while_a_batch_climbs(family):
         list(model.run(trials))
     first = events.index("block")
     assert events[first : first + model.blocks + 1] == ["block"] * model.blocks + ["fetch"]
+
+
+class HostIndices(Fetches):
+    """Notes each index that would have to be copied to a card."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ in ("__getitem__", "__setitem__"):
+            parts = args[1] if isinstance(args[1], tuple) else [args[1]]
+            self.events += ["copy" for part in parts if isinstance(part, np.ndarray | list)]
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("engine", ["fast", "batched"])
+@pytest.mark.parametrize("family", ["gpt2", "gemma2"])
+def test_a_batch_s_indices_are_sent_once_before_it_climbs(family, engine, monkeypatch):
+    model, events = caseback.load(tiny.network(family), tokenizer=tiny.tokenizer(), engine=engine), []
+    trials = random_trials(np.random.default_rng(0), tiny.model(family, "reference"), 8)
+    for place in model.network.places["mlp"].values():
+        tiny.watch(place.module, lambda *_: events.append("block"))
+    model.keep_up()
+    find_every_site(model)
+    from_numpy, send = torch.from_numpy, Indices.send
+    monkeypatch.setattr(torch, "from_numpy", lambda array: events.append("copy") or from_numpy(array))
+    monkeypatch.setattr(Indices, "send", lambda *given: events.append("send") or send(*given))
+    with HostIndices(events):
+        list(model.run(trials))
+    sent = events.index("send")
+    assert events[sent + 1 : sent + 2 + model.blocks] == ["copy", *["block"] * model.blocks]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_a_card)])
+def test_covariances_that_are_summed_by_torch_have_the_same_spectra(device):
+    rng = np.random.default_rng(0)
+    sides = Covariance(9), CovarianceOnDevice(9, torch.device(device))
+    for batch in 500 + rng.normal(size=(5, 20, 9)) @ rng.normal(size=(9, 9)):
+        for side in sides:
+            side.add(batch.astype(np.float32))
+    for half in (None, 0, 1):
+        np.testing.assert_allclose(sides[1].spectrum(half), sides[0].spectrum(half), rtol=1e-8)
 
 
 def test_a_model_with_offloaded_blocks_gives_the_same_results_and_digest(folder, tmp_path):

@@ -1,34 +1,34 @@
 """What the tree and batched executors share: a planned batch climbs the stack, one block at a time.
 
 Nodes join at the depth where they start, and leave at the depth where they stop. The executors differ only
-in how they lay out the nodes that go through a block.
+in how they lay out the nodes that go through a block. Every step is planned before the first is taken, and
+reads stay on the device until the last, so that the host never has to wait for a GPU in between.
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from functools import partial
-from itertools import groupby
+from collections import defaultdict, deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from caseback.engine.indices import Indices
 from caseback.engine.outputs import read_outputs
-from caseback.engine.planner import NONE, Batch, Request, Step
+from caseback.engine.planner import NONE, Batch, Request
 from caseback.engine.reference import Progress
-from caseback.engine.values import edited, finite, lengths
+from caseback.engine.values import finite
+from caseback.engine.visits import Taken, Visit, Visits
 from caseback.network import borrowing, sites
 from caseback.network.network import Network
-from caseback.trials import Norm, Output, Patch, Result, Site
+from caseback.trials import Output, Result, Site
 
 
-class Taken(NamedTuple):
-    """What was read at a site for some requests, one after another. It is still on the device."""
+class Passage(NamedTuple):
+    """Some nodes' way through one block."""
 
-    site: Site
-    requests: list[Request]
-    values: Tensor
+    rows: np.ndarray  # [node]: where each of them will be among the block's tokens
+    run: Callable[[Tensor], Tensor]  # from all the states [node, width] to the output [one of them, width]
 
 
 class Climb(ABC):
@@ -41,16 +41,16 @@ class Climb(ABC):
         for request in (request for trial in batch.requests for request in trial):
             waiting = self.outputs if isinstance(request.read, Output) else self.requests[request.site.whole]
             waiting.append(request)
-        # Reads stay on the device until the batch has climbed, since fetching one makes a GPU wait.
         self.taken: list[Taken] = []
+        self.indices = Indices()
 
     @abstractmethod
     def embed(self) -> Tensor:
         """Ready the model, and give each node's state [node, width] at depth 0."""
 
     @abstractmethod
-    def run_block(self, level: int, nodes: np.ndarray, states: Tensor) -> Tensor:
-        """What block `level` makes of these nodes' `states`: [one of nodes, width]. It calls `tap_parts`."""
+    def passage(self, level: int, nodes: np.ndarray) -> Passage:
+        """Plan how these nodes go through block `level`. Blocks are planned, and then run, in order."""
 
     def results(self, progress: Progress) -> list[Result]:
         """Run the batch, and give each trial's reads."""
@@ -66,59 +66,44 @@ class Climb(ABC):
     @borrowing.borrowing
     def _climb(self) -> Tensor:
         """The state [node, width] in which each node stops."""
-        batch = self.batch
         self.network.fuse()
-        states = self.embed()
-        every_node, top = np.arange(len(states)), batch.stop.max()
+        states, top = self.embed(), self.batch.stop.max()
+        every_node, stages = np.arange(len(states)), deque[Visit]()
         for depth in range(top + 1):
-            joining = np.flatnonzero((batch.start == depth) & (batch.twin != NONE))
-            states[joining] = states[batch.twin[joining]]
-            self._visit(Site("state", depth), every_node, states)
+            stages += [self._joining(depth), self._visit(Site("state", depth), every_node)]
             if depth < top:
-                nodes = batch.running(depth)
-                output = borrowing.restoring(self.run_block)(depth, nodes, states)
-                states.index_copy_(0, torch.from_numpy(nodes).to(states.device), output.to(states))
+                stages.append(self._block(depth))
+        self.indices.send(states.device)
+        while stages:  # Each is let go once it is done, and its masks with it.
+            stages.popleft()(states)
         return states
 
-    def tap_parts(self, level: int, rows: np.ndarray) -> None:
-        """Visit each site in block `level` that is edited or read. Node n will be in row `rows[n]`."""
-        for site in (Site(kind, level) for kind in sites.parts()):
-            if site in self.batch.steps or site in self.requests:
-                self.network.tap(site, partial(self._visit, site, rows))
+    def _joining(self, depth: int) -> Visit:
+        nodes = np.flatnonzero((self.batch.start == depth) & (self.batch.twin != NONE))
+        joining, twins = self.indices.add(nodes), self.indices.add(self.batch.twin[nodes])
 
-    def _visit(self, site: Site, rows: np.ndarray, values: Tensor) -> None:
-        """Make the edits and take the reads at `site`, where node n has `values[rows[n]]`."""
-        for _, group in groupby(self.batch.steps.get(site, ()), _mergeable):
-            steps = list(group)
-            if _mergeable(steps[0])[0]:
-                self._patch(steps, rows, values)
-                continue
-            for step in steps:
-                part, cells = step.edit.site, self.network.cells
-                place = cells(rows[step.nodes], part)
-                donated = None if NONE in step.donors else values[cells(rows[step.donors], part)]
-                values[place] = edited(step.edit, values[place], donated, step.ranks)
-        alike: dict[tuple[Site, bool], list[Request]] = defaultdict(list)
-        for request in self.requests.get(site, ()):
-            alike[request.site, isinstance(request.read, Norm)].append(request)
-        for (part, is_norm), requests in alike.items():
-            read = rows[[node for request in requests for node in request.nodes]]
-            index, wanted = torch.from_numpy(read).to(values.device), values[:, self.network.columns(part)]
-            self.taken.append(
-                Taken(site, requests, (lengths(wanted) if is_norm else wanted).index_select(0, index))
-            )
+        def join(states: Tensor) -> None:
+            states.index_copy_(0, joining(), states.index_select(0, twins()))
 
-    def _patch(self, steps: list[Step], rows: np.ndarray, values: Tensor) -> None:
-        """Make many patches in one copy, as sweeps have thousands."""
-        by_unit = values.view(len(values), -1, self.network.width(steps[0].edit.site))
-        # Of two patches to one place, the later wins.
-        copies = {
-            (node, step.edit.site.head or 0): donor
-            for step in steps
-            for node, donor in zip(step.nodes, step.donors, strict=True)
-        }
-        nodes, units = np.array(list(copies)).T
-        by_unit[rows[nodes], units] = by_unit[rows[list(copies.values())], units]
+        return join
+
+    def _block(self, level: int) -> Visit:
+        nodes = self.batch.running(level)
+        index, passage = self.indices.add(nodes), self.passage(level, nodes)
+        parts = (Site(kind, level) for kind in sites.parts())
+        visited = (site for site in parts if site in self.batch.steps or site in self.requests)
+        taps = {site: self._visit(site, passage.rows) for site in visited}
+
+        def through(states: Tensor) -> None:
+            for site, visit in taps.items():
+                self.network.tap(site, visit)
+            states.index_copy_(0, index(), passage.run(states).to(states))
+
+        return borrowing.restoring(through)
+
+    def _visit(self, site: Site, rows: np.ndarray) -> Visit:
+        visits = Visits(self.network, self.indices, self.taken)
+        return visits.planned(site, self.batch.steps.get(site, []), self.requests.get(site, []), rows)
 
 
 def _fetched(taken: Taken) -> dict[int, np.ndarray]:
@@ -129,9 +114,3 @@ def _fetched(taken: Taken) -> dict[int, np.ndarray]:
     parts = np.split(values, np.cumsum([len(request.nodes) for request in taken.requests[:-1]]))
     # Copies, so that keeping one result does not keep the whole batch.
     return {id(request): part.copy() for request, part in zip(taken.requests, parts, strict=True)}
-
-
-def _mergeable(step: Step) -> tuple[bool, bool]:
-    """Neighbouring patches can be made together if all are of whole sites, or all of single units."""
-    head = step.edit.site.head
-    return isinstance(step.edit, Patch) and not isinstance(head, tuple), head is None

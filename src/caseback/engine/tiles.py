@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from caseback.engine.indices import Index, Indices
 from caseback.engine.planner import Batch
 from caseback.network.attention import Visibility, kernel
 
@@ -22,21 +23,35 @@ CPU_SIZES, GPU_SIZES = (64, 2048), (1024, 4096)
 SHORTEST_CHAIN = 1024
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tiles:
-    """A stack of tiles of one shape."""
+    """A stack of tiles of one shape. Its mask is made on the device, when it is first needed."""
 
     queries: slice
-    keys: Tensor  # [tile, key]
-    mask: Tensor  # additive: [tile, 1, query, key]
-    watched: Tensor  # [3, n]: the tile, key and place in `Batch.watched` of each weight that is wanted
+    keys: Index  # [tile, key]
+    of_queries: Index  # [2, tile, query, 1]: each one's `Batch.order` and position
+    of_keys: Index  # [3, tile, 1, key]: the same, and `Batch.order_end`, which is 0 for padding
+    limit: Visibility | None
+    watched: Index  # [3, n]: the tile, key and place in `Batch.watched` of each weight that is wanted
+    _mask: Tensor | None = None
+
+    def mask(self, like: Tensor) -> Tensor:
+        """Additive: [tile, 1, query, key]."""
+        if self._mask is None:
+            (order, position), (key_order, key_position, key_end) = self.of_queries(), self.of_keys()
+            unseen = (order < key_order) | (order >= key_end)
+            if self.limit:
+                unseen |= ~self.limit.shows_on_device(position, key_position).to(unseen.device)
+            hidden = max(torch.finfo(like.dtype).min, torch.finfo(torch.float32).min)
+            self._mask = unseen[:, None].to(like.dtype).mul_(hidden)
+        return self._mask.to(like)
 
 
 @dataclass(frozen=True)
 class Chain:
     """One whole sequence, of which the last `count` nodes are the queries."""
 
-    sequence: Tensor  # [position]
+    sequence: Index  # [position]
     count: int
 
 
@@ -55,19 +70,21 @@ class _Row(NamedTuple):
         return np.flatnonzero(self.order_end[:stop] > self.order[first])
 
 
-def cut_tiles(batch: Batch, nodes: np.ndarray, visible: Visibility, fused: bool, like: Tensor) -> list[Stack]:
+def cut_tiles(
+    batch: Batch, nodes: np.ndarray, visible: Visibility, fused: bool, indices: Indices, device: torch.device
+) -> list[Stack]:
     """Stacks for `nodes`, which are depth-first. Only a `fused` kernel is causal without a mask."""
     row = _Row(batch.order[nodes], batch.order_end[nodes], batch.position[nodes])
     # Ancestors are earlier tokens, so a rule that shows all of those adds nothing.
     limit = visible if visible.hides else None
-    sizes = CPU_SIZES if like.device.type == "cpu" else GPU_SIZES
+    sizes = CPU_SIZES if device.type == "cpu" else GPU_SIZES
     stacks: list[Stack] = []
     for run, is_chain in _runs(row.position) if fused and limit is None else [(range(len(nodes)), False)]:
         if is_chain:
-            stacks.append(Chain(torch.from_numpy(row.seen_by(run.start, run.stop)).to(like.device), len(run)))
+            stacks.append(Chain(indices.add(row.seen_by(run.start, run.stop)), len(run)))
             continue
         for queries, seen in _stacks(row, run, limit, *sizes):
-            stacks.append(_masked(row, queries, seen, limit, batch.watched, like))
+            stacks.append(_tiles(row, queries, seen, limit, batch.watched, indices))
     return stacks
 
 
@@ -104,28 +121,24 @@ def _stacks(
         yield slice(start, run.stop), seen
 
 
-def _masked(
+def _tiles(
     row: _Row,
     queries: slice,
     seen: list[np.ndarray],
     limit: Visibility | None,
     watched: np.ndarray,
-    like: Tensor,
+    indices: Indices,
 ) -> Tiles:
     counts = np.array([len(own) for own in seen])
     real = np.arange(counts.max()) < counts[:, None]  # [tile, key]: what is not padding
     keys = np.zeros(real.shape, dtype=int)
     keys[real] = np.concatenate(seen)
-    places, by_query = row.order[queries].reshape(len(keys), -1, 1), keys[:, None]
-    allowed = (row.order[by_query] <= places) & (places < row.order_end[by_query]) & real[:, None]
-    if limit:
-        allowed &= limit.shows(row.position[queries].reshape(places.shape), row.position[by_query])
-    hidden = max(torch.finfo(like.dtype).min, torch.finfo(torch.float32).min)
-    mask = np.where(allowed[:, None], np.float32(0), np.float32(hidden))
+    of_queries = np.stack([row.order[queries], row.position[queries]]).reshape(2, len(keys), -1, 1)
+    of_keys = np.stack([row.order[keys], row.position[keys], row.order_end[keys] * real])[:, :, None]
     wanted = np.nonzero(np.isin(row.position[keys], watched) & real)
     weights = np.stack([*wanted, watched.searchsorted(row.position[keys[wanted]])])
-    on_device = [torch.from_numpy(array).to(like.device) for array in (keys, weights)]
-    return Tiles(queries, on_device[0], torch.from_numpy(mask).to(like), on_device[1])
+    add = indices.add
+    return Tiles(queries, add(keys), add(of_queries), add(of_keys), limit, add(weights))
 
 
 @dataclass
@@ -146,17 +159,19 @@ class TiledAttention:
         outputs, patterns = [], []
         for stack in self.stacks:
             if isinstance(stack, Chain):
-                whole = (part.index_select(2, stack.sequence.to(key.device)) for part in (query, key, value))
+                whole = (
+                    part.index_select(2, stack.sequence().to(key.device)) for part in (query, key, value)
+                )
                 output, _ = attend(module, *whole, None, **options | {"is_causal": True})
                 outputs.append(output[0, -stack.count :])
                 continue
-            keys, mask = stack.keys.to(key.device), stack.mask.to(key.device)
+            keys, mask = stack.keys().to(key.device), stack.mask(query)
             queries = query[0, :, stack.queries].unflatten(1, (len(keys), -1)).transpose(0, 1)
             seen = (part.index_select(0, keys.flatten()).unflatten(0, keys.shape) for part in by_node)
             output, weights = attend(module, queries, *(p.transpose(1, 2) for p in seen), mask, **options)
             outputs.append(output.flatten(0, 1))
             if self.watched is not None:
-                patterns.append(_by_position(weights, stack.watched.to(key.device), self.watched))
+                patterns.append(_by_position(weights, stack.watched().to(key.device), self.watched))
         self.pattern = torch.cat(patterns, dim=1) if patterns else None
         return torch.cat(outputs)[None]
 

@@ -29,7 +29,7 @@ class Covariance:
             self._origin = samples.mean(0, dtype=np.float64)
         half = self._batches % 2
         shifted = samples - self._origin
-        linalg.blas.dsyrk(1.0, shifted.T, beta=1.0, c=self._products[half], lower=half, overwrite_c=True)
+        self._add_products(shifted, half)
         self._sums[half] += shifted.sum(0)
         self._counts[half] += len(shifted)
         self._batches += 1
@@ -39,9 +39,14 @@ class Covariance:
         halves = [0, 1] if half is None else [half]
         count = self._counts[halves].sum()
         mean = self._sums[halves].sum(0) / count
+        return self._variances(halves, int(count), mean)[::-1].clip(0)
+
+    def _add_products(self, shifted: np.ndarray, half: int) -> None:
+        linalg.blas.dsyrk(1.0, shifted.T, beta=1.0, c=self._products[half], lower=half, overwrite_c=True)
+
+    def _variances(self, halves: list[int], count: int, mean: np.ndarray) -> np.ndarray:
         upper = sum(self._products[h].T if h else self._products[h] for h in halves)
-        variances = linalg.eigvalsh(upper / count - np.outer(mean, mean), lower=False, driver="ev")
-        return variances[::-1].clip(0)
+        return linalg.eigvalsh(upper / count - np.outer(mean, mean), lower=False, driver="ev")
 
 
 def directions_needed(spectrum: np.ndarray) -> np.ndarray:

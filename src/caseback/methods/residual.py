@@ -12,6 +12,7 @@ from caseback.errors import CasebackWarning
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths.spectra import TOKENS_PER_DIMENSION, Covariance, directions_needed, participation_ratio
 from caseback.methods.corpus import Corpus, windows
+from caseback.methods.covariances import covariances
 from caseback.methods.lens import read_out
 from caseback.model import arguments
 from caseback.model.model import Model
@@ -131,7 +132,9 @@ class _Summary:
         for name, value in row.items():
             self.rows[name].append(value)
         self.first_squares = self.first_squares + np.square(states[:, 0], dtype=np.float64)
-        self.covariances = self.covariances or [Covariance(states.shape[-1]) for _ in states]
+        self.covariances = self.covariances or covariances(
+            len(states), states.shape[-1], self.model.network.device
+        )
         for covariance, held in zip(self.covariances, states, strict=True):
             covariance.add(held[1:])
 

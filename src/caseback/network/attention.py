@@ -40,9 +40,12 @@ class Visibility:
         """Whether each of the positions `queries` may see each of `keys`. The two broadcast."""
         if self._table is not None:
             return self._table[queries, keys]
+        return self.shows_on_device(torch.from_numpy(queries), torch.from_numpy(keys)).cpu().numpy()
+
+    def shows_on_device(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """The same, with no wait for the answer."""
         row = head = torch.zeros((), dtype=torch.long, device=self.device)
-        positions = (torch.from_numpy(array).to(self.device) for array in (queries, keys))
-        return self.rule(row, head, *positions).cpu().numpy()
+        return self.rule(row, head, queries.to(self.device), keys.to(self.device))
 
 
 def kernel(module: nn.Module, eager: bool) -> Callable[..., tuple[Tensor, Any]]:
