@@ -136,6 +136,15 @@ def test_a_cycle_that_is_chosen_in_one_section_is_shown_in_the_others(page):
     assert each(page, shown, "textContent") == ["Months", "Months"]
 
 
+def test_a_section_opens_at_the_part_that_its_heading_speaks_of(window, run, tmp_path):
+    html = run.page.read_text(encoding="utf-8")
+    (page := tmp_path / "page.html").write_text(
+        html.replace('lead="faces.days"', 'lead="faces.hours"'), "utf-8"
+    )
+    window.open(page)
+    assert each(window, "#faces .part:not(.away) > h3", "textContent") == ["Hours"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [NARROW, WIDE])
 def test_every_figure_draws_fits_and_has_a_value_to_read(page, width):

@@ -70,6 +70,32 @@ def test_registered_and_causal_findings_come_first_and_undecided_ones_never():
     assert chosen(findings) == ["d.0", "b.0", "a.0"]
 
 
+def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
+    gates = {
+        "shift": Criterion(statistic="accuracy on a shift of one, in the best wording", at_least=0.6),
+        "wordings": Criterion(statistic="answered wordings in the judged half", at_least=2),
+        "own": Criterion(statistic="things of my own", at_least=3),
+    }
+    claim = CLAIM.model_copy(update={"gates": gates})
+
+    def obstacle(**measured):
+        return Words(claim, judge("a.b", "a", claim, Measurement(gates=measured), [])).obstacle
+
+    assert obstacle(shift=0.57, wordings=0, own=0) == (
+        "Even in its best wording, the model answers 57% of the shifts of one. A fair test needs 60%."
+    )
+    assert "none of those that are set aside" in obstacle(shift=0.7, wordings=0, own=0)
+    assert obstacle(shift=0.7, wordings=2, own=1).startswith("Things of my own: 1, where")
+
+
+@pytest.mark.parametrize(("twin", "mentioned"), [(-1e-7, False), (-0.1, True)])
+def test_a_twin_that_has_the_right_sign_by_a_hair_is_no_caveat(twin, mentioned):
+    claim = CLAIM.model_copy(update={"criteria": {"change": Criterion(statistic="change", below=0)}})
+    measured = replace(MEASURED, estimates={"change": Estimate(-0.2, (-0.3, -0.1))}, twin={"change": twin})
+    found = judge("a.b", "a", claim, measured, [])
+    assert found.caveat and ("twin" in Words(claim, found).caveat) == mentioned
+
+
 def test_tasks_that_share_a_verb_are_said_once():
     cannot = {"a": "add days", "b": "add months", "c": "add days in French", "d": "copy", "e": "add hours"}
     assert list(map(str, opening.inabilities(cannot))) == ["add days, months or hours", "copy"]
@@ -180,7 +206,8 @@ def test_a_study_that_could_not_be_judged_is_a_few_lines_with_a_real_prompt(spar
     first_reading = words(page, "lens").partition("Each claim, and what could still be read")[0]
     assert "shallow cannot name capitals." in first_reading
     assert "<b>France: It said the; the answer is Paris." in first_reading
-    assert outcome.findings["lens.sudden"].reason in first_reading and len(first_reading.split()) < 90
+    assert "The model answers none of the prompts. A fair test needs 20." in first_reading
+    assert len(first_reading.split()) < 90
     assert '<b>shallow cannot</b> <a href="#lens.sudden">name capitals</a>.' in " ".join(page.split())
     assert 'data-rows="lens.sudden.item.rows" open' in page and "Only mine" in page
 

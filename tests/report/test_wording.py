@@ -43,6 +43,14 @@ def texts_in(table):
         yield from texts_in(value) if isinstance(value, dict) else [str(value)]
 
 
+def test_every_built_in_gate_has_plain_words_and_none_is_left_over():
+    every = catalogue.make_plan(["inside", "clocks", "task"]).studies.values()
+    used = {
+        gate.statistic for plan in every for claim in plan.claims.values() for gate in claim.gates.values()
+    }
+    assert used == wording._GATES.keys()
+
+
 @pytest.mark.parametrize("id", CLAIMS)
 def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
     name, claim = CLAIMS[id]

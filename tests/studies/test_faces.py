@@ -28,6 +28,17 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
     assert np.degrees(np.abs(circles.wrap(found - planted))).max() < 3
 
 
+def test_the_band_of_the_share_holds_its_value_and_widens_with_noise():
+    def band(means):
+        shares = outcome_of(means).analysis.tables.faces["notes"].shares
+        own = shares[shares.series == "model"]
+        assert ((own.low < own.share) & (own.share < own.high)).all()
+        assert shares[shares.series != "model"].low.isna().all()
+        return (own.high - own.low).median()
+
+    assert 3 * band(RING) < band(RING / 30)
+
+
 def with_depths(means, seed):
     """The finding, when each depth has its own `means` [depth, value, width] in every wording."""
     setup = with_face(notes("faces"), 0 * RING, seed=seed)
@@ -62,7 +73,7 @@ def test_a_line_is_ordered_and_not_called_a_ring():
     # Seven values on a line do not beat their relabelings, and twelve do.
     setup = about("faces", {"letters": NOTES | {"values": list("abcdefghijkl")}})
     outcome = judged("faces", with_face(setup, np.tri(12, WIDTH)))
-    assert "more as a line than a ring" in headline(outcome, "faces.letters")
+    assert "more along a line than round a ring" in headline(outcome, "faces.letters")
 
 
 def test_gaussian_vectors_have_fitted_angles_near_the_ideal_and_are_not_supported():

@@ -8,7 +8,7 @@ from caseback import CasebackError
 from caseback.planning import catalogue
 from caseback.report.page import figures_of
 from caseback.report.wording import headline
-from caseback.studies.manifolds import design
+from caseback.studies.manifolds import design, uncertainty
 from caseback.studies.manifolds.analyse import number_line
 
 STEPS = 2 * np.pi * np.arange(12) / 12
@@ -52,7 +52,11 @@ def planted(shape, layout, twin_layout=None, numbers=None):
     [
         ("ring", RING, "lie on a ring"),
         ("line", LINE, "their order along a line"),
-        ("ring", np.column_stack([np.cos(STEPS / 2), 0.7 * np.cos(STEPS)]), "more as a line than a ring"),
+        (
+            "ring",
+            np.column_stack([np.cos(STEPS / 2), 0.7 * np.cos(STEPS)]),
+            "along a line more than round a ring",
+        ),
     ],
 )
 def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, words):
@@ -60,6 +64,17 @@ def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, 
     finding = outcome.findings["manifolds.own"]
     assert (finding.verdict, finding.depth, finding.details["depths"]) == ("supported", 2, 2)
     assert words in headline(outcome, "manifolds.own")
+
+
+def test_a_score_has_a_band_only_as_wide_as_its_sentences_differ():
+    rng, own = np.random.default_rng(0), planted("ring", RING).analysis.tables.sets["own"]
+
+    def width(noise):
+        captured = design.stored("own", states(rng, RING) + noise * rng.normal(size=(6, 12, 3, 150)))
+        band = uncertainty.of_order("own", own, captured).set_index("depth")
+        return band.high[2] - band.low[2]
+
+    assert width(0) < 1e-6 and 1e-3 < width(3) < 0.5
 
 
 @pytest.mark.parametrize("shape", ["ring", "line"])

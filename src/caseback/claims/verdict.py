@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from caseback.claims import shortfall
+from caseback.claims import caveats, shortfall
 from caseback.claims.findings import ControlResult, CriterionResult, Finding, Measurement, Verdict
 from caseback.claims.plan import Claim, Criterion, Rule
 from caseback.maths.intervals import Estimate
@@ -46,7 +46,7 @@ def judge(
     if not (reason := _obstacle(id, claim, measured, gates)):
         verdict, reason = _weigh(claim, criteria, controls)
     if claim.rule == "bound" and verdict != "untestable":
-        caveat = " ".join([*_twin_caveat(claim, criteria), *_unbounded_caveat(claim, criteria)]) or None
+        caveat = caveats.caveat(claim, criteria)
     if claim.rule == "bound" and verdict == "inconclusive":
         needed, advice = shortfall.advice(study, claim, measured, criteria, controls, settings or {})
         reason = f"{reason} {advice}"
@@ -162,28 +162,6 @@ def _uncleared(wanted: Criterion, got: CriterionResult) -> str:
 
 def _reading(wanted: Criterion, got: CriterionResult) -> str:
     return f"{wanted.statistic[0].upper()}{wanted.statistic[1:]}: {got.value:.3g}"
-
-
-def _twin_caveat(claim: Claim, criteria: dict[str, CriterionResult]) -> list[str]:
-    judged = {name: wanted for name, wanted in claim.criteria.items() if wanted.thresholds}
-    shared = [
-        f"{wanted.statistic}: {round(twin, 6) + 0.0:.3g}"  # Float32 noise about 0 is not a reading.
-        for name, wanted in judged.items()
-        if criteria[name].met and (twin := criteria[name].twin) is not None and wanted.met_by(twin)
-    ]
-    if not shared:
-        return []
-    if len(shared) < len(judged):
-        return [f"The untrained twin meets part of the claim too ({'; '.join(shared)})."]
-    return [f"The untrained twin meets the threshold too ({'; '.join(shared)}), so this takes no training."]
-
-
-def _unbounded_caveat(claim: Claim, criteria: dict[str, CriterionResult]) -> list[str]:
-    return [
-        f"The study gives no interval for “{wanted.statistic}”, so its value alone met the threshold."
-        for name, wanted in claim.criteria.items()
-        if wanted.thresholds and criteria[name].cleared and criteria[name].bounds is None
-    ]
 
 
 def _plain(value: Any) -> Any:

@@ -1,11 +1,14 @@
 """A finding in words."""
 
 import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
+from caseback.claims import caveats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
 from caseback.maths.intervals import Estimate, Interval
@@ -20,6 +23,8 @@ _FALLBACKS = {
     "inconclusive": "The measurements do not settle {topic}.",
     "untestable": "This model gives no fair test of {topic}.",
 }
+_GATES = tomllib.loads(Path(__file__).with_name("gates.toml").read_text(encoding="utf-8"))
+_NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim asks only for a sign
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
 
 
@@ -86,6 +91,26 @@ class Words:
         """What was predicted. A claim that the user changed keeps the plan's own words."""
         own = self.written.get("statement") if self.claim.change is None else None
         return quoting.rendered(own, self.values) if own else self.claim.statement
+
+    @property
+    def obstacle(self) -> str:
+        """Why the claim is untestable: the first gate that is shut, from which later ones often follow."""
+        name = next((name for name, gate in self.finding.gates.items() if not gate.met), None)
+        if name and (template := _GATES.get((gate := self.claim.gates[name]).statistic)):
+            reading = {"value": self.finding.gates[name].value, "needed": gate.thresholds[0]}
+            return quoting.rendered(template, reading)
+        return self.finding.reason or ""
+
+    @property
+    def caveat(self) -> str:
+        """The finding's caveat, less any twin that meets a threshold of 0 with next to nothing."""
+        criteria = dict(self.finding.criteria)
+        for name, got in criteria.items():
+            if [*self.claim.criteria[name].thresholds] == [0] and abs(got.twin or 0) < _NEGLIGIBLE * abs(
+                got.value
+            ):
+                criteria[name] = got.model_copy(update={"twin": None})
+        return (self.finding.caveat and caveats.caveat(self.claim, criteria)) or ""
 
     def shown(self, criterion: str, ends: Interval | None) -> Interval | None:
         """An interval of a criterion, cut to 0 and 1 if the wording lists that among its `shares`."""

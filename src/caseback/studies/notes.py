@@ -17,6 +17,7 @@ class Landmark:
 
     `at` lists blocks or depths, as `axis` says. `heads` are (block, head), and `mlps` are blocks; these are
     lit in the picture, and their blocks need not be repeated in `at`. `label` is a few words, with no place.
+    `only_tested` says that the study looked there alone, so the same may hold elsewhere.
     """
 
     claim: str
@@ -25,6 +26,7 @@ class Landmark:
     axis: Literal["block", "depth"] = "block"
     heads: Sequence[tuple[int, int]] = ()
     mlps: Sequence[int] = ()
+    only_tested: bool = False
 
 
 @dataclass(frozen=True)

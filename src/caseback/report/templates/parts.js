@@ -40,7 +40,9 @@ for (const group of groups) {
     said.add(words.dataset.once);
   }
   group.prepend(element("div", { className: "choices", role: "group", ariaLabel: "Show" }, ...buttons));
-  const first = group.querySelector(".claim:not(.untestable)") ?? group.querySelector(".part figure") ?? parts[0];
+  // The part that the section's heading speaks of comes first.
+  const lead = all(".claim", group).find(({ id }) => id === group.closest("[data-lead]")?.dataset.lead);
+  const first = lead ?? group.querySelector(".claim:not(.untestable)") ?? group.querySelector(".part figure") ?? parts[0];
   showPart(group, first.closest(".part"));
 }
 

@@ -18,6 +18,6 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         finding = findings[f"faces.{name}"]
         prompts[finding.id] = listed(judged_half(Face.whole(setup.captures["faces"], name)).table)
         if face and finding.verdict == "supported" and finding.details["ring"]:
-            label = f"The {name.replace('_', ' ')} form a ring (tested here)"
-            landmarks.append(Landmark(finding.id, label, [face.depth], "depth"))
+            label = f"The {name.replace('_', ' ')} form a clock face"
+            landmarks.append(Landmark(finding.id, label, [face.depth], "depth", only_tested=True))
     return Notes(landmarks[:1], prompts=prompts)

@@ -10,7 +10,8 @@ from caseback.clocks import selection
 from caseback.clocks.cycles import sample_line
 from caseback.clocks.face import Face
 from caseback.clocks.schema import Cycle
-from caseback.maths import circles
+from caseback.clocks.units import Unit
+from caseback.maths import circles, intervals
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class FaceTables:
 
     depth: int
     angles: pd.DataFrame  # the columns of `angles`, for each `network` and `depth`
-    shares: pd.DataFrame  # series, depth, share
+    shares: pd.DataFrame  # series, depth, share, low, high
     formats: list[FormatShare]
 
 
@@ -88,11 +89,23 @@ def _shares(face: Face, twin: Face, orders: np.ndarray) -> pd.DataFrame:
         "untrained twin": {depth: circles.shares(twin.means[depth], orders)[0] for depth in twin.depths},
         "other orders, 95th percentile": {depth: np.quantile(own[1:], 0.95) for depth, own in shares.items()},
     }
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {"series": series, "depth": depth, "share": share}
         for series, curve in curves.items()
         for depth, share in curve.items()
     )
+    return frame.merge(_band(face, curves["model"]), how="left")
+
+
+def _band(face: Face, shares: Mapping[int, float]) -> pd.DataFrame:
+    """95% intervals for the model's `shares` by depth, from leaving out each wording in turn."""
+    labels, true_order = Unit().labels(face.table), np.arange(face.count)[None]
+    rests = [face.only(labels != label).means for label in np.unique(labels) if (labels != label).any()]
+    rows = []
+    for depth, share in shares.items():
+        left_out = [circles.shares(means[depth], true_order)[0] for means in rests]
+        rows.append(("model", depth, *(intervals.jackknife(share, left_out).interval or (np.nan, np.nan))))
+    return pd.DataFrame(rows, columns=["series", "depth", "low", "high"])
 
 
 def _share_of_format(face: Face, format: int, depth: int) -> float | None:

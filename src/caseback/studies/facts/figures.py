@@ -110,7 +110,7 @@ def _handoff(patched: Patched) -> Curves:
     frame = _recoveries(patched, lines)
     if "donor_state" in sweeps.captured:
         donors = {f"{_ROLES[role]}, third subject": sweeps.at("donor_state", role) for role in roles}
-        frame = pd.concat([frame, _recoveries(patched, donors).assign(low=np.nan, high=np.nan)])
+        frame = pd.concat([frame, _recoveries(patched, donors)])
     return Curves(frame, "block", "value", "Recovery", menus=_menus(frame))
 
 

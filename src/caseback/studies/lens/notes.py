@@ -20,7 +20,10 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     landmarks, cannot, examples = [], {}, {}
     if len(right):
         first, last = np.quantile(tables.arrived, [0.25, 0.75], method="nearest")
-        landmarks.append(Landmark("lens.sudden", "Answers arrive", range(first, last + 1), "depth"))
+        label = (
+            "Answers build up slowly" if findings["lens.sudden"].verdict == "refuted" else "Answers arrive"
+        )
+        landmarks.append(Landmark("lens.sudden", label, range(first, last + 1), "depth"))
     for id, finding in findings.items():
         if not finding.gates["answered"].met and len(wrong) > len(right):
             cannot[id] = "complete most simple prompts"

@@ -132,6 +132,7 @@ def _numbers(
         read={depth: read(layout, values) for depth, layout in model.items()},
         digits=tables.by_depth(depths, digits | {"order along the first component": along}),
         periods=tables.periods(model),
+        ridge=ridge,
     )
     details = {**measured.details, "built": built, "embedding_r2": reached.get(0)}
     return replace(measured, n=len(values), details=details), replace(shown, line=line)

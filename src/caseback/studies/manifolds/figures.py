@@ -5,10 +5,12 @@ from typing import Any
 import altair as alt
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from caseback.charts import charts, layouts
 from caseback.charts.curves import Curves
 from caseback.charts.layouts import SIZE
+from caseback.studies.manifolds import uncertainty
 from caseback.studies.manifolds.tables import NumberLine, SetTables, Tables
 from caseback.studies.study import Analysis
 
@@ -32,17 +34,20 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     """The study's charts, by name."""
-    drawn = {own.id: _ordered_set(own) for own in analysis.tables.sets.values() if own.planes}
+    read = analysis.tables.read
+    drawn = {
+        own.id: _ordered_set(name, own, read) for name, own in analysis.tables.sets.items() if own.planes
+    }
     lines, numbers = curves(analysis), analysis.tables.numbers
     for own in analysis.tables.sets.values():
         if own.fits is not None:
             drawn[f"{own.id}.fit"] = lines[f"{own.id}.fit"].chart()
     if numbers and numbers.line:
-        id = numbers.id
+        id, band = numbers.id, uncertainty.of_numbers(numbers, read, numbers.line.ridge)
         drawn |= {
             id: _numbers(numbers, numbers.line),
             f"{id}.r2": alt.layer(
-                charts.guide(x=numbers.depth, label="judged"), *_with_bars(lines[f"{id}.r2"], numbers)
+                charts.guide(x=numbers.depth, label="judged"), *_with_bars(lines[f"{id}.r2"], numbers, band)
             ),
             f"{id}.digits": lines[f"{id}.digits"].chart(),
             f"{id}.periods": _periods(numbers, numbers.line),
@@ -60,12 +65,15 @@ def _order_scores(own: SetTables) -> Curves:
     return _bounded(own.scores, "Ring score" if own.set.shape == "ring" else "Line score")
 
 
-def _with_bars(scores: Curves, own: SetTables) -> list[alt.Chart]:
+def _with_bars(scores: Curves, own: SetTables, band: pd.DataFrame) -> list[alt.Chart]:
     """The scores, with what they must exceed dashed, and a circle at each depth where they exceed both."""
     dashed = alt.condition("indexof(datum.series, 'needed') === 0", alt.value([4, 3]), alt.value([1, 0]))
     frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(own.holds)]
     circled = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
+    ends = band[["low", "high"]].clip(*scores.scale["domain"]).assign(depth=band.depth).dropna()
+    area = charts.chart(ends.round(3)).mark_area(color=charts.BLUE, opacity=0.16)
     return [
+        area.encode(charts.level_axis(), alt.Y("low:Q", title=scores.title), y2="high:Q"),
         circled.encode(charts.level_axis(), alt.Y("value:Q", title=scores.title)),
         scores.chart().mark_line(point={"size": 10}, strokeWidth=2).encode(strokeDash=dashed),
     ]
@@ -76,7 +84,7 @@ def _words(own: SetTables) -> pd.DataFrame:
     return layouts.through_depth(own.planes, items, stretch=own.set.shape == "line")
 
 
-def _ordered_set(own: SetTables) -> Any:
+def _ordered_set(name: str, own: SetTables, captured: xr.Dataset) -> Any:
     words, ring = _words(own), own.set.shape == "ring"
     points = layouts.plane(layouts.labelled(words.assign(label=words.word), words))
     path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
@@ -90,7 +98,7 @@ def _ordered_set(own: SetTables) -> Any:
             charts.chosen("depth")
         )
         cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
-        scores = _with_bars(_order_scores(own), own)
+        scores = _with_bars(_order_scores(own), own, uncertainty.of_order(name, own, captured))
         panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (*scores, cursor))))
     drawing = alt.hconcat(*panels).resolve_scale(color="independent")
     return drawing.add_params(layouts.depth_slider(own.planes, own.depth))

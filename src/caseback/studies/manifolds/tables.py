@@ -18,6 +18,7 @@ class NumberLine:
     read: dict[int, np.ndarray]  # by depth, the value read for each number with its decade held out
     digits: pd.DataFrame  # series, depth, value
     periods: pd.DataFrame  # period, depth, and its share `before` and `after` removing the last digit
+    ridge: float  # the read-out's penalty
     chance: float = 1 / BASE  # of guessing a digit
 
 

@@ -13,7 +13,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     """The first contrast whose claim is supported is marked, at the block where it was tested."""
     contrasts = analysis.tables.contrasts
     landmarks = [
-        Landmark(own.id, f"A push steers {name.replace('_', ' ')} (tested here)", [own.middle])
+        Landmark(own.id, f"A push steers {name.replace('_', ' ')}", [own.middle], only_tested=True)
         for name, own in contrasts.items()
         if findings[own.id].verdict == "supported"
     ]

@@ -19,7 +19,9 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     landmarks = []
     if anchor := analysis.tables.anchor:
         depths = range(anchor.writer + 1, anchor.writer + anchor.carried + 2)
-        landmarks.append(Landmark("stream.anchor", "The first token's state is huge", depths, "depth"))
+        holds = findings["stream.anchor"].verdict == "supported"
+        label = "The first token's state is huge" if holds else "The first token stands out most"
+        landmarks.append(Landmark("stream.anchor", label, depths, "depth"))
     return Notes(landmarks, prompts=_prompts(setup, analysis.tables, findings))
 
 

@@ -25,6 +25,6 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             if len(own := trials[(trials.test == test) & (trials.edit == kind.name)]):
                 prompts[f"use.{test}.{name}"] = own[["text", *_HEADINGS]].rename(columns=_HEADINGS)
         if findings[f"use.span.{name}"].verdict == "supported":
-            label = f"Swapping {name.replace('_', ' ')} works (tested here)"
-            landmarks.append(Landmark(f"use.span.{name}", label, [edited.depth], "depth"))
+            label = f"Swapping {name.replace('_', ' ')} changes the answer"
+            landmarks.append(Landmark(f"use.span.{name}", label, [edited.depth], "depth", only_tested=True))
     return replace(failed_gates(setup, findings), landmarks=landmarks[:1], prompts=prompts)
