@@ -22,7 +22,7 @@ from small_runs import digests, small_run
 import caseback
 from caseback.clocks import selection
 from caseback.runs import cluster as driver
-from caseback.runs import shards, worker
+from caseback.runs import progress, shards, worker
 from caseback.store.parts import Parts
 
 
@@ -109,6 +109,12 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
 ):
     monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
     client.run(log_parts, tmp_path / "parts")
+    left, count = [], progress.Meter.count_towards
+    monkeypatch.setattr(
+        progress.Meter,
+        "count_towards",
+        lambda meter, *own: count(meter, *own) or left.append(meter.costs[own[0]]),
+    )
     spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
     asked = spread.capture("turns")[["cycle", "format", "synonym", "steps"]].to_dataframe()
@@ -116,6 +122,7 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     parts = asked.assign(screening=selection.opening(asked)).drop(columns="steps").drop_duplicates()
     makers = (tmp_path / "parts").read_text().split()
     assert len(makers) == len(parts) and len(set(makers)) == 2
+    assert left[0] > left[1] > left[2], "the bar moves with each shard"
 
 
 def fall_back_in_faces():

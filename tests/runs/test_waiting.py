@@ -4,15 +4,20 @@ import inspect
 import subprocess
 import sys
 
+import families
 import numpy as np
 import pytest
 import xarray as xr
+from judging import captured
 from small_runs import digests, small_run
 
 import caseback
+from caseback.inputs.plans import read_plan
 from caseback.model import options
+from caseback.planning import catalogue
 from caseback.runs import local, runner, shards
 from caseback.store.parts import Parts
+from caseback.store.setup import Setup
 from caseback.studies.faces import capture as faces
 
 
@@ -54,6 +59,35 @@ def test_parts_are_joined_in_order_and_cannot_nest():
     assert parts.rows(lambda some: np.square(some), range(7), 3).tolist() == [0, 1, 4, 9, 16, 25, 36]
     with pytest.raises(caseback.CasebackError, match="cannot have parts"):
         parts.one(lambda: parts.one(xr.Dataset))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "device", "fewest", "sizes"),
+    [
+        (135e6, "cpu", 1, [10, 2]),
+        (1.7e9, "cpu", 1, [2] * 6),
+        (8e9, "cpu", 5, [5, 5, 2]),
+        (8e9, "cuda", 1, [10, 2]),
+    ],
+)
+def test_a_large_model_on_a_cpu_gets_smaller_parts(parameters, device, fewest, sizes):
+    parts = Parts()
+    parts.suit(parameters, device)
+    found = parts.along("part", lambda some: xr.Dataset({"n": ("part", [len(some)])}), range(12), 10, fewest)
+    assert found.n.values.tolist() == sizes
+
+
+@pytest.mark.slow
+def test_no_capture_depends_on_the_size_of_its_parts():
+    model, smallest = families.taught("llama"), Parts()
+    smallest.suit(10**12, "cpu")
+    asked = ["lens", "facts", "steering", "copying", "faces"]
+    for name, plan in catalogue.make_plan(
+        asked, quick=True, plan=read_plan(families.VERY_SMALL)
+    ).studies.items():
+        usual, small = (captured(name, model, Setup(plan, parts=own)).captures for own in (Parts(), smallest))
+        for capture in usual:
+            xr.testing.assert_allclose(small[capture], usual[capture], atol=1e-4)
 
 
 def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished, monkeypatch, capsys):

@@ -50,6 +50,7 @@ class Attempt:
 
     result: bytes | NotCaptured | Unfinished  # the capture's file, or why there is none
     fallbacks: list[str] = field(default_factory=list)  # beyond those in the model's record
+    tokens: float = 0  # through the whole stack, where a worker counted them
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Order:
         module = catalogue.find(self.study).module("capture")
         measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
         needs = {name: captures.decode(data) for name, data in self.needs.items()}
+        parts.suit(self.record.parameters, self.record.device)
         setup = Setup(self.plan, needs, text, parts)
         result: bytes | NotCaptured | Unfinished
         model = None

@@ -80,6 +80,7 @@ class Cluster:
     def _go_on(self, job: Job, running: dict[Future, _Underway], ended: Future) -> None:
         """Keep what came of the shard that has `ended`, and start the shards that can now follow."""
         capture, attempt = running.pop(ended), _result(ended)
+        job.meter.count_towards(capture.name, attempt.tokens)
         capture.fallbacks = list(dict.fromkeys([*capture.fallbacks, *attempt.fallbacks]))
         others = [future for future, own in running.items() if own is capture]
         if not isinstance(attempt.result, Unfinished):
@@ -152,7 +153,6 @@ def _result(future: Future) -> Attempt:
 
 
 def _keep(job: Job, name: str, study: str, attempt: Attempt) -> None:
-    with job.meter.capturing(name):
-        job.meter.advance(job.meter.costs[name])
+    job.meter.finish(name)
     job.keep(name, study, attempt)
     job.warn_of(attempt.fallbacks)

@@ -39,8 +39,18 @@ class Meter:
         finally:
             self.done += self.within
             self.within = 0.0
-            del self.costs[name]
-            self.advance(0)
+            self.finish(name)
+
+    def count_towards(self, name: str, tokens: float) -> None:
+        """Count a worker's shard. Several captures may be under way at once."""
+        self.current, self.costs[name] = name, max(self.costs[name] - tokens, 0)
+        self.done += tokens
+        self.advance(0)
+
+    def finish(self, name: str) -> None:
+        """Expect no more of the capture `name`."""
+        del self.costs[name]
+        self.advance(0)
 
     def advance(self, tokens: float) -> None:
         """Count `tokens` more, and estimate the time that is left."""

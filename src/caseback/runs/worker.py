@@ -4,7 +4,7 @@ import gc
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeVar
@@ -75,7 +75,9 @@ def capture(
     with _turn, TemporaryDirectory() as scratch:
         model = _twin(recipe, wanted) if order.twin else _model(recipe, record)
         (path := Path(scratch) / text.name).write_bytes(text.content)
-        return order.capture(lambda: model, path, shard, lambda tokens: None)
+        counted: list[float] = []
+        attempt = order.capture(lambda: model, path, shard, counted.append)
+        return replace(attempt, tokens=sum(counted))
 
 
 def release(run: str) -> None:

@@ -4,9 +4,11 @@ A run that resumes, and each worker of a cluster, calls the study's `capture` fr
 that is already made is handed back in place of being run. So a part must change nothing outside itself, and
 must not draw from a random generator that it shares with other parts.
 
-The study alone says where its parts begin and end, so no result depends on who made which part, or when.
+The study and the model's size alone say where parts begin and end, so no result depends on who made which
+part, or when.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -18,6 +20,7 @@ from caseback.errors import CasebackError
 from caseback.store import captures
 
 Item = TypeVar("Item")
+USUAL_PARAMETERS = 4 * 10**8  # A study's sizes of parts suit a model up to this size, on a CPU.
 Work = Callable[[], bytes]  # makes one part
 
 
@@ -26,6 +29,11 @@ class Parts:
 
     def __init__(self) -> None:
         self._within_a_part = False
+        self._divisor = 1
+
+    def suit(self, parameters: int, device: str) -> None:
+        """Give a larger model fewer items at a time, so that a part stays short. A GPU needs full batches."""
+        self._divisor = math.ceil(parameters / USUAL_PARAMETERS) if device == "cpu" else 1
 
     def each(self, function: Callable[[Item], xr.Dataset], items: Iterable[Item]) -> list[xr.Dataset]:
         """`function` of each item, as a part of its own. The items may be made lazily."""
@@ -40,9 +48,18 @@ class Parts:
         return result
 
     def along(
-        self, dim: str, function: Callable[[list[Item]], xr.Dataset], items: Sequence[Item], size: int
+        self,
+        dim: str,
+        function: Callable[[list[Item]], xr.Dataset],
+        items: Sequence[Item],
+        size: int,
+        fewest: int = 1,
     ) -> xr.Dataset:
-        """`function` of `size` items at a time, joined along `dim`. What lacks `dim` is the first part's."""
+        """`function` of `size` items at a time, joined along `dim`. What lacks `dim` is the first part's.
+
+        A large model on a CPU gets fewer at a time, down to `fewest`.
+        """
+        size = max(math.ceil(size / self._divisor), fewest)
         stretches = (list(items[first : first + size]) for first in range(0, len(items), size))
         results = self.each(function, stretches)
         return xr.concat(results, dim, data_vars="minimal", coords="minimal", compat="override", join="exact")

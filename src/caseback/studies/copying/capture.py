@@ -58,7 +58,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         def ablated(some: list[Prompt]) -> xr.Dataset:
             return ablate(model, some, sets=sets, **options)[["loss", "baseline"]]
 
-        return setup.parts.along("prompt", ablated, prompts, PROMPTS_IN_A_PART)
+        return setup.parts.along("prompt", ablated, prompts, PROMPTS_IN_A_PART, fewest=PROMPTS_IN_A_PART)
 
     repeats = without_sets(tested, reference=choosing, scored=scored)
     ordinary = without_sets(prose, reference=reference)
