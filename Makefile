@@ -41,15 +41,14 @@ calibrate: $(INSTALLED)
 	$(BIN)/python -m calibration
 
 # A finished run is kept, and an interrupted one resumes. The first model leads the page.
-RESULTS := HuggingFaceTB/SmolLM2-1.7B-Instruct:bfloat16 HuggingFaceTB/SmolLM2-360M-Instruct:bfloat16 \
-	EleutherAI/pythia-160m:float32 openai-community/gpt2:float32
+LEAD := HuggingFaceTB/SmolLM2-1.7B-Instruct
+BESIDE := HuggingFaceTB/SmolLM2-360M-Instruct EleutherAI/pythia-160m openai-community/gpt2
+LEAD_RUN := runs/results/$(notdir $(LEAD))
 results: $(INSTALLED)
-	set -e; for entry in $(RESULTS); do \
-		model=$${entry%:*}; out=runs/results/$${model#*/}; \
-		$(BIN)/caseback run $$model --dtype $${entry#*:} --study inside --quick --out $$out-inside; \
-		$(BIN)/caseback run $$model --dtype $${entry#*:} --study clocks --out $$out-clocks; \
-		runs="$$runs $$out-inside $$out-clocks"; \
-	done; $(BIN)/python -m replication $$runs
+	$(BIN)/caseback run $(LEAD) --dtype float32 --study inside --quick --out $(LEAD_RUN)-inside
+	$(BIN)/caseback run $(LEAD) --dtype float32 --study clocks --out $(LEAD_RUN)-clocks
+	set -e; for model in $(BESIDE); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
+	$(BIN)/python -m replication $(LEAD_RUN)-inside $(LEAD_RUN)-clocks $(addprefix runs/results/,$(notdir $(BESIDE)))
 
 # The system's Chromium where there is one or apt can add it; otherwise Playwright's own.
 browser: $(INSTALLED)
