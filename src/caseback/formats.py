@@ -63,9 +63,13 @@ def short_name(model: str) -> str:
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that they cannot act on a terminal or hide on a page."""
-    spelt = "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text)
+    spelt = re.sub("[^ -~]", lambda found: _spelt(found[0]), text)
     # A reply that is cut at its first wrong token can end inside a character, which decodes as U+FFFD.
     return re.sub("\ufffd+", "⟨part of a character⟩", spelt)
+
+
+def _spelt(character: str) -> str:
+    return repr(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cf", "Cs") else character
 
 
 def token(text: str) -> str:

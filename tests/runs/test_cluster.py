@@ -21,8 +21,7 @@ from small_runs import digests, small_run
 
 import caseback
 from caseback.clocks import selection
-from caseback.runs import cluster as driver
-from caseback.runs import progress, shards, worker
+from caseback.runs import progress, shards, sharing, worker
 from caseback.store.parts import Parts
 
 
@@ -163,7 +162,7 @@ def test_other_code_and_a_missing_model_are_named(client, tmp_path, model_folder
     (empty := tmp_path / "empty").mkdir()
     with pytest.raises(caseback.CasebackError, match=r"has no config\.json"):
         small_run(empty, out=tmp_path / "run", cluster=address)
-    monkeypatch.setattr(driver, "study_code", lambda name: ["other", "code"])
+    monkeypatch.setattr(sharing, "study_code", lambda name: ["other", "code"])
     with pytest.raises(caseback.CasebackError, match="another version"):
         small_run(model_folder, out=tmp_path / "run", cluster=address)
     assert not caseback.open(tmp_path / "run").manifest.captures

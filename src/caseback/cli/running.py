@@ -75,6 +75,12 @@ def run(
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the capturing.")
     ] = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Processes that share the cores. The default suits the model and the machine."
+        ),
+    ] = None,
     **files: Path | None,
 ) -> None:
     """Run studies on a model, or on several, and write the findings and the page."""
@@ -94,7 +100,7 @@ def run(
                 output.say(f"{model}{f' at {version}' if version else ''}")
             _show_dry_run(try_dry(model, revision=version, **options))
         return
-    options |= {"untrained": untrained, "cluster": cluster}
+    options |= {"untrained": untrained, "cluster": cluster, "workers": workers}
     if several:
         from caseback.runs.series import run_series
 

@@ -89,7 +89,9 @@ def read_output(
         return finite(
             logits[rows] if read.tokens is None else logits[:, list(read.tokens)][rows], "the output"
         )
-    best = logits[rows].topk(read.count)
+    own = logits[rows]
+    # Of equals, `max` gives the first, as greedy decoding does. It is also several times as fast.
+    best = own.max(-1, keepdim=True) if read.count == 1 else own.topk(read.count)
     finite(best.values[:, 0], "the output")  # A NaN sorts first.
     return best.indices.cpu().numpy()
 

@@ -2,9 +2,8 @@
 
 from caseback.report.analysis import Outcome, analyse_study, with_adjusted_p
 from caseback.report.page import page_of
-from caseback.report.report import Report
+from caseback.report.report import Drawn, Report
 from caseback.report.rows import Rows, rows_in
-from caseback.report.specs import Spec
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 from caseback.studies.study import capture_names
@@ -17,7 +16,7 @@ class Draft:
         self._folder = folder
         self.outcomes: dict[str, Outcome] = {}
         self._rows: list[Rows] = []
-        self.drawn: dict[str, dict[str, Spec]] = {}
+        self.drawn: dict[str, Drawn] = {}
 
     def page(self, manifest: Manifest) -> str | None:
         """The page's HTML, marked as unfinished. None if no study has finished since it was last asked."""

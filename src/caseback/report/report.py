@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from types import CodeType
+from typing import Any, ClassVar, NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+from jinja2 import BytecodeCache, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from caseback import formats
@@ -24,6 +26,32 @@ from caseback.studies.remarks import Remark, remarks
 TEMPLATES = PACKAGE / "report" / "templates"
 
 
+class Drawn(NamedTuple):
+    """A study's figures, and any curves that it hands to a comparison, each by the figure's name."""
+
+    figures: dict[str, specs.Spec]
+    curves: dict[str, Curves] | None
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Drawn":
+        """Draw them."""
+        figures = {id: specs.spec_of(chart) for id, chart in specs.figures_of(outcome).items()}
+        hand_over = getattr(outcome.study.module("figures"), "curves", None) if outcome.analysis else None
+        return cls(figures, hand_over(outcome.analysis) if hand_over else None)
+
+
+class _Compiled(BytecodeCache):
+    """Each report has its own environment, and a run makes a report after every study."""
+
+    codes: ClassVar[dict[tuple[str, str], CodeType | None]] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self.codes.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self.codes[bucket.key, bucket.checksum] = bucket.code
+
+
 def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
     """Templates come from the installed studies, never from a run folder."""
     folders = {"page": TEMPLATES} | {f"study.{o.study.name}": o.study.folder for o in outcomes}
@@ -31,6 +59,7 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
         loader=PrefixLoader({name: FileSystemLoader(folder) for name, folder in folders.items()}),
         autoescape=True,
         undefined=StrictUndefined,
+        bytecode_cache=_Compiled(),
     )
     made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
     made.filters.update(packed=specs.packed, short_name=formats.short_name)
@@ -57,7 +86,7 @@ class Report:
         outcomes: list[Outcome],
         rows: Sequence[Rows] = (),
         key: str = "",
-        drawn: dict[str, dict[str, specs.Spec]] | None = None,
+        drawn: dict[str, Drawn] | None = None,
     ) -> None:
         self._drawn = {} if drawn is None else drawn
         self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
@@ -70,7 +99,6 @@ class Report:
         self.figures: dict[str, specs.Spec] = {}
         self.study_of: dict[str, str] = {}  # by figure
         self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
-        self._handed_curves: dict[str, dict[str, Curves] | None] = {}  # by study
         self.folded: set[str] = set()  # the figures that a first reading leaves out
         self.landmarks: list[Landmark] = []
         self.cannot: dict[str, str] = {}  # this and the next two are by claim
@@ -124,7 +152,7 @@ class Report:
         """By figure on the page, the curves that a comparison overlays."""
         found = {}
         for id in self.captions:
-            handed = self._handed_curves[self.study_of[id]]
+            handed = self._drawn[self.study_of[id]].curves
             if handed is None:
                 found[id] = plugin_curves.curves_in(self.figures[id])
             else:
@@ -150,13 +178,11 @@ class Report:
     def _write(self, name: str, outcome: Outcome) -> None:
         self._word(outcome)
         if name not in self._drawn:
-            self._drawn[name] = {id: specs.spec_of(chart) for id, chart in specs.figures_of(outcome).items()}
-        self.figures.update(self._drawn[name])
-        self.study_of.update(dict.fromkeys(self._drawn[name], name))
+            self._drawn[name] = Drawn.of(outcome)
+        self.figures.update(self._drawn[name].figures)
+        self.study_of.update(dict.fromkeys(self._drawn[name].figures, name))
         if outcome.analysis:
             self._take_notes(outcome)
-            hand_over = getattr(outcome.study.module("figures"), "curves", None)
-            self._handed_curves[name] = hand_over(outcome.analysis) if hand_over else None
             values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}
             self.sections[name] = self.render(f"study.{name}/section.html", **values)
 

@@ -17,9 +17,9 @@ from caseback.report import notebook
 from caseback.report.analysis import Outcome, analyse_run, collected
 from caseback.report.draft import Draft
 from caseback.report.page import builder_digest, page_of, results_of, write_page
-from caseback.report.report import Report
+from caseback.report.report import Drawn, Report
 from caseback.report.rows import Rows, rows_of
-from caseback.report.specs import Spec, figures_of
+from caseback.report.specs import figures_of
 from caseback.store import replacing
 from caseback.store.folder import FINDINGS, PAGE, Folder
 from caseback.store.manifest import Findings, Published
@@ -145,7 +145,7 @@ class Run:
                     "nothing was overwritten. Give --out for a page without them, or run the study again."
                 )
 
-    def _html(self, drawn: dict[str, dict[str, Spec]] | None = None) -> str:
+    def _html(self, drawn: dict[str, Drawn] | None = None) -> str:
         """Also brings `findings` and `failed` into line with the page."""
         report = Report(self.manifest, self.outcomes, self.rows, drawn=drawn)
         self._saved = results_of(report)

@@ -1,4 +1,4 @@
-"""One capture as a piece of work, which this process or a cluster's worker can do."""
+"""One capture as a piece of work, which this process or a worker can do."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

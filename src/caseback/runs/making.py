@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from caseback.errors import CasebackError
 from caseback.model.load import load
@@ -11,25 +11,25 @@ from caseback.model.record import ModelRecord
 from caseback.planning.rechecking import built_in_digests
 from caseback.report.draft import Draft
 from caseback.report.saved import Run
-from caseback.runs import resume
+from caseback.runs import processes, resume
 from caseback.runs.capturing import Profile
 from caseback.runs.costs import costs, refuse_bad_stimuli
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter, log
 from caseback.runs.request import LoadOptions, Request
+from caseback.runs.sharing import Sharing
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 
-if TYPE_CHECKING:
-    from caseback.runs.cluster import Cluster
 
-
-def make(model: Any, request: Request, folder: Folder, cluster: str | None, progress: bool) -> Run:
+def make(
+    model: Any, request: Request, folder: Folder, cluster: str | None, workers: int | None, progress: bool
+) -> Run:
     """Capture what `folder` lacks, and write the findings and the page."""
     refuse_bad_stimuli(request.plan)
     with ExitStack() as stack:
-        capturer = stack.enter_context(_capturer(model, request, cluster, progress))
+        capturer = stack.enter_context(_capturer(model, request, cluster, workers, progress))
         stack.enter_context(folder.locked())
         profile = capturer.profile
         record = resume.with_earlier_frame(profile.record, folder)
@@ -44,18 +44,20 @@ def make(model: Any, request: Request, folder: Folder, cluster: str | None, prog
 
 
 def _capturer(
-    model: Any, request: Request, cluster: str | None, progress: bool
-) -> AbstractContextManager["Local | Cluster"]:
+    model: Any, request: Request, cluster: str | None, workers: int | None, progress: bool
+) -> AbstractContextManager[Local | Sharing]:
     if isinstance(model, Model) and request.loading:
         raise CasebackError(
             f"The model is already loaded, so pass {', '.join(request.loading)} to caseback.load."
         )
     loading: LoadOptions = request.loading | {"seed": request.seed}
-    if cluster is None:
-        return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
-    from caseback.runs.cluster import connected  # Dask is an extra.
+    if cluster is not None:
+        from caseback.runs.cluster import connected  # Dask is an extra.
 
-    return connected(cluster, model, loading, progress)
+        return connected(cluster, model, loading, progress)
+    if (count := workers or processes.suitable_count(model, loading, len(request.plan.studies))) > 1:
+        return processes.started(count, model, loading)
+    return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
 
 
 def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manifest:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from caseback.planning import catalogue
 from caseback.planning.discovery import flag
 from caseback.store.setup import Setup
 
+MOST_WORKERS = 60  # Windows cannot wait on more processes.
 LoadOptions = dict[str, Any]  # keywords of `caseback.load`
 
 
@@ -75,10 +77,25 @@ def requested(
         yield Request(planned, seed, written.text, loading, fallbacks)
 
 
+def checked_workers(workers: object, cluster: str | None) -> int | None:
+    """How many processes of this machine are to capture, or None to have that chosen."""
+    if workers is None:
+        return None
+    if (
+        isinstance(workers, bool)
+        or not isinstance(workers, Integral)
+        or not 1 <= int(workers) <= MOST_WORKERS
+    ):
+        raise arguments.wrong("workers", workers, f"a whole number from 1 to {MOST_WORKERS}")
+    if workers != 1 and cluster is not None:
+        raise CasebackError("A cluster has its own workers. Give either `cluster` or `workers`.")
+    return int(workers)
+
+
 def _refuse_unknown_keywords(given: Iterable[str], files: Iterable[str]) -> None:
     for name in given:
         if name not in KEYWORDS:
-            own = ["studies", "out", "quick", "plan", "text", "progress", "cluster"]
+            own = ["studies", "out", "quick", "plan", "text", "progress", "cluster", "workers"]
             raise CasebackError(f"A run has no keyword {name!r}. {nearest(name, [*own, *files, *KEYWORDS])}")
 
 

@@ -8,7 +8,7 @@ from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.inputs.plans import PlanSource
 from caseback.runs.progress import is_watched, log, narrating
-from caseback.runs.request import refuse_what_cannot_run, requested
+from caseback.runs.request import checked_workers, refuse_what_cannot_run, requested
 from caseback.store import replacing
 from caseback.store.folder import Folder
 
@@ -27,6 +27,7 @@ def run(
     text: str | os.PathLike | None = None,
     progress: bool = True,
     cluster: str | None = None,
+    workers: int | None = 1,
     **options: Any,
 ) -> "Run":
     """Run studies or suites (by default, all) and write the findings and the page to the folder `out`.
@@ -39,10 +40,13 @@ def run(
     `plan` is a plan file, or the same tables as a dict. `text` is a file of ordinary text. Each file that a
     study declares is a keyword too, named as its flag in `caseback run --help`.
     `cluster` is the address of a Dask scheduler, whose workers then load the model and do the capturing.
+    Or else `workers` processes of this machine do; None chooses how many, as the command does. A script that
+    asks for several must keep its work under `if __name__ == "__main__":`.
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")
     folder, progress = Folder(arguments.path(out, "out")), arguments.switch(progress, "progress")
+    workers = checked_workers(workers, cluster)
     if replacing.is_being_replaced(folder):
         with folder.locked():
             replacing.finish_replacing(folder)
@@ -55,4 +59,4 @@ def run(
             log.info(f"Loading {os.fspath(model)}.")
         from caseback.runs.making import make  # Importing torch takes seconds, which no mistake should cost.
 
-        return make(model, request, folder, cluster, progress)
+        return make(model, request, folder, cluster, workers, progress)

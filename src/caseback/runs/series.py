@@ -12,7 +12,7 @@ from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
 from caseback.runs import progress
-from caseback.runs.request import refuse_what_cannot_run, requested
+from caseback.runs.request import checked_workers, refuse_what_cannot_run, requested
 from caseback.runs.runner import run
 from caseback.store.folder import HARMLESS, MANIFEST, Folder
 
@@ -49,7 +49,8 @@ def run_series(
 def _check_request(
     studies: Any = None, plan: Any = None, quick: bool = False, seed: int = 0, **options: Any
 ) -> None:
-    given = {name: value for name, value in options.items() if name not in ("progress", "cluster")}
+    checked_workers(options.get("workers"), options.get("cluster"))
+    given = {name: value for name, value in options.items() if name not in ("progress", "cluster", "workers")}
     # Each run will give the warnings itself.
     with warnings.catch_warnings(action="ignore"), requested(studies, plan, quick, seed, given) as request:
         refuse_what_cannot_run(request.plan)

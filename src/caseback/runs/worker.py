@@ -1,4 +1,4 @@
-"""What a cluster's worker does. It holds one model at a time, and keeps it between shards."""
+"""What a worker does, here or in a cluster. It holds one model at a time, and keeps it between shards."""
 
 import gc
 import threading
@@ -60,6 +60,12 @@ def profile(recipe: Recipe) -> Profile:
     """Load the model, and say what the run must know of it."""
     with _turn:
         return Profile.of(_model(recipe), recipe.options["seed"])
+
+
+def get_ready(recipe: Recipe) -> None:
+    """Load the model ahead of the first shard."""
+    with _turn:
+        _model(recipe)
 
 
 def capture(
