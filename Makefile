@@ -42,13 +42,14 @@ calibrate: $(INSTALLED)
 
 # A finished run is kept, and an interrupted one resumes. The first model leads the page.
 LEAD := HuggingFaceTB/SmolLM2-1.7B-Instruct
-BESIDE := HuggingFaceTB/SmolLM2-360M-Instruct EleutherAI/pythia-160m openai-community/gpt2
+SMALL := EleutherAI/pythia-160m openai-community/gpt2
 LEAD_RUN := runs/results/$(notdir $(LEAD))
 results: $(INSTALLED)
-	$(BIN)/caseback run $(LEAD) --dtype float32 --study inside --quick --out $(LEAD_RUN)-inside
-	$(BIN)/caseback run $(LEAD) --dtype float32 --study clocks --out $(LEAD_RUN)-clocks
-	set -e; for model in $(BESIDE); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
-	$(BIN)/python -m replication $(LEAD_RUN)-inside $(LEAD_RUN)-clocks $(addprefix runs/results/,$(notdir $(BESIDE)))
+	set -e; for suite in inside clocks; do \
+		$(BIN)/caseback run $(LEAD) --dtype bfloat16 --study $$suite --out $(LEAD_RUN)-$$suite; done
+	$(BIN)/caseback run $(DEMO_MODEL) --dtype bfloat16 --quick --out runs/results/$(notdir $(DEMO_MODEL))
+	set -e; for model in $(SMALL); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
+	$(BIN)/python -m replication $(LEAD_RUN)-inside $(LEAD_RUN)-clocks $(addprefix runs/results/,$(notdir $(DEMO_MODEL) $(SMALL)))
 
 # The system's Chromium where there is one or apt can add it; otherwise Playwright's own.
 browser: $(INSTALLED)

@@ -92,6 +92,7 @@ nav:
       - circuit: studies/circuit.md
       - variable: studies/variable.md
   - Measurements:
+      - results.md
       - calibration.md
       - speed.md
       - scale.md

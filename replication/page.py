@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import caseback
 from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.report.analysis import Outcome
-from caseback.report.wording import headline
 from caseback.studies.remarks import Remark, remarks
 
 HERE = Path(__file__).parent
@@ -71,9 +71,18 @@ class Studied:
         shown = _TEMPLATES.from_string(row["shows"]).render(values, finding=finding)
         return f"**{finding.verdict}**: {shown}"
 
-    def sentence(self, id: str) -> str:
-        """What its own page says of the claim."""
-        return headline(self.outcomes[self.findings[id].study], id)
+    def landings(self, cycle: str) -> pd.DataFrame:
+        """For each format in which +1 is answered: its `line`, and its share `answered` and `landed`."""
+        turns = self.tables["turns"].cycles[cycle].turns
+        hands, gate = turns.asked, self.outcomes["turns"].plan.claims[f"turns.land.{cycle}"].gates["shift"]
+        table = hands.table.assign(landed=hands.hits(turns.depth))
+        table = table[(table.steps == "1") & [gate.met_by(share) for share in hands.accuracies(table)]]
+        found = table.groupby("format").agg(
+            line=("text", lambda texts: texts.iloc[0].splitlines()[-1].strip()),
+            answered=("correct", "mean"),
+            landed=("landed", "mean"),
+        )
+        return found.sort_values("landed", kind="stable")
 
     def exported(self, figure: str, docs: Path) -> Path | None:
         """Export the figure into the manual, if one of the runs has it, and give its path there."""

@@ -88,6 +88,35 @@ def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
     assert obstacle(shift=0.7, wordings=2, own=1).startswith("Things of my own: 1, where")
 
 
+@pytest.mark.parametrize(
+    ("estimate", "p", "said"),
+    [
+        (
+            Estimate(0.56, bounds=(0.43, 0.69)),
+            0.01,
+            "at least 0.6 (share landed), and it could be anything from 0.430",
+        ),
+        (Estimate(1, bounds=(0.22, 1)), 0.01, "could be anything from 0.220 to 1."),
+        (Estimate(1, items=1), 0.01, "its estimate of 1 has no bound."),
+        (Estimate(0.9, bounds=(0.8, 1)), 0.3, "does not clearly beat its control: shuffled labels."),
+        (Estimate(0.9, bounds=(0.8, 1)), 0.01, None),
+        (Estimate(0.2, bounds=(0.1, 0.3)), 0.3, None),
+    ],
+)
+def test_an_inconclusive_claim_says_what_is_in_doubt(estimate, p, said):
+    criteria = {"landed": Criterion(statistic="share landed", at_least=0.6)}
+    changed = {
+        "criteria": criteria,
+        "controls": {"shuffled": "shuffled labels"},
+        "gates": {},
+        "rule": "bound",
+    }
+    claim = CLAIM.model_copy(update=changed)
+    measured = Measurement({"landed": estimate}, {"shuffled": Control(0.14, p)})
+    doubt = Words(claim, judge("a.b", "a", claim, measured, [])).doubt
+    assert said in doubt if said else doubt == ""
+
+
 @pytest.mark.parametrize(("twin", "mentioned"), [(-1e-7, False), (-0.1, True)])
 def test_a_twin_that_has_the_right_sign_by_a_hair_is_no_caveat(twin, mentioned):
     claim = CLAIM.model_copy(update={"criteria": {"change": Criterion(statistic="change", below=0)}})

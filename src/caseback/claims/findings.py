@@ -98,12 +98,6 @@ class Finding(Extended):
         """A finding reads the same here as in findings.json."""
         return vars(self)[name]
 
-    @property
-    def is_narrow(self) -> bool:
-        """Whether every estimate meets its threshold, but one does so by less than its margin of error."""
-        results = self.criteria.values()
-        return all(own.met for own in results) and any(own.cleared is False for own in results)
-
     def refuting(self, claim: Claim) -> list[str]:
         """The criteria that refute the claim, so that a sentence blames no other."""
         ends = {

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
+from caseback import formats
 from caseback.claims import caveats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
@@ -93,13 +94,36 @@ class Words:
         return quoting.rendered(own, self.values) if own else self.claim.statement
 
     @property
+    def shut_gate(self) -> str:
+        """The name of the first, from which later ones often follow. It is empty if all are open."""
+        return next((name for name, gate in self.finding.gates.items() if not gate.met), "")
+
+    @property
     def obstacle(self) -> str:
-        """Why the claim is untestable: the first gate that is shut, from which later ones often follow."""
-        name = next((name for name, gate in self.finding.gates.items() if not gate.met), None)
+        """Why the claim is untestable."""
+        name = self.shut_gate
         if name and (template := _GATES.get((gate := self.claim.gates[name]).statistic)):
             reading = {"value": self.finding.gates[name].value, "needed": gate.thresholds[0]}
             return quoting.rendered(template, reading)
         return self.finding.reason or ""
+
+    @property
+    def doubt(self) -> str:
+        """Why the claim is inconclusive: the first mark that is neither cleared nor ruled out, or a control."""
+        if self.finding.verdict != "inconclusive":
+            return ""
+        for name, got in self.finding.criteria.items():
+            if not got.met or got.cleared is False:
+                wanted = self.claim.criteria[name]
+                ends = self.shown(name, got.bounds if self.finding.rule == "bound" else got.interval)
+                found = (
+                    f"it could be anything from {formats.interval(ends)}"
+                    if ends
+                    else f"its estimate of {formats.number(got.value)} has no bound"
+                )
+                return f"The plan asks for {wanted.requirement} ({wanted.statistic}), and {found}."
+        unbeaten = (name for name, control in self.finding.controls.items() if not control.beaten)
+        return f"It does not clearly beat its control: {self.claim.controls[next(unbeaten)]}."
 
     @property
     def caveat(self) -> str:
