@@ -109,7 +109,7 @@ class Words:
 
     @property
     def doubt(self) -> str:
-        """Why the claim is inconclusive: the first mark that is neither cleared nor ruled out, or a control."""
+        """Why the claim is inconclusive: the first mark that it has not cleared, or a control."""
         if self.finding.verdict != "inconclusive":
             return ""
         for name, got in self.finding.criteria.items():
