@@ -47,7 +47,8 @@ LEAD_RUN := runs/results/$(notdir $(LEAD))
 results: $(INSTALLED)
 	set -e; for suite in inside clocks; do \
 		$(BIN)/caseback run $(LEAD) --dtype bfloat16 --study $$suite --out $(LEAD_RUN)-$$suite; done
-	$(BIN)/caseback run $(DEMO_MODEL) --dtype bfloat16 --quick --out runs/results/$(notdir $(DEMO_MODEL))
+	set -e; for budget in "inside --quick" clocks; do \
+		$(BIN)/caseback run $(DEMO_MODEL) --dtype bfloat16 --study $$budget --out runs/results/$(notdir $(DEMO_MODEL)); done
 	set -e; for model in $(SMALL); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
 	$(BIN)/python -m replication $(LEAD_RUN)-inside $(LEAD_RUN)-clocks $(addprefix runs/results/,$(notdir $(DEMO_MODEL) $(SMALL)))
 

@@ -139,6 +139,14 @@ def test_three_answered_wordings_are_too_few_to_halve():
     assert land.verdict == "untestable" and "Answered wordings in the judged half: 1" in land.reason
 
 
+@pytest.mark.parametrize(
+    ("answered", "phrase"), [(0, "add notes"), (1, "reliably\N{NO-BREAK SPACE}add notes")]
+)
+def test_a_model_that_answers_one_wording_is_not_said_to_be_unable(answered, phrase):
+    outcome = outcome_of(planted.rotation, correct=lambda table: table.synonym < answered)
+    assert outcome.notes.cannot["turns.land.notes"] == phrase
+
+
 def test_a_model_that_answers_nothing_is_asked_one_shift_and_one_illustration():
     asked = outcome_of(planted.rotation, correct=lambda table: False).setup.captures["turns"]
     assert set(asked.synonym.values[asked.steps.values != "1"]) == {0}

@@ -28,10 +28,10 @@ def first_wrong(table: pd.DataFrame) -> Example | None:
     return Example(wrong.text, f"{wrong.said}…", wrong.answer)
 
 
-def hedge(accuracy: float, count: int) -> str:
-    """A word for after "cannot", where a model fails yet does over twice as well as a guess among `count`."""
+def hedge(accuracy: float, count: int, answers_a_wording: bool = False) -> str:
+    """A word for after "cannot", if a model answers some wording, or doubles a guess among `count` values."""
     # The page gathers phrases by their first word, so this one is tied to its verb.
-    return "reliably\N{NO-BREAK SPACE}" if accuracy > 2 / count else ""
+    return "reliably\N{NO-BREAK SPACE}" if answers_a_wording or accuracy > 2 / count else ""
 
 
 def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
@@ -49,8 +49,10 @@ def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
             nearest = np.abs(hands.accuracies(singles) - finding.gates["shift"].value).argmin()
             examples[id] = first_wrong(singles[singles.steps == singles.steps.iloc[nearest]])
             if failed.get("shift") == hands.best_accuracy(hands.singles) or hardly_kept(singles):
-                best = max(hands.accuracy[steps] for steps in hands.singles)
-                cannot[id] = f"{hedge(best, hands.count)}add {name.replace('_', ' ')}"
+                pooled = max(hands.accuracy[steps] for steps in hands.singles)
+                cannot[id] = (
+                    f"{hedge(pooled, hands.count, 'shift' not in failed)}add {name.replace('_', ' ')}"
+                )
         else:
             examples[id] = first_wrong(Face.whole(setup.captures["faces"], name).table)
     return Notes(cannot=cannot, examples={id: example for id, example in examples.items() if example})

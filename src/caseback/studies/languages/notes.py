@@ -40,7 +40,8 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             if kind == "computed" and (
                 not finding.gates["answered"].met or hardly_kept(asked[asked.steps != PLAIN])
             ):
-                failure = _Failure(finding.id, own.name, hedge(accuracy.max(), hands.count))
+                word = hedge(accuracy.max(), hands.count, finding.gates["answered"].met)
+                failure = _Failure(finding.id, own.name, word)
                 failing.setdefault(str(finding.details["cycle"]), []).append(failure)
     cannot = {own.claim: _task(cycle, failures) for cycle, failures in failing.items() for own in failures}
     return Notes(cannot=cannot, examples=examples, prompts=prompts)
