@@ -121,6 +121,14 @@ def test_neighbouring_windows_count_as_one(windows, sizes):
     assert stretches(windows).tolist() == np.repeat(range(len(sizes)), sizes).tolist()
 
 
+@pytest.mark.parametrize(("scale", "words"), [(1, "the state crowds"), (10**5, "a few huge states swamp")])
+def test_variance_that_typical_states_cannot_make_is_put_down_to_huge_ones(scale, words):
+    read = captures(FEATURELESS, 0, 30)
+    twins = {f"{name}.twin": own for name, own in read.items()}
+    read["stream"] = read["stream"].assign(variance=read["stream"].variance * scale)
+    assert words in headline(judged("stream", holding(planned("stream"), read | twins)), "stream.width")
+
+
 def test_a_featureless_stream_supports_nothing():
     outcome = planted(FEATURELESS)
     assert verdicts(outcome) == dict.fromkeys(["first_block", "editor", "anchor", "width"], "refuted") | {

@@ -179,4 +179,7 @@ def width(read: xr.Dataset) -> Measurement:
         share = Estimate(fewest / size)
     few = tokens < spectra.TOKENS_PER_DIMENSION * size
     details = {"fewest": fewest, "width": size, "held": spectra.HELD, "few": few}
-    return Measurement({"share": replace(share, items=tokens)}, n=tokens, depth=depth, details=details)
+    # States of about the median norm cannot stray so far from their mean.
+    outliers = bool(read.variance[depth].sum() > (3 * read.norm[:, depth].median()) ** 2)
+    estimates = {"share": replace(share, items=tokens)}
+    return Measurement(estimates, n=tokens, depth=depth, details=details, readings={"outliers": outliers})
