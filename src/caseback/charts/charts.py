@@ -124,15 +124,19 @@ def banded(lines: alt.Chart, y_title: str, count: int = 1) -> alt.LayerChart:
     return area + lines.transform_calculate(interval=ends).encode(tooltip=tooltip)
 
 
-def guide(height: int = 260, label: str = "", width: int = WIDTH, **place: float) -> Any:
-    """A dashed line at `x=` or `y=`, for a threshold or a judged depth. `label` says which."""
+def guide(height: int = 260, label: str = "", width: int = WIDTH, *, row: int = 0, **place: float) -> Any:
+    """A dashed line at `x=` or `y=`, for a threshold or a judged depth. `label` says which.
+
+    The label of a line at `x=` that may be near another can go in a higher `row`.
+    """
     ((axis, value),) = place.items()
     base = chart(pd.DataFrame({"at": [value]}), height, width).encode(**{axis: "at:Q"})
     rule = base.mark_rule(color=GREY, strokeDash=[4, 4])
     if not label:
         return rule
     where = {"y": 0, "align": "right", "dx": 4} if axis == "x" else {"x": 4, "align": "left"}
-    return rule + base.mark_text(text=label, fontSize=10, baseline="bottom", dy=-3, opacity=0.75, **where)
+    rise = 3 + 11 * row
+    return rule + base.mark_text(text=label, fontSize=10, baseline="bottom", dy=-rise, opacity=0.75, **where)
 
 
 class Entry(NamedTuple):

@@ -156,4 +156,4 @@ def _depths_chart(edited: CycleEdits) -> alt.LayerChart:
     drawing = charts.guide(x=edited.depth, label="judged") + _depths(edited).chart()
     if edited.midturn is None or edited.midturn == edited.depth:
         return drawing
-    return charts.guide(x=edited.midturn, label="mid-turn") + drawing
+    return charts.guide(x=edited.midturn, label="mid-turn", row=1) + drawing
