@@ -112,7 +112,7 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     monkeypatch.setattr(
         progress.Meter,
         "count_towards",
-        lambda meter, *own: count(meter, *own) or left.append(meter.costs[own[0]]),
+        lambda meter, *own: count(meter, *own) or left.append(meter.costs.get("turns", 0)),
     )
     spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
@@ -121,7 +121,7 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     parts = asked.assign(screening=selection.opening(asked)).drop(columns="steps").drop_duplicates()
     makers = (tmp_path / "parts").read_text().split()
     assert len(makers) == len(parts) and len(set(makers)) == 2
-    assert left[0] > left[1] > left[2], "the bar moves with each shard"
+    assert len(set(left)) > 3 and left == sorted(left, reverse=True), "the bar moves with each shard"
 
 
 def fall_back_in_faces():
