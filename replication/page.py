@@ -15,6 +15,7 @@ import caseback
 from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.report.analysis import Outcome
+from caseback.report.wording import words_of
 from caseback.studies.remarks import Remark, remarks
 
 HERE = Path(__file__).parent
@@ -70,6 +71,11 @@ class Studied:
         values = finding.details | {name: own.value for name, own in finding.criteria.items()}
         shown = _TEMPLATES.from_string(row["shows"]).render(values, finding=finding)
         return f"**{finding.verdict}**: {shown}"
+
+    def explanation(self, id: str) -> str:
+        """What its own page says of the claim, and of anything that kept it from being judged."""
+        words = words_of(self.outcomes[self.findings[id].study], id)
+        return f"{words.sentence} {words.obstacle}" if words.finding.verdict == "untestable" else words.sentence
 
     def landings(self, cycle: str) -> pd.DataFrame:
         """For each format in which +1 is answered: its `line`, and its share `answered` and `landed`."""
