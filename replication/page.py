@@ -75,7 +75,9 @@ class Studied:
     def explanation(self, id: str) -> str:
         """What its own page says of the claim, and of anything that kept it from being judged."""
         words = words_of(self.outcomes[self.findings[id].study], id)
-        return f"{words.sentence} {words.obstacle}" if words.finding.verdict == "untestable" else words.sentence
+        return (
+            f"{words.sentence} {words.obstacle}" if words.finding.verdict == "untestable" else words.sentence
+        )
 
     def landings(self, cycle: str) -> pd.DataFrame:
         """For each format in which +1 is answered: its `line`, and its share `answered` and `landed`."""

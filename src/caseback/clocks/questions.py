@@ -97,6 +97,15 @@ def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -
     return made
 
 
+def begin_rightly(model: Model, checks: Sequence[Check]) -> list[bool]:
+    """Whether each one's first token is given. That is a fraction of the work, and rules out most edits."""
+    results = model.run(Trial(check.question.prompt, [Top(1)], check.edits) for check in checks)
+    return [
+        top.item() == check.question.answers[check.value][0]
+        for check, (top,) in zip(checks, results, strict=True)
+    ]
+
+
 def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
     asked = tokenised(model, table)

@@ -20,6 +20,8 @@ from caseback.model.reading import Prompts, ask, tokenise
 from caseback.trials import Positions
 from caseback.trials.places import checked_positions
 
+CACHED_LOGITS = 1 << 18  # A CPU passes over logits several times, so it takes as many as its cache holds.
+
 
 def lens(
     model: Model,
@@ -107,20 +109,29 @@ def read_out(
     )
     parts = defaultdict(list)
     for start in range(0, len(rows), ROWS_AT_ONCE):
-        chunk = slice(start, start + ROWS_AT_ONCE)
-        logprobs = model.engine.unembed(rows[chunk]).log_softmax(-1)
-        best = logprobs.topk(top)
-        parts["top_id"].append(best.indices.cpu().numpy())
-        parts["top_prob"].append(finite(best.values.exp(), "the lens"))
-        if wanted is not None:
-            own = logprobs.gather(-1, wanted[chunk].to(logprobs.device))
-            parts["answer_prob"].append(finite(own[:, 0].exp(), "the lens"))
-            parts["answer_rank"].append((logprobs > own).sum(-1).cpu().numpy() + 1)
-        # Below this, exp gives denormal numbers, which are slow and add nothing.
-        logprobs.clamp_(min=-80)
-        parts["entropy"].append(finite(-logprobs.exp().mul_(logprobs).sum(-1), "the lens"))
-        model.engine.progress(len(logprobs) * network.unembedding_share)
+        logits = model.engine.unembed(rows[start : start + ROWS_AT_ONCE])
+        step = max(CACHED_LOGITS // logits.shape[1], 1) if logits.is_cpu else len(logits)
+        for first in range(0, len(logits), step):
+            some = logits[first : first + step]
+            own = None if wanted is None else wanted[start + first :][: len(some)]
+            for name, values in _summary(some, top, own).items():
+                parts[name].append(values)
+        model.engine.progress(len(logits) * network.unembedding_share)
     return {name: np.concatenate(part).reshape(*shape, *part[0].shape[1:]) for name, part in parts.items()}
+
+
+def _summary(logits: torch.Tensor, top: int, wanted: torch.Tensor | None) -> dict[str, np.ndarray]:
+    """What `read_out` gives, for `logits` [row, token] and any `wanted` tokens [row, 1]."""
+    logprobs = logits.log_softmax(-1)
+    best = logprobs.topk(top)
+    found = {"top_id": best.indices.cpu().numpy(), "top_prob": finite(best.values.exp(), "the lens")}
+    if wanted is not None:
+        own = logprobs.gather(-1, wanted.to(logprobs.device))
+        found["answer_prob"] = finite(own[:, 0].exp(), "the lens")
+        found["answer_rank"] = (logprobs > own).sum(-1).cpu().numpy() + 1
+    # Below this, exp gives denormal numbers, which are slow and add nothing.
+    logprobs.clamp_(min=-80)
+    return found | {"entropy": finite(-logprobs.exp().mul_(logprobs).sum(-1), "the lens")}
 
 
 def token_labels(model: Model, ids: np.ndarray) -> np.ndarray:

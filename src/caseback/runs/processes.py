@@ -1,7 +1,7 @@
 """Capturing in several processes of this machine.
 
-Threads share only a model's tensor work. Planning, tokenising and drawing the page are a third of a small
-model's run, and processes share those too.
+Threads share only a model's tensor work. Processes also share the planning, the tokenising and the drawing
+of the page, which count for much beside a small model.
 """
 
 import multiprocessing
@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,6 +40,10 @@ class Processes(Sharing):
             for _ in range(count - 1):
                 self.submit(worker.get_ready, (recipe,))
         self.profile = received(described)
+        record = self.profile.record
+        size = record.parameters * loading.named_dtype(record.dtype).itemsize
+        has_room = size <= SMALL_BYTES and 4 * count * size < memory.free_bytes(record.device)
+        self.recipe = replace(recipe, beside_twin=has_room)
 
     def submit(self, task: Callable, arguments: tuple, name: str = "", priority: float = 0) -> Future:
         """Tasks are taken in the order in which they are given."""

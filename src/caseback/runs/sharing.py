@@ -54,9 +54,12 @@ class Sharing(ABC):
     def capture(self, job: Job) -> None:
         """Make every capture that `job` lacks, and keep each as it comes."""
         job.warn_of(self.profile.record.fallbacks)
-        self._capture(job, job.lacking(twins=False))
-        # Twins come last, so that no worker goes back to a model that it has dropped.
-        if twins := job.lacking(twins=True):
+        own, twins = job.lacking(twins=False), job.lacking(twins=True)
+        if self.recipe.beside_twin:
+            self._capture(job, own | twins)
+            return
+        self._capture(job, own)
+        if twins:  # They come last, so that no worker goes back to a model that it has dropped.
             log.info("Building the untrained twin.")
             self._capture(job, twins)
 
@@ -121,7 +124,7 @@ def _begun(job: Job, waiting: dict[str, str], underway: set[str]) -> list[_Shard
     """The first shard of each capture whose needs are settled. Those captures leave `waiting`."""
     begun: list[_Shard] = []
     for name, study in list(waiting.items()):
-        if {*waiting, *underway}.isdisjoint(job.plan.studies[study].needs):
+        if {*waiting, *underway}.isdisjoint({*job.plan.studies[study].needs, study} - {name}):
             del waiting[name]
             if isinstance(order := job.order(name, study), NotCaptured):
                 _keep(job, name, study, Attempt(order))
@@ -132,9 +135,9 @@ def _begun(job: Job, waiting: dict[str, str], underway: set[str]) -> list[_Shard
 
 
 def _priority(job: Job, name: str) -> float:
-    """The work that waits on a capture. The plan's first study goes ahead, so that there is a page soon."""
+    """The work that waits on a capture. The first study and the twins go ahead, for the sake of the page."""
     studies, costs = job.plan.studies, job.meter.costs
-    if name == next(iter(studies)):
+    if name == next(iter(studies)) or name not in studies:
         return sum(costs.values())
     return costs[name] + sum(costs.get(other, 0) for other in studies if name in studies[other].needs)
 

@@ -1,4 +1,4 @@
-"""What a worker does, here or in a cluster. It holds one model at a time, and keeps it between shards."""
+"""What a worker does, here or in a cluster. It keeps its model between shards."""
 
 import gc
 import threading
@@ -28,6 +28,7 @@ class Recipe:
     name: str
     options: LoadOptions
     run: str = field(default_factory=lambda: uuid4().hex)
+    beside_twin: bool = False  # whether a worker may hold both at once
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def release(run: str) -> None:
 
 def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
     if (which := _Which(recipe.run, twin=False)) not in _held:
-        model = _loaded(recipe.name, recipe.options)
+        model = _loaded(recipe, {})
         if expected and describe(with_frame(model, expected.chat_frame)).fingerprint != expected.fingerprint:
             raise CasebackError(
                 f"The workers' copies of {recipe.name!r} differ in weights, tokenizer, dtype or device. "
@@ -108,11 +109,12 @@ def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
 def _twin(recipe: Recipe, of: Profile) -> Model:
     if (which := _Which(recipe.run, twin=True)) not in _held:
         twin = {"untrained": True, "seed": of.twin_seed, "dtype": of.record.dtype, "engine": of.record.engine}
-        _held[which] = _loaded(recipe.name, recipe.options | twin)
+        _held[which] = _loaded(recipe, twin)
     return _held[which]
 
 
-def _loaded(name: str, options: LoadOptions) -> Model:
-    _held.clear()
-    gc.collect()
-    return load(name, **options)
+def _loaded(recipe: Recipe, changes: LoadOptions) -> Model:
+    if not recipe.beside_twin:
+        _held.clear()
+        gc.collect()
+    return load(recipe.name, **recipe.options | changes)

@@ -12,6 +12,7 @@ from caseback.studies.use.kinds import EDITS
 from caseback.studies.use.rounds import Bench
 
 SLOWDOWN = Slowdown(batched=1.5, reference=32)
+_HOPEFUL = 0.2  # about this share of a curve's edits get their first token right, and are run in full
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -30,7 +31,7 @@ def cost(setup: Setup, shape: Shape) -> float:
     judged_edits = len(EDITS["span"]) + len(EDITS["circle"])
     judged = (checked.mean() * prompts).sum() * settings.targets * judged_edits
     curve_edits = settings.curve_trials * (shape.blocks + 1) * len(EDITS["curve"])
-    curves = nodes.groupby(lines.cycle).mean().sum() * curve_edits
+    curves = (1 + _HOPEFUL * nodes.groupby(lines.cycle).mean()).sum() * curve_edits
     edited = judged * (1 - settings.depth + shape.unembedding) + curves * (0.5 + shape.unembedding)
     return float(2 * costs.work(few_shot, lines, shape) + edited)
 

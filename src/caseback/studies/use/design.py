@@ -22,6 +22,7 @@ from caseback.maths import schedules
 from caseback.store.setup import Setup
 from caseback.studies.use.kinds import EDITS, SPAN
 
+ILLUSTRATION = 2  # trials at each depth
 _COLUMNS = {"row": int, "test": str, "edit": str, "depth": int, "k": int, "planes": str}
 _Trial = tuple[int, str, str, int, int, str]
 
@@ -65,8 +66,10 @@ class Design:
 
     def curves(self, half: str) -> pd.DataFrame:
         """A few pushes in that half of the wordings, each made at every depth."""
-        planned = []
-        for row in self.rng.permutation(self._rows(half))[: self.settings.curve_trials]:
+        planned, count = [], self.settings.curve_trials
+        if "half" not in self.prompts and (self.prompts.steps == PLAIN).all():
+            count = min(count, ILLUSTRATION)  # In format 1, no claim can be judged without a shift.
+        for row in self.rng.permutation(self._rows(half))[:count]:
             k = int(self.rng.integers(1, self.hands.count))
             for depth in self.hands.face.depths:
                 planned += _test("curve", row, depth, k)

@@ -22,6 +22,7 @@ from caseback.studies.use.kinds import BY_NAME, JUDGED
 from caseback.trials import LogProb
 
 _SET = [*cycles.WORDING, "draw"]  # prompts that share their examples
+_MISSED = Reply(correct=False, said="", reads=())
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,13 @@ def _log_probability(question: Question, value: str) -> LogProb:
 
 
 def _played(model: Model, own: Round) -> xr.Dataset:
-    replies = iter(questions.replies(model, [check for checks in own.checks for check in checks]))
-    by_trial = [list(islice(replies, len(checks))) for checks in own.checks]
+    # A curve's edits run through half of the stack on average, and most of them miss.
+    hopeful = np.ones(len(own.checks), dtype=bool)
+    curves = np.flatnonzero(own.trials.test == "curve")
+    hopeful[curves] = questions.begin_rightly(model, [own.checks[trial][0] for trial in curves])
+    asked = [checks if worth else [] for checks, worth in zip(own.checks, hopeful, strict=True)]
+    replies = iter(questions.replies(model, [check for checks in asked for check in checks]))
+    by_trial = [list(islice(replies, len(checks))) or [_MISSED] for checks in asked]
     return xr.Dataset(
         {
             "size": ("trial", own.trials["size"].to_numpy()),
