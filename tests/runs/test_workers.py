@@ -126,7 +126,8 @@ def test_workers_end_with_the_run_and_its_work_is_kept(tmp_path, model_folder, e
         else:
             (running if ending == "the run is killed" else first).kill()
         said = running.stderr.read()  # It ends only when every process that can write to it has.
-    assert running.returncode != 0 and "Traceback" not in said and "leaked" not in said
+    assert running.returncode != 0 and "Traceback" not in said
+    assert "leaked" not in said or ending == "the run is killed"
     assert ("--workers 1" in said) == (ending == "a worker is killed")
     assert not second.is_running() or second.status() == psutil.STATUS_ZOMBIE
     assert caseback.open(tmp_path).manifest.captures

@@ -145,8 +145,12 @@ def test_a_featureless_stream_supports_nothing():
         ({"entropy": [5] * 8 + [2]}, "last_block", "no less sure: entropy on ordinary text falls"),
         ({"cosine": [0.05, 0.9, 0.9, 0.3, 0.9, 0.9, 0.9, 0.5]}, "last_block", "for block 3"),
         ({"answer_prob": [0.1] * 8 + [0.5]}, "editor", "does not tone its answers down: it raises"),
-        ({"first_norm": [1, 10] + [3000] * 7}, "editor", "does not shrink the first token's state"),
-        ({"first_norm": [1, 10, 3000, 3000, 90, 90, 90, 90, 9]}, "anchor", "does not stay far longer"),
+        ({"first_norm": [1, 10] + [3000] * 7}, "editor", "hardly shrinks the first token's state"),
+        (
+            {"first_norm": [1, 10, 3000, 3000, 90, 90, 90, 90, 9]},
+            "anchor",
+            "does not stand out from the others",
+        ),
         ({"sink": [0.9, 0.9] + [0.1] * 6}, "sink", "10% of their weight"),
     ],
 )

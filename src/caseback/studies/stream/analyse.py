@@ -87,7 +87,7 @@ def _measured(own: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Me
         "stream.editor": editor(own),
         "stream.anchor": anchor(own, setup.claims["stream.anchor"].parameters["one_depth_in"]),
         "stream.sink": sink(own, anchored),
-        "stream.width": width(own.read),
+        "stream.width": replace(width(own.read), readings={"outliers": _has_outliers(own.read)}),
     }
 
 
@@ -179,7 +179,10 @@ def width(read: xr.Dataset) -> Measurement:
         share = Estimate(fewest / size)
     few = tokens < spectra.TOKENS_PER_DIMENSION * size
     details = {"fewest": fewest, "width": size, "held": spectra.HELD, "few": few}
-    # States of about the median norm cannot stray so far from their mean.
-    outliers = bool(read.variance[depth].sum() > (3 * read.norm[:, depth].median()) ** 2)
-    estimates = {"share": replace(share, items=tokens)}
-    return Measurement(estimates, n=tokens, depth=depth, details=details, readings={"outliers": outliers})
+    return Measurement({"share": replace(share, items=tokens)}, n=tokens, depth=depth, details=details)
+
+
+def _has_outliers(read: xr.Dataset) -> bool:
+    """Whether, at the narrowest depth, states stray further from their mean than typical ones could."""
+    depth = read.attrs["narrowest_depth"]
+    return bool(read.variance[depth].sum() > (3 * read.norm[:, depth].median()) ** 2)
