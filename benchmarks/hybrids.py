@@ -45,8 +45,9 @@ def main(names=tuple(SHAPES), rounds=3):
         )
         module = AutoModelForCausalLM.from_config(config).float()
         model, reference = (caseback.load(module, tokenizer, engine=own) for own in ("fast", "reference"))
-        for what, shots in (("bare", ""), ("after three examples", SHOTS)):
-            pairs = after(shots, capital_pairs()[:4])
-            title = f"state sweep, {len(pairs)} pairs {what}, {name} on the {model.engine.name} engine"
+        # The reference engine takes minutes for each pair that has examples.
+        for what, shots, count in (("4 bare pairs", "", 4), ("a pair after three examples", SHOTS, 1)):
+            pairs = after(shots, capital_pairs()[:count])
+            title = f"state sweep, {what}, {name} on the {model.engine.name} engine"
             slow, fast = (partial(swept, own, pairs, "state") for own in (reference, model))
             compare(title, slow, fast, TARGET, rounds)
