@@ -76,11 +76,8 @@ def run(
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the capturing.")
     ] = None,
     workers: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="Processes that share the cores. The default suits the model and the machine."
-        ),
-    ] = None,
+        int, Option(metavar="N", help="Processes that share the cores, each with its own copy of the model.")
+    ] = 1,
     **files: Path | None,
 ) -> None:
     """Run studies on a model, or on several, and write the findings and the page."""
