@@ -1,6 +1,6 @@
 """A whole quick run, from the command to the page, beside the first release's. It needs the git history.
 
-A plan of format 1 has that release's claims and budgets. Today's plan adds controls, which cost more.
+A plan of format 1 has that release's claims and budgets. Today's plan, with its controls, is timed too.
 """
 
 import io

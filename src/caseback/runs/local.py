@@ -51,11 +51,14 @@ class Local:
         job.warn_of(attempt.fallbacks)
 
 
-def _fits_beside_its_twin(model: Model) -> bool:
+def has_room_for_twins(size: int, device: str, count: int = 1) -> bool:
     """Only a small model is held twice, so that a run never needs much more memory than its weights take."""
+    return size <= SMALL_BYTES and 4 * count * size < memory.free_bytes(device)
+
+
+def _fits_beside_its_twin(model: Model) -> bool:
     module = model.network.module
-    size = module.num_parameters() * model.network.dtype.itemsize
-    return size <= SMALL_BYTES and 4 * size < memory.free_bytes(placement(module))
+    return has_room_for_twins(module.num_parameters() * model.network.dtype.itemsize, placement(module))
 
 
 def _attempt(job: Job, name: str, study: str, get_model: Callable[[], Model]) -> Attempt:

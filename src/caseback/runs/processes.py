@@ -16,10 +16,10 @@ from typing import Any
 import torch
 
 from caseback.errors import CasebackError
-from caseback.network import loading, memory
+from caseback.network import loading
 from caseback.runs import lifeline, worker
 from caseback.runs.capturing import Attempt
-from caseback.runs.local import SMALL_BYTES
+from caseback.runs.local import has_room_for_twins
 from caseback.runs.progress import log
 from caseback.runs.request import LoadOptions
 from caseback.runs.sharing import Sharing, received, recipe_for
@@ -39,8 +39,7 @@ class Processes(Sharing):
         self.profile = received(described)
         record = self.profile.record
         size = record.parameters * loading.named_dtype(record.dtype).itemsize
-        has_room = size <= SMALL_BYTES and 4 * count * size < memory.free_bytes(record.device)
-        self.recipe = replace(recipe, beside_twin=has_room)
+        self.recipe = replace(recipe, beside_twin=has_room_for_twins(size, record.device, count))
 
     def submit(self, task: Callable, arguments: tuple, name: str = "", priority: float = 0) -> Future:
         """Tasks are taken in the order in which they are given."""
