@@ -77,6 +77,17 @@ def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow
     assert tuning.measured(tiny.model("llama").network) == Tuning(kernel=kernel, batch_tokens=1024)
 
 
+@pytest.mark.parametrize(
+    ("gains", "rounds", "wins"),
+    [([2, 2, 1], 2, True), ([1, 1, 2], 2, False), ([1, 2, 2], 3, True), ([2, 1, 1], 3, False)],
+)
+def test_timing_stops_once_the_choice_cannot_change(monkeypatch, gains, rounds, wins):
+    usual, other, left = Tuning(), Tuning(kernel="widened"), list(gains)
+    monkeypatch.setattr(tuning, "_rate", lambda _, own, __: (left.pop(0) if own == other else 1, np.ones(1)))
+    chosen = tuning._fastest(tiny.model("llama").network, usual, [other], 1, deadline=np.inf)
+    assert (chosen == other, len(gains) - len(left)) == (wins, rounds)
+
+
 @pytest.mark.parametrize(("threads", "kernel"), [("1", "numpy"), ("2", "stock")])
 def test_numpy_s_kernel_is_a_candidate_only_on_one_thread(monkeypatch, threads, kernel):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)

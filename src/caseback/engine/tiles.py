@@ -20,6 +20,7 @@ from caseback.network.attention import Visibility, kernel
 
 # Queries in a tile, and keys in a stack. A CPU pays for each masked score; a GPU pays for each call.
 CPU_SIZES, GPU_SIZES = (64, 2048), (1024, 4096)
+SHORT_PROMPT = 128  # With less context, a tile's keys are mostly its own nodes, so half the size costs less.
 SHORTEST_CHAIN = 1024
 
 
@@ -77,13 +78,15 @@ def cut_tiles(
     row = _Row(batch.order[nodes], batch.order_end[nodes], batch.position[nodes])
     # Ancestors are earlier tokens, so a rule that shows all of those adds nothing.
     limit = visible if visible.hides else None
-    sizes = CPU_SIZES if device.type == "cpu" else GPU_SIZES
+    size, most_keys = CPU_SIZES if device.type == "cpu" else GPU_SIZES
+    if device.type == "cpu" and row.position.max() < SHORT_PROMPT:
+        size //= 2
     stacks: list[Stack] = []
     for run, is_chain in _runs(row.position) if fused and limit is None else [(range(len(nodes)), False)]:
         if is_chain:
             stacks.append(Chain(indices.add(row.seen_by(run.start, run.stop)), len(run)))
             continue
-        for queries, seen in _stacks(row, run, limit, *sizes):
+        for queries, seen in _stacks(row, run, limit, size, most_keys):
             stacks.append(_tiles(row, queries, seen, limit, batch.watched, indices))
     return stacks
 

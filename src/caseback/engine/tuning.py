@@ -92,7 +92,7 @@ def _fastest(network: Network, usual: Tuning, others: list[Tuning], depth: int, 
     gains: dict[Tuning, list[float]] = {other: [] for other in others}
     round_seconds = (2 + len(others)) * TURN_SECONDS  # until one has been timed
     for _ in range(ROUNDS):
-        if not gains or (started := time.monotonic()) + round_seconds >= deadline:
+        if _is_settled(gains) or (started := time.monotonic()) + round_seconds >= deadline:
             break
         usual_rate, expected = _rate(network, usual, depth)
         for other in list(gains):
@@ -103,6 +103,13 @@ def _fastest(network: Network, usual: Tuning, others: list[Tuning], depth: int, 
         round_seconds = time.monotonic() - started
     medians = {usual: GAIN} | {other: float(np.median(own)) for other, own in gains.items() if own}
     return max(medians, key=lambda tuning: medians[tuning])
+
+
+def _is_settled(gains: dict[Tuning, list[float]]) -> bool:
+    """Whether further rounds could not change the choice: all have lost most rounds, or the only one won."""
+    lost = [sum(gain <= GAIN for gain in own) > ROUNDS // 2 for own in gains.values()]
+    won = [sum(gain > GAIN for gain in own) > ROUNDS // 2 for own in gains.values()]
+    return all(lost) or won == [True]
 
 
 def _rate_if_right(network: Network, tuning: Tuning, depth: int, expected: np.ndarray) -> float | None:

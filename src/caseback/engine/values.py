@@ -89,11 +89,15 @@ def read_output(
         return finite(
             logits[rows] if read.tokens is None else logits[:, list(read.tokens)][rows], "the output"
         )
-    own = logits[rows]
-    # Of equals, `max` gives the first, as greedy decoding does. It is also several times as fast.
-    best = own.max(-1, keepdim=True) if read.count == 1 else own.topk(read.count)
-    finite(best.values[:, 0], "the output")  # A NaN sorts first.
-    return best.indices.cpu().numpy()
+    values, tokens = highest(logits[rows], read.count)
+    finite(values[:, 0], "the output")
+    return tokens.cpu().numpy()
+
+
+def highest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` highest of `scores` [row, token], and their tokens. A NaN comes first."""
+    # Of equals, `max` gives the first, as greedy decoding does. It is also the quicker.
+    return scores.max(-1, keepdim=True) if count == 1 else scores.topk(count)
 
 
 def finite(values: Tensor, where: Site | str) -> np.ndarray:

@@ -9,7 +9,7 @@ import torch
 import xarray as xr
 
 from caseback.engine.outputs import ROWS_AT_ONCE
-from caseback.engine.values import finite
+from caseback.engine.values import finite, highest
 from caseback.errors import CasebackError
 from caseback.methods.depths import Depths
 from caseback.methods.fitted_lens import FittedLens, check_fit, require_lens
@@ -123,8 +123,8 @@ def read_out(
 def _summary(logits: torch.Tensor, top: int, wanted: torch.Tensor | None) -> dict[str, np.ndarray]:
     """What `read_out` gives, for `logits` [row, token] and any `wanted` tokens [row, 1]."""
     logprobs = logits.log_softmax(-1)
-    best = logprobs.topk(top)
-    found = {"top_id": best.indices.cpu().numpy(), "top_prob": finite(best.values.exp(), "the lens")}
+    best, tokens = highest(logprobs, top)
+    found = {"top_id": tokens.cpu().numpy(), "top_prob": finite(best.exp(), "the lens")}
     if wanted is not None:
         own = logprobs.gather(-1, wanted.to(logprobs.device))
         found["answer_prob"] = finite(own[:, 0].exp(), "the lens")

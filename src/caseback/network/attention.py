@@ -50,7 +50,19 @@ class Visibility:
 
 def kernel(module: nn.Module, eager: bool) -> Callable[..., tuple[Tensor, Any]]:
     """The arithmetic of attention. A family's eager function knows its caps and sinks, and gives weights."""
-    return sys.modules[type(module).__module__].eager_attention_forward if eager else sdpa_attention_forward
+    return sys.modules[type(module).__module__].eager_attention_forward if eager else _fused
+
+
+def _fused(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """Under a mask, transformers copies a shared key and value for each head. Only a GPU needs that."""
+    if mask is None or not query.is_cpu:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    output = nn.functional.scaled_dot_product_attention(
+        query, key, value, mask, scale=options.get("scaling"), enable_gqa=True
+    )
+    return output.transpose(1, 2), None
 
 
 def can_share_a_row(model: Any) -> bool:
