@@ -2,17 +2,21 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
+from caseback.methods.patch import run_jobs
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, scoring, tokenise
 from caseback.network.tokens import Question
-from caseback.trials import Edit, Logits, Trial
+from caseback.trials import Edit, Logits, Result, Trial
 
 Words = str | Sequence[str]
 
@@ -28,10 +32,9 @@ def log_odds(
     """A variable [prompt, ...] for each of `edits`, which are arrays [...] that hold tuples of edits."""
     sides = arguments.words(positive, "positive word"), arguments.words(negative, "negative word")
     asked = tokenise(model, prompts)
-    questions = [(ask(model, one, sides[0], verbatim), ask(model, one, sides[1], verbatim)) for one in asked]
+    ballots = [_Ballot.of(*(ask(model, one, side, verbatim) for side in sides)) for one in asked]
     distinct = list(dict.fromkeys(own for array in edits.values() for own in array.values.flat))
-    odds = np.array([_log_odds(model, *both, distinct) for both in model.track(questions, "prompts")])
-    measured = dict(zip(distinct, odds.T, strict=True))
+    measured = dict(zip(distinct, _log_odds(model, ballots, distinct).T, strict=True))
     said = " over ".join(textwrap.shorten(", ".join(side), 80, placeholder=" …") for side in sides)
     result = xr.Dataset(None, {"prompt": [prompt.text for prompt in asked]}, {"note": f"Log-odds of {said}"})
     for name, array in edits.items():
@@ -47,24 +50,54 @@ def unedited() -> xr.DataArray:
     return xr.DataArray(held)
 
 
-def _log_odds(
-    model: Model, positive: list[Question], negative: list[Question], edits: list[Sequence[Edit]]
-) -> np.ndarray:
-    """[edit]. Words that come to the same tokens, as "good" and " good" may, count once."""
-    sides = [{q.prompt.ids + q.answer: q for q in side} for side in (positive, negative)]
-    if sides[0].keys() & sides[1].keys():
-        raise CasebackError("Give at least one positive and one negative word, and none that is both.")
-    scores = _scores(model, [*sides[0].values(), *sides[1].values()], edits)
-    for_positive, for_negative = np.split(scores, [len(sides[0])], axis=-1)
-    return logsumexp(for_positive, axis=-1) - logsumexp(for_negative, axis=-1)
+@dataclass(frozen=True)
+class _Ballot:
+    """One prompt with each word. The first `positive` of the `questions` have the positive ones."""
+
+    questions: list[Question]
+    positive: int
+
+    @classmethod
+    def of(cls, positive: list[Question], negative: list[Question]) -> "_Ballot":
+        """Words that come to the same tokens, as "good" and " good" may, count once."""
+        sides = [{q.prompt.ids + q.answer: q for q in side} for side in (positive, negative)]
+        if sides[0].keys() & sides[1].keys():
+            raise CasebackError("Give at least one positive and one negative word, and none that is both.")
+        return cls([*sides[0].values(), *sides[1].values()], len(sides[0]))
+
+    @cached_property
+    def _one_read(self) -> Logits | None:
+        """For single tokens, the softmax's denominator cancels in the odds, which spares the vocabulary."""
+        shared = self.questions[0].prompt.ids
+        if all(len(question.answer) == 1 and question.prompt.ids == shared for question in self.questions):
+            return Logits([question.answer[0] for question in self.questions])
+        return None
+
+    def trials(self, edits: Sequence[Edit]) -> list[Trial]:
+        if self._one_read:
+            return [Trial(self.questions[0].prompt, [self._one_read], edits)]
+        return [scoring(question, edits) for question in self.questions]
+
+    def scores(self, results: list[Result]) -> np.ndarray:
+        """[question]: each whole answer's log-probability, up to a constant."""
+        if self._one_read:
+            ((logits,),) = results
+            return logits[0]
+        return np.array([logprobs.sum() for (logprobs,) in results])
+
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """[edit], from `scores` [edit, question]."""
+        for_positive, for_negative = np.split(scores, [self.positive], axis=-1)
+        return logsumexp(for_positive, axis=-1) - logsumexp(for_negative, axis=-1)
 
 
-def _scores(model: Model, questions: list[Question], edits: list[Sequence[Edit]]) -> np.ndarray:
-    """[edit, question]: each whole answer's log-probability, up to a constant for each edit."""
-    shared = questions[0].prompt
-    if all(len(question.answer) == 1 and question.prompt.ids == shared.ids for question in questions):
-        # The softmax's denominator cancels in the odds, which spares the rest of the vocabulary.
-        reads = [Logits([question.answer[0] for question in questions])]
-        return np.array([logits[0] for (logits,) in model.run(Trial(shared, reads, own) for own in edits)])
-    trials = (scoring(question, own) for own in edits for question in questions)
-    return np.array([logprobs.sum() for (logprobs,) in model.run(trials)]).reshape(len(edits), -1)
+def _log_odds(model: Model, ballots: list[_Ballot], edits: list[Sequence[Edit]]) -> np.ndarray:
+    """[prompt, edit]. The prompts go through in one stream, since a few edits would not fill a batch."""
+    done = run_jobs(model, ((ballot, ballot.trials(own)) for ballot in ballots for own in edits))
+    scores = (ballot.scores(results) for ballot, results in done)
+    return np.array(
+        [
+            ballot.log_odds(np.array(list(islice(scores, len(edits)))))
+            for ballot in model.track(ballots, "prompts")
+        ]
+    )
