@@ -22,7 +22,8 @@ SLOWDOWN = Slowdown(batched=1.4, reference=1.4)
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
-    return cost_twin(setup, shape) + len(design.items(setup)) * (12 + (shape.blocks + 1) * shape.unembedding)
+    steady = 0 if setup.plan.format == 1 else 5 + (shape.blocks + 1) * shape.unembedding
+    return cost_twin(setup, shape) + len(design.items(setup)) * (7 + steady)
 
 
 def cost_twin(setup: Setup, shape: Shape) -> float:
@@ -42,13 +43,14 @@ def _prompts(model: Model, setup: Setup) -> xr.Dataset:
     questions = ask(model, texts, answers, verbatim=True, settle=True)
     read = lens(model, texts, answers, top=settings.candidates, verbatim=True)
     behaviour = answered(model, questions)
+    if setup.plan.format > 1:  # Plans of format 1 have no controls.
+        read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
     return (
         xr.merge([read.drop_vars(["prompt", "top_token", "top_prob"]), behaviour.drop_vars("prompt")])
         .assign(prompt_variables([question.prompt for question in questions]))
         .assign(
             kind=("prompt", [item.kind for item in items]),
             wording=("prompt", [item.wording for item in items]),
-            steady_prob=(("prompt", "depth"), _steady(model, questions)),
             answer=("prompt", answers),
             chinese=("prompt", [item.chinese for item in items]),
             slipped=("prompt", _slipped(model, items)),
