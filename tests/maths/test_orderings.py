@@ -54,6 +54,15 @@ def test_coordinates_keep_inner_products_and_drop_rounding():
     assert not components.coordinates(fitted * 1e-3, points, scale=20_000).any()
 
 
+@pytest.mark.parametrize(("items", "width"), [(12, 64), (40, 8)])
+def test_coordinates_are_those_of_a_singular_value_decomposition(items, width):
+    rng = np.random.default_rng(0)
+    fitted = rng.normal(size=(items, width)) * np.geomspace(1e3, 1e-1, width)
+    fitted -= fitted.mean(0)
+    wanted = fitted @ np.linalg.svd(fitted, full_matrices=False).Vh[: items - 1].T
+    np.testing.assert_allclose(abs(components.coordinates(fitted, fitted, scale=1)), abs(wanted), atol=1e-6)
+
+
 def test_a_mirrored_plane_is_drawn_unmirrored():
     first = np.random.default_rng(0).normal(size=(9, 2))
     for second, turn in ((-first, False), (first[:, ::-1], True)):

@@ -47,9 +47,13 @@ def place(
 
 def _gaps(spots: np.ndarray, half: np.ndarray, points: np.ndarray) -> np.ndarray:
     """[spot, point]: the distance from the edge of a box at each spot."""
-    return np.linalg.norm((np.abs(spots[:, None] - points) - half).clip(0), axis=-1)
+    across, down = ((np.abs(spots[:, [axis]] - points[:, axis]) - half[axis]).clip(0) for axis in (0, 1))
+    return np.sqrt(across**2 + down**2)
 
 
 def _meets(spots: np.ndarray, half: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[spot, other]"""
-    return (np.abs(spots[:, None] - others[:, :2]) < half + others[:, 2:]).all(-1)
+    across, down = (
+        np.abs(spots[:, [axis]] - others[:, axis]) < half[axis] + others[:, 2 + axis] for axis in (0, 1)
+    )
+    return across & down

@@ -12,9 +12,14 @@ def coordinates(fitted: np.ndarray, points: np.ndarray, scale: float) -> np.ndar
     Largest first: [..., min(item − 1, width)]. A component that is only the rounding of states whose norm is
     `scale` gives zeros. Any linear read-out that is learnt from `fitted` sees no more than these coordinates.
     """
-    _, spreads, axes = np.linalg.svd(fitted, full_matrices=False)
-    real = spreads / np.sqrt(len(fitted)) > ROUNDING * scale
-    return points @ (axes * real[:, None])[: len(fitted) - 1].T
+    fitted = fitted.astype(np.float64)
+    # Items are far fewer than dimensions, so their Gram matrix is much quicker to decompose than they are.
+    squares, mixtures = np.linalg.eigh(fitted @ fitted.T)
+    real = squares / len(fitted) > (ROUNDING * scale) ** 2
+    axes = (
+        fitted.T @ mixtures / np.sqrt(np.where(real, squares, np.inf))
+    )  # [width, component], smallest first
+    return points @ axes[:, ::-1][:, : min(len(fitted) - 1, fitted.shape[1])]
 
 
 def steadied(planes: np.ndarray, turn: bool) -> np.ndarray:

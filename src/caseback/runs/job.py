@@ -15,8 +15,6 @@ from caseback.store import saved_parts
 from caseback.store.folder import PAGE, Folder
 from caseback.store.manifest import Manifest
 
-NEARLY_DONE_SECONDS = 15.0  # The whole page is then so near that a draft is not worth refreshing.
-
 
 @dataclass
 class Job:
@@ -87,8 +85,7 @@ class Job:
                 warnings.warn(why, FallbackWarning, stacklevel=2)
 
     def _refresh_page(self) -> None:
-        about_to_end = self._has_page and self.meter.seconds_left < NEARLY_DONE_SECONDS
-        if self.meter.costs and not about_to_end and (html := self.draft.page(self.manifest)):
+        if self.meter.costs and (html := self.draft.page(self.manifest)):
             self.folder.write(PAGE, html.encode())
             if not self._has_page:
                 log.info(f"The page so far is {self.folder.path / PAGE}. It grows as studies finish.")

@@ -1,7 +1,6 @@
 """The progress bar of a run. It counts tokens through the whole stack, against each study's own estimate."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +20,6 @@ class Meter:
         self.costs = dict(costs)  # of what is still to come
         self.done = self.within = 0.0
         self.current = self.left = ""
-        self.seconds_left = math.inf
         self.started = time.monotonic()
         self.console = _console(shown)
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
@@ -57,8 +55,8 @@ class Meter:
         self.within += tokens
         spent = self.done + self.within
         to_come = sum(self.costs.values()) - min(self.within, self.costs.get(self.current, 0))
-        self.seconds_left = (time.monotonic() - self.started) * to_come / spent if spent else math.inf
-        self.left = f"about {_duration(self.seconds_left)} left" if spent and self.costs else ""
+        elapsed = time.monotonic() - self.started
+        self.left = f"about {_duration(elapsed * to_come / spent)} left" if spent and self.costs else ""
         share = spent / (spent + to_come) if spent else float(not self.costs)
         self.bar.update(self.task, completed=share, description=self.current, left=self.left)
 
