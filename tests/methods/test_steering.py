@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import tiny
@@ -58,6 +60,15 @@ def test_log_odds_are_those_of_whole_words_under_the_stated_edit(model, directio
                 np.log(good / bad), abs=1e-3
             )
     np.testing.assert_allclose(got.slope, 2 * got.log_odds.diff("dose").squeeze("dose"))
+
+
+def test_more_prompts_take_no_more_calls_of_the_engine(model, direction):
+    calls = []
+    for prompts in (PROMPTS[:1], PROMPTS + GOOD + BAD):
+        with mock.patch.object(type(model), "run", autospec=True, side_effect=type(model).run) as run:
+            caseback.steer(model, prompts, direction, "Paris", "Tokyo", blocks=1)
+        calls.append(run.call_count)
+    assert calls[0] == calls[1] > 0
 
 
 def test_a_dose_of_one_is_about_as_long_as_a_state(model, direction):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ from judging import captured, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
-from caseback.clocks import cycles, questions
+from caseback.clocks import cycles, questions, selection
 from caseback.clocks.face import Face
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
@@ -110,6 +111,27 @@ def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
             assert outcomes[row] == expected
             seen.add((expected, len(said) > 2))
     assert {("followed", True), ("unchanged", True), ("other", True)} <= seen
+
+
+def test_ruling_out_edits_by_their_first_token_changes_no_outcome(musician, played):
+    design = Design.of(played, "scale")
+    trials = pd.concat([design.curves(selection.JUDGED) for _ in range(3)])
+    outcomes = Bench.of(musician, played, "scale", design).played(trials).outcome
+    with mock.patch.object(questions, "begin_rightly", lambda model, checks: [True] * len(checks)):
+        in_full = Bench.of(musician, played, "scale", design).played(trials).outcome
+    assert outcomes.tolist() == in_full.tolist() and set(outcomes) == {"followed", "missed"}
+
+
+@pytest.mark.parametrize(("halves", "steps", "pushes"), [(False, "0", 2), (False, "1", 5), (True, "0", 5)])
+def test_format_one_only_illustrates_the_curves_of_a_model_that_cannot_shift(played, halves, steps, pushes):
+    design = Design.of(played, "scale")
+    prompts = design.prompts.assign(steps=steps)
+    design = replace(
+        design,
+        prompts=prompts if halves else prompts.drop(columns="half"),
+        settings=design.settings.model_copy(update={"curve_trials": 5}),
+    )
+    assert design.curves(selection.JUDGED).row.nunique() == pushes
 
 
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
