@@ -45,6 +45,7 @@ def main(rounds=3):
         sides = {
             RELEASE: (released_source(Path(scratch)), []),
             "format 1": (ROOT / "src", ["--plan", str(plan)]),
+            "one process": (ROOT / "src", ["--plan", str(plan), "--workers", "1"]),
             "today's plan": (ROOT / "src", []),
         }
         times, verdicts = {side: [] for side in sides}, {}
@@ -53,8 +54,9 @@ def main(rounds=3):
                 taken, verdicts[side] = timed_run(source, flags)
                 times[side].append(taken)
                 print(f"  {side}: {taken:.0f} s, {len(verdicts[side])} claims", flush=True)
-            assert verdicts["format 1"] == verdicts[RELEASE]
-    ratios = np.divide(times[RELEASE], times["format 1"])
-    print(f"a quick run of {NAME}, against {RELEASE}: {verdict(ratios, TARGET)}")
+            assert verdicts["format 1"] == verdicts["one process"] == verdicts[RELEASE]
+    print(f"a quick run of {NAME}, against {RELEASE}")
+    for side in ("format 1", "one process", "today's plan"):
+        print(f"  {side}: {verdict(np.divide(times[RELEASE], times[side]), TARGET)}")
     costs = np.divide(times["today's plan"], times["format 1"])
     print(f"today's plan takes {median(costs):.3g} times as long ({min(costs):.3g} to {max(costs):.3g})")

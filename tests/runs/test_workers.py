@@ -11,9 +11,10 @@ import psutil
 import pytest
 import torch
 from small_runs import digests, small_run
+from transformers import LlamaConfig
 
 import caseback
-from caseback.runs import making, shards, sharing, worker
+from caseback.runs import making, processes, shards, sharing, worker
 
 
 def workers_of(pid=None):
@@ -71,7 +72,34 @@ def test_a_study_that_others_wait_on_goes_before_a_larger_one():
     assert order == ["lens", "faces", "turns", "facts", "use"]
 
 
-@pytest.mark.parametrize("workers", [None, 0, -1, 1.5, "2", True, 10**400])
+@pytest.mark.parametrize(
+    ("blocks", "threads", "studies", "gigabytes", "options", "expected"),
+    [
+        (8, 2, 12, 64, {}, 2),
+        (8, 16, 12, 64, {}, 4),
+        (8, 6, 12, 64, {}, 3),
+        (8, 1, 12, 64, {}, 1),
+        (8, 16, 5, 64, {}, 1),
+        (8, 16, 12, 9, {}, 2),
+        (8, 16, 12, 4, {}, 1),
+        (1, 2, 12, 64, {}, 1),
+        (50, 2, 12, 64, {}, 1),
+        (50, 2, 12, 64, {"dtype": "bfloat16"}, 2),
+    ],
+)
+def test_the_count_suits_the_model_and_the_machine(
+    tmp_path, monkeypatch, blocks, threads, studies, gigabytes, options, expected
+):
+    shape = {"hidden_size": 1024, "intermediate_size": 4096, "vocab_size": 100}  # 67 MB a block
+    LlamaConfig(num_hidden_layers=blocks, **shape).save_pretrained(tmp_path)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr(processes.memory, "free_bytes", lambda device: gigabytes * 10**9)
+    assert processes.suitable_count(tmp_path, options | {"device": "cpu"}, studies) == expected
+    monkeypatch.setattr(processes.loading, "checked_device", lambda device: "cuda")
+    assert processes.suitable_count(tmp_path, options, studies) == 1
+
+
+@pytest.mark.parametrize("workers", [0, -1, 1.5, "2", True, 10**400])
 def test_a_wrong_count_is_refused(tmp_path, model_folder, workers):
     with pytest.raises(caseback.CasebackError, match="`workers` must be a whole number"):
         small_run(model_folder, out=tmp_path / "run", workers=workers)

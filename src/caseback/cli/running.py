@@ -76,8 +76,11 @@ def run(
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the capturing.")
     ] = None,
     workers: Annotated[
-        int, Option(metavar="N", help="Processes that share the cores, each with its own copy of the model.")
-    ] = 1,
+        int | None,
+        Option(
+            metavar="N", help="Processes that share the cores. The default suits the model and the machine."
+        ),
+    ] = None,
     **files: Path | None,
 ) -> None:
     """Run studies on a model, or on several, and write the findings and the page."""
@@ -209,7 +212,7 @@ def _show_dry_run(tried: "DryRun") -> None:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
     output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({tried.device}).")
-    output.say(f"Memory: about {tried.memory / 1e9:.1f} GB, in {tried.dtype}.")
+    output.say(f"Memory: about {tried.memory / 1e9:.1f} GB for each process, in {tried.dtype}.")
     output.say("No weights were loaded, and nothing was written.")
 
 

@@ -24,7 +24,7 @@ from caseback.store.manifest import Manifest
 
 
 def make(
-    model: Any, request: Request, folder: Folder, cluster: str | None, workers: int, progress: bool
+    model: Any, request: Request, folder: Folder, cluster: str | None, workers: int | None, progress: bool
 ) -> Run:
     """Capture what `folder` lacks, and write the findings and the page."""
     refuse_bad_stimuli(request.plan)
@@ -44,7 +44,7 @@ def make(
 
 
 def _capturer(
-    model: Any, request: Request, cluster: str | None, workers: int, progress: bool
+    model: Any, request: Request, cluster: str | None, workers: int | None, progress: bool
 ) -> AbstractContextManager[Local | Sharing]:
     if isinstance(model, Model) and request.loading:
         raise CasebackError(
@@ -55,8 +55,8 @@ def _capturer(
         from caseback.runs.cluster import connected  # Dask is an extra.
 
         return connected(cluster, model, loading, progress)
-    if workers > 1:
-        return processes.started(workers, model, loading)
+    if (count := workers or processes.suitable_count(model, loading, len(request.plan.studies))) > 1:
+        return processes.started(count, model, loading)
     return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
 
 

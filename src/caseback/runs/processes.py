@@ -16,14 +16,17 @@ from typing import Any
 import torch
 
 from caseback.errors import CasebackError
-from caseback.network import loading
+from caseback.network import loading, memory
 from caseback.runs import lifeline, worker
 from caseback.runs.capturing import Attempt
-from caseback.runs.local import has_room_for_twins
+from caseback.runs.local import SMALL_BYTES, has_room_for_twins
 from caseback.runs.progress import log
 from caseback.runs.request import LoadOptions
 from caseback.runs.sharing import Sharing, received, recipe_for
 
+FEWEST_BYTES = 2 * 10**8  # A smaller model's run is too short to repay starting the workers.
+WORKING_BYTES = 15 * 10**8  # for a worker's libraries and batches
+STUDIES_EACH = 3  # With fewer, a worker would often wait for another's study.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -49,6 +52,21 @@ class Processes(Sharing):
         """If a worker dies, they all stop."""
         ended = wait(running, return_when=FIRST_COMPLETED).done.pop()
         return ended, received(ended)
+
+
+def suitable_count(model: Any, options: LoadOptions, studies: int) -> int:
+    """Several for a small model on a CPU, if they can share its threads evenly and half of the memory."""
+    threads = torch.get_num_threads()
+    most = min(threads, studies // STUDIES_EACH)
+    if most < 2 or not isinstance(model, str | os.PathLike):
+        return 1
+    trust = options.get("trust_remote_code", False)
+    config = loading.Source(os.fspath(model), options.get("revision"), trust).config()
+    size = loading.weight_bytes(config, loading.named_dtype(options.get("dtype") or "float32"), trust)
+    if loading.checked_device(options.get("device")) != "cpu" or not FEWEST_BYTES <= size <= SMALL_BYTES:
+        return 1
+    most = min(most, int(memory.free_bytes("cpu") / 2 / (size + WORKING_BYTES)))
+    return max((count for count in range(1, most + 1) if threads % count == 0), default=1)
 
 
 @contextmanager

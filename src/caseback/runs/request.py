@@ -77,8 +77,10 @@ def requested(
         yield Request(planned, seed, written.text, loading, fallbacks)
 
 
-def checked_workers(workers: object, cluster: str | None) -> int:
-    """How many processes of this machine are to capture."""
+def checked_workers(workers: object, cluster: str | None) -> int | None:
+    """How many processes of this machine are to capture, or None to have that chosen."""
+    if workers is None:
+        return None
     if (
         isinstance(workers, bool)
         or not isinstance(workers, Integral)

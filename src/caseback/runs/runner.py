@@ -27,7 +27,7 @@ def run(
     text: str | os.PathLike | None = None,
     progress: bool = True,
     cluster: str | None = None,
-    workers: int = 1,
+    workers: int | None = 1,
     **options: Any,
 ) -> "Run":
     """Run studies or suites (by default, all) and write the findings and the page to the folder `out`.
@@ -40,8 +40,8 @@ def run(
     `plan` is a plan file, or the same tables as a dict. `text` is a file of ordinary text. Each file that a
     study declares is a keyword too, named as its flag in `caseback run --help`.
     `cluster` is the address of a Dask scheduler, whose workers then load the model and do the capturing.
-    Or else `workers` processes of this machine do. A script that asks for several must keep its work under
-    `if __name__ == "__main__":`.
+    Or else `workers` processes of this machine do; None chooses how many, as the command does. A script that
+    asks for several must keep its work under `if __name__ == "__main__":`.
     """
     if out is None:
         raise CasebackError("A run needs a folder to write to: pass out=.")

@@ -49,7 +49,7 @@ def run_series(
 def _check_request(
     studies: Any = None, plan: Any = None, quick: bool = False, seed: int = 0, **options: Any
 ) -> None:
-    checked_workers(options.get("workers", 1), options.get("cluster"))
+    checked_workers(options.get("workers"), options.get("cluster"))
     given = {name: value for name, value in options.items() if name not in ("progress", "cluster", "workers")}
     # Each run will give the warnings itself.
     with warnings.catch_warnings(action="ignore"), requested(studies, plan, quick, seed, given) as request:
