@@ -52,6 +52,12 @@ def test_each_kernel_is_used_and_agrees_with_the_reference(family, kernel, monke
     assert len(products) >= 4 * reference.blocks
 
 
+def test_a_model_that_will_be_told_its_choice_is_not_timed(timings):
+    with tuning.skipped():
+        assert loaded().engine.tuning == Tuning() and not timings
+    assert loaded().engine.tuning.batch_tokens == 2048
+
+
 @needs_onednn
 def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
     assert loaded().engine.tuning == Tuning(kernel="onednn", batch_tokens=2048)

@@ -35,11 +35,12 @@ def test_the_run_equals_one_in_a_single_process_and_leaves_nothing_behind(
 
 
 class OneAtATime(sharing.Sharing):
-    at_once = 1
-
     def __init__(self, folder):
         self.recipe, self.order = sharing.recipe_for(folder, {"seed": 0}), []
         self.profile = worker.profile(self.recipe)
+
+    def can_take(self, name):
+        return False
 
     def submit(self, task, arguments, name, priority):
         self.order.append(name)
@@ -60,6 +61,32 @@ def test_shards_that_wait_their_turn_are_all_made_and_the_first_study_leads(
     assert digests(small_run(model_folder, out=tmp_path)) == digests(finished)
     worker.release(workers.recipe.run)
     assert workers.order.count("lens") > 1 and list(dict.fromkeys(workers.order))[:2] == ["lens", "faces"]
+
+
+class Recording:
+    """A pool whose process only ever finishes describing the model."""
+
+    def __init__(self, profile):
+        self.profile, self.tasks = profile, []
+
+    def submit(self, _, task, *arguments):
+        self.tasks.append((task, *arguments[1:]))
+        future = Future()
+        if task is worker.profile:
+            future.set_result((self.profile, []))
+        return future
+
+
+@pytest.mark.parametrize(("has_room", "takers"), [(True, [2, 3]), (False, [0, 1, 2, 3])])
+def test_only_half_of_the_workers_keep_a_twin_beside_the_model(finished, monkeypatch, has_room, takers):
+    monkeypatch.setattr(processes, "has_room_for_twins", lambda *_: has_room)
+    pools = [Recording(SimpleNamespace(record=finished.manifest.model)) for _ in range(4)]
+    workers = processes.Processes(pools, worker.Recipe("unused", {}), has_twins=True)
+    assert [pool.tasks[0][1:] for pool in pools] == [(), (0,), (2,), (2,)]
+    while workers.can_take("lens.twin"):
+        workers.submit(worker.capture, (), "lens.twin", 0)
+    assert [index for index, pool in enumerate(pools) if (worker.capture,) in pool.tasks] == takers
+    assert workers.can_take("lens") == has_room
 
 
 def test_a_study_that_others_wait_on_goes_before_a_larger_one():

@@ -155,7 +155,12 @@ class Plan(Record):
         return [id for study in registered for id in study.claims if id not in present]
 
     @property
+    def has_twins(self) -> bool:
+        """Whether any study runs on the untrained twin too."""
+        return any(study.twin for study in self.studies.values())
+
+    @property
     def digest(self) -> str:
-        # Without the defaults, a field that a later release adds leaves old hashes as they were.
         """The SHA-256 that the manifest records as `plan_hash`."""
+        # Without the defaults, a field that a later release adds leaves old hashes as they were.
         return digest_json(self.model_dump(mode="json", exclude_defaults=True))

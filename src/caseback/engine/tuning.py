@@ -4,7 +4,9 @@ import logging
 import os
 import platform
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +37,17 @@ GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
 
 _log = logging.getLogger(__name__)
 _timed_under_load: dict[Path, Tuning] = {}  # Such a choice may be a poor one, so only this process keeps it.
+_is_skipped = ContextVar("is_skipped", default=False)
+
+
+@contextmanager
+def skipped() -> Iterator[None]:
+    """Models that are loaded meanwhile keep the defaults. It is for those that will be told a choice."""
+    token = _is_skipped.set(True)
+    try:
+        yield
+    finally:
+        _is_skipped.reset(token)
 
 
 @borrowing.borrowing
@@ -43,7 +56,7 @@ def tuned(network: Network) -> Tuning:
     hooks.set_aside(network.module.modules())
     if network.device.type == "cuda":
         return Tuning(batch_tokens=fitting_batch(network, min(map(_free_on, _cards(network)))))
-    if network.device.type != "cpu" or network.block_weights < FEWEST_WEIGHTS:
+    if network.device.type != "cpu" or network.block_weights < FEWEST_WEIGHTS or _is_skipped.get():
         return Tuning()
     path = _cache_file(network)
     try:

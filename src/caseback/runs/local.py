@@ -27,7 +27,7 @@ class Local:
     def capture(self, job: Job) -> None:
         """Make every capture that `job` lacks, and keep each as it comes."""
         own, twins = job.lacking(twins=False), job.lacking(twins=True)
-        together = _fits_beside_its_twin(self._model)
+        together = fits_beside_its_twin(self._model)
         for name, study in own.items():
             job.keep(name, study, _attempt(job, name, study, lambda: self._model))
             # A study can go on the page only when it has its twin's capture too.
@@ -56,9 +56,11 @@ def has_room_for_twins(size: int, device: str, count: int = 1) -> bool:
     return size <= SMALL_BYTES and 4 * count * size < memory.free_bytes(device)
 
 
-def _fits_beside_its_twin(model: Model) -> bool:
+def fits_beside_its_twin(model: Model, count: int = 1) -> bool:
+    """The same, for a model that is loaded."""
     module = model.network.module
-    return has_room_for_twins(module.num_parameters() * model.network.dtype.itemsize, placement(module))
+    size = module.num_parameters() * model.network.dtype.itemsize
+    return has_room_for_twins(size, placement(module), count)
 
 
 def _attempt(job: Job, name: str, study: str, get_model: Callable[[], Model]) -> Attempt:

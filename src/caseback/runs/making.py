@@ -56,7 +56,7 @@ def _capturer(
 
         return connected(cluster, model, loading, progress)
     if (count := workers or processes.suitable_count(model, loading, len(request.plan.studies))) > 1:
-        return processes.started(count, model, loading)
+        return processes.started(count, model, loading, request.plan.has_twins)
     return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
 
 
@@ -66,7 +66,7 @@ def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manife
     return Manifest(
         caseback=version("caseback"),
         model=record,
-        twin_seed=profile.twin_seed if any(study.twin for study in plan.studies.values()) else None,
+        twin_seed=profile.twin_seed if plan.has_twins else None,
         tuning=profile.tuning,
         plan=plan,
         plan_hash=plan.digest,

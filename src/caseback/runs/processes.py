@@ -9,8 +9,8 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -30,28 +30,58 @@ STUDIES_EACH = 3  # With fewer, a worker would often wait for another's study.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-class Processes(Sharing):
-    """The workers all load the model at once, and the first describes it."""
+@dataclass
+class _Worker:
+    """A pool of one process, so that a task can be sent to the process that holds its model."""
 
-    def __init__(self, pool: ProcessPoolExecutor, count: int, recipe: worker.Recipe) -> None:
-        self.pool, self.at_once, self.recipe = pool, count, recipe
-        with _threads_limited(max(torch.get_num_threads() // count, 1)):  # Each of these starts a process.
-            described = self.submit(worker.profile, (recipe,))
-            for _ in range(count - 1):
-                self.submit(worker.get_ready, (recipe,))
+    pool: ProcessPoolExecutor
+    task: Future | None = None  # the latest
+
+    def is_busy(self) -> bool:
+        return self.task is not None and not self.task.done()
+
+
+class Processes(Sharing):
+    """The workers all load the model at once. The first tunes and describes it.
+
+    A twin takes seconds to build and check, so where it is held beside the model, only half of the workers
+    have one. They build it while the first is tuning.
+    """
+
+    def __init__(self, pools: list[ProcessPoolExecutor], recipe: worker.Recipe, has_twins: bool) -> None:
+        self.recipe, self._workers = recipe, [_Worker(pool) for pool in pools]
+        self._with_twins = self._workers[(len(pools) + 1) // 2 :]
+        first, *others = self._workers
+        threads = max(torch.get_num_threads() // len(pools), 1)
+        with _threads_limited(threads):  # Each of these starts a process.
+            described = first.pool.submit(worker.with_warnings, worker.profile, recipe)
+            for other in others:
+                twins = len(self._with_twins) if has_twins and other in self._with_twins else 0
+                other.pool.submit(worker.with_warnings, worker.get_ready, recipe, twins)
         self.profile = received(described)
         record = self.profile.record
         size = record.parameters * loading.named_dtype(record.dtype).itemsize
-        self.recipe = replace(recipe, beside_twin=has_room_for_twins(size, record.device, count))
+        self.recipe = replace(
+            recipe, beside_twin=has_room_for_twins(size, record.device, len(self._with_twins))
+        )
 
-    def submit(self, task: Callable, arguments: tuple, name: str = "", priority: float = 0) -> Future:
-        """Tasks are taken in the order in which they are given."""
-        return self.pool.submit(worker.with_warnings, task, *arguments)
+    def can_take(self, name: str) -> bool:
+        """Only if a worker is free for it, since a pool knows no priorities."""
+        return not all(one.is_busy() for one in self._suited_to(name))
+
+    def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
+        """The first worker that is free takes it."""
+        chosen = min(self._suited_to(name), key=_Worker.is_busy)
+        chosen.task = chosen.pool.submit(worker.with_warnings, task, *arguments)
+        return chosen.task
 
     def next_ended(self, running: Collection[Future]) -> tuple[Future, Attempt]:
         """If a worker dies, they all stop."""
         ended = wait(running, return_when=FIRST_COMPLETED).done.pop()
         return ended, received(ended)
+
+    def _suited_to(self, name: str) -> list[_Worker]:
+        return self._with_twins if name.endswith(".twin") and self.recipe.beside_twin else self._workers
 
 
 def suitable_count(model: Any, options: LoadOptions, studies: int) -> int:
@@ -70,15 +100,18 @@ def suitable_count(model: Any, options: LoadOptions, studies: int) -> int:
 
 
 @contextmanager
-def started(count: int, model: Any, options: LoadOptions) -> Iterator[Processes]:
+def started(count: int, model: Any, options: LoadOptions, has_twins: bool) -> Iterator[Processes]:
     """So many workers, which end with the run, however it ends."""
     recipe = recipe_for(model, options)
-    log.info(f"Starting {count} workers. Each loads the model, runs the self-check and tunes its kernel.")
+    log.info(
+        f"Starting {count} workers. Each loads the model and runs the self-check, and one tunes the kernel."
+    )
     context = multiprocessing.get_context("spawn")  # A forked child hangs in torch's threads.
     theirs, ours = context.Pipe(duplex=False)
-    with theirs, ProcessPoolExecutor(count, context, lifeline.hold, (theirs,)) as pool, ours:
+    with theirs, ExitStack() as stack, ours:
+        pools = [ProcessPoolExecutor(1, context, lifeline.hold, (theirs,)) for _ in range(count)]
         try:
-            yield Processes(pool, count, recipe)
+            yield Processes([stack.enter_context(pool) for pool in pools], recipe, has_twins)
         except BrokenProcessPool as error:
             raise CasebackError(
                 "A worker process died, as one does when memory runs out. Finished work is kept, so run "

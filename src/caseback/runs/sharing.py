@@ -1,6 +1,5 @@
 """Sharing a run's captures among workers, a shard at a time. This process loads no weights."""
 
-import math
 import os
 import warnings
 from abc import ABC, abstractmethod
@@ -41,7 +40,10 @@ class Sharing(ABC):
 
     recipe: worker.Recipe
     profile: Profile
-    at_once = math.inf  # how many shards to hand over. A scheduler that heeds priorities can have all.
+
+    def can_take(self, name: str) -> bool:
+        """Whether to hand over a shard of this capture now. A scheduler that heeds priorities takes all."""
+        return True
 
     @abstractmethod
     def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
@@ -69,9 +71,13 @@ class Sharing(ABC):
         while waiting or ready or running:
             ready += _begun(job, waiting, {shard.capture.name for shard in (*ready, *running.values())})
             ready.sort(key=lambda shard: -_priority(job, shard.capture.name))
-            while ready and len(running) < self.at_once:
-                shard = ready.pop(0)
-                running[self._submit(job, shard)] = shard
+            held_back = []
+            for shard in ready:
+                if not running or self.can_take(shard.capture.name):
+                    running[self._submit(job, shard)] = shard
+                else:
+                    held_back.append(shard)
+            ready = held_back
             if running:
                 self._go_on(job, ready, running)
 

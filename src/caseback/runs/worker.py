@@ -10,13 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
+from caseback.engine import tuning
 from caseback.errors import CasebackError, CasebackWarning, FallbackWarning
 from caseback.model.identity import describe, package_versions
 from caseback.model.load import load, with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
+from caseback.network.names import dtype_name
 from caseback.runs.capturing import Attempt, Order, Profile
 from caseback.runs.code import study_code
+from caseback.runs.local import fits_beside_its_twin
 from caseback.runs.request import LoadOptions
 from caseback.runs.shards import OneShard
 
@@ -58,15 +61,18 @@ def with_warnings(task: Callable[..., _Result], *arguments: object) -> tuple[_Re
 
 
 def profile(recipe: Recipe) -> Profile:
-    """Load the model, and say what the run must know of it."""
+    """Load the model, and say what the run must know of it. Its tuning serves every worker."""
     with _turn:
         return Profile.of(_model(recipe), recipe.options["seed"])
 
 
-def get_ready(recipe: Recipe) -> None:
-    """Load the model ahead of the first shard."""
-    with _turn:
-        _model(recipe)
+def get_ready(recipe: Recipe, twins: int) -> None:
+    """Load the model ahead of the first shard, and its twin too if there is room for so many `twins`."""
+    with _turn, tuning.skipped():
+        model = _model(recipe)
+        if twins and fits_beside_its_twin(model, twins):
+            seed, dtype = model.twin_seed(recipe.options["seed"]), dtype_name(model.network.dtype)
+            _twin(replace(recipe, beside_twin=True), seed, dtype, model.engine.name)
 
 
 def capture(
@@ -79,8 +85,11 @@ def capture(
             "A worker has another version of Caseback, of a study or of a package. "
             "Install the same versions here and on every worker."
         )
-    with _turn, TemporaryDirectory() as scratch:
-        model = _twin(recipe, wanted) if order.twin else _model(recipe, record)
+    with _turn, tuning.skipped(), TemporaryDirectory() as scratch:
+        if order.twin:
+            model = _twin(recipe, wanted.twin_seed, record.dtype, record.engine)
+        else:
+            model = _model(recipe, record)
         (path := Path(scratch) / text.name).write_bytes(text.content)
         counted: list[float] = []
         attempt = order.capture(lambda: model, path, shard, counted.append)
@@ -106,10 +115,9 @@ def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
     return _held[which]
 
 
-def _twin(recipe: Recipe, of: Profile) -> Model:
+def _twin(recipe: Recipe, seed: int, dtype: str, engine: str) -> Model:
     if (which := _Which(recipe.run, twin=True)) not in _held:
-        twin = {"untrained": True, "seed": of.twin_seed, "dtype": of.record.dtype, "engine": of.record.engine}
-        _held[which] = _loaded(recipe, twin)
+        _held[which] = _loaded(recipe, {"untrained": True, "seed": seed, "dtype": dtype, "engine": engine})
     return _held[which]
 
 
