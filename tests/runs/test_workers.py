@@ -89,14 +89,18 @@ def test_only_half_of_the_workers_keep_a_twin_beside_the_model(finished, monkeyp
     assert workers.can_take("lens") == has_room
 
 
-def test_a_study_that_others_wait_on_goes_before_a_larger_one():
+@pytest.mark.parametrize(
+    ("twinned", "order"),
+    [([], "lens faces turns facts use"), (["facts"], "lens facts faces turns use")],
+)
+def test_a_study_that_a_twin_or_others_wait_on_goes_before_a_larger_one(twinned, order):
     needs = {"lens": [], "facts": [], "faces": [], "turns": ["faces"], "use": ["faces", "turns"]}
+    studies = {name: SimpleNamespace(needs=own, twin=name in twinned) for name, own in needs.items()}
     job = SimpleNamespace(
-        plan=SimpleNamespace(studies={name: SimpleNamespace(needs=own) for name, own in needs.items()}),
+        plan=SimpleNamespace(studies=studies),
         meter=SimpleNamespace(costs={"lens": 1, "facts": 12, "faces": 2, "turns": 5, "use": 9}),
     )
-    order = sorted(needs, key=lambda name: -sharing._priority(job, name))
-    assert order == ["lens", "faces", "turns", "facts", "use"]
+    assert sorted(needs, key=lambda name: -sharing._priority(job, name)) == order.split()
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,6 @@ class Job:
             self._note("captures", name, self.folder.write_capture(name, self.keys[name], result, fallbacks))
             saved_parts.remove(self.folder, self.keys[name])
         self.meter.say(name, result.kind if isinstance(result, NotCaptured) else "captured")
-        self._refresh_page()
 
     def warn_of(self, fallbacks: Iterable[str]) -> None:
         """Warn, once each, of fallbacks from elsewhere: a worker, a twin, or an earlier run."""
@@ -84,7 +83,8 @@ class Job:
                 self._warned.add(why)
                 warnings.warn(why, FallbackWarning, stacklevel=2)
 
-    def _refresh_page(self) -> None:
+    def refresh_page(self) -> None:
+        """Add the studies that have finished to the page, unless the whole page is about to be written."""
         if self.meter.costs and (html := self.draft.page(self.manifest)):
             self.folder.write(PAGE, html.encode())
             if not self._has_page:

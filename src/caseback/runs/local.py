@@ -30,6 +30,7 @@ class Local:
         together = fits_beside_its_twin(self._model)
         for name, study in own.items():
             job.keep(name, study, _attempt(job, name, study, lambda: self._model))
+            job.refresh_page()
             # A study can go on the page only when it has its twin's capture too.
             if together and (twin := f"{study}.twin") in twins:
                 self._capture_twin(job, twin, twins.pop(twin))
@@ -49,6 +50,7 @@ class Local:
             attempt = _attempt(job, name, study, lambda: self._twin)
         job.keep(name, study, attempt)
         job.warn_of(attempt.fallbacks)
+        job.refresh_page()
 
 
 def has_room_for_twins(size: int, device: str, count: int = 1) -> bool:

@@ -78,8 +78,10 @@ class Sharing(ABC):
                 else:
                     held_back.append(shard)
             ready = held_back
+            job.refresh_page()  # Only now, so that no worker waits for the drawing.
             if running:
                 self._go_on(job, ready, running)
+        job.refresh_page()
 
     def _go_on(self, job: Job, ready: list[_Shard], running: dict[Future, _Shard]) -> None:
         """Keep what comes of the next shard to end, and add to `ready` those that can then follow."""
@@ -141,11 +143,16 @@ def _begun(job: Job, waiting: dict[str, str], underway: set[str]) -> list[_Shard
 
 
 def _priority(job: Job, name: str) -> float:
-    """The work that waits on a capture. The first study and the twins go ahead, for the sake of the page."""
+    """The work that waits on a capture. The first study and the twins go ahead, for the sake of the page.
+
+    Studies that have a twin come next. Their two captures are made in turn, which would draw out the end.
+    """
     studies, costs = job.plan.studies, job.meter.costs
+    everything = sum(costs.values())
     if name == next(iter(studies)) or name not in studies:
-        return sum(costs.values())
-    return costs[name] + sum(costs.get(other, 0) for other in studies if name in studies[other].needs)
+        return 2 * everything
+    waiting = costs[name] + sum(costs.get(other, 0) for other in studies if name in studies[other].needs)
+    return everything + waiting if studies[name].twin else waiting
 
 
 def _keep(job: Job, name: str, study: str, attempt: Attempt) -> None:
