@@ -1,6 +1,8 @@
 """The `caseback` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import atexit
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -40,3 +42,4 @@ def _guarded(function: Any) -> Callable[..., None]:
 
 
 app = make_app()
+atexit.register(gc.freeze)  # Python would spend a last second looking for garbage among torch's modules.

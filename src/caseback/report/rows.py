@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -40,10 +41,13 @@ class Rows:
         return next((name for name in self.frame.columns[1:] if subject in set(self.frame[name])), None)
 
     def shown(self, headings: Mapping[str, str] | None = None) -> dict[str, Any]:
-        """For the page. Few-shot prompts share all but their last line, so the two are kept apart.
+        """For the page. `headings` renames columns, and an empty one hides its column."""
+        named = [(headings or {}).get(name, name.replace("_", " ")) for name in self.frame.columns[1:]]
+        return self._cells | {"headings": named}
 
-        `headings` renames columns, and an empty one hides its column.
-        """
+    @cached_property
+    def _cells(self) -> dict[str, Any]:
+        """Few-shot prompts share all but their last line, so the two are kept apart."""
         frame = self.frame.head(MOST_SHOWN)
         parts = [text.rpartition("\n") for text in frame.text]
         table = {
@@ -51,12 +55,7 @@ class Rows:
             "text": [_visible(_clipped(last)) for *_, last in parts],
         }
         results = {name: [cell(value) for value in frame[name].tolist()] for name in frame.columns[1:]}
-        return {
-            "total": len(self.frame),
-            "prompts": specs.columns(table),
-            "results": specs.columns(results),
-            "headings": [(headings or {}).get(name, name.replace("_", " ")) for name in results],
-        }
+        return {"total": len(self.frame), "prompts": specs.columns(table), "results": specs.columns(results)}
 
 
 def rows_of(folder: Folder, manifest: Manifest) -> list[Rows]:
