@@ -12,7 +12,7 @@ from caseback.engine.gradients import EMBEDDING, central_difference, scores_from
 from caseback.engine.rows import Rows, TokenPair
 from caseback.errors import Fallbacks, UnsupportedError
 from caseback.model.proofs import Comparison, Comparisons, Prover
-from caseback.model.selfcheck import Check, judge, judge_late
+from caseback.model.selfcheck import Check, allowance, judge
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.structure import tolerance
@@ -41,8 +41,7 @@ class GradientChecks:
             )
         allowed = max(SLOPE_ERROR, 2 * tolerance(self.network.dtype))
         statement = "gradients agree with finite differences"
-        by_slope = partial(judge, allow=lambda _: allowed)
-        self._require(self._check("gradients", statement, partial(self._slopes, allowed), by_slope))
+        self._require(self._check("gradients", statement, partial(self._slopes, allowed), lambda _: allowed))
 
     @borrowing.borrowing
     def edges(self) -> Edges:
@@ -75,11 +74,11 @@ class GradientChecks:
                 f"{check.statement}{detail}. {remedy} caseback.patch, which needs none."
             )
 
-    def _check(self, name: str, statement: str, compare: Callable, by: Callable | None = None) -> Check:
+    def _check(self, name: str, statement: str, compare: Callable, allow: Callable | None = None) -> Check:
         if not (check := next((own for own in self.checks if own.name == name), None)):
             borrowing.leave_inference_mode()
-            by = by or partial(judge_late, prover=self._prover)
-            self.checks.append(check := by(name, statement, compare))
+            allow = allow or partial(allowance, self._prover, False)
+            self.checks.append(check := judge(name, statement, compare, allow))
         return check
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from caseback.engine.dispatch import SLOW
 from caseback.engine.settings import Executor
 from caseback.errors import CasebackError, NotFiniteError, first_line
-from caseback.model.proofs import Comparisons, Prover
+from caseback.model.proofs import Comparison, Comparisons, Prover
 from caseback.network import borrowing, hooks, sites
 from caseback.network.network import Network
 from caseback.network.structure import tolerance
@@ -38,7 +38,7 @@ def self_check(network: Network, wanted: Executor) -> list[Check]:
     prover, checks = Prover(network), []
 
     def passes(name: str, statement: str, compare: Callable[[], Comparisons], local: bool = False) -> bool:
-        checks.append(judge(name, statement, compare, partial(_allowance, prover, local)))
+        checks.append(judge(name, statement, compare, partial(allowance, prover, local)))
         return checks[-1].passed
 
     def require(name: str, statement: str, compare: Callable[[], Comparisons], remedy: str) -> None:
@@ -98,12 +98,13 @@ def check_lazily(executor: Executor, checks: list[Check], network: Network, proo
     hooks.set_aside(network.module.modules())
     prover, kinds = Prover(network), sites.proved_by(proof)
     compare = partial(getattr(prover, proof.method), *kinds)
-    check = judge_late(proof.name, proof.statement, compare, prover, local=True)
+    allow = partial(allowance, prover, True)
+    check = judge(proof.name, proof.statement, compare, allow)
     checks.append(check)
     if check.passed and executor != "reference":
         statement = f"the {executor} engine equals the reference under edits of {', '.join(kinds)}"
         compare = partial(prover.edits_alike, executor, kinds)
-        check = judge_late(f"{executor}-{proof.name}", statement, compare, prover, local=True)
+        check = judge(f"{executor}-{proof.name}", statement, compare, allow)
         checks.append(check)
     if not check.passed:
         network.unproved |= dict.fromkeys(kinds, f"the self-check could not show that {check.statement}")
@@ -141,28 +142,21 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
         )
 
 
-def _allowance(prover: Prover, local: bool, quantity: str) -> float:
-    """The relative error that rounding can explain in `quantity`. A `local` one arises within one block."""
-    noise = NOISE_MARGIN * prover.noise[quantity]
-    return max(tolerance(prover.network.dtype), min(noise, MOST_WITHIN_A_BLOCK) if local else noise)
-
-
-def judge_late(
-    name: str, statement: str, compare: Callable[[], Comparisons], prover: Prover, local: bool = False
-) -> Check:
-    """As `judge`. Measuring the model's noise takes four passes, so that waits until it would matter."""
-    check = judge(name, statement, compare, lambda _: tolerance(prover.network.dtype))
-    if check.passed or check.error is None:
-        return check
-    return judge(name, statement, compare, partial(_allowance, prover, local))
+def allowance(prover: Prover, local: bool, comparison: Comparison) -> float:
+    """The relative error that rounding can explain. A `local` one arises within one block."""
+    least = tolerance(prover.network.dtype)
+    if comparison.error <= least:  # Measuring the model's noise takes four passes.
+        return least
+    noise = NOISE_MARGIN * prover.noise[comparison.quantity]
+    return max(least, min(noise, MOST_WITHIN_A_BLOCK) if local else noise)
 
 
 def judge(
-    name: str, statement: str, compare: Callable[[], Comparisons], allow: Callable[[str], float]
+    name: str, statement: str, compare: Callable[[], Comparisons], allow: Callable[[Comparison], float]
 ) -> Check:
-    """The worst of `compare`'s comparisons, against what is allowed for its quantity."""
+    """The worst of `compare`'s comparisons, against what is allowed for it."""
     try:
-        measured = [(comparison.error, allow(comparison.quantity)) for comparison in compare()]
+        measured = [(comparison.error, allow(comparison)) for comparison in compare()]
     except NotFiniteError:
         raise
     except Exception as error:  # An unknown architecture may fail in any way, and each way is a "no".
