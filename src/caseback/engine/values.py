@@ -96,8 +96,13 @@ def read_output(
 
 def highest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` highest of `scores` [row, token], and their tokens. A NaN comes first."""
-    # Of equals, `max` gives the first, as greedy decoding does. It is also the quicker.
-    return scores.max(-1, keepdim=True) if count == 1 else scores.topk(count)
+    if count > 1:
+        return scores.topk(count)
+    # Of equals, both of these give the first, as greedy decoding does. NumPy's is several times as quick.
+    if scores.is_cpu and scores.dtype == torch.float32:
+        tokens = torch.from_numpy(scores.detach().numpy().argmax(-1, keepdims=True))
+        return scores.gather(-1, tokens), tokens
+    return scores.max(-1, keepdim=True)
 
 
 def finite(values: Tensor, where: Site | str) -> np.ndarray:
