@@ -43,20 +43,21 @@ def main(rounds=3):
     with TemporaryDirectory() as scratch:
         (plan := Path(scratch, "plan.toml")).write_text("format = 1\n")
         sides = {
+            "one process": (ROOT / "src", ["--plan", str(plan), "--workers", "1"]),
             RELEASE: (released_source(Path(scratch)), []),
             "format 1": (ROOT / "src", ["--plan", str(plan)]),
-            "one process": (ROOT / "src", ["--plan", str(plan), "--workers", "1"]),
             "today's plan": (ROOT / "src", []),
         }
         times, verdicts = {side: [] for side in sides}, {}
-        for _ in range(rounds):
-            for side, (source, flags) in sides.items():
-                taken, verdicts[side] = timed_run(source, flags)
+        for turn in range(rounds):
+            # A machine's speed drifts. Sides that are compared are neighbours, and take turns to go first.
+            for side in reversed(sides) if turn % 2 else sides:
+                taken, verdicts[side] = timed_run(*sides[side])
                 times[side].append(taken)
                 print(f"  {side}: {taken:.0f} s, {len(verdicts[side])} claims", flush=True)
             assert verdicts["format 1"] == verdicts["one process"] == verdicts[RELEASE]
     print(f"a quick run of {NAME}, against {RELEASE}")
-    for side in ("format 1", "one process", "today's plan"):
+    for side in ("format 1", "one process"):
         print(f"  {side}: {verdict(np.divide(times[RELEASE], times[side]), TARGET)}")
     costs = np.divide(times["today's plan"], times["format 1"])
     print(f"today's plan takes {median(costs):.3g} times as long ({min(costs):.3g} to {max(costs):.3g})")
