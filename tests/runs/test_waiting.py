@@ -15,7 +15,7 @@ import caseback
 from caseback.inputs.plans import read_plan
 from caseback.model import options
 from caseback.planning import catalogue
-from caseback.runs import local, runner, shards
+from caseback.runs import room, runner, shards
 from caseback.store.parts import Parts
 from caseback.store.setup import Setup
 from caseback.studies.faces import capture as faces
@@ -115,7 +115,7 @@ def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished,
 
 
 def test_a_large_model_is_done_with_before_its_twin_is_built(tmp_path, model_folder, finished, monkeypatch):
-    monkeypatch.setattr(local, "SMALL_BYTES", 0)
+    monkeypatch.setattr(room, "SMALL_BYTES", 0)
     run = small_run(model_folder, out=tmp_path)
     assert list(digests(run)) == ["lens", "faces", "lens.twin", "faces.twin"]
     assert digests(run) == digests(finished)

@@ -7,14 +7,11 @@ from functools import cached_property, partial
 
 from caseback.errors import FallbackWarning
 from caseback.model.model import Model
-from caseback.network import memory
-from caseback.network.network import placement
 from caseback.runs.capturing import Attempt, NotCaptured, Profile
 from caseback.runs.job import Job
 from caseback.runs.progress import log
+from caseback.runs.room import fits_beside_its_twin
 from caseback.runs.shards import Saving
-
-SMALL_BYTES = 2 * 10**9
 
 
 class Local:
@@ -51,18 +48,6 @@ class Local:
         job.keep(name, study, attempt)
         job.warn_of(attempt.fallbacks)
         job.refresh_page()
-
-
-def has_room_for_twins(size: int, device: str, count: int = 1) -> bool:
-    """Only a small model is held twice, so that a run never needs much more memory than its weights take."""
-    return size <= SMALL_BYTES and 4 * count * size < memory.free_bytes(device)
-
-
-def fits_beside_its_twin(model: Model, count: int = 1) -> bool:
-    """The same, for a model that is loaded."""
-    module = model.network.module
-    size = module.num_parameters() * model.network.dtype.itemsize
-    return has_room_for_twins(size, placement(module), count)
 
 
 def _attempt(job: Job, name: str, study: str, get_model: Callable[[], Model]) -> Attempt:

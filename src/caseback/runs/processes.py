@@ -19,9 +19,9 @@ from caseback.errors import CasebackError
 from caseback.network import loading, memory
 from caseback.runs import lifeline, worker
 from caseback.runs.capturing import Attempt
-from caseback.runs.local import SMALL_BYTES, has_room_for_twins
 from caseback.runs.progress import log
 from caseback.runs.request import LoadOptions
+from caseback.runs.room import SMALL_BYTES, has_room_for_twins
 from caseback.runs.sharing import Sharing, received, recipe_for
 
 FEWEST_BYTES = 2 * 10**8  # A smaller model's run is too short to repay starting the workers.

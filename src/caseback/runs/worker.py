@@ -19,8 +19,8 @@ from caseback.model.record import ModelRecord
 from caseback.network.names import dtype_name
 from caseback.runs.capturing import Attempt, Order, Profile
 from caseback.runs.code import study_code
-from caseback.runs.local import fits_beside_its_twin
 from caseback.runs.request import LoadOptions
+from caseback.runs.room import fits_beside_its_twin
 from caseback.runs.shards import OneShard
 
 
