@@ -15,7 +15,7 @@ def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(saved, t
     caseback.open(saved).report()
     lines = write([saved], tmp_path).read_text(encoding="utf-8").splitlines()
     for finding in caseback.open(saved).findings:
-        (row,) = (line for line in lines if f"`{finding.id}`" in line)
+        (row,) = (line for line in lines if line.startswith("|") and f"`{finding.id}`" in line)
         assert finding.verdict in row.split("|")[-2]
     images = [line.rpartition("(")[2][:-1] for line in lines if line.startswith("![")]
     assert images and all((tmp_path / path).stat().st_size for path in images)
