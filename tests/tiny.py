@@ -36,6 +36,9 @@ LONGROPE = {
     "long_factor": [4.0] * 4,
     "original_max_position_embeddings": 12,
 }
+GEMMA4 = WINDOWED | MIXED | {"global_head_dim": 8}
+PER_LAYER = {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 600}
+MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
 # A name for each case: its model type, and what sets it apart.
 FAMILIES = {
     "gpt2": ("gpt2", {}),
@@ -68,6 +71,31 @@ FAMILIES = {
         | {"floor_scale": 256},
     ),
     "lfm2": ("lfm2", GROUPED | {"layer_types": ["conv", "full_attention"] * 2}),
+    "gemma4": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0}),
+    "gemma4_edge": ("gemma4_text", GEMMA4 | PER_LAYER | {"num_kv_shared_layers": 2}),
+    "gemma4_shared": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 2}),
+    "mamba2": ("mamba2", {"num_heads": 4, "head_dim": 16, "n_groups": 1, "state_size": 8, "chunk_size": 8}),
+    "nemotron_h": (
+        "nemotron_h",
+        GROUPED
+        | {"layers_block_type": ["mamba", "mlp", "attention", "mlp"], "head_dim": 8, "n_groups": 1}
+        | {"mamba_num_heads": 4, "mamba_head_dim": 8, "ssm_state_size": 8, "chunk_size": 8},
+    ),
+    "granite_hybrid": (
+        "granitemoehybrid",
+        GROUPED
+        | MAMBA
+        | {"layer_types": ["mamba", "attention"] * 2, "residual_multiplier": 0.3}
+        | {"num_local_experts": 4, "num_experts_per_tok": 2, "shared_intermediate_size": 16},
+    ),
+    "falcon_h1": ("falcon_h1", GROUPED | MAMBA | {"mamba_d_ssm": 64, "attention_out_multiplier": 0.7}),
+    "deepseek_v32": (
+        "deepseek_v32",
+        {"intermediate_size": 48, "num_key_value_heads": 4, "kv_lora_rank": 8, "q_lora_rank": 16}
+        | {"qk_rope_head_dim": 4, "qk_nope_head_dim": 4, "v_head_dim": 8, "first_k_dense_replace": 2}
+        | {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+        | {"n_group": 1, "topk_group": 1, "index_n_heads": 2, "index_head_dim": 8},
+    ),
 }
 WORDS = (
     "The capital of France Japan Spain is Paris Tokyo Madrid the United States Washington official language "
@@ -108,6 +136,21 @@ def built(model_type, seed=0, dtype=torch.float32, **options):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+
+
+def scrambled(family, **changes):
+    """With every weight and saved buffer drawn at random, so that no default of 1 or 0 hides a step."""
+    drawn, rng = network(family, **changes), torch.Generator().manual_seed(0)
+    for values in drawn.state_dict().values():
+        if values.is_floating_point() and (values == values.flatten()[0]).all():
+            values += 0.4 * torch.rand(values.shape, generator=rng) - 0.3
+    return drawn
+
+
+@cache
+def scrambled_model(family):
+    """A shared caseback model of those weights."""
+    return caseback.load(scrambled(family), tokenizer=tokenizer())
 
 
 @cache

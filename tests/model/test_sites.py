@@ -11,7 +11,7 @@ from random_trials import largest_difference, random_trials
 import caseback
 from caseback.engine.dispatch import Engine
 from caseback.network import projections, sites
-from caseback.network.structure import Place
+from caseback.network.tracing import Place
 from caseback.trials import ALL, Activation, Logits, Patch, Site, Trial
 
 PAIR = caseback.Pair("The capital of France is", "The capital of Japan is", " Paris", " Tokyo")

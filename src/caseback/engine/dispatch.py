@@ -23,6 +23,7 @@ from caseback.network.network import Network
 from caseback.trials import Result, Trial
 
 SLOW = "the reference engine, which makes one plain pass for each trial. Sweeps take many times as long."
+HALVED = "Memory ran out, so batches were made smaller. That costs speed, and nothing else."
 _HOOKED = f"The model has a forward hook that is not Caseback's, so trials go to {SLOW} Remove it for speed."
 
 
@@ -141,9 +142,7 @@ class Engine:
             if len(batch.trials) == 1:
                 raise _too_large(batch.trials[0]) from error
         self.tuning = Tuning(kernel=self.tuning.kernel, batch_tokens=self.tuning.batch_tokens // 2)
-        self.fallbacks.note(
-            "Memory ran out, so batches were made smaller. That costs speed, and nothing else."
-        )
+        self.fallbacks.note(HALVED)
         return None
 
 

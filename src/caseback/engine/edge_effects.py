@@ -19,6 +19,7 @@ from caseback.network import borrowing
 from caseback.trials import Site
 
 RUNS_AT_ONCE = 8  # Their gradients are summed, which spares all but one of their products with the changes.
+RUNS_BYTES = 1 << 29  # the most that those runs may hold
 
 
 class _Run(NamedTuple):
@@ -46,15 +47,15 @@ def edge_effects(edges: Edges, rows: Rows, steps: int, each: bool = False) -> Te
         written += len(own)
     by_row = changes.view(len(changes), len(rows.rows) if each else 1, -1).permute(1, 2, 0)
     effects = start.new_zeros(len(by_row), edges.groups[-1].edges.stop)
+    at_once = min(RUNS_AT_ONCE, RUNS_BYTES // (8 * edges.network.depth * start.nbytes))
     for step in range(1, steps + 1):
-        if step < steps:
-            runs.append(_run(edges, rows, edges.streams, start + step / steps * way))
-        if step == steps or len(runs) == RUNS_AT_ONCE:
-            for group in edges.groups if runs else ():
+        if step > 1:
+            runs.append(_run(edges, rows, edges.streams, start + (step - 1) / steps * way))
+        if step == steps or len(runs) >= at_once:
+            for group in edges.groups:
                 gradient = _at_stream(edges, group, runs).view(group.receivers, len(by_row), -1)
-                effects[:, group.edges] += (gradient.transpose(0, 1) @ by_row[..., : group.senders]).flatten(
-                    1
-                )
+                products = gradient.transpose(0, 1) @ by_row[..., : group.senders]
+                effects[:, group.edges] += edges.gains[group.level] * products.flatten(1)
             runs.clear()
     return (by_pair(rows, effects) if each else effects) / steps
 
@@ -79,7 +80,7 @@ def _run(edges: Edges, rows: Rows, kept: Sequence[Site], embedding: Tensor | Non
             else:
                 change_input(edges.reader(group).module, probe)
 
-    return _Run(values, probes.gradients(rows.run("source", prepare, gradients=True)))
+    return _Run(values, probes.gradients(rows, "source", prepare))
 
 
 def _at_stream(edges: Edges, group: Group, runs: list[_Run]) -> Tensor:

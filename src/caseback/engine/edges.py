@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from caseback.engine.gradients import EMBEDDING
 from caseback.engine.heads import Heads, Projected
 from caseback.engine.mixing import Mixer
-from caseback.engine.rows import Rows, Values
+from caseback.engine.rows import Loss, Rows, Values
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.wiring import Reader, find_wiring, graph_of
@@ -35,9 +35,12 @@ class Group(NamedTuple):
 class Edges:
     """A model's graph, and the means to gate its edges."""
 
-    def __init__(self, network: Network) -> None:
-        self.network, self.wiring = network, find_wiring(network)
-        self.graph = graph = graph_of(self.wiring, network.width(EMBEDDING))
+    def __init__(self, network: Network, bypassed: bool) -> None:
+        """If the stream is `bypassed`, some block also hands values straight to a later one."""
+        self.network, self.wiring = network, find_wiring(network, bypassed)
+        self.graph = graph = graph_of(self.wiring, network.width(EMBEDDING), bypassed)
+        # By depth, how far the blocks below have scaled the stream. Changes are kept at the scale of depth 0.
+        self.gains: list[float] = np.cumprod([1.0, *network.carries]).tolist()
         self.heads = [Heads(network, level, wiring) for level, wiring in enumerate(self.wiring)]
         self.senders = [EMBEDDING]  # the sites at which they write, in order
         self.streams = [Site("state", network.depth)]  # the sites from which `stream` is made
@@ -67,6 +70,8 @@ class Edges:
 
     def writes(self, site: Site, change: Tensor) -> Tensor:
         """[sender, token, width]: what a `change` [token, width of the site] adds to the stream."""
+        if (gain := self.gains[site.level]) != 1:
+            change = change / gain
         return self.heads[site.level].writes(change) if site.kind == "head" else change[None]
 
     def gates(self, mask: np.ndarray) -> Tensor:
@@ -74,19 +79,25 @@ class Edges:
         return torch.tensor(mask, dtype=torch.float32, device=self.network.device)
 
     def scores(self, rows: Rows, baseline: Values, gates: Tensor) -> Tensor:
-        """[pair]: the sources' scores under `gates` [edge]. It has gradients if they do."""
-        return rows.run("source", partial(self._gate, baseline, gates), gradients=gates.requires_grad)
+        """[pair]: the sources' scores under `gates` [edge]."""
+        return rows.run("source", partial(self._gate, baseline, gates.detach()))
+
+    def gradient(self, rows: Rows, baseline: Values, gates: Tensor, loss: Loss) -> Tensor:
+        """[edge]: of the `loss` of those scores, at the gates."""
+        leaf = gates.detach().requires_grad_()
+        return rows.gradients("source", partial(self._gate, baseline, leaf), [leaf], loss)[0]
 
     def _gate(self, baseline: Values, gates: Tensor) -> None:
         network = self.network
         mixer = Mixer(len(self.graph.senders), baseline[EMBEDDING], gates.requires_grad)
 
         def write(site: Site, values: Tensor) -> Tensor:
-            mixer.write(self.writes(site, values.to(baseline[site]) - baseline[site]))
+            mixer.write(site, self.writes(site, values.to(baseline[site]) - baseline[site]))
             return values
 
         def read(group: Group, own: Tensor, like: Tensor) -> Tensor:
-            return mixer.read(own.view(group.receivers, -1), self.stream(group, baseline)).to(like)
+            weights = self.gains[group.level] * own.view(group.receivers, -1)
+            return mixer.read(weights, self.stream(group, baseline)).to(like)
 
         def normed(group: Group, own: Tensor, like: Tensor) -> Tensor:
             return self.reader(group).norm(read(group, own, like))

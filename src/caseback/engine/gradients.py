@@ -1,12 +1,13 @@
 """Gradients of a pair's score at sites, and what they say that a patch there would do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from caseback.engine.rows import Rows, Values
+from caseback.engine.rows import Loss, Rows, Side, Values
 from caseback.network import borrowing
 from caseback.trials import Site
 
@@ -21,12 +22,13 @@ class Probes:
 
     def add(self, key: object, values: Tensor) -> Tensor:
         """`values`, whose gradient will be known by `key`. The model may go on to change them in place."""
-        self.zeros[key] = values.new_zeros(()).expand_as(values).requires_grad_()
+        if key not in self.zeros:  # A block that is recomputed comes here twice.
+            self.zeros[key] = values.new_zeros(()).expand_as(values).requires_grad_()
         return values + self.zeros[key]
 
-    def gradients(self, scores: Tensor) -> dict[object, Tensor]:
-        """Of the sum of `scores` [pair]. No row sees another, so each has the gradient of its own pair's."""
-        found = torch.autograd.grad(scores, list(self.zeros.values()), torch.ones_like(scores))
+    def gradients(self, rows: Rows, side: Side, prepare: Callable[[], None]) -> dict[object, Tensor]:
+        """In a run where `prepare` has them added. No row sees another, so each has its own pair's."""
+        found = rows.gradients(side, prepare, self.zeros.values())
         return dict(zip(self.zeros, found, strict=True))
 
 
@@ -62,7 +64,7 @@ def site_effects(rows: Rows, sites: Sequence[Site], fractions: Sequence[float]) 
     effects: dict[Site, Tensor] = {}
     for fraction in fractions:
         probes = Probes()
-        gradients = probes.gradients(rows.run("target", partial(prepare, fraction, probes), gradients=True))
+        gradients = probes.gradients(rows, "target", partial(prepare, fraction, probes))
         for site in sites:
             products = changes[site] * gradients.pop(site).to(changes[site])
             by_unit = products.unflatten(1, (network.place(site).units, -1)).sum(-1) / len(fractions)
@@ -78,15 +80,26 @@ def by_pair(rows: Rows, values: Tensor) -> Tensor:
     return torch.stack([own.sum(0) for own in values.split(counts)])
 
 
-def scores_from(rows: Rows, depth: int, states: Tensor) -> Tensor:
-    """[pair]: the targets' scores, given their `states` [row × token, width] at `depth`. It has gradients."""
-    network = rows.network
+@dataclass(frozen=True)
+class FromDepth:
+    """The targets' runs from states [row × token, width] at `depth`. It `skips` the blocks below, or not."""
 
-    def prepare() -> None:
-        network.skip_blocks(range(depth))
-        network.change(Site("state", depth), states.to)
+    rows: Rows
+    depth: int
+    skips: bool
 
-    return rows.run("target", prepare, gradients=states.requires_grad)
+    def scores(self, states: Tensor) -> Tensor:
+        """[pair]"""
+        return self.rows.run("target", partial(self._put, states))
+
+    def gradient(self, states: Tensor, loss: Loss = torch.sum) -> Tensor:
+        """Of the `loss` of the scores, at `states`."""
+        leaf = states.detach().requires_grad_()
+        return self.rows.gradients("target", partial(self._put, leaf), [leaf], loss)[0]
+
+    def _put(self, states: Tensor) -> None:
+        self.rows.network.skip_blocks(range(self.depth if self.skips else 0))
+        self.rows.network.change(Site("state", self.depth), states.to)
 
 
 def central_difference(function: Callable[[Tensor], Tensor], point: Tensor, step: Tensor) -> float:

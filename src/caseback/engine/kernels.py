@@ -13,9 +13,9 @@ from torch.overrides import TorchFunctionMode
 from caseback.engine.settings import Kernel
 from caseback.errors import CasebackError
 from caseback.network import borrowing
+from caseback.network.precision import widened_linear
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
-WIDENED_AT_ONCE = 1 << 22  # weights: a whole unembedding would take gigabytes
 
 
 def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -37,12 +37,7 @@ def _numpy(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _widened(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A processor with no half-precision instructions is faster in float32, conversions and all."""
-    wide, step = rows.float(), max(WIDENED_AT_ONCE // weight.shape[1], 1)
-    result = rows.new_empty(*rows.shape[:-1], len(weight))
-    for first in range(0, len(weight), step):
-        part = slice(first, first + step)
-        result[..., part] = linear(wide, weight[part].float(), None if bias is None else bias[part].float())
-    return result
+    return widened_linear(rows, weight, bias).to(rows.dtype)
 
 
 _KERNELS: dict[str, Linear] = {"onednn": _onednn, "numpy": _numpy, "widened": _widened}

@@ -24,9 +24,13 @@ class Mixer:
         changes = like.new_empty(senders, like.numel())
         self._buffers = _Buffers(changes, torch.zeros_like(changes) if gradients else None)
         self._order, self._written = like.new_empty(0), 0
+        self._writers: set[object] = set()
 
-    def write(self, changes: Tensor) -> None:
-        """Add the next senders' `changes` [sender, token, width]."""
+    def write(self, writer: object, changes: Tensor) -> None:
+        """Add the next senders' `changes` [sender, token, width], unless `writer` is being recomputed."""
+        if writer in self._writers:
+            return
+        self._writers.add(writer)
         rows = slice(self._written, self._written + len(changes))
         self._order, self._written = _Write.apply(changes, self._order, self._buffers, rows), rows.stop
 

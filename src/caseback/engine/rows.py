@@ -4,7 +4,7 @@ A run is one call of the whole model, with torch's own kernels. Rows are padded 
 token can see it. The tokens before a pair's prompts part are the same in every run, so they are run once.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
@@ -19,11 +19,7 @@ from caseback.trials.score import Ids, Score
 
 Side = Literal["source", "target"]
 Values = dict[Site, Tensor]  # each [row × token, width]
-
-BATCH_BYTES = 1 << 30
-FEWEST_TOKENS, MOST_TOKENS = 64, 192  # A CPU's matrix products gain little past these.
-GPU_FACTOR = 4
-PREFIX_SHARE = 8  # This many tokens of a prefix take the memory of one later token.
+Loss = Callable[[Tensor], Tensor]  # from scores [pair] to one number
 
 
 class TokenPair(NamedTuple):
@@ -49,6 +45,11 @@ class Rows:
         self.start = min(pair.start for pair in self.pairs)
         self.rows = [(owner, lead) for owner, pair in enumerate(self.pairs) for lead in pair.score.leads]
         self.owners = [owner for owner, _ in self.rows]  # [row]: indices into `pairs`
+
+    def halves(self) -> list["Rows"]:
+        """The same pairs in two batches."""
+        pairs, middle = list(zip(self.indices, self.pairs, strict=True)), len(self.pairs) // 2
+        return [Rows(self.network, dict(half)) for half in (pairs[:middle], pairs[middle:])]
 
     def ids(self, side: Side) -> Tensor:
         """[row, token]: from `start` on."""
@@ -91,14 +92,28 @@ class Rows:
             self.network.change(site, partial(keep, site))
 
     @borrowing.borrowing
-    def run(self, side: Side, prepare: Callable[[], None], gradients: bool = False) -> Tensor:
+    def run(self, side: Side, prepare: Callable[[], None]) -> Tensor:
         """The scores [pair] of one side's prompts, under the hooks that `prepare` sets."""
+        return self._scores(side, prepare, differentiable=False)
+
+    @borrowing.borrowing
+    def gradients(
+        self, side: Side, prepare: Callable[[], None], leaves: Iterable[Tensor], loss: Loss = torch.sum
+    ) -> tuple[Tensor, ...]:
+        """Of the `loss` of those scores, at `leaves`, which are not looked at until the run is over.
+
+        The hooks stay for the backward pass, which may run each block again. So each must bear repeating.
+        """
+        scores = self._scores(side, prepare, differentiable=True)
+        return torch.autograd.grad(loss(scores), list(leaves), materialize_grads=True)
+
+    def _scores(self, side: Side, prepare: Callable[[], None], differentiable: bool) -> Tensor:
         network = self.network
         borrowing.leave_inference_mode()
         cache = self.prefix.arguments if self.start else {"use_cache": False}
         network.evaluate()
         network.fuse()
-        if gradients:
+        if differentiable:
             borrowing.differentiate(network.module)
         prepare()
         reading = _Reading(self, side)
@@ -108,7 +123,7 @@ class Rows:
             return (args[0].flatten(0, 1)[places.to(args[0].device)][None],), kwargs
 
         borrowing.before(network.unembedding, narrow)
-        is_sliced = reading.tokens is not None and network.slice_unembedding(reading.tokens)
+        is_sliced = network.read_out(reading.tokens)
         output = network.module(input_ids=self.ids(side), **cache, **hooks.PLAIN_OUTPUT)
         logits = output.logits[0].float()
         return reading.scores(logits if is_sliced or reading.tokens is None else logits[:, reading.tokens])
@@ -154,35 +169,3 @@ class _Reading:
         by_side = totals.split([len(side) for sides in self.answers for side in sides])
         source, target = torch.stack([own.logsumexp(0) for own in by_side]).view(-1, 2).T
         return source - target
-
-
-def batch_tokens(network: Network) -> int:
-    """How many tokens go in a batch. The costliest run keeps about ten states for each head and block."""
-    width = network.width(Site("state", 0))
-    token_bytes = 4 * width * network.depth * (30 + 10 * network.units("head"))
-    tokens = min(max(BATCH_BYTES // token_bytes, FEWEST_TOKENS), MOST_TOKENS)
-    return tokens if network.device.type == "cpu" else GPU_FACTOR * tokens
-
-
-def batches(network: Network, pairs: Sequence[TokenPair], tokens: int | None = None) -> Iterator[Rows]:
-    """Batches of about `tokens` each, made lazily. Pairs that start and end alike go together."""
-    tokens, stable = tokens or batch_tokens(network), network.stable_length
-
-    def lengths(pair: TokenPair) -> tuple[int, int] | None:
-        """Past its stable length, longrope moves every position, so padding would change the result."""
-        return (len(pair.source), pair.longest) if stable and pair.longest > stable else None
-
-    def load(batch: Sequence[TokenPair]) -> float:
-        start, end = min(pair.start for pair in batch), max(pair.longest for pair in batch)
-        return sum(len(pair.score.leads) for pair in batch) * (end - start + start / PREFIX_SHARE)
-
-    pairs = [pair._replace(start=0) if lengths(pair) else pair for pair in pairs]
-    batch: dict[int, TokenPair] = {}
-    for index in sorted(range(len(pairs)), key=lambda i: (pairs[i].start, pairs[i].longest)):
-        pair, held = pairs[index], list(batch.values())
-        if held and (load([*held, pair]) > tokens or lengths(pair) != lengths(held[0])):
-            yield Rows(network, batch)
-            batch = {}
-        batch[index] = pair
-    if batch:
-        yield Rows(network, batch)

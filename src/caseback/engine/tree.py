@@ -10,8 +10,8 @@ from caseback.engine.climb import Climb, Passage
 from caseback.engine.planner import Batch, Request
 from caseback.engine.tiles import Stack, TiledAttention, cut_tiles
 from caseback.engine.visits import Taken, Visit
-from caseback.network import borrowing, hooks
-from caseback.network.attention import PACKED, Visibility
+from caseback.network import hooks
+from caseback.network.attention import Visibility
 from caseback.network.network import Network
 from caseback.trials import Pattern, Site
 
@@ -29,7 +29,7 @@ class TreeClimb(Climb):
     def embed(self) -> Tensor:
         """[node, width]. The blocks' other arguments are made here too, once, for every node."""
         row = self.network.row
-        borrowing.evaluate(self.network.module, PACKED)
+        self.network.evaluate(packed=True)
         self.arguments = self.network.block_arguments(
             row(self.batch.token), position_ids=row(self.batch.position)
         )

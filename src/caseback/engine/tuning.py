@@ -21,7 +21,7 @@ from caseback.engine import kernels
 from caseback.engine.dispatch import Engine
 from caseback.engine.settings import Tuning
 from caseback.hashing import digest_json
-from caseback.network import borrowing, hooks
+from caseback.network import borrowing, hooks, memory
 from caseback.network.network import Network
 from caseback.records import as_json
 from caseback.trials import Activation, Add, Prompt, Site, Trial
@@ -54,9 +54,9 @@ def skipped() -> Iterator[None]:
 def tuned(network: Network) -> Tuning:
     """The kernel and batch size for the tree executor. A CPU's are timed once for each shape of model."""
     hooks.set_aside(network.module.modules())
-    if network.device.type == "cuda":
-        return Tuning(batch_tokens=fitting_batch(network, min(map(_free_on, _cards(network)))))
-    if network.device.type != "cpu" or network.block_weights < FEWEST_WEIGHTS or _is_skipped.get():
+    if network.device.type != "cpu":
+        return Tuning(batch_tokens=fitting_batch(network, memory.free_beside(network.module)))
+    if network.block_weights < FEWEST_WEIGHTS or _is_skipped.get():
         return Tuning()
     path = _cache_file(network)
     try:
@@ -188,12 +188,3 @@ def _cache_file(network: Network) -> Path:
     shapes = [(type(w).__name__, str(w.dtype), *w.shape) for w in network.module.parameters()]
     folder = Path(os.environ.get("CASEBACK_CACHE") or user_cache_path("caseback"))
     return folder / f"tuning-{digest_json([machine, torch.__version__, choices, shapes])[:16]}.json"
-
-
-def _cards(network: Network) -> set[torch.device]:
-    return {weight.device for weight in network.module.parameters() if weight.is_cuda}
-
-
-def _free_on(card: torch.device) -> int:
-    unused = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-    return torch.cuda.mem_get_info(card)[0] + unused

@@ -1,16 +1,17 @@
 """Attribution patching: what a patch would do, estimated for every part at once from gradients."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import xarray as xr
 
 from caseback.engine.edge_effects import edge_effects
 from caseback.engine.gradients import site_effects
-from caseback.engine.rows import Rows, TokenPair, batches
 from caseback.engine.values import finite
 from caseback.methods.pairs import Aligned, Pairs
-from caseback.methods.token_pairs import equally_long, named_pairs, token_pairs
+from caseback.methods.token_pairs import each_batch, equally_long, named_pairs, token_pairs
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
@@ -59,8 +60,9 @@ def mean_edge_attribution(model: Model, matches: Sequence[Aligned], steps: int =
     """[edge]: as `attribute`, for pairs of equal length."""
     edges = model.gradients.edges()
     total = np.zeros(len(edges.graph.sender_of))
-    for rows in tracked_batches(model, token_pairs(model, matches)):
-        total += finite(edge_effects(edges, rows, steps), "a gradient")[0]
+    measure = partial(edge_effects, edges, steps=steps)
+    for _, effects in each_batch(model, token_pairs(model, matches), "edges", measure):
+        total += finite(effects, "a gradient")[0]
     return total / len(matches)
 
 
@@ -69,9 +71,9 @@ def edge_attributions(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each pair's index and its attributions [edge], in any order. Its prompts must be equally long."""
     edges = model.gradients.edges()
-    for rows in tracked_batches(model, token_pairs(model, matches)):
-        effects = finite(edge_effects(edges, rows, steps, each=True), "a gradient")
-        yield from zip(rows.indices, effects, strict=True)
+    measure = partial(edge_effects, edges, steps=steps, each=True)
+    for rows, effects in each_batch(model, token_pairs(model, matches), "edges", measure):
+        yield from zip(rows.indices, finite(effects, "a gradient"), strict=True)
 
 
 def site_attributions(
@@ -85,8 +87,8 @@ def site_attributions(
     """
     network = model.network
     wanted = {kind: [Site(kind, level) for level in network.require(kind)] for kind in kinds}
-    for rows in tracked_batches(model, token_pairs(model, matches)):
-        found = site_effects(rows, [site for own in wanted.values() for site in own], fractions)
+    measure = partial(site_effects, sites=list(chain(*wanted.values())), fractions=fractions)
+    for rows, found in each_batch(model, token_pairs(model, matches), "sites", measure):
         effects = {site: finite(values, "a gradient") for site, values in found.items()}
         for owner, (index, pair) in enumerate(zip(rows.indices, rows.pairs, strict=True)):
             maps, length = {}, len(pair.target)
@@ -96,9 +98,3 @@ def site_attributions(
                     later = effects[site][owner, : length - rows.start]
                     level[:, : later.shape[1]] = np.pad(later, ((rows.start, 0), (0, 0)))
             yield index, maps
-
-
-def tracked_batches(model: Model, pairs: Sequence[TokenPair]) -> Iterator[Rows]:
-    """Batches of these pairs, with their progress shown. Each is let go before the next is run."""
-    count = sum(1 for _ in batches(model.network, pairs))
-    return model.track(batches(model.network, pairs), "batches", count)

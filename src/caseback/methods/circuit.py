@@ -1,8 +1,8 @@
 """Testing a circuit: run the source, and let every edge outside it carry what was sent on the target."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +10,11 @@ import xarray as xr
 from torch import Tensor
 
 from caseback.engine.edges import Edges
-from caseback.engine.rows import Rows, Values, batches
+from caseback.engine.rows import Rows, TokenPair, Values
 from caseback.engine.values import finite
 from caseback.errors import CasebackError
-from caseback.methods.attribute import tracked_batches
 from caseback.methods.pairs import Aligned, Pairs
-from caseback.methods.token_pairs import equally_long, token_pairs
+from caseback.methods.token_pairs import each_batch, equally_long, token_pairs
 from caseback.model.model import Model
 from caseback.trials.graph import Graph
 from caseback.trials.values import plain
@@ -54,15 +53,24 @@ def circuits(
     edges = model.gradients.edges()
     count = len(edges.graph.sender_of)
     packed = [_packed(edges.graph, mask, ablation) for mask in masks]
-    scores, (source, target) = np.empty((len(packed), len(matches))), np.empty((2, len(matches)))
-    baselines = _mean_baselines if ablation == "mean" else _target_baselines
-    for own in baselines(model, edges, matches):
-        source[own.indices] = finite(own.rows.record("source", [])[0], "the output")
-        target[own.indices] = finite(own.scores, "the output")
-        for row, bits in zip(scores, packed, strict=True):
+
+    def measure(means: Values | None, rows: Rows) -> np.ndarray:
+        """[2 + circuit, pair]: the scores with every edge, with none, and with those of each mask."""
+        empty, baseline = rows.record("target", edges.sites) if means is None else _spread(edges, rows, means)
+        found = [rows.record("source", [])[0], empty]
+        for bits in packed:
             gates = edges.gates(np.unpackbits(bits, count=count))
-            kept = edges.scores(own.rows, own.values, gates) if bits.any() else own.scores
-            row[own.indices] = finite(kept, "the output")
+            found.append(edges.scores(rows, baseline, gates) if bits.any() else empty)
+        return finite(torch.stack(found), "the output")
+
+    table = np.empty((2 + len(packed), len(matches)))
+    for indices in _by_length(matches) if ablation == "mean" else [np.arange(len(matches))]:
+        # A mean differs from the source from the first position on.
+        tokenised = token_pairs(model, [matches[index] for index in indices], whole=ablation == "mean")
+        means = _means(model, edges, tokenised) if ablation == "mean" else None
+        for rows, found in each_batch(model, tokenised, "circuits", partial(measure, means)):
+            table[:, indices[rows.indices]] = found
+    source, target, scores = table[0], table[1], table[2:]
     if not (gap := source.mean() - target.mean()):
         raise CasebackError(
             "The sources and the targets have the same mean score, so there is nothing for a circuit to "
@@ -88,50 +96,34 @@ def _packed(graph: Graph, mask: np.ndarray, ablation: str) -> np.ndarray:
     return np.packbits(graph.connected(mask) if ablation == "target" else mask)
 
 
-class _Baseline(NamedTuple):
-    """A batch, what its cut edges carry, and its scores [pair] when all are cut."""
-
-    indices: list[int]
-    rows: Rows
-    scores: Tensor
-    values: Values
-
-
-def _target_baselines(model: Model, edges: Edges, matches: list[Aligned]) -> Iterator[_Baseline]:
-    for rows in tracked_batches(model, token_pairs(model, matches)):
-        yield _Baseline(rows.indices, rows, *rows.record("target", edges.sites))
-
-
-def _mean_baselines(model: Model, edges: Edges, matches: list[Aligned]) -> Iterator[_Baseline]:
+def _by_length(matches: list[Aligned]) -> list[np.ndarray]:
     """Prompts of another length are no guide to what lies at a position, so each length has its own means."""
-    by_length = defaultdict(list)
-    for index, match in enumerate(matches):
-        by_length[len(match.target.ids)].append(index)
-    nothing = edges.gates(np.zeros(len(edges.graph.sender_of)))
-    for indices in model.track(by_length.values(), "lengths"):
-        # A mean differs from the source from the first position on.
-        pairs = token_pairs(model, [matches[index] for index in indices], whole=True)
-        means = _means(edges, batches(model.network, pairs), max(pair.longest for pair in pairs))
-        for rows in batches(model.network, pairs):
-            count, width = rows.ids("source").shape
-            values = {site: mean[:width].repeat(count, 1) for site, mean in means.items()}
-            yield _Baseline(
-                [indices[i] for i in rows.indices], rows, edges.scores(rows, values, nothing), values
-            )
+    lengths = np.array([len(match.target.ids) for match in matches])
+    return [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
 
 
-def _means(edges: Edges, groups: Iterable[Rows], longest: int) -> Values:
+def _spread(edges: Edges, rows: Rows, means: Values) -> tuple[Tensor, Values]:
+    """The scores [pair] when every edge carries `means`, and those means for each row."""
+    count, width = rows.ids("source").shape
+    values = {site: mean[:width].repeat(count, 1) for site, mean in means.items()}
+    return edges.scores(rows, values, edges.gates(np.zeros(len(edges.graph.sender_of)))), values
+
+
+def _means(model: Model, edges: Edges, pairs: list[TokenPair]) -> Values:
     """[position, width] at each site, over the targets. Each pair counts once, however many rows it has."""
     totals: Values = {}
+    longest = max(pair.longest for pair in pairs)
     counts = torch.zeros(longest, 1, device=edges.network.device)
-    for rows in groups:
+    for rows, (_, recorded) in each_batch(
+        model, pairs, "circuits", lambda r: r.record("target", edges.sites)
+    ):
         weights = torch.zeros(rows.ids("target").shape).to(counts)
         for own, (owner, lead) in zip(weights, rows.rows, strict=True):
             pair = rows.pairs[owner]
             own[: len(pair.target) + len(lead)] = 1 / len(pair.score.leads)
         width = weights.shape[1]
         counts[:width, 0] += weights.sum(0)
-        for site, values in rows.record("target", edges.sites)[1].items():
+        for site, values in recorded.items():
             total = totals.setdefault(site, values.new_zeros(longest, values.shape[1]))
             total[:width] += (values.unflatten(0, weights.shape) * weights[..., None]).sum(0)
     return {site: total / counts for site, total in totals.items()}

@@ -1,13 +1,15 @@
-"""Covariances that are summed on a model's card, where a CPU would take longer than the model itself."""
+"""Where the covariances of a model's states are summed, and how many of them at a time."""
 
 import numpy as np
 import torch
 
+from caseback.errors import CasebackError
 from caseback.maths.spectra import Covariance
+from caseback.network import memory
 
 
 class CovarianceOnDevice(Covariance):
-    """The same sums, in float64 and in the same layout. The products and their spectrum stay on `device`."""
+    """The same sums, kept on a card, where a CPU would take longer than the model itself."""
 
     def __init__(self, width: int, device: torch.device) -> None:
         super().__init__(width)  # Its array is never touched, so it takes no memory.
@@ -25,9 +27,14 @@ class CovarianceOnDevice(Covariance):
         return torch.linalg.eigvalsh(upper / count - torch.outer(centre, centre), UPLO="U").cpu().numpy()
 
 
-def covariances(count: int, width: int, device: torch.device) -> list[Covariance]:
-    """`count` of them: on a CUDA card if they take under half of its free memory, and else on the CPU."""
-    needed = 8 * width * (width + 1) * (count + 4)  # with the temporaries of one spectrum
-    if device.type == "cuda" and 2 * needed < torch.cuda.mem_get_info(device)[0]:
-        return [CovarianceOnDevice(width, device) for _ in range(count)]
-    return [Covariance(width) for _ in range(count)]
+def covariances(most: int, width: int, device: torch.device) -> list[Covariance]:
+    """As many as take half of the free memory, up to `most`: on a card if they all fit there."""
+    each, spare = 8 * width * (width + 1), 4  # Finding one's spectrum takes the room of four more.
+    if device.type == "cuda" and 2 * each * (most + spare) < memory.free_bytes(str(device)):
+        return [CovarianceOnDevice(width, device) for _ in range(most)]
+    if (free := memory.free_bytes("cpu")) < each * (1 + spare):
+        raise CasebackError(
+            f"The covariance of a state of width {width:,} takes {each * (1 + spare) / 1e9:.1f} GB of main "
+            f"memory, and {free / 1e9:.1f} GB is free. Free some."
+        )
+    return [Covariance(width) for _ in range(min(max(free // 2 // each - spare, 1), most))]

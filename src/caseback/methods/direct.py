@@ -45,6 +45,7 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
     for match, results in run_jobs(model, ((match, list(trials(match))) for match in matches)):
         (source,), (target, *writes), *patched = results
         changes = np.reshape(patched, (len(blocks), model.heads, -1)) - np.array(writes)
+        changes *= np.array([np.prod(network.carries[block:]) for block in blocks])[:, None, None]
         finals = np.concatenate([source, target, target + changes.reshape(-1, target.shape[-1])])
         score = match.score.at_fork()
         logits = finite(network.unembed(torch.from_numpy(finals), last_tokens(score)), "the output")

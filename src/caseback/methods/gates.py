@@ -5,19 +5,17 @@ gone. Here it only screens. The gates of the screened edges are then trained, so
 the circuit is that pair's own score on the source.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from itertools import chain, repeat
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from caseback.engine.edges import Edges
-from caseback.engine.rows import Rows, TokenPair, Values, batch_tokens, batches
 from caseback.engine.values import finite
 from caseback.methods.attribute import mean_edge_attribution
+from caseback.methods.gate_batches import GateBatches
 from caseback.methods.pairs import Aligned, Pairs
 from caseback.methods.token_pairs import equally_long, token_pairs
 from caseback.model import arguments
@@ -32,8 +30,6 @@ RATE, MOMENTA = 0.3, (0.8, 0.95)
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.2
 UPDATES_PER_CANDIDATE, HARD_UPDATES, HARD_RATE = 20, 3, 0.06
 JUDGING_BATCHES = 8
-BATCH_SHARE = 0.3  # of a full batch. Many small updates do more than a few large ones.
-KEPT_BYTES = 1 << 29  # of baselines. Those of further batches are made anew at each visit.
 
 
 @dataclass(frozen=True)
@@ -108,21 +104,19 @@ def _train(
     index = torch.from_numpy(np.flatnonzero(screened)).to(closed.device)
     logits = torch.tensor(np.log(strength + 1e-12), dtype=torch.float32, requires_grad=True)
     optimiser = torch.optim.Adam([logits], RATE, MOMENTA)
-    pairs = token_pairs(model, matches)
-    supply, stayed = _supply(edges, pairs, rng), np.zeros(len(strength))
+    pairs, stayed = GateBatches(model, edges, token_pairs(model, matches)), np.zeros(len(strength))
+    supply = chain.from_iterable(map(pairs.shuffled, repeat(rng)))
     first_budget = max(len(strength) / 2, size)
 
-    def scores(batch: _Batch, gates: Tensor) -> Tensor:
-        return edges.scores(batch.rows, batch.baseline, closed.index_copy(0, index, gates.to(closed)))
+    def among_all(gates: Tensor) -> Tensor:
+        return closed.index_copy(0, index, gates.detach().to(closed))
 
     def step(budget: float, temperature: float, rate: float, hard: bool = False) -> None:
-        batch = next(supply)
         with torch.enable_grad():
             gates = _gates(logits / temperature, budget)
-            if hard:  # The run has the circuit itself, and the gradient passes as if through the gates.
-                gates = _highest(logits, size) + (gates - gates.detach())
-            loss = torch.nn.functional.smooth_l1_loss(scores(batch, gates), batch.source, beta=batch.gap / 8)
-            (logits.grad,) = torch.autograd.grad(loss, logits)
+        # A hard update runs the circuit itself, and the gradient passes as if through the gates.
+        gradient = pairs.gradient(next(supply), among_all(_highest(logits, size) if hard else gates))
+        (logits.grad,) = torch.autograd.grad(gates, logits, gradient[index].cpu())
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()
         finite(logits.detach(), "a gate")
@@ -141,11 +135,9 @@ def _train(
             step(size, LAST_TEMPERATURE, HARD_RATE, hard=True)
         candidates.append(_highest(logits, size))
     errors: list[list[Tensor]] = [[] for _ in candidates]
-    for batch in (
-        islice(_supply(edges, pairs, rng, once=True), JUDGING_BATCHES) if len(candidates) > 1 else ()
-    ):
-        for own, candidate in zip(errors, candidates, strict=True):
-            own.append(scores(batch, candidate) - batch.source)
+    for batch in pairs.shuffled(rng)[:JUDGING_BATCHES] if len(candidates) > 1 else ():
+        for misses, candidate in zip(errors, candidates, strict=True):
+            misses.append(pairs.errors(batch, among_all(candidate)))
     best = min(range(len(candidates)), key=lambda number: _misfit(errors[number]))
     stayed[candidates[best].bool().numpy()] = updates + 1
     return stayed
@@ -171,35 +163,3 @@ def _gates(logits: Tensor, budget: float) -> Tensor:
         slopes = torch.sigmoid(logits - low) * torch.sigmoid(low - logits)
     shift = slopes @ logits / slopes.sum().clamp_min(1e-30)
     return torch.sigmoid(logits - low - (shift - shift.detach()))
-
-
-class _Batch(NamedTuple):
-    rows: Rows
-    baseline: Values
-    source: Tensor  # [pair]: the scores to match
-    gap: float  # the mean distance of the targets' scores from those
-
-
-def _supply(
-    edges: Edges, pairs: list[TokenPair], rng: np.random.Generator, once: bool = False
-) -> Iterator[_Batch]:
-    """Small batches in a new order each time round, without end unless they are wanted only `once`."""
-    network = edges.network
-    groups = [rows.pairs for rows in batches(network, pairs, round(BATCH_SHARE * batch_tokens(network)))]
-    kept: dict[int, _Batch] = {}
-    room = 0 if once else KEPT_BYTES
-    while True:
-        for number in rng.permutation(len(groups)).tolist():
-            if (batch := kept.get(number)) is None:
-                rows = Rows(network, dict(enumerate(groups[number])))
-                (source, _), (target, baseline) = (
-                    rows.record("source", []),
-                    rows.record("target", edges.sites),
-                )
-                batch = _Batch(rows, baseline, source, float((source - target).abs().mean()))
-                room -= sum(values.nbytes for values in baseline.values()) + rows.prefix_bytes
-                if room > 0:
-                    kept[number] = batch
-            yield batch
-        if once:
-            return

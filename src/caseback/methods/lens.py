@@ -1,6 +1,5 @@
 """The logit lens: what the model would say if it stopped at each depth."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,7 +106,7 @@ def read_out(
         if targets is None
         else torch.tensor(np.broadcast_to(targets, shape).reshape(-1, 1), device="cpu")
     )
-    parts = defaultdict(list)
+    found: dict[str, np.ndarray] = {}
     for start in range(0, len(rows), ROWS_AT_ONCE):
         logits = model.engine.unembed(rows[start : start + ROWS_AT_ONCE])
         step = max(CACHED_LOGITS // logits.shape[1], 1) if logits.is_cpu else len(logits)
@@ -115,9 +114,11 @@ def read_out(
             some = logits[first : first + step]
             own = None if wanted is None else wanted[start + first :][: len(some)]
             for name, values in _summary(some, top, own).items():
-                parts[name].append(values)
+                if name not in found:  # Small results, kept apart, would fragment the heap round the logits.
+                    found[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
+                found[name][start + first :][: len(some)] = values
         model.engine.progress(len(logits) * network.unembedding_share)
-    return {name: np.concatenate(part).reshape(*shape, *part[0].shape[1:]) for name, part in parts.items()}
+    return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
 
 
 def _summary(logits: torch.Tensor, top: int, wanted: torch.Tensor | None) -> dict[str, np.ndarray]:

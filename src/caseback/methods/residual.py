@@ -69,11 +69,23 @@ def residual_statistics(
         arguments.whole(seed, "seed", 0),
     )
     summary = _Summary(model, lens_positions, np.random.default_rng(seed))
-    for result in model.run(Trial(prompt, summary.reads) for prompt in prompts):
+    depths, width = model.blocks + 1, model.network.width(Site("state", 0))
+    held = covariances(depths, width, model.network.device)
+    # If the covariances of all depths do not fit, the windows are kept and read again for the others.
+    kept = list(prompts) if len(held) < depths else []
+    for result in model.run(Trial(prompt, summary.reads) for prompt in kept or prompts):
         summary.add(result)
-    statistics = summary.dataset()
-    read, width = int(statistics.tokens.sum()), statistics.sizes["width"]
-    if read < TOKENS_PER_DIMENSION * width:
+        _add(held, result)
+    spectra = _Spectra(is_halved=len(summary.rows["tokens"]) > 1)
+    spectra.take(held)
+    while (first := len(spectra.variance)) < depths:
+        held = covariances(depths - first, width, model.network.device)
+        reads = [_read("state", first + index) for index in range(len(held))]
+        for result in model.run(Trial(prompt, reads) for prompt in kept):
+            _add(held, result)
+        spectra.take(held)
+    statistics = summary.dataset().merge(spectra.dataset(), combine_attrs="no_conflicts")
+    if (read := int(statistics.tokens.sum())) < TOKENS_PER_DIMENSION * width:
         warnings.warn(
             f"{read:,} tokens are fewer than {TOKENS_PER_DIMENSION} for each of {width:,} dimensions, so "
             f"`directions` and `participation` are too low. Read at least {TOKENS_PER_DIMENSION * width:,}.",
@@ -103,6 +115,42 @@ def _read(kind: str, level: int) -> Read:
     return (Activation if kind == "state" else Norm)(Site(kind, level), ALL)
 
 
+def _add(held: list[Covariance], result: Result) -> None:
+    """`result` begins with the states [position, width] of these depths."""
+    for covariance, states in zip(held, result, strict=False):
+        covariance.add(states[1:])
+
+
+class _Spectra:
+    """The spectrum of each depth so far and, for the narrowest after 0, those of the two halves."""
+
+    def __init__(self, is_halved: bool) -> None:
+        self.is_halved, self.narrowest = is_halved, 1
+        self.variance: list[np.ndarray] = []
+        self.halves: list[np.ndarray] = []
+
+    def take(self, held: list[Covariance]) -> None:
+        """Add the next depths, and let go of their covariances."""
+        first = len(self.variance)
+        self.variance += [covariance.spectrum().astype(np.float32) for covariance in held]
+        if len(self.variance) > 1:
+            self.narrowest = 1 + int(directions_needed(np.array(self.variance[1:])).argmin())
+        if self.is_halved and first <= self.narrowest < len(self.variance):
+            self.halves = [held[self.narrowest - first].spectrum(half) for half in (0, 1)]
+        held.clear()
+
+    def dataset(self) -> xr.Dataset:
+        variance = np.array(self.variance)
+        variables: dict[str, tuple] = {
+            "variance": (("depth", "direction"), variance),
+            "directions": ("depth", directions_needed(variance)),
+            "participation": ("depth", participation_ratio(variance)),
+        }
+        if self.halves:
+            variables["half_variance"] = ("half", "direction"), np.array(self.halves, dtype=np.float32)
+        return xr.Dataset(variables, attrs={"narrowest_depth": self.narrowest})
+
+
 class _Summary:
     """Keeps a few numbers for each window and depth, and running sums of all that is as wide as the model."""
 
@@ -112,7 +160,6 @@ class _Summary:
         self.levels = {kind: model.network.levels(kind) for kind in ("state", *sites.writes(), "pattern")}
         self.reads = [_read(kind, level) for kind, levels in self.levels.items() for level in levels]
         self.rows: dict[str, list] = defaultdict(list)
-        self.covariances: list[Covariance] = []
         self.first_squares = self.sink_total = np.zeros(())
         self.sink_queries = 0
 
@@ -132,11 +179,6 @@ class _Summary:
         for name, value in row.items():
             self.rows[name].append(value)
         self.first_squares = self.first_squares + np.square(states[:, 0], dtype=np.float64)
-        self.covariances = self.covariances or covariances(
-            len(states), states.shape[-1], self.model.network.device
-        )
-        for covariance, held in zip(self.covariances, states, strict=True):
-            covariance.add(held[1:])
 
     def lens(self, states: np.ndarray) -> dict[str, np.ndarray]:
         if not self.lens_positions:
@@ -152,23 +194,11 @@ class _Summary:
 
     def dataset(self) -> xr.Dataset:
         count, blocks, heads = len(self.rows["tokens"]), self.model.blocks, self.model.heads
-        variance = np.array([covariance.spectrum() for covariance in self.covariances], dtype=np.float32)
-        directions = directions_needed(variance)
-        narrowest = 1 + int(directions[1:].argmin())
         statistics = xr.Dataset(
             {name: (("window", *_AXES[name]), np.array(rows)) for name, rows in self.rows.items()}
-            | {
-                "first_size": (("depth", "width"), np.sqrt(self.first_squares / count).astype(np.float32)),
-                "variance": (("depth", "direction"), variance),
-                "directions": ("depth", directions),
-                "participation": ("depth", participation_ratio(variance)),
-            },
+            | {"first_size": (("depth", "width"), np.sqrt(self.first_squares / count).astype(np.float32))},
             {"depth": range(blocks + 1), "block": range(blocks)},
-            {"narrowest_depth": narrowest},
         )
-        if count > 1:
-            halves = [self.covariances[narrowest].spectrum(half) for half in (0, 1)]
-            statistics["half_variance"] = ("half", "direction"), np.array(halves, dtype=np.float32)
         if not self.sink_queries:
             return statistics.drop_vars("sink", errors="ignore")
         by_head = self.by_block("pattern", self.sink_total / self.sink_queries, heads)

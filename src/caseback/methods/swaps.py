@@ -1,60 +1,74 @@
 """Scores as a differentiable function of some states, which is what training a subspace needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from caseback.engine.gradients import scores_from
-from caseback.engine.rows import Rows, batches
+from caseback.engine.batching import Room, batches
+from caseback.engine.gradients import FromDepth
+from caseback.engine.rows import Rows
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned
 from caseback.methods.token_pairs import token_pairs
 from caseback.model.model import Model
 from caseback.trials import Site
 
+# From states [edited position, width] of the sources and of the targets, to those that the targets then have.
+Move = Callable[[Tensor, Tensor], Tensor]
+Losses = Callable[[list[int], Tensor], Tensor]  # [pair], from some pairs' indices and their scores
+
+
+class _Prepared:
+    """Some pairs' unedited states at the depth of `runs`, and where among those the edits go."""
+
+    def __init__(self, runs: FromDepth, positions: Sequence[Sequence[int]]) -> None:
+        self.runs, rows, site = runs, runs.rows, Site("state", runs.depth)
+        self._states = rows.record("target", [site])[1][site]
+        # A pair whose answers part early has several rows, which are alike until then.
+        edited = [
+            (row, position, rows.pairs[owner].counterpart[position])
+            for row, owner in enumerate(rows.owners)
+            for position in positions[rows.indices[owner]]
+        ]
+        self._filled = rows.flat("target", ((row, position) for row, position, _ in edited))
+        taken = rows.flat("source", ((row, partner) for row, _, partner in edited))
+        self._source = rows.record("source", [site])[1][site][taken]
+
+    def moved(self, move: Move) -> Tensor:
+        """[row × token, width]: the targets' states after `move`."""
+        return self._states.index_copy(0, self._filled, move(self._source, self._states[self._filled]))
+
 
 class Swap:
-    """One batch of `pairs`. `source` and `target` [edited position, width] are their states, in order."""
+    """One batch of `pairs`. If it is split to fit in memory, it gives the same gradient."""
 
-    def __init__(self, rows: Rows, depth: int, positions: Sequence[Sequence[int]]) -> None:
-        self.pairs, self._rows, self._depth = rows.indices, rows, depth
-        site = Site("state", depth)
-        self._states = rows.record("target", [site])[1][site]
-        edited = [
-            (owner, position) for owner, index in enumerate(self.pairs) for position in positions[index]
-        ]
-        # A pair whose answers part early has several rows, which are alike until then.
-        copies = [
-            (number, row, position)
-            for number, (owner, position) in enumerate(edited)
-            for row, own in enumerate(rows.owners)
-            if own == owner
-        ]
-        self._numbers = [number for number, _, _ in copies]
-        self._filled = rows.flat("target", ((row, position) for _, row, position in copies))
-        firsts = [(rows.owners.index(owner), position) for owner, position in edited]
-        partners = [(rows.owners.index(owner), rows.pairs[owner].counterpart[at]) for owner, at in edited]
-        self.target = self._states[rows.flat("target", firsts)]
-        self.source = rows.record("source", [site])[1][site][rows.flat("source", partners)]
+    def __init__(self, rows: Rows, room: Room, prepare: Callable[[Rows], _Prepared]) -> None:
+        self.pairs, self._rows, self._room, self._prepare = rows.indices, rows, room, prepare
+        self._prepared: dict[tuple[int, ...], _Prepared] = {}
 
-    def scores(self, states: Tensor) -> Tensor:
-        """[pair]: the targets' scores with `states` [edited position, width] put in, and their gradient."""
-        edited = torch.index_copy(self._states, 0, self._filled, states[self._numbers].to(self._states))
-        return scores_from(self._rows, self._depth, edited)
+    def gradient(self, move: Move, leaf: Tensor, losses: Losses) -> Tensor:
+        """At `leaf`, on which `move` depends, of the mean over pairs of `losses(pairs, scores)` [pair]."""
+
+        def of_part(rows: Rows) -> Tensor:
+            if (key := tuple(rows.indices)) not in self._prepared:
+                self._prepared[key] = self._prepare(rows)
+            part = self._prepared[key]
+            with torch.enable_grad():
+                states = part.moved(move)
+            at_states = part.runs.gradient(states, lambda scores: losses(rows.indices, scores).sum())
+            return torch.autograd.grad(states, leaf, at_states / len(self.pairs))[0]
+
+        return torch.stack([found for _, found in self._room.results(of_part, self._rows)]).sum(0)
 
 
 def state_swaps(
-    model: Model,
-    matches: Sequence[Aligned],
-    depth: int,
-    positions: Sequence[Sequence[int]],
-    tokens: int | None = None,
+    model: Model, matches: Sequence[Aligned], depth: int, positions: Sequence[Sequence[int]]
 ) -> list[Swap]:
-    """Batches of about `tokens` each, in which pair i's target is edited at `depth` and `positions[i]`.
+    """Batches in which pair i's target is edited at `depth` and `positions[i]`.
 
-    They can be scored any number of times. Each time skips the blocks below `depth`, and the positions before
-    the first edit or difference.
+    They can be run any number of times. Where the model allows it, each time skips the blocks below `depth`,
+    and the positions before the first edit or difference.
     """
     model.keep_up()
     pairs = []
@@ -65,4 +79,10 @@ def state_swaps(
                 f"Use some of {list(pair.counterpart)}."
             )
         pairs.append(pair._replace(start=min(pair.start, *own)))
-    return [Swap(rows, depth, positions) for rows in batches(model.network, pairs, tokens)]
+    room, skips = model.gradients.room("sites"), model.gradients.skips_blocks()
+    room.require(pairs)
+
+    def prepare(rows: Rows) -> _Prepared:
+        return _Prepared(FromDepth(rows, depth, skips), positions)
+
+    return [Swap(rows, room, prepare) for rows in batches(model.network, pairs)]

@@ -1,17 +1,17 @@
 """Pairs, as the runs with gradients take them."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from caseback.engine import checks
-from caseback.engine.rows import TokenPair
+from caseback.engine.batching import Found, batches
+from caseback.engine.footprint import Work
+from caseback.engine.rows import Rows, TokenPair
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.model.model import Model
-from caseback.network import memory
 from caseback.network.tokens import shared_length
-from caseback.trials import Site
 
 MOST_LISTED = 3
 
@@ -64,17 +64,14 @@ def token_pairs(model: Model, matches: Iterable[Aligned], whole: bool = False) -
             checks.checked(model.network, trial)
         alike = min(shared_length(source, target), len(source) - 1, len(target) - 1)
         pairs.append(TokenPair(source, target, match.score, match.counterpart, alike if skips else 0))
-    _check_memory(model, pairs)
     return pairs
 
 
-def _check_memory(model: Model, pairs: Sequence[TokenPair]) -> None:
-    """A batch holds at least one pair, and a gradient needs at least 16 states for each token and block."""
-    network = model.network
-    tokens = max(((pair.longest - pair.start) * len(pair.score.leads) for pair in pairs), default=0)
-    needed = tokens * 16 * network.depth * network.width(Site("state", 0)) * network.dtype.itemsize
-    if needed > memory.free_bytes(str(network.device)):
-        raise CasebackError(
-            f"One pair has {tokens:,} tokens from its first difference on, and their gradients would take "
-            f"over {needed / 2**30:.1f} GiB, which is more than is free. Shorten it, or use caseback.patch."
-        )
+def each_batch(
+    model: Model, pairs: Sequence[TokenPair], work: Work, measure: Callable[[Rows], Found]
+) -> Iterator[tuple[Rows, Found]]:
+    """Batches that fit in memory, each with what `measure` gives for it. Their progress is shown."""
+    room, count = model.gradients.room(work), sum(1 for _ in batches(model.network, pairs))
+    room.require(pairs)
+    for rows in model.track(batches(model.network, pairs), "batches", count):
+        yield from room.results(measure, rows)

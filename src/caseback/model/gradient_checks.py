@@ -7,15 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from caseback.engine.batching import Room
 from caseback.engine.edges import Edges
-from caseback.engine.gradients import EMBEDDING, central_difference, scores_from
+from caseback.engine.footprint import Work
+from caseback.engine.gradients import EMBEDDING, FromDepth, central_difference
 from caseback.engine.rows import Rows, TokenPair
 from caseback.errors import Fallbacks, UnsupportedError
 from caseback.model.proofs import Comparison, Comparisons, Prover
 from caseback.model.selfcheck import Check, allowance, judge
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
-from caseback.network.structure import tolerance
+from caseback.network.tracing import tolerance
 from caseback.trials import Site
 from caseback.trials.score import Score
 
@@ -48,7 +50,7 @@ class GradientChecks:
         """The model's edges. Raises `UnsupportedError` unless they can be gated and differentiated."""
         self.require_gradients()
         borrowing.leave_inference_mode()
-        self._edges = edges = self._edges or Edges(self.network)
+        self._edges = edges = self._edges or Edges(self.network, bypassed=not self.skips_blocks())
         statement = "all edges give the source's run, and none the target's"
         self._require(self._check("edges", statement, partial(self._all_or_none, edges)))
         return edges
@@ -64,6 +66,21 @@ class GradientChecks:
                 f"The self-check could not show that {statement}, so gradients run every position."
             )
         return passed
+
+    @borrowing.borrowing
+    def skips_blocks(self) -> bool:
+        """Whether a run can begin at any depth. It cannot if a block takes its keys from a lower one."""
+        statement = "a run that begins from a state equals a whole one"
+        if not (passed := self._check("skips", statement, self._from_states).passed):
+            self.fallbacks.note(
+                f"The self-check could not show that {statement}, so gradients run every block, and no head "
+                "has edges of its own."
+            )
+        return passed
+
+    def room(self, work: Work) -> Room:
+        """The memory that is free now, for batches of this kind of work."""
+        return Room(self.network, work, self.fallbacks)
 
     def _require(self, check: Check) -> None:
         if not check.passed:
@@ -98,11 +115,8 @@ class GradientChecks:
     def _slopes(self, allowed: float) -> Comparisons:
         """The score's slope along its own gradient, and along another direction, at the embedding."""
         rows = self._rows()
-        score = partial(scores_from, rows, 0)
-        point = rows.record("target", [EMBEDDING])[1][EMBEDDING]
-        leaf = point.clone().requires_grad_()
-        scores = score(leaf)
-        (gradient,) = torch.autograd.grad(scores, leaf, torch.ones_like(scores))
+        runs, point = FromDepth(rows, 0, skips=False), rows.record("target", [EMBEDDING])[1][EMBEDDING]
+        score, gradient = runs.scores, runs.gradient(point)
         # Along its own direction, a gradient that lacks a whole path can still look right.
         other = torch.randn(point.shape, generator=torch.Generator().manual_seed(0)).to(point)
         directions = [own * point.norm() / own.norm().clamp_min(1e-30) for own in (gradient, other)]
@@ -121,6 +135,13 @@ class GradientChecks:
         for _ in range(2):  # The second would show a cache that had grown.
             got = rows.record("source", [final])[1][final]
             yield Comparison("state", got.cpu().numpy(), self._prover.seen[final][-3:])
+
+    def _from_states(self) -> Comparisons:
+        """The last block by itself, against the same block after those below it."""
+        rows, site = self._rows(), Site("state", self.network.depth - 1)
+        states = rows.record("target", [site])[1][site]
+        runs = (partial(FromDepth(rows, site.level, skips).scores, states) for skips in (True, False))
+        yield Comparison("state", *map(self._unembedded, runs))
 
     def _all_or_none(self, edges: Edges) -> Comparisons:
         """What reaches the unembedding, since one score could be right by luck."""

@@ -17,7 +17,7 @@ from caseback.model import reading
 from caseback.model.gradient_checks import GradientChecks
 from caseback.model.progress import Item, tracked
 from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, proved, self_check
-from caseback.network import borrowing, loading
+from caseback.network import borrowing, untrained
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
 from caseback.trials import Positions, Prompt, Result, Trial
@@ -149,5 +149,5 @@ def untrained_model(
 ) -> Model:
     """A checked model of `config`'s architecture, with weights drawn from the origin's seed."""
     assert origin.untrained_seed is not None
-    module = loading.untrained(config, origin.untrained_seed, dtype, device, origin.trust_remote_code)
+    module = untrained.untrained(config, origin.untrained_seed, dtype, device, origin.trust_remote_code)
     return Model(module, tokens, origin, engine)

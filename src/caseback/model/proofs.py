@@ -95,14 +95,17 @@ class Prover:
 
     def sums(self, *kinds: str) -> Comparisons:
         """Each block's input and writes, against its output."""
-        levels = self.network.require(kinds[-1])
+        network = self.network
+        levels = sorted({level for kind in kinds for level in network.levels(kind)}) or network.require("mlp")
         for level in levels:
-            total = np.sum([self.seen[Site(kind, level)] for kind in ("state", *kinds)], axis=0)
-            yield from _by_token("state", total, self.seen[Site("state", level + 1)])
+            total = np.sum(
+                [self.seen[site] for site in (Site("state", level), *network.writes(level))], axis=0
+            )
+            yield from _by_token("state", network.carries[level] * total, self.seen[Site("state", level + 1)])
         # A sum can hold by luck. An edit to a write must also arrive in the stream.
-        after = Site("state", levels[-1] + 1)
+        after, carry = Site("state", levels[-1] + 1), network.carries[levels[-1]]
         state = self.seen[after][-1:]
-        (doubled,) = self._run([Activation(after)], Add(Site(kinds[-1], levels[-1]), -1, state))
+        (doubled,) = self._run([Activation(after)], Add(network.writes(levels[-1])[-1], -1, state / carry))
         yield Comparison("state", doubled, 2 * state)
 
     def makes(self, kind: str) -> Comparisons:
@@ -222,8 +225,7 @@ class Prover:
     def _flanked(self, level: int, shift: int) -> list[Trial]:
         """One block on its true input, between two runs of it on that input moved along by `shift` tokens."""
         site = Site("state", level)
-        writes = [Site(kind, level) for kind in sites.writes() if level in self.network.levels(kind)]
-        reads = [Activation(part, ALL) for part in (*writes, Site("state", level + 1))]
+        reads = [Activation(part, ALL) for part in (*self.network.writes(level), Site("state", level + 1))]
         true, moved = self.seen[site], np.roll(self.seen[site], shift, axis=0)
         return [Trial(self.prompt, reads, [Replace(site, ALL, own)]) for own in (moved, true, moved)]
 

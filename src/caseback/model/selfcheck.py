@@ -12,7 +12,7 @@ from caseback.errors import CasebackError, NotFiniteError, first_line
 from caseback.model.proofs import Comparison, Comparisons, Prover
 from caseback.network import borrowing, hooks, sites
 from caseback.network.network import Network
-from caseback.network.structure import tolerance
+from caseback.network.tracing import tolerance
 
 NOISE_MARGIN = 4  # Another order of arithmetic may differ by this many times the noise that was seen.
 # Noise grows through a deep stack. A check within one block gains nothing from that, beyond this.
@@ -127,12 +127,15 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
     """For each thing that the self-check ruled out, why, and what that costs."""
     failed = {check.name: check for check in checks if not check.passed}
     for why in dict.fromkeys(network.unproved.values()):
-        parts = " or ".join(repr(part) for part, own in network.unproved.items() if own == why)
+        lost = [part for part, reason in network.unproved.items() if reason == why]
+        parts = " or ".join(repr(part) for part in lost if part == "lens" or not sites.KINDS[part].rare)
         yield f"This model has no usable {parts}: {why}. Claims that need it are untestable."
     if "two-rows" in failed:
         yield f"The self-check could not show that {failed['two-rows'].statement}, so all rows are computed."
     if "prefixes" in failed:
         yield f"The self-check could not show that {failed['prefixes'].statement}, so rows share none."
+    if "chunks" in failed:
+        yield f"The self-check could not show that {failed['chunks'].statement}, so short rows are slower."
     if used != wanted:
         cause = next(failed[name] for name in NEEDS[wanted] if name in failed)
         slower = "the batched engine, which shares less work. Sweeps take several times as long."

@@ -13,7 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.integrations import sdpa_attention
+
+from caseback.network import borrowing
 
 PACKED = "caseback_packed"
 LONGEST_TABLE = 2048  # positions. A table grows as their square.
@@ -53,12 +55,20 @@ def kernel(module: nn.Module, eager: bool) -> Callable[..., tuple[Tensor, Any]]:
     return sys.modules[type(module).__module__].eager_attention_forward if eager else _fused
 
 
+def repeat_shared_keys() -> None:
+    """For now, have transformers copy a shared key and value for each head.
+
+    In float32, CUDA has no fused kernel for shared ones, and its plain kernel takes quadratic memory.
+    """
+    borrowing.put(vars(sdpa_attention), "use_gqa_in_sdpa", lambda *_: False)
+
+
 def _fused(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
     """Under a mask, transformers copies a shared key and value for each head. Only a GPU needs that."""
     if mask is None or not query.is_cpu:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
+        return sdpa_attention.sdpa_attention_forward(module, query, key, value, mask, **options)
     output = nn.functional.scaled_dot_product_attention(
         query, key, value, mask, scale=options.get("scaling"), enable_gqa=True
     )

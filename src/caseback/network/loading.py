@@ -1,17 +1,15 @@
-"""Choosing a model's device and dtype, and putting an untrained one there."""
+"""Choosing a model's device and dtype."""
 
 from typing import Any
 
 import torch
-from accelerate import dispatch_model, infer_auto_device_map
-from accelerate.utils import get_balanced_memory
 
 from caseback.errors import CasebackError
 from caseback.network import memory
 from caseback.network.architectures import from_config
 from caseback.network.explaining import explained
 from caseback.network.names import dtype_name, known_dtype
-from caseback.network.quantised import bits_per_weight, quantisation, quantised_count, unquantised
+from caseback.network.quantised import bits_per_weight, quantisation, quantised_count
 from caseback.network.source import Source as Source
 
 _FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take
@@ -53,9 +51,14 @@ def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, tr
     settings, form = quantisation(config), f"in {dtype_name(dtype)}"
     if settings:
         form = "as quantised" if bits_per_weight(settings) else f"{form} (they cannot stay quantised here)"
+    remedy = f"In bfloat16, {_FOR_WEIGHTS * free / 2e9:.1f} billion parameters would fit."
+    if device.startswith("cuda") and torch.cuda.device_count() > 1:
+        remedy += (
+            f" The {torch.cuda.device_count()} cards together have {memory.free_bytes('auto') / 1e9:.1f} GB "
+            "free: to spread the model over them, pass --device auto (device='auto' in Python)."
+        )
     raise CasebackError(
-        f"The weights need {needed / 1e9:.1f} GB {form}, and {device} has {free / 1e9:.1f} GB free. "
-        f"In bfloat16, {_FOR_WEIGHTS * free / 2e9:.1f} billion parameters would fit."
+        f"The weights need {needed / 1e9:.1f} GB {form}, and {device} has {free / 1e9:.1f} GB free. {remedy}"
     )
 
 
@@ -67,24 +70,3 @@ def weight_bytes(config: Any, dtype: torch.dtype, trust: bool) -> float:
         return model.num_parameters() * dtype.itemsize
     packed = quantised_count(model)
     return packed * bits / 8 + (model.num_parameters() - packed) * dtype.itemsize
-
-
-def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust_remote_code: bool) -> Any:
-    """Fresh weights for `config`, drawn on the CPU so that a seed means the same on any device."""
-    if quantisation(config) and device != "meta":
-        try:
-            fitting_dtype(unquantised(config), dtype, device, trust_remote_code)
-        except CasebackError as error:
-            raise CasebackError(f"An untrained model is not quantised. {error}") from error
-    with torch.random.fork_rng(devices=[]), torch.device("meta" if device == "meta" else "cpu"):
-        torch.default_generator.manual_seed(seed)
-        model = from_config(config, dtype, trust_remote_code)
-    return (_spread(model) if device == "auto" else model.to(device)).eval()
-
-
-def _spread(model: Any) -> Any:
-    """As `device_map="auto"` does: whole blocks, shared evenly among the cards."""
-    torch.cuda.empty_cache()  # accelerate counts torch's cached blocks as used, and would offload to the CPU.
-    blocks = list(model._no_split_modules or ())
-    shares = get_balanced_memory(model, no_split_module_classes=blocks)
-    return dispatch_model(model, infer_auto_device_map(model, shares, no_split_module_classes=blocks))

@@ -4,10 +4,11 @@ import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 import torch
+from torch import nn
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_MOUNT = Path("/sys/fs/cgroup")
@@ -33,12 +34,23 @@ def free_bytes(device: str) -> int:
     if device == "auto":
         cards = [free_bytes(f"cuda:{index}") for index in range(torch.cuda.device_count())]
         return sum(cards) or free_bytes("cpu")
-    if device.startswith("cuda"):
+    card = _card(device)
+    if card is not None:
         gc.collect()  # A model that was dropped may wait in a cycle of references.
         # The driver counts as used the blocks that torch has freed and keeps for reuse.
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
+        return card.mem_get_info(device)[0] + card.memory_reserved(device) - card.memory_allocated(device)
     return max(min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_in_slurm()]), 0)
+
+
+def free_beside(model: nn.Module) -> int:
+    """The free bytes on the fullest of the devices that hold this model's weights."""
+    return min(map(free_bytes, {str(w.device) for w in model.parameters() if not w.is_meta} or {"cpu"}))
+
+
+def _card(device: str) -> Any:
+    """torch's module for a kind of device that has memory of its own."""
+    module = getattr(torch, device.partition(":")[0], None)
+    return module if hasattr(module, "mem_get_info") else None
 
 
 def _left_in_cgroups() -> Iterator[int]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.network import activations, borrowing, hooks, sites
+from caseback.network import activations, attention, borrowing, hooks, precision, sites, writes
 from caseback.network.hooks import Arguments
-from caseback.network.structure import Place, Trace, discover, pattern_in
+from caseback.network.tracing import Place, Trace, discover, pattern_in
 from caseback.trials import Site
 
 # Given a site's values [token, width], which it may change in place, or its weights [row, head, query, key].
@@ -39,10 +40,13 @@ class Network:
         self.unembedding = module.get_output_embeddings()
         self.vocabulary: int = self.config.vocab_size
         self.context: int | None = getattr(self.config, "max_position_embeddings", None)
+        hooks.set_aside(module.modules())
+        borrowing.evaluate(module, "eager")
         traces = discover(module, self.row(self.probe))
         self.blocks: list[nn.Module] = [trace.block.module for trace in traces]
         self.depth = len(self.blocks)
         self._extra_outputs = [trace.block.extra_outputs for trace in traces]
+        self.carries = [writes.of(trace).carry for trace in traces]  # by which each block scales its sum
         self.places: dict[str, dict[int, Place]] = {}  # by kind, and then by level
         for kind in sites.KINDS.values():
             if not kind.proof.lazy:
@@ -130,8 +134,14 @@ class Network:
         """As `levels`, but a model with no such site raises `UnsupportedError`."""
         if not (levels := self.levels(kind)):
             why = self.unproved.get(kind, "none was found in any block")
+            if kind in sites.writes() and (others := [name for name in sites.writes() if self.levels(name)]):
+                why += f". Its blocks write through {' and '.join(map(repr, others))}"
             raise UnsupportedError(f"This model has no usable {kind!r} site: {why}.")
         return levels
+
+    def writes(self, level: int) -> list[Site]:
+        """What this block adds to the stream."""
+        return [Site(kind, level) for kind in sites.writes() if level in self.levels(kind)]
 
     def units(self, kind: str) -> int:
         """How many units, such as heads, a site of this kind has in the block that has the most."""
@@ -191,11 +201,19 @@ class Network:
         """As `tap`, but the model goes on with what `change` returns, so gradients pass through it."""
         kind, place = sites.KINDS[site.kind], self.place(site)
 
+        written: list[Tensor] = []  # by the earlier modules of a write that several make
+
+        def note(scale: float, _: nn.Module, args: tuple, output: Any) -> None:
+            written.append(scale * hooks.main_output(output).flatten(0, -2))
+
         def through(value: Tensor) -> Tensor:
             rows = value.reshape(-1, value.shape[-1])
             if place.columns is not None and len(place.columns) < rows.shape[1]:
                 columns = torch.tensor(place.columns, device=rows.device)
                 rows = rows.index_copy(1, columns, change(rows.index_select(1, columns)))
+            elif place.earlier:
+                rest = sum(written.pop() for _ in place.earlier)
+                rows = (change(rows * place.scale + rest) - rest) / place.scale
             else:
                 rows = change(rows) if place.scale == 1 else change(rows * place.scale) / place.scale
             return rows.reshape(value.shape)
@@ -206,14 +224,19 @@ class Network:
         def on_output(_: nn.Module, args: tuple, output: Any) -> Any:
             return hooks.with_main_output(output, through(hooks.main_output(output)))
 
+        for part in place.earlier:
+            borrowing.after(part.module, partial(note, part.scale))
         if kind.side == "output" or site.level == self.depth:  # The last state enters no block.
             borrowing.after(place.module, on_output)
         else:
             borrowing.before(place.module, on_input)
 
-    def evaluate(self, weights: bool = False) -> None:
-        """Ready the model for plain rows, for now. With `weights`, its attention also returns those."""
-        borrowing.evaluate(self.module, "eager" if weights or self.eager else None)
+    def evaluate(self, weights: bool = False, packed: bool = False) -> None:
+        """For now, ready the model for a `packed` row, or for plain ones, whose `weights` may be wanted."""
+        plain = "eager" if weights or self.eager else None
+        borrowing.evaluate(self.module, attention.PACKED if packed else plain)
+        if self.device.type != "cpu" and self.dtype == torch.float32:
+            attention.repeat_shared_keys()
 
     @borrowing.borrowing
     def forward(
@@ -224,6 +247,7 @@ class Network:
         self.evaluate(weights=any(sites.KINDS[site.kind].side == "weights" for site in taps))
         for site, tap in taps.items():
             self.tap(site, tap)
+        self.read_out()
         if not foreign:  # A caller's hook on the unembedding expects every position.
             borrowing.before(self.unembedding, lambda _, args, kwargs: ((args[0][:, positions],), kwargs))
         output = self.module(
@@ -267,7 +291,7 @@ class Network:
         if hooked and len(states) > 1:  # One on the norm or the head expects one prompt at a time.
             return torch.cat([self.unembed(state, tokens) for state in states.split(1)])
         final = states.to(self.device, self.dtype)[:, None]
-        sliced = tokens is not None and not hooked and self.slice_unembedding(tokens)
+        sliced = self.read_out(None if hooked else tokens)
         borrowing.evaluate(self.module)
         for level, block in enumerate(self.blocks):
             borrowing.stand_in(block, lambda *_, level=level, **__: self._as_output(level, final))
@@ -277,15 +301,32 @@ class Network:
         logits = self.module(input_ids=ids, attention_mask=mask, use_cache=False, **hooks.PLAIN_OUTPUT).logits
         return (logits[:, 0] if sliced else logits[:, 0, chosen]).float()
 
-    def slice_unembedding(self, tokens: Sequence[int]) -> bool:
-        """For now, have the model give the logits of only these tokens. Says whether it can."""
-        if self.slices_unembedding:
-            chosen, weight, bias = list(tokens), self.unembedding.weight.detach(), self.unembedding.bias
-            product = partial(
+    def read_out(self, tokens: Sequence[int] | None = None) -> bool:
+        """For now, give logits in float32. Returns whether they will be those of `tokens` alone."""
+        forward, sliced = self.unembedding.forward, tokens is not None and self.slices_unembedding
+        if sliced:
+            chosen, weight, bias = list(tokens or ()), self.unembedding.weight.detach(), self.unembedding.bias
+            forward = partial(
                 _linear_on_device, weight[chosen], None if bias is None else bias.detach()[chosen]
             )
-            borrowing.stand_in(self.unembedding, product)
-        return self.slices_unembedding
+        if self.dtype.itemsize < 4:
+            borrowing.stand_in(self.unembedding, partial(precision.in_float32, forward))
+        elif sliced:
+            borrowing.stand_in(self.unembedding, forward)
+        return sliced
+
+    def recompute_blocks(self) -> None:
+        """For now, have each block keep only its input for a backward pass, which then runs it again."""
+
+        def recomputed(forward: Callable, *args: Any, **kwargs: Any) -> Any:
+            if not torch.is_grad_enabled():
+                return forward(*args, **kwargs)
+            return checkpoint(
+                partial(forward, **kwargs), *args, use_reentrant=False, preserve_rng_state=False
+            )
+
+        for block in self.blocks:
+            borrowing.stand_in(block, partial(recomputed, block.forward))
 
     def skip_blocks(self, levels: Iterable[int]) -> None:
         """For now, have these blocks pass on their input."""

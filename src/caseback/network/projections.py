@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from caseback.network import borrowing, hooks
-from caseback.network.structure import Place, Trace, find_heads, find_pattern, pattern_in
+from caseback.network.structure import find_heads, find_pattern
+from caseback.network.tracing import Place, Trace, pattern_in
 
 NOISE = 0.3  # small enough that no softmax saturates
 _Columns = set[tuple[nn.Module, int]]
@@ -55,7 +56,8 @@ def _find(trace: Trace) -> Projections | None:
         return (NOISE * torch.randn(like.shape, generator=rng)).to(like)
 
     def swap(module: nn.Module, _: tuple, output: Any) -> Any:
-        if outputs or not (isinstance(output, Tensor) and output.shape[:-1] == (1, tokens)):
+        is_float = isinstance(output, Tensor) and output.is_floating_point()
+        if outputs or not is_float or output.shape[:-1] != (1, tokens):
             return output
         leaves[module] = noise(output).requires_grad_()
         return leaves[module].clone()

@@ -10,7 +10,7 @@ from typing import Literal
 
 from caseback.errors import CasebackError
 from caseback.network import projections, structure
-from caseback.network.structure import Place, Trace
+from caseback.network.tracing import Place, Trace
 
 Side = Literal["input", "output", "weights"]
 
@@ -20,7 +20,7 @@ class Proof:
     """How the self-check proves a kind of site, under the check's `name` and `statement`.
 
     - "carries": patching a prompt with its own values at every level leaves the output as it was.
-    - "sums": with the other kinds of this proof, it adds up to each block's change.
+    - "sums": with the other kinds of this proof, it adds up to each block's change, before any scaling.
     - "makes": taking all of its units from another prompt gives that prompt's `write`.
     - "weighs": its weights are causal, and sum to at most 1.
     - "attends": one head's query and key give another prompt's pattern, and its value that prompt's output.
@@ -46,6 +46,7 @@ class Kind:
     proof: Proof
     unit: str | None = None  # the name of the axis along which it divides, if it does
     axis: Literal["depth", "block"] = "block"  # Depths lie between blocks, so there is one more of them.
+    rare: bool = False  # Few models have it, so its absence is not remarked on.
 
     @property
     def editable(self) -> bool:
@@ -70,9 +71,11 @@ KINDS = {
         Kind("value", "Values", partial(projections.find_part, "value"), "output", _INPUTS, unit="head"),
         Kind("pattern", "Attention patterns", structure.find_pattern, "weights", _PATTERNS, unit="head"),
         Kind("head", "Heads", structure.find_heads, "input", _HEADS, unit="head"),
-        Kind("attention", "Attention writes", structure.find_attention_write, "output", _WRITES),
+        Kind("attention", "Attention writes", partial(structure.find_write, "attention"), "output", _WRITES),
+        Kind("mixer", "Mixer writes", partial(structure.find_write, "mixer"), "output", _WRITES, rare=True),
         Kind("neuron", "Neurons", structure.find_neurons, "input", _NEURONS, unit="neuron"),
-        Kind("mlp", "MLP writes", structure.find_mlp_write, "output", _WRITES),
+        Kind("mlp", "MLP writes", partial(structure.find_write, "mlp"), "output", _WRITES),
+        Kind("extra", "Extra writes", partial(structure.find_write, "extra"), "output", _WRITES, rare=True),
     )
 }
 

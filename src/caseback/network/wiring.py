@@ -1,7 +1,7 @@
 """Where each block reads the stream, and how finely its reads and writes divide by head."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from caseback.errors import UnsupportedError
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
-from caseback.network.structure import Call, Place, Trace, discover, has_matrix, tolerance
+from caseback.network.tracing import Call, Place, Trace, discover, has_matrix, tolerance
 from caseback.trials.graph import Block, Graph
 
 
@@ -62,25 +62,31 @@ class Wiring:
 
 
 @borrowing.borrowing
-def find_wiring(network: Network) -> list[Wiring]:
-    """Each block's wiring. A model whose blocks do not all add two writes to the stream has none."""
-    if len(network.levels("mlp")) < network.depth:
-        raise UnsupportedError(
-            "This model has no edges: they need every block to add its attention's and its MLP's writes to "
-            "the stream. Patch its states or heads instead."
-        )
+def find_wiring(network: Network, bypassed: bool) -> list[Wiring]:
+    """Each block's wiring. A model whose blocks do not all add two writes to the stream has none.
+
+    Where the stream is `bypassed`, a key or a value may serve later blocks, so heads do not read apart.
+    """
+    for level in range(network.depth):
+        if (kinds := [site.kind for site in network.writes(level)]) != ["attention", "mlp"]:
+            added = ", ".join(map(repr, kinds)) or "no write that could be found"
+            raise UnsupportedError(
+                "This model has no edges: they need every block to add just its attention's and its MLP's "
+                f"writes to the stream, and block {level} adds {added}. Patch its states or heads instead."
+            )
     network.found("query")
     network.evaluate()
-    return [_wiring(network, level, trace) for level, trace in enumerate(_disturbed_traces(network))]
+    wiring = [_wiring(network, level, trace) for level, trace in enumerate(_disturbed_traces(network))]
+    return [replace(block, inputs=[]) for block in wiring] if bypassed else wiring
 
 
-def graph_of(wiring: list[Wiring], width: int) -> Graph:
+def graph_of(wiring: list[Wiring], width: int, bypassed: bool) -> Graph:
     """The edges that this wiring allows."""
     blocks = (
         Block(heads=w.heads, heads_write=bool(w.output), heads_read=bool(w.inputs), parallel=w.parallel)
         for w in wiring
     )
-    return Graph(blocks=tuple(blocks), width=width)
+    return Graph(blocks=tuple(blocks), width=width, bypassed=bypassed)
 
 
 @borrowing.borrowing

@@ -12,6 +12,7 @@ from caseback.engine import kernels
 from caseback.engine.settings import Kernel, Tuning
 from caseback.errors import CasebackError
 from caseback.network import loading
+from caseback.network.architectures import from_config
 from caseback.network.attention import can_share_a_row
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
@@ -65,7 +66,7 @@ def estimate(
     except CasebackError as too_large:
         warnings.append(str(too_large))
     with torch.device("meta"):
-        empty = loading.untrained(config, 0, precision, "meta", trust_remote_code)
+        empty = from_config(config, precision, trust_remote_code)
     parameters, unembedding = empty.num_parameters(), empty.get_output_embeddings().weight
     embeddings = {id(w): w.numel() for w in (empty.get_input_embeddings().weight, unembedding)}
     in_blocks = parameters - sum(embeddings.values())

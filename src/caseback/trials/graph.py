@@ -63,10 +63,11 @@ class Graph(Record):
 
     blocks: tuple[Block, ...]
     width: int
+    bypassed: bool = False  # whether some block also hands values, such as its keys, straight to a later one
 
     def __eq__(self, other: object) -> bool:
         # pydantic would also compare the cached arrays.
-        return isinstance(other, Graph) and (self.blocks, self.width) == (other.blocks, other.width)
+        return isinstance(other, Graph) and self.model_dump() == other.model_dump()
 
     def __hash__(self) -> int:
         return hash((self.blocks, self.width))
@@ -138,6 +139,8 @@ class Graph(Record):
 
     def connected(self, mask: np.ndarray) -> np.ndarray:
         """[edge]: those of `mask` on a path from the input to the logits. The rest carry no difference."""
+        if self.bypassed:  # Any edge may lie on a path that is not all edges.
+            return mask.copy()
         senders, receivers = self.sender_of[mask], self.receiver_of[mask]
         kept = np.ones(len(senders), dtype=bool)
         while True:

@@ -1,14 +1,17 @@
 """Distributed alignment search (Geiger et al. 2024): a subspace is turned until its swap works."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 import torch
 import xarray as xr
+from torch import Tensor
 
-from caseback.methods.swaps import Swap, state_swaps
+from caseback.methods.swaps import Losses, Swap, state_swaps
 from caseback.model.model import Model
+from caseback.network import borrowing
 from caseback.studies.variable.design import Settings
 from caseback.studies.variable.swapping import Swapping
 
@@ -22,11 +25,9 @@ def trained(
     batches = []
     # Pairs that no step would reach are not prepared.
     for first in range(0, len(aims), settings.batch)[: settings.steps]:
-        own = slice(first, first + settings.batch)
-        for swap in state_swaps(
-            fitting.model, fitting.matches[own], fitting.site.level, fitting.positions[own]
-        ):
-            batches.append((swap, torch.tensor(aims[own][swap.pairs], dtype=torch.float32)))
+        some = slice(first, first + settings.batch)
+        swaps = state_swaps(fitting.model, fitting.matches[some], fitting.site.level, fitting.positions[some])
+        batches += [(swap, partial(_shortfalls, aims[some])) for swap in swaps]
 
     def fit(start: np.ndarray) -> xr.Dataset:
         return xr.Dataset(
@@ -36,19 +37,25 @@ def trained(
     return [result.basis.values for result in fitting.parts.each(fit, starts)]
 
 
-@torch.enable_grad()
-def _fit(model: Model, batches: list[tuple[Swap, torch.Tensor]], start: np.ndarray, steps: int) -> np.ndarray:
-    device = batches[0][0].target.device
-    weights = torch.tensor(start, dtype=torch.float32, device=device, requires_grad=True)
+def _shortfalls(aims: np.ndarray, pairs: list[int], scores: Tensor) -> Tensor:
+    """Nothing is gained by passing the source's own score."""
+    return (torch.from_numpy(aims[pairs]).to(scores) - scores).relu().square()
+
+
+@borrowing.restoring
+def _fit(model: Model, batches: list[tuple[Swap, Losses]], start: np.ndarray, steps: int) -> np.ndarray:
+    borrowing.leave_inference_mode()
+    weights = torch.tensor(start, dtype=torch.float32, requires_grad=True)
+
+    def swapped(source: Tensor, target: Tensor) -> Tensor:
+        basis = torch.linalg.qr(weights).Q.to(target.device)
+        return target + (source - target) @ basis @ basis.T
+
     # Adam moves every coordinate about as far, so the rate must shrink with the width.
     optimiser = torch.optim.Adam([weights], lr=_TURN / len(start) ** 0.5)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-    for swap, aims in model.track(islice(cycle(batches), steps), "steps", steps):
-        basis = torch.linalg.qr(weights).Q
-        scores = swap.scores(swap.target + (swap.source - swap.target) @ basis @ basis.T)
-        optimiser.zero_grad()
-        # Nothing is gained by passing the source's own score.
-        (aims.to(scores.device) - scores).relu().square().mean().backward()
+    for swap, losses in model.track(islice(cycle(batches), steps), "steps", steps):
+        weights.grad = swap.gradient(swapped, weights, losses)
         optimiser.step()
         schedule.step()
-    return np.linalg.qr(weights.detach().cpu().double().numpy()).Q
+    return np.linalg.qr(weights.detach().double().numpy()).Q
