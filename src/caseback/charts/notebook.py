@@ -1,10 +1,15 @@
 """Charts that a notebook shows with no network. Altair's own display fetches its scripts from a CDN."""
 
 import base64
+import os
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import altair as alt
 import vl_convert
+
+from caseback.inputs.writing import save_as
 
 # JupyterLab and Notebook bring their own Vega-Lite, of version 5. Our charts use nothing that is newer.
 _MIME, _SCHEMA = "application/vnd.vegalite.v5+json", "https://vega.github.io/schema/vega-lite/v5.json"
@@ -22,10 +27,21 @@ class _Offline:
         live = spec | {"$schema": _SCHEMA}
         return {_MIME: live, "image/png": base64.b64encode(picture).decode()}
 
-    def save(self: Any, *args: Any, **kwargs: Any) -> None:
-        """As Altair's, but on white, since black text on a clear ground is lost in a dark viewer."""
-        is_clear = self.background is alt.Undefined
-        alt.TopLevelMixin.save(self.properties(background="white") if is_clear else self, *args, **kwargs)
+    def save(self: Any, fp: Any, format: Any = None, *args: Any, **kwargs: Any) -> None:
+        """As Altair's, but on white, since black text on a clear ground is lost in a dark viewer.
+
+        A file that is already at the path stands until the new one is whole.
+        """
+        chart = self.properties(background="white") if self.background is alt.Undefined else self
+        if not isinstance(fp, str | os.PathLike):
+            alt.TopLevelMixin.save(chart, fp, format, *args, **kwargs)
+            return
+        written: list[str | bytes] = []
+        sink: Any = SimpleNamespace(write=written.append)
+        format = format or Path(fp).suffix.removeprefix(".")
+        alt.TopLevelMixin.save(chart, sink, format, *args, **kwargs)
+        encoding = kwargs.get("encoding", "utf-8")
+        save_as(fp, b"".join(part.encode(encoding) if isinstance(part, str) else part for part in written))
 
 
 class _Chart(_Offline, alt.Chart): ...

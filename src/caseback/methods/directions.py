@@ -53,8 +53,8 @@ def direction(
 def save_direction(direction: Direction, path: str | os.PathLike) -> None:
     """Write a direction to a safetensors file, with a record of the weights that it was found in."""
     array = as_array(direction)
-    if "width" not in array.dims:
-        raise CasebackError("A direction has an axis `width`. Make one with caseback.direction.")
+    if "width" not in array.dims or array.dtype.kind not in "biuf":
+        raise CasebackError("A direction is numbers on an axis `width`. Make one with caseback.direction.")
     stamps.save(array, path, "direction")
 
 

@@ -6,7 +6,8 @@ A stamp is a few attributes that say which weights those were. A file is safeten
 import json
 import os
 import warnings
-from typing import TypeVar
+from datetime import date, time
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -14,8 +15,10 @@ import safetensors.numpy
 import xarray as xr
 
 from caseback.errors import CasebackError, CasebackWarning, first_line
+from caseback.hashing import digest
 from caseback.inputs import arguments
-from caseback.model.identity import weights_checksum
+from caseback.inputs.writing import save_as
+from caseback.model.identity import has_weights, weights_checksum
 from caseback.model.model import Model
 from caseback.network.names import dtype_name
 from caseback.trials.values import plain
@@ -26,19 +29,20 @@ _FORMAT = 1
 
 def stamped(model: Model, found: Labelled) -> Labelled:
     """`found`, with a record of the model and its weights as they are now."""
+    return found.assign_attrs(_described(model), weights=weights_checksum(model))
+
+
+def _described(model: Model) -> dict[str, Any]:
     model.keep_up()
-    dtype = dtype_name(model.network.dtype)
-    return found.assign_attrs(
-        blocks=model.blocks, model=model.origin.name, dtype=dtype, weights=weights_checksum(model)
-    )
+    return {"blocks": model.blocks, "model": model.origin.name, "dtype": dtype_name(model.network.dtype)}
 
 
 def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> None:
     """Warn unless `found` came from the weights that `model` has now."""
-    then, now = found.attrs, stamped(model, xr.Dataset()).attrs
+    then, now = found.attrs, _described(model)
     if "weights" not in then:
         cause = "does not say which weights it came from"
-    elif then["weights"] != now["weights"]:
+    elif not has_weights(model, then["weights"]):
         made, given = (f"{stamp.get('model')!r} in {stamp.get('dtype')}" for stamp in (then, now))
         changed = "they have changed since" if made == given else f"this model is {given}"
         cause = f"came from other weights ({made}, and {changed})"
@@ -49,17 +53,27 @@ def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> No
 
 
 def save(array: xr.DataArray, path: str | os.PathLike, noun: str) -> None:
-    """Write `array`, with its labels and its stamp."""
-    file = arguments.path(path, "path")
-    labels = xr.Dataset(coords=array.coords, attrs=array.attrs).to_dict()
+    """Write `array`, with its labels, its stamp and the hash of its values."""
+    values = np.ascontiguousarray(array.values)
+    labels = xr.Dataset(coords=array.coords).to_dict() | {"attrs": array.attrs}
     about = {"format": _FORMAT, "name": array.name, "dims": array.dims, "labels": labels}
-    metadata = {"caseback": json.dumps(about, default=plain)}
-    contents = safetensors.numpy.save({noun: np.ascontiguousarray(array.values)}, metadata)
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(contents)
-    except OSError as error:
-        raise CasebackError(f"Cannot write {file}: {error.strerror}. Give another path.") from error
+        metadata = {"caseback": json.dumps(about | {"sha256": digest(values.tobytes())}, default=_storable)}
+    except (TypeError, ValueError) as error:
+        raise CasebackError(
+            f"The {noun} has an attribute or a label that cannot be saved ({first_line(error)}). "
+            "Make it text or a number, or drop it."
+        ) from error
+    save_as(path, safetensors.numpy.save({noun: values}, metadata))
+
+
+def _storable(value: object) -> object:
+    """Dates and paths as text, and arrays as lists."""
+    if isinstance(value, date | time | np.datetime64 | os.PathLike):
+        return str(value)
+    if (listed := plain(value)) is value:
+        raise TypeError(f"{value!r:.60}")
+    return listed
 
 
 def load(path: str | os.PathLike, noun: str) -> xr.DataArray:
@@ -71,6 +85,8 @@ def load(path: str | os.PathLike, noun: str) -> xr.DataArray:
             about, values = json.loads(opened.metadata()["caseback"]), opened.get_tensor(noun)
         if about["format"] > _FORMAT:
             raise CasebackError(f"{file} was saved by a later Caseback. Upgrade to read it.")
+        if "sha256" in about and about["sha256"] != digest(values.tobytes()):  # Earlier releases kept none.
+            raise ValueError("its values are not those that were saved")
         labels = xr.Dataset.from_dict(about["labels"])
         return xr.DataArray(values, labels.coords, about["dims"], about["name"], labels.attrs)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import torch
 from accelerate.utils import align_module_device
 
@@ -18,6 +19,8 @@ from caseback.network import hooks
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
 _WHOLE_NUMBERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by size in bytes
+_SUMMED_AT_ONCE = 1 << 21
+_WEIGHTED = "weighted:"  # begins a checksum. Those that lack it are plain sums.
 
 
 def describe(model: Model) -> ModelRecord:
@@ -65,6 +68,39 @@ def weights_checksum(model: Model) -> str:
 
     Each row's bits are summed as whole numbers, which is exact, and so the same on every device.
     """
+    module = model.network.module
+    digest = hashlib.sha256(digest_json(_adapter_state(module)).encode())
+    saved = module.state_dict().keys()  # The other buffers are caches, which a long prompt can change.
+    buffers = [name for name, _ in module.named_buffers() if name in saved]
+    for name in (*dict(module.named_parameters()), *buffers):
+        digest.update(_weighted_sums(_values(module, name)))
+    return _WEIGHTED + digest.hexdigest()
+
+
+def has_weights(model: Model, checksum: object) -> bool:
+    """Whether the model's weights are those of a `checksum` that this or an earlier release took."""
+    return checksum == (weights_checksum if str(checksum).startswith(_WEIGHTED) else _plain_checksum)(model)
+
+
+def _weighted_sums(values: torch.Tensor) -> bytes:
+    """A sum for each row, in which every 16 bits have an odd factor of their own, so that order counts.
+
+    The sum has 32 bits. In one as narrow as its terms, two changes of sign would cancel.
+    """
+    if not values.numel():
+        return b""
+    rows = torch.atleast_2d(values).flatten(0, -2).contiguous()
+    rows = rows.view(torch.int8 if rows.itemsize == 1 else torch.int16)
+    width = rows.shape[1]
+    odd = np.frombuffer(hashlib.shake_128().digest(4 * width), "<i4") | 1
+    factors = torch.from_numpy(odd).to(rows.device)
+    parts = rows.split(max(_SUMMED_AT_ONCE // width, 1))
+    sums = [part.int().mul_(factors).sum(-1, dtype=torch.int32) for part in parts]
+    return torch.cat(sums).cpu().numpy().tobytes()
+
+
+def _plain_checksum(model: Model) -> str:
+    """What the files of earlier releases hold. It misses a row that is negated or reordered."""
     module = model.network.module
     digest = hashlib.sha256(digest_json(_adapter_state(module)).encode())
     for name, _ in module.named_parameters():

@@ -10,8 +10,8 @@ from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.inputs.files import noting_fallbacks
 from caseback.inputs.plans import PlanFile, read_plan, registration_path
+from caseback.inputs.writing import write_atomically
 from caseback.planning import catalogue
-from caseback.store.folder import write_atomically
 
 
 def register(plan: str | os.PathLike) -> Registration:
