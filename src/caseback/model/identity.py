@@ -19,7 +19,7 @@ from caseback.network import hooks
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
 _WHOLE_NUMBERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by size in bytes
-_SUMMED_AT_ONCE = 1 << 21
+_SUMMED_ON_CPU, _SUMMED_ON_CARD = 1 << 17, 1 << 24  # at once: a CPU's part stays in its cache
 _WEIGHTED = "weighted:"  # begins a checksum. Those that lack it are plain sums.
 
 
@@ -64,7 +64,7 @@ def package_versions() -> dict[str, str]:
 
 
 def weights_checksum(model: Model) -> str:
-    """Tells one set of weights from another, in about the time of a forward pass. A full hash takes minutes.
+    """Tells one set of weights from another, on the device that holds them. A full hash takes minutes.
 
     Each row's bits are summed as whole numbers, which is exact, and so the same on every device.
     """
@@ -94,7 +94,7 @@ def _weighted_sums(values: torch.Tensor) -> bytes:
     width = rows.shape[1]
     odd = np.frombuffer(hashlib.shake_128().digest(4 * width), "<i4") | 1
     factors = torch.from_numpy(odd).to(rows.device)
-    parts = rows.split(max(_SUMMED_AT_ONCE // width, 1))
+    parts = rows.split(max((_SUMMED_ON_CPU if rows.is_cpu else _SUMMED_ON_CARD) // width, 1))
     sums = [part.int().mul_(factors).sum(-1, dtype=torch.int32) for part in parts]
     return torch.cat(sums).cpu().numpy().tobytes()
 
