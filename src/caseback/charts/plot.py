@@ -1,7 +1,7 @@
 """One call that draws any method's result, under a heading that says what is shown."""
 
 import json
-import math
+import sys
 import textwrap
 from collections.abc import Sequence
 from numbers import Real
@@ -60,8 +60,8 @@ def plot(
     drawings = (draw(dataset, variable, look) for draw in DRAWERS)
     drawing = next(filter(None, drawings), None) or arrays.draw(dataset, variable, look)
     size = {name: pixels for name, pixels in (("width", look.width), ("height", look.height)) if pixels}
-    notes = [*([drawing.title] if title else []), *_described(dataset), *drawing.notes]
-    heading = _heading(title or drawing.title, notes, drawing.menus, look.width or charts.WIDTH)
+    notes = [*([str(drawing.title)] if title else []), *_described(dataset), *drawing.notes]
+    heading = _heading(title or str(drawing.title), notes, drawing.menus, look.width or charts.WIDTH)
     chart = drawing.chart.properties(title=heading, **size)
     if drawing.menus:  # Another choice may have a longer heading, or longer labels.
         chart = chart.properties(autosize=alt.AutoSizeParams(resize=True))
@@ -84,7 +84,7 @@ def _dataset(result: Any, variable: str | None) -> xr.Dataset:
 
 
 def _pixels(given: Any, name: str) -> int | None:
-    if given is not None and not (isinstance(given, Real) and 50 <= float(given) <= _LARGEST):
+    if given is not None and not (isinstance(given, Real) and 50 <= plain(given) <= _LARGEST):
         raise wrong(name, given, f"a number of pixels from 50 to {_LARGEST:,} (an inch is 72 in a PDF)")
     return None if given is None else round(float(given))
 
@@ -94,7 +94,7 @@ def _limits(given: Any) -> tuple[float, float] | None:
         case None:
             return None
         case [low, high] if all(isinstance(plain(end), Real) for end in (low, high)):
-            if -math.inf < low < high < math.inf:
+            if -sys.float_info.max <= plain(low) < plain(high) <= sys.float_info.max:
                 return float(low), float(high)
     raise wrong("limits", given, "a low and a higher number, such as (-1, 1)")
 
@@ -103,7 +103,7 @@ def _described(result: xr.Dataset) -> list[str]:
     """The method's own note, and what `.sel` picked, which it leaves behind as coordinates with no axis."""
     picked = {str(name): coord.item() for name, coord in result.coords.items() if not coord.dims}
     choices = [choice(name, value) for name, value in picked.items() if name not in _NOT_CHOICES]
-    return [result.attrs["note"], *choices] if "note" in result.attrs else choices
+    return [str(result.attrs["note"]), *choices] if "note" in result.attrs else choices
 
 
 def _heading(title: str, notes: Sequence[str], menus: Sequence[str], width: int) -> alt.Title:

@@ -1,5 +1,7 @@
 """The forms that one prompt may take: text, a Prompt, token ids or a conversation."""
 
+import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from caseback.trials import Prompt
 from caseback.trials.values import is_whole, plain, whole_numbers
 
 ROLES = ("system", "user", "assistant", "tool", "developer", "ipython")
+_FILE_NAME = re.compile(r".{1,1000}\.(txt|md|csv|tsv|jsonl?|xlsx)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def is_one_prompt(given: Any) -> bool:
 
 def one_prompt(given: Any, name: str = "A prompt") -> OnePrompt:
     """`given` as a value that cannot change. It may be a batch of one, as a tokenizer returns."""
+    if isinstance(given, Prompt):
+        _checked_ids(given.ids, name)
     if isinstance(given, str | Prompt | Conversation):
         return given
     items = plain(unpadded(given))
@@ -66,10 +71,47 @@ def one_prompt(given: Any, name: str = "A prompt") -> OnePrompt:
         )
     if isinstance(items[0], Mapping):
         return _conversation(items)
-    ids = whole_numbers(items, "A prompt's token ids")
-    if not 0 <= min(ids) <= max(ids) < 2**31:
+    return _checked_ids(whole_numbers(items, "A prompt's token ids"), name)
+
+
+def _checked_ids(ids: tuple[int, ...], name: str) -> tuple[int, ...]:
+    if ids and not 0 <= min(ids) <= max(ids) < 2**31:
         raise CasebackError(f"{name} holds the token id {min(ids) if min(ids) < 0 else max(ids)}. Drop it.")
     return ids
+
+
+def is_file(text: object) -> bool:
+    """Whether `text` is the path of a file that exists."""
+    # pathlib's raises on a text that is too long to be a path.
+    return isinstance(text, str) and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
+
+
+def is_data_file(text: object) -> bool:
+    """Whether `text` is the path of a file of text or a table. Any word may be some other file's name."""
+    return isinstance(text, str) and bool(_FILE_NAME.fullmatch(text)) and is_file(text)
+
+
+def looks_like_a_file(text: object) -> bool:
+    """Whether `text` is one word that ends as the name of a file of text or a table does."""
+    return isinstance(text, str) and bool(_FILE_NAME.fullmatch(text)) and text.split() == [text]
+
+
+def refuse_file_names(prompts: Sequence[object]) -> None:
+    """A string is the prompt itself, so a file's name would be measured in place of its lines."""
+    named = prompts if all(map(is_file, prompts)) else list(filter(is_data_file, prompts))
+    if named:
+        raise CasebackError(
+            f"{named[0]!r} names a file, and a prompt is the text itself. Give its lines, with "
+            f"pathlib.Path({named[0]!r}).read_text().splitlines(), or its pairs, with caseback.read_pairs. "
+            f"To measure the name, give model.prompt({named[0]!r})."
+        )
+    if all(map(looks_like_a_file, prompts)):
+        warnings.warn(
+            f"There is no file {prompts[0]!r}, and that name is itself the prompt. If you meant a file, give "
+            "its lines. If you meant the name, model.prompt(name) gives no warning.",
+            CasebackWarning,
+            stacklevel=2,
+        )
 
 
 def unpadded(given: Any) -> Any:

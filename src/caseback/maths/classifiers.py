@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 # A coordinate that varies by less than this share of the points' size holds only float32's rounding, which
 # standardising would blow up into a signal.
@@ -57,6 +57,16 @@ def held_out_classes(points: np.ndarray, labels: np.ndarray, folds: np.ndarray, 
         classifier = fit_classifier(points[~out], labels[~out], labels.max() + 1, ridge)
         predicted[out] = classifier.predict(points[out])
     return predicted
+
+
+def chance_of_so_few(guesses: np.ndarray, labels: np.ndarray, independent: int) -> float:
+    """The probability of no more right `guesses` [item], had they nothing to do with the `labels` [item].
+
+    It is binomial, over as many items as are `independent`.
+    """
+    chance = np.mean(np.bincount(labels)[guesses]) / len(labels)
+    right = independent * np.mean(guesses == labels)
+    return float(special.betainc(independent - right, right + 1, 1 - chance)) if right < independent else 1.0
 
 
 def dealt_folds(labels: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,14 +14,15 @@ from caseback.methods import parts, replacements
 from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
 from caseback.methods.parts import Design, Indices, Kept, Removal, Sets
 from caseback.methods.patch import run_jobs
-from caseback.methods.positions import located
+from caseback.methods.positions import check_reach, located
 from caseback.methods.replacements import Peers, Replacement
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, scoring, tokenise
+from caseback.model.ready import ready
 from caseback.network import sites
+from caseback.network.conversations import REPLY, ChatPrompt
 from caseback.trials import LogProb, Positions, Prompt, Result, Site, Trial
-from caseback.trials.places import checked_positions
 from caseback.trials.values import plain
 
 # The first token's outputs can be hundreds of times the others'. They would swamp a mean, and to replace
@@ -96,10 +97,10 @@ def ablate(
     `control` [..., draw] is the loss or difference with as many random parts in place of a set or of those
     kept; random neurons come from the same blocks. `controls` counts the draws: 5 for `keep`, and else 0.
     """
-    model.keep_up()
+    ready(model)
     arguments.site(site, sites.parts(), "ablate")
-    positions, rng = checked_positions(positions), np.random.default_rng(arguments.whole(seed, "seed", 0))
-    items = _items(model, prompts, answers, checked_positions(scored), verbatim)
+    positions, rng = arguments.positions(positions), np.random.default_rng(arguments.whole(seed, "seed", 0))
+    items = _items(model, prompts, answers, arguments.positions(scored), verbatim)
     are_pairs = items[0].match is not None
     if to is None:
         to = "mean_by_position" if are_pairs or keep is not None else "mean"
@@ -107,11 +108,11 @@ def ablate(
         raise CasebackError(
             f"An output can be set to 'mean_by_position', 'resample', 'mean' or 'zero', not {to!r}."
         )
-    for trial in (trial for item in items for trial in item.trials):
-        located(trial.prompt, positions, len(trial.continuation))
     design = _design(model, site, sets, keep, blocks, units, controls, rng)
     removals = [{}, *design.removals, *design.controls]
     wholes = list(dict.fromkeys(part.whole for removal in removals for part in removal))
+    for item in items:
+        check_reach(item.trials, wholes, positions, model.blocks)
     replacement = _replacement(model, to, wholes, items, reference, positions, rng)
 
     def jobs() -> Iterator[tuple[_Item, list[Trial]]]:
@@ -136,6 +137,10 @@ def ablate(
 
 def predicting(prompt: Prompt, scored: Positions = AFTER_FIRST) -> Trial:
     """A trial whose one read is the log-probability of each of the prompt's `scored` tokens."""
+    if scored == REPLY and isinstance(prompt, ChatPrompt) and prompt.opening:
+        raise CasebackError(
+            f"{prompt.text!r:.80} has no reply to score. Give it as `answers`, or as the assistant's turn."
+        )
     places = located(prompt, scored)
     if 0 in places:
         raise CasebackError("Nothing predicts a prompt's first token, so it has no loss. Score from 1 on.")
@@ -155,6 +160,8 @@ def _items(model: Model, given: Any, answers: Any, scored: Positions, verbatim: 
         ]
     if answers is None:
         trials = [predicting(prompt, scored) for prompt in tokenise(model, given)]
+    elif scored not in (AFTER_FIRST, REPLY):
+        raise CasebackError("With `answers`, the whole of each answer is scored. Leave out `scored`.")
     else:
         trials = [scoring(question) for question in ask(model, given, answers, verbatim)]
     loss = partial(_loss, np.mean if answers is None else np.sum)

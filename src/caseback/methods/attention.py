@@ -9,6 +9,7 @@ from caseback.errors import UnsupportedError
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, tokenise
+from caseback.model.ready import ready
 from caseback.trials import Pattern, Prompt, Trial
 
 SEQUENCES, LENGTH = 8, 48  # of the random tokens on which heads are scored by default
@@ -21,8 +22,8 @@ def attention_patterns(
 
     `query_token` and `key_token` label the positions. Shorter prompts are padded with NaN.
     """
+    ready(model)
     tokenised = tokenise(model, prompts)
-    model.keep_up()
     levels = model.network.require("pattern")
     if blocks is not None:  # The engine says which of them has no attention.
         levels = arguments.levels(blocks, list(range(model.blocks)))
@@ -45,6 +46,7 @@ def head_scores(model: Model, prompts: Prompts | None = None, *, seed: int = 0) 
     `previous_token` and `first_token`: as named. Each is a mean over the queries that have such a key, and
     NaN for a prompt with none. By default the prompts are 8 runs of 48 random tokens, each given twice.
     """
+    ready(model)
     levels = model.network.require("pattern")
     if prompts is None:
         prompts = repeated_tokens(

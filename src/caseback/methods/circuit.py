@@ -15,15 +15,17 @@ from caseback.engine.values import finite
 from caseback.errors import CasebackError
 from caseback.methods.attribute import tracked_batches
 from caseback.methods.pairs import Aligned, Pairs
+from caseback.methods.replacements import warn_of_few_targets
 from caseback.methods.token_pairs import equally_long, token_pairs
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.trials.graph import Graph
 from caseback.trials.values import plain
 
 
 def edge_graph(model: Model) -> Graph:
     """All of the model's edges. Raises `UnsupportedError` if it has none that the self-check can prove."""
-    model.keep_up()
+    ready(model)
     return model.gradients.edges().graph
 
 
@@ -32,6 +34,7 @@ def circuit(
 ) -> xr.Dataset:
     """Run each source through only these `edges`, which have names such as "a8.h6->a9.h9<q>".
 
+    They may also be picked from an attribution `a`, as in `abs(a) > 0.05`, `a.where(a > 0)` or `a[a > 0]`.
     Every other edge carries what its sender wrote on the target. With `ablation="mean"`, it carries the mean
     of that, position by position, over all targets of the same length.
 
@@ -40,7 +43,8 @@ def circuit(
     mean of |circuit − source| over that gap, which errors of opposite signs cannot lower. Pairs whose prompts
     differ in length are left out with a warning.
     """
-    mask = edge_graph(model).mask(_names(edges))
+    graph = edge_graph(model)
+    mask = graph.mask(_names(edges, len(graph.sender_of)))
     return circuits(model, pairs, [mask], ablation).isel(circuit=0)
 
 
@@ -51,6 +55,8 @@ def circuits(
     if not isinstance(ablation, str) or ablation not in ("target", "mean"):
         raise CasebackError(f"A cut edge carries the 'target' or the 'mean', not {ablation!r:.60}.")
     names, matches = equally_long(model, pairs)
+    if ablation == "mean":
+        warn_of_few_targets([match.target for match in matches])
     edges = model.gradients.edges()
     count = len(edges.graph.sender_of)
     packed = [_packed(edges.graph, mask, ablation) for mask in masks]
@@ -137,13 +143,32 @@ def _means(edges: Edges, groups: Iterable[Rows], longest: int) -> Values:
     return {site: total / counts for site, total in totals.items()}
 
 
-def _names(edges: Any) -> list[str]:
-    """One name or several, or part of an attribution, or a Boolean array [edge]. None at all is a circuit."""
+def _names(edges: Any, count: int) -> list[str]:
+    """One name or several, or a mask or a part of an attribution. None at all is a circuit."""
     if isinstance(edges, xr.DataArray) and "edge" in edges.coords:
-        edges = (edges[edges] if edges.dtype == bool else edges).edge
+        return _selected(edges, count)
     edges = plain(edges)
     if isinstance(edges, Mapping):
         raise CasebackError(
             "A dict is not a list of edges. Give the names of those in the circuit, as a list."
         )
     return list(edges) if isinstance(edges, Iterable) and not isinstance(edges, str) else [edges]
+
+
+def _selected(array: xr.DataArray, count: int) -> list[str]:
+    """The edges that an array [edge] picks out of `count`. `where` leaves NaN at those that it does not."""
+    if array.dims == array.edge.dims:
+        names, values = np.ravel(array.edge), np.ravel(array)
+        present = np.ravel(array.notnull())
+        names, values = names[present], values[present]
+        if values.dtype.kind in "OU" and all(isinstance(value, str) for value in values):
+            return values.tolist()
+        if np.isin(values, (0, 1)).all():
+            return names[values.astype(bool)].tolist()
+        # Zeros may stand for edges that are left out, and whole numbers for indices, as from argsort.
+        if values.dtype.kind == "f" and (not present.all() or (len(values) < count and values.all())):
+            return names.tolist()
+    raise CasebackError(
+        "This array does not say which edges are in the circuit. Give Booleans [edge], such as "
+        "abs(attribution) > 0.05. For every edge that the array has, give its `.edge`."
+    )

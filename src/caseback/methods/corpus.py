@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.inputs.prompts import one_prompt
+from caseback.inputs.prompts import is_file, looks_like_a_file, one_prompt
 from caseback.inputs.text import cut, pieces
 from caseback.model import arguments
 from caseback.model.model import Model
@@ -64,7 +63,5 @@ def _runs(model: Model, document: Any, length: int) -> Iterable[Ids]:
 
 def _refuse_a_file_name(document: str | os.PathLike) -> None:
     """A string is the text itself, and nobody wants the statistics of a file's name."""
-    if not isinstance(document, str) or len(document) > 1000:
-        return
-    if re.fullmatch(r"\S+\.(txt|md|csv|tsv|jsonl?)", document) or os.path.isfile(document):  # noqa: PTH113
+    if looks_like_a_file(document) or is_file(document):
         raise CasebackError(f"{document!r} names a file. To read the file, give pathlib.Path({document!r}).")

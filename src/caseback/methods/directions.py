@@ -13,8 +13,9 @@ from caseback.methods.vectors import Direction, as_array, fitting
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, states, tokenise
+from caseback.model.ready import ready
+from caseback.network import memory
 from caseback.trials import Activation, Positions, Prompt, Site, Trial
-from caseback.trials.places import checked_positions
 
 WORD = "word"
 
@@ -34,10 +35,13 @@ def direction(
     With `shuffles`, the result is instead the direction's control, [draw, depth, width]: so many directions
     from the same prompts, dealt at random into two groups of the same sizes.
     """
+    ready(model)
     sides = [tokenise(model, side) for side in (positive, negative)]
     shuffles, seed = arguments.whole(shuffles, "shuffles", 0), arguments.whole(seed, "seed", 0)
     if sorted(prompt.ids for prompt in sides[0]) == sorted(prompt.ids for prompt in sides[1]):
         raise CasebackError("The positive and negative prompts are the same. Give two sets that differ.")
+    if shuffles:  # Each is drawn in float64, and kept in float32.
+        _check_room(12 * shuffles * (model.blocks + 1) * model.network.width(Site("state", 0)))
     held = [mean_states(model, side, position) for side in sides]
     if not shuffles:
         return stamps.stamped(model, difference(*held))
@@ -50,6 +54,14 @@ def direction(
     return stamps.stamped(model, found).assign_attrs(kind="shuffled-label")
 
 
+def _check_room(needed: int) -> None:
+    if needed > memory.free_bytes("cpu"):
+        raise CasebackError(
+            f"The shuffled directions would take {needed / 2**30:.1f} GiB, which is more than is free. "
+            "Ask for fewer `shuffles`."
+        )
+
+
 def save_direction(direction: Direction, path: str | os.PathLike) -> None:
     """Write a direction to a safetensors file, with a record of the weights that it was found in."""
     array = as_array(direction)
@@ -60,8 +72,9 @@ def save_direction(direction: Direction, path: str | os.PathLike) -> None:
 
 def load_direction(path: str | os.PathLike, model: Model) -> xr.DataArray:
     """Read a saved direction, for use in `model`. It is a warning if it was found in other weights."""
-    if not isinstance(model, Model):
+    if isinstance(path, Model):
         raise CasebackError("load_direction takes the file's path, and then the model to be steered.")
+    ready(model)
     found = fitting(model, stamps.load(path, "direction"))
     stamps.check_stamp(model, found, "direction")
     return found
@@ -70,7 +83,7 @@ def load_direction(path: str | os.PathLike, model: Model) -> xr.DataArray:
 def mean_states(model: Model, prompts: list[Prompt], positions: Positions) -> xr.DataArray:
     """[prompt, depth, width]: each prompt's mean state over `positions`, which are never all held at once."""
     model.keep_up()
-    depths, positions = model.network.require("state"), checked_positions(positions)
+    depths, positions = model.network.require("state"), arguments.positions(positions)
     for prompt in prompts:
         if not prompt.locate(positions):
             raise CasebackError(f"{positions!r} selects no position of {prompt.text!r}. Choose others.")

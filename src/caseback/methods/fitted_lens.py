@@ -20,6 +20,7 @@ from caseback.methods.corpus import Corpus, windows
 from caseback.methods.depths import Depths
 from caseback.model import arguments
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.network import memory
 from caseback.trials import ALL, Prompt
 
@@ -80,7 +81,7 @@ def fit_lens(
     if that is less) is held out, to give the result's `divergence`. With `between`, the states between
     attention and MLP get maps too. The penalty, `ridge` times the width, draws them towards the plain lens.
     """
-    model.keep_up()
+    ready(model)
     require_lens(model)
     ridge, depths = arguments.positive(ridge, "ridge"), Depths(model, arguments.switch(between, "between"))
     width = depths.width
@@ -95,7 +96,8 @@ def fit_lens(
     _check_count(fitters[0].count, width)
     maps = np.zeros((len(depths.labels), width + 1, width), dtype=np.float32)
     for index, fitter in enumerate(fitters):
-        maps[index] = fitter.solve(ridge)
+        with arguments.solving(ridge):
+            maps[index] = fitter.solve(ridge)
     labelled = stamps.stamped(
         model, xr.DataArray(maps, {"depth": depths.labels}, ("depth", "input", "width"))
     )
@@ -120,7 +122,7 @@ def lens_divergence(
 
     It is measured at every fourth token of about the first `tokens` of `text`, never at a window's first.
     """
-    model.keep_up()
+    ready(model)
     require_lens(model)
     depths = Depths(model, isinstance(fitted, FittedLens) and bool((fitted.maps.depth % 1).any()))
     if fitted is not None:

@@ -15,6 +15,7 @@ from caseback.methods.patch import run_jobs
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, tokenise
+from caseback.model.ready import ready
 from caseback.network.tokens import Ids
 from caseback.trials import ALL, Activation, Site, Trial
 from caseback.trials.values import is_whole, plain
@@ -29,7 +30,7 @@ def neuron_activations(model: Model, prompts: Prompts, neurons: Neurons) -> xr.D
 
     `neurons` is one (block, index) or several. An activation is what the MLP's last projection takes in.
     """
-    model.keep_up()
+    ready(model)
     sites, tokenised = _sites(model, neurons), tokenise(model, prompts)
     lengths = [len(prompt.ids) for prompt in tokenised]
     values = arguments.padded((len(sites), len(tokenised), max(lengths)), len(sites) * sum(lengths))
@@ -72,7 +73,7 @@ def top_contexts(
     - [neuron, sample, rank, offset]: the `activation` at each `token`. Offset 0 is the peak.
     - [neuron]: the `mean` activation, and the share of tokens at which it is `positive`, over all `tokens`.
     """
-    model.keep_up()
+    ready(model)
     sites, top = _sites(model, neurons), arguments.whole(top, "top", 1)
     if top > MOST_CONTEXTS:
         raise CasebackError(

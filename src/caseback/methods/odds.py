@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
 from caseback.methods.patch import run_jobs
+from caseback.methods.positions import check_reach
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, scoring, tokenise
@@ -34,6 +35,10 @@ def log_odds(
     asked = tokenise(model, prompts)
     ballots = [_Ballot.of(*(ask(model, one, side, verbatim) for side in sides)) for one in asked]
     distinct = list(dict.fromkeys(own for array in edits.values() for own in array.values.flat))
+    if made := [edit for group in distinct for edit in group]:  # They all have the same positions.
+        sites = {edit.site for edit in made}
+        for ballot in ballots:
+            check_reach(ballot.trials(()), sites, made[0].positions, model.blocks)
     measured = dict(zip(distinct, _log_odds(model, ballots, distinct).T, strict=True))
     said = " over ".join(textwrap.shorten(", ".join(side), 80, placeholder=" …") for side in sides)
     result = xr.Dataset(None, {"prompt": [prompt.text for prompt in asked]}, {"note": f"Log-odds of {said}"})

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.inputs.prompts import is_one_prompt, one_prompt
+from caseback.inputs.prompts import is_one_prompt, one_prompt, refuse_file_names
 from caseback.methods.alignment import Span, divided
 from caseback.methods.scores import score_trials, score_value
 from caseback.model import arguments
@@ -42,8 +42,7 @@ class Pair:
     verbatim: bool = False
 
     def __post_init__(self) -> None:
-        if self.verbatim not in (True, False):
-            raise CasebackError(f"`verbatim` must be True or False, not {self.verbatim!r}.")
+        arguments.switch(self.verbatim, "verbatim")
         settle(self, source=one_prompt(self.source, "A source"), target=one_prompt(self.target, "A target"))
         for name in ("source_answer", "target_answer"):
             if pd.api.types.is_list_like(answers := getattr(self, name)):
@@ -103,6 +102,8 @@ def aligned(model: Model, pairs: Pairs) -> tuple[list[Pair], list[Aligned]]:
     given = [_labelled(model, _as_pair(row)) for row in _rows(pairs)]
     if not given:
         raise CasebackError("There is nothing to measure: give at least one pair.")
+    for pair in given:
+        refuse_file_names([pair.source, pair.target])
     return given, [align(model, pair) for pair in given]
 
 
@@ -234,4 +235,7 @@ def _as_pair(row: Any) -> Pair:
         return Pair(**{name: row[name] for name in _FIELDS}, **optional)
     if isinstance(row, tuple | list | np.ndarray) and len(row) == len(_FIELDS):
         return Pair(*row)
-    raise CasebackError(f"{row!r} is not a pair. Give caseback.Pair({', '.join(_FIELDS)}), or those four.")
+    raise CasebackError(
+        f"{row!r} is not a pair. Give caseback.Pair({', '.join(_FIELDS)}), or those four. "
+        "caseback.read_pairs reads a file of them."
+    )

@@ -13,8 +13,7 @@ from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
 from caseback.trials import ALL, Positions, Site
-from caseback.trials.places import checked_positions
-from caseback.trials.values import is_whole, plain
+from caseback.trials.values import is_whole, plain, refuse_a_mask
 
 Part = int | tuple[int, int]  # a block, (block, head) or (block, neuron)
 Indices = int | Iterable[int] | None
@@ -65,7 +64,7 @@ def all_but(model: Model, kind: str, keep: Kept, controls: int, rng: np.random.G
     form = "[(0, 1), (1, 2)]" if sites.KINDS[kind].unit else "[0, 2]"
     listed = named_sites(model, kind, keep, CasebackError(f"`keep` must be a list of parts, such as {form}."))
     kept = list(dict.fromkeys(listed))
-    places = list(map(checked_positions, keep.values())) if isinstance(keep, Mapping) else [ALL] * len(kept)
+    places = list(map(arguments.positions, keep.values())) if isinstance(keep, Mapping) else [ALL] * len(kept)
 
     def removal(spared: list[Site]) -> Removal:
         return _everywhere(_others(model, kind, spared)) | dict(zip(spared, places, strict=True))
@@ -85,6 +84,7 @@ def named_sites(model: Model, kind: str, parts: Any, misshapen: CasebackError) -
             raise misshapen
         found.append(Site(kind, *map(int, place.flat)))
         model.network.columns(found[-1])
+    refuse_a_mask([(site.level, *site.units) if site.units else site.level for site in found], "The parts")
     return found
 
 

@@ -1,6 +1,7 @@
 """Activation patching: run the target with one value taken from the source."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, product, tee
 from typing import NamedTuple, TypeVar
 
@@ -9,13 +10,14 @@ import xarray as xr
 
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
+from caseback.methods.positions import check_reach
 from caseback.model import arguments
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.network import sites
 from caseback.network.tokens import shared_length
-from caseback.trials import Edit, Logits, Patch, Positions, Prompt, Result, Site, Trial
-from caseback.trials.places import checked_positions
-from caseback.trials.values import numbers, plain, whole_numbers
+from caseback.trials import Logits, Patch, Positions, Prompt, Result, Site, Trial
+from caseback.trials.values import numbers, plain, refuse_a_mask, whole_numbers
 
 # From the logits [vocabulary] at a prompt's last position, and the pair, to one number.
 Metric = Callable[[np.ndarray, Pair], float]
@@ -29,7 +31,8 @@ class _Cell(NamedTuple):
     place: tuple[int, ...]
     pair: int
     prompt: Prompt
-    edits: Sequence[Edit] = ()
+    edits: Sequence[Patch] = ()
+    onward: Positions = ()  # Those of these that lie in the answer are patched too.
 
 
 def patch(
@@ -47,15 +50,18 @@ def patch(
 
     `site` is "state" (a block's output), "attention", "mlp" or "writes" (both), for [pair, block, position];
     "head", "query", "key" or "value", for [pair, block, head]; or "neuron", for [pair, block, neuron]. Heads
-    and neurons are patched at all positions unless `position` picks some, and `units` picks some of them.
-    Heads that share a key and a value count as one there. `window` patches that many blocks at once, centred
-    on each.
+    and neurons are patched at all of the prompt's positions unless `position` picks some, and `units` picks
+    some of them. Heads that share a key and a value count as one there. `window` patches that many blocks at
+    once, centred on each.
+
+    A `position` that is "reply" or an open slice runs on through each answer, whose tokens take the values
+    that they have after the source. On the axis `position`, they are patched together with the last.
 
     `logit_diff` is log p(source answer) − log p(target answer) in the patched target; `source` and `target`
     [pair] are its unpatched values; `recovery` is 0 at the target's and 1 at the source's. With `metric`,
     a variable of that name replaces `logit_diff`. Positions that a pair lacks are NaN.
     """
-    model.keep_up()
+    ready(model)
     site = arguments.site(site, [*sites.editable(), "writes"], "patch")
     kinds = [sites.KINDS[name] for name in (sites.writes() if site == "writes" else [site])]
     if (window := arguments.whole(window, "window")) < 1 or window % 2 == 0:
@@ -69,18 +75,23 @@ def patch(
     offset, unit = int(kinds[0].axis == "depth"), kinds[0].unit
     present = [level - offset for level in model.network.require(kinds[0].name) if level >= offset]
     swept = arguments.levels(blocks, present)
-    position = None if position is None else checked_positions(position)
+    position = None if position is None else arguments.positions(position)
     chosen = [_positions(match, position) for match in matches]
     axis = unit or "position"
     columns = chosen_units(model, kinds[0], units) or sorted({p for own in chosen for p in own})
     values = np.full((len(given), len(swept), len(columns)), np.nan)
     sources, targets = np.empty(len(given)), np.empty(len(given))
 
-    def patches(match: Aligned, block: int, positions: list[int], one: int | None) -> list[Patch]:
+    def places(block: int, one: int | None) -> list[Site]:
         levels = [near + offset for near in present if abs(near - block) <= window // 2]
+        return [Site(kind.name, level, one) for kind in kinds for level in levels]
+
+    def patches(match: Aligned, block: int, positions: list[int], one: int | None) -> list[Patch]:
         taken = [match.counterpart[position] for position in positions]
-        places = [Site(kind.name, level, one) for kind in kinds for level in levels]
-        return [Patch(place, positions, match.source, taken) for place in places]
+        return [Patch(place, positions, match.source, taken) for place in places(block, one)]
+
+    is_open = isinstance(position, str) or (isinstance(position, slice) and position.stop is None)
+    onward = position if is_open and position is not None else ()
 
     # Before the prompts part, a patch copies in what is there already. Hooks and longrope can undo that.
     prefixes_agree = model.engine.name != "reference" and model.network.stable_length is None
@@ -98,7 +109,8 @@ def patch(
                     edits = (
                         patches(match, block, own, label) if unit else patches(match, block, [label], None)
                     )
-                    yield _Cell(values, (pair, row, column), pair, match.target, edits)
+                    later = onward if unit or label == max(own) else ()
+                    yield _Cell(values, (pair, row, column), pair, match.target, edits, later)
 
     # For the progress shown. Shortcuts only lower it.
     each = [1 if metric else len(match.contrast(match.target)) for match in matches]
@@ -108,9 +120,14 @@ def patch(
     )
 
     def trials(cell: _Cell) -> list[Trial]:
-        if metric is None:
-            return matches[cell.pair].contrast(cell.prompt, cell.edits)
-        return [Trial(cell.prompt, [Logits()], cell.edits)]
+        if metric is not None:
+            return [Trial(cell.prompt, [Logits()], cell.edits)]
+        contrast = matches[cell.pair].contrast(cell.prompt, cell.edits)
+        return [_run_on(trial, cell) for trial in contrast] if cell.onward else contrast
+
+    edited = [place for block in swept for place in places(block, None)]
+    for pair, (match, own) in enumerate(zip(matches, chosen, strict=True)):
+        check_reach(trials(_Cell(targets, (pair,), pair, match.target)), edited, onward or own, model.blocks)
 
     for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells()), total):
         if metric is None:
@@ -148,6 +165,7 @@ def chosen_units(model: Model, kind: sites.Kind, units: int | Iterable[int] | No
     chosen = list(whole_numbers(given if isinstance(given, Iterable) else [given], "`units`"))
     if not chosen or not 0 <= min(chosen) <= max(chosen) < count:
         raise CasebackError(f"`units` must be from 0 to {count - 1} at {kind.name!r}, not {units!r:.60}.")
+    refuse_a_mask(chosen, "`units`")
     return chosen
 
 
@@ -170,6 +188,21 @@ def gap(result: xr.Dataset) -> xr.DataArray:
             "recover. Use a pair, or a metric, that tells them apart."
         )
     return gaps
+
+
+def _run_on(trial: Trial, cell: _Cell) -> Trial:
+    """`trial`, with its patches also at the `onward` positions of its answer, which the source gets too."""
+    length = len(trial.prompt.ids)
+    if not (later := [place for place in trial.locate(cell.onward) if place >= length]):
+        return trial
+
+    def extended(edit: Patch) -> Patch:
+        source = replace(edit.source, ids=edit.source.ids + trial.continuation)
+        taken = edit.source.locate(edit.source_positions or ())
+        taken += [place - length + len(edit.source.ids) for place in later]
+        return Patch(edit.site, trial.locate(edit.positions) + later, source, taken)
+
+    return replace(trial, edits=list(map(extended, cell.edits)))
 
 
 def _measured(metric: Metric, results: list[Result], pair: Pair) -> float:

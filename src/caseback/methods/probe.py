@@ -12,17 +12,24 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from caseback.errors import CasebackError, CasebackWarning
-from caseback.maths.classifiers import dealt_folds, fit_classifier, held_out_classes, shuffled_labels
+from caseback.maths.classifiers import (
+    chance_of_so_few,
+    dealt_folds,
+    fit_classifier,
+    held_out_classes,
+    shuffled_labels,
+)
 from caseback.methods.depths import Depths
 from caseback.methods.positions import located
 from caseback.methods.stamps import stamped
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, tokenise
+from caseback.model.ready import ready
 from caseback.trials import Positions, Prompt
-from caseback.trials.places import checked_positions
 from caseback.trials.values import plain
 
+BELOW_CHANCE = 0.003  # the probability under which so low an accuracy is not put down to luck
 _TITLES = {
     "accuracy": "Held-out accuracy",
     "control": "Held-out accuracy with shuffled labels",
@@ -58,9 +65,9 @@ def probe(
       it is [depth, width], and points to the later in sorted order, `direction.attrs["towards"]`. With more
       it is [label, depth, width], and each points to its label from the rest.
     """
-    model.keep_up()
+    ready(model)
     folds, shuffles = arguments.whole(folds, "folds", 2), arguments.whole(shuffles, "shuffles", 1)
-    ridge, position = arguments.positive(ridge, "ridge"), checked_positions(position)
+    ridge, position = arguments.positive(ridge, "ridge"), arguments.positions(position)
     rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
     tokenised = tokenise(model, prompts)
     places = _places(tokenised, position)
@@ -74,12 +81,15 @@ def probe(
     _check_labels(classes, names, together)
 
     labelings = np.array([classes, *(shuffled_labels(classes, together, rng) for _ in range(shuffles))])
-    splits = [dealt_folds(labeling, together, folds, rng) for labeling in labelings]
+    splits = [dealt_folds(labeling, together, min(folds, len(classes)), rng) for labeling in labelings]
     guesses, weights = [], []
     for points in model.track(_mean_states(model, tokenised, places), "depths"):
-        guesses.append([held_out_classes(points, *one, ridge) for one in zip(labelings, splits, strict=True)])
-        weights.append(fit_classifier(points, classes, len(names), ridge).weights.T)
+        with arguments.solving(ridge):
+            each = zip(labelings, splits, strict=True)
+            guesses.append([held_out_classes(points, *one, ridge) for one in each])
+            weights.append(fit_classifier(points, classes, len(names), ridge).weights.T)
     right = np.array(guesses) == labelings  # [depth, labeling, prompt]
+    _warn_of_twins(np.array(guesses)[:, 0], classes, together)
     result = xr.Dataset(
         {
             "accuracy": ("depth", right[:, 0].mean(-1)),
@@ -114,6 +124,20 @@ def _places(prompts: list[Prompt], position: Positions) -> list[list[int]]:
             stacklevel=3,
         )
     return places
+
+
+def _warn_of_twins(guesses: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> None:
+    """A probe that has learnt a prompt's near twin `guesses` [depth, prompt] the twin's label for it."""
+    chances = [chance_of_so_few(row, classes, groups.max() + 1) for row in guesses]
+    if min(chances) < BELOW_CHANCE:
+        depth = int(np.argmin(chances))
+        warnings.warn(
+            f"The accuracy at depth {depth} is {np.mean(guesses[depth] == classes):.2f}, far below chance. "
+            "That happens when prompts that are nearly alike have different labels, and one is learnt while "
+            "the other is held out. Give such prompts the same value of `groups`.",
+            CasebackWarning,
+            stacklevel=3,
+        )
 
 
 def _mean_states(model: Model, prompts: list[Prompt], places: list[list[int]]) -> np.ndarray:

@@ -8,6 +8,7 @@ from caseback.methods.odds import Words, log_odds, unedited
 from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model.model import Model
 from caseback.model.reading import Prompts
+from caseback.model.ready import ready
 from caseback.trials import ALL, Positions, SetCoordinates, Site, Subspace
 
 
@@ -32,6 +33,7 @@ def project_out(
     `intact` is that with no edit. `control` [prompt, draw] is that with other directions taken out instead:
     so many random ones, drawn from `seed`, or those that are given, as for `caseback.steer`.
     """
+    ready(model)
     direction = fitting(model, direction)
     edits = {"intact": unedited(), "projected": projections(model, direction, positions)}
     if (others := controls(model, direction, control, seed)) is not None:

@@ -78,7 +78,7 @@ class Peers:
             raise CasebackError(
                 f"No other reference prompt has the length of {prompt.text!r} ({len(prompt.ids)} tokens), so "
                 "its positions have no counterparts. Add `reference` prompts of that length, leave the "
-                "prompt out, ablate only positions=-1, or use to='mean'."
+                "prompt out, or use to='mean'. With pairs or `answers`, you can ablate only positions=-1."
             )
 
     def require_means(self, prompts: list[Prompt]) -> None:
@@ -87,12 +87,26 @@ class Peers:
             self.require(prompt)
         fewest = min(prompts, key=lambda prompt: len(self.by_count[self.count(prompt)]))
         if (count := len(self.by_count[self.count(fewest)])) < FEW_PEERS and len(self.by_count) > 1:
-            warnings.warn(
-                f"The means for {fewest.text!r} rest on only {formats.counted(count, 'reference prompt')} "
-                "of its length. Give more `reference` prompts of that length.",
-                CasebackWarning,
-                stacklevel=4,
-            )
+            _warn_of_few(fewest, count, "reference prompt", "Give more `reference` prompts of that length.")
+
+
+def warn_of_few_targets(targets: Sequence[Prompt]) -> None:
+    """Warn if means over the targets of each length would be those of one target, or of few out of many."""
+    by_length: dict[int, dict[Ids, Prompt]] = defaultdict(dict)
+    for target in targets:
+        by_length[len(target.ids)][target.ids] = target
+    first, *others = min(by_length.values(), key=len).values()
+    remedy = "Give more pairs of that length."
+    if not others:
+        _warn_of_few(first, 1, "target", f"They are that target's own values. {remedy}")
+    elif 1 + len(others) < FEW_PEERS and len(by_length) > 1:
+        _warn_of_few(first, 1 + len(others), "target", remedy)
+
+
+def _warn_of_few(prompt: Prompt, count: int, noun: str, remedy: str) -> None:
+    few = formats.counted(count, noun)
+    message = f"The means for {prompt.text!r} rest on only {few} of its length. {remedy}"
+    warnings.warn(message, CasebackWarning, stacklevel=5)
 
 
 class _Stretch(NamedTuple):

@@ -13,8 +13,8 @@ from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
 from caseback.model.model import PROBE, Model
 from caseback.model.reading import Prompts, states
+from caseback.model.ready import ready
 from caseback.trials import Add, LogProb, Positions, Prompt, Site, Trial
-from caseback.trials.places import checked_positions
 
 DOSES = (-0.4, -0.2, 0.0, 0.2, 0.4)
 ONWARD = slice(-1, None)  # the prompt's last token, and whatever follows it
@@ -49,6 +49,7 @@ def steer(
     `caseback.direction(..., shuffles=20)`, which are harder to beat. They are added in the same way, and give
     `control` [prompt, draw, block, dose] and `control_slope` [prompt, draw, block].
     """
+    ready(model)
     direction = fitting(model, direction)
     levels = arguments.levels(blocks, list(range(model.blocks)))
     amounts = arguments.distinct_numbers(doses, "doses")
@@ -82,7 +83,7 @@ def additions(
     """[..., block, dose]: a tuple of edits for each, as `steer` describes them. It is empty at dose 0."""
     model.keep_up()
     levels = arguments.levels(blocks, list(range(model.blocks)))
-    amounts, positions = arguments.distinct_numbers(doses, "doses"), checked_positions(positions)
+    amounts, positions = arguments.distinct_numbers(doses, "doses"), arguments.positions(positions)
     units, norms = _unit_vectors(fitting(model, direction), levels), _typical_norms(model)
     edits = np.empty((*units.shape[:-1], len(amounts)), dtype=object)
     for index in np.ndindex(edits.shape):

@@ -60,7 +60,7 @@ def controls(model: Model, direction: xr.DataArray, control: Any, seed: Any) -> 
     elif is_whole(count := plain(control)) and count >= 0:
         if not count:
             return None
-        drawn = rng.normal(size=(count, _width(model)))
+        drawn = rng.normal(size=(arguments.whole(count, "control"), _width(model)))
         vectors = xr.DataArray(drawn, dims=("draw", "width"), attrs={"kind": "random"})
     else:
         raise CasebackError(

@@ -1,8 +1,9 @@
 """What the methods' arguments may be. Each is read as it was plainly meant, or refused with the remedy."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from numbers import Real
 from typing import Any
 
@@ -10,20 +11,24 @@ import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.inputs.prompts import OnePrompt, one_prompt, unpadded
+from caseback.inputs.prompts import OnePrompt, is_data_file, one_prompt, refuse_file_names, unpadded
 from caseback.inputs.prompts import is_one_prompt as is_one_prompt
 from caseback.network import memory
-from caseback.trials.values import is_whole, plain
+from caseback.trials.places import Positions, checked_positions
+from caseback.trials.values import is_whole, plain, refuse_a_mask
 
 # One prompt or several. Each is text, a Prompt, token ids (a list, an array or a tensor) or a conversation.
 Prompts = OnePrompt | Iterable[Any]
 MOST_PADDING = 1 << 30  # bytes, in a result that is nine tenths padding
+# These arguments count how often the whole of a method's work is done again.
+REPEATS, MOST_REPEATS = ("control", "controls", "samples", "shuffles", "steps", "updates"), 100_000
 
 
 def prompts(given: Any) -> list[OnePrompt]:
     """One prompt or several, as a list."""
     given = unpadded(given)
     items = [given] if is_one_prompt(given) else _items(given, "prompt")
+    refuse_file_names(items)
     return [one_prompt(item, f"Prompt number {index + 1}") for index, item in enumerate(items)]
 
 
@@ -59,6 +64,11 @@ def _items(given: Any, noun: str) -> list:
 def paired(given_prompts: Any, given_answers: Any) -> list[tuple[OnePrompt, str]]:
     """Each prompt with its answer. A single prompt, or a single answer, goes with all of the other."""
     asked, answers = prompts(given_prompts), words(given_answers)
+    if name := next(filter(is_data_file, answers), None):
+        raise CasebackError(
+            f"{name!r} names a file, and an answer is the text itself. Give the file's lines as a list. "
+            "To score the name, put a space before it."
+        )
     if len(asked) == 1 or len(answers) == 1:
         return [(prompt, answer) for prompt in asked for answer in answers]
     if len(asked) != len(answers):
@@ -86,18 +96,28 @@ def whole(given: Any, name: str, least: int | None = None) -> int:
     if not is_whole(value) or (least is not None and value < least):
         wanted = "a whole number" if least is None else f"a whole number from {least} up"
         raise CasebackError(f"`{name}` must be {wanted}, not {given!r:.60}.")
+    if name in REPEATS and value > MOST_REPEATS:
+        raise CasebackError(f"`{name}` can be at most {MOST_REPEATS:,}. Ask for fewer.")
     return value
 
 
 def positive(given: Any, name: str, or_zero: bool = False) -> float:
     """One finite number above 0."""
     value = plain(given)
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not is_number or value < 0 or (value == 0 and not or_zero):
+    if not _is_finite(value) or value < 0 or (value == 0 and not or_zero):
         raise CasebackError(
-            f"`{name}` must be a number {'from 0 up' if or_zero else 'above 0'}, not {given!r:.60}."
+            f"`{name}` must be a finite number {'from 0 up' if or_zero else 'above 0'}, not {given!r:.60}."
         )
     return float(value)
+
+
+@contextmanager
+def solving(ridge: float) -> Iterator[None]:
+    """Refuse a penalty that is too small to make a regression solvable, or so large that it overflows."""
+    try:
+        yield
+    except ValueError as error:  # numpy's LinAlgError is one.
+        raise CasebackError(f"A `ridge` of {ridge:g} leaves no solution. Give one nearer to 1.") from error
 
 
 def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:
@@ -111,16 +131,21 @@ def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:
         raise CasebackError(
             f"`{name}` must be blocks of this model, not {items!r:.60}. Choose from {choices}."
         )
+    refuse_a_mask(items, f"`{name}`")
     return items
+
+
+def positions(given: Any) -> Positions:
+    """The positions at which a method is to read or edit."""
+    if isinstance(chosen := checked_positions(given), tuple):
+        refuse_a_mask(chosen, "The positions")
+    return chosen
 
 
 def distinct_numbers(given: Any, name: str) -> list[float]:
     """One finite number, or several that differ."""
     items = _several(given)
-    are_finite = all(
-        isinstance(item, Real) and not isinstance(item, bool) and math.isfinite(item) for item in items
-    )
-    if not items or not are_finite or len(set(items)) < len(items):
+    if not items or not all(map(_is_finite, items)) or len(set(items)) < len(items):
         raise CasebackError(f"Cannot use the {name} {items!r:.60}. Give distinct, finite numbers.")
     return list(map(float, items))
 
@@ -151,6 +176,12 @@ def padded(shape: tuple[int, ...], filled: int) -> np.ndarray:
         f"The result would take {4 * count / 2**30:.1f} GiB, {cause}. "
         "Ask for fewer prompts, positions or blocks at a time, and keep long prompts apart from short ones."
     )
+
+
+def _is_finite(value: Any) -> bool:
+    """A whole number can be too large for a float, and then math.isfinite raises."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and abs(value) <= sys.float_info.max
 
 
 def _several(given: Any) -> list:

@@ -13,7 +13,6 @@ from caseback.model import arguments
 from caseback.model.arguments import Prompts as Prompts
 from caseback.network import sites
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, Top, Trial
-from caseback.trials.places import checked_positions
 
 if TYPE_CHECKING:
     from caseback.model.model import Model
@@ -46,7 +45,7 @@ def states(model: Model, prompts: Prompts, site: str = "state", positions: Posit
     """
     model.keep_up()
     kind = sites.named(arguments.site(site, sites.editable(), "read"))
-    tokenised, positions = tokenise(model, prompts), checked_positions(positions)
+    tokenised, positions = tokenise(model, prompts), arguments.positions(positions)
     levels = model.network.require(site)
     places = [model.network.places[site][level] for level in levels]
     counts = [len(prompt.locate(positions)) for prompt in tokenised]

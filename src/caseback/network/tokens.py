@@ -82,11 +82,12 @@ class Tokens(Vocabulary):
         """
         text = one_prompt(text)
         if isinstance(text, Conversation):
-            text = self._conversation(text)
+            text = self._signed(self._conversation(text))
         elif isinstance(text, tuple):
             self._warn_of_padding(text)
-            text = _GivenIds(self.text(text), text)
+            text = self._signed(_GivenIds(self.text(text), text))
         if isinstance(text, Prompt):
+            self.check_prompt(text)
             if not spans:
                 return text
             if not self._is_own(text):
@@ -106,9 +107,9 @@ class Tokens(Vocabulary):
             raise CasebackError(f"This tokenizer makes no tokens of {text!r}. Give another prompt.")
         covered = {name: self._cover(text, ids, name, span) for name, span in (spans or {}).items()}
         if self.frame is None or REPLY in covered:
-            return Prompt(text, ids, covered)
+            return self._signed(Prompt(text, ids, covered))
         turns = turn_spans(["user"], {0: self._cover(text, ids, "user", (0, len(text)))}, len(ids))
-        return ChatPrompt(text, ids, turns | covered, self.frame.opening)
+        return self._signed(ChatPrompt(text, ids, turns | covered, self.frame.opening))
 
     def question(
         self,

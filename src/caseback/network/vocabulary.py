@@ -3,14 +3,16 @@
 import copy
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import AddedToken
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from caseback.errors import CasebackWarning
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.network.spacing import is_spaced_word
+from caseback.trials import Edit, Patch, Prompt, Trial
 
 Ids = tuple[int, ...]
 
@@ -30,15 +32,21 @@ class Vocabulary:
         ]
         self._control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
         self._plain = tokenizer if special else _without_controls(tokenizer, controls)
+        self._agreed: set[tuple[int, str]] = set()  # A sweep brings the same prompts thousands of times.
 
     def encode(self, text: str) -> Ids:
         """The ids of `text` alone, with no BOS or chat template."""
+        if not isinstance(text, str):
+            raise CasebackError(f"Only text can be encoded, not {text!r:.60}. Give one string.")
         self._warn_of_controls(text)
         return self._encode(text)
 
     def text(self, ids: Sequence[int]) -> str:
         """What these ids decode to, control tokens included."""
-        return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        try:
+            return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        except (OverflowError, TypeError) as error:
+            raise CasebackError(f"{ids!r:.60} are not token ids. Give whole numbers from 0 up.") from error
 
     def label(self, token: int) -> str:
         """One token as text, with its leading space. Bytes that are part of a character show as \\xNN."""
@@ -53,6 +61,38 @@ class Vocabulary:
     def ends_word(self, answer: str, following: int) -> bool:
         """Whether `answer` is complete when this token follows it: "1" is not "12"."""
         return not (is_spaced_word(answer[-1:]) and is_spaced_word(self.label(following)[:1]))
+
+    def check_prompt(self, prompt: Prompt) -> None:
+        """Refuse a prompt from a tokenizer in which any of its ids is another token."""
+        for token, piece in sorted(prompt.pieces - self._agreed):
+            if self._piece(token) == piece:
+                self._agreed.add((token, piece))
+            elif token in prompt.ids:
+                raise CasebackError(
+                    f"The prompt {prompt.text!r:.60} was made by another tokenizer: its id {token} was "
+                    f"{piece!r}, and here it is {self.label(token)!r}. Give its text or its conversation, or "
+                    "make it again with this model's `prompt`."
+                )
+
+    def check_sources(self, edits: Iterable[Edit]) -> None:
+        """As `check_prompt`, for the source of each patch."""
+        for edit in edits:
+            if isinstance(edit, Patch):
+                self.check_prompt(edit.source)
+
+    def checked(self, trial: Trial) -> Trial:
+        """`trial`, unless a prompt in it is another tokenizer's. The engine refuses what is not a trial."""
+        if isinstance(trial, Trial):
+            self.check_prompt(trial.prompt)
+            self.check_sources(trial.edits)
+        return trial
+
+    def _signed(self, prompt: Prompt) -> Prompt:
+        """`prompt`, with a record of what its ids stand for here."""
+        return replace(prompt, pieces=frozenset((token, self._piece(token)) for token in set(prompt.ids)))
+
+    def _piece(self, token: int) -> str:
+        return self.tokenizer.convert_ids_to_tokens(token) or ""
 
     def _encode(self, text: str) -> Ids:
         split = not self.special

@@ -7,7 +7,7 @@ import numpy as np
 
 from caseback.errors import CasebackError
 from caseback.trials.places import Positions, Prompt, Site, checked_positions, checked_prompt, checked_site
-from caseback.trials.values import numbers, settle
+from caseback.trials.values import numbers, refuse_a_mask, settle
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,8 @@ class Edit:
 
     def __post_init__(self) -> None:
         settle(self, site=checked_site(self.site), positions=checked_positions(self.positions))
+        if isinstance(self.positions, tuple):
+            refuse_a_mask(self.positions, "An edit's positions")
 
 
 @dataclass(frozen=True, eq=False)

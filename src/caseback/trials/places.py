@@ -36,11 +36,16 @@ def checked_positions(positions: Any) -> Positions:
 
 @dataclass(frozen=True)
 class Prompt:
-    """Tokenised text. `spans` names runs of its tokens."""
+    """Tokenised text. `spans` names runs of its tokens.
+
+    `pieces` holds each id with its token in the tokenizer that chose it, so that a model which would read it
+    as another can refuse the prompt. One that is built by hand has none, and any model runs its ids.
+    """
 
     text: str
     ids: tuple[int, ...]
     spans: Mapping[str, range] = field(default_factory=dict, hash=False)
+    pieces: frozenset[tuple[int, str]] = field(default=frozenset(), compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         settle(self, ids=whole_numbers(self.ids, "A prompt's ids"), spans=dict(self.spans or {}))

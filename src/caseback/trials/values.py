@@ -1,6 +1,6 @@
 """Copies of what a trial is made from, so that nothing which the caller changes later can change it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -41,6 +41,16 @@ def whole_numbers(values: Any, name: str) -> tuple[int, ...]:
     if isinstance(values, set | frozenset | bytes) or not all(map(is_whole, items)):
         raise CasebackError(f"{name} must be a list of whole numbers, not {values!r:.60}.")
     return tuple(map(int, items))
+
+
+def refuse_a_mask(indices: Sequence, name: str) -> None:
+    """Nobody lists 0 and 1 again and again as indices, though a mask that is cast to numbers does."""
+    is_repeated = len(indices) > 2 and len(set(indices)) < len(indices)
+    if is_repeated and not isinstance(indices[0], bool) and set(np.ravel(indices).tolist()) <= {0, 1}:
+        raise CasebackError(
+            f"{name}, {list(indices)!r:.60}, would be read as indices, and not as a mask of 0 and 1. "
+            "Give the indices at which the mask is 1, each once."
+        )
 
 
 def numbers(values: Any, name: str, axes: tuple[int, ...] = (1, 2)) -> np.ndarray:
