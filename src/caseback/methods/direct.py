@@ -12,6 +12,7 @@ from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.methods.patch import gap, run_jobs
 from caseback.methods.scores import from_logits, last_tokens
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.trials import Activation, Patch, Prompt, Site, Trial
 
 
@@ -23,7 +24,7 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
     tokens are compared at the first token in which they differ. In lists of answers, a token there that
     both sides have is left out.
     """
-    model.keep_up()
+    ready(model)
     given, matches = aligned(model, pairs)
     network = model.network
     blocks = sorted(set(network.require("head")) & set(network.require("attention")))

@@ -18,6 +18,7 @@ from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, tokenise
+from caseback.model.ready import ready
 from caseback.trials import ALL, Edit, Positions, Prompt
 from caseback.trials.trial import checked_edits
 
@@ -52,10 +53,11 @@ def generate(
     probability, and more `samples` than one add the axis `sample`. The draws depend only on `seed`, the
     prompt and the sample's number, so every dose and control gets the same.
     """
-    model.keep_up()
+    ready(model)
     tokens, edits = arguments.whole(tokens, "tokens", 1), checked_edits(edits)
     seed, samples = arguments.whole(seed, "seed", 0), arguments.whole(samples, "samples", 1)
     temperature, top_p = _checked_sampling(temperature, top_p, samples)
+    model.tokens.check_sources(edits)
     tokenised = _with_room(model, prompts, tokens)
     if direction is not None:
         variants = _variants(model, direction, doses, block, positions, project, control, seed)

@@ -17,6 +17,7 @@ from caseback.methods.positions import located
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, ask, tokenise
+from caseback.model.ready import ready
 from caseback.trials import Positions
 from caseback.trials.places import checked_positions
 
@@ -45,7 +46,7 @@ def lens(
     With `between`, depth b + 0.5 is the state after block b's attention has written, and before its MLP has.
     A `fitted` lens, from `fit_lens`, first carries each state to the last depth.
     """
-    model.keep_up()
+    ready(model)
     top, position = arguments.whole(top, "top", 1), checked_positions(position)
     depths = Depths(model, arguments.switch(between, "between"))
     if fitted is not None:

@@ -16,6 +16,7 @@ from caseback.methods.covariances import covariances
 from caseback.methods.lens import read_out
 from caseback.model import arguments
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.network import sites
 from caseback.trials import ALL, Activation, Norm, Pattern, Read, Result, Site, Trial
 
@@ -62,7 +63,7 @@ def residual_statistics(
 
     `tokens` [window] counts the other tokens. What the model lacks is left out; a block that lacks it is NaN.
     """
-    model.keep_up()
+    ready(model)
     prompts = windows(model, text, window, tokens)
     lens_positions, seed = (
         arguments.whole(lens_positions, "lens_positions", 0),

@@ -9,6 +9,7 @@ from caseback.engine.rows import TokenPair
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.model.model import Model
+from caseback.model.ready import ready
 from caseback.network import memory
 from caseback.network.tokens import shared_length
 from caseback.trials import Site
@@ -25,7 +26,7 @@ class Named(NamedTuple):
 
 def named_pairs(model: Model, pairs: Pairs | Sequence[Aligned]) -> Named:
     """The pairs in tokens, unless they are already."""
-    model.keep_up()
+    ready(model)
     if isinstance(pairs, list | tuple) and pairs and all(isinstance(pair, Aligned) for pair in pairs):
         return Named([f"{match.source.text} → {match.target.text}" for match in pairs], list(pairs))
     given, matches = aligned(model, pairs)

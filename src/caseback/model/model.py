@@ -108,7 +108,8 @@ class Model:
             raise CasebackError(f"A model runs trials, not {trials!r:.60}. Give a list of Trial.")
         self.keep_up()
         trials = [trials] if isinstance(trials, Trial) else trials
-        return self._tracked(self.engine.run(trials), "trials", total or length_hint(trials), is_loop=False)
+        results = self.engine.run(map(self.tokens.checked, trials))
+        return self._tracked(results, "trials", total or length_hint(trials), is_loop=False)
 
     def track(self, items: Iterable[Item], unit: str, total: int | None = None) -> Iterator[Item]:
         """`items`, for a `for` loop that shows its progress in `unit`. The runs in it show none."""
