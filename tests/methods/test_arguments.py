@@ -41,7 +41,7 @@ SERIES = pd.Series(TEXTS), pd.Series(["Paris", "Monday"])
         (caseback.head_scores, [], {"seed": -1}, "`seed` must be"),
         (caseback.steer, [TEXT, np.ones((13, 32)), "Paris", "Tokyo"], {}, "model of 12 blocks"),
         (caseback.steer, [TEXT, ONES, "Paris", " Paris"], {}, "none that is both"),
-        (caseback.steer, [TEXT, ONES, "Paris", "Tokyo"], {"positions": []}, "reaches no position"),
+        (caseback.steer, [TEXT, ONES, "Paris", "Tokyo"], {"positions": []}, "has no token"),
         (caseback.steer, [TEXT, ONES, "Paris", "Tokyo"], {"doses": "high"}, "finite numbers"),
         (caseback.generate, [TEXT], {"tokens": True}, "`tokens` must be"),
         (caseback.generate, [TEXT, ONES], {"block": [1, 2]}, "`block` must be"),
