@@ -14,6 +14,7 @@ import caseback
 from caseback.claims.plan import Criterion
 from caseback.engine.dispatch import Engine
 from caseback.inputs.plans import read_plan
+from caseback.network import sites
 from caseback.planning import catalogue
 from caseback.store.setup import Setup
 from caseback.trials import Logits, Trial
@@ -83,7 +84,7 @@ def _opened(claim):
 
 def taught(family):
     """A tiny model that knows FACTS, so that there is something to patch."""
-    network, tokenizer = tiny.network(family), tiny.tokenizer()
+    network, tokenizer = tiny.scrambled(family), tiny.tokenizer()
     ids = torch.tensor([tokenizer.encode(f"The {subject} is {answer}") for subject, answer in FACTS])
     optimiser = torch.optim.Adam(network.parameters(), 5e-3)
     for _ in range(80):
@@ -103,7 +104,7 @@ def support(model):
     return [
         model.engine.name,
         "no" if "lens" in model.network.unproved else "yes",
-        where("mlp"),
+        ", ".join(kind for kind in sites.writes() if model.network.levels(kind)) or "no",
         where("head"),
     ]
 
@@ -127,6 +128,6 @@ def row(*cells):
 if __name__ == "__main__":
     table = row("Family", "Engine", "Lens", "Writes", "Heads", "Untestable") + row(*["---"] * 6)
     for family in tiny.FAMILIES:
-        table += row(family, *support(tiny.model(family)), lacking(taught(family)))
+        table += row(family, *support(tiny.scrambled_model(family)), lacking(taught(family)))
     between = re.compile(r"(?<=<!-- families -->\n).*(?=<!-- end -->)", re.DOTALL)
     DOC.write_text(between.sub(table, DOC.read_text(encoding="utf-8")), encoding="utf-8")

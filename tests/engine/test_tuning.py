@@ -14,6 +14,7 @@ import caseback
 from caseback.engine import kernels, tuning
 from caseback.engine.dispatch import Engine
 from caseback.engine.settings import Tuning
+from caseback.network import precision
 
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
 
@@ -45,7 +46,7 @@ def loaded(**changes):
 def test_each_kernel_is_used_and_agrees_with_the_reference(family, kernel, monkeypatch):
     reference, products, real = tiny.model(family, "reference"), [], kernels._KERNELS[kernel]
     monkeypatch.setitem(kernels._KERNELS, kernel, lambda *args: products.append(1) or real(*args))
-    monkeypatch.setattr(kernels, "WIDENED_AT_ONCE", 1000)
+    monkeypatch.setattr(precision, "WIDENED_AT_ONCE", 1000)
     trials = random_trials(np.random.default_rng(0), reference, 20)
     got = Engine(reference.network, "fast", tuning=Tuning(kernel=kernel)).run(trials)
     assert largest_difference(got, reference.run(trials)) < 1e-4

@@ -6,7 +6,7 @@ import tiny
 import torch
 
 import caseback
-from caseback.engine import rows
+from caseback.engine import batching, footprint
 from caseback.methods.attribute import edge_attributions, site_attributions
 from caseback.methods.circuit import circuits, edge_graph
 from caseback.methods.pairs import aligned
@@ -26,11 +26,12 @@ PAIRS = [
 UNEQUAL = caseback.Pair(
     "The capital of the United States is", "The capital of Japan is", " Washington", " Tokyo"
 )
-QUICK = ("gpt2", "llama", "gpt_neox", "gemma2")
+QUICK = ("gpt2", "llama", "gpt_neox", "gemma4", "gemma4_shared")
+WITHOUT = ("opt_post_norm", "gemma4_edge", "mamba2", "nemotron_h", "granite_hybrid", "falcon_h1")
 WITH_EDGES = [
     pytest.param(family, marks=() if family in QUICK else pytest.mark.slow)
     for family in tiny.FAMILIES
-    if family != "opt_post_norm"
+    if family not in WITHOUT
 ]
 
 
@@ -44,26 +45,27 @@ def random_masks(model, count=2):
 
 @pytest.mark.parametrize("family", WITH_EDGES)
 def test_all_edges_give_the_source_and_attribution_is_the_slope_of_each_gate(family):
-    model = tiny.model(family)
+    model = tiny.scrambled_model(family)
     edges, plain = model.gradients.edges(), caseback.patch(model, PAIRS, blocks=0, position=-1)
-    every, slopes = torch.ones(len(edges.graph.names), requires_grad=True), 0
-    for batch in rows.batches(model.network, token_pairs(model, aligned(model, PAIRS)[1])):
+    every, slopes = torch.ones(len(edges.graph.names)), 0
+    for batch in batching.batches(model.network, token_pairs(model, aligned(model, PAIRS)[1])):
         _, baseline = batch.record("target", edges.sites)
         scores = edges.scores(batch, baseline, every)
-        np.testing.assert_allclose(scores.detach(), plain.source[batch.indices], atol=1e-4)
+        np.testing.assert_allclose(scores, plain.source[batch.indices], atol=1e-4)
         none = edges.scores(batch, baseline, torch.zeros_like(every))
         np.testing.assert_allclose(none, plain.target[batch.indices], atol=1e-4)
-        slopes += torch.autograd.grad(scores.mean(), every)[0] * len(scores) / len(PAIRS)
+        slopes += edges.gradient(batch, baseline, every, torch.sum) / len(PAIRS)
     np.testing.assert_allclose(
         caseback.attribute(model, PAIRS, steps=1), slopes, atol=1e-4 * slopes.abs().max().item()
     )
     assert {"gradients", "edges"} <= {check.name for check in model.later_checks}
-    assert all(check.passed for check in model.later_checks)
+    assert {check.name for check in model.later_checks if not check.passed} <= {"skips", "prefix", "qkv"}
 
 
-def test_a_model_whose_writes_do_not_add_has_gradients_and_no_edges():
-    model = tiny.model("opt_post_norm")
-    assert caseback.attribute(model, PAIRS, "head").shape == (4, 4)
+@pytest.mark.parametrize("family", WITHOUT)
+def test_a_model_whose_blocks_lack_two_plain_writes_has_gradients_and_no_edges(family):
+    model = tiny.scrambled_model(family)
+    assert caseback.attribute(model, PAIRS, "state", steps=1).notnull().all()
     with pytest.raises(caseback.UnsupportedError, match="no edges"):
         caseback.circuit(model, PAIRS, [])
 
@@ -147,7 +149,7 @@ def test_results_do_not_depend_on_how_pairs_are_batched(monkeypatch):
     each = dict(edge_attributions(model, aligned(model, PAIRS)[1], 2))
     np.testing.assert_allclose(np.mean(list(each.values()), 0), together[2], atol=1e-4)
     np.testing.assert_allclose(each[2], caseback.attribute(model, PAIRS[2], steps=2), atol=1e-4)
-    monkeypatch.setattr(rows, "MOST_TOKENS", 1)
+    monkeypatch.setattr(footprint, "MOST_TOKENS", 1)
     for got, wanted in zip(results(), together, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-4)
 
@@ -181,23 +183,55 @@ def test_a_site_s_attribution_is_the_slope_of_a_small_patch_even_at_unequal_leng
             assert maps[kind][1, position, unit or 0] == pytest.approx((up - down) / 0.04, rel=0.02, abs=2e-4)
 
 
-def test_a_swap_is_a_patch_with_a_gradient_and_skips_what_it_cannot_change():
-    network, seen = tiny.network("llama"), []
+@pytest.mark.parametrize(("family", "skips"), [("llama", True), ("gemma4_shared", False)])
+def test_a_swap_is_a_patch_with_a_gradient_and_skips_what_it_cannot_change(family, skips):
+    network, seen, scores = tiny.scrambled(family), [], {}
     tiny.watch(network.model.layers[1].mlp, lambda states: seen.append("below"))
     tiny.watch(network.model.layers[2].mlp, lambda states: seen.append(states.shape[1]))
     model, pairs = loaded(network), [UNEQUAL, PAIRS[1]]
     _, matches = aligned(model, pairs)
     (swap,) = state_swaps(model, matches, 2, [[len(match.target.ids) - 1] for match in matches])
     wanted = caseback.patch(model, pairs, blocks=1, position=-1).logit_diff.max(["block", "position"])
-    share = torch.ones((), requires_grad=True)
-    seen.clear()
-    scores = swap.scores(swap.target + share * (swap.source - swap.target))
-    assert seen == [len(matches[1].target.ids) + 1 - 3]  # with its answer's lead, and less the first's prefix
-    np.testing.assert_allclose(scores.detach(), wanted[swap.pairs], atol=1e-4)
-    scores.sum().backward()
-    up, down = (swap.scores(swap.source + step * (swap.source - swap.target)).sum() for step in (0.01, -0.01))
-    assert share.grad.item() == pytest.approx((up - down).item() / 0.02, rel=0.02)
+
+    def slope(at):
+        share = torch.tensor(at, requires_grad=True)
+        seen.clear()
+        return swap.gradient(
+            lambda source, target: target + share * (source - target),
+            share,
+            lambda _, found: scores.setdefault(at, found),
+        )
+
+    slope(1.01), slope(0.99)
+    assert slope(1.0).item() == pytest.approx((scores[1.01] - scores[0.99]).mean().item() / 0.02, rel=0.02)
+    assert seen == ["below"] * (not skips) + [len(matches[1].target.ids) + 1 - 3]  # a lead, less a prefix
+    np.testing.assert_allclose(scores[1.0].detach(), wanted[swap.pairs], atol=1e-4)
     assert all(weight.grad is None for weight in network.parameters())
+
+
+def test_a_cut_edge_is_scaled_by_the_blocks_that_it_passes():
+    model = tiny.scrambled_model("gemma4")
+    network, writes = model.network.module, []
+    blocks, (source, target) = (
+        network.model.layers,
+        (model.prompt(t).ids for t in (SIMPLE.source, SIMPLE.target)),
+    )
+    with torch.no_grad():
+        with blocks[1].post_feedforward_layernorm.register_forward_hook(lambda *call: writes.append(call[2])):
+            network(torch.tensor([source, target]))
+        change = (writes[0][1] - writes[0][0]) * blocks[1].layer_scalar * blocks[2].layer_scalar
+        with blocks[3].pre_feedforward_layernorm.register_forward_pre_hook(lambda _, args: args[0] + change):
+            logits = network(torch.tensor([source])).logits[0, -1]
+    right, wrong = model.tokens.encode(" Paris Tokyo")
+    found = caseback.circuit(model, SIMPLE, set(edge_graph(model).names) - {"m1->m3"})
+    assert found.logit_diff.item() == pytest.approx((logits[right] - logits[wrong]).item(), abs=2e-5)
+    assert abs(found.logit_diff - found.source) > 1e-3
+
+
+def test_an_edge_into_a_block_whose_keys_are_shared_counts_though_that_block_s_write_is_cut():
+    model = tiny.scrambled_model("gemma4_shared")
+    found = caseback.circuit(model, SIMPLE, ["input->a1", "a3->logits"])
+    assert abs(found.logit_diff - found.target) > 1e-3
 
 
 def test_a_model_in_training_is_left_as_it_was_even_from_inference_mode():

@@ -9,7 +9,9 @@ import xarray as xr
 
 import caseback
 from caseback.inputs.text import DEFAULT_TEXT, windows
+from caseback.methods import residual
 from caseback.methods.residual import FewTokensWarning, state_statistics
+from caseback.network import memory
 from caseback.trials import ALL
 
 pytestmark = pytest.mark.filterwarnings("ignore::caseback.methods.residual.FewTokensWarning")
@@ -105,3 +107,17 @@ def test_gpt2s_first_token_is_large_in_its_known_coordinates(gpt2):
     found = caseback.residual_statistics(gpt2, "The capital of France is")
     assert np.argsort(-found.first_size.sel(depth=6).values)[:3].tolist() == [447, 138, 378]
     assert found.first_norm.sel(depth=[6, 12]).values[0] == pytest.approx([2990.53, 379.15], rel=1e-3)
+
+
+def test_covariances_that_do_not_fit_together_are_summed_in_several_passes(monkeypatch):
+    model, each = tiny.model("llama"), 8 * 32 * 33
+    texts = [tiny.WORDS, tiny.WORDS[::-1]]
+    wanted, passes, real = caseback.residual_statistics(model, texts), [], residual.covariances
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 12 * each)
+    monkeypatch.setattr(residual, "covariances", lambda *given: passes.append(given) or real(*given))
+    found = caseback.residual_statistics(model, iter(texts))
+    xr.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert len(passes) == 3 and found.attrs == wanted.attrs
+    monkeypatch.setattr(memory, "free_bytes", lambda _: each)
+    with pytest.raises(caseback.CasebackError, match="covariance of a state"):
+        caseback.residual_statistics(model, texts)

@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import caseback
 from caseback.network import loading, memory, source, tokenizer_files
+from caseback.network.untrained import untrained
 
 FRANCE = "The capital of France is"
 
@@ -134,7 +135,7 @@ def test_a_quantised_model_may_fit_where_its_twin_does_not(monkeypatch):
     config = transformers.LlamaConfig(quantization_config={"quant_method": "gptq", "bits": 4})
     assert loading.fitting_dtype(config, None, "cpu", False) == torch.float32
     with pytest.raises(caseback.CasebackError, match=r"not quantised.*27\.0 GB in float32"):
-        loading.untrained(config, 0, torch.float32, "cpu", False)
+        untrained(config, 0, torch.float32, "cpu", False)
 
 
 def test_int8_is_refused_for_mixing_the_tokens_of_a_batch(tmp_path):

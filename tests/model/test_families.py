@@ -20,7 +20,7 @@ def documented(family):
 )
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_family(family, suites):
-    model = families.taught(family) if suites else tiny.model(family)
+    model = families.taught(family) if suites else tiny.scrambled_model(family)
     *support, lacking = documented(family)
     if family == "falcon" and transformers.__version__.startswith("5.17."):
         support[0] = "batched"

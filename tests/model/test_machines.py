@@ -117,3 +117,12 @@ def test_weights_reach_apple_s_gpu_already_cast(tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.LlamaForCausalLM, "to", to)
     source.weights(source.config(), torch.float32, "mps")
     assert moves == [("cpu", torch.float32, "mps")]
+
+
+@pytest.mark.parametrize("cards", [1, 4])
+def test_a_model_too_large_for_one_card_is_told_of_the_others(monkeypatch, cards):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    monkeypatch.setattr(memory, "free_bytes", lambda device: 8 * GB * (cards if device == "auto" else 1))
+    with pytest.raises(caseback.CasebackError, match=r"cuda has 8\.0 GB free") as refusal:
+        loading.fitting_dtype(transformers.LlamaConfig(), None, "cuda", False)
+    assert ("--device auto" in str(refusal.value)) == (cards > 1)

@@ -37,7 +37,10 @@ def test_neurons_are_proved_when_first_used_and_reach_every_executor_and_method(
     chosen = caseback.patch(model, PAIR, "neuron", blocks=1, units=[4, 2]).recovery
     np.testing.assert_allclose(chosen, swept.sel(block=[1], neuron=[4, 2]), atol=1e-4)
     trials = random_trials(np.random.default_rng(0), model, 40)
-    assert {edit.site.kind for trial in trials for edit in trial.edits} == set(sites.editable())
+    assert {edit.site.kind for trial in trials for edit in trial.edits} == set(sites.editable()) - {
+        "mixer",
+        "extra",
+    }
     for executor in ("fast", "batched"):
         got, wanted = (Engine(model.network, name).run(trials) for name in (executor, "reference"))
         assert largest_difference(got, wanted) < 1e-4

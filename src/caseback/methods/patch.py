@@ -48,7 +48,7 @@ def patch(
 ) -> xr.Dataset:
     """Sweep a patch over every block and position, or every block and head.
 
-    `site` is "state" (a block's output), "attention", "mlp" or "writes" (both), for [pair, block, position];
+    `site` is "state" (a block's output), "attention", "mlp" or "writes" (all), for [pair, block, position];
     "head", "query", "key" or "value", for [pair, block, head]; or "neuron", for [pair, block, neuron]. Heads
     and neurons are patched at all of the prompt's positions unless `position` picks some, and `units` picks
     some of them. Heads that share a key and a value count as one there. `window` patches that many blocks at
@@ -63,7 +63,9 @@ def patch(
     """
     ready(model)
     site = arguments.site(site, [*sites.editable(), "writes"], "patch")
-    kinds = [sites.KINDS[name] for name in (sites.writes() if site == "writes" else [site])]
+    names = [name for name in sites.writes() if model.network.levels(name)] if site == "writes" else [site]
+    levels_of = {name: model.network.require(name) for name in names or ["attention"]}
+    kind = sites.KINDS[names[0]]
     if (window := arguments.whole(window, "window")) < 1 or window % 2 == 0:
         raise CasebackError(
             f"A window is centred on its block, so it must be 1, 3, 5 and so on, not {window}."
@@ -72,19 +74,19 @@ def patch(
         raise CasebackError(f"`metric` must be a function of the logits and the pair, not {metric!r:.60}.")
     given, matches = aligned(model, pairs)
     # A block's output is the depth after it.
-    offset, unit = int(kinds[0].axis == "depth"), kinds[0].unit
-    present = [level - offset for level in model.network.require(kinds[0].name) if level >= offset]
+    offset, unit = int(kind.axis == "depth"), kind.unit
+    present = sorted({level - offset for levels in levels_of.values() for level in levels if level >= offset})
     swept = arguments.levels(blocks, present)
     position = None if position is None else arguments.positions(position)
     chosen = [_positions(match, position) for match in matches]
     axis = unit or "position"
-    columns = chosen_units(model, kinds[0], units) or sorted({p for own in chosen for p in own})
+    columns = chosen_units(model, kind, units) or sorted({p for own in chosen for p in own})
     values = np.full((len(given), len(swept), len(columns)), np.nan)
     sources, targets = np.empty(len(given)), np.empty(len(given))
 
     def places(block: int, one: int | None) -> list[Site]:
         levels = [near + offset for near in present if abs(near - block) <= window // 2]
-        return [Site(kind.name, level, one) for kind in kinds for level in levels]
+        return [Site(name, level, one) for name in names for level in levels if level in levels_of[name]]
 
     def patches(match: Aligned, block: int, positions: list[int], one: int | None) -> list[Patch]:
         taken = [match.counterpart[position] for position in positions]

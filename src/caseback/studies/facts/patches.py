@@ -27,12 +27,11 @@ def parts(model: Model, pairs: Sequence[Pair], window: int) -> dict[str, xr.Data
     What the model lacks is left out.
     """
     found = {}
-    with suppress(UnsupportedError):
-        for site in ("attention", "mlp"):
-            found[site] = by_role(patch(model, pairs, site))
-            found[f"{site}_window"] = by_role(patch(model, pairs, site, window=window))
-        if 0 in model.network.levels("mlp"):
-            found["first_writes"] = _at_subject(patch(model, pairs, "writes", blocks=[0]))
+    for site in filter(model.network.levels, ("attention", "mlp")):
+        found[site] = by_role(patch(model, pairs, site))
+        found[f"{site}_window"] = by_role(patch(model, pairs, site, window=window))
+    if model.network.writes(0):
+        found["first_writes"] = _at_subject(patch(model, pairs, "writes", blocks=[0]))
     with suppress(UnsupportedError):
         found["head_total"] = _by_head(patch(model, pairs, "head", position=-1))
         found["head_direct"] = _by_head(direct_effect(model, pairs))
