@@ -3,6 +3,7 @@ import os
 import pytest
 
 from caseback import CasebackError, FallbackWarning
+from caseback.inputs import text as reading
 from caseback.inputs.text import DEFAULT_TEXT, MOST_BYTES, pieces, private_copy, text_digest, windows
 
 TEXT = "The café opens at nine.\nIt shuts at five.\n"
@@ -38,6 +39,23 @@ def test_another_encoding_is_read_with_a_warning(tmp_path, encoding):
     (tmp_path / "saved").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     with pytest.warns(FallbackWarning, match="saved is not UTF-8"), private_copy(tmp_path / "saved") as copy:
         assert "".join(pieces(tmp_path / "saved")) == "".join(pieces(copy)) == text
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", ["123,×\n", "{} is,\tx=1;ЖSão\n", "x=1;ÃÂ\n", "# coding: cp1252\né\n"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, text):
+    for encoding in ("utf-8", "utf-8-sig"):
+        (tmp_path / "saved").write_text(text, encoding=encoding)
+        assert "".join(pieces(tmp_path / "saved")) == text
+
+
+def test_a_large_text_must_be_utf8(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_MOST_OTHER_MEGABYTES", 0)
+    (tmp_path / "saved").write_text(TEXT, encoding="utf-8-sig")
+    assert "".join(pieces(tmp_path / "saved")) == TEXT
+    (tmp_path / "saved").write_text(TEXT, encoding="cp1252")
+    with pytest.raises(CasebackError, match="too large to convert"):
+        text_digest(tmp_path / "saved")
 
 
 @pytest.mark.parametrize("unit", ["word ", "字", "a\nb"])

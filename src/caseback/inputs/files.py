@@ -1,20 +1,23 @@
 """A user's file as bytes or text, and what a study's reader makes of it."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from caseback.claims.plan import LeftOut
 from caseback.errors import CasebackError, FallbackWarning
 
 MEGABYTE = 1 << 20
-_OTHER_ENCODINGS = {"utf_16": "UTF-16", "cp1252": "Windows-1252 (cp1252)"}
+# In order of preference, since nearly any bytes are also Windows-1252.
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252 (cp1252)"}
+_GIBBERISH = 0.2  # charset-normalizer's usual limit of `chaos`, which only Windows-1252 is held to
 _noted: ContextVar[list[str]] = ContextVar("fallbacks")
 
 
@@ -52,22 +55,35 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
 
 
 def read_text(path: Path, megabytes: int) -> str:
-    """The whole of a text file: UTF-8 or, with a warning, UTF-16 or Windows-1252. Lines end in a newline."""
-    data = read_bytes(path, megabytes)
-    with suppress(UnicodeDecodeError):  # Valid UTF-8 is never left to a guess, however odd its text.
-        return _plain(data.decode("utf-8-sig"), path)
-    best = from_bytes(data, cp_isolation=list(_OTHER_ENCODINGS)).best()
-    if best is None:
+    """The whole of a text file. Lines end in a newline."""
+    return re.sub(r"\r\n?", "\n", str(decoded(path, megabytes)))
+
+
+def decoded(path: Path, megabytes: int) -> CharsetMatch:
+    """A file's text and its encoding: UTF-8 or, with a warning, UTF-16 or Windows-1252."""
+    matches = from_bytes(
+        read_bytes(path, megabytes),
+        cp_isolation=list(_ENCODINGS),
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    match = min(matches, key=lambda match: list(_ENCODINGS).index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _GIBBERISH):
         raise CasebackError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-    text = _plain(str(best), path)
-    why = f"{path.name} is not UTF-8, and was read as {_OTHER_ENCODINGS[best.encoding]}."
-    if best.encoding == "cp1252":  # Other code pages pass for it, and only their author can tell.
-        word = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)[0]
-        why += f" If “{word}” is not what you wrote, save it as UTF-8."
+    without_nulls(str(match), path)
+    if match.encoding != "utf_8":
+        _warn_of_encoding(path, match)
+    return match
+
+
+def _warn_of_encoding(path: Path, match: CharsetMatch) -> None:
+    why = f"{path.name} is not UTF-8, and was read as {_ENCODINGS[match.encoding]}."
+    # Other code pages pass for Windows-1252, and only the file's author can tell.
+    if match.encoding == "cp1252" and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", str(match))):
+        why += f" If “{word[0]}” is not what you wrote, save it as UTF-8."
     if why not in (noted := _noted.get([])):
         noted.append(why)
         warnings.warn(why, FallbackWarning, stacklevel=2)
-    return text
 
 
 def without_nulls(text: str, path: Path) -> str:
@@ -75,7 +91,3 @@ def without_nulls(text: str, path: Path) -> str:
     if "\0" in text:
         raise CasebackError(f"{path} is not UTF-8 text (it has null bytes). Save it as UTF-8.")
     return text
-
-
-def _plain(text: str, path: Path) -> str:
-    return re.sub(r"\r\n?", "\n", without_nulls(text, path))

@@ -1,7 +1,6 @@
-"""Ordinary text, read a piece at a time so that its size costs no memory."""
+"""Ordinary text, read a piece at a time."""
 
 import hashlib
-import io
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +11,12 @@ from tempfile import TemporaryDirectory
 from typing import TextIO
 
 from caseback.errors import CasebackError
-from caseback.inputs.files import MEGABYTE, read_text, without_nulls
+from caseback.inputs.files import MEGABYTE, decoded, without_nulls
 from caseback.trials import Prompt
 
 DEFAULT_TEXT = Path(__file__).with_name("ordinary.txt")
 MOST_BYTES = 1 << 30
-_MOST_OTHER_MEGABYTES = 100  # of text that is not UTF-8, which is read whole
+_MOST_OTHER_MEGABYTES = 100  # Telling an encoding takes the whole file, so a larger one must be UTF-8.
 _CHUNK = 1 << 16
 
 
@@ -57,29 +56,23 @@ def private_copy(path: Path) -> Iterator[Path]:
         yield copy
 
 
-def _opened(path: Path) -> TextIO:
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if (size := path.stat().st_size) > MOST_BYTES:
             raise CasebackError(f"{path} is over the limit of {MOST_BYTES >> 30} GB. Give a part of it.")
         if not path.is_file():
             raise CasebackError(f"{path} is not a regular file. Save the text to a file, and give its path.")
-        if _is_utf8(path):
-            return path.open(encoding="utf-8-sig")
-        if path.stat().st_size > _MOST_OTHER_MEGABYTES * MEGABYTE:
-            raise CasebackError(f"{path} is not UTF-8, and is too large to convert. Save it as UTF-8.")
+        is_large = size > _MOST_OTHER_MEGABYTES * MEGABYTE
+        encoding = "utf_8" if is_large else decoded(path, _MOST_OTHER_MEGABYTES).encoding
+        file = path.open(encoding="utf-8-sig" if encoding == "utf_8" else encoding)
     except OSError as error:
         raise CasebackError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from error
-    return io.StringIO(read_text(path, _MOST_OTHER_MEGABYTES))
-
-
-def _is_utf8(path: Path) -> bool:
-    with path.open(encoding="utf-8") as file:
-        try:
-            while file.read(MEGABYTE):
-                pass
-        except UnicodeDecodeError:
-            return False
-    return True
+    try:
+        with file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise CasebackError(f"{path} is not UTF-8, and is too large to convert. Save it as UTF-8.") from error
 
 
 def _no_text(path: Path) -> CasebackError:
