@@ -49,21 +49,33 @@ def spaced(prompt: str, answer: str, is_token: Callable[[str], bool]) -> tuple[s
         return prompt, answer
     if stem != prompt:
         return stem, prompt[len(stem) :] + answer.lstrip(" ")
+    supplied = is_supplied(prompt, answer)
+    if case := _doubt(prompt, answer, is_token):
+        # The text names the case and not the prompt, so that Python shows it once for a thousand prompts.
+        warnings.warn(
+            f"The space before an answer is in doubt where {case}. {'One' if supplied else 'None'} was "
+            "supplied. To have one, begin the answer with a space. To have none, move the prompt's last word "
+            "into the answer, or set `verbatim` to true: it is a keyword of the methods and of Pair, a "
+            "column in a file of pairs, and a key of a pair in a plan.",
+            CasebackWarning,
+            stacklevel=2,
+        )
+    return prompt, " " + answer if supplied else answer
+
+
+def is_supplied(prompt: str, answer: str) -> bool:
+    """Whether a space is put between these two, which are not empty."""
     joins = (
         _OPENING.search(prompt)
         or (_WITHIN_A_NUMBER.search(prompt) and answer[0].isdigit())
         or unicodedata.east_asian_width(prompt[-1]) in "WF"
     )
-    supplied = is_spaced_word(answer[0]) and not joins
-    if case := _doubt(prompt, answer, is_token):
-        # The text names the case and not the prompt, so that Python shows it once for a thousand prompts.
-        warnings.warn(
-            f"The space before an answer is in doubt where {case}. {'One' if supplied else 'None'} was "
-            "supplied. Begin the answer with a space to have one, or pass verbatim=True to have none.",
-            CasebackWarning,
-            stacklevel=2,
-        )
-    return prompt, " " + answer if supplied else answer
+    return is_spaced_word(answer[0]) and not joins
+
+
+def goes_without_saying(prompt: str, answer: str) -> bool:
+    """Whether a space is supplied between these two, and their text leaves no doubt of it."""
+    return is_supplied(prompt, answer) and not _doubt(prompt, answer, lambda text: False)
 
 
 def _doubt(prompt: str, answer: str, is_token: Callable[[str], bool]) -> str | None:
