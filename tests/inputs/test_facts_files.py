@@ -210,6 +210,54 @@ def test_a_whole_prompt_is_marked_at_its_subject_and_nowhere_else(tmp_path):
     assert (list(relations), [row.row for row in left_out]) == (["The Malian state of {} has"], ["item 3"])
 
 
+@pytest.mark.parametrize(
+    ("rows", "template", "facts"),
+    [
+        ('" {}, in",Rome,Italy\n" {}, in",Oslo,Norway', " {}, in", [["Rome", "Italy"], ["Oslo", "Norway"]]),
+        (
+            " {} is in,Rome,Italy\n {} is in,Oslo, Norway",
+            " {} is in",
+            [["Rome", "Italy"], ["Oslo", "Norway"]],
+        ),
+        (
+            '{} is in," Rome",Italy\n{} is in," Oslo",Norway',
+            "{} is in",
+            [[" Rome", "Italy"], [" Oslo", "Norway"]],
+        ),
+        ('In {} is," Rome ","a "\nIn {} is,Oslo," b"', "In {} is", [["Rome", "a"], ["Oslo", "b"]]),
+        ('{} costs,tea, $5\n"{} costs ",gin,$7', "{} costs", [["tea", " $5"], ["gin", " $7"]]),
+        ("{} costs, tea, $5\n{} costs, gin, $7", "{} costs", [["tea", "$5"], ["gin", "$7"]]),
+        ('"{}?\n",Rome,a\n"{}?\n",Oslo,b', "{}?\n", [["Rome", "a"], ["Oslo", "b"]]),
+    ],
+)
+def test_a_space_that_changes_the_tokens_is_kept(tmp_path, rows, template, facts):
+    expected = {template: {"template": template, "facts": facts}}
+    assert read_facts(saved(tmp_path, "f.csv", written([HEADER]) + rows)) == (expected, [])
+    records = [dict(zip(HEADER, [template, *fact], strict=True)) for fact in facts]
+    samples = [{"subject": subject, "object": answer} for subject, answer in facts]
+    for content in (records, {"prompt_templates": [template], "samples": samples}):
+        assert read_facts(saved(tmp_path, "f.json", json.dumps(content))) == (expected, [])
+
+
+def test_answers_that_are_spaced_in_two_ways_are_named(tmp_path):
+    rows = [HEADER, ROWS[3], [*ROWS[4][:2], " 东京"]]
+    with pytest.warns(CasebackWarning, match="answer in row 3, and none before that in row 2"):
+        read_facts(saved(tmp_path, "f.csv", written(rows)))
+
+
+@pytest.mark.parametrize("answer", ["['PE', 'PER']", "['PE' 'PER']", '["PE"]'])
+def test_a_list_is_not_scored_as_one_answer(tmp_path, answer):
+    relations, left_out = read_facts(
+        saved(tmp_path, "f.csv", CLEAN + written([[ROWS[0][0], "Peru", answer]]))
+    )
+    assert relations == EXPECTED and "is a list" in left_out[0].reason
+
+
+def test_a_vast_merged_range_is_not_built(tmp_path):
+    path = book(tmp_path, [HEADER, *ROWS], edit=lambda sheet: sheet.merged_cells.add("E1:XFD1048576"))
+    assert read_facts(path) == (EXPECTED, [])
+
+
 def test_a_pipe_is_refused_at_once(tmp_path):
     os.mkfifo(tmp_path / "f.csv")
     with pytest.raises(CasebackError, match="is a pipe"):

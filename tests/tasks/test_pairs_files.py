@@ -35,14 +35,15 @@ def lines(rows, separator=","):
 @pytest.mark.parametrize("layout", files.LAYOUTS[:3])
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl"])
 def test_each_layout_is_read_from_each_kind_of_file(read, layout, suffix):
-    table = pd.DataFrame(ROWS, columns=layout).assign(note="unused")
+    rows = [(source, target, f" {high}", f" {low}") for source, target, high, low in ROWS]
+    table = pd.DataFrame(rows, columns=layout).assign(note="unused")
     content = {
         ".csv": table.to_csv(),
         ".tsv": table.to_csv(sep="\t", index=False),
         ".json": table.to_json(orient="records"),
         ".jsonl": table.to_json(orient="records", lines=True),
     }
-    assert read(f"pairs{suffix}", content[suffix]) == PAIRS
+    assert read(f"pairs{suffix}", content[suffix]) == [Pair(*row, verbatim=True) for row in rows]
 
 
 def test_a_workbook_keeps_the_space_before_an_answer(tmp_path):
@@ -59,12 +60,6 @@ def test_lists_of_answers_are_read_from_json_and_from_a_table(read):
     wanted = [Pair("a", "b", [" x", " y"], " z", verbatim=True)]
     assert read("pairs.json", json.dumps({"seq_labels": ["a"], "prompts": [row]})) == wanted
     assert read("pairs.csv", pd.DataFrame([row]).to_csv()) == wanted
-
-
-def test_one_spaced_answer_makes_them_all_verbatim_and_a_joined_word_is_pointed_out(read):
-    with pytest.warns(CasebackWarning, match=r"row 2 begins with a space.*row 3 joins"):
-        pairs = read("pairs.csv", HEADER + "I,We, am, are\nHe walk,We walk,s,ed\n")
-    assert pairs[1] == Pair("He walk", "We walk", "s", "ed", verbatim=True)
 
 
 def test_a_column_can_make_a_pair_verbatim(read):
@@ -88,8 +83,8 @@ def test_json_keeps_the_ends_of_a_prompt(read):
 
 
 def test_other_columns_can_be_named(read):
-    content = lines([("Clean", "corrupt", "Hard", "answers", "wrong_answers"), ("a", "b", "c", "x", "y")])
-    assert read("pairs.csv", content, columns={"target": "HARD"}) == [Pair("a", "c", "x", "y")]
+    content = lines([("Clean", "corrupt", "Hard", "answers", "wrong_answers"), ("a", "b", "c", ".", "?")])
+    assert read("pairs.csv", content, columns={"target": "HARD"}) == [Pair("a", "c", ".", "?", verbatim=True)]
     with pytest.raises(CasebackError, match=r"no key 'tagret'.*'target'"):
         read("pairs.csv", content, columns={"tagret": "hard"})
     with pytest.raises(CasebackError, match="no column 'topic'"):
@@ -109,7 +104,7 @@ def test_a_file_without_answers_is_refused_with_what_it_has_and_needs(read):
         ("a,a,c,d", "prompts are the same"),
         ("a,b,c,c", "same answer"),
         ("a,b,#N/A,d", "spreadsheet's error"),
-        (f"a{' ' * 1000},b,c,d", "over the limit"),
+        (f'"a{" " * 1000}",b,c,d', "over the limit"),
     ],
 )
 def test_a_row_that_is_no_pair_is_left_out_and_named(read, row, cause):

@@ -1,17 +1,21 @@
 """The rows of a user's table, whatever kind of file they come from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from caseback.errors import CasebackError
+from caseback.inputs import lists
 from caseback.inputs.checking import as_typed
 
 MOST_MEGABYTES = 20
-MOST_CHARACTERS = 1000  # in a cell that is used
+MOST_CHARACTERS = 1000  # in a cell that is used, or in one item of its list
 HEADER_WITHIN = 50  # rows
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+PADDING = " \t"
 _MOST_NAMED = 12
 
 Columns = Sequence[str]  # one set of names under which a table may be given, in lower case
@@ -25,6 +29,10 @@ class Listed(str):
     """The name of a column whose cells may be lists of text."""
 
 
+class Quoted(str):
+    """Text that was inside quotation marks, in a table or in JSON. None of its spaces is padding."""
+
+
 class WrongNames(CasebackError):
     """A table lacks the columns that were asked for."""
 
@@ -36,6 +44,7 @@ class Row:
     place: str  # such as "row 7"
     cells: dict[str, str]  # by column, in the order of the columns that were asked for
     typed: Mapping[str, object] = field(default_factory=dict, compare=False)  # every column, untidied
+    is_padded: bool = False  # whether the table shows that spaces were put after this row's separators
 
     @property
     def errors(self) -> list[str]:
@@ -48,6 +57,13 @@ class Line(NamedTuple):
 
     place: str
     cells: Sequence[object]
+    is_padded: bool = False
+
+
+def visible(value: object) -> str:
+    """A cell's text with its spaces. It is still `Quoted` if it was."""
+    text = as_typed(str(value or "")).strip("\u200b\ufeff")
+    return Quoted(text) if isinstance(value, Quoted) else text
 
 
 def tidied(text: str) -> str:
@@ -70,14 +86,33 @@ def wrong_names(path: Path, kind: str, found: Iterable[object], wanted: Columns)
     """The refusal of a file whose `kind`, columns or keys, have other names."""
     names = [name[:40] for name in dict.fromkeys(map(heading, found)) if name]
     shown = ", ".join(map(repr, names[:_MOST_NAMED])) + (" and more" if len(names) > _MOST_NAMED else "")
-    return WrongNames(f"{path} needs the {kind} {', '.join(wanted)}, and has {shown or 'none'}. Rename them.")
+    has = f"has {shown}. Rename them" if names else "has none. Check that it is not empty"
+    return WrongNames(f"{path} needs the {kind} {', '.join(wanted)}, and {has}.")
 
 
-def no_header(path: Path, rows: Iterable[Sequence[object]], wanted: Columns) -> WrongNames:
-    """The refusal of a table in whose first `rows` no header was found. It names the likeliest."""
-    widest = max(rows, key=lambda cells: sum(bool(heading(cell)) for cell in cells), default=())
-    refusal = wrong_names(path, "columns", widest, wanted)
+def no_header(
+    path: Path, tables: Sequence[Sequence[Sequence[object]]], layouts: Sequence[Columns]
+) -> WrongNames:
+    """The refusal of a file that lacks the header. `tables` are its first rows, by sheet or by separator."""
+    likeliest, _ = max(map(_first_full_row, tables), key=lambda found: found[1], default=((), ()))
+    known = {column for columns in layouts for column in columns}
+    rows = [likeliest, *(row for table in tables for row in table)]
+    # Two of the names that are wanted mark the header better than its shape does.
+    header = next((row for row in rows if len(known.intersection(map(heading, row))) > 1), likeliest)
+    refusal = wrong_names(path, "columns", header, layouts[0])
     return WrongNames(f"{refusal} It has no header with those names in its first {HEADER_WITHIN} rows.")
+
+
+def _first_full_row(rows: Sequence[Sequence[object]]) -> tuple[Sequence[object], tuple[bool, int, int]]:
+    """The first row of the commonest width, which a title lacks, and how much those rows are like a table."""
+    filled = [[index for index, value in enumerate(row, 1) if value] for row in rows]
+    widths = [max(indexes, default=0) for indexes in filled]
+    times = Counter(width for width in widths if width > 1) or Counter(filter(None, widths))
+    if not times:
+        return (), (False, 0, 0)
+    usual = max(times, key=lambda width: (times[width], -widths.index(width)))
+    first = next(row for row, width in zip(rows, widths, strict=True) if width >= usual)
+    return first, (usual > 1, times[usual], usual)
 
 
 def cell(path: Path, place: str, column: str, value: object) -> str:
@@ -98,7 +133,25 @@ def cell(path: Path, place: str, column: str, value: object) -> str:
 
 def row_of(path: Path, place: str, values: Mapping[str, object], columns: Columns) -> Row:
     """The row with these `columns` of `values`. One that it lacks is an empty cell."""
-    return Row(place, {column: cell(path, place, column, values.get(column)) for column in columns}, values)
+    typed = dict(values)
+    for column in columns:
+        if isinstance(column, Listed) and isinstance(text := typed.get(column), str):
+            typed[column] = _list_in(path, place, column, text)
+    return Row(place, {column: cell(path, place, column, typed.get(column)) for column in columns}, typed)
+
+
+def _list_in(path: Path, place: str, column: str, text: str) -> str | list[str]:
+    """The list that a cell holds, or else its text. JSON has lists, so `"[1]"` there is text."""
+    is_json = path.suffix.lower() in JSON_SUFFIXES
+    if not (lists.holds_strings(text) if is_json else lists.is_list(text)):
+        return text
+    if is_json or (items := lists.items_of(text)) is None:
+        raise CasebackError(
+            f"{path}, {place}: the {column}, {text.strip()!r:.60}, may be a list or one answer. "
+            'Write a list as ["is", "was"], with straight quotation marks. '
+            'Write an answer that has brackets as a list of one, such as ["[a]"].'
+        )
+    return list(map(Quoted, items))
 
 
 def under_header(path: Path, header: Line, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
@@ -109,4 +162,4 @@ def under_header(path: Path, header: Line, lines: Iterable[Line], columns: Colum
     for line in (line for line in lines if any(line.cells)):
         row = row_of(path, line.place, dict(zip(names, line.cells, strict=False)), columns)
         if any(row.cells.values()) and not columns_among(line.cells, [columns]):
-            yield row
+            yield replace(row, is_padded=line.is_padded)

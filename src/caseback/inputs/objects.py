@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caseback.errors import CasebackError
 from caseback.inputs import cells
-from caseback.inputs.cells import Columns, Row
+from caseback.inputs.cells import Columns, Quoted, Row
 from caseback.inputs.files import read_text
 
 MOST_MEGABYTES = 100  # Published data sets hold much besides the columns that are used.
@@ -79,5 +79,9 @@ def _flat(nested: Mapping[str, object], levels: int) -> dict[str, object]:
         if isinstance(value, dict) and levels > 1:
             flat |= {f"{key}.{inner}": item for inner, item in _flat(value, levels - 1).items()}
         else:
-            flat[key] = value
+            flat[key] = list(map(_quoted, value)) if isinstance(value, list) else _quoted(value)
     return flat
+
+
+def _quoted(value: object) -> object:
+    return Quoted(value) if isinstance(value, str) else value

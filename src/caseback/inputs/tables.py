@@ -5,11 +5,9 @@ from pathlib import Path
 
 from caseback.errors import CasebackError
 from caseback.inputs import objects
-from caseback.inputs.cells import Columns, Row
+from caseback.inputs.cells import JSON_SUFFIXES, Columns, Row
 from caseback.inputs.delimited import delimited
 from caseback.inputs.workbooks import workbook
-
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def read_table(path: Path, layouts: Sequence[Columns]) -> Iterator[Row]:

@@ -1,15 +1,14 @@
 """Excel's xlsx files, read as their sheets show them."""
 
 import io
-import re
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import openpyxl
-from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.worksheet.merge import MergeCell
+from openpyxl.xml.functions import iterparse, localname
 
 from caseback.errors import CasebackError, first_line
 from caseback.inputs import cells
@@ -17,7 +16,6 @@ from caseback.inputs.cells import Columns, Line, Row
 from caseback.inputs.files import MEGABYTE, read_bytes
 
 MOST_UNZIPPED_MEGABYTES = 100
-_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z0-9:]+)["']""")
 
 
 def workbook(path: Path, layouts: Sequence[Columns]) -> Iterator[Row]:
@@ -25,32 +23,43 @@ def workbook(path: Path, layouts: Sequence[Columns]) -> Iterator[Row]:
     data = io.BytesIO(read_bytes(path, cells.MOST_MEGABYTES))
     found, tried = False, []
     try:
-        archive = zipfile.ZipFile(data)
-        if sum(member.file_size for member in archive.infolist()) > MOST_UNZIPPED_MEGABYTES * MEGABYTE:
+        # Read-only, or each cell of a merged range becomes an object, and there may be billions.
+        reader = ExcelReader(data, read_only=True, data_only=True)
+        if sum(member.file_size for member in reader.archive.infolist()) > MOST_UNZIPPED_MEGABYTES * MEGABYTE:
             raise CasebackError(f"{path} is over {MOST_UNZIPPED_MEGABYTES} MB unzipped. Give a part of it.")
-        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        reader.read()
+        sheets = [sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"]
         for sheet in sheets:
-            lines = _lines(archive, sheet, f"sheet {sheet.title}, " if len(sheets) > 1 else "")
+            prefix = f"sheet {sheet.title}, " if len(sheets) > 1 else ""
+            lines, top = _lines(sheet, _merged(reader, sheet.title), prefix), []
             for line in islice(lines, cells.HEADER_WITHIN):
                 if columns := cells.columns_among(line.cells, layouts):
                     found = True
                     yield from cells.under_header(path, line, lines, columns)
                     break
-                tried.append(line.cells)
+                top.append(line.cells)
+            tried.append(top)
     except CasebackError:
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl share no narrower base.
         raise CasebackError(f"Cannot read {path}: {first_line(error)}. Save it again as .xlsx.") from error
     if not found:
-        raise cells.no_header(path, tried, layouts[0])
+        raise cells.no_header(path, tried, layouts)
 
 
-def _lines(archive: zipfile.ZipFile, sheet: Any, prefix: str) -> Iterator[Line]:
+def _merged(reader: ExcelReader, title: str) -> Iterator[MergeCell]:
+    """A sheet's merged ranges, which a read-only sheet does not keep."""
+    part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == title)
+    with reader.archive.open(part) as file:
+        for _, element in iterparse(file):
+            if localname(element) == "mergeCell":
+                yield MergeCell.from_tree(element)
+            element.clear()
+
+
+def _lines(sheet: Any, ranges: Iterable[MergeCell], prefix: str) -> Iterator[Line]:
     """A cell that is merged down a column is in each of its rows. The file holds it in the first alone."""
     sheet.reset_dimensions()  # Some programs record a size that is too small.
-    # openpyxl gives the merged ranges only if it holds every cell of the sheet in memory.
-    ranges = (CellRange(found.decode()) for found in _MERGED.findall(archive.read(sheet._worksheet_path)))
     last_rows = {(merged.min_row, merged.min_col): merged.max_row for merged in ranges}
     merged_until: dict[int, int] = {}  # by column, the last row of its latest merged cell
     merged_value: dict[int, object] = {}

@@ -1,18 +1,12 @@
-"""The prompts and answers in a file's rows, with the spaces that were meant."""
+"""The prompts and answers in one row of a file, with the spaces that were meant. No other row has a say."""
 
-import ast
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from caseback.errors import CasebackError, CasebackWarning
-from caseback.inputs.cells import Row
-from caseback.inputs.checking import as_typed
-from caseback.inputs.tables import JSON_SUFFIXES
-from caseback.tasks.schema import MOST_ANSWERS, WrittenPair, listed
+from caseback.errors import CasebackError
+from caseback.inputs.cells import PADDING, Quoted, Row, visible
+from caseback.network.spacing import is_supplied
+from caseback.tasks.schema import MOST_ANSWERS, WrittenPair
 
 
 class Cells(NamedTuple):
@@ -29,70 +23,74 @@ class Cells(NamedTuple):
         return self.source_answers + self.target_answers
 
     @property
-    def is_padded(self) -> bool:
-        """In a table, a space before a prompt shows that spaces were put around the separators."""
-        return self.source.startswith(" ") or self.target.startswith(" ")
+    def has_its_spaces(self) -> bool:
+        """Whether the answers bring the spaces that they need, or hold a word both with one and without."""
+        if not {answer[1:] for answer in self.answers if answer.startswith(" ")}.isdisjoint(self.answers):
+            return True
+        is_spaced = any(answer.startswith(" ") for answer in self.answers)
+        return is_spaced and not any(is_supplied(self.source, answer) for answer in self.answers)
 
+    def as_ids(self) -> "Cells":
+        """With token ids as bare digits. pandas writes 673 as 673.0 if its column has a gap."""
+        sides = self.source_answers, self.target_answers
+        sources, targets = ([answer.strip().removesuffix(".0") for answer in side] for side in sides)
+        return Cells(self.source, self.target, sources, targets)
 
-def typed_cells(path: Path, rows: list[Row]) -> Iterator[Cells]:
-    """The cells of each row. JSON is taken at its word, and a table loses its padding."""
-    is_table = path.suffix.lower() not in JSON_SUFFIXES
-    every = [_cells(path, row, is_table) for row in rows]
-    # Quotation marks hide a prompt's padding, so the other rows may have to show it.
-    all_spaced = all(answer.startswith(" ") for cells in every for answer in cells.answers if answer)
-    all_padded = all_spaced and any(cells.is_padded for cells in every)
-    for cells in every:
-        yield _unpadded(cells, all_padded or cells.is_padded) if is_table else cells
-
-
-def _cells(path: Path, row: Row, is_table: bool) -> Cells:
-    source, target, *sides = (row.typed.get(column) for column in row.cells)
-    lists = [side if isinstance(side, list) else _in_brackets(side) if is_table else [side] for side in sides]
-    if max(map(len, lists)) > MOST_ANSWERS:
-        raise CasebackError(f"{path}, {row.place}: a list is over the limit of {MOST_ANSWERS:,} answers.")
-    source_answers, target_answers = (list(map(_visible, answers)) for answers in lists)
-    return Cells(_visible(source), _visible(target), source_answers, target_answers)
-
-
-def _in_brackets(value: object) -> list[object]:
-    """A table's cell holds one answer, or a list as Python or JSON writes it."""
-    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            items = ast.literal_eval(value.strip())
-            if all(type(item) in (str, int) for item in items):
-                return list(map(str, items))
-    return [value]
-
-
-def _visible(text: object) -> str:
-    return as_typed(str(text or "")).strip("\u200b\ufeff")
-
-
-def _unpadded(cells: Cells, is_padded: bool) -> Cells:
-    """Otherwise one space between a prompt and its answer is kept, on whichever side it was typed."""
-    sides = cells.source_answers, cells.target_answers
-    sources, targets = ([a.strip(" ") if is_padded else a.rstrip(" ") for a in side] for side in sides)
-    if is_padded or any(answer.startswith(" ") for answer in cells.answers):
-        return Cells(cells.source.strip(" "), cells.target.strip(" "), sources, targets)
-    return Cells(cells.source, cells.target, sources, targets)
-
-
-def spaced_alike(path: Path, pairs: list[WrittenPair], places: list[str]) -> list[WrittenPair]:
-    """If any answer begins with a space, the file's author has seen to the spacing, so all are as typed."""
-    spaced, joined = [], []
-    for place, pair in zip(places, pairs, strict=True):
-        starts = [answer[0] for answer in listed(pair.source_answer) + listed(pair.target_answer)]
-        if " " in starts:
-            spaced.append(place)
-        if not pair.verbatim and pair.source[-1].isalpha() and any(map(str.isalpha, starts)):
-            joined.append(place)
-    if not spaced:
-        return pairs
-    if joined:
-        warnings.warn(
-            f"{path}: an answer in {spaced[0]} begins with a space, so all are taken as typed, and one in "
-            f"{joined[0]} joins its prompt's last word. If it is a new word, begin it with a space too.",
-            CasebackWarning,
-            stacklevel=2,
+    def as_pair(self, group: str, verbatim: bool) -> WrittenPair:
+        """The pair of a row that has all of its parts."""
+        sides = self.source_answers, self.target_answers
+        source_answer, target_answer = (side[0] if len(side) == 1 else side for side in sides)
+        return WrittenPair(
+            source=self.source,
+            target=self.target,
+            source_answer=source_answer,
+            target_answer=target_answer,
+            group=group,
+            verbatim=verbatim,
         )
-    return [pair.model_copy(update={"verbatim": True}) for pair in pairs]
+
+
+def typed_cells(path: Path, row: Row) -> Cells:
+    """The row's cells, without padding. What was inside quotation marks is kept whole."""
+    cells, padded = _untrimmed(row), is_padded(row)
+    if max(len(cells.source_answers), len(cells.target_answers)) > MOST_ANSWERS:
+        raise CasebackError(
+            f"{path}, {row.place}: a list is over the limit of {MOST_ANSWERS:,} answers. Shorten it."
+        )
+    # One space between a prompt and its answer is kept, on whichever side it was typed.
+    is_spaced = any(answer.startswith(" ") for answer in cells.answers)
+    source, target = (_trimmed(prompt, padded, padded or is_spaced) for prompt in cells[:2])
+    sources, targets = ([_trimmed(answer, padded, True) for answer in side] for side in cells[2:])
+    return Cells(source, target, sources, targets)
+
+
+def is_padded(row: Row) -> bool:
+    """Whether spaces were put around the row's cells. Those that begin both prompts alike are text."""
+    cells = _untrimmed(row)
+    source_indent, target_indent = (len(prompt) - len(prompt.lstrip(PADDING)) for prompt in cells[:2])
+    answer_trails = any(answer.endswith(" ") for answer in cells.answers if not isinstance(answer, Quoted))
+    return row.is_padded or any(
+        (prompt != prompt.lstrip(PADDING) and source_indent != target_indent)
+        or (prompt != prompt.strip(PADDING) and answer_trails)
+        or prompt.endswith(("\t", "  "))
+        for prompt in cells[:2]
+        if not isinstance(prompt, Quoted)
+    )
+
+
+def shows_its_spaces(row: Row) -> bool:
+    """Whether a space before an answer would be known from padding."""
+    return not is_padded(row) or all(isinstance(answer, Quoted) for answer in _untrimmed(row).answers)
+
+
+def _untrimmed(row: Row) -> Cells:
+    source, target, *sides = (row.typed.get(column) for column in row.cells)
+    sources, targets = (list(map(visible, side if isinstance(side, list) else [side])) for side in sides)
+    return Cells(visible(source), visible(target), sources, targets)
+
+
+def _trimmed(text: str, start: bool, end: bool) -> str:
+    if isinstance(text, Quoted):
+        return str(text)
+    text = text.lstrip(PADDING) if start else text
+    return text.rstrip(PADDING) if end else text

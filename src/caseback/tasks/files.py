@@ -9,12 +9,14 @@ from typing import NamedTuple
 from caseback.claims.plan import LeftOut
 from caseback.errors import CasebackError
 from caseback.inputs import objects, tables
-from caseback.inputs.cells import MOST_CHARACTERS, Listed, Row, WrongNames, cell, heading
+from caseback.inputs.cells import JSON_SUFFIXES, MOST_CHARACTERS, Listed, Row, WrongNames, cell, heading
 from caseback.inputs.checking import Table, checked
-from caseback.tasks.cells import Cells, spaced_alike, typed_cells
-from caseback.tasks.schema import Task, Text, WrittenPair
+from caseback.tasks import doubts
+from caseback.tasks.cells import Cells, shows_its_spaces, typed_cells
+from caseback.tasks.schema import Task, Text
 
 MOST_ROWS = 100_000
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 class Layout(NamedTuple):
@@ -27,16 +29,15 @@ class Layout(NamedTuple):
 
 
 _TOKEN_IDS = Layout("clean", "corrupted", "correct_idx", "incorrect_idx")  # EAP-IG
-LAYOUTS = (
-    Layout("source", "target", "source_answer", "target_answer"),
+_AS_TYPED = (  # These tools supply no space.
     Layout("clean_prefix", "patch_prefix", "clean_answer", "patch_answer"),  # feature-circuits
     Layout("clean", "corrupt", "answers", "wrong_answers"),  # auto-circuit
-    _TOKEN_IDS,
 )
+LAYOUTS = (Layout("source", "target", "source_answer", "target_answer"), *_AS_TYPED, _TOKEN_IDS)
 
 
 class Columns(Table):
-    """The names that a user gives to some of the columns, and whether the answers are token ids."""
+    """A user's names for some of the columns, and whether the answers are token ids, or are as typed."""
 
     source: Text | None = None
     target: Text | None = None
@@ -44,6 +45,7 @@ class Columns(Table):
     target_answer: Text | None = None
     group: Text | None = None
     token_ids: bool | None = None
+    verbatim: bool | None = None
 
 
 class PairsFile(NamedTuple):
@@ -55,38 +57,48 @@ class PairsFile(NamedTuple):
 
 
 def read_task(path: Path, columns: Mapping[str, object] | None = None, where: str = "columns") -> PairsFile:
-    """The file's pairs, in its order. `where` names the `columns` in a refusal."""
+    """The file's pairs, in its order. `where` is what the user calls `columns`, for messages."""
     named: Columns = checked(Columns, {} if columns is None else columns, where)
-    rows = _rows(path, named)
+    rows = _rows(path, named, where)
     group = heading(named.group or "group")
     if named.group and not any(group in row.typed for row in rows):
         raise CasebackError(
             f"{path} has no column {named.group!r}, which {where}.group names. Mend the name."
         )
-    has_ids = [_TOKEN_IDS.source_answer in row.cells for row in rows]
+    has_ids = [_TOKEN_IDS.source_answer in _names(row) for row in rows]
     if named.token_ids is None and any(has_ids) and not all(has_ids):
         raise CasebackError(f"{path} gives some answers as token ids and some as text. Give them all alike.")
     token_ids = any(has_ids) if named.token_ids is None else named.token_ids
-    places, pairs, left_out = [], [], []
-    for row, cells in zip(rows, typed_cells(path, rows), strict=True):
-        pair = _pair(path, row, cells, group, token_ids)
-        if isinstance(pair, str):
-            left_out.append(LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=pair))
-        else:
-            places.append(row.place)
-            pairs.append(pair)
+    used, pairs, left_out, unsaid = [], [], [], {}
+    for row in rows:
+        cells, said = typed_cells(path, row), _said_verbatim(path, row, named.verbatim)
+        cells = cells.as_ids() if token_ids else cells
+        if fault := _fault(row, cells, said, token_ids):
+            left_out.append(LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=fault))
+            continue
+        verbatim = said if isinstance(said, bool) else _is_as_typed(row) or cells.has_its_spaces
+        used.append(row)
+        pairs.append(cells.as_pair(heading(cell(path, row.place, group, row.typed.get(group))), verbatim))
+        if said is None:
+            unsaid[row.place] = pairs[-1]
     if not pairs:
         first_fault = f" {left_out[0].row.capitalize()}: {left_out[0].reason}" if left_out else ""
         raise CasebackError(f"{path} has no usable pair.{first_fault} Give two prompts and their answers.")
-    task = Task(pairs=spaced_alike(path, pairs, places), token_ids=token_ids)
-    return PairsFile(task, places, left_out)
+    if not token_ids:
+        if named.token_ids is None:
+            are_named = bool(named.source_answer or named.target_answer)
+            doubts.check_numerals(path, pairs, list(used[0].cells)[2:] if are_named else [], where)
+        doubts.warn_of_spaces(path, unsaid, where)
+        doubts.warn_of_endings(path, unsaid)
+    doubts.warn_of_padding(path, used)
+    return PairsFile(Task(pairs=pairs, token_ids=token_ids), [row.place for row in used], left_out)
 
 
-def _rows(path: Path, named: Columns) -> list[Row]:
+def _rows(path: Path, named: Columns, where: str) -> list[Row]:
     names = named.model_dump(include=set(Layout._fields), exclude_none=True)
-    known = *LAYOUTS, Layout("source", "target", "source answer", "target answer")
+    known = *LAYOUTS, *(Layout(*(name.replace("_", " ") for name in layout)) for layout in LAYOUTS)
     renamed = [layout._replace(**{role: heading(name) for role, name in names.items()}) for layout in known]
-    layouts = [(*own[:2], *map(Listed, own[2:])) for own in renamed if len(set(own)) == len(own)]
+    layouts = [(*four[:2], *map(Listed, four[2:])) for four in renamed if len(set(four)) == len(four)]
     if not layouts:
         raise CasebackError(f"The columns that are named for {path} are not all different. Name each once.")
     try:
@@ -94,8 +106,8 @@ def _rows(path: Path, named: Columns) -> list[Row]:
     except WrongNames as refusal:
         others = "; or ".join(", ".join(layout) for layout in LAYOUTS[1:])
         raise CasebackError(
-            f"{refusal} A pair is two prompts and the answer to each. Those may also be called {others}; "
-            "or a plan can name them under [trace.columns]."
+            f"{refusal} A pair is two prompts and the answer to each. Those may also be called {others}. "
+            f"To use other names, give {doubts.setting(where, 'source', 'NAME')}, and so on."
         ) from refusal
     if len(rows) > MOST_ROWS:
         raise CasebackError(f"{path} is over the limit of {MOST_ROWS:,} rows. Give a part of it.")
@@ -103,7 +115,7 @@ def _rows(path: Path, named: Columns) -> list[Row]:
 
 
 def _read(path: Path, layouts: list[tuple[str, ...]]) -> Iterator[Row]:
-    if path.suffix.lower() not in tables.JSON_SUFFIXES:
+    if path.suffix.lower() not in JSON_SUFFIXES:
         return tables.read_table(path, layouts)
     values = objects.json_values(path)
     match list(values.values()):
@@ -112,44 +124,39 @@ def _read(path: Path, layouts: list[tuple[str, ...]]) -> Iterator[Row]:
     return objects.rows_of(path, values, layouts)
 
 
-def _pair(path: Path, row: Row, cells: Cells, group: str, token_ids: bool) -> WrittenPair | str:
-    """The row as a pair, or why it is not one."""
+def _names(row: Row) -> set[str]:
+    return {name.replace(" ", "_") for name in row.cells}
+
+
+def _is_as_typed(row: Row) -> bool:
+    """Whether the row's answers are under the names of a tool that supplies no space."""
+    is_theirs = any({layout.source_answer, layout.target_answer} <= _names(row) for layout in _AS_TYPED)
+    return is_theirs and shows_its_spaces(row)
+
+
+def _said_verbatim(path: Path, row: Row, usual: bool | None) -> bool | str | None:
+    """What the row says in the column `verbatim`, or else `usual`. It stays text if it is not a truth."""
+    said = row.typed.get("verbatim")
+    text = str(said) if isinstance(said, bool) else cell(path, row.place, "verbatim", said)
+    return _TRUTH.get(text.lower(), text) if text else usual
+
+
+def _fault(row: Row, cells: Cells, verbatim: bool | str | None, token_ids: bool) -> str | None:
+    """Why the row is not a pair, if it is not."""
     if row.errors:
         return f"It holds a spreadsheet's error, {row.errors[0]}."
-    source, target, source_answers, target_answers = cells
-    if token_ids:
-        source_answers, target_answers = (
-            [answer.strip().removesuffix(".0") for answer in side]
-            for side in (source_answers, target_answers)
-        )
-    filled = (
-        source.strip(),
-        target.strip(),
-        *(side and all(side) for side in (source_answers, target_answers)),
-    )
+    source, target, *sides = cells
+    filled = source.strip(), target.strip(), *(side and all(side) for side in sides)
     if empty := [column for column, is_filled in zip(row.cells, filled, strict=True) if not is_filled]:
         return f"It has no {' or '.join(empty)}."
-    if token_ids and (
-        odd := [a for a in source_answers + target_answers if not re.fullmatch("[0-9]{1,9}", a)]
-    ):
+    if token_ids and (odd := [answer for answer in cells.answers if not re.fullmatch("[0-9]{1,9}", answer)]):
         return f"{odd[0]!r} is not a token id."
-    if max(map(len, [source, target, *source_answers, *target_answers])) > MOST_CHARACTERS:
+    if max(map(len, [source, target, *cells.answers])) > MOST_CHARACTERS:
         return f"With its spaces, a cell is over the limit of {MOST_CHARACTERS:,} characters."
     if source == target:
         return "Its two prompts are the same."
-    if set(source_answers) & set(target_answers):
+    if set(cells.source_answers) & set(cells.target_answers):
         return "The source and the target have the same answer."
-    verbatim = row.typed.get("verbatim")
-    verbatim = (
-        str(verbatim).lower() if isinstance(verbatim, bool) else cell(path, row.place, "verbatim", verbatim)
-    )
-    if verbatim.lower() not in ("true", "false", "1", "0", ""):
+    if isinstance(verbatim, str):
         return "Its verbatim is neither true nor false."
-    return WrittenPair(
-        source=source,
-        target=target,
-        source_answer=source_answers[0] if len(source_answers) == 1 else source_answers,
-        target_answer=target_answers[0] if len(target_answers) == 1 else target_answers,
-        group=heading(cell(path, row.place, group, row.typed.get(group))),
-        verbatim=verbatim.lower() in ("true", "1"),
-    )
+    return None

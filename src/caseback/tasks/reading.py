@@ -27,9 +27,10 @@ def read_pairs(
     """The pairs of a CSV, TSV, xlsx, JSON or JSON Lines file, in its order.
 
     The columns are `source`, `target`, `source_answer` and `target_answer`, or those of feature-circuits,
-    auto-circuit or EAP-IG. `columns` names others, as in `{"target": "corrupted_hard"}`. A warning names any
-    rows that are left out. Answers that are token ids are decoded with the model's tokenizer, and a few pairs
-    are then run, to warn if the model does not prefer those answers.
+    auto-circuit or EAP-IG. `columns` names others, as in `{"target": "corrupted_hard"}`. Its keys `token_ids`
+    and `verbatim` say whether the answers are ids, and whether they follow their prompts as typed. A warning
+    names any rows that are left out. Answers that are token ids are decoded with the model's tokenizer, and a
+    few pairs are then run, to warn if the model does not prefer those answers.
     """
     file = arguments.path(path, "path")
     if not isinstance(model, Model):
@@ -55,5 +56,5 @@ def read_pairs(
 
 def _doubt_of_ids(model: Model, pairs: list[Pair]) -> str | None:
     matches, groups = [align(model, pair) for pair in pairs], np.arange(len(pairs))
-    own = scored(model, Sample(pairs, matches, groups % 2 == 1, groups, token_ids=True))
-    return doubt_of_ids(own)
+    scores = scored(model, Sample(pairs, matches, groups % 2 == 1, groups, token_ids=True))
+    return doubt_of_ids(scores)

@@ -2,16 +2,18 @@
 
 import json
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from caseback.claims.plan import LeftOut
-from caseback.errors import CasebackError
-from caseback.inputs import objects, tables
-from caseback.inputs.cells import Row, cell
+from caseback.errors import CasebackError, CasebackWarning
+from caseback.inputs import lists, objects, tables
+from caseback.inputs.cells import JSON_SUFFIXES, PADDING, Quoted, Row, row_of, visible
 from caseback.inputs.files import FileStimuli
+from caseback.network.spacing import goes_without_saying, is_supplied
 
 COLUMNS = ("template", "subject", "answer")
 # The names that those three have in published data sets. ROME's own `template` may stop short of its prompt.
@@ -52,6 +54,7 @@ def read_facts(path: Path) -> FileStimuli:
                 kept[first] = [subject, rows[first].cells["answer"]]
         if len({answer for _, answer in kept.values()}) > 1:
             relations[template] = {"template": template, "facts": list(kept.values())}
+            _warn_of_two_habits(path, [rows[index] for index in kept])
         else:
             reasons |= dict.fromkeys(kept, "No usable row has the same template and another answer.")
     left_out = [
@@ -75,14 +78,59 @@ def _fault(row: Row) -> str | None:
         return f"It holds a spreadsheet's error, {row.errors[0]}."
     if (marks := row.cells["template"].count("{}")) != 1:
         return f"Its template has {'more than one' if marks else 'no'} {{}} to mark the subject."
+    if lists.holds_strings(row.cells["answer"]):
+        return "Its answer is a list, and a fact has one answer."
     return None
 
 
 def _in_our_columns(row: Row) -> Row:
-    template, subject, answer = row.cells.values()
-    if "template" not in row.cells and subject and "{}" not in template:
-        template = _marked(template, subject)
+    """The row with the spaces that were meant. None is doubled, and one before the answer goes to it."""
+    template, subject, answer = _unpadded(row)
+    is_spaced = template.endswith(" ") or answer.startswith(" ")
+    template, answer = template.rstrip(" "), answer.strip(" ")
+    before, _, after = template.partition("{}")
+    subject = subject.lstrip(" ") if before.endswith(" ") else subject
+    subject = subject.rstrip(" ") if after[:1] in ("", " ") else subject
+    # Where the space makes no difference, " Paris" and "Paris" must count as one answer.
+    if is_spaced and subject and answer and not goes_without_saying(before + subject + after, answer):
+        answer = f" {answer}"
     return Row(row.place, {"template": template, "subject": subject, "answer": answer})
+
+
+def _unpadded(row: Row) -> tuple[str, str, str]:
+    """The template, the subject and the answer. What was inside quotation marks is kept whole."""
+    typed = [visible(row.typed.get(column)) for column in row.cells]
+    template, subject, answer = (text if text.strip() else "" for text in typed)
+    is_template_bare, is_subject_bare, is_answer_bare = (not isinstance(text, Quoted) for text in typed)
+    is_padded = row.is_padded or (is_subject_bare and subject != subject.strip(PADDING))
+    if is_subject_bare:
+        subject = subject.strip()
+    if "template" not in row.cells and subject and "{}" not in template:
+        subject = subject.strip()
+        template = _marked(template, subject)
+    if is_template_bare:
+        # A space is typed before a first subject to change its tokens. Before other text it is padding.
+        is_padded = is_padded or (template.startswith(" ") and not template.startswith(" {}"))
+        template = template.strip(None if is_padded else "\t\n")
+    if is_answer_bare:
+        answer = answer.strip(None if is_padded else "\t\n")
+    return template, subject, answer
+
+
+def _warn_of_two_habits(path: Path, relation: list[Row]) -> None:
+    """Some answers follow a space that was typed, and others like them follow none."""
+    places: dict[bool, str] = {}
+    for row in relation:
+        template, subject, answer = row.cells.values()
+        if not is_supplied(template.replace("{}", subject), answer.lstrip(" ")):
+            places.setdefault(answer.startswith(" "), row.place)
+    if len(places) == 2:
+        warnings.warn(
+            f"{path}: a space comes before the answer in {places[True]}, and none before that in "
+            f"{places[False]}. Each is read as typed. If that was not meant, write them alike.",
+            CasebackWarning,
+            stacklevel=2,
+        )
 
 
 def _marked(prompt: str, subject: str) -> str:
@@ -91,21 +139,21 @@ def _marked(prompt: str, subject: str) -> str:
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    if path.suffix.lower() not in tables.JSON_SUFFIXES:
+    if path.suffix.lower() not in JSON_SUFFIXES:
         return tables.read_table(path, LAYOUTS)
     values = objects.json_values(path)
     match list(values.values()):
         case [{"prompt_templates": [template, *_], "samples": list() as samples}]:
-            return _relation(path, cell(path, "prompt_templates", "template", template), samples)
+            return _relation(path, Quoted(template) if isinstance(template, str) else template, samples)
     return objects.rows_of(path, values, LAYOUTS)
 
 
-def _relation(path: Path, template: str, samples: list[object]) -> Iterator[Row]:
+def _relation(path: Path, template: object, samples: list[object]) -> Iterator[Row]:
     """One relation of the data set of Hernandez et al., some of whose accents are escaped twice."""
     placed = {f"sample {number}": sample for number, sample in enumerate(samples, 1)}
     for row in objects.rows_of(path, placed, [("subject", "object")]):
         subject, answer = (
-            cell(path, row.place, key, _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text))
-            for key, text in row.cells.items()
+            Quoted(_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), visible(row.typed.get(key))))
+            for key in row.cells
         )
-        yield Row(row.place, {"template": template, "subject": subject, "answer": answer})
+        yield row_of(path, row.place, {"template": template, "subject": subject, "answer": answer}, COLUMNS)
