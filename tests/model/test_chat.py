@@ -1,5 +1,6 @@
 """Prompts and answers under chat templates, against the templates' own tokens."""
 
+import sys
 from datetime import datetime
 
 import pytest
@@ -7,6 +8,7 @@ import tiny
 from vocabularies import sentencepiece
 
 import caseback
+from caseback.methods.generate import generate
 from caseback.model.identity import describe
 from caseback.model.load import with_frame
 from caseback.model.record import ModelRecord
@@ -84,6 +86,39 @@ def test_thinking_is_off_unless_asked_for(options):
     prompt = Tokens(tokenizer, chat=True, chat_options=options).prompt(ASKED)
     assert prompt.ids == own_ids(tokenizer, ASKED, enable_thinking=thinks)
     assert ("</think>" in tokenizer.decode(prompt.ids)) != thinks
+
+
+@pytest.mark.parametrize("thought", [EMPTY_THOUGHT, "'[THINK][/THINK]'", "'<|channel>thought\\n<channel|>'"])
+def test_a_thought_that_only_past_replies_have_is_not_added_to_the_prompt(thought):
+    tokenizer = sentencepiece(template(USER, thought + " + m.content"))
+    tokens = Tokens(tokenizer, chat=True)
+    for asked in (ASKED, [{"role": "user", "content": ASKED}]):
+        assert tokens.question(asked, "Tuesday").prompt.ids == own_ids(tokenizer, ASKED)
+    stored = tokens.frame.model_copy(update={"after": tokens.frame.after + "<think>\n\n</think>\n\n"})
+    assert tokens.with_frame(stored).prompt(ASKED).ids == own_ids(tokenizer, ASKED)
+
+
+@pytest.mark.parametrize(
+    ("user", "reply", "end"),
+    [
+        ("m.content + '<end>\\n'", "m.content + '<end>\\n'", "<end>"),
+        ("'<end>' + m.content", "m.content", "<end>"),
+        ("'\\nUser: ' + m.content", "m.content", "\nUser:"),
+    ],
+)
+def test_generation_stops_where_the_template_ends_a_turn(monkeypatch, user, reply, end):
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens(["<end>"])
+    tokenizer.chat_template = template(user, reply).replace(" + eos_token", "")
+    written = f" Tuesday{end} Friday"
+    monkeypatch.setattr(
+        sys.modules["caseback.methods.generate"], "decoded", lambda *_: tokenizer.encode(written)
+    )
+    network = tiny.network("llama", vocab_size=len(tokenizer))
+    plain, chat = (caseback.load(network, tokenizer, chat=chat) for chat in (False, True))
+    assert generate(chat, ASKED).item() == " Tuesday"
+    assert generate(plain, [{"role": "user", "content": ASKED}]).item() == " Tuesday"
+    assert generate(plain, ASKED).item() == written
 
 
 def test_a_template_with_no_switch_thinks_when_asked_to():

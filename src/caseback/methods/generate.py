@@ -1,6 +1,7 @@
 """Greedy or sampled text: plain, under edits, steered, or with a direction projected out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product, takewhile
 from typing import Any
@@ -18,6 +19,8 @@ from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.reading import Prompts, tokenise
+from caseback.network.chat import Template
+from caseback.network.conversations import ChatPrompt
 from caseback.trials import ALL, Edit, Positions, Prompt
 from caseback.trials.trial import checked_edits
 
@@ -41,7 +44,7 @@ def generate(
     samples: int = 1,
     seed: int = 0,
 ) -> xr.DataArray:
-    """[prompt]: the continuation under `edits`, of at most `tokens` tokens or up to the end of text.
+    """[prompt]: the continuation under `edits`, of at most `tokens` tokens, or to the end of text or turn.
 
     With a `direction` the result is [prompt, dose], steered as by `caseback.steer` at `block` (by default,
     the middle); dose 0 is unsteered. With `project` it is [prompt, projected], without and with the edit of
@@ -143,6 +146,23 @@ def _continued(model: Model, prompt: Prompt, edits: Sequence[Edit], tokens: int,
     declared: Any = getattr(getattr(model.network.module, "generation_config", None), "eos_token_id", None)
     ends = {model.tokens.tokenizer.eos_token_id, *np.atleast_1d(declared).tolist()}
     written = model.track(decoded(model.engine, prompt, edits, tokens, choose), "tokens")
-    new = tuple(takewhile(lambda token: token not in ends, written))
-    # Decoded alone, a continuation would lose its leading space with some tokenizers.
-    return model.tokens.text(prompt.ids + new).removeprefix(model.tokens.text(prompt.ids))
+    end_of_turn, before = _end_of_turn(model, prompt), model.tokens.text(prompt.ids)
+    ids, text = prompt.ids, ""
+    for token in takewhile(lambda token: token not in ends, written):
+        ids = (*ids, token)
+        # Decoded alone, a continuation would lose its leading space with some tokenizers.
+        text = model.tokens.text(ids).removeprefix(before)
+        if end_of_turn and end_of_turn in text:
+            return text.partition(end_of_turn)[0]
+    return text
+
+
+def _end_of_turn(model: Model, prompt: Prompt) -> str | None:
+    """What ends a reply, if `prompt` is in the chat template. A checkpoint's config may not declare it."""
+    tokenizer, frame, end = model.tokens.tokenizer, model.tokens.frame, None
+    options = {name: value for name, value in frame.options.items() if name != "tools"} if frame else {}
+    with suppress(CasebackError):  # There may be no template, or one that writes no replies.
+        end = Template(tokenizer, options).end_of_turn()
+    # A prompt that was written out by hand, or given as ids, shows by its own ended turns that it is a chat.
+    is_chat = frame or isinstance(prompt, ChatPrompt) or tokenizer.get_added_vocab().get(end) in prompt.ids
+    return end if is_chat else None

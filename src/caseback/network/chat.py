@@ -16,6 +16,7 @@ from caseback.records import Record
 _ASKED, _REPLIED = "\ue000", "\ue001"
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _OPEN_THOUGHT = re.compile(r"(<[\w:|]*think\|?>|\[THINK\])\s*$")
+_THOUGHT = re.compile(r"think|thought|reasoning", re.IGNORECASE)
 _NOT_FOR_THE_TEMPLATE = re.compile(
     r"conversation|messages|tokenize|add_generation_prompt|continue_final_message"
     r"|padding|truncation|max_length|return_.*"
@@ -48,7 +49,9 @@ class ChatFrame(Record):
 
     def stands_for(self, other: "ChatFrame") -> bool:
         """Whether both come from one template and one set of options, so that only the date can differ."""
-        return (self.template, self.options) == (other.template, other.options)
+        # A stored frame may end in an empty thought that the template's own prompt does not have.
+        thinks_alike = _THOUGHT.findall(self.after) == _THOUGHT.findall(other.after)
+        return thinks_alike and (self.template, self.options) == (other.template, other.options)
 
     @property
     def opening(self) -> Opening:
@@ -97,6 +100,18 @@ class Template:
             text = text.removesuffix(invited) + ending
         return text, Opening(lead, trims=bool(has_reply) and not written.endswith("\t"))
 
+    def end_of_turn(self) -> str | None:
+        """The first thing that the template writes after a reply: a control token, or a line of text."""
+        turns = [Turn("user", _ASKED), Turn("assistant", _REPLIED)]
+        after = self.write(turns).partition(_REPLIED)[2]
+        if not after.strip():  # The reply then ends where the user's next turn begins.
+            after = self.write([*turns, turns[0]]).partition(_REPLIED)[2].partition(_ASKED)[0]
+        controls = [token for token in self.tokenizer.get_added_vocab() if token.strip() and token in after]
+        if first := [token for token in controls if after.lstrip().startswith(token)]:
+            return max(first, key=len)
+        line = re.match(r"\s*\S.*", after[: min(map(after.index, controls), default=None)])
+        return line[0].rstrip() if line else None
+
     def frame(self) -> ChatFrame:
         """What the template puts around a lone turn of the user's."""
         text, opening = self.opened([Turn("user", _ASKED)])
@@ -126,8 +141,12 @@ def _opening(invited: str, written: str, thinks: bool) -> tuple[str, str]:
     """What ends a prompt, and the space that begins its answer.
 
     After the user's text, a template puts `invited` when it asks for a reply, and `written` before a reply
-    that it is given. The second may go further: by a space, an empty thought or the name of a channel.
+    that it is given. The second may go further, by a space or the name of a channel. It may also hold an
+    empty thought, which a prompt gets only if the template asks for a reply with one, or with an open one.
     """
+    further = written.removeprefix(invited) if written.startswith(invited) else ""
+    if _THOUGHT.search(further) and not _OPEN_THOUGHT.search(invited):
+        written = invited + (" " if further.startswith(" ") else "")
     if not thinks and (written.startswith(invited) or _OPEN_THOUGHT.search(invited)):
         invited = written.rstrip(" ") if written != invited else invited
         if _OPEN_THOUGHT.search(invited):
