@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import altair as alt
 import pages
@@ -32,6 +33,16 @@ def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, c
     assert "shallow" in result.stdout and pages.MODEL_NAME in result.stdout and "lens.sudden" in result.stdout
     assert "only the model differs" in (tmp_path / "both.html").read_text(encoding="utf-8")
     assert [run.page.read_bytes() for run in pair] == before
+
+
+def test_copies_of_one_checkpoint_are_named_in_the_terminal_and_on_the_page(pair, tmp_path, command):
+    copy = shutil.copytree(pair[0].folder.path, tmp_path / "copy")
+    result = command("report", pair[0].folder.path, copy, "--out", tmp_path / "both.html")
+    page = (tmp_path / "both.html").read_text(encoding="utf-8")
+    for shown in (" ".join(result.stdout.split()), page):
+        assert "(copy) have identical weights, so they are the same model" in shown
+    assert "only the model differs" not in page
+    assert not Comparison(pair).same_weights
 
 
 def test_curves_are_set_against_relative_depth(pair):

@@ -67,7 +67,9 @@ class Comparison:
         if times > 1:
             raise CasebackError(f"{path} was given {times} times. Give each run once.")
         self.runs = dict(zip(_labels(opened), opened, strict=True))
-        self.differences = differences.differences({label: run.manifest for label, run in self.runs.items()})
+        manifests = {label: run.manifest for label, run in self.runs.items()}
+        self.differences = differences.differences(manifests)
+        self.same_weights = differences.same_weights(manifests)
 
     @cached_property
     def reports(self) -> dict[str, Report]:

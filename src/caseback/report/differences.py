@@ -37,6 +37,17 @@ def differences(manifests: Mapping[str, Manifest]) -> list[Difference]:
     return found
 
 
+def same_weights(manifests: Mapping[str, Manifest]) -> list[str]:
+    """A notice for each set of runs that measured one set of weights, as copies of a checkpoint do."""
+    notices = []
+    for runs in grouped({run: manifest.model.weights for run, manifest in manifests.items()}):
+        if len(runs) > 1:
+            is_one_model = len({manifests[run].model.config for run in runs}) == 1
+            meaning = "so they are the same model" if is_one_model else "under different configs"
+            notices.append(f"{', '.join(runs[:-1])} and {runs[-1]} have identical weights, {meaning}.")
+    return notices
+
+
 def inputs(name: str, plan: StudyPlan) -> dict[str, Any]:
     """What a study was given, less the settings that only change how much of it was used."""
     settings = {key: value for key, value in plan.settings.items() if key not in _budget(name, plan)}
