@@ -131,6 +131,8 @@ def comparison(compared: Comparison, page: Path) -> None:
     for difference in compared.differences:
         if difference.unlike:
             say(f"Not alike: {difference.where}, in {difference.what}.")
+    for notice in compared.same_weights:
+        say(notice)
     _close(compared.failed, page)
 
 
