@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,6 @@ import tiny
 import torch
 import transformers
 from huggingface_hub.errors import GatedRepoError
-from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import caseback
@@ -25,12 +25,6 @@ def assert_scores_as(model, network):
     with torch.no_grad():
         wanted = network(input_ids=torch.tensor([ids])).logits[0, -1].log_softmax(-1)[paris].item()
     assert model.score(FRANCE, " Paris").item() == pytest.approx(wanted, abs=1e-4)
-
-
-def without_one_weight(file):
-    weights = load_file(file)
-    weights.popitem()
-    save_file(weights, file)
 
 
 TEXT = tiny.COMMON | tiny.GROUPED | {"head_dim": 8, "initializer_range": 0.15}
@@ -66,46 +60,67 @@ def test_the_text_model_of_a_vision_model_is_studied(tmp_path, family):
         assert not np.allclose(twin.states(FRANCE), model.states(FRANCE))
 
 
-@pytest.fixture(params=["alone", "beside"])
-def adapter(request, tmp_path):
-    """A LoRA adapter, saved in a folder of its own or in its base model's."""
-    base = tiny.save(tmp_path / "base")
-    network = transformers.AutoModelForCausalLM.from_pretrained(base)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        adapted = get_peft_model(network, LoraConfig(init_lora_weights=False)).eval()
-    folder = base if request.param == "beside" else tmp_path / "adapter"
-    adapted.save_pretrained(folder)
-    return SimpleNamespace(folder=folder, base=base, network=adapted)
+def with_weights(folder, more):
+    save_file(load_file(folder / "model.safetensors") | more, folder / "model.safetensors")
 
 
-def test_an_adapter_s_folder_gives_the_adapted_model(adapter):
-    model = caseback.load(adapter.folder)
-    assert_scores_as(model, adapter.network)
-    assert not np.allclose(model.states(FRANCE), tiny.model("llama").states(FRANCE), atol=0.01)
-    assert model.twin_maker()().blocks == 4
+def with_config(folder, **changes):
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((folder / "config.json").read_text()) | changes)
+    )
 
 
-def test_an_adapter_is_never_ignored_for_want_of_peft(adapter, monkeypatch):
-    monkeypatch.setattr(source, "is_peft_available", lambda: False)
-    with pytest.raises(caseback.CasebackError, match="pip install peft"):
-        caseback.load(adapter.folder)
+@pytest.mark.parametrize(
+    ("saved", "declared", "named"),
+    [
+        ({}, {"num_hidden_layers": 3}, r"9 saved weights.*model\.layers\.3\."),
+        ({"attention_bias": True}, {"attention_bias": False}, r"16 saved weights.*k_proj\.bias"),
+        (
+            {},
+            {"intermediate_size": 40},
+            r"another shape.*down_proj\.weight, which is \[32, 48\] and not \[32, 40\]",
+        ),
+    ],
+)
+def test_weights_that_the_config_does_not_describe_are_refused_by_name(tmp_path, saved, declared, named):
+    with_config(tiny.save(tmp_path, **saved), **declared)
+    with pytest.raises(caseback.CasebackError, match=named):
+        caseback.load(tmp_path)
 
 
-def test_a_weight_missing_from_an_adapter_or_its_base_is_refused(adapter):
-    without_one_weight(adapter.folder / "adapter_model.safetensors")
-    with pytest.raises(caseback.CasebackError, match="disagree on 1 weights"):
-        caseback.load(adapter.folder)
-    without_one_weight(adapter.base / "model.safetensors")
-    with pytest.raises(caseback.CasebackError, match="lacks 1 weights"):
-        caseback.load(adapter.folder)
+@pytest.mark.parametrize(
+    ("family", "declared", "idle"),
+    [
+        ("gpt2", {}, ["transformer.h.0.attn.masked_bias", "transformer.h.0.attn.bias"]),
+        ("llama", {}, ["model.layers.0.self_attn.rotary_emb.inv_freq", "v_head.summary.weight"]),
+        ("llama", {"num_nextn_predict_layers": 1}, ["model.layers.4.eh_proj.weight"]),
+    ],
+)
+def test_saved_tensors_that_play_no_part_are_passed_over(tmp_path, family, declared, idle):
+    with_config(tiny.save(tmp_path, family), **declared)
+    with_weights(tmp_path, {key: torch.ones(2) for key in idle})
+    assert_scores_as(caseback.load(tmp_path), tiny.network(family))
 
 
-def test_an_adapter_whose_base_is_gone_says_where_that_is_named(adapter):
-    (adapter.base / "model.safetensors").unlink()
-    (adapter.base / "config.json").unlink()
-    with pytest.raises(caseback.CasebackError, match=r"base model.*adapter_config\.json"):
-        caseback.load(adapter.folder)
+def test_a_tied_head_may_be_saved_too(tmp_path):
+    network = tiny.network("llama", tie_word_embeddings=True)
+    with_weights(
+        tiny.save(tmp_path, tie_word_embeddings=True), {"lm_head.weight": network.lm_head.weight.data}
+    )
+    assert_scores_as(caseback.load(tmp_path), network)
+
+
+@pytest.mark.parametrize(
+    ("file", "save"), [("model.safetensors", save_file), ("pytorch_model.bin", torch.save)]
+)
+def test_writing_over_the_file_leaves_the_loaded_weights(tmp_path, file, save):
+    folder, network = tiny.save(tmp_path / "model"), tiny.network("llama")
+    (folder / "model.safetensors").unlink()
+    save(network.state_dict(), folder / file)
+    save(tiny.network("llama", seed=1).state_dict(), tmp_path / file)
+    model = caseback.load(folder)
+    shutil.copyfile(tmp_path / file, folder / file)
+    assert_scores_as(model, network)
 
 
 LLAMA_7B = 6_738_415_616
@@ -175,6 +190,34 @@ def test_tokenizer_model_alone_names_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "tokenizer.model").write_bytes(b"\n\x0e\n\x05<unk>\x15\x00\x00\x00\x00\x18\x02")
     with pytest.raises(caseback.CasebackError, match="pip install sentencepiece protobuf"):
         caseback.load(tmp_path)
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_a_folder_with_no_tokenizer_is_told_to_save_one(tmp_path, monkeypatch, installed):
+    monkeypatch.setattr(tokenizer_files, "is_sentencepiece_available", lambda: installed)
+    tiny.network("llama").save_pretrained(tmp_path)
+    with pytest.raises(caseback.CasebackError, match=r"no vocabulary\. Save the tokenizer"):
+        caseback.load(tmp_path)
+
+
+def test_tokenizer_model_alone_begins_with_the_bos_that_the_config_names(tmp_path):
+    sentencepiece = pytest.importorskip("sentencepiece")
+    with (tmp_path / "tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([tiny.WORDS]),
+            model_writer=file,
+            vocab_size=80,
+            model_type="bpe",
+            minloglevel=2,
+        )
+    pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model"))
+    network = tiny.network("llama", bos_token_id=pieces.bos_id())
+    network.save_pretrained(tmp_path)
+    for model in (caseback.load(tmp_path), caseback.load(network, tmp_path)):
+        assert list(model.prompt(FRANCE).ids) == pieces.encode(FRANCE, add_bos=True)
+    assert list(caseback.load(tmp_path, bos=False).prompt(FRANCE).ids) == pieces.encode(FRANCE)
+    (tmp_path / "tokenizer_config.json").write_text('{"add_bos_token": false}')
+    assert list(caseback.load(tmp_path).prompt(FRANCE).ids) == pieces.encode(FRANCE)
 
 
 def test_a_gated_repository_says_to_ask_for_access_and_log_in(monkeypatch):

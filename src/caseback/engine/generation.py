@@ -11,7 +11,7 @@ from caseback.engine import checks
 from caseback.engine.dispatch import Engine
 from caseback.engine.values import edited, finite, given_rows
 from caseback.errors import CasebackError
-from caseback.network import hooks
+from caseback.network import activated, adapters, borrowing, hooks
 from caseback.trials import Edit, Logits, Prompt, Site, Trial
 
 Choice = Callable[[np.ndarray], int]  # of the next token, from the logits [vocabulary]
@@ -31,7 +31,9 @@ def decoded(
             raise CasebackError("An edit that reaches new tokens must be the same at each. Give one vector.")
     # A cache cannot serve edits that take values from another run, nor positions that longrope would move.
     stable = network.stable_length is None or len(prompt.ids) + count <= network.stable_length
-    cacheable = stable and not any(map(whole.donor, whole.edits))
+    cacheable = (
+        stable and not any(map(whole.donor, whole.edits)) and not adapters.takes_the_cache(network.module)
+    )
     # A caller's hook is written for `transformers`' own `generate`, which uses the cache.
     cached = cacheable and (engine.executor == "fast" or hooks.has_foreign(network.module))
     logits = partial(_from_cache, engine, whole, {}) if cached else partial(_from_scratch, engine, whole)
@@ -41,6 +43,7 @@ def decoded(
         yield new[-1]
 
 
+@borrowing.borrowing
 def _from_scratch(engine: Engine, whole: Trial, new: tuple[int, ...]) -> np.ndarray:
     length = len(whole.prompt.ids) + len(new)
     edits = []
@@ -48,10 +51,12 @@ def _from_scratch(engine: Engine, whole: Trial, new: tuple[int, ...]) -> np.ndar
         positions = whole.locate(edit.positions)
         if reached := [position for position in positions if position < length]:
             edits.append(edit if reached == positions else replace(edit, positions=reached))
+    activated.invoke_by(engine.network.module, [whole.prompt.ids + new], [whole.prompt.ids], length)
     ((logits,),) = engine.run([Trial(whole.prompt, [Logits(None, length - 1)], edits, new)])
     return logits[0]
 
 
+@borrowing.borrowing
 def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...]) -> np.ndarray:
     """Only the tokens that the model's own `cache` lacks go through it."""
     network, ids = engine.network, whole.prompt.ids + new
@@ -66,6 +71,7 @@ def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...])
                 values[place] = edited(edit, values[place], None)
 
     taps = {edit.site.whole: partial(tap, edit.site.whole) for edit in whole.edits}
+    activated.invoke_by(network.module, [ids[fresh.start :]], [whole.prompt.ids], len(ids))
     logits = network.forward(ids[fresh.start :], [-1], dict(taps), cache)
     engine.progress(len(fresh))
     return finite(logits[0], "the output")

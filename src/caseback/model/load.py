@@ -11,7 +11,7 @@ from torch import nn
 from caseback.errors import CasebackError
 from caseback.model.model import Model, Origin, untrained_model
 from caseback.model.options import check_options
-from caseback.network import loading, quantised
+from caseback.network import adapters, loading, quantised
 from caseback.network.chat import ChatFrame
 from caseback.network.names import dtype_name
 from caseback.network.network import placement
@@ -54,10 +54,10 @@ def load(
     check_options(
         engine, seed, revision, chat_options, chat_frame, trust_remote_code=trust_remote_code, **switches
     )
-    if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = read_tokenizer(os.fspath(tokenizer), trust_remote_code=trust_remote_code)
 
-    def tokens_of(tokenizer: Any) -> Tokens:
+    def tokens_of(tokenizer: Any, config: Any) -> Tokens:
+        if isinstance(tokenizer, str | os.PathLike):
+            tokenizer = read_tokenizer(os.fspath(tokenizer), config, trust_remote_code=trust_remote_code)
         made = Tokens(usable(tokenizer), bos, chat, special=special, chat_options=chat_options)
         return made.with_frame(chat_frame)
 
@@ -67,7 +67,7 @@ def load(
         config = quantised.unquantised(source.config()) if untrained else source.config()
         quantised.check_tokens_are_independent(config)
         place = loading.checked_device(device)
-        tokens = tokens_of(source.tokenizer() if tokenizer is None else tokenizer)
+        tokens = tokens_of(source.tokenizer() if tokenizer is None else tokenizer, config)
         fitting = loading.fitting_dtype(config, dtype, place, trust_remote_code)
         origin = Origin(source.name, source.commit(), untrained_seed, trust_remote_code)
         if untrained:
@@ -80,7 +80,7 @@ def load(
     module = _unwrapped(model)
     _check_given(module, tokenizer, revision)
     _check_unchanged(module, dtype, device)
-    config, tokens = module.config, tokens_of(tokenizer)
+    config, tokens = module.config, tokens_of(tokenizer, module.config)
     origin = Origin(config.name_or_path or type(module).__name__, None, untrained_seed, trust_remote_code)
     if untrained:
         return untrained_model(config, tokens, origin, module.dtype, placement(module), engine)
@@ -131,6 +131,8 @@ def _check_given(model: Any, tokenizer: Any, revision: str | None) -> None:
         raise CasebackError(
             f"A {type(model).__name__} is not a causal language model. Load it with AutoModelForCausalLM."
         )
+    if hasattr(model, "active_peft_config"):
+        adapters.check_adds_no_positions(model.active_peft_config)
     if tokenizer is None:
         raise CasebackError("A loaded model needs its tokenizer: caseback.load(model, tokenizer=tokenizer).")
     if revision:

@@ -2,22 +2,24 @@
 
 import json
 import os
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, PreTrainedConfig
-from transformers.utils import cached_file, is_peft_available
+from transformers.utils import cached_file
 
-from caseback.errors import CasebackError
-from caseback.network.architectures import auto_class, is_causal
+from caseback.errors import CasebackError, CasebackWarning
+from caseback.network.adapters import Adapter
+from caseback.network.architectures import from_config, is_causal
 from caseback.network.explaining import explained
 from caseback.network.tokenizer_files import read_tokenizer
+from caseback.network.weight_files import read_weights
 
 _ADAPTER_CONFIG = "adapter_config.json"
 _WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
@@ -36,15 +38,51 @@ class Source:
     trust_remote_code: bool = False
 
     def config(self) -> Any:
-        """The transformers config of a causal language model. For an adapter, that of its base model."""
+        """The transformers config of a causal language model. An adapter's is its base's, resized by it."""
         self._check_place()
-        if self._base not in (None, self):
-            try:
-                return self._base.config()
-            except CasebackError as error:
+        config = self._base_config()
+        if self._base is not None:
+            settings, sizes = self._adapter.settings(), config.get_text_config(decoder=True)
+            sizes.vocab_size = self._adapted_vocabulary(config)
+            if repeated := getattr(settings, "layer_replication", None):
+                sizes.num_hidden_layers = sum(end - start for start, end in repeated)
+        return config
+
+    def _base_config(self) -> Any:
+        if self._base in (None, self):
+            return self._saved_config()
+        try:
+            self._base._check_place()
+            if self._base._base not in (None, self._base):
                 raise CasebackError(
-                    f"{self.name!r} is an adapter, and its base model is named in {_ADAPTER_CONFIG}. {error}"
-                ) from error
+                    f"{self._base.name!r} is an adapter too. Merge that one with merge_and_unload, save the "
+                    "result, and name it there."
+                )
+            return self._base._saved_config()
+        except CasebackError as error:
+            raise CasebackError(
+                f"{self.name!r} is an adapter, and its base model is named in {_ADAPTER_CONFIG}. {error}"
+            ) from error
+
+    def _adapted_vocabulary(self, config: Any) -> int:
+        """That of the adapter's saved embeddings. If it has none, peft makes room for its tokenizer."""
+        with torch.device("meta"):
+            base = from_config(config, torch.float32, self.trust_remote_code)
+        if saved := self._adapter.vocabulary(base):
+            return saved
+        size = config.get_text_config(decoder=True).vocab_size
+        if self._base is self or not self._has_tokenizer() or (tokens := len(self.tokenizer())) <= size:
+            return size
+        warnings.warn(
+            f"The adapter's tokenizer has {tokens:,} tokens and its base model {size:,}, and it holds no "
+            "whole embeddings. As in peft, new rows that it did not train are near the mean of the others. "
+            "To keep those that it was trained with, save it with save_embedding_layers=True.",
+            CasebackWarning,
+            stacklevel=2,
+        )
+        return tokens
+
+    def _saved_config(self) -> Any:
         if Path(self._path).is_dir() and not (Path(self._path) / "config.json").is_file():
             raise CasebackError(
                 f"The folder {self.name!r} has no config.json. Give a save_pretrained folder."
@@ -76,53 +114,32 @@ class Source:
 
     def tokenizer(self) -> Any:
         """The checkpoint's tokenizer. An adapter that was saved without one has its base model's."""
-        if self._base not in (None, self) and not self._file("tokenizer_config.json"):
+        if self._base not in (None, self) and not self._has_tokenizer():
             return self._base.tokenizer()
-        return read_tokenizer(self._path, **self._options)
+        return read_tokenizer(self._path, self._base_config(), **self._options)
 
     def weights(self, config: Any, dtype: torch.dtype, device: str) -> Any:
-        """The transformers model of `config`, with every weight loaded and its adapter applied."""
-        # Otherwise a repository with only .bin files makes transformers open a conversion request on the hub.
-        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+        """The transformers model of `config`, with every weight loaded. With an adapter, peft's model."""
+        base = self._base or self
+        model = read_weights(base.name, base._path, config, dtype, device, **base._options)
         if self._base is None:
-            return self._base_weights(config, dtype, device)
-        if not is_peft_available():
-            raise CasebackError(
-                f"{self.name!r} holds a PEFT adapter, which needs peft. Run `pip install peft`."
+            return model
+        if self._base is self:
+            warnings.warn(
+                "The model's folder holds both whole weights and an adapter, so the adapter is applied to "
+                "them, as transformers does. If it was already merged into them, it now counts twice: move "
+                f"{_ADAPTER_CONFIG} and the adapter's weights to another folder.",
+                CasebackWarning,
+                stacklevel=2,
             )
-        model = self._base._base_weights(config, dtype, device)
-        remedy = (
-            "Check that it was made for this base model, or merge it with merge_and_unload and save that."
-        )
-        with explained(f"Cannot load the adapter in {self.name!r}", remedy):
-            report = model.load_adapter(self._path, adapter_kwargs={"revision": self.revision})
-        if unmatched := sorted({*report.missing_keys, *report.unexpected_keys}):
-            raise CasebackError(
-                f"The adapter in {self.name!r} and its base model disagree on {len(unmatched)} weights, "
-                f"such as {unmatched[0]}. {remedy}"
-            )
-        return model
+        return self._adapter.applied(model, config.get_text_config(decoder=True).vocab_size)
 
-    def _base_weights(self, config: Any, dtype: torch.dtype, device: str) -> Any:
-        remedy = "Download or save the model again, or pass --untrained for random weights."
-        # transformers hangs when it casts weights on their way to an Apple GPU, so they are cast on the CPU.
-        by_way_of_cpu = device.startswith("mps")
-        with (
-            explained(f"Cannot load the weights of {self.name!r}", remedy),
-            # If transformers applies an adapter itself, it no longer reports which base weights are missing.
-            patch("transformers.integrations.peft.is_peft_available", return_value=False),
-        ):
-            model, report = auto_class(config).from_pretrained(
-                self._path,
-                dtype=dtype,
-                device_map="cpu" if by_way_of_cpu else device,
-                output_loading_info=True,
-                **self._options,
-            )
-            model = model.to(device) if by_way_of_cpu else model
-        if missing := sorted(report["missing_keys"]):
-            raise CasebackError(f"{self.name!r} lacks {len(missing)} weights, such as {missing[0]}. {remedy}")
-        return model
+    def _has_tokenizer(self) -> bool:
+        return any(map(self._file, ("tokenizer_config.json", "tokenizer.json")))
+
+    @property
+    def _adapter(self) -> Adapter:
+        return Adapter(self.name, self._path, self.revision)
 
     @property
     def _path(self) -> str:

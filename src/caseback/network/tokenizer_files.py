@@ -5,33 +5,57 @@ from typing import Any
 
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
-from transformers.utils import is_protobuf_available, is_sentencepiece_available
+from transformers.utils import cached_file, is_protobuf_available, is_sentencepiece_available
 
 from caseback.errors import CasebackError
 from caseback.network.explaining import explained
 
 
-def read_tokenizer(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
-    """The tokenizer in a folder or a hub repository."""
+def read_tokenizer(
+    name: str, config: Any, revision: str | None = None, trust_remote_code: bool = False
+) -> Any:
+    """The tokenizer in a folder or a hub repository, for the model of `config`."""
     cause, remedy = f"Cannot load the tokenizer of {name!r}", "Save the tokenizer beside the model."
     with explained(cause, remedy):
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(
-                name, revision=revision, trust_remote_code=trust_remote_code, mistral_format=False
+        is_sentencepiece = not _has(name, revision, "tokenizer.json") and _has(
+            name, revision, "tokenizer.model"
+        )
+        # Without SentencePiece, transformers tries tiktoken and reports that failure.
+        if is_sentencepiece and not (
+            trust_remote_code or (is_sentencepiece_available() and is_protobuf_available())
+        ):
+            raise CasebackError(
+                f"{cause}: it is a tokenizer.model file, which needs SentencePiece. "
+                "Run `pip install sentencepiece protobuf`."
             )
-        except (ValueError, ImportError) as error:
-            # When it cannot read a SentencePiece file, transformers tries tiktoken and reports that failure.
-            if "tiktoken" in str(error) and not (is_sentencepiece_available() and is_protobuf_available()):
-                raise CasebackError(
-                    f"{cause}: it is a tokenizer.model file, which needs SentencePiece. "
-                    "Run `pip install sentencepiece protobuf`."
-                ) from error
-            raise
-    tokenizer = usable(tokenizer)
-    # With no tokenizer files, transformers makes an empty one of the family's class.
-    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        try:
+            tokenizer = usable(
+                AutoTokenizer.from_pretrained(
+                    name, revision=revision, trust_remote_code=trust_remote_code, mistral_format=False
+                )
+            )
+        except ValueError as error:
+            if not str(error).startswith("Couldn't instantiate the backend tokenizer"):
+                raise
+            tokenizer = None
+    # With no tokenizer files, transformers fails like that, or makes an empty one of the family's class.
+    if tokenizer is None or len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
         raise CasebackError(f"{cause}: it has no vocabulary. {remedy}")
+    # A SentencePiece file does not say whether texts begin with a BOS, and transformers takes that for no.
+    if is_sentencepiece and "add_bos_token" not in tokenizer.init_kwargs:
+        bos = getattr(config.get_text_config(decoder=True), "bos_token_id", None)
+        if bos in range(len(tokenizer)):
+            tokenizer.bos_token = tokenizer.convert_ids_to_tokens(bos)
+            tokenizer.add_bos_token = True
     return tokenizer
+
+
+def _has(name: str, revision: str | None, file: str) -> bool:
+    quietly = {
+        "_raise_exceptions_for_missing_entries": False,
+        "_raise_exceptions_for_connection_errors": False,
+    }
+    return cached_file(name, file, revision=revision, **quietly) is not None
 
 
 def usable(tokenizer: Any) -> Any:
