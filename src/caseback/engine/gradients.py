@@ -55,6 +55,7 @@ def site_effects(rows: Rows, sites: Sequence[Site], fractions: Sequence[float]) 
         changes[site] = torch.zeros_like(own).index_copy_(0, filled, source.pop(site)[taken] - own[filled])
 
     def prepare(fraction: float, probes: Probes) -> None:
+        rows.invoke_as("target", like="source" if fraction > 0.5 else "target")
         network.change(EMBEDDING, lambda states: states + (fraction * changes[EMBEDDING]).to(states))
         for site in sites:
             network.change(site, partial(probes.add, site))

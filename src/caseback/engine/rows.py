@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from caseback.network import borrowing, hooks
+from caseback.network import activated, borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.prefix import Prefix
 from caseback.trials import Site
@@ -90,6 +90,14 @@ class Rows:
         for site in sites:
             self.network.change(site, partial(keep, site))
 
+    def invoke_as(self, side: Side, like: Side) -> None:
+        """Have an activated LoRA act on `side` where it does on `like`, in pairs of equal length."""
+        if isinstance(self.network.module, activated.Activated):
+            sides = [like if len(pair.source) == len(pair.target) else side for pair in self.pairs]
+            prompts = [getattr(self.pairs[owner], sides[owner]) + lead for owner, lead in self.rows]
+            ids = self.ids(side)
+            activated.invoke_by(self.network.module, ids, prompts, ids.shape[1])
+
     @borrowing.borrowing
     def run(self, side: Side, prepare: Callable[[], None], gradients: bool = False) -> Tensor:
         """The scores [pair] of one side's prompts, under the hooks that `prepare` sets."""
@@ -100,6 +108,7 @@ class Rows:
         network.fuse()
         if gradients:
             borrowing.differentiate(network.module)
+        self.invoke_as(side, side)
         prepare()
         reading = _Reading(self, side)
         places = self.flat(side, reading.places)

@@ -13,7 +13,7 @@ from caseback.engine.rows import Rows, TokenPair
 from caseback.errors import Fallbacks, UnsupportedError
 from caseback.model.proofs import Comparison, Comparisons, Prover
 from caseback.model.selfcheck import Check, allowance, judge
-from caseback.network import borrowing, hooks
+from caseback.network import activated, borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.structure import tolerance
 from caseback.trials import Site
@@ -56,7 +56,7 @@ class GradientChecks:
     @borrowing.borrowing
     def skips_prefix(self) -> bool:
         """Whether a run can go on from cached keys and values. A recurrent block has more to remember."""
-        if len(self.network.levels("pattern")) < self.network.depth:
+        if len(self.network.levels("pattern")) < self.network.depth or activated.is_in(self.network.module):
             return False
         statement = "a run that goes on from a cached prefix equals a whole one"
         if not (passed := self._check("prefix", statement, self._from_prefix).passed):

@@ -17,7 +17,7 @@ from caseback.model import reading
 from caseback.model.gradient_checks import GradientChecks
 from caseback.model.progress import Item, tracked
 from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, proved, self_check
-from caseback.network import borrowing, loading
+from caseback.network import activated, borrowing, loading
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
 from caseback.trials import Positions, Prompt, Result, Trial
@@ -55,6 +55,9 @@ class Model:
     def _prove(self) -> None:
         """Run the self-check, and choose the quickest executor that it proves."""
         _log.info("The weights are loaded. Running the self-check.")
+        if self._wanted != "reference" and activated.is_in(self.network.module):
+            self._wanted = "reference"
+            self.fall_back(activated.COST)
         self.checks = self_check(self.network, self._wanted)
         candidates = list(NEEDS)[list(NEEDS).index(self._wanted) :]
         executor = next(candidate for candidate in candidates if proved(candidate, self.checks))

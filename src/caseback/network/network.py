@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.network import activations, borrowing, hooks, sites
+from caseback.network import activated, activations, borrowing, hooks, sites
 from caseback.network.hooks import Arguments
 from caseback.network.structure import Place, Trace, discover, pattern_in
 from caseback.trials import Site
@@ -32,7 +32,7 @@ class Network:
     @borrowing.borrowing
     def survey(self) -> None:
         """Find the parts of the model as it is now."""
-        module = self.module
+        self.module = module = activated.wrapped(self.module)
         self.config = module.config.get_text_config(decoder=True)
         self.device: torch.device = module.device
         self.dtype: torch.dtype = module.dtype

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from caseback.errors import UnsupportedError
-from caseback.network import borrowing, hooks
+from caseback.network import activated, borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.structure import Call, Place, Trace, discover, has_matrix, tolerance
 from caseback.trials.graph import Block, Graph
@@ -133,6 +133,8 @@ def _wiring(network: Network, level: int, trace: Trace) -> Wiring:
 
     heads = network.places["head"][level] if level in network.levels("head") else None
     writes_apart = heads is not None and _same(calls[heads.module].output, written)
+    if heads and activated.is_in(heads.module):  # Its matrix differs from token to token.
+        writes_apart = False
     return Wiring(
         Reader(attention.module, first.module if first else nn.Identity()),
         Reader(mlp.module, second.module if second else nn.Identity()),
@@ -150,6 +152,8 @@ def _head_inputs(network: Network, level: int, calls: dict[nn.Module, Call], rea
     query, key, value = (network.places[kind][level] for kind in ("query", "key", "value"))
     places = [(0, query), (1, key), (2, value), *([(0, query.gate)] if query.gate else [])]
     if not all(has_matrix(p.module) and _same(calls[p.module].input, reader.input) for _, p in places):
+        return []
+    if any(activated.is_in(p.module) for _, p in places):
         return []
     affine = {p.module: _affine(calls[p.module], tolerance(network.dtype)) for _, p in places}
     return [HeadInput(letter, place, affine[place.module]) for letter, place in places]
