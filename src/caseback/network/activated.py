@@ -52,7 +52,7 @@ class Activated(nn.Module):
 
         rows = ids.tolist()
         _, prompts, length = self.invokers if rows == self.invokers.rows else (rows, rows, ids.shape[1])
-        offsets = []
+        offsets: list[int | None] = []
         for prompt in prompts:
             (offset,) = calculate_alora_offsets(
                 self.peft_config, self.active_adapter, ids.new_tensor([prompt])
