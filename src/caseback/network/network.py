@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from caseback.errors import CasebackError, UnsupportedError
-from caseback.network import activations, attention, borrowing, hooks, precision, sites, writes
+from caseback.network import activated, activations, attention, borrowing, hooks, precision, sites, writes
 from caseback.network.hooks import Arguments
 from caseback.network.tracing import Place, Trace, discover, pattern_in
 from caseback.trials import Site
@@ -33,7 +33,7 @@ class Network:
     @borrowing.borrowing
     def survey(self) -> None:
         """Find the parts of the model as it is now."""
-        module = self.module
+        self.module = module = activated.wrapped(self.module)
         self.config = module.config.get_text_config(decoder=True)
         self.device: torch.device = module.device
         self.dtype: torch.dtype = module.dtype
