@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TextIO
 
 from caseback.errors import CasebackError
 from caseback.inputs.files import MEGABYTE, read_text, without_nulls
+from caseback.inputs.scratch import private_folder
 from caseback.trials import Prompt
 
 DEFAULT_TEXT = Path(__file__).with_name("ordinary.txt")
@@ -41,8 +41,8 @@ def pieces(path: Path) -> Iterator[str]:
 @contextmanager
 def private_copy(path: Path) -> Iterator[Path]:
     """The text as it is now, in UTF-8 and under the same name, so that what is hashed is what is read."""
-    with TemporaryDirectory() as folder:
-        copy, blank = Path(folder, path.name), True
+    with private_folder() as folder:
+        copy, blank = folder / path.name, True
         try:
             with _opened(path) as source, copy.open("w", encoding="utf-8-sig") as target:
                 for chunk in iter(partial(source.read, _CHUNK), ""):
