@@ -1,8 +1,17 @@
 """The errors and warnings that are meant for users."""
 
+import re
 import traceback
 import warnings
 from pathlib import Path
+
+_ROOT = r"(?:file://|(?:\.\./)*\.\.)?/|(?:~|[A-Za-z]:)[\\/]+"
+# The folders of an absolute path. They may have spaces in their names only where quotes show its end.
+_FOLDERS = re.compile(
+    rf"""(?<=['"])(?:{_ROOT})(?:[^'"\n]*[\\/])?(?=[^'"\\/\s][^'"\n]*['"])"""
+    rf"""|(?<![^\s'"`“(\[=,])(?:~/|(?:{_ROOT})[^\s'"\\/]+[\\/]+)(?:[^\s'"\\/]+[\\/]+)*(?=[\w.])"""
+)
+_ANY_HOME = re.compile(r"(?<![\w/])(?:/home/|/Users/|[A-Za-z]:\\+Users\\+)[\w-]+(?:\.[\w-]+)*")
 
 
 class CasebackError(Exception):
@@ -30,8 +39,8 @@ class Fallbacks(list[str]):
 
     def note(self, why: str) -> None:
         """Warn of a fallback, and keep its reason once."""
-        if why not in self:
-            self.append(why)
+        if (kept := without_folders(why)) not in self:
+            self.append(kept)
         warnings.warn(why, FallbackWarning, stacklevel=2)
 
 
@@ -41,11 +50,22 @@ def first_line(error: BaseException) -> str:
     return lines[0] if lines else type(error).__name__
 
 
+def without_home(text: str) -> str:
+    """`text` with `~` for a home folder in any of the usual places. It is the same on every machine."""
+    return _ANY_HOME.sub("~", text)
+
+
+def without_folders(message: str) -> str:
+    """A message that others may read: of each absolute path, only the last part is left."""
+    if (home := Path.home()).name:  # It may be anywhere, and have a space in its name.
+        message = re.sub(rf"(?<![\w/])(?:file://)?{re.escape(str(home))}(?![\w-])", "~", message)
+    return _FOLDERS.sub("", without_home(message))
+
+
 def describe_failure(error: Exception) -> str:
-    """A study's failure, for the page. An unforeseen one also says where it was raised, without the path."""
+    """A study's failure, for the page. An unforeseen one also says where it was raised."""
     if isinstance(error, CasebackError):
-        return str(error)
+        return without_folders(str(error))
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"{type(error).__name__}: {first_line(error)} (in {Path(frame.filename).name}, line {frame.lineno})"
-    )
+    cause = without_folders(first_line(error))
+    return f"{type(error).__name__}: {cause} (in {Path(frame.filename).name}, line {frame.lineno})"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -33,6 +34,10 @@ class Cluster(Sharing):
             self.profile = received(self.submit(worker.profile, (recipe,), "profile", 0))
         except KilledWorker as error:
             raise CasebackError(f"Loading {recipe.name!r} {_DIED}") from error
+
+    def handed_over(self, text: Path) -> worker.Text:
+        """The workers may be on other machines."""
+        return worker.Text(text.name, text.read_bytes())
 
     def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
         """Dask's dashboard shows the task under `name`."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from caseback.claims.plan import Plan
-from caseback.errors import FallbackWarning
+from caseback.errors import FallbackWarning, without_folders
 from caseback.report.draft import Draft
 from caseback.runs.capturing import Attempt, NotCaptured, Order
 from caseback.runs.progress import Meter, log
@@ -65,12 +65,12 @@ class Job:
 
     def keep(self, name: str, study: str, attempt: Attempt) -> None:
         """Save the capture `name`, or the reason why `study` has none."""
-        result, fallbacks = attempt.result, attempt.fallbacks
+        result, fallbacks = attempt.result, list(map(without_folders, attempt.fallbacks))
         assert not isinstance(result, Unfinished)
         if isinstance(result, NotCaptured):
             if fallbacks:
                 self._note("fallbacks", study, [*self.manifest.fallbacks.get(study, ()), *fallbacks])
-            self._note(result.kind, study, result.why)
+            self._note(result.kind, study, without_folders(result.why))
         else:
             self._note("captures", name, self.folder.write_capture(name, self.keys[name], result, fallbacks))
             saved_parts.remove(self.folder, self.keys[name])

@@ -17,6 +17,7 @@ from caseback.runs.costs import costs, refuse_bad_stimuli
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter, log
+from caseback.runs.recording import as_recorded
 from caseback.runs.request import LoadOptions, Request
 from caseback.runs.sharing import Sharing
 from caseback.store.folder import Folder
@@ -32,7 +33,7 @@ def make(
         capturer = stack.enter_context(_capturer(model, request, cluster, workers, progress))
         stack.enter_context(folder.locked())
         profile = capturer.profile
-        record = resume.with_earlier_frame(profile.record, folder)
+        record = resume.with_earlier_frame(as_recorded(profile.record, model), folder)
         keys = resume.capture_keys(record, request.plan)
         working, manifest = resume.begin(folder, _manifest(record, profile, request), keys)
         meter = Meter(costs(request.plan, profile.shape, record.engine, done=manifest.captures), progress)

@@ -100,7 +100,14 @@ def _refuse_unknown_keywords(given: Iterable[str], files: Iterable[str]) -> None
 
 
 def refuse_what_cannot_run(plan: Plan) -> None:
-    """Let each study refuse what a dry run would only list, such as examples that give an answer away."""
+    """Refuse two claims of one id, and let each study refuse what a dry run would only list."""
+    makers: dict[str, str] = {}
     for name, study in plan.studies.items():
+        for id in study.claims:
+            if makers.setdefault(id, name) != name:
+                raise CasebackError(
+                    f"The studies {makers[id]} and {name} both make a claim {id!r}. Begin each claim's id "
+                    "with the name of its study, or run the two into different folders."
+                )
         if check := catalogue.find(name).hook("check_before_run"):
             check(Setup(study))

@@ -1,10 +1,8 @@
 """What a new run may keep of the one that is already in its folder, and when it takes that one's place."""
 
-import os
 import warnings
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError, CasebackWarning
@@ -14,6 +12,7 @@ from caseback.planning.rechecking import recheck
 from caseback.report.draft import Draft
 from caseback.report.saved import Run
 from caseback.runs.code import study_code
+from caseback.runs.recording import place_of
 from caseback.store import replacing, saved_parts
 from caseback.store.folder import DamagedRunError, Folder, capture_file
 from caseback.store.manifest import CaptureRecord, Manifest
@@ -107,7 +106,7 @@ def finish(folder: Folder, working: Folder, draft: Draft) -> Run:
 def _refuse_mixing(folder: Folder, earlier: Manifest, fresh: Manifest) -> None:
     earlier.check_plan_hash()
     before, now = earlier.model, fresh.model
-    same_name = os.path.normpath(Path.cwd() / before.name) == os.path.normpath(Path.cwd() / now.name)
+    same_name = place_of(before.name) == place_of(now.name)
     both_alike = (before.untrained_seed is None) == (now.untrained_seed is None)
     if before.weights != now.weights and not (same_name and both_alike):
         raise CasebackError(f"{folder.path} holds a run of {before.title}. {_ELSEWHERE.capitalize()}")

@@ -45,6 +45,10 @@ class Sharing(ABC):
         """Whether to hand over a shard of this capture now. A scheduler that heeds priorities takes all."""
         return True
 
+    def handed_over(self, text: Path) -> Path | worker.Text:
+        """The ordinary text as a worker gets it. One on this machine reads the run's copy, and makes none."""
+        return text
+
     @abstractmethod
     def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
         """Have a worker call `worker.with_warnings(task, *arguments)`."""
@@ -106,7 +110,7 @@ class Sharing(ABC):
     def _submit(self, job: Job, shard: _Shard) -> Future:
         capture, order = shard.capture, shard.capture.order
         parts = shards.OneShard(capture.parts, shard.wanted, shards.SHARD_SECONDS)
-        text = worker.Text(job.text.name, job.text.read_bytes() if order.plan.text else b"")
+        text = self.handed_over(job.text) if order.plan.text else job.text
         arguments = self.recipe, self.profile, study_code(order.study), order, parts, text
         return self.submit(worker.capture, arguments, capture.name, _priority(job, capture.name))
 
@@ -117,7 +121,8 @@ def recipe_for(model: Any, options: LoadOptions) -> worker.Recipe:
         raise CasebackError(
             "Workers load the model themselves. Give its name, or a folder that they all see."
         )
-    return worker.Recipe(os.fspath(Path(model).absolute() if Path(model).exists() else model), options)
+    folder = str(Path(model).absolute()) if Path(model).exists() else None
+    return worker.Recipe(os.fspath(model), options, folder)
 
 
 def received(future: Future) -> Any:

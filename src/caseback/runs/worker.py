@@ -3,15 +3,16 @@
 import gc
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
 from caseback.engine import tuning
 from caseback.errors import CasebackError, CasebackWarning, FallbackWarning
+from caseback.inputs.scratch import private_folder
 from caseback.model.identity import describe, package_versions
 from caseback.model.load import load, with_frame
 from caseback.model.model import Model
@@ -28,15 +29,16 @@ from caseback.runs.shards import OneShard
 class Recipe:
     """How to load a model. No two runs have equal recipes, since a folder's weights may change between."""
 
-    name: str
+    name: str  # as it was typed
     options: LoadOptions
+    folder: str | None = None  # where that name leads, for a worker that has another working directory
     run: str = field(default_factory=lambda: uuid4().hex)
     beside_twin: bool = False  # whether a worker may hold both at once
 
 
 @dataclass(frozen=True)
 class Text:
-    """The run's ordinary text, which workers may have no path to."""
+    """The run's ordinary text, for workers that have no path to it."""
 
     name: str
     content: bytes
@@ -76,7 +78,7 @@ def get_ready(recipe: Recipe, twins: int) -> None:
 
 
 def capture(
-    recipe: Recipe, wanted: Profile, code: list[str], order: Order, shard: OneShard, text: Text
+    recipe: Recipe, wanted: Profile, code: list[str], order: Order, shard: OneShard, text: Path | Text
 ) -> Attempt:
     """Work on a capture. Refuses unless this worker would make it under the key that the run records."""
     record = wanted.record
@@ -85,12 +87,11 @@ def capture(
             "A worker has another version of Caseback, of a study or of a package. "
             "Install the same versions here and on every worker."
         )
-    with _turn, tuning.skipped(), TemporaryDirectory() as scratch:
+    with _turn, tuning.skipped(), _on_disk(text) as path:
         if order.twin:
             model = _twin(recipe, wanted.twin_seed, record.dtype, record.engine)
         else:
             model = _model(recipe, record)
-        (path := Path(scratch) / text.name).write_bytes(text.content)
         counted: list[float] = []
         attempt = order.capture(lambda: model, path, shard, counted.append)
         return replace(attempt, tokens=sum(counted))
@@ -101,6 +102,16 @@ def release(run: str) -> None:
     for key in [key for key in _held if key.run == run]:
         _held.pop(key, None)
     gc.collect()
+
+
+@contextmanager
+def _on_disk(text: Path | Text) -> Iterator[Path]:
+    if isinstance(text, Path):
+        yield text
+        return
+    with private_folder() as folder:
+        (path := folder / text.name).write_bytes(text.content)
+        yield path
 
 
 def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
@@ -125,4 +136,6 @@ def _loaded(recipe: Recipe, changes: LoadOptions) -> Model:
     if not recipe.beside_twin:
         _held.clear()
         gc.collect()
-    return load(recipe.name, **recipe.options | changes)
+    model = load(recipe.folder or recipe.name, **recipe.options | changes)
+    model.origin = replace(model.origin, name=recipe.name)
+    return model
