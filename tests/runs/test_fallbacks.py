@@ -65,7 +65,7 @@ def test_each_is_one_plain_line_in_the_terminal(tmp_path, model_folder, monkeypa
     assert command(*asked, "--dry-run").stderr.splitlines() == lines[:2]
     said = command(*asked, "--out", tmp_path / "run").stderr.splitlines()
     assert [line for line in said if "arning" in line] == lines
-    assert in_receipt(caseback.open(tmp_path / "run")) == expected
+    assert in_receipt(caseback.open(tmp_path / "run")) == [why.partition(" If “")[0] for why in expected]
     assert caseback.open(tmp_path / "run").finding("lens.sudden").registered
 
 

@@ -12,6 +12,7 @@ from caseback.claims.verdict import adjusted, judge
 from caseback.errors import CasebackWarning, describe_failure
 from caseback.planning import catalogue
 from caseback.planning.rechecking import recheck
+from caseback.report import privacy
 from caseback.store.folder import MANIFEST, Folder
 from caseback.store.manifest import Findings, Manifest
 from caseback.store.setup import Setup
@@ -86,7 +87,8 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
     used = [c for other in (*plan.needs, name) for c in capture_names(other, manifest.plan.studies[other])]
     if name in manifest.failed or not set(used) <= set(manifest.captures):
         unfinished = "The run stopped before this study was captured. Run the same command to finish it."
-        return Outcome(study, plan, error=manifest.failed.get(name, unfinished))
+        why = manifest.failed.get(name, unfinished)
+        return Outcome(study, plan, error=privacy.shown_error(manifest.plan, name, why))
     setup = Setup(
         plan, {capture: folder.read_capture(capture, manifest.captures[capture]) for capture in used}
     )
@@ -97,7 +99,7 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
             for id, c in plan.claims.items()
         }
     except Exception as error:  # One study's fault must not cost the others their results.
-        return Outcome(study, plan, error=describe_failure(error))
+        return Outcome(study, plan, error=privacy.shown_error(manifest.plan, name, describe_failure(error)))
     return Outcome(study, plan, analysis, findings, setup=setup)
 
 

@@ -3,7 +3,7 @@
 from caseback.report.analysis import Outcome, analyse_study, with_adjusted_p
 from caseback.report.page import page_of
 from caseback.report.report import Drawn, Report
-from caseback.report.rows import Rows, rows_in
+from caseback.report.rows import Rows, shown_rows
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 from caseback.studies.study import capture_names
@@ -27,7 +27,7 @@ class Draft:
         for name in new:
             outcome = self.outcomes[name] = analyse_study(self._folder, manifest, name)
             if outcome.setup:
-                self._rows += rows_in(name, outcome.setup.captures[name])
+                self._rows += shown_rows(manifest, name, outcome.setup.captures[name])
         outcomes = with_adjusted_p([self.outcomes[name] for name in studies if name in self.outcomes])
         return page_of(Report(manifest, outcomes, self._rows, drawn=self.drawn), unfinished=True)
 

@@ -17,7 +17,7 @@ import vl_convert
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
-from caseback.report import controls
+from caseback.report import controls, privacy
 from caseback.report.analysis import collected
 from caseback.report.report import Report
 from caseback.report.rows import further_rows
@@ -137,7 +137,9 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
     """What the `names` stand for, and a report of the studies whose figures that takes."""
     items: dict[str, Item] = {"findings": _findings(run)}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
-    items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
+    for outcome in run.outcomes:
+        stand_ins = privacy.stand_ins(run.manifest.plan, outcome.setup.captures if outcome.setup else {})
+        items |= {name: privacy.shown_table(rows, stand_ins) for name, rows in further_rows(outcome).items()}
     for outcome in run.outcomes:
         if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
             items |= offer(outcome.analysis)
@@ -165,12 +167,14 @@ def _report_for(run: Run, names: list[str] | None) -> Report:
 
 
 def _findings(run: Run) -> pd.DataFrame:
+    model = privacy.shown_manifest(run.manifest).model
+
     def row(finding: Finding) -> dict[str, Any]:
         claim = run.manifest.plan.studies[finding.study].claims[finding.id]
         first = next(iter(claim.criteria.values()))
         low, high = finding.interval or (None, None)
         return {
-            "model": run.manifest.model.title,
+            "model": model.title,
             **finding.model_dump(include={"id", "study", "verdict", "registered", "evidence"}),
             "statement": claim.statement,
             "statistic": first.statistic,

@@ -16,7 +16,7 @@ from caseback.charts.curves import Curves
 from caseback.claims.findings import Finding
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import opening, plugin_curves, quoting, specs, stack, traces, wording
+from caseback.report import opening, plugin_curves, privacy, quoting, specs, stack, traces, wording
 from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows, claim_rows
 from caseback.store.manifest import Findings, Manifest
@@ -88,6 +88,7 @@ class Report:
         key: str = "",
         drawn: dict[str, Drawn] | None = None,
     ) -> None:
+        manifest = privacy.shown_manifest(manifest)
         self._drawn = {} if drawn is None else drawn
         self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
         self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
@@ -200,14 +201,16 @@ class Report:
             raise ValueError(f"Its notes name {sorted(unknown)}, which are not among its claims.")
         for landmark in notes.landmarks:
             stack.check(landmark, outcome.findings, model.blocks, model.heads)
-        self.own_rows |= claim_rows(notes)
+        stand_ins = privacy.stand_ins(self.manifest.plan, outcome.setup.captures if outcome.setup else {})
+        self.own_rows |= claim_rows(notes, stand_ins)
         self.landmarks += notes.landmarks
         self.cannot |= notes.cannot
-        self.examples |= notes.examples
+        self.examples |= {id: one for id, one in notes.examples.items() if one.prompt not in stand_ins}
 
     @contextmanager
     def _noting_fault(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.faults[name] = f"Its section could not be made. {describe_failure(error)}"
+            why = privacy.shown_error(self.manifest.plan, name, describe_failure(error))
+            self.faults[name] = f"Its section could not be made. {why}"

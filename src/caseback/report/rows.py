@@ -12,10 +12,11 @@ import pandas as pd
 import xarray as xr
 
 from caseback import formats
-from caseback.report import specs
+from caseback.report import privacy, specs
 from caseback.report.analysis import Outcome
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
+from caseback.store.prompts import text_variables
 from caseback.studies.notes import Notes
 
 MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
@@ -64,26 +65,29 @@ def rows_of(folder: Folder, manifest: Manifest) -> list[Rows]:
         rows
         for name in manifest.plan.studies
         if name in manifest.captures
-        for rows in rows_in(name, folder.read_capture(name, manifest.captures[name]))
+        for rows in shown_rows(manifest, name, folder.read_capture(name, manifest.captures[name]))
     ]
+
+
+def shown_rows(manifest: Manifest, study: str, capture: xr.Dataset) -> Iterator[Rows]:
+    """A study's tables, without any text of the user's."""
+    return rows_in(study, privacy.shown_capture(manifest.plan, study, capture))
 
 
 def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
     """One table for each `*_text` variable, as `prompt_variables` writes them."""
-    variables = {str(name): variable for name, variable in dataset.variables.items()}
-    for name, texts in variables.items():
-        if not name.endswith("_text") or texts.ndim != 1 or texts.dtype.kind not in "OU":
-            continue
+    for name, texts in text_variables(dataset).items():
         stem, dim = name.removesuffix("_text"), texts.dims[0]
         single, more = _along(dataset.drop_vars([name, "text"], errors="ignore"), dim)
         yield Rows(capture, stem, pd.DataFrame({"text": texts.values} | single), pd.DataFrame(more))
 
 
-def claim_rows(notes: Notes) -> dict[str, Rows]:
+def claim_rows(notes: Notes, stand_ins: Mapping[str, str]) -> dict[str, Rows]:
     """By claim, the items that its study lists as that claim's own."""
+    shown = {claim: privacy.shown_table(frame, stand_ins) for claim, frame in notes.prompts.items()}
     return {
         claim: Rows(claim, "item", frame[["text", *frame.columns.drop("text")]], pd.DataFrame())
-        for claim, frame in notes.prompts.items()
+        for claim, frame in shown.items()
         if len(frame)
     }
 

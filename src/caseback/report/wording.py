@@ -40,6 +40,7 @@ class Wording(TypedDict):
     unjudged: NotRequired[str]  # the section's heading if no claim could be judged
     terms: NotRequired[dict[str, str]]
     columns: NotRequired[dict[str, str]]  # headings for a capture's variables; "" hides one
+    quotable: NotRequired[list[str]]  # the axes whose prompts are not cut from the ordinary text
     claims: dict[str, dict[str, Any]]
 
 

@@ -20,6 +20,15 @@ def prompt_variables(prompts: Sequence[Prompt], dim: str = "prompt") -> dict[str
     }
 
 
+def text_variables(capture: xr.Dataset) -> dict[str, xr.Variable]:
+    """By name, the variables that hold prompts' texts, as `prompt_variables` writes them."""
+    return {
+        str(name): variable
+        for name, variable in capture.variables.items()
+        if str(name).endswith("_text") and variable.ndim == 1 and variable.dtype.kind in "OU"
+    }
+
+
 def joined(captures: Sequence[xr.Dataset]) -> xr.Dataset:
     """Captures of different prompts as one, with their ids padded to the longest."""
     longest = max(own.sizes["prompt_token"] for own in captures)

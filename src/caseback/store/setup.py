@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,20 @@ import xarray as xr
 from pydantic import BaseModel
 
 from caseback.claims.plan import Claim, StudyPlan
-from caseback.inputs.text import DEFAULT_TEXT
+from caseback.inputs.text import DEFAULT_TEXT, text_digest
 from caseback.store.parts import Parts
 
 Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def reads_users_text(plan: StudyPlan) -> bool:
+    """Whether the study reads an ordinary text other than the built-in one. Such a text may be private."""
+    return plan.text is not None and plan.text != _built_in_digest()
+
+
+@cache
+def _built_in_digest() -> str:
+    return text_digest(DEFAULT_TEXT)
 
 
 @dataclass(frozen=True)
