@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from caseback import formats
 from caseback.claims.plan import Claim
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, without_home
 from caseback.inputs import arguments
-from caseback.report import differences, overlay, specs, wording
+from caseback.report import differences, overlay, privacy, specs, wording
 from caseback.report.page import bundle, write_page
 from caseback.report.report import Report, environment
 from caseback.report.saved import Run
 
 MOST_RUNS = 24
 COMPARISON = "comparison.html"
+_HOMES = ("home_", "Users_")
 
 
 @dataclass(frozen=True)
@@ -185,16 +186,20 @@ def compare(runs: Iterable[Run | str | os.PathLike], out: str | os.PathLike) -> 
 
 def _labels(runs: list[Run]) -> list[str]:
     """The shortest names that tell the runs apart."""
-    titles = [run.manifest.model.title for run in runs]
+    titles = [privacy.shown_manifest(run.manifest).model.title for run in runs]
     short = [formats.short_name(title) for title in titles]
     folders = [run.folder.path.resolve().name for run in runs]
     # The folders of a series are named for the model and its revision.
     revised = [f if f.startswith(f"{title}@") else title for title, f in zip(short, folders, strict=True)]
-    for labels in (revised, titles):
+    # Models in folders of one name differ in the folders above those.
+    paths = [PureWindowsPath(without_home(run.manifest.model.title)) for run in runs]
+    parts = [path.parts[bool(path.anchor) :] for path in paths]
+    tails = (["/".join(each[-count:]) for each in parts] for count in range(2, max(map(len, parts)) + 1))
+    for labels in (revised, titles, *tails):
         if len(set(labels)) == len(runs):
             return labels
-    placed = [
-        f"{title} ({folder})" if short.count(title) > 1 else title
+    placed = [  # A series may name a folder for a model's whole path.
+        f"{title} ({folder})" if short.count(title) > 1 and not folder.startswith(_HOMES) else title
         for title, folder in zip(short, folders, strict=True)
     ]
     return placed if len(set(placed)) == len(runs) else [f"{i}. {title}" for i, title in enumerate(short, 1)]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from caseback.claims.plan import Claim, StudyPlan
+from caseback.errors import without_folders
 from caseback.hashing import digest_json
 from caseback.planning import catalogue
 from caseback.store.manifest import Manifest
 
-_SHORT = 40  # characters; a longer value is shown by its hash
+_SHORT = 40  # characters; a longer value, or a path, is shown by its hash
 
 
 @dataclass(frozen=True)
@@ -100,4 +101,4 @@ def _shown(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _SHORT else f"hash {digest_json(value)[:8]}"
+    return text if len(text) <= _SHORT and text == without_folders(text) else f"hash {digest_json(value)[:8]}"
