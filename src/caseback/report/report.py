@@ -16,7 +16,7 @@ from caseback.charts.curves import Curves
 from caseback.claims.findings import Finding
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import opening, plugin_curves, privacy, quoting, specs, stack, traces, wording
+from caseback.report import anchors, opening, plugin_curves, privacy, quoting, specs, stack, traces, wording
 from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows, claim_rows
 from caseback.store.manifest import Findings, Manifest
@@ -63,6 +63,7 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
     )
     made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
     made.filters.update(packed=specs.packed, short_name=formats.short_name)
+    made.filters.update(study_anchor=anchors.study_anchor, claim_anchor=anchors.claim_anchor)
     made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made
@@ -108,6 +109,7 @@ class Report:
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
         self.writing: str | None = None  # the study whose section is being written
+        self._ids: set[str] = set()  # those in the sections so far
         self._environment = environment(outcomes)
         self._environment.globals.update(
             report=self,
@@ -171,6 +173,14 @@ class Report:
         """Whether the claim `id` has an example, which no earlier claim of its study shares."""
         own = (other for other in self.outcomes[self.findings[id].study].findings if other in self.examples)
         return id in self.examples and id == next(o for o in own if self.examples[o] == self.examples[id])
+
+    def id_once(self, id: str, study: str) -> Markup:
+        """The attribute for a claim or figure of `study`. A section may show one twice, or another's."""
+        if self.writing:
+            if self.writing != study or id in self._ids:
+                return Markup()
+            self._ids.add(id)
+        return Markup(' id="{}"').format(id)
 
     def render(self, template: str, **values: Any) -> Markup:
         """A template as HTML. It sees this run's findings and figures, and the `values`."""

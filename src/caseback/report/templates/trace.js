@@ -1,5 +1,5 @@
 // Shows what a selected number is, and what it rests on.
-const dialog = document.getElementById("trace");
+const dialog = document.querySelector("body > dialog");
 const ROWS_AT_ONCE = 50;
 
 function promptCell({ examples, text }) {
@@ -9,8 +9,8 @@ function promptCell({ examples, text }) {
 }
 
 function listPrompts(holder) {
-  const { total, prompts, results, headings } = JSON.parse(document.getElementById(holder.dataset.rows).textContent);
-  const { column, value } = holder.dataset;
+  const { kind = "rows", rows, column, value } = holder.dataset;
+  const { total, prompts, results, headings } = JSON.parse(document.getElementById(`${kind}-${rows}`).textContent);
   const [texts, own] = [rowsOf(prompts), rowsOf(results)];
   const waiting = [...texts.keys()].filter((index) => !column || own[index][column] === value);
   const shown = results
@@ -51,6 +51,7 @@ addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-trace]");
   if (!opener) return;
   const trace = document.getElementById(opener.dataset.trace).content.cloneNode(true);
+  dialog.setAttribute("aria-label", trace.querySelector("h2").textContent);
   dialog.lastElementChild.replaceChildren(...selected(opener, trace), trace);
   all(".prompts", dialog).forEach(listPrompts);
   dialog.showModal();
