@@ -2,11 +2,15 @@
 
 import json
 import tomllib
+import tracemalloc
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pages
+import pandas as pd
 import planted_circuit
 import pytest
 import tiny
@@ -20,14 +24,16 @@ import caseback
 from caseback import CasebackError, formats
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
+from caseback.report.export import listing
 from caseback.report.specs import figures_of
 from caseback.runs.verify import verify
 from caseback.store.setup import Setup, Shape
 from caseback.studies.circuit import analyse, capture, controls
 from caseback.studies.circuit.design import CMD_SHARES, Sizes
-from caseback.studies.circuit.exports import as_mib
+from caseback.studies.circuit.exports import as_mib, exports
 from caseback.studies.circuit.preview import preview
-from caseback.studies.circuit.tables import cmd
+from caseback.studies.circuit.tables import Tables, cmd
+from caseback.studies.heads import Head
 from caseback.trials.graph import Block, Graph
 
 BUILT_IN = dict.fromkeys(("indirect_objects", "greater_than", "agreement"), False)
@@ -168,7 +174,8 @@ def test_an_untrained_model_yields_no_circuit_even_through_an_open_gate(family):
     assert (beside.verdict == "refuted") == ("a1.h0->m1" in outcome.analysis.tables.graph.names)
     for chart in figures_of(outcome).values():
         assert "<path" in vl_convert.vegalite_to_svg(chart.to_dict())
-    assert json.loads(as_mib(outcome.analysis.tables, "months"))["nodes"]["logits"]
+    refusal = exports(outcome.analysis)["circuit.mib.months"].refusal
+    assert (refusal is None) == (family in ("gpt2", "gpt_neox"))
 
 
 def test_a_lowered_gate_says_which_setting_starts_the_search(model):
@@ -284,3 +291,61 @@ def test_the_graph_follows_the_slider_the_mouse_a_finger_and_the_keyboard(run, b
     figure.locator("input[type=range]").press("ArrowLeft")
     expect(figure).to_contain_text("4 edges of 479")
     assert lines.count() == 4
+
+
+def test_the_table_of_edges_lists_the_judged_circuit(run, exported, tmp_path):
+    (path,) = caseback.export(run, tmp_path, "circuit.edges.months")
+    table = pd.read_csv(path)
+    held = {name: edge["attribution"] for name, edge in exported["edges"].items() if edge["in_graph"]}
+    assert dict(table.values) == pytest.approx(held)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"heads_write": False}, "block 3 writes as one node, a3"),  # as in Gemma 2
+        ({"heads_read": False}, "block 3 reads as one node, a3"),
+        ({"parallel": True}, "its blocks differ"),
+    ],
+)
+def test_a_graph_that_mib_cannot_load_is_refused_and_costs_no_other_export(run, tmp_path, changes, cause):
+    opened = caseback.open(run)
+    *others, outcome = opened.outcomes
+    graph = outcome.analysis.tables.graph
+    odd = Graph(blocks=(*graph.blocks[:3], graph.blocks[3].model_copy(update=changes)), width=graph.width)
+    analysis = replace(outcome.analysis, tables=replace(outcome.analysis.tables, graph=odd))
+    opened.outcomes = [*others, replace(outcome, analysis=analysis)]
+    with pytest.raises(CasebackError, match=f"{cause}.*Export circuit.edges.months"):
+        caseback.export(opened, tmp_path / "circuit.json", "circuit.mib.months")
+    with pytest.warns(caseback.CasebackWarning, match=cause):
+        offered = [item.name for item in listing(opened, ["circuit"])]
+    assert "circuit.edges.months" in offered and "circuit.mib.months" not in offered
+    assert not list(tmp_path.iterdir())
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_neither_the_export_nor_the_controls_are_held_whole():
+    graph, rng = graph_of(blocks=8, heads=16), np.random.default_rng(0)
+    edges = len(graph.sender_of)
+    found = xr.Dataset({"ranking": ("edge", rng.permutation(edges)), "attribution": ("edge", np.ones(edges))})
+    tables = Tables(graph, Sizes(edges, 0.001), {"task": SimpleNamespace(own=found)}, {})
+    assert peak_bytes(lambda: sum(map(len, as_mib(tables, "task")))) < 40 * edges
+    mask = controls.Selection(found.ranking.values[:20]).mask(graph)
+    assert peak_bytes(lambda: controls.of_edges(graph, mask, 99, rng)) < 100 * edges
+    assert peak_bytes(lambda: controls.of_heads(graph, [Head(1, 2)], 99, rng)) < 20 * edges
+
+
+def test_a_hypothesis_of_heads_cuts_other_heads_alone_and_then_its_own():
+    graph = graph_of(blocks=3)
+    draws = controls.of_heads(graph, [Head(1, 2)], 2, np.random.default_rng(0))
+    senders = [name.partition("->")[0] for name in graph.names]
+    assert draws.alone[0].mask(graph).tolist() == [one == "a1.h2" or one[0] != "a" for one in senders]
+    assert draws.without[0].mask(graph).tolist() == [one != "a1.h2" for one in senders]

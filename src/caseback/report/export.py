@@ -123,7 +123,7 @@ def _kind(item: Item, drawing: str = "svg") -> str:
     return drawing if isinstance(item, dict) else "csv"
 
 
-def _content(item: Item, drawing: str) -> bytes:
+def _content(item: Item, drawing: str) -> bytes | Iterable[bytes]:
     if isinstance(item, File):
         return item.content()
     return _drawn(item, drawing) if isinstance(item, dict) else as_csv(item)
@@ -146,14 +146,19 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
     names = list(names)
     report = _report_for(run, [name for name in names if name not in items] if names else None)
     items |= {rows.name: rows.frame for rows in report.own_rows.values()} | report.figures
+    refusals = {name: item.refusal for name, item in items.items() if isinstance(item, File) and item.refusal}
     chosen: list[str] = []
     for name in names:
         found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]
         if not found:
             near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, items, 1))
             raise CasebackError(f"This run has no {name!r} to export.{near} Leave out --out for a list.")
+        if refusals.keys() >= set(found):
+            raise CasebackError(refusals[found[0]])
         chosen += found
-    return {name: items[name] for name in chosen or items}, report
+    for refusal in dict.fromkeys(refusals[name] for name in chosen or items if name in refusals):
+        warnings.warn(refusal, CasebackWarning, stacklevel=3)
+    return {name: items[name] for name in chosen or items if name not in refusals}, report
 
 
 def _report_for(run: Run, names: list[str] | None) -> Report:

@@ -3,13 +3,17 @@
 A study's optional module `exports` has a function `exports(analysis)` that returns a `File` for each name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class File:
-    """`suffix` names the format, as in "json". `content` is called only when the file is written."""
+    """`suffix` names the format, as in "json". `content` is called only when the file is written.
+
+    It gives the bytes, whole or in pieces. A `refusal` says why this run has no such file, and what to do.
+    """
 
     suffix: str
-    content: Callable[[], bytes]
+    content: Callable[[], bytes | Iterable[bytes]]
+    refusal: str | None = None

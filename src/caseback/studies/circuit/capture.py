@@ -11,7 +11,7 @@ from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape
 from caseback.studies.circuit import controls
-from caseback.studies.circuit.controls import Masks, mask_of
+from caseback.studies.circuit.controls import Draws, Selection
 from caseback.studies.circuit.design import Settings, Sizes, too_weak
 from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_absent_nodes
 from caseback.studies.circuit.search import search
@@ -59,44 +59,49 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
             continue
         sizes, judging = Sizes(len(graph.sender_of), settings.share), sample.judging
         found = search(model, setup, task, sample, sizes.judged)
-        own = mask_of(graph, found.ranking.values[: sizes.judged])
-        masks = {task: controls.of_edges(graph, own, settings.draws, setup.rng(f"controls of {task}"))}
+        mask = Selection(found.ranking.values[: sizes.judged]).mask(graph)
+        test, rng = partial(_tested, model, setup, judging.matches), setup.rng(f"controls of {task}")
+        tested = {task: test(controls.of_edges(graph, mask, settings.draws, rng))}
         for name, hypothesis in hypotheses(setup.stimuli).items():
             if hypothesis.task == task:
                 try:
-                    masks[name] = _masks(graph, hypothesis, settings.draws, setup.rng(f"controls of {name}"))
+                    draws = _draws(graph, hypothesis, settings.draws, setup.rng(f"controls of {name}"))
                 except CasebackError as refusal:
                     unfit[name] = str(refusal)
-        tested = [_tested(model, setup, judging.matches, one) for one in masks.values()]
+                else:
+                    tested[name] = test(draws)
         results = [
             found,
-            xr.concat(tested, "circuit").assign_coords(circuit=list(masks)),
+            xr.concat(list(tested.values()), "circuit").assign_coords(circuit=list(tested)),
             _by_size(model, setup, judging.matches, found, sizes),
-            setup.parts.one(partial(_under_means, model, judging.matches, own)),
+            setup.parts.one(partial(_under_means, model, judging.matches, mask)),
             _attention(model, judging.matches[0].source),
         ]
         by_task[task] = xr.merge([by_task[task], *results], compat="identical", join="exact")
     return joined(by_task).assign_attrs(graph=graph.model_dump(mode="json"), unfit=unfit)
 
 
-def _masks(graph: Graph, hypothesis: Hypothesis, draws: int, rng: np.random.Generator) -> Masks:
+def _draws(graph: Graph, hypothesis: Hypothesis, draws: int, rng: np.random.Generator) -> Draws:
     if hypothesis.heads:
         return controls.of_heads(graph, list(map(Head.named, hypothesis.heads)), draws, rng)
     return controls.of_edges(graph, graph.mask(hypothesis.edges), draws, rng)
 
 
-def _scores(model: Model, setup: Setup, matches: list[Aligned], masks: list[np.ndarray]) -> np.ndarray:
-    """[circuit, pair]: the sources' scores when only the edges of each mask [edge] run."""
-    return setup.parts.rows(
-        lambda some: circuits(model, matches, some).logit_diff.values, masks, _CIRCUITS_IN_A_PART
-    )
+def _scores(model: Model, setup: Setup, matches: list[Aligned], selections: list[Selection]) -> np.ndarray:
+    """[circuit, pair]: the sources' scores when only the edges of each selection run."""
+    graph = edge_graph(model)
+
+    def run(some: list[Selection]) -> np.ndarray:
+        return circuits(model, matches, (one.mask(graph) for one in some)).logit_diff.values
+
+    return setup.parts.rows(run, selections, _CIRCUITS_IN_A_PART)
 
 
-def _tested(model: Model, setup: Setup, matches: list[Aligned], masks: Masks) -> xr.Dataset:
+def _tested(model: Model, setup: Setup, matches: list[Aligned], draws: Draws) -> xr.Dataset:
     """The circuit alone and cut, on every held-out pair, and its random controls on the first of them."""
-    alone, without = _scores(model, setup, matches, [masks.alone[0], masks.without[0]])
+    alone, without = _scores(model, setup, matches, [draws.alone[0], draws.without[0]])
     first = matches[: setup.settings_as(Settings).control_pairs]
-    random = _scores(model, setup, first, [*masks.alone[1:], *masks.without[1:]])
+    random = _scores(model, setup, first, [*draws.alone[1:], *draws.without[1:]])
     random_alone, random_without = np.split(random, 2)
     return xr.Dataset(
         {
@@ -112,10 +117,10 @@ def _by_size(
     model: Model, setup: Setup, matches: list[Aligned], found: xr.Dataset, sizes: Sizes
 ) -> xr.Dataset:
     """The first so many edges of the learned ranking, and of the ranking by attribution alone."""
-    graph, screening = edge_graph(model), np.argsort(-np.abs(found.attribution.values), kind="stable")
-    masks = [mask_of(graph, found.ranking.values[:size]) for size in sizes.every]
-    masks += [mask_of(graph, screening[:size]) for size in sizes.cmd]
-    learned, attributed = np.split(_scores(model, setup, matches, masks), [len(sizes.every)])
+    screening = np.argsort(-np.abs(found.attribution.values), kind="stable")
+    firsts = [Selection(found.ranking.values[:size]) for size in sizes.every]
+    firsts += [Selection(screening[:size]) for size in sizes.cmd]
+    learned, attributed = np.split(_scores(model, setup, matches, firsts), [len(sizes.every)])
     return xr.Dataset(
         {"learned": (("size", "judged"), learned), "attributed": (("cmd_share", "judged"), attributed)},
         {"size": sizes.every},

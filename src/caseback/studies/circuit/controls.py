@@ -1,8 +1,8 @@
-"""Circuits as masks over a graph's edges, each with the random ones that it is judged against."""
+"""Circuits as selections of a graph's edges, each with the random ones that it is judged against."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -13,23 +13,42 @@ from caseback.trials.graph import INPUT, LOGITS, Graph, Node
 
 
 @dataclass(frozen=True)
-class Masks:
-    """Both are [draw, edge]. The first row is the circuit's own, and the others are random.
+class Selection:
+    """Some edges, kept as indices until they are run: a large model's masks would take gigabytes together."""
+
+    indices: np.ndarray
+    of_senders: bool = False  # whether they index senders, and stand for every edge that those send
+    inverted: bool = False  # whether it is all the other edges that are meant
+
+    def __invert__(self) -> "Selection":
+        return replace(self, inverted=not self.inverted)
+
+    def mask(self, graph: Graph) -> np.ndarray:
+        """[edge]: true at these edges."""
+        chosen = np.full(len(graph.senders if self.of_senders else graph.sender_of), self.inverted)
+        chosen[self.indices] = not self.inverted
+        return chosen[graph.sender_of] if self.of_senders else chosen
+
+
+@dataclass(frozen=True)
+class Draws:
+    """In each list the first is the circuit's own, and the others are random.
 
     `alone` has the edges that run when the circuit is tried alone, and `without` those when it is cut.
     """
 
-    alone: np.ndarray
-    without: np.ndarray
+    alone: list[Selection]
+    without: list[Selection]
 
 
-def of_edges(graph: Graph, mask: np.ndarray, draws: int, rng: np.random.Generator) -> Masks:
+def of_edges(graph: Graph, mask: np.ndarray, draws: int, rng: np.random.Generator) -> Draws:
     """The circuit `mask` [edge], against random connected circuits of its size."""
-    alone = np.array([mask, *islice(random_circuits(graph, int(mask.sum()), rng), draws)])
-    return Masks(alone, ~alone)
+    masks = chain([mask], islice(random_circuits(graph, int(mask.sum()), rng), draws))
+    alone = [Selection(np.flatnonzero(one).astype(np.int32)) for one in masks]
+    return Draws(alone, [~one for one in alone])
 
 
-def of_heads(graph: Graph, heads: list[Head], draws: int, rng: np.random.Generator) -> Masks:
+def of_heads(graph: Graph, heads: list[Head], draws: int, rng: np.random.Generator) -> Draws:
     """These heads, against random sets of as many. A head is cut by cutting every edge that it sends.
 
     The embedding and the MLPs are never cut. If they counted as part of the circuit, any heads at all would
@@ -45,8 +64,10 @@ def of_heads(graph: Graph, heads: list[Head], draws: int, rng: np.random.Generat
     every = list(senders.values())
     sets = [[senders[head] for head in heads]]
     sets += [rng.choice(every, len(heads), replace=False).tolist() for _ in range(draws)]
-    sent = np.array([np.isin(graph.sender_of, members) for members in sets])
-    return Masks(alone=sent | ~np.isin(graph.sender_of, every), without=~sent)
+    return Draws(
+        alone=[~Selection(np.setdiff1d(every, members), of_senders=True) for members in sets],
+        without=[~Selection(np.array(members), of_senders=True) for members in sets],
+    )
 
 
 def random_circuits(graph: Graph, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -76,7 +97,7 @@ def random_circuits(graph: Graph, size: int, rng: np.random.Generator) -> Iterat
                 joined.update(end[path])
             if len(chosen) == size:
                 break
-        yield mask_of(graph, list(chosen))
+        yield Selection(np.fromiter(chosen, int)).mask(graph)
 
 
 def _junction(graph: Graph, node: Node) -> Node:
@@ -85,10 +106,3 @@ def _junction(graph: Graph, node: Node) -> Node:
         return node
     block = graph.blocks[node.block]
     return node.part if block.heads_read and block.heads_write else node.part._replace(head=None)
-
-
-def mask_of(graph: Graph, edges: np.ndarray | list[int]) -> np.ndarray:
-    """[edge]: true at these indices."""
-    mask = np.zeros(len(graph.sender_of), dtype=bool)
-    mask[edges] = True
-    return mask

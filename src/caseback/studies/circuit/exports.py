@@ -1,6 +1,7 @@
-"""Each circuit as JSON, in the layout of the MIB benchmark."""
+"""Each circuit as a table of its edges, and as JSON in the layout of the MIB benchmark."""
 
 import json
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -11,35 +12,58 @@ from caseback.studies.study import Analysis
 
 
 def exports(analysis: Analysis[Tables]) -> dict[str, File]:
-    """A file for each task that has a circuit."""
-    tables = analysis.tables
-    return {f"circuit.mib.{task}": File("json", partial(as_mib, tables, task)) for task in tables.circuits}
+    """Two files for each task that has a circuit."""
+    tables, files = analysis.tables, {}
+    for task in tables.circuits:
+        refusal = tables.unlike_mib and (
+            f"The layout of the MIB benchmark cannot hold this model: {tables.unlike_mib}. "
+            f"Export circuit.edges.{task} for a table of its edges."
+        )
+        files[f"circuit.edges.{task}"] = File("csv", partial(as_table, tables, task))
+        files[f"circuit.mib.{task}"] = File("json", partial(as_mib, tables, task), refusal)
+    return files
 
 
-def as_mib(tables: Tables, task: str) -> bytes:
-    """`cfg`, and every node and edge of the model with whether the circuit holds it.
+def as_table(tables: Tables, task: str) -> Iterator[bytes]:
+    """The judged circuit's edges, best first, each with its attribution in nats."""
+    yield '"edge","attribution"\r\n'.encode("utf-8-sig")
+    for edge in tables.circuits[task].edges.head(tables.sizes.judged).itertuples():
+        yield f'"{edge.sender.name}->{edge.receiver.name}",{edge.attribution}\r\n'.encode()
+
+
+def as_mib(tables: Tables, task: str) -> Iterator[bytes]:
+    """`cfg`, and every node and edge of the model with whether the circuit holds it, a receiver at a time.
 
     The benchmark takes a circuit of any size from the highest scores. So an edge's `score` is its place in
     the learned ranking, from 1 down towards 0, and its `attribution` stands beside that.
     """
-    graph, own = tables.graph, tables.circuits[task].own
-    rank = np.argsort(own.ranking.values)
-    inside = rank < tables.sizes.judged
-    used = {graph.senders[index] for index in graph.sender_of[inside]}
-    used |= {graph.receivers[index].part for index in graph.receiver_of[inside]}
-    nodes = dict.fromkeys(node.part for node in (*graph.senders, *graph.receivers))
-    columns = graph.names, (1 - rank / len(rank)).tolist(), inside.tolist(), own.attribution.values.tolist()
-    layout = {
-        "cfg": {
-            "n_layers": len(graph.blocks),
-            "n_heads": max(block.heads for block in graph.blocks),
-            "parallel_attn_mlp": all(block.parallel for block in graph.blocks),
-            "d_model": graph.width,
-        },
-        "nodes": {node.name: {"in_graph": node in used} for node in nodes},
-        "edges": {
-            name: {"score": score, "in_graph": held, "attribution": attribution}
-            for name, score, held, attribution in zip(*columns, strict=True)
-        },
+    graph, found, size = tables.graph, tables.circuits[task].own, tables.sizes.judged
+    ranking, attribution = found.ranking.values, found.attribution.values
+    rank = np.empty_like(ranking)
+    rank[ranking] = np.arange(len(ranking), dtype=ranking.dtype)
+    used = {graph.senders[index] for index in graph.sender_of[ranking[:size]]}
+    used |= {graph.receivers[index].part for index in graph.receiver_of[ranking[:size]]}
+    block = graph.blocks[0]
+    cfg = {
+        "n_layers": len(graph.blocks),
+        "n_heads": block.heads,
+        "parallel_attn_mlp": block.parallel,
+        "d_model": graph.width,
     }
-    return json.dumps(layout, allow_nan=False).encode()
+    nodes = {node.part.name: {"in_graph": node.part in used} for node in (*graph.senders, *graph.receivers)}
+    yield f'{{"cfg": {json.dumps(cfg)}, "nodes": {json.dumps(nodes)}, "edges": {{'.encode()
+    senders = [sender.name for sender in graph.senders]
+    for index, receiver in enumerate(node.name for node in graph.receivers):
+        heard = slice(*graph.first_edge[index : index + 2])
+        edges = {
+            f"{sender}->{receiver}": {
+                "score": 1 - place / len(rank),
+                "in_graph": place < size,
+                "attribution": nats,
+            }
+            for sender, place, nats in zip(
+                senders, rank[heard].tolist(), attribution[heard].tolist(), strict=False
+            )
+        }
+        yield (b", " if index else b"") + json.dumps(edges, allow_nan=False)[1:-1].encode()
+    yield b"}}"

@@ -47,7 +47,7 @@ def search(model: Model, setup: Setup, task: str, sample: Sample, size: int) -> 
 
     first, second = (repeat.ranking.values[:size] for repeat in repeats)
     screened = np.flatnonzero(repeats[-1].screened.values)
-    others = [second, *(rng.permutation(screened)[:size] for _ in range(settings.draws))]
+    others = [second, *(rng.permutation(screened)[:size].astype(np.int32) for _ in range(settings.draws))]
     overlap = partial(_overlap, model, settings.steps, first, others)
     return found.assign(setup.parts.along("judged", overlap, sample.judging.matches, _PAIRS_IN_A_PART))
 

@@ -54,6 +54,20 @@ class Tables:
     circuits: dict[str, Circuit]
     pairs: dict[str, Listing]
 
+    @property
+    def unlike_mib(self) -> str | None:
+        """How this model's graph differs from any that the MIB benchmark can load, if it does."""
+        for level, block in enumerate(self.graph.blocks):
+            if not (block.heads_read and block.heads_write):
+                side = "writes" if block.heads_read else "reads"
+                return (
+                    f"block {level} {side} as one node, a{level}, that does not divide by head, "
+                    "and that layout has a node for each head"
+                )
+        if len(set(self.graph.blocks)) > 1:
+            return "its blocks differ in their heads or their wiring, and that layout has one kind of block"
+        return None
+
 
 def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
     """`parts` has each task's part of the capture."""
