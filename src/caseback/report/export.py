@@ -17,7 +17,7 @@ import vl_convert
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
-from caseback.report import controls
+from caseback.report import controls, privacy
 from caseback.report.analysis import collected
 from caseback.report.report import Report
 from caseback.report.rows import further_rows
@@ -123,7 +123,7 @@ def _kind(item: Item, drawing: str = "svg") -> str:
     return drawing if isinstance(item, dict) else "csv"
 
 
-def _content(item: Item, drawing: str) -> bytes:
+def _content(item: Item, drawing: str) -> bytes | Iterable[bytes]:
     if isinstance(item, File):
         return item.content()
     return _drawn(item, drawing) if isinstance(item, dict) else as_csv(item)
@@ -137,21 +137,28 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
     """What the `names` stand for, and a report of the studies whose figures that takes."""
     items: dict[str, Item] = {"findings": _findings(run)}
     items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
-    items |= {name: rows for outcome in run.outcomes for name, rows in further_rows(outcome).items()}
+    for outcome in run.outcomes:
+        stand_ins = privacy.stand_ins(run.manifest.plan, outcome.setup.captures if outcome.setup else {})
+        items |= {name: privacy.shown_table(rows, stand_ins) for name, rows in further_rows(outcome).items()}
     for outcome in run.outcomes:
         if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
             items |= offer(outcome.analysis)
     names = list(names)
     report = _report_for(run, [name for name in names if name not in items] if names else None)
     items |= {rows.name: rows.frame for rows in report.own_rows.values()} | report.figures
+    refusals = {name: item.refusal for name, item in items.items() if isinstance(item, File) and item.refusal}
     chosen: list[str] = []
     for name in names:
         found = [name] if name in items else [id for id in items if id.startswith(f"{name}.")]
         if not found:
             near = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, items, 1))
             raise CasebackError(f"This run has no {name!r} to export.{near} Leave out --out for a list.")
+        if refusals.keys() >= set(found):
+            raise CasebackError(refusals[found[0]])
         chosen += found
-    return {name: items[name] for name in chosen or items}, report
+    for refusal in dict.fromkeys(refusals[name] for name in chosen or items if name in refusals):
+        warnings.warn(refusal, CasebackWarning, stacklevel=3)
+    return {name: items[name] for name in chosen or items if name not in refusals}, report
 
 
 def _report_for(run: Run, names: list[str] | None) -> Report:
@@ -165,12 +172,14 @@ def _report_for(run: Run, names: list[str] | None) -> Report:
 
 
 def _findings(run: Run) -> pd.DataFrame:
+    model = privacy.shown_manifest(run.manifest).model
+
     def row(finding: Finding) -> dict[str, Any]:
         claim = run.manifest.plan.studies[finding.study].claims[finding.id]
         first = next(iter(claim.criteria.values()))
         low, high = finding.interval or (None, None)
         return {
-            "model": run.manifest.model.title,
+            "model": model.title,
             **finding.model_dump(include={"id", "study", "verdict", "registered", "evidence"}),
             "statement": claim.statement,
             "statistic": first.statistic,

@@ -16,7 +16,7 @@ from caseback.charts.curves import Curves
 from caseback.claims.findings import Finding
 from caseback.errors import describe_failure
 from caseback.hashing import PACKAGE
-from caseback.report import opening, plugin_curves, quoting, specs, stack, traces, wording
+from caseback.report import anchors, opening, plugin_curves, privacy, quoting, specs, stack, traces, wording
 from caseback.report.analysis import Outcome, collected
 from caseback.report.rows import Rows, claim_rows
 from caseback.store.manifest import Findings, Manifest
@@ -63,6 +63,7 @@ def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
     )
     made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
     made.filters.update(packed=specs.packed, short_name=formats.short_name)
+    made.filters.update(study_anchor=anchors.study_anchor, claim_anchor=anchors.claim_anchor)
     made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made
@@ -88,6 +89,7 @@ class Report:
         key: str = "",
         drawn: dict[str, Drawn] | None = None,
     ) -> None:
+        manifest = privacy.shown_manifest(manifest)
         self._drawn = {} if drawn is None else drawn
         self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
         self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
@@ -107,6 +109,7 @@ class Report:
         self.sections: dict[str, Markup] = {}
         self.faults: dict[str, str] = {}
         self.writing: str | None = None  # the study whose section is being written
+        self._ids: set[str] = set()  # those in the sections so far
         self._environment = environment(outcomes)
         self._environment.globals.update(
             report=self,
@@ -171,6 +174,14 @@ class Report:
         own = (other for other in self.outcomes[self.findings[id].study].findings if other in self.examples)
         return id in self.examples and id == next(o for o in own if self.examples[o] == self.examples[id])
 
+    def id_once(self, id: str, study: str) -> Markup:
+        """The attribute for a claim or figure of `study`. A section may show one twice, or another's."""
+        if self.writing:
+            if self.writing != study or id in self._ids:
+                return Markup()
+            self._ids.add(id)
+        return Markup(' id="{}"').format(id)
+
     def render(self, template: str, **values: Any) -> Markup:
         """A template as HTML. It sees this run's findings and figures, and the `values`."""
         return Markup(self._environment.get_template(template).render(values))
@@ -200,14 +211,16 @@ class Report:
             raise ValueError(f"Its notes name {sorted(unknown)}, which are not among its claims.")
         for landmark in notes.landmarks:
             stack.check(landmark, outcome.findings, model.blocks, model.heads)
-        self.own_rows |= claim_rows(notes)
+        stand_ins = privacy.stand_ins(self.manifest.plan, outcome.setup.captures if outcome.setup else {})
+        self.own_rows |= claim_rows(notes, stand_ins)
         self.landmarks += notes.landmarks
         self.cannot |= notes.cannot
-        self.examples |= notes.examples
+        self.examples |= {id: one for id, one in notes.examples.items() if one.prompt not in stand_ins}
 
     @contextmanager
     def _noting_fault(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.faults[name] = f"Its section could not be made. {describe_failure(error)}"
+            why = privacy.shown_error(self.manifest.plan, name, describe_failure(error))
+            self.faults[name] = f"Its section could not be made. {why}"
