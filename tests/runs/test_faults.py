@@ -1,6 +1,7 @@
 """Whatever stops a run, finished captures survive and the same command ends with the same findings."""
 
 import errno
+import json
 import multiprocessing
 import os
 import time
@@ -91,3 +92,12 @@ def test_a_run_killed_at_random_moments_resumes(tmp_path, model_folder, finished
         assert (digests(resumed), resumed.findings) == (digests(finished), finished.findings)
         assert caseback.verify(out)
     assert killed >= 4
+
+
+@pytest.mark.parametrize("count", ["blocks", "heads", "parameters"])
+def test_a_count_that_no_float_holds_is_damage(tmp_path, finished, count):
+    manifest = json.loads((finished.folder.path / "manifest.json").read_bytes())
+    manifest["model"][count] = 10**400
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(caseback.CasebackError, match=f"model.{count}"):
+        caseback.open(tmp_path)

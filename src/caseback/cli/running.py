@@ -154,8 +154,8 @@ def studies() -> None:
 def init(file: Annotated[Path, Argument(help="Where to write it.")] = Path("plan.toml")) -> None:
     """Write a commented plan, in which to name your own cycles, sets, contrasts and thresholds."""
     from caseback.inputs import arguments
+    from caseback.inputs.writing import write_atomically
     from caseback.planning.example import example_plan
-    from caseback.store.folder import write_atomically
 
     file = arguments.path(file, "file")
     if file.exists() or file.is_symlink():

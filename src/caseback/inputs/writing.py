@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from caseback.inputs import arguments
 _RERUN = "Mend that and run the same command: finished work is kept."
 
 
-def write_atomically(path: Path, data: bytes, remedy: str = _RERUN) -> None:
-    """Write a file whole or not at all, whatever stops the process. It keeps its permissions."""
+def write_atomically(path: Path, data: bytes | Iterable[bytes], remedy: str = _RERUN) -> None:
+    """Write a file, which may come in pieces, whole or not at all. It keeps its permissions."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -21,7 +22,7 @@ def write_atomically(path: Path, data: bytes, remedy: str = _RERUN) -> None:
             with partial.open("xb") as file:
                 with suppress(OSError):  # The file is new, or its disk has no permissions.
                     shutil.copymode(path, partial)
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

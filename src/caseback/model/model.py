@@ -138,11 +138,11 @@ class Model:
         twin = seed + 1_000_003
         return twin + 1 if twin == self.origin.untrained_seed else twin
 
-    def twin_maker(self, seed: int = 0) -> Callable[[], "Model"]:
+    def twin_maker(self, seed: int = 0, device: str | None = None) -> Callable[[], "Model"]:
         """Makes the same architecture and tokenizer, untrained. It keeps no hold on this model's weights."""
         origin = replace(self.origin, untrained_seed=self.twin_seed(seed))
         network = self.network
-        where = network.dtype, placement(network.module)
+        where = network.dtype, device or placement(network.module)
         return partial(
             untrained_model, network.module.config, self.tokens, origin, *where, self.engine.executor
         )

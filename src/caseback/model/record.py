@@ -1,14 +1,15 @@
 """What a run records of its model. Reading it needs no torch."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from caseback.hashing import digest_json
 from caseback.network.chat import ChatFrame
 from caseback.records import Record
 
 _SINCE_FORMAT_2 = ("special", "chat_frame", "fallbacks")
+_Count = Annotated[int, Field(ge=0, lt=2**63)]  # The page turns these into floats.
 
 
 class ModelRecord(Record):
@@ -18,9 +19,9 @@ class ModelRecord(Record):
     commit: str | None
     untrained_seed: int | None
     architecture: str
-    blocks: int
-    heads: int
-    parameters: int
+    blocks: _Count
+    heads: _Count
+    parameters: _Count
     weights: str  # this and the next two are SHA-256 digests
     config: str
     tokenizer: str

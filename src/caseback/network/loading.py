@@ -12,7 +12,7 @@ from caseback.network.names import dtype_name, known_dtype
 from caseback.network.quantised import bits_per_weight, quantisation, quantised_count
 from caseback.network.source import Source as Source
 
-_FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take
+FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take
 
 
 def best_device() -> str:
@@ -46,12 +46,12 @@ def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, tr
     candidates = [torch.float32, torch.bfloat16] if wanted is None else [named_dtype(wanted)]
     free = memory.free_bytes(device)
     for dtype in candidates:
-        if (needed := weight_bytes(config, dtype, trust)) < _FOR_WEIGHTS * free:
+        if (needed := weight_bytes(config, dtype, trust)) < FOR_WEIGHTS * free:
             return dtype
     settings, form = quantisation(config), f"in {dtype_name(dtype)}"
     if settings:
         form = "as quantised" if bits_per_weight(settings) else f"{form} (they cannot stay quantised here)"
-    remedy = f"In bfloat16, {_FOR_WEIGHTS * free / 2e9:.1f} billion parameters would fit."
+    remedy = f"In bfloat16, {FOR_WEIGHTS * free / 2e9:.1f} billion parameters would fit."
     if device.startswith("cuda") and torch.cuda.device_count() > 1:
         remedy += (
             f" The {torch.cuda.device_count()} cards together have {memory.free_bytes('auto') / 1e9:.1f} GB "

@@ -13,19 +13,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from caseback.errors import CasebackError
-from caseback.network import loading
+from caseback.network import loading, memory
 from caseback.network.architectures import from_config
-from caseback.network.quantised import quantisation, unquantised
-
-
-def require_room(config: Any, dtype: torch.dtype, device: str, trust: bool) -> None:
-    """Refuse an untrained model that would not fit in what is free on `device`."""
-    try:
-        loading.fitting_dtype(unquantised(config), dtype, device, trust)
-    except CasebackError as error:
-        if quantisation(config):
-            raise CasebackError(f"An untrained model is not quantised. {error}") from error
-        raise
+from caseback.network.names import dtype_name
+from caseback.network.quantised import unquantised
 
 
 def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust: bool) -> Any:
@@ -36,7 +27,12 @@ def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust: bo
             torch.default_generator.manual_seed(seed)
             return from_config(config, dtype, trust).eval()
 
-    require_room(config, dtype, device, trust)
+    needed, free = loading.weight_bytes(unquantised(config), dtype, trust), memory.free_bytes(device)
+    if needed > free:
+        raise CasebackError(
+            f"Untrained weights, which are not quantised, need {needed / 1e9:.1f} GB in "
+            f"{dtype_name(dtype)}, and {device} has {free / 1e9:.1f} GB free. Free some memory."
+        )
     if device == "cpu" or (device == "auto" and not torch.cuda.device_count()):
         return build()
     if device != "auto":

@@ -86,6 +86,10 @@ def _checked_values(usual: Values, given: object, where: str) -> dict[str, objec
     for key, value in values.items():
         if type(value) is float and not math.isfinite(value):
             raise CasebackError(f"{where}.{key}: Give a finite number.")
+        if type(value) is int and abs(value) >= 2**63:
+            raise CasebackError(f"{where}.{key}: That number is too large. Give one of at most 63 bits.")
+        if key == "one_depth_in" and type(value) is int and value < 1:
+            raise CasebackError(f"{where}.{key}: Give a whole number from 1 up.")
         if key == "depth" and type(value) is float and not 0 <= value <= 1:
             raise CasebackError(f"{where}.depth: It is a share of the stack. Give a number from 0 to 1.")
         if isinstance(value, list) and not 1 <= len(value) <= MOST_ENTRIES:

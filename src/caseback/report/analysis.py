@@ -12,7 +12,6 @@ from caseback.claims.verdict import adjusted, judge
 from caseback.errors import CasebackWarning, describe_failure
 from caseback.planning import catalogue
 from caseback.planning.rechecking import recheck
-from caseback.report import privacy
 from caseback.store.folder import MANIFEST, Folder
 from caseback.store.manifest import Findings, Manifest
 from caseback.store.setup import Setup
@@ -80,27 +79,35 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
     """One study's results from its captures. If its analysis raises, the outcome holds the error."""
     study, plan = catalogue.find(name), manifest.plan.studies[name]
     if reason := manifest.unsupported.get(name):
-        unmeasured = Measurement(untestable=reason)
-        return Outcome(
-            study, plan, None, {id: judge(id, name, c, unmeasured, []) for id, c in plan.claims.items()}
-        )
-    used = [c for other in (*plan.needs, name) for c in capture_names(other, manifest.plan.studies[other])]
+        return _untestable(study, plan, reason)
+    wanted = [c for other in (*plan.needs, name) for c in capture_names(other, manifest.plan.studies[other])]
+    lost = {c: manifest.failed[c] for c in wanted if c.endswith(".twin") and c in manifest.failed}
+    used = [capture for capture in wanted if capture not in lost]
     if name in manifest.failed or not set(used) <= set(manifest.captures):
         unfinished = "The run stopped before this study was captured. Run the same command to finish it."
-        why = manifest.failed.get(name, unfinished)
-        return Outcome(study, plan, error=privacy.shown_error(manifest.plan, name, why))
+        return Outcome(study, plan, error=manifest.failed.get(name, unfinished))
     setup = Setup(
         plan, {capture: folder.read_capture(capture, manifest.captures[capture]) for capture in used}
     )
+    no_twin = f"The untrained twin could not be measured. {next(iter(lost.values()), '')}"
     try:
         analysis = study.module("analyse").analyse(setup)
-        findings = {
-            id: judge(id, name, c, analysis.measurements[id], used, plan.settings)
-            for id, c in plan.claims.items()
-        }
+        findings = {}
+        for id, claim in plan.claims.items():
+            needs_twin = lost and "twin" in claim.controls
+            measured = Measurement(untestable=no_twin) if needs_twin else analysis.measurements[id]
+            findings[id] = judge(id, name, claim, measured, used, plan.settings)
     except Exception as error:  # One study's fault must not cost the others their results.
-        return Outcome(study, plan, error=privacy.shown_error(manifest.plan, name, describe_failure(error)))
+        if isinstance(error, KeyError) and any(error.args == (capture,) for capture in lost):
+            return _untestable(study, plan, no_twin)
+        return Outcome(study, plan, error=describe_failure(error))
     return Outcome(study, plan, analysis, findings, setup=setup)
+
+
+def _untestable(study: Study, plan: StudyPlan, reason: str) -> Outcome:
+    unmeasured = Measurement(untestable=reason)
+    findings = {id: judge(id, study.name, claim, unmeasured, []) for id, claim in plan.claims.items()}
+    return Outcome(study, plan, None, findings)
 
 
 def collected(outcomes: list[Outcome]) -> Findings:

@@ -37,4 +37,4 @@ def _is_finished(manifest: Manifest, name: str) -> bool:
         return True
     studies = manifest.plan.studies
     used = (c for other in (*studies[name].needs, name) for c in capture_names(other, studies[other]))
-    return all(capture in manifest.captures for capture in used)
+    return all(capture in manifest.captures or capture in manifest.failed for capture in used)

@@ -17,6 +17,7 @@ import vl_convert
 from caseback.claims.findings import Finding
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
+from caseback.inputs.writing import write_atomically
 from caseback.report import controls, privacy
 from caseback.report.analysis import collected
 from caseback.report.report import Report
@@ -24,7 +25,6 @@ from caseback.report.rows import further_rows
 from caseback.report.saved import Run
 from caseback.report.specs import Spec
 from caseback.report.titles import titled
-from caseback.store.folder import write_atomically
 from caseback.studies.exports import File
 
 Item: TypeAlias = Spec | pd.DataFrame | File

@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from caseback.claims.verdict import ALPHA
 from caseback.errors import CasebackError
 from caseback.hashing import PACKAGE, digest_json, digest_sources
+from caseback.inputs.writing import write_atomically
 from caseback.report.analysis import Outcome
 from caseback.report.report import Report
 from caseback.report.specs import figures_of as figures_of
-from caseback.store.folder import MANIFEST, PAGE, write_atomically
+from caseback.store.folder import MANIFEST, PAGE
 from caseback.store.manifest import Findings, Manifest
 
 # The JSON has its `<` escaped, so whatever this matches holds nothing that a browser would show.

@@ -14,6 +14,7 @@ from caseback.model.load import with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.planning import catalogue
+from caseback.runs.room import TwinPlace, twin_place
 from caseback.runs.shards import OutOfTime, Unfinished
 from caseback.store import captures
 from caseback.store.parts import Parts
@@ -28,12 +29,14 @@ class Profile:
     shape: Shape
     tuning: Tuning
     twin_seed: int
+    twin_place: TwinPlace
 
     @classmethod
-    def of(cls, model: Model, seed: int) -> "Profile":
-        """The profile of a loaded model, for a run with this seed."""
+    def of(cls, model: Model, seed: int, is_held: bool = False) -> "Profile":
+        """The profile of a loaded model, for a run with this seed. See `twin_place` for `is_held`."""
         shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
-        return cls(describe(model), shape, model.engine.tuning, model.twin_seed(seed))
+        twin = model.twin_seed(seed), twin_place(model, is_held)
+        return cls(describe(model), shape, model.engine.tuning, *twin)
 
 
 @dataclass(frozen=True)

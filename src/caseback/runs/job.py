@@ -10,6 +10,7 @@ from caseback.errors import FallbackWarning, without_folders
 from caseback.report.draft import Draft
 from caseback.runs.capturing import Attempt, NotCaptured, Order
 from caseback.runs.progress import Meter, log
+from caseback.runs.room import TwinPlace
 from caseback.runs.shards import Unfinished
 from caseback.store import saved_parts
 from caseback.store.folder import PAGE, Folder
@@ -27,6 +28,7 @@ class Job:
     text: Path
     meter: Meter
     draft: Draft
+    twin_place: TwinPlace
     _warned: set[str] = field(default_factory=set, init=False)
     _has_page: bool = field(default=False, init=False)
 
@@ -40,7 +42,10 @@ class Job:
         for name in (name for name in names if name in self.manifest.captures):
             self.meter.say(name, "reused")
             self.warn_of(self.manifest.captures[name].fallbacks)
-        return {name: study for name, study in names.items() if name not in self.manifest.captures}
+        lacking = {name: study for name, study in names.items() if name not in self.manifest.captures}
+        if twins and lacking and self.twin_place.why:
+            self.warn_of([self.twin_place.why])
+        return lacking
 
     def order(self, name: str, study: str) -> Order | NotCaptured:
         """The work for a capture whose needs have been tried, or why it cannot be done."""
@@ -52,6 +57,8 @@ class Job:
                 return NotCaptured(
                     "failed", why if earlier == study else f"It needs {earlier}, which failed."
                 )
+        if name != study and self.twin_place.device is None:
+            return NotCaptured("failed", str(self.twin_place.why))
         needs = {need: self.folder.capture_bytes(need, manifest.captures[need]) for need in plan.needs}
         return Order(study, name != study, plan, needs, manifest.tuning, manifest.model)
 
@@ -64,10 +71,18 @@ class Job:
         saved_parts.save(self.folder, self.keys[name], parts)
 
     def keep(self, name: str, study: str, attempt: Attempt) -> None:
-        """Save the capture `name`, or the reason why `study` has none."""
+        """Save the capture `name`, or the reason why there is none. A twin's failure is not its study's."""
         result, fallbacks = attempt.result, list(map(without_folders, attempt.fallbacks))
         assert not isinstance(result, Unfinished)
-        if isinstance(result, NotCaptured):
+        if name != study and self.twin_place.why and self.twin_place.device:
+            fallbacks.append(self.twin_place.why)
+        if isinstance(result, NotCaptured) and name != study and study in self.manifest.captures:
+            self._note("failed", name, without_folders(result.why))
+            if self.twin_place.device:
+                self.warn_of(
+                    [f"The untrained twin failed, so claims that need it are untestable: {result.why}"]
+                )
+        elif isinstance(result, NotCaptured):
             if fallbacks:
                 self._note("fallbacks", study, [*self.manifest.fallbacks.get(study, ()), *fallbacks])
             self._note(result.kind, study, without_folders(result.why))

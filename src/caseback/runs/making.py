@@ -1,5 +1,6 @@
 """Making a run, once all that was asked of it has been checked."""
 
+import os
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib.metadata import version
 from typing import Any
@@ -39,7 +40,8 @@ def make(
         meter = Meter(costs(request.plan, profile.shape, record.engine, done=manifest.captures), progress)
         draft = Draft(working)
         with meter.bar:
-            capturer.capture(Job(working, manifest, request.plan, keys, request.text, meter, draft))
+            job = Job(working, manifest, request.plan, keys, request.text, meter, draft, profile.twin_place)
+            capturer.capture(job)
         log.info("Writing the findings and the page.")
         return resume.finish(folder, working, draft)
 
@@ -58,7 +60,9 @@ def _capturer(
         return connected(cluster, model, loading, progress)
     if (count := workers or processes.suitable_count(model, loading, len(request.plan.studies))) > 1:
         return processes.started(count, model, loading, request.plan.has_twins)
-    return nullcontext(Local(model if isinstance(model, Model) else load(model, **loading), request.seed))
+    is_held = not isinstance(model, str | os.PathLike)
+    loaded = model if isinstance(model, Model) else load(model, **loading)
+    return nullcontext(Local(loaded, request.seed, is_held))
 
 
 def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manifest:

@@ -87,9 +87,12 @@ def finish(folder: Folder, working: Folder, draft: Draft) -> Run:
         saved_parts.remove(working)
     finished.publish(draft)
     if working != folder:
-        if lost := sorted(
-            folder.studies_with_findings() & set(finished.failed) - working.studies_with_findings()
-        ):
+        unjudged = folder.studies_with_findings() & set(finished.failed) - working.studies_with_findings()
+        twins = {name for name in finished.manifest.failed if name.endswith(".twin")}
+        untwinned = {
+            name.removesuffix(".twin") for name in twins if (folder.path / capture_file(name)).exists()
+        }
+        if lost := sorted(unjudged | untwinned):
             warnings.warn(
                 f"{', '.join(lost)} failed, so the finished run in {folder.path} was not replaced, "
                 f"and this one is in {working.path}. Mend the fault, and run {', '.join(lost)} again.",
@@ -134,7 +137,7 @@ def _with_studies_left_alone(fresh: Manifest, earlier: Manifest) -> Manifest:
     others = _left_alone(earlier, fresh)
 
     def joined(before: dict, now: dict) -> dict:
-        return {name: value for name, value in before.items() if name in others} | now
+        return {name: value for name, value in before.items() if name.removesuffix(".twin") in others} | now
 
     studies = dict(sorted((fresh.plan.studies | others).items(), key=lambda item: item[1].order))
     built_in = joined(earlier.built_in, fresh.built_in)

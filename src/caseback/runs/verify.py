@@ -96,7 +96,7 @@ def _check_registration(again: Recheck, result: Verification) -> None:
 def _check_studies(manifest: Manifest, result: Verification) -> None:
     for name, plan in manifest.plan.studies.items():
         captured = manifest.captures.keys() >= set(capture_names(name, plan))
-        if captured and (name in manifest.unsupported or name in manifest.failed):
+        if captured and (name in manifest.unsupported or manifest.failed.keys() & {name, f"{name}.twin"}):
             result.problems.append(
                 f"{MANIFEST} says that {name} could not be captured, and lists its captures."
             )

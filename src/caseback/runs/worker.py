@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
@@ -74,7 +75,9 @@ def get_ready(recipe: Recipe, twins: int) -> None:
         model = _model(recipe)
         if twins and fits_beside_its_twin(model, twins):
             seed, dtype = model.twin_seed(recipe.options["seed"]), dtype_name(model.network.dtype)
-            _twin(replace(recipe, beside_twin=True), seed, dtype, model.engine.name)
+            _twin(
+                replace(recipe, beside_twin=True), {"seed": seed, "dtype": dtype, "engine": model.engine.name}
+            )
 
 
 def capture(
@@ -88,12 +91,15 @@ def capture(
             "Install the same versions here and on every worker."
         )
     with _turn, tuning.skipped(), _on_disk(text) as path:
-        if order.twin:
-            model = _twin(recipe, wanted.twin_seed, record.dtype, record.engine)
+        if order.twin:  # It is built within the capture, so that its failure is that capture's alone.
+            changes = {"seed": wanted.twin_seed, "dtype": record.dtype, "engine": record.engine}
+            on_host = {"device": "cpu"} if wanted.twin_place.why else {}
+            get_model = partial(_twin, recipe, changes | on_host)
         else:
-            model = _model(recipe, record)
+            get_model = partial(_model, recipe, record)
+            get_model()
         counted: list[float] = []
-        attempt = order.capture(lambda: model, path, shard, counted.append)
+        attempt = order.capture(get_model, path, shard, counted.append)
         return replace(attempt, tokens=sum(counted))
 
 
@@ -126,9 +132,9 @@ def _model(recipe: Recipe, expected: ModelRecord | None = None) -> Model:
     return _held[which]
 
 
-def _twin(recipe: Recipe, seed: int, dtype: str, engine: str) -> Model:
+def _twin(recipe: Recipe, changes: LoadOptions) -> Model:
     if (which := _Which(recipe.run, twin=True)) not in _held:
-        _held[which] = _loaded(recipe, {"untrained": True, "seed": seed, "dtype": dtype, "engine": engine})
+        _held[which] = _loaded(recipe, changes | {"untrained": True})
     return _held[which]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from caseback.errors import CasebackError, first_line
 from caseback.hashing import digest
+from caseback.inputs.writing import write_atomically
 from caseback.records import Record, as_json
 from caseback.store import captures
 from caseback.store.manifest import FORMAT, CaptureRecord, Findings, Manifest
@@ -22,25 +23,6 @@ from caseback.store.manifest import DamagedRunError as DamagedRunError
 MANIFEST, FINDINGS, PAGE, LOCK = "manifest.json", "findings.json", "report.html", ".lock"
 HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
 Saved = TypeVar("Saved", bound=Record)
-
-
-def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
-    """Write a file whole or not at all, whatever stops the process. A large one may come in pieces."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.writelines([data] if isinstance(data, bytes) else data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        remedy = "Mend that and run the same command: finished work is kept."
-        raise CasebackError(f"Cannot write {path}: {error.strerror}. {remedy}") from error
 
 
 @dataclass(frozen=True)

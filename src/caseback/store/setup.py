@@ -30,7 +30,10 @@ def _built_in_digest() -> str:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a study is given. `captures` holds those of the studies it needs and, in analysis, its own."""
+    """What a study is given. `captures` holds those of the studies it needs and, in analysis, its own.
+
+    A twin's capture is missing there if the twin failed.
+    """
 
     plan: StudyPlan
     captures: Mapping[str, xr.Dataset] = field(default_factory=dict)

@@ -21,5 +21,8 @@ def _has_slot(sentence: str) -> str:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[list[Text], AfterValidator(_distinct)]
+# A space before an answer is text: it says how the answer follows its prompt.
+Answer = Annotated[str, StringConstraints(pattern=r"\S"), AfterValidator(str.rstrip)]
+Answers = Annotated[list[Answer], AfterValidator(_distinct)]
 Carrier = Annotated[Text, AfterValidator(_has_slot)]
 Carriers = Annotated[list[Carrier], AfterValidator(_distinct)]

@@ -27,7 +27,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures copying itself, which is also the gate of the three claims about heads."""
     read, circuit = setup.captures["copying"], setup.claims["copying.two_step"]
     measured = _descriptive(read, circuit)
-    if setup.plan.twin:
+    if "copying.twin" in setup.captures:
         for id, twin in _descriptive(setup.captures["copying.twin"], circuit).items():
             values = {name: estimate.value for name, estimate in twin.estimates.items()}
             values.pop("gap", None)  # Between heads that do nothing, it is luck.

@@ -43,9 +43,13 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     return Analysis(measurements, Tables(shown))
 
 
-def measure_stated(setup: Setup, id: str, selected: Selected, twin: Hands, language: Language) -> Measurement:
+def measure_stated(
+    setup: Setup, id: str, selected: Selected, twin: Hands | None, language: Language
+) -> Measurement:
     """The share of plain prompts that land on the same English value, against relabelings and the twin."""
     hands, depth, gates = selected.hands, selected.depth, selected.gates
+    if twin is None:
+        return Measurement(gates=gates, depth=depth, untestable="There is no untrained twin.")
     for whose, side in (("model", hands), ("twin", twin)):
         if depth not in side.face.depths:
             return Measurement(gates=gates, depth=depth, untestable=no_face(depth, whose, "English value"))

@@ -37,17 +37,17 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
                 own.name if names.count(own.name) == 1 else f"{own.name} ({code})",
             )
             stated.append(_landing(reading.english, PLAIN, reading.unit).assign(series=series))
-            twins.append(_landing(reading.twin, PLAIN, reading.unit))
+            twins += [_landing(reading.twin, PLAIN, reading.unit)] if reading.twin else []
             computed += [
                 _landing(reading.english, steps, reading.unit).assign(series=series)
                 for steps in reading.singles
             ]
     found, shares = {}, {"domain": [0, 1]}
-    if stated:
+    if twins:
         twin = pd.concat(twins).groupby("depth", as_index=False).value.mean()
-        frame = pd.concat([*stated, twin.assign(series="untrained twin, mean")]).drop(
-            columns=["steps", "prompts"]
-        )
+        stated.append(twin.assign(series="untrained twin, mean"))
+    if stated:
+        frame = pd.concat(stated).drop(columns=["steps", "prompts"])
         found["languages.stated"] = Curves(frame, "depth", "value", "Stated values that land right", shares)
     if computed:
         frame = pd.concat(computed)

@@ -24,7 +24,7 @@ class Reading:
 
     english: Hands
     own_points: np.ndarray  # complex, [row, depth]
-    twin: Hands  # the plain prompts alone
+    twin: Hands | None  # the plain prompts alone
     unit: Unit
 
     @classmethod
@@ -33,8 +33,10 @@ class Reading:
         captured = _in_language(setup.captures["languages"], code)
         face = Face.of(setup.captures["faces"], cycle)
         english = Hands(face, cycles.table_of(captured), points_from(captured.point))
-        twins_prompts = _in_language(setup.captures["languages.twin"], code)
-        twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts)
+        twin = None
+        if setup.captures.keys() >= {"faces.twin", "languages.twin"}:
+            twins_prompts = _in_language(setup.captures["languages.twin"], code)
+            twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts)
         return cls(english, points_from(captured.own_point), twin, Unit.of(setup))
 
     @property

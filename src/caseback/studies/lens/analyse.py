@@ -37,16 +37,13 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         placeholding = _placeholder_by_prompt(blank[rng.permutation(right)], ordinary)
         rising = Measurement({"blocks": intervals.median(climbs)} if len(right) else {}, n=len(right))
     else:
-        twin, wordings, windows = (
-            setup.captures["lens.twin"],
-            read.wording.values[right],
-            read.sizes["window"],
-        )
-        twins = Leads(
-            is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values), windows
-        )
+        wordings, windows = read.wording.values[right], read.sizes["window"]
+        twins = twins_answers = None
+        if (twin := setup.captures.get("lens.twin")) is not None:
+            tops = is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values)
+            twins, twins_answers = Leads(*tops, windows), twin.answer_prob.values[right]
         placeholding = placeholder(Leads(blank[right], ordinary, windows), twins, wordings, rng)
-        rising = _sudden_beside_baselines(read.isel(prompt=right), twin.isel(prompt=right), claim)
+        rising = _sudden_beside_baselines(read.isel(prompt=right), twins_answers, claim)
     measurements = {"lens.placeholder": placeholding, "lens.sudden": rising}
     arrived = first_reaching(read.answer_prob.values[right], claim.parameters["to"])
     return Analysis(
@@ -76,7 +73,9 @@ def held_out(wordings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.isin(wordings, rng.permutation(np.unique(wordings))[::2])
 
 
-def placeholder(leads: Leads, twin: Leads, wordings: np.ndarray, rng: np.random.Generator) -> Measurement:
+def placeholder(
+    leads: Leads, twin: Leads | None, wordings: np.ndarray, rng: np.random.Generator
+) -> Measurement:
     """The depth is chosen on half of the `wordings` [answered prompt], and scored on the other half."""
     if len(set(wordings)) < 2:
         return Measurement(
@@ -96,11 +95,11 @@ def placeholder(leads: Leads, twin: Leads, wordings: np.ndarray, rng: np.random.
         n=int(scoring.sum()),
         depth=depth,
         details=_details(leads.prompts, leads.text, depth),
-        twin={name: estimate.value for name, estimate in estimates(twin).items()},
+        twin={name: estimate.value for name, estimate in estimates(twin).items()} if twin else {},
     )
 
 
-def _sudden_beside_baselines(answered: xr.Dataset, twin: xr.Dataset, claim: Claim) -> Measurement:
+def _sudden_beside_baselines(answered: xr.Dataset, twin: np.ndarray | None, claim: Claim) -> Measurement:
     """A softmax makes any steady rise look sudden, so the same is measured of a state that moves steadily."""
     wordings = answered.wording.values
     if not len(wordings):
@@ -110,7 +109,7 @@ def _sudden_beside_baselines(answered: xr.Dataset, twin: xr.Dataset, claim: Clai
         {"blocks": sudden(answered.answer_prob.values, wordings, claim)},
         n=len(wordings),
         details={"steady": steady, "steady_is_sudden": claim.criteria["blocks"].met_by(steady)},
-        twin={"blocks": sudden(twin.answer_prob.values, wordings, claim).value},
+        twin={} if twin is None else {"blocks": sudden(twin, wordings, claim).value},
     )
 
 

@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 
 from caseback.errors import CasebackError
 from caseback.inputs import checking
-from caseback.studies.entries import Texts
+from caseback.studies.entries import Answers, Texts
 
 # Three a side can be split in only 20 ways, so the true split could barely beat the shuffled ones.
 Sentences = Annotated[Texts, Field(min_length=4, max_length=200)]
-Words = Annotated[Texts, Field(min_length=1, max_length=50)]
+Words = Annotated[Answers, Field(min_length=1, max_length=50)]
 FOLDS = 8  # of the sentences, of which a contrast has at least as many
 
 

@@ -47,17 +47,15 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     anchored = depths.ratio.map(claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
     if setup.plan.format == 1:  # Each window and each prompt counts by itself, and there is no twin.
         model = Readings(read, np.arange(windows), answers.answer_prob.values, np.arange(right.sum()))
-        measured = _measured(model, anchored, setup)
     else:
         model = Readings(read, stretches(windows), answers.answer_prob.values, lens.wording.values[right])
+    measured = _measured(model, anchored, setup)
+    if setup.captures.keys() >= {"lens.twin", "stream.twin"}:
         twin_answers = setup.captures["lens.twin"].answer_prob.values[right]
-        twin = _measured(
-            replace(model, read=setup.captures["stream.twin"], answers=twin_answers), anchored, setup
-        )
-        measured = {
-            id: replace(own, twin={name: estimate.value for name, estimate in twin[id].estimates.items()})
-            for id, own in _measured(model, anchored, setup).items()
-        }
+        twin = replace(model, read=setup.captures["stream.twin"], answers=twin_answers)
+        for id, in_twin in _measured(twin, anchored, setup).items():
+            values = {name: estimate.value for name, estimate in in_twin.estimates.items()}
+            measured[id] = replace(measured[id], twin=values)
     replacing = blocks.cosine.map(claims["stream.first_block"].criteria["cosine"].met_by).to_numpy()
     blocks["regime"] = profile.regimes(blocks, replacing, claims["stream.last_block"].parameters["resolving"])
     tables = Tables(

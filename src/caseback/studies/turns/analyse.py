@@ -53,7 +53,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
             measured = _measured(test, hands, setup.claims[id], Unit.of(setup), setup.rng(id))
-            if setup.plan.twin and "ratio" in measured.estimates:
+            if setup.captures.keys() >= {"faces.twin", "turns.twin"} and "ratio" in measured.estimates:
                 measured = replace(measured, twin=_twins_step(setup, name, measured.depth))
             measurements[id] = measured
         stated = Face.whole(setup.captures["faces"], name).table
