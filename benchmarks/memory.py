@@ -30,12 +30,13 @@ RUNS = [
 
 @contextmanager
 def watching(process):
-    """The GB that a process and its children hold, 20 times a second. Pages that they share count once."""
+    """The GB that a process and its children hold, 20 times a second. Shared libraries count once."""
     seen, done = [], threading.Event()
 
     def look():
         with suppress(psutil.Error):
-            seen.append(sum(one.memory_full_info().pss for one in (process, *process.children(True))) / 1e9)
+            each = [one.memory_info() for one in (process, *process.children(True))]
+            seen.append((sum(one.rss - one.shared for one in each) + max(one.shared for one in each)) / 1e9)
 
     def watch():
         while not done.wait(0.05):

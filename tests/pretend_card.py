@@ -22,16 +22,22 @@ class Memory(_DummyBackendModule):
     capacity, hidden, used, peak = 1 << 34, 0, 0, 0
 
     def __init__(self):
-        self._held = {}
+        self._held, self.is_overdrawn = {}, False
 
     def take(self, tensor):
         storage = tensor.untyped_storage()
         if id(storage) not in self._held:
             if self.used + storage.nbytes() > self.capacity:
-                raise torch.OutOfMemoryError("The card is out of memory.")
+                self.refuse()
             self.used += storage.nbytes()
             self.peak = max(self.peak, self.used)
             self._held[id(storage)] = weakref.finalize(storage, self._release, id(storage), storage.nbytes())
+
+    def refuse(self):
+        """An error in a backward pass would abort a backend that is written in Python, so it waits."""
+        self.is_overdrawn = torch._C._current_graph_task_id() != -1
+        if not self.is_overdrawn:
+            raise torch.OutOfMemoryError("The card is out of memory.")
 
     def _release(self, key, size):
         self.used -= size
@@ -52,6 +58,9 @@ class Memory(_DummyBackendModule):
         return self.used
 
     memory_reserved = memory_allocated
+
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
 
 
 class OnCard(torch.Tensor):
@@ -98,7 +107,14 @@ def _computed(function, *args, **kwargs):
     return tree_map(wrapped, function(*args, **kwargs))
 
 
-memory = Memory()
+def _grad(*args, real=torch.autograd.grad, **kwargs):
+    gradients = real(*args, **kwargs)
+    if memory.is_overdrawn:
+        memory.refuse()
+    return gradients
+
+
+memory, torch.autograd.grad = Memory(), _grad
 _setup_privateuseone_for_python_backend("npu", memory)  # a name that transformers knows
 DEVICE = torch.device("npu:0")
 # These are given no tensor of the card's, or are called where torch passes over subclasses.

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 import caseback
 from caseback.engine import tiles
+from caseback.model import identity
 from caseback.model.identity import describe
 from caseback.trials import Logits, Prompt, Trial
 
@@ -127,7 +128,7 @@ def test_shared_keys_are_repeated_in_float32(folder, engine, monkeypatch):
     assert sizes == {(4, 4)}
 
 
-@pytest.mark.parametrize("family", ["gpt2", "qwen3_moe", "mamba2"])
+@pytest.mark.parametrize("family", ["gpt2", "gemma4", "mamba2"])
 def test_an_untrained_model_is_the_cpu_s_and_is_never_whole_on_the_host(family, tmp_path):
     folder, on_host = tiny.save(tmp_path, family), []
 
@@ -150,7 +151,8 @@ def test_a_run_with_a_twin_finds_what_the_cpu_finds(folder, tmp_path):
     np.testing.assert_allclose(*twins, atol=1e-3)
 
 
-def test_a_twin_that_cannot_fit_beside_the_caller_s_model_runs_on_the_host(tmp_path):
+def test_a_twin_that_cannot_fit_beside_the_caller_s_model_runs_on_the_host(tmp_path, monkeypatch):
+    monkeypatch.setattr(identity, "_SUMMED_ON_CARD", 1 << 16)  # The card is as small as the model.
     model = caseback.load(tiny.network("llama", vocab_size=100_000).to(CARD), tiny.tokenizer())
     with memory.leaving(weight_bytes(model) // 2), pytest.warns(match="twin needs.*runs on the CPU"):
         run = caseback.run(model, "concepts", tmp_path, quick=True, progress=False)
@@ -170,4 +172,4 @@ def test_the_suite_task_finds_the_planted_head(tmp_path):
         progress=False,
     )
     assert not run.failed and run.finding("trace.heads.own").verdict == "supported"
-    assert run.finding("variable.subspace.own").estimate > 0.9
+    assert run.finding("variable.found.own").estimate > 0.9

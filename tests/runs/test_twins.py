@@ -43,9 +43,9 @@ def test_other_claims_keep_their_verdicts(tmp_path, monkeypatch):
 
 
 def test_a_twin_with_no_room_is_announced_before_any_capture_and_made_by_a_later_run(tmp_path, monkeypatch):
-    model, said = tiny.model("llama"), []
+    model, said, free = tiny.model("llama"), [], iter([1000])
     with monkeypatch.context() as patched, pytest.warns(caseback.FallbackWarning) as caught:
-        patched.setattr(memory, "free_bytes", lambda _, free=iter([1000]): next(free, 10**10))
+        patched.setattr(memory, "free_bytes", lambda _: next(free, 10**10))
         patched.setattr(
             lens, "capture", lambda *given, real=lens.capture: said.extend(caught) or real(*given)
         )

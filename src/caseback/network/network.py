@@ -321,9 +321,9 @@ class Network:
         def recomputed(forward: Callable, *args: Any, **kwargs: Any) -> Any:
             if not torch.is_grad_enabled():
                 return forward(*args, **kwargs)
-            return checkpoint(
-                partial(forward, **kwargs), *args, use_reentrant=False, preserve_rng_state=False
-            )
+            # Stopping early would send an exception through the block, which not every backend survives.
+            run = partial(forward, *args, **kwargs)
+            return checkpoint(run, use_reentrant=False, preserve_rng_state=False, early_stop=False)
 
         for block in self.blocks:
             borrowing.stand_in(block, partial(recomputed, block.forward))
