@@ -90,7 +90,7 @@ def planned(name, flags, scratch):
     fields = ("source", "target", "source_answer", "target_answer")
     pairs.write_text(json.dumps([dict(zip(fields, row, strict=True)) for row in indirect_objects(200)]))
     files = {"pairs": pairs} if "--pairs" in flags else {}
-    expected = dry_run(name, quick="--quick" in flags, workers=None, **files).memory / 1e9
+    expected = dry_run(name, quick="--quick" in flags, workers=None, **files).memory.together / 1e9
     command = [Path(sys.executable).with_name("caseback"), "run", name, *flags, *files.values()]
     run = psutil.Popen([*command, "--out", Path(scratch) / "run"], stdout=subprocess.DEVNULL)
     with watching(run) as seen:

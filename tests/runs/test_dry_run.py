@@ -4,12 +4,15 @@ import tomllib
 
 import pytest
 import tiny
+from transformers import LlamaConfig
 from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
+from caseback.network import memory
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
+from caseback.runs import estimate, making
 from caseback.runs.costs import costs
 from caseback.runs.dry_run import dry_run
 from caseback.store.setup import Shape
@@ -104,3 +107,45 @@ def test_a_folder_keeps_to_one_registration(model_folder, tmp_path):
     caseback.run(model_folder, out=tmp_path / "run", plan=plan, progress=False)
     with pytest.raises(caseback.CasebackError, match="holds lens under another registration"):
         caseback.run(model_folder, "facts", tmp_path / "run")
+
+
+def shaped(folder, blocks, width, heads):
+    sizes = {"num_hidden_layers": blocks, "num_attention_heads": heads, "num_key_value_heads": 8}
+    LlamaConfig(hidden_size=width, intermediate_size=3 * width, vocab_size=150_000, **sizes).save_pretrained(
+        folder
+    )
+    tiny.tokenizer().save_pretrained(folder)
+    return folder
+
+
+def test_the_memory_counts_the_costliest_study_and_every_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 10**12)
+    monkeypatch.setattr(estimate, "_flops", lambda *_: 1e11)
+    folder = shaped(tmp_path, 80, 8192, 64)
+    lens, stream, circuit = (dry_run(folder, study).memory.process for study in ("lens", "stream", "circuit"))
+    assert stream - lens == pytest.approx(81 * 8 * 8192**2, rel=0.1)  # a covariance for each depth
+    assert circuit - lens > 95 * 40e6  # arrays of 40 million edges
+    assert dry_run(folder, "lens", workers=2).memory.together > 1.9 * lens
+
+
+def test_a_run_is_in_bfloat16_if_float32_would_leave_no_room_for_its_pairs(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda _: 42 * 10**9)
+    monkeypatch.setattr(estimate, "_flops", lambda *_: 1e11)
+    folder, long = shaped(tmp_path, 36, 4096, 32), " on and" * 90
+    pairs = [
+        {"source": f"{n} May{long}", "target": f"{n} June{long}", "source_answer": "a", "target_answer": "b"}
+        for n in range(4)
+    ]
+    plan = {"trace": {"tasks": {"long": {"pairs": pairs}}}}
+    assert dry_run(folder, "circuit").dtype == "float32"
+    assert dry_run(folder, "circuit", plan=plan).dtype == "bfloat16"
+
+    def load(name, dtype, **_):
+        raise LookupError(dtype)
+
+    monkeypatch.setattr(making, "load", load)
+    with (
+        pytest.warns(caseback.FallbackWarning, match="circuit needs"),
+        pytest.raises(LookupError, match="bfloat16"),
+    ):
+        caseback.run(folder, "circuit", tmp_path / "run", plan=plan, progress=False)

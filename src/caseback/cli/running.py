@@ -98,7 +98,7 @@ def run(
         for model, version in product(models, revisions):
             if several:
                 output.say(f"{model}{f' at {version}' if version else ''}")
-            _show_dry_run(try_dry(model, revision=version, **options))
+            _show_dry_run(try_dry(model, revision=version, workers=1 if cluster else workers, **options))
         return
     options |= {"untrained": untrained, "cluster": cluster, "workers": workers}
     if several:
@@ -212,7 +212,13 @@ def _show_dry_run(tried: "DryRun") -> None:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
     output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({tried.device}).")
-    output.say(f"Memory: about {tried.memory / 1e9:.1f} GB for each process, in {tried.dtype}.")
+    process, together, card = (f"{size / 1e9:.1f} GB" for size in tried.memory)
+    memory = f"about {process} for each process"
+    if tried.workers > 1:
+        memory += f", and {together} for the command with its {tried.workers} workers"
+    if tried.memory.card:
+        memory = f"about {card} on {tried.device}, and in main memory {memory}"
+    output.say(f"Memory: {memory}, in {tried.dtype}.")
     output.say("No weights were loaded, and nothing was written.")
 
 

@@ -28,6 +28,11 @@ class Sizes(NamedTuple):
             return 4 * self.width * (values + senders + in_a_block)
         return 4 * self.width * (values + 2 * senders + in_a_block * (2 if recomputed else self.blocks))
 
+    def batch_bytes(self, work: Work, tokens: float) -> float:
+        """For so many tokens on a CPU that has room."""
+        stored = tokens * self.token_bytes(work, recomputed=False)
+        return stored if stored <= MOST_STORED else tokens * self.token_bytes(work, recomputed=True)
+
     def batch_tokens(self, on_cpu: bool) -> int:
         """How many tokens go in a batch, where there is room. It depends on no machine's memory."""
         tokens = BATCH_BYTES // (4 * self.width * self.blocks * (30 + 10 * self.heads))

@@ -29,12 +29,26 @@ class CovarianceOnDevice(Covariance):
 
 def covariances(most: int, width: int, device: torch.device) -> list[Covariance]:
     """As many as take half of the free memory, up to `most`: on a card if they all fit there."""
-    each, spare = 8 * width * (width + 1), 4  # Finding one's spectrum takes the room of four more.
-    if device.type == "cuda" and 2 * each * (most + spare) < memory.free_bytes(str(device)):
+    if device.type == "cuda" and 2 * _bytes(most, width) < memory.free_bytes(str(device)):
         return [CovarianceOnDevice(width, device) for _ in range(most)]
-    if (free := memory.free_bytes("cpu")) < each * (1 + spare):
+    if (free := memory.free_bytes("cpu")) < _bytes(1, width):
         raise CasebackError(
-            f"The covariance of a state of width {width:,} takes {each * (1 + spare) / 1e9:.1f} GB of main "
+            f"The covariance of a state of width {width:,} takes {_bytes(1, width) / 1e9:.1f} GB of main "
             f"memory, and {free / 1e9:.1f} GB is free. Free some."
         )
-    return [Covariance(width) for _ in range(min(max(free // 2 // each - spare, 1), most))]
+    return [Covariance(width) for _ in range(_fitting(most, width))]
+
+
+def planned_bytes(most: int, width: int) -> int:
+    """What those would take of main memory now."""
+    return _bytes(_fitting(most, width), width)
+
+
+def _fitting(most: int, width: int) -> int:
+    room = memory.free_bytes("cpu") / 2
+    return max((count for count in range(1, most + 1) if _bytes(count, width) <= room), default=1)
+
+
+def _bytes(count: int, width: int) -> int:
+    """Finding the spectrum of one takes the room of four more."""
+    return 8 * width * (width + 1) * (count + 4)

@@ -67,7 +67,8 @@ def _built_on(devices: Iterator[Any], build: Callable[[], Any]) -> Any:
         # One that is elsewhere already is being tied to another.
         return nn.Parameter(weight.detach().to(device), weight.requires_grad) if weight.is_cpu else weight
 
-    with register_module_parameter_registration_hook(send), _DrawnOnHost():
+    hook: Any = send  # torch's annotation leaves out that a hook may return a weight.
+    with register_module_parameter_registration_hook(hook), _DrawnOnHost():
         return build()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from caseback.inputs.plans import PlanSource
-from caseback.runs.request import requested
+from caseback.runs.request import checked_workers, requested
 
 if TYPE_CHECKING:
     from caseback.runs.estimate import DryRun
@@ -19,10 +19,11 @@ def dry_run(
     seed: int = 0,
     plan: PlanSource | None = None,
     text: str | os.PathLike | None = None,
+    workers: int | None = 1,
     **options: Any,
 ) -> "DryRun":
     """What `caseback.run` would do with the same arguments. No weights are loaded, and nothing is written."""
     with requested(studies, plan, quick, seed, {"text": text, **options}) as request:
         from caseback.runs.estimate import estimate  # A mistake is refused before torch is imported.
 
-        return estimate(request, model, **request.loading)
+        return estimate(request, model, checked_workers(workers, None), **request.loading)

@@ -9,20 +9,20 @@ import torch
 
 from caseback.claims.plan import Plan
 from caseback.engine import kernels
-from caseback.engine.settings import Kernel, Tuning
+from caseback.engine.settings import Kernel
 from caseback.errors import CasebackError
-from caseback.network import loading
-from caseback.network.architectures import from_config
+from caseback.network import loading, memory
 from caseback.network.attention import can_share_a_row
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
+from caseback.runs import processes
 from caseback.runs.costs import costs
+from caseback.runs.footprint import Architecture, Peak, crowding
 from caseback.runs.request import Request, refuse_what_cannot_run
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Setup
 from caseback.studies.previews import Items
 
 _EFFICIENCY = 0.45  # of a sweep, against bare matrix products
-_LIBRARIES = 0.7e9  # bytes
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class DryRun:
     warnings: list[str]  # those that concern no one set of items
     costs: dict[str, float]  # by capture, in tokens through the whole stack
     speed: float  # tokens a second
-    memory: float  # bytes
+    memory: Peak
+    workers: int
     dtype: str
     device: str
 
@@ -42,6 +43,7 @@ class DryRun:
 def estimate(
     request: Request,
     model: str | os.PathLike,
+    workers: int | None,
     revision: str | None = None,
     dtype: str | None = None,
     device: str | None = None,
@@ -57,26 +59,22 @@ def estimate(
     source = loading.Source(os.fspath(model), revision, trust_remote_code)
     config, device = source.config(), loading.checked_device(device)
     tokens = Tokens(source.tokenizer(), bos, chat, special=special, chat_options=chat_options)
-    sizes = config.get_text_config()
+    architecture = Architecture.of(config, trust_remote_code)
     precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
     try:
         precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
         if dtype is None and precision != torch.float32:
             warnings.append("The weights do not fit in float32, so the run would fall back to bfloat16.")
+        elif dtype is None and (why := crowding(architecture, planned, memory.free_bytes(device))):
+            precision = torch.bfloat16
+            warnings.append(why)
     except CasebackError as too_large:
         warnings.append(str(too_large))
-    with torch.device("meta"):
-        empty = from_config(config, precision, trust_remote_code)
-    parameters, unembedding = empty.num_parameters(), empty.get_output_embeddings().weight
-    embeddings = {id(w): w.numel() for w in (empty.get_input_embeddings().weight, unembedding)}
-    in_blocks = parameters - sum(embeddings.values())
-    blocks, (vocabulary, width) = sizes.num_hidden_layers, unembedding.shape
-    shape = Shape(blocks, getattr(sizes, "num_attention_heads", 0), unembedding.numel() / in_blocks)
-
-    if engine == "fast" and not can_share_a_row(empty):
+    shape = architecture.shape
+    if engine == "fast" and not can_share_a_row(architecture.empty):
         engine = "batched"
         warnings.append("This model will probably get the batched engine, so the time is for that one.")
-    items, context = {}, getattr(sizes, "max_position_embeddings", None)
+    items, context = {}, getattr(config.get_text_config(), "max_position_embeddings", None)
     budget: dict[str, float] = {}
     for name, study in planned.studies.items():
         try:
@@ -89,16 +87,22 @@ def estimate(
             longest = max((found.longest for found in items[name]), default=0)
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
-    # A batch holds keys, values and states at every block, and log-probabilities for some of its rows.
-    working = 4 * Tuning().batch_tokens * (6 * blocks * width + vocabulary / 2)
     placed = loading.best_device() if device == "auto" else device
+    workers = workers or processes.suitable_count(model, request.loading, len(planned.studies))
+    peak = architecture.peak(planned, precision, placed, workers)
+    for place, needed in {device: peak.card, "cpu": peak.together}.items():
+        if needed > (free := memory.free_bytes(place)):
+            warnings.append(
+                f"The run would use {needed / 1e9:.1f} GB on {place}, where {free / 1e9:.1f} are free."
+            )
     return DryRun(
         planned,
         items,
         warnings,
         budget,
-        _EFFICIENCY * _flops(width, precision, placed) / (2 * in_blocks),
-        loading.weight_bytes(config, precision, trust_remote_code) + working + _LIBRARIES,
+        _EFFICIENCY * _flops(shape.width, precision, placed) / (2 * architecture.block_weights),
+        peak,
+        workers,
         str(precision).removeprefix("torch."),
         placed,
     )

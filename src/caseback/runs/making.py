@@ -1,20 +1,26 @@
 """Making a run, once all that was asked of it has been checked."""
 
 import os
+import warnings
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, FallbackWarning
 from caseback.model.load import load
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
+from caseback.network import memory
+from caseback.network.loading import checked_device
+from caseback.network.source import Source
 from caseback.planning.rechecking import built_in_digests
 from caseback.report.draft import Draft
 from caseback.report.saved import Run
 from caseback.runs import processes, resume
 from caseback.runs.capturing import Profile
 from caseback.runs.costs import costs, refuse_bad_stimuli
+from caseback.runs.footprint import Architecture, crowding
 from caseback.runs.job import Job
 from caseback.runs.local import Local
 from caseback.runs.progress import Meter, log
@@ -30,6 +36,8 @@ def make(
 ) -> Run:
     """Capture what `folder` lacks, and write the findings and the page."""
     refuse_bad_stimuli(request.plan)
+    if isinstance(model, str | os.PathLike) and cluster is None and request.loading.get("dtype") is None:
+        request = _with_room_to_work(os.fspath(model), request)
     with ExitStack() as stack:
         capturer = stack.enter_context(_capturer(model, request, cluster, workers, progress))
         stack.enter_context(folder.locked())
@@ -44,6 +52,16 @@ def make(
             capturer.capture(job)
         log.info("Writing the findings and the page.")
         return resume.finish(folder, working, draft)
+
+
+def _with_room_to_work(name: str, request: Request) -> Request:
+    """The request, in bfloat16 if float32 would leave a study too little memory."""
+    options, trust = request.loading, request.loading.get("trust_remote_code", False)
+    model = Architecture.of(Source(name, options.get("revision"), trust).config(), trust)
+    if not (why := crowding(model, request.plan, memory.free_bytes(checked_device(options.get("device"))))):
+        return request
+    warnings.warn(why, FallbackWarning, stacklevel=4)
+    return replace(request, loading=options | {"dtype": "bfloat16"}, fallbacks=[*request.fallbacks, why])
 
 
 def _capturer(

@@ -32,7 +32,7 @@ class Request:
     seed: int
     text: Path  # which nothing else changes while the run lasts
     loading: LoadOptions
-    fallbacks: list[str]  # about the files that are not UTF-8
+    fallbacks: list[str]  # about files that are not UTF-8, and a dtype that was lowered for the plan
 
 
 @contextmanager

@@ -76,6 +76,16 @@ class Shape:
     heads: int
     unembedding: float  # the cost of unembedding one state, in tokens through the whole stack
     guessed: bool = False  # whether these sizes only stand in for those of a model that is not loaded yet
+    width: int = 0  # of a state. Only `memory_needed` is told it.
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The bytes that a study takes beside the weights and one batch of trials."""
+
+    on_device: float = 0  # while it is captured, wherever the model is
+    on_host: float = 0  # meanwhile, in main memory
+    captured: float = 0  # the size of each of its captures, which the page then holds
 
 
 @dataclass(frozen=True)

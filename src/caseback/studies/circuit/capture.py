@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from caseback.engine import footprint
 from caseback.errors import CasebackError
 from caseback.methods.circuit import circuits, edge_graph
+from caseback.methods.gate_batches import BATCH_SHARE, KEPT_BYTES
 from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Memory, Setup, Shape
 from caseback.studies.circuit import controls
 from caseback.studies.circuit.controls import Draws, Selection
 from caseback.studies.circuit.design import Settings, Sizes, too_weak
@@ -28,6 +30,7 @@ _RUN, _GRADIENT = 1.5, 4
 _SIZES_RUN = 35  # along the two curves
 _UPDATE = 64  # tokens in one update of the gates
 _CIRCUITS_IN_A_PART = 18
+_BYTES_AN_EDGE = 95  # for the graph's indices, the attributions and the rankings
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -43,6 +46,18 @@ def cost(setup: Setup, shape: Shape) -> float:
         gradients = 2 * pairs * settings.steps * task.changed + 2 * settings.updates * _UPDATE
         total += 8 * pairs * task.whole + _RUN * runs * task.changed + _GRADIENT * gradients
     return total
+
+
+def memory_needed(setup: Setup, shape: Shape) -> Memory:
+    """One update of the gates beside the baselines that are kept, and the arrays of all edges."""
+    sizes, settings = footprint.Sizes(shape.blocks, shape.heads, shape.width), setup.settings_as(Settings)
+    tasks = [lengths(setup, name) for name in task_names(setup)]
+    longest = max((task.changed for task in tasks), default=0)
+    update = sizes.batch_bytes("edges", max(BATCH_SHARE * sizes.batch_tokens(on_cpu=True), longest))
+    baselines = min(KEPT_BYTES, 16 * shape.blocks * shape.width * settings.pairs * longest)
+    edges = shape.blocks**2 / 2 * (shape.heads + 1) * (3 * shape.heads + 1)
+    arrays = edges * (_BYTES_AN_EDGE + 4 * settings.share * settings.draws)
+    return Memory(update + baselines, on_host=arrays, captured=8 * edges * len(tasks))
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:

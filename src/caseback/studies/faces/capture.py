@@ -5,7 +5,7 @@ import xarray as xr
 from caseback.clocks import costs, cycles, examples, questions, selection
 from caseback.clocks.schema import FewShot
 from caseback.model.model import Model
-from caseback.store.setup import Setup, Shape, Slowdown
+from caseback.store.setup import Memory, Setup, Shape, Slowdown
 
 SLOWDOWN = Slowdown(batched=2, reference=4.9)
 
@@ -13,6 +13,13 @@ SLOWDOWN = Slowdown(batched=2, reference=4.9)
 def cost(setup: Setup, shape: Shape) -> float:
     """In tokens through the whole stack."""
     return costs.work(setup, cycles.lines(setup, [0]), shape)
+
+
+def memory_needed(setup: Setup, shape: Shape) -> Memory:
+    """The states are held in parts, joined and encoded."""
+    prompts = len(cycles.lines(setup, [0])) * setup.settings_as(FewShot).draws
+    states = 4 * prompts * (shape.blocks + 1) * shape.width
+    return Memory(on_host=3 * states, captured=states)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:

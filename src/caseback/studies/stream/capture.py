@@ -6,10 +6,11 @@ from itertools import islice
 
 import xarray as xr
 
+from caseback.methods import covariances
 from caseback.methods.residual import FewTokensWarning, residual_statistics
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
-from caseback.store.setup import Setup, Shape, Slowdown
+from caseback.store.setup import Memory, Setup, Shape, Slowdown
 from caseback.studies.ordinary import ordinary_windows
 from caseback.studies.stream.design import Settings
 
@@ -21,6 +22,11 @@ def cost(setup: Setup, shape: Shape) -> float:
     settings = setup.settings_as(Settings)
     lens = settings.lens_positions * (shape.blocks + 1) * shape.unembedding
     return _count(settings.tokens, settings.window) * (settings.window + lens)
+
+
+def memory_needed(setup: Setup, shape: Shape) -> Memory:
+    """A covariance for each depth, or as many as there is room for."""
+    return Memory(on_host=covariances.planned_bytes(shape.blocks + 1, shape.width))
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from caseback.engine.footprint import Sizes
 from caseback.errors import CasebackError, CasebackWarning, UnsupportedError
 from caseback.model.model import Model
-from caseback.store.setup import Setup, Shape
+from caseback.store.setup import Memory, Setup, Shape
 from caseback.studies.trace import design, maps
 from caseback.studies.trace.design import Settings
 from caseback.tasks import judging
@@ -40,6 +41,13 @@ def cost(setup: Setup, shape: Shape) -> float:
         by_span = min(settings.mapped, pairs) * len(design.PARTS) * shape.blocks
         total += pairs * (16 * size.whole + runs * size.changed) + by_span * size.changed
     return total
+
+
+def memory_needed(setup: Setup, shape: Shape) -> Memory:
+    """One batch with gradients."""
+    sizes = Sizes(shape.blocks, shape.heads, shape.width)
+    longest = max((lengths(setup, name).changed for name in task_names(setup)), default=0)
+    return Memory(on_device=sizes.batch_bytes("sites", max(sizes.batch_tokens(on_cpu=True), longest)))
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:

@@ -22,7 +22,7 @@ def trained(
     fitting: Swapping, aims: np.ndarray, starts: Sequence[np.ndarray], settings: Settings
 ) -> list[np.ndarray]:
     """From each of `starts`, an orthonormal basis [width, rank], trained toward the scores `aims` [pair]."""
-    batches = []
+    batches: list[tuple[Swap, Losses]] = []
     # Pairs that no step would reach are not prepared.
     for first in range(0, len(aims), settings.batch)[: settings.steps]:
         some = slice(first, first + settings.batch)

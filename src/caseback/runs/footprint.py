@@ -1,0 +1,108 @@
+"""The memory that a run will take, from its plan and its model's config. benchmarks/memory.py checks it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+from caseback.claims.plan import Plan
+from caseback.engine.outputs import ROWS_AT_ONCE
+from caseback.engine.settings import Tuning
+from caseback.network import loading
+from caseback.network.architectures import from_config
+from caseback.planning import catalogue
+from caseback.runs.room import has_room_for_twins
+from caseback.store.setup import Memory, Setup, Shape
+from caseback.studies.study import capture_names
+
+# In bytes, as measured on Linux.
+_LIBRARIES = 0.55e9  # in each process
+_PAGE = 0.15e9  # the libraries that draw it
+_KEPT_BY_THE_HEAP = 0.2e9
+_HALF_PRECISION = 0.7e9  # A CPU keeps code and buffers for each shape of product in it.
+_STATES_A_TOKEN = 64  # in a batch of trials, with what it reads
+
+
+class Peak(NamedTuple):
+    """In bytes: of the largest process and of all together, in main memory; and on a card."""
+
+    process: float
+    together: float
+    card: float
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A model without its weights."""
+
+    config: Any
+    trust: bool
+    empty: Any  # on the meta device
+
+    @classmethod
+    def of(cls, config: Any, trust: bool) -> "Architecture":
+        """Builds it from `config`."""
+        with torch.device("meta"):
+            return cls(config, trust, from_config(config, torch.float32, trust))
+
+    @property
+    def block_weights(self) -> int:
+        """All but those of the embedding and the unembedding."""
+        ends = {self.empty.get_input_embeddings().weight, self.empty.get_output_embeddings().weight}
+        return self.empty.num_parameters() - sum(weight.numel() for weight in ends)
+
+    @property
+    def shape(self) -> Shape:
+        """What the studies are told of it."""
+        sizes, unembedding = self.config.get_text_config(), self.empty.get_output_embeddings().weight
+        heads, share = getattr(sizes, "num_attention_heads", 0), unembedding.numel() / self.block_weights
+        return Shape(sizes.num_hidden_layers, heads, share, width=unembedding.shape[1])
+
+    def needs(self, plan: Plan) -> dict[str, Memory]:
+        """What each study says that it needs."""
+        hooks = {name: catalogue.find(name).hook("memory_needed", "capture") for name in plan.studies}
+        return {
+            name: hook(Setup(plan.studies[name]), self.shape) if hook else Memory()
+            for name, hook in hooks.items()
+        }
+
+    def peak(self, plan: Plan, dtype: torch.dtype, device: str, workers: int) -> Peak:
+        """If there are several `workers`, the command's own process holds only the page."""
+        needs, on_cpu = self.needs(plan), device == "cpu"
+        vocabulary, width = self.empty.get_output_embeddings().weight.shape
+        weights = loading.weight_bytes(self.config, dtype, self.trust)
+        twins = max(workers // 2, 1) if plan.has_twins else 0
+        twins *= has_room_for_twins(int(weights), device, twins)
+        batch = 4 * (Tuning().batch_tokens * _STATES_A_TOKEN * width + 2 * ROWS_AT_ONCE * vocabulary)
+        on_device = max(batch, *(need.on_device for need in needs.values()))
+        idle = _LIBRARIES + _KEPT_BY_THE_HEAP
+        if on_cpu:
+            idle += weights + _HALF_PRECISION * (dtype.itemsize < 4)
+        busy = [need.on_host + on_cpu * max(batch, need.on_device) for need in needs.values()]
+        busiest = sorted(busy, reverse=True)[:workers]
+        # The analysis of each study reads its own captures, and those of the studies that it builds on.
+        page = _PAGE + sum(
+            needs[read].captured * len(capture_names(read, plan.studies[read]))
+            for name, study in plan.studies.items()
+            for read in (*study.needs, name)
+            if read in needs
+        )
+        twin = weights * (on_cpu and twins > 0)
+        card = 0 if on_cpu else workers * (weights + on_device) + twins * weights
+        if workers == 1:
+            return Peak(*[idle + twin + busiest[0] + page] * 2, card)
+        together = workers * idle + twins * twin + sum(busiest) + _LIBRARIES + page
+        return Peak(max(idle + twin + busiest[0], _LIBRARIES + page), together, card)
+
+
+def crowding(model: Architecture, plan: Plan, free: int) -> str | None:
+    """Why to run in bfloat16, if weights in float32 would fit and leave a study too little room."""
+    name, need = max(model.needs(plan).items(), key=lambda item: item[1].on_device)
+    weights = loading.weight_bytes(model.config, torch.float32, model.trust)
+    if not weights < loading.FOR_WEIGHTS * free or weights + need.on_device < free:
+        return None
+    return (
+        f"In float32 the weights would leave {(free - weights) / 1e9:.1f} GB, and {name} needs "
+        f"{need.on_device / 1e9:.1f} GB, so the model runs in bfloat16, where rounding can hide small "
+        "effects. Pass dtype='bfloat16' to accept that."
+    )
