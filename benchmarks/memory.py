@@ -24,7 +24,6 @@ RUNS = [
     ("distilbert/distilgpt2", []),
     ("HuggingFaceTB/SmolLM2-135M", ["--quick"]),
     ("EleutherAI/pythia-160m", ["--quick", "--pairs"]),
-    ("HuggingFaceTB/SmolLM2-135M", ["--quick", "--pairs"]),
 ]
 
 

@@ -72,7 +72,7 @@ FAMILIES = {
     ),
     "lfm2": ("lfm2", GROUPED | {"layer_types": ["conv", "full_attention"] * 2}),
     "gemma4": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0}),
-    "gemma4_edge": ("gemma4_text", GEMMA4 | PER_LAYER | {"num_kv_shared_layers": 2}),
+    "gemma4_per_layer": ("gemma4_text", GEMMA4 | PER_LAYER | {"num_kv_shared_layers": 2}),
     "gemma4_shared": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 2}),
     "mamba2": ("mamba2", {"num_heads": 4, "head_dim": 16, "n_groups": 1, "state_size": 8, "chunk_size": 8}),
     "nemotron_h": (

@@ -27,7 +27,7 @@ UNEQUAL = caseback.Pair(
     "The capital of the United States is", "The capital of Japan is", " Washington", " Tokyo"
 )
 QUICK = ("gpt2", "llama", "gpt_neox", "gemma4", "gemma4_shared")
-WITHOUT = ("opt_post_norm", "gemma4_edge", "mamba2", "nemotron_h", "granite_hybrid", "falcon_h1")
+WITHOUT = ("opt_post_norm", "gemma4_per_layer", "mamba2", "nemotron_h", "granite_hybrid", "falcon_h1")
 WITH_EDGES = [
     pytest.param(family, marks=() if family in QUICK else pytest.mark.slow)
     for family in tiny.FAMILIES

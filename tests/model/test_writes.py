@@ -16,7 +16,7 @@ WRITES = {
     "mamba2": [{"mixer": ["mixer"]}] * 4,
     "nemotron_h": [{kind: ["mixer"]} for kind in ("mixer", "mlp", "attention", "mlp")],
     "gemma4": [GEMMA] * 4,
-    "gemma4_edge": [GEMMA | {"extra": ["post_per_layer_input_norm"]}] * 4,
+    "gemma4_per_layer": [GEMMA | {"extra": ["post_per_layer_input_norm"]}] * 4,
     "falcon_h1": [{"attention": ["self_attn"], "mixer": ["mamba"], "mlp": ["feed_forward"]}] * 4,
     "bloom": [{"attention": ["self_attention.dense"], "mlp": ["mlp.dense_4h_to_h"]}] * 4,
     "granite_hybrid": [

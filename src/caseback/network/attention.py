@@ -77,8 +77,11 @@ def _fused(
 
 def can_share_a_row(model: Any) -> bool:
     """A guess, which needs no weights, that the fast engine will pass its self-check on `model`."""
-    kinds = getattr(model.config.get_text_config(decoder=True), "layer_types", None) or ()
+    config = model.config.get_text_config(decoder=True)
+    kinds = getattr(config, "layer_types", None) or ()
     only_attends = set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
+    if getattr(config, "num_kv_shared_layers", 0):  # No block below those can be skipped.
+        return False
     return only_attends and hasattr(sys.modules[type(model).__module__], "ALL_ATTENTION_FUNCTIONS")
 
 
