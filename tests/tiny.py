@@ -71,6 +71,7 @@ FAMILIES = {
         | {"floor_scale": 256},
     ),
     "lfm2": ("lfm2", GROUPED | {"layer_types": ["conv", "full_attention"] * 2}),
+    "phi": ("phi", GROUPED),
     "gemma4": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0}),
     "gemma4_per_layer": ("gemma4_text", GEMMA4 | PER_LAYER | {"num_kv_shared_layers": 2}),
     "gemma4_shared": ("gemma4_text", GEMMA4 | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 2}),

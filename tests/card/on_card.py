@@ -161,7 +161,7 @@ def test_a_twin_that_cannot_fit_beside_the_caller_s_model_runs_on_the_host(tmp_p
 
 def test_the_suite_task_finds_the_planted_head(tmp_path):
     network = deepcopy(planted()[0].network.module)
-    small = {"variable": {"settings": {"steps": 2, "draws": 2, "arbitrary": 1, "pairs": 8}}}
+    small = {"variable": {"settings": {"steps": 8, "draws": 2, "arbitrary": 1, "ranks": [1]}}}
     run = caseback.run(
         network.to(CARD),
         "variable",
@@ -172,4 +172,4 @@ def test_the_suite_task_finds_the_planted_head(tmp_path):
         progress=False,
     )
     assert not run.failed and run.finding("trace.heads.own").verdict == "supported"
-    assert run.finding("variable.found.own").estimate > 0.9
+    assert abs(run.capture("variable")["own.basis"].values[:, 0] @ planted()[1]) > 0.5

@@ -18,6 +18,7 @@ WRITES = {
     "gemma4": [GEMMA] * 4,
     "gemma4_per_layer": [GEMMA | {"extra": ["post_per_layer_input_norm"]}] * 4,
     "falcon_h1": [{"attention": ["self_attn"], "mixer": ["mamba"], "mlp": ["feed_forward"]}] * 4,
+    "phi": [{"attention": ["self_attn"], "mlp": ["mlp"]}] * 4,
     "bloom": [{"attention": ["self_attention.dense"], "mlp": ["mlp.dense_4h_to_h"]}] * 4,
     "granite_hybrid": [
         {"attention": [name], "mlp": ["block_sparse_moe", "shared_mlp"]}
@@ -66,6 +67,32 @@ def test_half_precision_finds_the_same_writes(family):
     rounded = caseback.load(tiny.scrambled(family).to(torch.bfloat16), tiny.tokenizer()).network
     assert list(map(rounded.writes, range(4))) == list(map(exact.writes, range(4)))
     np.testing.assert_allclose(rounded.carries, exact.carries, rtol=0.01)
+
+
+def names_of_writes(network):
+    found = caseback.load(network, tiny.tokenizer(), engine="reference").network
+    names = {module: name for name, module in network.named_modules()}
+    writes = [site for level in range(found.depth) for site in found.writes(level)]
+    return found.carries, [(site.kind, names[found.place(site).module]) for site in writes]
+
+
+@pytest.mark.parametrize(("family", "scale"), [("gemma3", 300), ("llama", 500), ("bloom", 1)])
+def test_in_half_precision_no_norm_is_taken_for_a_write_beside_a_large_stream(family, scale):
+    for seed in range(3):
+        network = tiny.network(family, seed)
+        network.get_input_embeddings().weight.data.mul_(scale)
+        for name, weight in network.named_parameters():
+            if family == "gemma3" and ".post_" in name:
+                weight.data.fill_(90)
+        exact = names_of_writes(network)
+        assert [kind for kind, _ in exact[1]] == ["attention", "mlp"] * 4
+        assert names_of_writes(network.to(torch.bfloat16)) == exact
+
+
+def test_a_state_space_layer_that_a_shared_attention_feeds_is_a_mixer():
+    blocks = {"layers_block_type": ["mamba", "hybrid"] * 2, "n_mamba_heads": 4, "mamba_d_state": 8}
+    _, writes = names_of_writes(tiny.built("zamba2", **blocks, chunk_size=8, use_mem_rope=False))
+    assert [kind for kind, _ in writes] == ["mixer"] * 4
 
 
 def test_a_direct_effect_is_scaled_by_the_blocks_above_it():

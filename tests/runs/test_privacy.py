@@ -19,12 +19,14 @@ from caseback.runs import sharing, worker
 from caseback.studies.lens import analyse, capture
 
 HOLDING = """
-import sys, time
+import signal, sys, time
 from pathlib import Path
 from caseback.inputs.text import private_copy
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 with private_copy(Path(sys.argv[1])):
     print(flush=True)
-    time.sleep(600)
+    time.sleep(60)
 """
 
 

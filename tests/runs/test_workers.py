@@ -147,7 +147,15 @@ def test_a_cluster_and_a_loaded_model_take_no_workers(tmp_path, model_folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", ["the run is killed", "Ctrl-C", "a worker is killed"])
 def test_workers_end_with_the_run_and_its_work_is_kept(tmp_path, model_folder, ending):
-    command = [sys.executable, "-c", "from caseback.cli.main import app; app()", "run", model_folder]
+    # A background job inherits Ctrl-C as ignored.
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [
+        sys.executable,
+        "-c",
+        f"{heeding}; from caseback.cli.main import app; app()",
+        "run",
+        model_folder,
+    ]
     command += ["--study", "lens", "--study", "clocks", "--quick", "--workers", "2", "--out", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as running:
         next(line for line in running.stderr if "captured" in line)

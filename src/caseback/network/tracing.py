@@ -60,6 +60,11 @@ def pattern_in(output: Any, tokens: int) -> Tensor | None:
     return None
 
 
+def same(first: Tensor | None, second: Tensor | None) -> bool:
+    """Whether both are there, and equal to the last bit."""
+    return first is not None and second is not None and torch.equal(first, second)
+
+
 def has_matrix(module: nn.Module) -> bool:
     """Whether a module is a projection or holds one, as a norm or an activation does not."""
     return any(weight.ndim > 1 for weight in module.parameters())

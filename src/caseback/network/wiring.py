@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from caseback.errors import UnsupportedError
 from caseback.network import activated, borrowing, hooks
 from caseback.network.network import Network
-from caseback.network.tracing import Call, Place, Trace, discover, has_matrix, tolerance
+from caseback.network.tracing import Call, Place, Trace, discover, has_matrix, same, tolerance
 from caseback.trials.graph import Block, Graph
 
 
@@ -131,14 +131,14 @@ def _wiring(network: Network, level: int, trace: Trace) -> Wiring:
         )
     attention, mlp = readers
     # Two norms of one input give the same output until they are trained, and then only their order tells.
-    first = next((norm for norm in norms if _same(norm.output, attention.input)), None)
-    second = next((norm for norm in reversed(norms) if _same(norm.output, mlp.input)), None)
+    first = next((norm for norm in norms if same(norm.output, attention.input)), None)
+    second = next((norm for norm in reversed(norms) if same(norm.output, mlp.input)), None)
     read = (second or mlp).input
     assert read is not None
     parallel = bool((read - trace.before).norm() < (read - between).norm())
 
     heads = network.places["head"][level] if level in network.levels("head") else None
-    writes_apart = heads is not None and _same(calls[heads.module].output, written)
+    writes_apart = heads is not None and same(calls[heads.module].output, written)
     if heads and activated.is_in(heads.module):  # Its matrix differs from token to token.
         writes_apart = False
     return Wiring(
@@ -157,7 +157,7 @@ def _head_inputs(network: Network, level: int, calls: dict[nn.Module, Call], rea
         return []
     query, key, value = (network.places[kind][level] for kind in ("query", "key", "value"))
     places = [(0, query), (1, key), (2, value), *([(0, query.gate)] if query.gate else [])]
-    if not all(has_matrix(p.module) and _same(calls[p.module].input, reader.input) for _, p in places):
+    if not all(has_matrix(p.module) and same(calls[p.module].input, reader.input) for _, p in places):
         return []
     if any(activated.is_in(p.module) for _, p in places):
         return []
@@ -183,10 +183,6 @@ def _affine(call: Call, allowed: float) -> Affine:
             if (got - wanted).norm() <= allowed * wanted.norm():
                 return affine
     return Affine(call.module, inputs, outputs, None)
-
-
-def _same(first: Tensor | None, second: Tensor | None) -> bool:
-    return first is not None and second is not None and torch.equal(first, second)
 
 
 def _close(values: Tensor | None, stream: Tensor | None, trace: Trace) -> bool:

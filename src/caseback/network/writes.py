@@ -7,7 +7,7 @@ or end by scaling the stream. Each write is named for what it does.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from caseback.network import hooks
-from caseback.network.tracing import Call, Place, Trace, has_matrix
+from caseback.network.tracing import Call, Place, Trace, has_matrix, same
 
 MOST_WRITES = 3
 EXACT = 1e-6  # an error that float32's rounding explains
@@ -73,26 +73,25 @@ def _simplest_fit(trace: Trace) -> _Fit:
     best = next(fit for fit in fits if fit.error <= MARGIN * least + EXACT)
     scales = {m: 1.0 if abs(scale - 1) < trace.tolerance else scale for m, scale in best.scales.items()}
     # A write of nothing leaves no mark on the sum. It is an outermost part whose output is too small to.
-    inner = _inner(trace.calls)
-    sizes = zip(outputs, np.sqrt(gram.diagonal()), strict=False)
-    silent = {module: 1.0 for module, size in sizes if size <= least + EXACT and module not in inner}
-    return best._replace(scales=silent | scales)
+    inner, sizes = _inner(trace.calls), zip(outputs, np.sqrt(gram.diagonal()), strict=False)
+    silent = [module for module, size in sizes if size <= least + EXACT and module not in inner]
+    return best._replace(scales=dict.fromkeys(silent if len(scales) < 2 else (), 1.0) | scales)
 
 
 def _candidates(trace: Trace) -> dict[nn.Module, Tensor]:
-    """The outputs that could be writes. Of modules that only pass one on, the block adds the last's."""
+    """The outputs that could be writes: those that no later module takes, or passes on as its own."""
     times, found = Counter(call.module for call in trace.calls), dict[nn.Module, Tensor]()
-    for call in trace.calls:
-        output = call.output
-        if output is None or output.shape != trace.after.shape or times[call.module] > 1:
+    for previous, call in pairwise([trace.block, *trace.calls]):
+        if times[call.module] > 1:  # A hook on it, as on a dropout that both parts share, would run twice.
             continue
-        passes_on = call.input is not None and torch.equal(call.input, output)
-        for module in [m for m, earlier in found.items() if torch.equal(earlier, output)]:
-            if passes_on or module in call.module.modules():
+        for module, output in list(found.items()):
+            # All zeros are equal, so only the next call can be known to have taken one.
+            is_taken = same(call.input, output) and (module is previous.module or bool(output.any()))
+            if is_taken or (module in call.module.modules() and same(call.output, output)):
                 del found[module]
-        if not torch.equal(output, trace.after):
-            found[call.module] = output
-    return found
+        if call.output is not None and call.output.shape == trace.after.shape:
+            found[call.module] = call.output
+    return {module: output for module, output in found.items() if not same(output, trace.after)}
 
 
 def _fits(modules: list[nn.Module], gram: np.ndarray) -> Iterator[_Fit]:
@@ -107,8 +106,7 @@ def _fits(modules: list[nn.Module], gram: np.ndarray) -> Iterator[_Fit]:
             weights = np.linalg.lstsq(gram[np.ix_(terms, terms)], gram[terms, -1])[0]
             error = float(np.sqrt(max(gram[-1, -1] - weights @ gram[terms, -1], 0)))
             carry = 1 + float(weights[-1]) if is_scaled else 1.0
-            # A part that adds the input itself would fit with no carry, and is no write.
-            if not is_scaled or carry * np.sqrt(gram[before, before]) > error + EXACT:
+            if carry > 0:
                 scales = {modules[i]: float(w) / carry for i, w in zip(chosen, weights, strict=False)}
                 fits.append(_Fit(error, carry, scales))
         yield from sorted(fits, key=lambda fit: fit.error)[:1]
@@ -133,7 +131,7 @@ def _by_kind(branches: dict[nn.Module, list[Call]], tolerance: float) -> dict[st
 
     The first of two writes has attention's place, even in a hybrid's recurrent or convolutional block.
     """
-    attending = [module for module, calls in branches.items() if any(c.pattern_heads for c in calls)]
+    attending = [module for module, calls in branches.items() if _ends_in_attention(calls)]
     if len(attending) > 1:  # Two blocks in one have no one attention.
         return {}
     rest = [module for module in branches if module not in attending]
@@ -144,9 +142,15 @@ def _by_kind(branches: dict[nn.Module, list[Call]], tolerance: float) -> dict[st
     if alone and not attending:
         attending, mixing = mixing[:1], mixing[1:]
     # Routed experts and a shared one read the same input, and are one MLP.
-    mlp = [m for m in alone if m is alone[0] or _same_input(branches[m][-1], branches[alone[0]][-1])]
+    mlp = [m for m in alone if m is alone[0] or same(branches[m][-1].input, branches[alone[0]][-1].input)]
     kinds = {"attention": attending, "mixer": mixing, "mlp": mlp, "extra": [m for m in alone if m not in mlp]}
     return {kind: modules for kind, modules in kinds.items() if modules}
+
+
+def _ends_in_attention(calls: list[Call]) -> bool:
+    """Attention that only feeds some other part, as a shared one may, is not the write."""
+    telling = [call for call in calls if call.pattern_heads or has_matrix(call.module)]
+    return bool(telling and telling[-1].pattern_heads)
 
 
 def _mixes_tokens(calls: list[Call], tolerance: float) -> bool:
@@ -168,7 +172,3 @@ def _mixes_tokens(calls: list[Call], tolerance: float) -> bool:
 
 def _inner(calls: list[Call]) -> set[nn.Module]:
     return {part for call in calls for part in call.module.modules() if part is not call.module}
-
-
-def _same_input(first: Call, second: Call) -> bool:
-    return first.input is not None and second.input is not None and torch.equal(first.input, second.input)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 
 from caseback.claims.findings import Finding, Measurement
@@ -12,6 +12,7 @@ from caseback.claims.verdict import adjusted, judge
 from caseback.errors import CasebackWarning, describe_failure
 from caseback.planning import catalogue
 from caseback.planning.rechecking import recheck
+from caseback.report import privacy
 from caseback.store.folder import MANIFEST, Folder
 from caseback.store.manifest import Findings, Manifest
 from caseback.store.setup import Setup
@@ -80,12 +81,13 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
     study, plan = catalogue.find(name), manifest.plan.studies[name]
     if reason := manifest.unsupported.get(name):
         return _untestable(study, plan, reason)
+    shown = partial(privacy.shown_error, manifest.plan, name)
     wanted = [c for other in (*plan.needs, name) for c in capture_names(other, manifest.plan.studies[other])]
-    lost = {c: manifest.failed[c] for c in wanted if c.endswith(".twin") and c in manifest.failed}
+    lost = {c: shown(manifest.failed[c]) for c in wanted if c.endswith(".twin") and c in manifest.failed}
     used = [capture for capture in wanted if capture not in lost]
     if name in manifest.failed or not set(used) <= set(manifest.captures):
         unfinished = "The run stopped before this study was captured. Run the same command to finish it."
-        return Outcome(study, plan, error=manifest.failed.get(name, unfinished))
+        return Outcome(study, plan, error=shown(manifest.failed.get(name, unfinished)))
     setup = Setup(
         plan, {capture: folder.read_capture(capture, manifest.captures[capture]) for capture in used}
     )
@@ -100,7 +102,7 @@ def analyse_study(folder: Folder, manifest: Manifest, name: str) -> Outcome:
     except Exception as error:  # One study's fault must not cost the others their results.
         if isinstance(error, KeyError) and any(error.args == (capture,) for capture in lost):
             return _untestable(study, plan, no_twin)
-        return Outcome(study, plan, error=describe_failure(error))
+        return Outcome(study, plan, error=shown(describe_failure(error)))
     return Outcome(study, plan, analysis, findings, setup=setup)
 
 
