@@ -73,6 +73,12 @@ def test_a_deep_model_s_own_noise_is_no_false_alarm():
     assert (failed(model), model.engine.name) == (set(), "fast")
 
 
+@pytest.mark.slow
+def test_the_rounding_of_huge_attention_scores_is_no_false_alarm():
+    fast = next(check for check in caseback.load("EleutherAI/pythia-160m").checks if check.name == "fast")
+    assert fast.error < 0.7 * fast.allowed  # With less room, another count of threads can tip it over.
+
+
 class Tf32(TorchFunctionMode):
     """Rounds what goes into a matrix product to ten bits, as NVIDIA's cards may."""
 

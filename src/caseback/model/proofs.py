@@ -62,17 +62,36 @@ class Prover:
         *values, self.logits = self._run([*(Activation(site, ALL) for site in stream), Logits(None, ALL)])
         self.seen = dict(zip(stream, values, strict=True))
 
+    def noise(self, quantity: str) -> float:
+        """The largest error that about one rounding makes in `quantity`."""
+        return max(self._state_noise[quantity], self._score_noise if quantity == "pattern" else 0)
+
     @cached_property
-    def noise(self) -> dict[str, float]:
-        """For each quantity, its largest error when every state is jittered by about one rounding."""
-        rng, step = np.random.default_rng(0), _rounding(self.network)
+    def _state_noise(self) -> dict[str, float]:
+        states = {site: values for site, values in self.seen.items() if site.kind == "state"}
         reads = [*self._reads_in_blocks(), Activation(self.final, ALL), Logits(None, ALL)]
+        return self._jittered(states, reads, whole_tokens=False)
+
+    @cached_property
+    def _score_noise(self) -> float:
+        """Scaling a whole key rounds its scores. pythia-160m's reach 80,000, where one rounding is 0.008."""
+        keys = [Site("key", level) for level in self.network.levels("key")]
+        if not keys:
+            return 0
+        values = dict(zip(keys, self._run([Activation(site, ALL) for site in keys]), strict=True))
+        return self._jittered(values, self._reads_in_blocks(), whole_tokens=True)["pattern"]
+
+    def _jittered(self, seen: dict[Site, np.ndarray], reads: list, whole_tokens: bool) -> dict[str, float]:
+        rng, step = np.random.default_rng(0), _rounding(self.network)
         steady, noise = self._run(reads), defaultdict[str, float](float)
         for _ in range(NOISE_DRAWS):
             jitter = [
-                Add(site, ALL, step * values * rng.normal(size=values.shape))
-                for site, values in self.seen.items()
-                if site.kind == "state"
+                Add(
+                    site,
+                    ALL,
+                    step * values * rng.normal(size=(len(values), 1) if whole_tokens else values.shape),
+                )
+                for site, values in seen.items()
             ]
             for comparison in _compared(reads, self._run(reads, *jitter), steady):
                 noise[comparison.quantity] = max(noise[comparison.quantity], comparison.error)

@@ -150,7 +150,7 @@ def allowance(prover: Prover, local: bool, comparison: Comparison) -> float:
     least = tolerance(prover.network.dtype)
     if comparison.error <= least:  # Measuring the model's noise takes four passes.
         return least
-    noise = NOISE_MARGIN * prover.noise[comparison.quantity]
+    noise = NOISE_MARGIN * prover.noise(comparison.quantity)
     return max(least, min(noise, MOST_WITHIN_A_BLOCK) if local else noise)
 
 
