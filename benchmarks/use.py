@@ -23,9 +23,8 @@ def study_trials(model):
         captures[name] = catalogue.find(name).module("capture").capture(model, Setup(plans[name], captures))
     setup = Setup(plans["use"], captures)
     design = Design.of(setup, "days")
-    trials = pd.concat([design.curves(JUDGED), design.judged(design.depth(), [])]).sort_values(
-        "row", kind="stable"
-    )
+    depth = round(design.settings.depth * model.blocks)
+    trials = pd.concat([design.curves(JUDGED), design.judged(depth, [])]).sort_values("row", kind="stable")
     first = next(Bench.of(model, setup, "days", design).rounds(trials))
     return [trial for checks in first.checks for check in checks for trial in check.trials()]
 

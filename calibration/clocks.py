@@ -6,7 +6,6 @@ from scipy import special
 
 from calibration import noise
 from caseback.claims.findings import Measurement
-from caseback.clocks.units import Unit
 from caseback.maths import between, circles, clusters, nulls, turning
 from caseback.studies.halfsteps import analyse as halfsteps
 
@@ -48,7 +47,7 @@ def half_steps(
     points = np.exp(2j * np.pi * steps / count)
     places = between.places(*(np.angle(own - own.mean(1, keepdims=True)).ravel() for own in points))
     counted = pd.DataFrame({"format": wordings_of(templates, count), "synonym": 0, "place": places})
-    return halfsteps.measure(counted, count, Unit(), rng)
+    return halfsteps.measure(counted, count, rng)
 
 
 def language(

@@ -7,10 +7,9 @@ import pandas as pd
 from scipy import special
 
 from calibration import noise, plans
-from caseback.clocks import cycles, selection
+from caseback.clocks import cycles, selection, units
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
-from caseback.clocks.units import Unit
 
 DAYS = 7
 STEP = 2 * np.pi / DAYS
@@ -39,7 +38,7 @@ def face() -> Face:
 
 def scatter(rng: np.random.Generator, table: pd.DataFrame) -> np.ndarray:
     """[row of table], standard normal. Trials of one wording are alike, as are wordings of one format."""
-    formats, wordings = table["format"].to_numpy(), Unit().labels(table)
+    formats, wordings = table["format"].to_numpy(), units.labels(table)
     of_format, of_synonym = (rng.normal(size=labels.max() + 1)[labels] for labels in (formats, wordings))
     of_wording = noise.mixed(of_format, of_synonym, FORMAT_SHARE)
     return noise.mixed(of_wording, rng.normal(size=len(table)), noise.ENTITY_CORRELATION)

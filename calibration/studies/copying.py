@@ -47,7 +47,7 @@ def specialists(rng: np.random.Generator, truth: float) -> Measurement:
         "text_baseline": ("window", np.zeros(windows)),
         "member": range(4),
     }
-    return analyse.specialists(xr.Dataset(captured), BEATEN, format=2)
+    return analyse.specialists(xr.Dataset(captured), BEATEN)
 
 
 CASES = [

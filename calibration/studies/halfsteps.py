@@ -9,7 +9,6 @@ import pandas as pd
 from calibration import hands, plans
 from calibration.cases import Planted
 from caseback.claims.findings import Measurement
-from caseback.clocks.units import Unit
 from caseback.maths import intervals
 from caseback.maths.between import MIDDLE
 from caseback.maths.nulls import Control
@@ -41,7 +40,7 @@ def _half_steps() -> pd.DataFrame:
 
 
 def _measured(places: np.ndarray, rng: np.random.Generator) -> Measurement:
-    return analyse.measure(_half_steps().assign(place=places), hands.DAYS, Unit(), rng)
+    return analyse.measure(_half_steps().assign(place=places), hands.DAYS, rng)
 
 
 CASES = [

@@ -6,7 +6,6 @@ from calibration import hands
 from calibration.cases import Planted
 from caseback.claims.findings import Measurement
 from caseback.clocks.hands import Hands
-from caseback.clocks.units import Unit
 from caseback.studies.turns import analyse
 
 STEP_SCATTER = 0.25  # of one prompt's turn, in ideal steps
@@ -37,7 +36,7 @@ def sums_answered(rng: np.random.Generator, truth: float) -> Measurement:
 
 
 def _judged(own: Hands) -> analyse.Judged:
-    return analyse.Judged(own, np.arange(len(own.table)), depth=0, unit=Unit())
+    return analyse.Judged(own, np.arange(len(own.table)), depth=0)
 
 
 CASES = [

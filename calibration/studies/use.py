@@ -8,7 +8,6 @@ import pandas as pd
 from calibration import hands, plans
 from calibration.cases import Planted
 from caseback.claims.findings import Measurement
-from caseback.clocks.units import Unit
 from caseback.studies.use import analyse
 from caseback.studies.use.design import Settings
 from caseback.studies.use.kinds import EDITS, JUDGED
@@ -22,7 +21,7 @@ def followed(test: str, rng: np.random.Generator, truth: float) -> Measurement:
     real = (trials.edit == JUDGED[test].name).to_numpy()
     follows = np.where(real, hands.successes(rng, trials, truth), rng.random(len(trials)) < BY_CHANCE)
     trials = trials.assign(followed=follows, outcome=np.where(follows, "followed", "unchanged"))
-    return analyse.measure(test, plans.claim(f"use.{test}.days"), trials, Unit(), rng)
+    return analyse.measure(test, plans.claim(f"use.{test}.days"), trials, rng)
 
 
 @cache

@@ -137,7 +137,7 @@ def test_format_one_only_illustrates_the_curves_of_a_model_that_cannot_shift(pla
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
     table = cycles.items(about("faces", {"scale": SCALE}), [0])
     sharp = questions.tokenised(musician, table)[1]
-    replies = questions.replies(musician, [questions.Check(sharp, value) for value in ("C", "C#")])
+    replies = questions.replies(musician, [questions.AnswerCheck(sharp, value) for value in ("C", "C#")])
     assert [(reply.correct, reply.said.strip()) for reply in replies] == [(False, "C#"), (True, "C#")]
 
 

@@ -28,8 +28,6 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
 
 def screened_work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
     """As `work`, for `selection.screened`, on a model that answers half of the wordings."""
-    if setup.settings_as(FewShot).accuracy is None:
-        return work(setup, lines, shape)
     opening = selection.opening(lines)
     return work(setup, lines[opening], shape) + work(setup, lines[~opening], shape) / 4
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks.examples import Examples, pools_synonyms
+from caseback.clocks.examples import Examples
 from caseback.clocks.schema import Cycle, FewShot, cycles_of
 from caseback.clocks.steps import parts
 from caseback.store.setup import Setup
@@ -42,7 +42,7 @@ def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
                                 "cycle": name,
                                 "format": index,
                                 "wording": wording,
-                                "synonym": 0 if pools_synonyms(setup) else synonym,
+                                "synonym": synonym,
                                 "steps": steps,
                                 "shift": shift,
                                 "start": start,
@@ -86,8 +86,7 @@ def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
 def table_of(captured: xr.Dataset) -> pd.DataFrame:
     """A column for each of a capture's values [prompt], such as the COLUMNS and whether it is `correct`."""
     columns = {name: own.values for name, own in captured.items() if own.dims == ("prompt",)}
-    table = pd.DataFrame(columns).rename(columns={"prompt_text": "text"})
-    return table if "synonym" in table else table.assign(synonym=0)  # Captures of format 1 pooled them.
+    return pd.DataFrame(columns).rename(columns={"prompt_text": "text"})
 
 
 def sample_line(table: pd.DataFrame) -> str:

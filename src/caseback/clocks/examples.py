@@ -91,11 +91,6 @@ class Examples:
         return measure(sample) * wanted / count if sample else 0
 
 
-def pools_synonyms(setup: Setup) -> bool:
-    """Whether a format's synonyms count as one wording and share its examples, as in plans of format 1."""
-    return setup.plan.format == 1
-
-
 def longest_prompt(setup: Setup, lines: pd.DataFrame, measure: Callable[[str], int]) -> int:
     """About how long the longest prompt is that `lines`, as from `cycles.lines`, make. It builds none."""
     cycles = cycles_of(setup)
@@ -130,11 +125,10 @@ def _leaking(examples: Examples, cycle: Cycle) -> list[Example]:
     asked = {value.casefold() for index in range(len(cycle.formats)) for value in cycle.spelt(index)}
     if not any(examples.values[start].casefold() in asked for start in examples.starts):
         return []  # No draw can leak, so none need be made.
-    tested = {sum(parts(steps)) for steps in cycle.formats[examples.index].synonyms}
-    synonyms, draws = 1, examples.setup.settings_as(FewShot).draws
-    if not pools_synonyms(examples.setup):
-        synonyms, draws = cycle.formats[examples.index].most_synonyms, max(draws, _DRAWS_CHECKED)
-    for synonym, draw in product(range(synonyms), range(draws)):
+    form = cycle.formats[examples.index]
+    tested = {sum(parts(steps)) for steps in form.synonyms}
+    draws = max(examples.setup.settings_as(FewShot).draws, _DRAWS_CHECKED)
+    for synonym, draw in product(range(form.most_synonyms), range(draws)):
         shown = examples.drawn(synonym, draw)
         if found := [e for e in shown if e.start.casefold() in asked and e.shift in tested]:
             return found

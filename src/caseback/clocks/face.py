@@ -24,7 +24,7 @@ class Face:
     def of(cls, captured: xr.Dataset, name: str) -> Self:
         """The face on which the cycle `name` is read: that of the wordings which are answered, if any are."""
         whole = cls.whole(captured, name)
-        kept = whole.table.get("kept", pd.Series(False)).to_numpy()
+        kept = whole.table.kept.to_numpy()
         return whole.only(kept) if kept.any() else whole
 
     @classmethod
@@ -44,9 +44,7 @@ class Face:
 
     @property
     def accuracy(self) -> float:
-        """The share of the prompts that is answered: in the best wording or, in format 1, in them all."""
-        if "kept" not in self.table:
-            return float(self.table.correct.mean())
+        """The share of the prompts that is answered, in the best wording."""
         return float(self.table.groupby(cycles.WORDING).correct.mean().max())
 
     @property

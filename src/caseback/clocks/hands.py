@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -87,11 +87,11 @@ class Hands:
         return [steps for steps in self.accuracy if is_double(steps)]
 
     def accuracies(self, table: pd.DataFrame) -> np.ndarray:
-        """[row of table]: the share answered of its shift, in its wording or, in format 1, in them all.
+        """[row of table]: the share answered of its shift, in its wording.
 
         Two steps get their worse single shift's, so that failing to compose shows.
         """
-        keys = [*cycles.WORDING, "steps"] if "half" in self.table else ["steps"]
+        keys = [*cycles.WORDING, "steps"]
         shares: dict[tuple[object, ...], float] = {}
         for asked in (self.face.table, self.table):
             shares |= {key: own.correct.mean() for key, own in asked.groupby(keys)}
@@ -102,14 +102,14 @@ class Hands:
             ]
         )
 
-    def counted(self, kinds: list[str], gate: Criterion | None) -> np.ndarray:
+    def counted(self, kinds: list[str], gate: Criterion) -> np.ndarray:
         """The places in `table` of the judged half's prompts with these `steps` that meet the `gate`."""
         rows = self.rows(kinds)
         asked = self.table.iloc[rows]
-        met = [gate is None or gate.met_by(share) for share in self.accuracies(asked)]
+        met = [gate.met_by(share) for share in self.accuracies(asked)]
         return rows[selection.in_half(asked, selection.JUDGED) & np.array(met, dtype=bool)]
 
-    def shown(self, kinds: list[str], gate: Criterion | None) -> np.ndarray:
+    def shown(self, kinds: list[str], gate: Criterion) -> np.ndarray:
         """As `counted` or, if none counts, all of them, so that an untestable claim still has a reading."""
         counted = self.counted(kinds, gate)
         return counted if len(counted) else self.rows(kinds)
@@ -122,12 +122,12 @@ class Hands:
         """The best accuracy on the plain prompts, and on those with these `steps`."""
         return {"plain": self.face.accuracy} | ({"shift": self.best_accuracy(kinds)} if kinds else {})
 
-    def depth(self, kinds: list[str], rule: Mapping[str, Any]) -> int:
+    def depth(self, kinds: list[str], rule: Mapping[str, float]) -> int:
         """Where the choosing half's prompts with these `steps` land best: see `selection.chosen_depth`."""
         rows = self.rows(kinds)
         return self.best_depth(rows[selection.in_half(self.table.iloc[rows], selection.CHOOSING)], rule)
 
-    def best_depth(self, rows: np.ndarray, rule: Mapping[str, Any]) -> int:
+    def best_depth(self, rows: np.ndarray, rule: Mapping[str, float]) -> int:
         """Where these prompts land best. Under twice chance does not count, or mere noise would be chosen."""
         landed = {depth: self.hits(depth)[rows].mean() for depth in self.face.depths} if len(rows) else {}
         scores = {depth: share for depth, share in landed.items() if share >= 2 / self.count}

@@ -27,7 +27,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Check:
+class AnswerCheck:
     """Does greedy decoding, under `edits`, give the whole of `value` and then a boundary?"""
 
     question: Question
@@ -84,7 +84,7 @@ def _refuse_too_long(model: Model, asked: Sequence[Question]) -> None:
         )
 
 
-def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -> list[Reply]:
+def replies(model: Model, checks: Sequence[AnswerCheck], reads: Sequence[Read] = ()) -> list[Reply]:
     """One for each check, with the `reads` of its prompt."""
     groups = [check.trials(reads) for check in checks]
     results = model.run(trial for group in groups for trial in group)
@@ -97,7 +97,7 @@ def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -
     return made
 
 
-def begin_rightly(model: Model, checks: Sequence[Check]) -> list[bool]:
+def begin_rightly(model: Model, checks: Sequence[AnswerCheck]) -> list[bool]:
     """Whether each one's first token is given. That is a fraction of the work, and rules out most edits."""
     results = model.run(Trial(check.question.prompt, [Top(1)], check.edits) for check in checks)
     return [
@@ -110,9 +110,9 @@ def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
     asked = tokenised(model, table)
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
-    checks = [Check(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
+    checks = [AnswerCheck(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
 
-    def answered(some: list[Check]) -> xr.Dataset:
+    def answered(some: list[AnswerCheck]) -> xr.Dataset:
         got = replies(model, some, reads)
         return xr.Dataset(
             {

@@ -18,13 +18,12 @@ _Synonyms = Annotated[list[_Text], Field(min_length=1)]
 _SHIFT = r"-?[1-9][0-9]*"
 
 
-class FewShot(Table):
+class FewShot(Table, extra="ignore"):
     """The settings of every study that asks about a cycle."""
 
-    wordings: int | None = None  # the most for one cycle. Plans of format 1 have no limit.
+    wordings: int  # the most for one cycle
     draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
-    accuracy: float | None = None  # keeps a wording: see selection.py. Plans of format 1 keep them all.
 
 
 class Format(Record):

@@ -1,12 +1,10 @@
 """Which wordings a claim counts, and at which depth it is judged.
 
 A wording is kept if the model answers it, whatever its states show. Half of those that are kept choose the
-depth, and the claim is judged on the other half. Captures of format 1 have no column `half`: they pool their
-wordings, and all are judged at a fixed depth.
+depth, and the claim is judged on the other half.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,19 +39,15 @@ def dealt(table: pd.DataFrame, kept: Iterable[Wording]) -> np.ndarray:
 
 def in_half(table: pd.DataFrame, half: str) -> np.ndarray:
     """[row of table]: whether it is in that half."""
-    return (table.half == half).to_numpy() if "half" in table else np.full(len(table), half == JUDGED)
+    return (table.half == half).to_numpy()
 
 
-def screened(
-    table: pd.DataFrame, ask: Callable[[pd.DataFrame], xr.Dataset], accuracy: float | None
-) -> xr.Dataset:
+def screened(table: pd.DataFrame, ask: Callable[[pd.DataFrame], xr.Dataset], accuracy: float) -> xr.Dataset:
     """What `ask` gives for those of one cycle's prompts that can be judged, with the `half` of each.
 
     Every wording is asked its plain prompts and its smallest shift, which are kept and dealt apart. The other
     shifts are asked only in the judged half, and in the first wording as an illustration.
     """
-    if accuracy is None:
-        return ask(table)
     plain = (table.steps == PLAIN).to_numpy()
     at_first = opening(table)
     found = [ask(table[at_first])]
@@ -67,14 +61,14 @@ def screened(
     return joined(found).assign(half=("prompt", [*half[at_first], *half[later]]))
 
 
-def chosen_depth(scores: Mapping[int, float], blocks: int, rule: Mapping[str, Any]) -> int:
+def chosen_depth(scores: Mapping[int, float], blocks: int, rule: Mapping[str, float]) -> int:
     """The depth with the best of the `scores`, which come from the choosing half.
 
     `rule` has the usual `depth`, as a share of the stack. It breaks ties, and it serves if there is nothing
-    to choose on or if `choose` is not set.
+    to choose on or if `choose` is false.
     """
     usual = round(rule["depth"] * blocks)
-    if not (rule.get("choose") and scores):
+    if not (rule["choose"] and scores):
         return usual
     return max(scores, key=lambda depth: (scores[depth], -abs(depth - usual)))
 

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Finding
-from caseback.clocks import selection
+from caseback.clocks import selection, units
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
-from caseback.clocks.units import Unit
 from caseback.store.setup import Setup
 from caseback.studies.notes import Example, Notes
 
@@ -60,7 +59,7 @@ def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
 
 def hardly_kept(table: pd.DataFrame) -> bool:
     """Whether most wordings are not answered, and under two are left to judge."""
-    judged = Unit().count(table[selection.in_half(table, selection.JUDGED)])
+    judged = units.count(table[selection.in_half(table, selection.JUDGED)])
     return (
         judged < 2
         and selection.in_half(table.iloc[selection.opening(table)], selection.LEFT_OUT).mean() > 0.5

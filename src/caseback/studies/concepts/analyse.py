@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import clusters, intervals, nulls, probes
+from caseback.maths import clusters, nulls, probes
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.concepts import design
@@ -36,14 +36,11 @@ class _Words:
         """[wording, scored word]: the family in which the true directions place it."""
         return np.concatenate([guesses(own, self.unseen, self.shuffled[:1], portable) for own in points])
 
-    def accuracy(self, levels: Levels, portable: bool, format: int) -> dict[int, Estimate]:
+    def accuracy(self, levels: Levels, portable: bool) -> dict[int, Estimate]:
         """By depth, the share of the scored words that are placed rightly."""
         truth = self.labels[self.scored(portable)]
-        rights = {depth: self.guessed(points, portable) == truth for depth, points in levels.items()}
-        # Plans of format 1 have one neutral sentence, and take it as given.
         return {
-            depth: intervals.proportion(right[0]) if format == 1 else share_right(right)
-            for depth, right in rights.items()
+            depth: share_right(self.guessed(points, portable) == truth) for depth, points in levels.items()
         }
 
     def relabeled(self, points: np.ndarray, portable: bool) -> np.ndarray:
@@ -75,9 +72,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         if not scored.any():
             measurements[id] = Measurement(untestable="No family has unseen words.")
             continue
-        accuracy, twins = (
-            words.accuracy(side, portable, setup.plan.format) for side in (words.model, words.twin)
-        )
+        accuracy, twins = (words.accuracy(side, portable) for side in (words.model, words.twin))
         series = "unseen words" if portable else "left-out words"
         curves |= {series: accuracy, f"{series}, untrained twin": twins}
         measurements[id] = _placing(words, portable, depth, accuracy)

@@ -18,9 +18,9 @@ MOST_WORDS = 1000
 
 
 class Settings(checking.Table):
-    """The `[settings]` of plan.toml, which explains each. Plans of format 1 have none."""
+    """The `[settings]` of plan.toml, which explains each."""
 
-    wordings: int = 1
+    wordings: int
 
 
 class Family(checking.Table):
@@ -52,7 +52,7 @@ def checked(stimuli: Mapping[str, Any]) -> pd.DataFrame:
 
 def rewordings(setup: Setup) -> list[str]:
     """The neutral sentences other than the carrier, as far as the budget goes."""
-    given = checking.checked(Carriers, setup.stimuli.get("rewordings", []), "concepts.rewordings")
+    given = checking.checked(Carriers, setup.stimuli["rewordings"], "concepts.rewordings")
     others = [sentence for sentence in given if sentence != setup.stimuli["carrier"]]
     return others[: setup.settings_as(Settings).wordings - 1]
 

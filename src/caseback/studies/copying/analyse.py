@@ -36,7 +36,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         ablated = heads(read, setup.rng("flips"))
         scored = {"scored": int(read.attrs["scored"])}
         measured["copying.heads"] = replace(ablated, readings={**ablated.readings, **scored})
-        measured["copying.specialists"] = specialists(read, ablated.controls, setup.plan.format)
+        measured["copying.specialists"] = specialists(read, ablated.controls)
     else:
         obstacle = _FEW_HEADS if "induction" in read else _NO_WEIGHTS
         measured["copying.heads"] = measured["copying.specialists"] = obstacle
@@ -109,19 +109,16 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
     )
 
 
-def specialists(read: xr.Dataset, controls: Mapping[str, Control], format: int) -> Measurement:
+def specialists(read: xr.Dataset, controls: Mapping[str, Control]) -> Measurement:
     """The top set's cost on ordinary text less the random sets', in nats a token.
 
-    `controls` are those of `heads`. The random sets were drawn too, but `format` 1 counts only windows.
+    `controls` are those of `heads`. The interval counts the windows and the random sets, as both were drawn.
     """
     costs = (read.text_loss - read.text_baseline).values
     top, typical = costs[:, 0], costs[:, 1:].mean(1)
-    if format == 1:
-        excess = intervals.mean(top - typical)
-    else:
-        gaps = costs[:, :1] - costs[:, 1:]
-        windows, sets = np.indices(gaps.shape)
-        excess = clusters.mean(gaps.ravel(), windows.ravel(), sets.ravel())
+    gaps = costs[:, :1] - costs[:, 1:]
+    windows, sets = np.indices(gaps.shape)
+    excess = clusters.mean(gaps.ravel(), windows.ravel(), sets.ravel())
     details = {"count": read.sizes["member"], "cost": top.mean(), "typical": typical.mean()}
     readings = {"cost": intervals.mean(top), "typical": intervals.mean(typical)}
     return Measurement({"excess": excess}, controls, n=len(top), details=details, readings=readings)

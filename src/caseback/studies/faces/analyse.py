@@ -1,7 +1,6 @@
 """How much of the values' variance lies on a circle, against other orders and the untrained twin."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     return Analysis(measurements, Tables(described))
 
 
-def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> list[int]:
+def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, float]) -> list[int]:
     """[order]: the depth at which each has its largest share, on the choosing half.
 
     Both halves have the same values, so a depth that flatters an order on one flatters it on the other. Every
@@ -53,7 +52,7 @@ def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> li
 
 
 def _measured(
-    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, Any]
+    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, float]
 ) -> Measurement:
     count = len(values)
     if len(orders) < 2:

@@ -29,13 +29,11 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     """
     examples.refuse_leaks(setup)
     read = questions.read(model, cycles.items(setup, [0]), setup.parts)
-    return with_halves(read, setup.settings_as(FewShot).accuracy)
+    return with_halves(read, setup.settings["accuracy"])
 
 
-def with_halves(read: xr.Dataset, accuracy: float | None) -> xr.Dataset:
-    """The plain prompts, with `kept` and `half`. Plans of format 1 have no `accuracy`, and get neither."""
-    if accuracy is None:
-        return read
+def with_halves(read: xr.Dataset, accuracy: float) -> xr.Dataset:
+    """The plain prompts, with `kept` and `half`."""
     kept: list[bool] = []
     halves: list[str] = []
     for _, own in cycles.table_of(read).groupby("cycle", sort=False):

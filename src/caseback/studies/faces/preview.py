@@ -39,7 +39,7 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
             if values not in seen:
                 warnings = shared_tokens(values)
                 if not seen:
-                    warnings += too_few(len(values), ring=True) + too_few_wordings(setup, cycle)
+                    warnings += too_few(len(values), ring=True) + too_few_wordings(cycle)
                     warnings += _leaked([leak.line for leak in leaks if leak.cycle == name])
                 seen.append(values)
                 yield Items(f"{name}, format {index + 1}", values, warnings, length)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from caseback.clocks import selection
+from caseback.clocks import selection, units
 from caseback.clocks.cycles import sample_line
 from caseback.clocks.face import Face
 from caseback.clocks.schema import Cycle
-from caseback.clocks.units import Unit
 from caseback.maths import circles, intervals
 
 
@@ -99,7 +98,7 @@ def _shares(face: Face, twin: Face, orders: np.ndarray) -> pd.DataFrame:
 
 def _band(face: Face, shares: Mapping[int, float]) -> pd.DataFrame:
     """95% intervals for the model's `shares` by depth, from leaving out each wording in turn."""
-    labels, true_order = Unit().labels(face.table), np.arange(face.count)[None]
+    labels, true_order = units.labels(face.table), np.arange(face.count)[None]
     rests = [face.only(labels != label).means for label in np.unique(labels) if (labels != label).any()]
     rows = []
     for depth, share in shares.items():

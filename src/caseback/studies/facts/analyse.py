@@ -175,8 +175,6 @@ def bottleneck(sweeps: Sweeps) -> Measurement:
     measured = Measurement(
         {"kept": kept}, n=len(set(sweeps.entity[scored])), depth=head.block + 1, details=details
     )
-    if sweeps.setup.plan.format == 1:
-        return measured
     if "other_first" not in captured:
         return replace(measured, untestable="The model has no other head to ablate as a control.")
     others = [clusters.by_cluster(own, items).mean() for own in captured.other_first.values.T]
@@ -198,8 +196,6 @@ def _controlled(
     donated: np.ndarray,
 ) -> Measurement:
     """With the control `name`: that over `patches`, the `real` recovery [patch] exceeds the donors'."""
-    if sweeps.setup.plan.format == 1:  # These plans have no controls.
-        return measured
     compared = patches & np.isfinite(real - donated)
     if not compared.any():
         return replace(measured, untestable=_NO_DONORS)

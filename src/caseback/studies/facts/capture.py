@@ -34,7 +34,7 @@ def cost(setup: Setup, shape: Shape) -> float:
     heads = shape.blocks / 2 * shape.heads * (1 + answers)
     ranking = 0.5 + shape.unembedding + settings.rivals * longer * (0.5 + shape.unembedding)
     ablated = shape.heads + settings.ablated_heads + min(settings.other_heads, shape.blocks * shape.heads) / 2
-    donors = 0 if setup.plan.format == 1 else 2 * sweep
+    donors = 2 * sweep
     return patched * sweep + dissected * (4 * sweep + heads + donors) + len(table) * (5 + ablated * ranking)
 
 
@@ -80,8 +80,6 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         ranked = design.ranked_heads(result.head_total, choosing)
         result.update(_ablations(result, ranking, ranked, setup))
         mover = ranked[0]
-    if setup.plan.format == 1:  # These plans have no controls.
-        return result
     donors = np.where(chosen, design.donors(table, members, np.unique(members), setup.rng("donors")), -1)
     result["donor"] = "patch", donors
     if (given := donors >= 0).any():

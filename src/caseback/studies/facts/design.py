@@ -27,7 +27,7 @@ class Settings(Table):
     rivals: int
     window: int
     ablated_heads: int
-    other_heads: int = 0  # Plans of format 1 have no controls.
+    other_heads: int
 
 
 class Fact(NamedTuple):

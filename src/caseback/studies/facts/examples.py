@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.studies.facts.design import Relation, Stimuli
 from caseback.studies.facts.sweeps import Sweeps
 
 SITES = {"state": "a block's whole output", "attention": "attention's write", "mlp": "the MLP's write"}
@@ -18,7 +17,6 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 def pair_maps(sweeps: Sweeps) -> pd.DataFrame:
     """`pair`, `site`, `block`, `role`, `words` and `recovery` of each relation's first dissected pairs."""
     captured, frames = sweeps.captured, []
-    relations = sweeps.setup.stimuli_as(Stimuli).relations
     ways = np.flatnonzero(captured.usable.values)
     forward = pd.Series(sweeps.relations)[sweeps.dissected & (ways % 2 == 0)]
     for patch in islice(forward.groupby(forward).head(_FOR_EACH_RELATION).index, _MOST):
@@ -27,19 +25,15 @@ def pair_maps(sweeps: Sweeps) -> pd.DataFrame:
         title = f"{names[source]} ({answers[source]}) into {names[target]} ({answers[target]})"
         own = captured[[site for site in SITES if site in captured]].isel(patch=patch).to_dataframe()
         frame = own.reset_index().melt(["block", "role"], var_name="site", value_name="recovery").dropna()
-        words = frame.role.map(_words(captured, relations, ways[patch])).fillna("").replace("", "…")
+        words = frame.role.map(_words(captured, ways[patch])).fillna("").replace("", "…")
         frames.append(frame.assign(pair=title, words=words))
     return pd.concat(frames)
 
 
-def _words(captured: xr.Dataset, relations: dict[str, Relation], pair: int) -> dict[str, str]:
+def _words(captured: xr.Dataset, pair: int) -> dict[str, str]:
     """By role, the words of the prompt that is patched. A capture has token ids, but no text for each."""
-    source, target = captured.members.values[pair]
-    if "pair_text" in captured:
-        wording, ids = captured.pair_wording.values[pair], captured.pair_ids.values[[pair, pair + 1]]
-    else:  # Format 1 has one wording for a relation.
-        wording = relations[captured.relation.values[target]].wording(0)
-        ids = captured.subject_ids.values[[source, target]]
+    _, target = captured.members.values[pair]
+    wording, ids = captured.pair_wording.values[pair], captured.pair_ids.values[[pair, pair + 1]]
     given, taken = (own[own >= 0] for own in ids)
     before, _, after = wording.partition("{}")
     subject, following = captured.name.values[target], list(_WORD.finditer(after))

@@ -108,13 +108,13 @@ def pair_rows(captured: xr.Dataset) -> xr.Dataset:
     """For export: each pair with its two prompts, and its recoveries if it was patched."""
     source, target = (captured.isel(subject=captured.members.isel(side=side)) for side in (0, 1))
     pairs = source[["relation", "held_out", "margin", "usable"]]
-    for side, own in (("source", source), ("target", target)):
+    # A pair has a wording of its own, and its reverse is its neighbour.
+    texts = captured.pair_text.values
+    reverses = texts.reshape(-1, 2)[:, ::-1].ravel()
+    for side, subjects, prompts in (("source", source, texts), ("target", target, reverses)):
         pairs = pairs.assign(
-            {side: own["name"], f"{side}_text": own.subject_text, f"{side}_answer": own.answer}
+            {side: subjects["name"], f"{side}_text": ("pair", prompts), f"{side}_answer": subjects.answer}
         )
-    if "pair_text" in captured:  # A pair has a wording of its own, and its reverse is its neighbour.
-        reverses = captured.pair_text.values.reshape(-1, 2)[:, ::-1].ravel()
-        pairs = pairs.assign(source_text=captured.pair_text, target_text=("pair", reverses))
     if "state" not in captured:
         return pairs
     patched = captured.drop_dims(["subject", "pair"])

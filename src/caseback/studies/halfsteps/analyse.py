@@ -7,10 +7,9 @@ import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
-from caseback.clocks import cycles
+from caseback.clocks import cycles, units
 from caseback.clocks.face import Face, no_face, points_from
 from caseback.clocks.hands import Hands
-from caseback.clocks.units import Unit
 from caseback.maths import between, circles, clusters
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
@@ -31,29 +30,30 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         if own.any():
             face = Face.of(setup.captures["faces"], name)
             hands = Hands(face, table[own].reset_index(drop=True), points_from(captured.point)[own])
-            measurements[id], shown[name] = _cycle(hands, setup.claims[id], Unit.of(setup), setup.rng(id))
+            measurements[id], shown[name] = _cycle(hands, setup.claims[id], setup.rng(id))
         else:
             reason = f"The plan has no cycle {name!r} with the formats that these half steps use."
             measurements[id], shown[name] = Measurement(untestable=reason), None
     return Analysis(measurements, Tables(shown))
 
 
-def measure(counted: pd.DataFrame, count: int, unit: Unit, rng: np.random.Generator) -> Measurement:
+def measure(counted: pd.DataFrame, count: int, rng: np.random.Generator) -> Measurement:
     """The median `place` of the `counted` half steps among `count` values, and the share in the middle.
 
     Half steps that snap to either neighbour at random can have a median of 0.5, but none in the middle.
     """
-    places, labels = counted.place.to_numpy(), unit.labels(counted)
+    places, labels = counted.place.to_numpy(), units.labels(counted)
     return Measurement(
-        {"median": clusters.median(places, labels), "middle": unit.share(between.in_middle(places), counted)},
+        {
+            "median": clusters.median(places, labels),
+            "middle": units.share(between.in_middle(places), counted),
+        },
         {"even": between.against_even_spread(places, labels, count, rng)},
-        n=unit.count(counted),
+        n=units.count(counted),
     )
 
 
-def _cycle(
-    hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator
-) -> tuple[Measurement, HalfSteps | None]:
+def _cycle(hands: Hands, claim: Claim, rng: np.random.Generator) -> tuple[Measurement, HalfSteps | None]:
     face = hands.face
     weaker = hands.table.pivot_table("correct", "set", "role")[["lower", "upper"]].min(axis=1)
     gates = {"plain": face.accuracy, "neighbours": weaker.max()}
@@ -65,7 +65,7 @@ def _cycle(
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth)), None
 
     landings = _landings(hands, passing, claim)
-    tables = describe(hands, landings, passing, depth, unit)
+    tables = describe(hands, landings, passing, depth)
     judged = landings[landings.depth == depth]
     if judged.answered.any():
         gates["apart"] = judged.gap[judged.answered].median()
@@ -89,7 +89,7 @@ def _cycle(
     wordings = hands.table.wording[hands.table["set"] == counted["set"].iloc[0]].unique()
     readings = {"lower": wordings[0], "half": wordings[1], "upper": wordings[2]}
     return replace(
-        measure(counted, hands.count, unit, rng), gates=gates, depth=depth, details=details, readings=readings
+        measure(counted, hands.count, rng), gates=gates, depth=depth, details=details, readings=readings
     ), tables
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field, StringConstraints, field_validator
 
 from caseback.clocks import cycles, schema
-from caseback.clocks.examples import pools_synonyms, refuse_leaks
+from caseback.clocks.examples import refuse_leaks
 from caseback.clocks.steps import PLAIN
 from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
@@ -55,9 +55,7 @@ def lines(setup: Setup) -> pd.DataFrame:
     for name, own in sets(setup).items():
         for number, matched in enumerate(own[: setup.settings_as(schema.FewShot).wordings]):
             index = matched.format - 1
-            synonym = (
-                0 if pools_synonyms(setup) else sum(other.format == matched.format for other in own[:number])
-            )
+            synonym = sum(other.format == matched.format for other in own[:number])
             form, values = known[name].formats[index], known[name].spelt(index)
             for start, (role, wording) in product(
                 range(len(values)), zip(ROLES, matched.wordings, strict=True)
@@ -83,7 +81,7 @@ def lines(setup: Setup) -> pd.DataFrame:
 def items(setup: Setup) -> pd.DataFrame:
     """A row of COLUMNS for each whole prompt."""
     asked, known = lines(setup), sets(setup)
-    if pools_synonyms(setup) or asked.empty:
+    if asked.empty:
         return cycles.with_examples(setup, asked)
     tables = [
         cycles.with_examples(_taught(setup, name, known[name][number]), own)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caseback.clocks import units
 from caseback.clocks.hands import Hands
-from caseback.clocks.units import Unit
 from caseback.maths import between, circles, clusters, turning
 from caseback.maths.intervals import Estimate
 
@@ -48,7 +48,7 @@ class Tables:
     cycles: Mapping[str, HalfSteps | None]
 
 
-def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int, unit: Unit) -> HalfSteps:
+def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int) -> HalfSteps:
     """`landings` has a row for each half step and depth, and `passing` the sets that are answered."""
     gated = hands.table[hands.table["set"].isin(passing)]
     judged = landings[landings.depth == depth]
@@ -58,7 +58,7 @@ def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int
             _summary(hands.table[hands.table["set"] == number], own) for number, own in judged.groupby("set")
         ],
         histogram=_histogram(landings),
-        curves=_curves(landings[landings.counted], unit),
+        curves=_curves(landings[landings.counted]),
         hands=hands,
         landings=landings,
         turns=_turns(hands, hands.table if gated.empty else gated),
@@ -86,11 +86,11 @@ def _histogram(landings: pd.DataFrame) -> pd.DataFrame:
     return bounded.groupby(["depth", "low", "high", "counted"]).size().reset_index(name="prompts")
 
 
-def _curves(counted: pd.DataFrame, unit: Unit) -> dict[str, dict[int, Estimate]]:
+def _curves(counted: pd.DataFrame) -> dict[str, dict[int, Estimate]]:
     medians, middles = {}, {}
     for depth, own in counted.groupby("depth"):
-        medians[depth] = clusters.median(own.place, unit.labels(own))
-        middles[depth] = unit.share(between.in_middle(own.place.to_numpy()), own)
+        medians[depth] = clusters.median(own.place, units.labels(own))
+        middles[depth] = units.share(between.in_middle(own.place.to_numpy()), own)
     return {"median place": medians, "share in the middle": middles} if medians else {}
 
 

@@ -8,7 +8,6 @@ from caseback.clocks.face import no_face
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN, label
-from caseback.clocks.units import Unit
 from caseback.maths import circles, nulls, turning
 from caseback.store.setup import Setup
 from caseback.studies.languages import design, tables
@@ -63,7 +62,7 @@ def measure_stated(
     }
     details = _details(hands, depth, language)
     details |= {"twin": twin_scores[0], "answered": hands.table.correct.mean()}
-    estimates = {"landed": landed(hands, depth, Unit.of(setup))}
+    estimates = {"landed": landed(hands, depth)}
     return Measurement(estimates, controls, gates, n=estimates["landed"].items, depth=depth, details=details)
 
 
@@ -74,7 +73,7 @@ def measure_computed(setup: Setup, id: str, selected: Selected, language: Langua
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth, value="English value"))
     controls = {"relabelings": nulls.against_relabelings(_scores(hands, depth, setup.rng(id)))}
     details = _details(hands, depth, language) | {"shifts": ", ".join(map(label, hands.table.steps.unique()))}
-    estimates = {"landed": landed(hands, depth, Unit.of(setup))}
+    estimates = {"landed": landed(hands, depth)}
     return Measurement(estimates, controls, gates, n=estimates["landed"].items, depth=depth, details=details)
 
 

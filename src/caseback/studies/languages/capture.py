@@ -7,7 +7,6 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, questions, selection
 from caseback.clocks.face import Face, points_variable
-from caseback.clocks.schema import FewShot
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
@@ -46,8 +45,9 @@ def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
 
 
 def _placed(model: Model, setup: Setup, table: pd.DataFrame) -> xr.Dataset:
-    accuracy = setup.settings_as(FewShot).accuracy
-    read = selection.screened(table, lambda some: questions.read(model, some, Parts()), accuracy)
+    read = selection.screened(
+        table, lambda some: questions.read(model, some, Parts()), setup.settings["accuracy"]
+    )
     asked, states = cycles.table_of(read), read.state.values
     plain, centred = (asked.steps == PLAIN).to_numpy(), cycles.centred(states, asked)
     read["point"] = points_variable(Face.of(setup.captures["faces"], table.cycle.iloc[0]).points(centred))

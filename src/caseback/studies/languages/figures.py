@@ -8,7 +8,6 @@ from caseback.charts import bands, charts, clock
 from caseback.charts.curves import Curves, Menu, named_items
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import PLAIN, label
-from caseback.clocks.units import Unit
 from caseback.studies.languages.reading import landed
 from caseback.studies.languages.tables import Rings, Tables
 from caseback.studies.study import Analysis
@@ -36,12 +35,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
                 own.rings.reading,
                 own.name if names.count(own.name) == 1 else f"{own.name} ({code})",
             )
-            stated.append(_landing(reading.english, PLAIN, reading.unit).assign(series=series))
-            twins += [_landing(reading.twin, PLAIN, reading.unit)] if reading.twin else []
-            computed += [
-                _landing(reading.english, steps, reading.unit).assign(series=series)
-                for steps in reading.singles
-            ]
+            stated.append(_landing(reading.english, PLAIN).assign(series=series))
+            twins += [_landing(reading.twin, PLAIN)] if reading.twin else []
+            computed += [_landing(reading.english, steps).assign(series=series) for steps in reading.singles]
     found, shares = {}, {"domain": [0, 1]}
     if twins:
         twin = pd.concat(twins).groupby("depth", as_index=False).value.mean()
@@ -58,9 +54,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return found
 
 
-def _landing(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+def _landing(hands: Hands, steps: str) -> pd.DataFrame:
     own = hands.only(hands.rows([steps]))
-    by_depth = {depth: landed(own, depth, unit) for depth in hands.face.depths}
+    by_depth = {depth: landed(own, depth) for depth in hands.face.depths}
     return bands.of_estimates(by_depth).assign(steps=steps, prompts=named_items(own.table.text, "prompt"))
 
 

@@ -36,6 +36,6 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
         lines, speaking = design.lines(setup, language), design.speaking(setup, language)
         plain = lines[(lines.format == 0) & (lines.steps == PLAIN)].drop_duplicates("start")
         values = [as_answer(tokens, row.text, row.answer) for row in plain.itertuples()]
-        warnings = shared_tokens(values) + too_few_wordings(setup, schema.cycles_of(speaking)[language.cycle])
+        warnings = shared_tokens(values) + too_few_wordings(schema.cycles_of(speaking)[language.cycle])
         length = longest_prompt(speaking, lines, lambda text: longest(tokens, [text]))
         yield Items(code, values, warnings, length)

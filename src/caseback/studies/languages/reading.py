@@ -8,11 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.plan import Claim
-from caseback.clocks import cycles
+from caseback.clocks import cycles, units
 from caseback.clocks.face import Face, points_from, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import is_single
-from caseback.clocks.units import Unit
 from caseback.maths import circles
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
@@ -25,7 +24,6 @@ class Reading:
     english: Hands
     own_points: np.ndarray  # complex, [row, depth]
     twin: Hands | None  # the plain prompts alone
-    unit: Unit
 
     @classmethod
     def of(cls, setup: Setup, code: str, cycle: str) -> Self:
@@ -37,7 +35,7 @@ class Reading:
         if setup.captures.keys() >= {"faces.twin", "languages.twin"}:
             twins_prompts = _in_language(setup.captures["languages.twin"], code)
             twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts)
-        return cls(english, points_from(captured.own_point), twin, Unit.of(setup))
+        return cls(english, points_from(captured.own_point), twin)
 
     @property
     def accuracy(self) -> pd.Series:
@@ -60,16 +58,16 @@ class Selected:
 
     @classmethod
     def of(cls, reading: Reading, kinds: list[str], claim: Claim) -> Self:
-        """Among the prompts with these `steps`. In format 1, stated values have no gate."""
-        hands, gate = reading.english, claim.gates.get("answered")
-        gates = {"answered": hands.best_accuracy(kinds)}
-        gates |= reading.unit.gate(hands.table.iloc[hands.counted(kinds, gate)])
+        """Among the prompts with these `steps`."""
+        hands, gate = reading.english, claim.gates["answered"]
+        counted = hands.table.iloc[hands.counted(kinds, gate)]
+        gates = {"answered": hands.best_accuracy(kinds), "wordings": units.count(counted)}
         return cls(hands.only(hands.shown(kinds, gate)), hands.depth(kinds, claim.parameters), gates)
 
 
-def landed(hands: Hands, depth: int, unit: Unit) -> Estimate:
+def landed(hands: Hands, depth: int) -> Estimate:
     """The share of the prompts that lie nearest their English result."""
-    return unit.share(hands.hits(depth), hands.table)
+    return units.share(hands.hits(depth), hands.table)
 
 
 def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -33,17 +33,13 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     is_placeholder = np.vectorize(lambda token: bool(pattern.fullmatch(token)))
     blank, ordinary = is_placeholder(read.candidate.values[..., 0]), is_placeholder(read.ordinary_top.values)
     climbs = climb_lengths(read.answer_prob.values[right], claim)
-    if setup.plan.format == 1:
-        placeholding = _placeholder_by_prompt(blank[rng.permutation(right)], ordinary)
-        rising = Measurement({"blocks": intervals.median(climbs)} if len(right) else {}, n=len(right))
-    else:
-        wordings, windows = read.wording.values[right], read.sizes["window"]
-        twins = twins_answers = None
-        if (twin := setup.captures.get("lens.twin")) is not None:
-            tops = is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values)
-            twins, twins_answers = Leads(*tops, windows), twin.answer_prob.values[right]
-        placeholding = placeholder(Leads(blank[right], ordinary, windows), twins, wordings, rng)
-        rising = _sudden_beside_baselines(read.isel(prompt=right), twins_answers, claim)
+    wordings, windows = read.wording.values[right], read.sizes["window"]
+    twins = twins_answers = None
+    if (twin := setup.captures.get("lens.twin")) is not None:
+        tops = is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values)
+        twins, twins_answers = Leads(*tops, windows), twin.answer_prob.values[right]
+    placeholding = placeholder(Leads(blank[right], ordinary, windows), twins, wordings, rng)
+    rising = _sudden_beside_baselines(read.isel(prompt=right), twins_answers, claim)
     measurements = {"lens.placeholder": placeholding, "lens.sudden": rising}
     arrived = first_reaching(read.answer_prob.values[right], claim.parameters["to"])
     return Analysis(
@@ -94,7 +90,11 @@ def placeholder(
         estimates(leads),
         n=int(scoring.sum()),
         depth=depth,
-        details=_details(leads.prompts, leads.text, depth),
+        details={
+            "most": leads.prompts.mean(0).max(),
+            "answered": len(leads.prompts),
+            "ordinary": leads.text[:, depth].mean(),
+        },
         twin={name: estimate.value for name, estimate in estimates(twin).items()} if twin else {},
     )
 
@@ -111,19 +111,3 @@ def _sudden_beside_baselines(answered: xr.Dataset, twin: np.ndarray | None, clai
         details={"steady": steady, "steady_is_sudden": claim.criteria["blocks"].met_by(steady)},
         twin={} if twin is None else {"blocks": sudden(twin, wordings, claim).value},
     )
-
-
-def _placeholder_by_prompt(blank: np.ndarray, ordinary: np.ndarray) -> Measurement:
-    """For plans of format 1, which count prompts. `blank` [answered prompt, depth] is shuffled."""
-    if len(blank) < 2:
-        return Measurement(untestable="Too few prompts were answered to choose a depth.")
-    choosing, scoring = blank[::2], blank[1::2]
-    depth = int(choosing.mean(0).argmax())
-    share = intervals.proportion(scoring[:, depth])
-    ratio = Estimate(share.value / max(ordinary[:, depth].mean(), 1 / len(ordinary)))
-    details = _details(blank, ordinary, depth)
-    return Measurement({"share": share, "ratio": ratio}, n=len(scoring), depth=depth, details=details)
-
-
-def _details(blank: np.ndarray, ordinary: np.ndarray, depth: int) -> dict[str, float]:
-    return {"most": blank.mean(0).max(), "answered": len(blank), "ordinary": ordinary[:, depth].mean()}

@@ -22,7 +22,7 @@ SLOWDOWN = Slowdown(batched=1.4, reference=1.4)
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
-    steady = 0 if setup.plan.format == 1 else 5 + (shape.blocks + 1) * shape.unembedding
+    steady = 5 + (shape.blocks + 1) * shape.unembedding
     return cost_twin(setup, shape) + len(design.items(setup)) * (7 + steady)
 
 
@@ -43,8 +43,7 @@ def _prompts(model: Model, setup: Setup) -> xr.Dataset:
     questions = ask(model, texts, answers, verbatim=True, settle=True)
     read = lens(model, texts, answers, top=settings.candidates, verbatim=True)
     behaviour = answered(model, questions)
-    if setup.plan.format > 1:  # Plans of format 1 have no controls.
-        read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
+    read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
     return (
         xr.merge([read.drop_vars(["prompt", "top_token", "top_prob"]), behaviour.drop_vars("prompt")])
         .assign(prompt_variables([question.prompt for question in questions]))

@@ -19,7 +19,7 @@ class Settings(Table):
     text_positions: int
 
 
-class Kind(Table):
+class PromptKind(Table):
     """Prompts that ask one thing. `slip` says what the wrong answers in the column `slip` are."""
 
     template: Template
@@ -43,7 +43,7 @@ class Kind(Table):
 class Stimuli(Table):
     """The tables of stimuli.toml."""
 
-    kinds: dict[str, Kind]
+    kinds: dict[str, PromptKind]
 
 
 @dataclass(frozen=True)

@@ -70,8 +70,7 @@ def _by_group(
     read: xr.Dataset, values: np.ndarray, estimate: Callable[..., Estimate] = clusters.mean
 ) -> pd.DataFrame:
     """The mean of `values` [prompt, depth] over the answered prompts, and over all of them."""
-    right = read.correct.values
-    wordings = read.wording.values if "wording" in read else np.arange(len(right))  # Format 1 counts prompts.
+    right, wordings = read.correct.values, read.wording.values
     groups = [
         (_ANSWERED, right, named_items(read.prompt_text.values[right], "answered prompt")),
         ("all prompts", np.ones_like(right), ""),
@@ -173,15 +172,15 @@ def _answers(read: xr.Dataset, means: Curves) -> Any:
     )
     encoding = (charts.level_axis(), alt.Y("value:Q", title=means.title, scale=alt.Scale(**means.scale)))
     each = charts.chart(frame).mark_line(color=charts.GREY, opacity=0.3, strokeWidth=1)
-    layers = [
+    steady = charts.chart(right.steady_prob.mean("prompt").to_dataframe("value").reset_index())
+    drawing = alt.layer(
         each.encode(*encoding, detail="prompt:N", tooltip="prompt:N"),
         replace(means, frame=means.frame[means.frame.series == _ANSWERED]).chart(),
-    ]
-    entries = [charts.Entry("one answered prompt", charts.GREY), charts.Entry("their mean", charts.BLUE)]
-    if "steady_prob" in read:
-        steady = charts.chart(right.steady_prob.mean("prompt").to_dataframe("value").reset_index())
-        layers.append(
-            steady.mark_line(color=charts.ORANGE, strokeWidth=2, strokeDash=[6, 3]).encode(*encoding)
-        )
-        entries.append(charts.Entry("the mean, had the state moved steadily", charts.ORANGE, dashed=True))
-    return charts.keyed(alt.layer(*layers), *entries)
+        steady.mark_line(color=charts.ORANGE, strokeWidth=2, strokeDash=[6, 3]).encode(*encoding),
+    )
+    return charts.keyed(
+        drawing,
+        charts.Entry("one answered prompt", charts.GREY),
+        charts.Entry("their mean", charts.BLUE),
+        charts.Entry("the mean, had the state moved steadily", charts.ORANGE, dashed=True),
+    )

@@ -33,11 +33,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     climbs = {"begins at depth": tables.arrived - tables.climbs, "further blocks": tables.climbs}
     prompts = {"lens.sudden": answered.assign(**climbs)}
     if (depth := findings["lens.placeholder"].depth) is not None:
-        rng = setup.rng("halves")
-        if setup.plan.format == 1:
-            scored = np.isin(right, rng.permutation(right)[1::2])
-        else:
-            scored = held_out(read.wording.values[right], rng)
+        scored = held_out(read.wording.values[right], setup.rng("halves"))
         leading = {
             f"top token at depth {depth}": read.candidate.values[right, depth, 0],
             "a placeholder": tables.blank[right, depth],

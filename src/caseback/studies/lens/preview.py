@@ -1,5 +1,5 @@
 """What a user's kinds of prompt must look like."""
 
-from caseback.studies.lens.design import Kind
+from caseback.studies.lens.design import PromptKind
 
-TABLES = {"kinds": dict[str, Kind]}
+TABLES = {"kinds": dict[str, PromptKind]}

@@ -37,7 +37,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         else:
             reason = "At no depth do both the model and its twin tell these words apart."
             measurements[id] = Measurement(n=len(sets[name].words), untestable=reason)
-        if model and name == NUMBERS and setup.plan.format > 1:  # Format 1 gave R² no interval.
+        if model and name == NUMBERS:
             r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
             measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import clusters, intervals, nulls
+from caseback.maths import clusters, nulls
 from caseback.maths.doses import slopes
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
@@ -25,7 +25,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             prompt=captured.prompt_contrast.values == name, sample=captured.sample_contrast.values == name
         )
         tables[name] = describe(id, contrasts[name], own)
-        measurements[id] = _measured(own, tables[name], setup.plan.format)
+        measurements[id] = _measured(own, tables[name])
     return Analysis(measurements, Tables(tables))
 
 
@@ -40,13 +40,10 @@ def mean_slope(by_prompt: np.ndarray, left_out: np.ndarray) -> Estimate:
     return clusters.mean((by_prompt[:, None] + shifts).ravel(), prompts.ravel(), folds.ravel())
 
 
-def _measured(own: xr.Dataset, tables: ContrastTables, format: int) -> Measurement:
+def _measured(own: xr.Dataset, tables: ContrastTables) -> Measurement:
     by_prompt = tables.prompts.slope.to_numpy()
-    if format == 1:  # These plans take the sentences as given.
-        slope = intervals.mean(by_prompt)
-    else:
-        left_out = own.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
-        slope = mean_slope(by_prompt, slopes(left_out, own.extreme.values))
+    left_out = own.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
+    slope = mean_slope(by_prompt, slopes(left_out, own.extreme.values))
     controls = {name: nulls.against_draws(slope.value, draws) for name, draws in tables.controls.items()}
     odds, random = own.log_odds.mean("prompt").sel(block=tables.middle), own.random.mean("prompt")
     details = {

@@ -45,10 +45,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     answers = lens[["prompt_text", "answer_prob", "entropy"]].isel(prompt=right)
     depths, blocks = profile.by_depth(read), profile.by_block(read)
     anchored = depths.ratio.map(claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
-    if setup.plan.format == 1:  # Each window and each prompt counts by itself, and there is no twin.
-        model = Readings(read, np.arange(windows), answers.answer_prob.values, np.arange(right.sum()))
-    else:
-        model = Readings(read, stretches(windows), answers.answer_prob.values, lens.wording.values[right])
+    model = Readings(read, stretches(windows), answers.answer_prob.values, lens.wording.values[right])
     measured = _measured(model, anchored, setup)
     if setup.captures.keys() >= {"lens.twin", "stream.twin"}:
         twin_answers = setup.captures["lens.twin"].answer_prob.values[right]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks import units
 from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import is_double, is_single, label
-from caseback.clocks.units import Unit
 from caseback.maths import turning
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
@@ -22,12 +22,11 @@ from caseback.studies.turns.tables import Tables, describe
 
 @dataclass(frozen=True)
 class Judged:
-    """The `rows` of `hands` that a claim counts, the `depth` at which it is judged, and its `unit`."""
+    """The `rows` of `hands` that a claim counts, and the `depth` at which it is judged."""
 
     hands: Hands
     rows: np.ndarray
     depth: int
-    unit: Unit
 
     @property
     def table(self) -> pd.DataFrame:
@@ -52,12 +51,12 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         hands = Hands.of(setup, name)
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
-            measured = _measured(test, hands, setup.claims[id], Unit.of(setup), setup.rng(id))
+            measured = _measured(test, hands, setup.claims[id], setup.rng(id))
             if setup.captures.keys() >= {"faces.twin", "turns.twin"} and "ratio" in measured.estimates:
                 measured = replace(measured, twin=_twins_step(setup, name, measured.depth))
             measurements[id] = measured
         stated = Face.whole(setup.captures["faces"], name).table
-        described[name] = describe(hands, stated, setup.claims[f"turns.land.{name}"], cycle, Unit.of(setup))
+        described[name] = describe(hands, stated, setup.claims[f"turns.land.{name}"], cycle)
     return Analysis(measurements, Tables(described))
 
 
@@ -67,17 +66,17 @@ def land(judged: Judged, rng: np.random.Generator) -> Measurement:
     starts, shifts = judged.table.start.to_numpy(), judged.table["shift"].to_numpy()
     landed = hands.landed(depth)[rows]
     return Measurement(
-        {"landed": judged.unit.share(hands.hits(depth)[rows], judged.table)},
+        {"landed": units.share(hands.hits(depth)[rows], judged.table)},
         {"relabelings": turning.landing_control(landed, starts, shifts, hands.count, rng)},
         details={"stayed": (landed == starts).mean(), "radius": np.abs(hands.points[rows, depth]).mean()},
-        readings={"stayed": judged.unit.share(landed == starts, judged.table)},
+        readings={"stayed": units.share(landed == starts, judged.table)},
     )
 
 
 def step(judged: Judged) -> Measurement:
     """The mean turn of prompts with a shift of one, over the ideal turn. The details' angles are degrees."""
     moves, ideal = judged.hands.moves[judged.rows, judged.depth], turning.ideal_turn(1, judged.hands.count)
-    ratio = turning.step_ratio(np.angle(moves), judged.unit.labels(judged.table), ideal)
+    ratio = turning.step_ratio(np.angle(moves), units.labels(judged.table), ideal)
     details = {
         "turn": np.degrees(ratio.value * ideal),
         "ideal": np.degrees(ideal),
@@ -93,25 +92,25 @@ def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
     landing, asked = land(judged, rng), judged.table
     return replace(
         landing,
-        estimates={**landing.estimates, "answered": judged.unit.share(asked.correct, asked)},
+        estimates={**landing.estimates, "answered": units.share(asked.correct, asked)},
         details={"second_only": asked.second_only.mean()},
-        readings={"second_only": judged.unit.share(asked.second_only, asked)},
+        readings={"second_only": units.share(asked.second_only, asked)},
     )
 
 
-def _measured(test: _Test, hands: Hands, claim: Claim, unit: Unit, rng: np.random.Generator) -> Measurement:
+def _measured(test: _Test, hands: Hands, claim: Claim, rng: np.random.Generator) -> Measurement:
     candidates = [steps for steps in hands.accuracy if test.takes(steps)]
     depth, gates = hands.depth(hands.singles, claim.parameters), hands.gates(candidates)
     if not candidates:
         return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
     if depth not in hands.face.depths:
         return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
-    gates |= unit.gate(hands.table.iloc[hands.counted(candidates, claim.gates["shift"])])
-    judged = Judged(hands, hands.shown(candidates, claim.gates["shift"]), depth, unit)
+    gates["wordings"] = units.count(hands.table.iloc[hands.counted(candidates, claim.gates["shift"])])
+    judged = Judged(hands, hands.shown(candidates, claim.gates["shift"]), depth)
     measured = test.measure(judged, rng)
     shifts = ", ".join(map(label, judged.table.steps.unique()))
     details = {**measured.details, "shifts": shifts, "chance": 1 / hands.count}
-    return replace(measured, gates=gates, n=unit.count(judged.table), depth=depth, details=details)
+    return replace(measured, gates=gates, n=units.count(judged.table), depth=depth, details=details)
 
 
 def _twins_step(setup: Setup, name: str, depth: int | None) -> dict[str, float]:
@@ -120,7 +119,7 @@ def _twins_step(setup: Setup, name: str, depth: int | None) -> dict[str, float]:
     if depth is None or depth not in face.depths:
         return {}
     hands = Hands.from_states(face, captured.isel(prompt=captured.cycle.values == name))
-    measured = step(Judged(hands, hands.rows(["1"]), depth, Unit.of(setup)))
+    measured = step(Judged(hands, hands.rows(["1"]), depth))
     return {"ratio": measured.estimates["ratio"].value}
 
 

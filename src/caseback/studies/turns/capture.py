@@ -6,8 +6,8 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, examples, questions, selection
 from caseback.clocks.face import Face, points_variable
-from caseback.clocks.questions import Check, Question
-from caseback.clocks.schema import FewShot, cycles_of
+from caseback.clocks.questions import AnswerCheck, Question
+from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
@@ -19,9 +19,9 @@ SLOWDOWN = Slowdown(batched=1.8, reference=12)
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    """In tokens through the whole stack: the mean of the model's and any twin's, as a run counts both."""
-    own = costs.screened_work(setup, _shifted_lines(setup), shape)
-    return (own + costs.work(setup, _twins_lines(setup), shape)) / 2 if setup.plan.twin else own
+    """In tokens through the whole stack: the mean of the model's and the twin's, as a run counts both."""
+    model = costs.screened_work(setup, _shifted_lines(setup), shape)
+    return (model + costs.work(setup, _twins_lines(setup), shape)) / 2
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -48,7 +48,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         sets = (own for _, own in some.groupby([*cycles.WORDING, "draw"], sort=False))
         return joined(setup.parts.each(placed, sets))
 
-    accuracy = setup.settings_as(FewShot).accuracy
+    accuracy = setup.settings["accuracy"]
     return joined([selection.screened(own, ask, accuracy) for _, own in table.groupby("cycle", sort=False)])
 
 
@@ -79,10 +79,10 @@ def _answered(
     """What the model made of each row of `table`, and its last token's states [row, depth, width]."""
     checks = []  # Those of one prompt are together, so that they share its work.
     for question, row in zip(asked, table.itertuples(), strict=True):
-        checks.append(Check(question, row.answer))
+        checks.append(AnswerCheck(question, row.answer))
         if is_double(row.steps):
             _, second = parts(row.steps)
-            checks.append(Check(question, values[(row.start + second) % len(values)]))
+            checks.append(AnswerCheck(question, values[(row.start + second) % len(values)]))
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
     replies = iter(questions.replies(model, checks, reads))
     outcomes, states = [], []

@@ -6,9 +6,9 @@ import pandas as pd
 
 from caseback.charts import bands, charts, clock
 from caseback.charts.curves import Curves, Menu, named_items
+from caseback.clocks import units
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import label
-from caseback.clocks.units import Unit
 from caseback.maths import circles, turning
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, Turns
@@ -196,24 +196,22 @@ def _fractions(turns: Turns, steps: str) -> pd.DataFrame:
     hands, depths = turns.hands, turns.hands.face.depths
     rows = hands.rows([steps])
     moves, ideal = hands.moves[rows], hands.ideals[rows[0]]
-    mean = _mean_turn(hands, steps, turns.unit).assign(series="mean turn")
+    mean = _mean_turn(hands, steps).assign(series="mean turn")
     others = {
         "the median prompt's turn": np.median(turning.fractions(np.angle(moves), ideal), axis=0),
         "mean radius": np.abs(moves).mean(0),
     }
     lines = [
-        mean,
-        *(mean[["depth", "prompts"]].assign(value=own[depths], series=n) for n, own in others.items()),
+        mean[["depth", "prompts"]].assign(value=values[depths], series=name)
+        for name, values in others.items()
     ]
-    if "half" in hands.table:
-        everywhere = _mean_turn(turns.asked, steps, turns.unit).drop(columns=["low", "high"])
-        lines.append(everywhere.assign(series="mean turn, in every wording asked"))
-    return pd.concat(lines)
+    everywhere = _mean_turn(turns.asked, steps).drop(columns=["low", "high"])
+    return pd.concat([mean, *lines, everywhere.assign(series="mean turn, in every wording asked")])
 
 
-def _mean_turn(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+def _mean_turn(hands: Hands, steps: str) -> pd.DataFrame:
     rows = hands.rows([steps])
     asked, ideal = hands.table.iloc[rows], hands.ideals[rows[0]]
-    turns, labels = np.angle(hands.moves[rows]), unit.labels(asked)
+    turns, labels = np.angle(hands.moves[rows]), units.labels(asked)
     means = {depth: turning.step_ratio(turns[:, depth], labels, ideal) for depth in hands.face.depths}
     return bands.of_estimates(means).assign(prompts=named_items(asked.text, "prompt"))

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from caseback.claims.plan import Claim
+from caseback.clocks import units
 from caseback.clocks.cycles import sample_line
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import label, parts
-from caseback.clocks.units import Unit
 from caseback.maths import circles, schedules, turning
 
 
@@ -67,7 +67,6 @@ class Turns:
     values: list[str]
     depth: int
     means: pd.DataFrame  # for each `steps` and `depth`: label, ideal, turn, spread, radius, landed
-    unit: Unit
     passing: list[str]  # the single `steps` that are answered well enough
     timed_from: float  # the shares of a turn's final size between which it is timed
     timed_to: float
@@ -93,9 +92,7 @@ class Tables:
     cycles: Mapping[str, CycleTables | None]
 
 
-def describe(
-    hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle, unit: Unit
-) -> CycleTables | None:
+def describe(hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle) -> CycleTables | None:
     """`stated` has all the plain prompts. `claim` is `turns.land`, with the depth, gate and timing."""
     if hands.table.empty:
         return None
@@ -109,16 +106,16 @@ def describe(
         )
         for index, own in shares[list(hands.accuracy)].iterrows()
     ]
-    turns = _turns(hands, claim, cycle, depth, unit) if depth in hands.face.depths else None
+    turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
     overall = asked.groupby("steps").correct.mean()[list(hands.accuracy)].tolist()
     return CycleTables(list(map(label, hands.accuracy)), overall, answered, turns)
 
 
-def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> Turns:
+def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:
     kinds, gate = asked.singles + asked.doubles, claim.gates["shift"]
-    counted, enough = asked.table.iloc[asked.counted(asked.singles, gate)], claim.gates.get("wordings")
+    counted = asked.table.iloc[asked.counted(asked.singles, gate)]
     hands, passing = asked, []
-    if enough is None or enough.met_by(unit.count(counted)):
+    if claim.gates["wordings"].met_by(units.count(counted)):
         hands = asked.only(np.concatenate([asked.shown([steps], gate) for steps in kinds]))
         passing = counted.steps.unique().tolist()
     timings = [_timing(hands, steps, depth, claim) for steps in kinds]
@@ -127,8 +124,7 @@ def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> 
         asked,
         cycle.values,
         depth,
-        means=pd.concat([_through_depth(hands, steps, unit) for steps in kinds], ignore_index=True),
-        unit=unit,
+        means=pd.concat([_through_depth(hands, steps) for steps in kinds], ignore_index=True),
         passing=passing,
         timed_from=claim.parameters["from"],
         timed_to=claim.parameters["to"],
@@ -138,24 +134,24 @@ def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int, unit: Unit) -> 
     )
 
 
-def _through_depth(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
-    """The turn and the share that lands are the claims' own statistics, which weigh each `unit` alike."""
+def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
+    """The turn and the share that lands are the claims' own statistics, which weigh each wording alike."""
     rows, depths = hands.rows([steps]), hands.face.depths
     moves, ideal = hands.moves[rows][:, depths].T, hands.ideals[rows[0]]
     turns, asked = np.angle(moves), hands.table.iloc[rows]
-    labels = unit.labels(asked)
-    by_unit = np.stack([circles.circular_mean(turns[:, labels == own]) for own in np.unique(labels)], -1)
-    centre = turning.unwrapped(circles.circular_mean(by_unit), ideal)
+    labels = units.labels(asked)
+    by_wording = np.stack([circles.circular_mean(turns[:, labels == own]) for own in np.unique(labels)], -1)
+    centre = turning.unwrapped(circles.circular_mean(by_wording), ideal)
     return pd.DataFrame(
         {
             "steps": steps,
             "label": label(steps),
             "depth": depths,
             "ideal": np.degrees(ideal),
-            "turn": np.degrees(centre + circles.wrap(by_unit - centre[:, None]).mean(-1)),
+            "turn": np.degrees(centre + circles.wrap(by_wording - centre[:, None]).mean(-1)),
             "spread": np.degrees(turning.spread(turns)),
             "radius": np.abs(moves).mean(-1),
-            "landed": [unit.rates(hands.hits(depth)[rows], asked).mean() for depth in depths],
+            "landed": [units.rates(hands.hits(depth)[rows], asked).mean() for depth in depths],
         }
     )
 

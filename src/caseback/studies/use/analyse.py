@@ -8,12 +8,12 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.clocks import units
 from caseback.clocks.cycles import WORDING, table_of
 from caseback.clocks.face import no_face
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN
-from caseback.clocks.units import Unit
 from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
@@ -21,12 +21,12 @@ from caseback.studies.use.kinds import EDITS, JUDGED
 from caseback.studies.use.tables import Tables, describe
 
 _PROMPT = ["cycle", *WORDING, "steps", "shift", "start", "text", "answer"]
-_TRIAL = ["test", "edit", "depth", "k", "size", "outcome"]
+_TRIAL = ["test", "edit", "depth", "k", "size", "outcome", "planes"]
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
     """The claims of each cycle, from the captures `faces`, `turns` and `use`."""
-    trials, unit = _trials(setup.captures["use"]), Unit.of(setup)
+    trials = _trials(setup.captures["use"])
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
         hands, own = Hands.of(setup, name), trials[trials.cycle == name]
@@ -37,21 +37,20 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         gates = hands.gates(hands.singles)
         gates["edited"] = max(gates.values())
         for test in JUDGED:
-            if claim := setup.claims.get(id := f"use.{test}.{name}"):
-                counted = _counted(own[own.test == test], hands, claim)
-                measured = measure(test, claim, counted, unit, setup.rng(id))
-                # With no mid-turn there are no trials, which is not for lack of wordings.
-                enough = unit.gate(counted) if len(counted) else {}
-                obstacle = _obstacle(test, hands, judged, claim, measured)
-                measurements[id] = replace(measured, gates=gates | enough, untestable=obstacle)
+            id = f"use.{test}.{name}"
+            claim = setup.claims[id]
+            counted = _counted(own[own.test == test], hands, claim)
+            measured = measure(test, claim, counted, setup.rng(id))
+            # With no mid-turn there are no trials, which is not for lack of wordings.
+            enough = {"wordings": units.count(counted)} if len(counted) else {}
+            obstacle = _obstacle(test, hands, judged, claim, measured)
+            measurements[id] = replace(measured, gates=gates | enough, untestable=obstacle)
         shown = _counted(own, hands, setup.claims[f"use.span.{name}"])
-        described[name] = describe(shown, judged, cycle, unit) if (shown.test == "span").any() else None
+        described[name] = describe(shown, judged, cycle) if (shown.test == "span").any() else None
     return Analysis(measurements, Tables(described), rows=_rows(setup.captures["use"]))
 
 
-def measure(
-    test: str, claim: Claim, trials: pd.DataFrame, unit: Unit, rng: np.random.Generator
-) -> Measurement:
+def measure(test: str, claim: Claim, trials: pd.DataFrame, rng: np.random.Generator) -> Measurement:
     """How often the answer follows the edit that `test` judges, and each of the claim's controls.
 
     `trials` are the test's, with their prompts' columns, `edit`, `depth`, `outcome` and `followed`.
@@ -65,27 +64,26 @@ def measure(
     for name in claim.controls:
         imitated = trials[trials.edit == imitations[name].name]
         controls[name] = against_paired(
-            unit.rates(edited.followed, edited), unit.rates(imitated.followed, imitated), rng
+            units.rates(edited.followed, edited), units.rates(imitated.followed, imitated), rng
         )
     details: dict[str, float | str] = {name: control.null for name, control in controls.items()}
     if test == "harmonics":
         details["planes"] = ", ".join(sorted(edited.planes.iloc[0].split(), key=int))
     return Measurement(
-        {"followed": unit.share(edited.followed, edited)},
+        {"followed": units.share(edited.followed, edited)},
         controls,
-        n=unit.count(edited),
+        n=units.count(edited),
         depth=int(trials.depth.iloc[0]),
         details=details | {"unchanged": (edited.outcome == "unchanged").mean(), "trials": len(edited)},
-        readings={"unchanged": unit.share(edited.outcome == "unchanged", edited)},
+        readings={"unchanged": units.share(edited.outcome == "unchanged", edited)},
     )
 
 
 def _trials(captured: xr.Dataset) -> pd.DataFrame:
     if "outcome" not in captured:
-        return pd.DataFrame(columns=[*_PROMPT, *_TRIAL, "planes", "followed"])
+        return pd.DataFrame(columns=[*_PROMPT, *_TRIAL, "followed"])
     prompts = table_of(captured)[_PROMPT].iloc[captured["row"].values].reset_index(drop=True)
     table = prompts.assign(**{name: captured[name].values for name in _TRIAL})
-    table["planes"] = captured["planes"].values if "planes" in captured else ""
     return table.assign(followed=table.outcome == "followed")
 
 

@@ -21,7 +21,9 @@ def cost(setup: Setup, shape: Shape) -> float:
     What is edited depends on what the model answers. This is for the plain prompts and shifts of one, with
     about as many wordings as `faces` asks.
     """
-    settings, usual = setup.settings_as(Settings), _usual_settings(setup)
+    settings = setup.settings_as(Settings)
+    # A study is not told another's settings, nor what the model will answer.
+    usual = FewShot(wordings=6 if setup.plan.quick else 20, draws=1, examples=5)
     few_shot = Setup(setup.plan.model_copy(update={"settings": usual.model_dump()}))
     lines = cycles.lines(few_shot, [0, 1])
     nodes = 1 + costs.answer_lengths(lines)
@@ -48,7 +50,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         design = Design.of(setup, name)
         if len(design.sample):
             bench = Bench.of(model, setup, name, design)
-            trials = _by_halves(design, bench) if "half" in design.prompts else _pooled(design, bench)
+            trials = _by_halves(design, bench)
             played += [own.assign(row=own.row + len(asked)) for own in trials if len(own)]
             tables.append(design.prompts)
             asked += bench.asked
@@ -66,16 +68,3 @@ def _by_halves(design: Design, bench: Bench) -> list[pd.DataFrame]:
         return []
     single_planes = bench.played(design.single_planes(depth))
     return [curves, single_planes, bench.played(design.judged(depth, ranked(single_planes)))]
-
-
-def _pooled(design: Design, bench: Bench) -> list[pd.DataFrame]:
-    """As plans of format 1 have it: every wording is judged, at a fixed depth."""
-    judged = design.judged(design.depth(), [])
-    return [bench.played(pd.concat([judged, design.curves(selection.JUDGED)]))] if len(judged) else []
-
-
-def _usual_settings(setup: Setup) -> FewShot:
-    """A study is not told another's settings, nor what the model will answer."""
-    if setup.plan.format == 1:
-        return FewShot(draws=1 if setup.plan.quick else 3, examples=5)
-    return FewShot(wordings=6 if setup.plan.quick else 20, draws=1, examples=5)

@@ -22,7 +22,6 @@ from caseback.maths import schedules
 from caseback.store.setup import Setup
 from caseback.studies.use.kinds import EDITS, SPAN
 
-ILLUSTRATION = 2  # trials at each depth
 _COLUMNS = {"row": int, "test": str, "edit": str, "depth": int, "k": int, "planes": str}
 _Trial = tuple[int, str, str, int, int, str]
 
@@ -31,9 +30,9 @@ class Settings(Table):
     """plan.toml says what each is."""
 
     depth: float
-    choose: bool = False
+    choose: bool
     accuracy: float
-    prompts: int | None = None  # Plans of format 1 edit them all.
+    prompts: int
     targets: int
     curve_trials: int
 
@@ -66,24 +65,21 @@ class Design:
 
     def curves(self, half: str) -> pd.DataFrame:
         """A few pushes in that half of the wordings, each made at every depth."""
-        planned, count = [], self.settings.curve_trials
-        if "half" not in self.prompts and (self.prompts.steps == PLAIN).all():
-            count = min(count, ILLUSTRATION)  # In format 1, no claim can be judged without a shift.
-        for row in self.rng.permutation(self._rows(half))[:count]:
+        planned = []
+        for row in self.rng.permutation(self._rows(half))[: self.settings.curve_trials]:
             k = int(self.rng.integers(1, self.hands.count))
             for depth in self.hands.face.depths:
                 planned += _test("curve", row, depth, k)
         return _table(planned)
 
-    def depth(self, curves: pd.DataFrame | None = None) -> int:
+    def depth(self, curves: pd.DataFrame) -> int:
         """Where the answer follows the most swaps in the `curves`, which have their `outcome`.
 
         An edit after the last block would only write the answer itself, so that depth is not a candidate.
         """
-        blocks, scores = self.hands.face.blocks, {}
-        if curves is not None:
-            swaps = curves[(curves.edit == SPAN.name) & (curves.depth < blocks)]
-            scores = (swaps.outcome == "followed").groupby(swaps.depth).mean().to_dict()
+        blocks = self.hands.face.blocks
+        swaps = curves[(curves.edit == SPAN.name) & (curves.depth < blocks)]
+        scores = (swaps.outcome == "followed").groupby(swaps.depth).mean().to_dict()
         return selection.chosen_depth(scores, blocks, self.settings.model_dump())
 
     def single_planes(self, depth: int) -> pd.DataFrame:
@@ -96,10 +92,8 @@ class Design:
         return _table(planned)
 
     def judged(self, depth: int, ranked: list[int]) -> pd.DataFrame:
-        """The claims' trials, in the judged half. `ranked` has the planes, best first, if they are tested."""
+        """The claims' trials, in the judged half. `ranked` has the planes, best first."""
         rows, planned = self._rows(selection.JUDGED), []
-        if depth not in self.hands.face.depths:
-            return _table([])
         rotated, middle = self._rotated(rows), self._midturn(depth)
         for row in rows:
             for k in 1 + self.rng.permutation(self.hands.count - 1)[: self.settings.targets]:
@@ -119,7 +113,7 @@ class Design:
     def _rotated(self, rows: pd.Index) -> pd.Index:
         """With no shift answered the circle's claim is untestable, so one wording serves to illustrate it."""
         asked = self.prompts.loc[rows]
-        if "half" not in asked or asked.empty or (self.prompts.steps != PLAIN).any():
+        if asked.empty or (self.prompts.steps != PLAIN).any():
             return rows
         return rows[(asked[WORDING] == asked[WORDING].iloc[0]).all(axis=1)]
 
@@ -144,16 +138,13 @@ def ranked(single_planes: pd.DataFrame) -> list[int]:
 def _passing(hands: Hands, accuracy: float) -> pd.DataFrame:
     """The plain and singly shifted prompts that are answered so well, dealt into halves afresh."""
     table = pd.concat([hands.face.table, hands.table.iloc[hands.rows(hands.singles)]])
-    table = table[hands.accuracies(table) >= accuracy].drop(columns=["second_only", "kept"], errors="ignore")
-    if "half" in table:
-        table = table.assign(half=selection.dealt(table, selection.wordings(table)))
+    table = table[hands.accuracies(table) >= accuracy].drop(columns=["second_only", "kept"])
+    table = table.assign(half=selection.dealt(table, selection.wordings(table)))
     return table.sort_values([*WORDING, "draw"], kind="stable", ignore_index=True)
 
 
-def _sample(prompts: pd.DataFrame, most: int | None, rng: np.random.Generator) -> pd.DataFrame:
+def _sample(prompts: pd.DataFrame, most: int, rng: np.random.Generator) -> pd.DataFrame:
     """At `most` so many of each wording's prompts, since more wordings tell more than more prompts do."""
-    if most is None:
-        return prompts
     return prompts.sample(frac=1, random_state=rng).groupby(WORDING).head(most).sort_index()
 
 

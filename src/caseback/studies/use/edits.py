@@ -8,7 +8,7 @@ import numpy as np
 
 from caseback.clocks.face import Face
 from caseback.maths import circles
-from caseback.studies.use.kinds import Kind
+from caseback.studies.use.kinds import EditKind
 from caseback.trials import Add, Edit, SetCoordinates, Site, Subspace
 
 
@@ -38,7 +38,7 @@ class Editor:
     face: Face
     rng: np.random.Generator
 
-    def edited(self, kind: Kind, push: Push, depth: int) -> Edited:
+    def edited(self, kind: EditKind, push: Push, depth: int) -> Edited:
         """The edit of this kind at `depth` or, if it is held, from there on."""
         if kind.move == "held":
             return self._held(push, depth, in_random_plane=kind.control is not None)
@@ -47,7 +47,7 @@ class Editor:
             [Add(Site("state", depth), -1, change.astype(np.float32))], float(np.linalg.norm(change))
         )
 
-    def change(self, kind: Kind, push: Push, depth: int) -> np.ndarray:
+    def change(self, kind: EditKind, push: Push, depth: int) -> np.ndarray:
         """[width]: what an edit at one depth adds to the state."""
         means = self.face.means[depth]
         if kind.move == "planes":

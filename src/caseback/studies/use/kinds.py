@@ -11,7 +11,7 @@ ControlKind = Literal["random", "matched", "shuffled"]
 
 
 @dataclass(frozen=True)
-class Kind:
+class EditKind:
     """A real edit or, if it has a `control`, one that imitates it."""
 
     move: Move
@@ -24,18 +24,18 @@ class Kind:
         return self.move if self.control is None else f"{self.move} {self.control}"
 
 
-SPAN = Kind("span", None, "swap in the span")
-SPAN_MATCHED = Kind("span", "matched", "random subspace, matched")
-SPAN_RANDOM = Kind("span", "random", "random subspace")
-REST = Kind("rest", None, "swap all but the circle")
-CIRCLE = Kind("circle", None, "rotate the circle")
-CIRCLE_MATCHED = Kind("circle", "matched", "random plane, matched")
-CIRCLE_SHUFFLED = Kind("circle", "shuffled", "shuffled labels, matched")
-CIRCLE_RANDOM = Kind("circle", "random", "random plane")
-HELD = Kind("held", None, "rotate and hold")
-HELD_MATCHED = Kind("held", "matched", "random plane, matched and held")
-PLANES = Kind("planes", None, "rotate half of the planes")
-PLANES_MATCHED = Kind("planes", "matched", "random part of the span, matched")
+SPAN = EditKind("span", None, "swap in the span")
+SPAN_MATCHED = EditKind("span", "matched", "random subspace, matched")
+SPAN_RANDOM = EditKind("span", "random", "random subspace")
+REST = EditKind("rest", None, "swap all but the circle")
+CIRCLE = EditKind("circle", None, "rotate the circle")
+CIRCLE_MATCHED = EditKind("circle", "matched", "random plane, matched")
+CIRCLE_SHUFFLED = EditKind("circle", "shuffled", "shuffled labels, matched")
+CIRCLE_RANDOM = EditKind("circle", "random", "random plane")
+HELD = EditKind("held", None, "rotate and hold")
+HELD_MATCHED = EditKind("held", "matched", "random plane, matched and held")
+PLANES = EditKind("planes", None, "rotate half of the planes")
+PLANES_MATCHED = EditKind("planes", "matched", "random part of the span, matched")
 
 EDITS = {
     "span": [SPAN, SPAN_MATCHED, SPAN_RANDOM, REST],

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.clocks import cycles, questions
-from caseback.clocks.questions import Check, Question, Reply
+from caseback.clocks.questions import AnswerCheck, Question, Reply
 from caseback.clocks.schema import Cycle, cycles_of
 from caseback.model.model import Model
 from caseback.store.parts import Parts
@@ -30,7 +30,7 @@ class Round:
     """The trials on one set of examples, with their edits made."""
 
     trials: pd.DataFrame
-    checks: list[list[Check]]  # for each trial: its target and, for a claim's test, the unedited answer
+    checks: list[list[AnswerCheck]]  # for each trial: its target and, for a claim's test, the unedited answer
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,9 @@ class Bench:
             edited = self.editor.edited(BY_NAME[trial.edit], push, trial.depth)
             target = values[(answer + trial.k) % len(values)]
             reads = [_log_probability(question, target)] if trial.test == "plane" else []
-            checks.append([Check(question, target, edited.edits, reads)])
+            checks.append([AnswerCheck(question, target, edited.edits, reads)])
             if trial.test in JUDGED:
-                checks[-1].append(Check(question, values[answer], edited.edits))
+                checks[-1].append(AnswerCheck(question, values[answer], edited.edits))
             sizes.append(edited.size)
         return Round(trials.assign(size=sizes), checks)
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from caseback.clocks import units
 from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import PLAIN, label
-from caseback.clocks.units import Unit
 from caseback.maths.intervals import Estimate
-from caseback.studies.use.kinds import EDITS, JUDGED, PLANES, Kind
+from caseback.studies.use.kinds import EDITS, JUDGED, PLANES, EditKind
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One kind of edit in one test: the shares with each outcome, weighing each unit alike."""
+    """One kind of edit in one test: the shares with each outcome, weighing each wording alike."""
 
     test: str
-    kind: Kind
+    kind: EditKind
     depth: int
     trials: int
     followed: Estimate
@@ -41,7 +41,7 @@ class Planes:
 class Wrapping:
     """How often the answer follows one edit, in pushes that pass the end of the cycle and in the rest."""
 
-    kind: Kind
+    kind: EditKind
     within: Estimate | None
     past: Estimate | None
 
@@ -69,8 +69,8 @@ class Tables:
     cycles: Mapping[str, CycleEdits | None]
 
 
-def describe(trials: pd.DataFrame, judged: int, cycle: Cycle, unit: Unit) -> CycleEdits:
-    """From one cycle's trials, the depth at which it is judged, and the unit of the intervals."""
+def describe(trials: pd.DataFrame, judged: int, cycle: Cycle) -> CycleEdits:
+    """From one cycle's trials, and the depth at which it is judged."""
     at_depth, curves = trials[trials.test.isin(JUDGED)], trials[trials.test == "curve"]
     middle = at_depth.depth[at_depth.test == "midturn"]
     plain_first = sorted(trials.steps.unique(), key=lambda steps: steps != PLAIN)
@@ -79,46 +79,46 @@ def describe(trials: pd.DataFrame, judged: int, cycle: Cycle, unit: Unit) -> Cyc
         midturn=int(middle.iloc[0]) if len(middle) else None,
         shifts=[label(steps) for steps in plain_first],
         edits=[
-            _outcomes(test, kind, at_depth[at_depth.test == test], unit)
+            _outcomes(test, kind, at_depth[at_depth.test == test])
             for test in JUDGED
             if test in set(at_depth.test)
             for kind in EDITS[test]
         ],
         by_k=at_depth.groupby(["test", "edit", "k", "outcome"]).size().reset_index(name="trials"),
         curves={
-            edit: {depth: unit.share(here.followed, here) for depth, here in own.groupby("depth")}
+            edit: {depth: units.share(here.followed, here) for depth, here in own.groupby("depth")}
             for edit, own in curves.groupby("edit", sort=False)
         },
         trials=trials,
         curve_trials=int(curves.groupby(["edit", "depth"]).size().max()) if len(curves) else 0,
-        planes=_planes(trials, len(cycle.values), unit),
+        planes=_planes(trials, len(cycle.values)),
         wrapping=[
-            _wrapping(kind, own, cycle, unit)
+            _wrapping(kind, own, cycle)
             for test, kind in JUDGED.items()
             if test != "midturn" and len(own := trials[(trials.test == test) & (trials.edit == kind.name)])
         ],
     )
 
 
-def _planes(trials: pd.DataFrame, count: int, unit: Unit) -> list[Planes]:
+def _planes(trials: pd.DataFrame, count: int) -> list[Planes]:
     rotations, found = trials[trials.edit == PLANES.name], []
     alone, sets = rotations[rotations.test == "plane"], rotations[rotations.test != "plane"]
     for planes, together in sets.groupby("planes"):
         *better, last = planes.split()
         own = alone[alone.planes == last]
         if len(own):
-            shares = unit.share(own.followed, own), unit.share(together.followed, together)
+            shares = units.share(own.followed, own), units.share(together.followed, together)
             found.append(Planes(len(better) + 1, int(last), count / int(last), *shares))
     return sorted(found, key=lambda own: own.count)
 
 
-def _wrapping(kind: Kind, trials: pd.DataFrame, cycle: Cycle, unit: Unit) -> Wrapping:
+def _wrapping(kind: EditKind, trials: pd.DataFrame, cycle: Cycle) -> Wrapping:
     wraps = cycle.wraps((trials.start + trials["shift"]).to_numpy(), trials.k.to_numpy())
     sides = (trials[wraps == side] for side in (False, True))
-    return Wrapping(kind, *(unit.share(own.followed, own) if len(own) else None for own in sides))
+    return Wrapping(kind, *(units.share(own.followed, own) if len(own) else None for own in sides))
 
 
-def _outcomes(test: str, kind: Kind, trials: pd.DataFrame, unit: Unit) -> Outcomes:
+def _outcomes(test: str, kind: EditKind, trials: pd.DataFrame) -> Outcomes:
     own = trials[trials.edit == kind.name]
     judged_size = trials["size"][trials.edit == JUDGED[test].name].mean()
     return Outcomes(
@@ -126,8 +126,8 @@ def _outcomes(test: str, kind: Kind, trials: pd.DataFrame, unit: Unit) -> Outcom
         kind,
         depth=int(own.depth.iloc[0]),
         trials=len(own),
-        followed=unit.share(own.followed, own),
-        unchanged=unit.rates(own.outcome == "unchanged", own).mean(),
-        other=unit.rates(own.outcome == "other", own).mean(),
+        followed=units.share(own.followed, own),
+        unchanged=units.rates(own.outcome == "unchanged", own).mean(),
+        other=units.rates(own.outcome == "other", own).mean(),
         size=own["size"].mean() / judged_size if judged_size else None,
     )

@@ -25,21 +25,21 @@ class Settings(Table):
     arbitrary: int
 
 
-class Place(NamedTuple):
+class SwapPlace(NamedTuple):
     """The states that are swapped."""
 
     depth: int
     span: str
 
 
-def best_place(traced: xr.Dataset, settings: Settings) -> Place:
+def best_place(traced: xr.Dataset, settings: Settings) -> SwapPlace:
     """Where the whole state recovers most, in one task of the capture of `trace`."""
     effects = traced.span_effect.sel(part="state").mean("mapped")
     blocks = effects.sizes["block"]
     first, last = (max(round(share * blocks), 1) for share in (settings.earliest, settings.latest))
     within = effects.values[first - 1 : last]  # A block's output is the depth after it.
     row, column = np.unravel_index(within.argmax(), within.shape)
-    return Place(first + int(row), str(effects.span.values[column]))
+    return SwapPlace(first + int(row), str(effects.span.values[column]))
 
 
 def checking(groups: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
 from caseback.store.parts import Parts
-from caseback.studies.variable.design import Place
+from caseback.studies.variable.design import SwapPlace
 from caseback.tasks.spans import spans
 from caseback.tasks.targets import Targets
 from caseback.trials import Activation, Add, Edit, Site, Trial
@@ -31,7 +31,7 @@ class Swapping:
     parts: Parts
 
     @classmethod
-    def at(cls, model: Model, matches: list[Aligned], place: Place, parts: Parts) -> "Swapping":
+    def at(cls, model: Model, matches: list[Aligned], place: SwapPlace, parts: Parts) -> "Swapping":
         """Reads the states of `matches` at `place`."""
         site, positions = Site("state", place.depth), [spans(match).get(place.span, []) for match in matches]
         reads = [Activation(site, slice(None))]
