@@ -45,7 +45,7 @@ def half_steps(
     offsets = 0.5 + ((even.round() if snaps else even) - 0.5) * (1 - effect)
     steps = np.arange(count) + np.stack(np.broadcast_arrays(0, offsets, 1))
     points = np.exp(2j * np.pi * steps / count)
-    places = between.places(*(np.angle(own - own.mean(1, keepdims=True)).ravel() for own in points))
+    places = between.places(*(np.angle(side - side.mean(1, keepdims=True)).ravel() for side in points))
     counted = pd.DataFrame({"format": wordings_of(templates, count), "synonym": 0, "place": places})
     return halfsteps.measure(counted, count, rng)
 
@@ -74,7 +74,7 @@ def language(
 
     sides = landed(True), landed(False)
     model, twin = (
-        turning.landing_scores(own, starts, 0, count, np.random.default_rng(seed)) for own in sides
+        turning.landing_scores(landed, starts, 0, count, np.random.default_rng(seed)) for landed in sides
     )
     return Measurement(
         {"landed": clusters.share(sides[0] == starts, wordings_of(templates, count))},

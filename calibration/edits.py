@@ -33,7 +33,10 @@ def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measuremen
         "random": rng.normal(size=(draws, noise.WIDTH)),
         "shuffled": shuffled_directions(states, side, draws, rng),
     }
-    controls = {name: nulls.against_draws(slope.value, slopes(own).mean(1)) for name, own in drawn.items()}
+    controls = {
+        name: nulls.against_draws(slope.value, slopes(control_odds).mean(1))
+        for name, control_odds in drawn.items()
+    }
     return Measurement({"slope": slope}, controls)
 
 

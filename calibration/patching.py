@@ -42,9 +42,9 @@ def layout(quick: bool) -> xr.Dataset:
 @cache
 def sampled(quick: bool) -> np.ndarray:
     """[patch, member]: numbers for its source, its target and its wording. Relations share subjects."""
-    own = layout(quick)
-    subjects = pd.factorize(own["name"].values)[0][own.members.values]
-    return np.column_stack([subjects, pd.factorize(own.pair_wording.values)[0]])
+    patches = layout(quick)
+    subjects = pd.factorize(patches["name"].values)[0][patches.members.values]
+    return np.column_stack([subjects, pd.factorize(patches.pair_wording.values)[0]])
 
 
 def by_patch(rng: np.random.Generator, members: np.ndarray, *shape: int) -> np.ndarray:
@@ -97,8 +97,8 @@ def bottleneck(rng: np.random.Generator, effect: float, quick: bool, others: flo
 
     Whether one survives depends on its subject and its wording. An `effect` of 0 stands for `others`.
     """
-    own, count = layout(quick), plans.planned("facts", quick).settings["other_heads"]
-    subjects, wordings = (pd.factorize(own[name].values)[0] for name in ("name", "wording"))
+    patches, count = layout(quick), plans.planned("facts", quick).settings["other_heads"]
+    subjects, wordings = (pd.factorize(patches[name].values)[0] for name in ("name", "wording"))
     by_subject, by_wording = (
         rng.normal(size=(len(labels), 1 + count))[labels] for labels in (subjects, wordings)
     )
@@ -110,13 +110,13 @@ def bottleneck(rng: np.random.Generator, effect: float, quick: bool, others: flo
         "head_total": (BY_HEAD, np.zeros((len(sampled(quick)), BLOCKS, HEADS))),
         "ranked_first": ("subject", np.ones(len(subjects), dtype=bool)),
         "ablated_first": (("subject", "ablated"), survives[:, :1]),
-        "other_first": (("scored", "other"), survives[own.held_out.values, 1:]),
+        "other_first": (("scored", "other"), survives[patches.held_out.values, 1:]),
     }
     return analyse.bottleneck(sweeps(quick, **captured))
 
 
 def _donated(quick: bool) -> np.ndarray:
     """`sampled`, with each patch's donor in place of its source."""
-    own = layout(quick)
-    donors = pd.factorize(own["name"].values)[0][own.donor.values]
+    patches = layout(quick)
+    donors = pd.factorize(patches["name"].values)[0][patches.donor.values]
     return np.column_stack([donors, sampled(quick)[:, 1:]])

@@ -84,20 +84,22 @@ def tally(runs: Sequence[Sequence[Finding]]) -> Tally:
     for findings in runs:
         for finding in findings:
             verdicts.setdefault(finding.id, []).append(finding.verdict)
-    differing = {id: own for id, own in verdicts.items() if len(set(own)) > 1}
-    flipped = {id: own for id, own in differing.items() if {"supported", "refuted"} <= set(own)}
+    differing = {id: given for id, given in verdicts.items() if len(set(given)) > 1}
+    flipped = {id: given for id, given in differing.items() if {"supported", "refuted"} <= set(given)}
     return Tally(
-        compared=sum(len(own) - own.count("untestable") > 1 for own in verdicts.values()),
-        decided=sum(own.count("supported") + own.count("refuted") > 1 for own in verdicts.values()),
+        compared=sum(len(given) - given.count("untestable") > 1 for given in verdicts.values()),
+        decided=sum(given.count("supported") + given.count("refuted") > 1 for given in verdicts.values()),
         flipped=flipped,
-        changed={id: own for id, own in differing.items() if id not in flipped},
+        changed={id: given for id, given in differing.items() if id not in flipped},
     )
 
 
 def summary(model: str, found: Mapping[str, list[Finding]]) -> Iterator[str]:
     """Lines that compare the seeds with one another, and the second wordings with the first seed."""
     seeded = [found[f"seed-{seed}"] for seed in SEEDS]
-    reworded = [finding for name, own in found.items() if name.startswith("wording-") for finding in own]
+    reworded = [
+        finding for name, of_run in found.items() if name.startswith("wording-") for finding in of_run
+    ]
     for what, runs in (("seeds", seeded), ("wordings", [seeded[0], reworded])):
         counts = tally(runs)
         yield (

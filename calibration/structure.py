@@ -56,7 +56,7 @@ def numbers(rng: np.random.Generator, effect: float) -> Measurement:
     def scores(share: float) -> np.ndarray:
         first, second = (noise.states(rng, 2, 100, NUMBER_DEPTHS, digits) for digits in (tens, units))
         states = noise.mixed(noise.embedded(rng, orders[0, :, None]), noise.mixed(first, second, 0.5), share)
-        read = (probes.held_out_predictions(*own, tens, orders, ridge) for own in _layouts(states))
+        read = (probes.held_out_predictions(*layout, tens, orders, ridge) for layout in _layouts(states))
         return np.column_stack([probes.r_squared(predictions, orders) for predictions in read])
 
     return _scanned("r2", scores(effect), scores(0), scans.LOG_ERROR)
@@ -91,8 +91,8 @@ def family_means(rng: np.random.Generator) -> np.ndarray:
 
 def family_points(rng: np.random.Generator, means: np.ndarray, share: float) -> np.ndarray:
     """[word, width], with `share` of the variance from the families' `means`."""
-    own = means[family_labels()[0]]
-    return noise.mixed(own, rng.normal(size=own.shape), share) * noise.SPREADS
+    centres = means[family_labels()[0]]
+    return noise.mixed(centres, rng.normal(size=centres.shape), share) * noise.SPREADS
 
 
 def _sides(

@@ -44,7 +44,7 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
         study, setup = catalogue.find(name), Setup(plan, held)
         module = study.module("capture")
         made = {name: module.capture(model, setup)}
-        if plan.twin:
+        if study.read("plan").get("twin"):
             made[f"{name}.twin"] = getattr(module, "capture_twin", module.capture)(twin, setup)
         held |= {key: captures.decode(captures.encode(value)) for key, value in made.items()}
         measured = study.module("analyse").analyse(setup).measurements
@@ -56,13 +56,13 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
 def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:
     """The share of judged claims that are supported, for each study whose name holds `only`."""
     by_study, names = defaultdict(list), list(MODELS)
-    for own in range(seed * SEEDS, seed * SEEDS + min(SEEDS, most_runs)):
-        for finding in findings(untrained(names[own % len(names)], own), own, only):
+    for run in range(seed * SEEDS, seed * SEEDS + min(SEEDS, most_runs)):
+        for finding in findings(untrained(names[run % len(names)], run), run, only):
             by_study[finding.study].append(finding)
     if by_study:
-        by_study["all studies"] = [finding for own in by_study.values() for finding in own]
-    for name, own in by_study.items():
-        supported = [finding.id for finding in own if finding.verdict == "supported"]
-        if judged := sum(finding.verdict != "untestable" for finding in own):
-            note = ", ".join([f"{len(own) - judged} untestable", *supported])
+        by_study["all studies"] = [finding for of_study in by_study.values() for finding in of_study]
+    for name, of_study in by_study.items():
+        supported = [finding.id for finding in of_study if finding.verdict == "supported"]
+        if judged := sum(finding.verdict != "untestable" for finding in of_study):
+            note = ", ".join([f"{len(of_study) - judged} untestable", *supported])
             yield Rate(name, len(supported), judged, at_most=ALPHA, note=note)

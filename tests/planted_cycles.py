@@ -23,15 +23,15 @@ NOTES = {
 STEP = 2 * np.pi / 7
 
 
-def about(study, own_cycles, **settings):
+def about(study, asked, **settings):
     """A study's quick setup, with its claims made of these cycles alone."""
     more = {} if study == "use" else {"wordings": 12}
-    setup = planned(study, {"cycles": own_cycles}, **more | settings)
+    setup = planned(study, {"cycles": asked}, **more | settings)
     claims = {
         id.removesuffix("days") + name: claim.model_copy(update={"subject": name})
         for id, claim in setup.claims.items()
         if claim.subject == "days"
-        for name in own_cycles
+        for name in asked
     }
     return Setup(setup.plan.model_copy(update={"claims": claims}))
 
@@ -55,7 +55,7 @@ def as_capture(table, correct=True, **variables):
         "prompt_text": table.text,
     }
     return xr.Dataset(
-        columns | {name: ("prompt", np.array(own)) for name, own in answers.items()} | variables
+        columns | {name: ("prompt", np.array(column)) for name, column in answers.items()} | variables
     )
 
 
@@ -72,11 +72,11 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
     """`means` [value, width] at every depth. The twin's are noise unless given."""
     table, rng = cycles.items(about("faces", setup.stimuli["cycles"]), [0]), np.random.default_rng(seed)
     twin_means = rng.standard_normal(means.shape) if twin_means is None else twin_means
-    own, twin = (
+    model, twin = (
         {"state": (("prompt", "depth", "width"), _in_use(side[table.start, None], table, rng, 0.01))}
         for side in (means, twin_means)
     )
-    faces = with_halves(as_capture(table, correct, **own), 0.6)
+    faces = with_halves(as_capture(table, correct, **model), 0.6)
     return holding(setup, {"faces": faces, "faces.twin": xr.Dataset(twin)})
 
 
@@ -87,7 +87,7 @@ def with_turns(
     rng, twin_means = np.random.default_rng(1), np.random.default_rng(2).standard_normal((7, WIDTH))
     setup = with_face(setup, ring(STEP * np.arange(7)), twin_means, correct=plain)
     table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
-    start, end = (STEP * own.to_numpy()[:, None] for own in (table.start, table.start + table["shift"]))
+    start, end = (STEP * values.to_numpy()[:, None] for values in (table.start, table.start + table["shift"]))
     states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
     points = Face.of(setup.captures["faces"], "notes").points(cycles.centred(states, table))
     variables = {

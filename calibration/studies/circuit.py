@@ -92,8 +92,8 @@ def one_of_the_random(rng: np.random.Generator, _: float, cut: bool) -> Measurem
     reached = rng.normal(0.9, 0.1, (settings.draws + 1, 1)) + 0.1 * _by_pair(
         rng, settings.pairs, settings.draws + 1
     )
-    own = _run(rng, reached[0], reached[1:, : settings.control_pairs])
-    return analyse.needed(own) if cut else analyse.enough(own)
+    captured = _run(rng, reached[0], reached[1:, : settings.control_pairs])
+    return analyse.needed(captured) if cut else analyse.enough(captured)
 
 
 CASES = [

@@ -23,7 +23,9 @@ def placed(rng: np.random.Generator, strength: float, portable: bool) -> np.ndar
     strengths = strength * rng.lognormal(0, WORDING_SPREAD, (wordings, 1, 1))
     points = (strengths * means + noise.trials(rng, wordings, *means.shape)) * noise.SPREADS
     points[:, unseen] = ((strength * means + rng.normal(size=means.shape)) * noise.SPREADS)[unseen]
-    guesses = [analyse.guesses(own, unseen, labels[None, ~unseen], portable)[0] for own in points]
+    guesses = [
+        analyse.guesses(in_wording, unseen, labels[None, ~unseen], portable)[0] for in_wording in points
+    ]
     return guesses == labels[unseen == portable]
 
 
@@ -31,7 +33,7 @@ def placed(rng: np.random.Generator, strength: float, portable: bool) -> np.ndar
 def _accuracies(portable: bool) -> np.ndarray:
     """[strength]: the true accuracy at each of STRENGTHS."""
     rng = np.random.default_rng(0)
-    return np.array([np.mean([placed(rng, own, portable) for _ in range(40)]) for own in STRENGTHS])
+    return np.array([np.mean([placed(rng, strength, portable) for _ in range(40)]) for strength in STRENGTHS])
 
 
 def accuracy(rng: np.random.Generator, truth: float, portable: bool) -> Measurement:

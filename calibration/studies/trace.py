@@ -16,8 +16,8 @@ def patched(rng: np.random.Generator, truth: float, rest: float = 0) -> Measurem
 
     Heads, neurons and a plan's own heads are all judged by this one analysis.
     """
-    own, draws = task_pairs.scored(rng), plans.planned("trace").settings["draws"]
-    held, by_set = judging.judged(own), rest + 0.05 * noise.skewed(rng, 1 + draws)
+    pairs, draws = task_pairs.scored(rng), plans.planned("trace").settings["draws"]
+    held, by_set = judging.judged(pairs), rest + 0.05 * noise.skewed(rng, 1 + draws)
     by_set[0] = truth or by_set[0]
     recoveries = by_set - SPREAD * task_pairs.alike(rng, 1 + draws)
     scores = held.target.values[:, None] + judging.gaps(held)[:, None] * recoveries
@@ -27,7 +27,7 @@ def patched(rng: np.random.Generator, truth: float, rest: float = 0) -> Measurem
         "heads_patched": ("judged", scores[:, 0]),
         "heads_random": (("judged", "draw"), scores[:, 1:]),
     }
-    return analyse.measured(own.assign(captured), "heads", "head")
+    return analyse.measured(pairs.assign(captured), "heads", "head")
 
 
 CASES = [Planted("trace.heads.agreement", "recovery", patched, effect=0.9)]

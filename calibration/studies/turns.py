@@ -35,8 +35,8 @@ def sums_answered(rng: np.random.Generator, truth: float) -> Measurement:
     return analyse.compose(_judged(hands.landing(rng, table, 1)), rng)
 
 
-def _judged(own: Hands) -> analyse.Judged:
-    return analyse.Judged(own, np.arange(len(own.table)), depth=0)
+def _judged(turned: Hands) -> analyse.Judged:
+    return analyse.Judged(turned, np.arange(len(turned.table)), depth=0)
 
 
 CASES = [

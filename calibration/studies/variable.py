@@ -11,8 +11,8 @@ from caseback.tasks import judging
 
 def swapped(rng: np.random.Generator, truth: float, random: float = 0, arbitrary: float = 0) -> Measurement:
     """The answer follows at the rate `truth`, and the controls at theirs. A `truth` of 0 matches them."""
-    own, settings = task_pairs.scored(rng), plans.planned("variable").settings_as(design.Settings)
-    held = judging.judged(own)
+    pairs, settings = task_pairs.scored(rng), plans.planned("variable").settings_as(design.Settings)
+    held = judging.judged(pairs)
 
     def changes(rate: float, count: int) -> np.ndarray:
         """[pair, count]: each swap moves the whole gap or nothing, and mostly alike within a group."""
@@ -32,8 +32,8 @@ def swapped(rng: np.random.Generator, truth: float, random: float = 0, arbitrary
         "whole": ("judged", held.source.values),
         "basis": (("width", "direction"), np.ones((noise.WIDTH, 1))),
     }
-    own = own.assign(captured).assign(chosen_rank=1, depth=3, span="last token")
-    return analyse.measured(own.assign_coords(fit=[design.GRADIENT], rank=[1]), rng)
+    pairs = pairs.assign(captured).assign(chosen_rank=1, depth=3, span="last token")
+    return analyse.measured(pairs.assign_coords(fit=[design.GRADIENT], rank=[1]), rng)
 
 
 CASES = [Planted("variable.found.agreement", "followed", swapped, effect=0.95, costly=True)]

@@ -197,11 +197,11 @@ def test_random_circuits_connect_the_input_to_the_logits(changes, size):
 
 def test_a_circuit_that_overshoots_does_not_beat_random_ones():
     ones, drawn = np.ones(8), ("draw", "control_pair")
-    own = xr.Dataset(
+    captured = xr.Dataset(
         {"source": ("pair", 3 * ones), "target": ("pair", ones), "held_out": ("pair", ones > 0)}
         | {"group": ("pair", range(8)), "random_alone": (drawn, np.full((19, 4), 2.0))}
     )
-    exact, double = (analyse.enough(own.assign(alone=("judged", score * ones))) for score in (3, 5))
+    exact, double = (analyse.enough(captured.assign(alone=("judged", score * ones))) for score in (3, 5))
     assert [one.estimates["faithfulness"].value for one in (exact, double)] == [1, 2]
     assert [one.controls["random"].p for one in (exact, double)] == [0.05, 1]
     assert exact.controls["random"].null == 0.5
@@ -336,7 +336,7 @@ def test_neither_the_export_nor_the_controls_are_held_whole():
     graph, rng = graph_of(blocks=8, heads=16), np.random.default_rng(0)
     edges = len(graph.sender_of)
     found = xr.Dataset({"ranking": ("edge", rng.permutation(edges)), "attribution": ("edge", np.ones(edges))})
-    tables = Tables(graph, Sizes(edges, 0.001), {"task": SimpleNamespace(own=found)}, {})
+    tables = Tables(graph, Sizes(edges, 0.001), {"task": SimpleNamespace(captured=found)}, {})
     assert peak_bytes(lambda: sum(map(len, as_mib(tables, "task")))) < 40 * edges
     mask = controls.Selection(found.ranking.values[:20]).mask(graph)
     assert peak_bytes(lambda: controls.of_edges(graph, mask, 99, rng)) < 100 * edges

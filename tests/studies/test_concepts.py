@@ -34,7 +34,7 @@ def planted(seen=1, unseen=1, twin=0, table=None, reworded=1):
         family = rng.normal(size=(labels.max() + 1, 3, 60))[labels]
         states = rng.normal(size=family.shape) + np.reshape(strength, (-1, 1, 1)) * family
         last = states + (reworded - 1) * np.reshape(strength, (-1, 1, 1)) * family
-        first, last = (design.stored(7 + own * [[0], [1], [1]], new) for own in (states, last))
+        first, last = (design.stored(7 + side * [[0], [1], [1]], new) for side in (states, last))
         return first.assign(reworded=xr.concat([first.coordinates, last.coordinates], "rewording"))
 
     captures = {"concepts": capture(np.where(new, unseen, seen)), "concepts.twin": capture(twin)}
@@ -69,7 +69,7 @@ def test_two_families_without_unseen_words_are_readable_and_drawn():
 
 
 @pytest.mark.parametrize(
-    ("own", "message"),
+    ("family", "message"),
     [
         ({"words": ["a", "b", "c"]}, "at least 4"),
         ({"words": ["a", "b", "c", "word 0 1"]}, "already in 'family0'"),
@@ -77,9 +77,9 @@ def test_two_families_without_unseen_words_are_readable_and_drawn():
         ({"words": list("abcd"), "unseen": {"e": "It is e"}}, "needs one {}"),
     ],
 )
-def test_a_malformed_family_is_refused_by_name(own, message):
+def test_a_malformed_family_is_refused_by_name(family, message):
     with pytest.raises(CasebackError, match=message) as refusal:
-        design.checked({"carrier": "It is {}", "families": families() | {"own": own}})
+        design.checked({"carrier": "It is {}", "families": families() | {"own": family}})
     assert "own" in str(refusal.value)
 
 

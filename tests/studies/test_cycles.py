@@ -32,10 +32,10 @@ COMPASS = {
 
 
 def compass(cycle=None, **form):
-    own = copy.deepcopy(COMPASS) | (cycle or {})
+    compass = copy.deepcopy(COMPASS) | (cycle or {})
     if form:
-        own["formats"][0] = {k: v for k, v in (own["formats"][0] | form).items() if v is not None}
-    return planned("faces", {"cycles": {"compass": own}})
+        compass["formats"][0] = {k: v for k, v in (compass["formats"][0] | form).items() if v is not None}
+    return planned("faces", {"cycles": {"compass": compass}})
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -78,7 +78,7 @@ def test_each_wording_has_its_own_examples_and_formats_come_before_synonyms():
         table.assign(examples=table.text.str.rpartition("\n")[0]).groupby(cycles.WORDING).examples.unique()
     )
     assert set(shown.index) == {(index, 0) for index in range(20)} | {(0, 1), (1, 1)}
-    assert set(map(len, shown)) == {1} and len({own[0] for own in shown}) == 22
+    assert set(map(len, shown)) == {1} and len({example[0] for example in shown}) == 22
 
 
 def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
@@ -206,5 +206,5 @@ def test_the_cost_counts_what_prompts_do_not_share():
     setup = Setup(setup.plan.model_copy(update={"settings": setup.settings | {"draws": 3, "examples": 30}}))
     table = cycles.items(setup, [0])
     words = [re.findall(r"\w+|[^ ]", text) for text in table.text + table.answer]
-    distinct = {tuple(own[: end + 1]) for own in words for end in range(len(own))}
+    distinct = {tuple(split[: end + 1]) for split in words for end in range(len(split))}
     assert capture.cost(setup, Shape(4, 4, unembedding=0)) == pytest.approx(len(distinct), rel=0.05)

@@ -31,10 +31,10 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
 def test_the_band_of_the_share_holds_its_value_and_widens_with_noise():
     def band(means):
         shares = outcome_of(means).analysis.tables.faces["notes"].shares
-        own = shares[shares.series == "model"]
-        assert ((own.low < own.share) & (own.share < own.high)).all()
+        of_model = shares[shares.series == "model"]
+        assert ((of_model.low < of_model.share) & (of_model.share < of_model.high)).all()
         assert shares[shares.series != "model"].low.isna().all()
-        return (own.high - own.low).median()
+        return (of_model.high - of_model.low).median()
 
     assert 3 * band(RING) < band(RING / 30)
 

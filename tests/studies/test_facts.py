@@ -169,8 +169,10 @@ def test_with_no_third_answer_a_patch_has_no_control_and_is_untestable():
 def test_a_donor_s_recovery_is_measured_between_the_real_pair_s_ends(monkeypatch):
     monkeypatch.setattr(design, "failing", lambda members, margins: [])
     model, facts = tiny.model("gpt2"), [["France", "Paris"], ["Japan", "Tokyo"], ["Spain", "Madrid"]]
-    own = {"template": "The capital of {} is", "rewordings": ["The past tense of {} is"]}
-    setup = setup_of({"r": own | {"facts": [*facts, ["Today", "Monday"]]}}, ablated_heads=1, other_heads=2)
+    relation = {"template": "The capital of {} is", "rewordings": ["The past tense of {} is"]}
+    setup = setup_of(
+        {"r": relation | {"facts": [*facts, ["Today", "Monday"]]}}, ablated_heads=1, other_heads=2
+    )
     got = captured("facts", model, setup).captures["facts"]
     (a, b), donor, answer = got.members.values[-1], got.donor.values[-1], got.answer.values
     source, target, third = (f"The past tense of {got['name'].values[row]} is" for row in (a, b, donor))

@@ -133,14 +133,14 @@ def test_no_example_states_a_start_value_or_a_half_step_and_hours_are_shown_in_m
     for seed in range(5):
         setup = planned("halfsteps", draws=3)
         table = design.items(Setup(setup.plan.model_copy(update={"seed": seed})))
-        for (cycle, *_), own in table.groupby(["cycle", *cycles.WORDING, "draw"]):
-            (examples,) = set(own.text.str.rpartition("\n")[0])
+        for (cycle, *_), prompts in table.groupby(["cycle", *cycles.WORDING, "draw"]):
+            (examples,) = set(prompts.text.str.rpartition("\n")[0])
             starts = tuple(
                 text.splitlines()[-1].partition(wording)[0]
-                for text, wording in own[["text", "wording"]].values
+                for text, wording in prompts[["text", "wording"]].values
             )
             assert [line.startswith(starts) for line in examples.splitlines()] == [False] * 5
-            shown = [wording in examples for wording in own.wording.unique()]
+            shown = [wording in examples for wording in prompts.wording.unique()]
             assert shown == [cycle == "hours", False, cycle == "hours"]
 
 

@@ -71,7 +71,7 @@ def test_a_shared_circle_is_supported_with_its_planted_offset_and_radius(mixed):
 def test_a_circle_of_the_languages_own_is_not_the_english_one(mixed):
     assert "supported" not in verdicts(mixed, "es")
     assert mixed.findings["languages.stated.es"].details["radius"] < 0.05
-    assert set(shifts(mixed, "es").own) == {1}
+    assert set(shifts(mixed, "es").native) == {1}
 
 
 def test_no_rotation_is_fitted_between_the_languages(mixed):
@@ -140,7 +140,7 @@ def test_two_steps_that_apply_only_the_second_shift_are_seen():
     outcome = outcome_of(
         by_language(zh=lambda table: on_circle(table.start + table.steps.str[-1].astype(int), 7))
     )
-    columns = ["english", "own", "both", "second"]
+    columns = ["english", "native", "both", "second"]
     assert shifts(outcome, "zh").loc["+2 then +3", columns].tolist() == [0, 0, 0, 1]
     assert shifts(outcome, "es").loc["+2 then +3", columns].tolist() == [1, 1, 1, 0]
 
@@ -149,8 +149,8 @@ def test_no_example_names_a_value_that_is_asked_about():
     plan = planned("languages", draws=3).plan
     for seed in range(5):
         setup = Setup(plan.model_copy(update={"seed": seed}))
-        for code, own in design.items(setup).groupby("language"):
-            for examples in set(own.text.str.rpartition("\n")[0]):
+        for code, prompts in design.items(setup).groupby("language"):
+            for examples in set(prompts.text.str.rpartition("\n")[0]):
                 assert len(examples.splitlines()) == 5
                 assert not any(
                     value in examples for value in plan.stimuli["languages"][code]["cycles"]["days"]["values"]

@@ -3,10 +3,7 @@ import pytest
 import tiny
 from judging import captured, holding, judged, planned
 
-from caseback.inputs.plans import read_plan
-from caseback.planning import catalogue
 from caseback.report.wording import headline
-from caseback.store.setup import Setup
 from caseback.studies.lens.capture import steady_states
 
 SUDDEN, GRADUAL = [0, 0, 0, 0.8, 0.6], [0.1, 0.2, 0.3, 0.5, 0.8]
@@ -64,13 +61,6 @@ def test_a_steady_state_goes_in_equal_steps_from_the_embedding_s_reading_to_the_
     assert steady_states(states).tolist() == [[[4, 0], [2, 2], [0, 4]]]
     read = setup.captures["lens"]
     np.testing.assert_allclose(read.steady_prob[:, -1], read.answer_prob[:, -1], rtol=1e-3)
-
-
-def test_a_plan_of_format_one_does_not_pay_for_steady_states():
-    plan = catalogue.make_plan("lens", quick=True, plan=read_plan({"format": 1})).studies["lens"]
-    old = captured("lens", tiny.model("llama"), Setup(plan))
-    assert "steady_prob" not in old.captures["lens"]
-    assert "steady" not in judged("lens", old).findings["lens.sudden"].details
 
 
 def test_many_prompts_of_few_wordings_decide_nothing(setup):

@@ -40,9 +40,9 @@ def planted(shape, layout, twin_layout=None, numbers=None):
     }
     captures = {
         side: xr.merge(
-            [design.stored("own", states(rng, own)), design.stored("numbers", states(rng, counted))]
+            [design.stored("own", states(rng, points)), design.stored("numbers", states(rng, counted))]
         )
-        for side, (own, counted) in sides.items()
+        for side, (points, counted) in sides.items()
     }
     return judging.judged("manifolds", judging.holding(setup, captures))
 
@@ -67,11 +67,11 @@ def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, 
 
 
 def test_a_score_has_a_band_only_as_wide_as_its_sentences_differ():
-    rng, own = np.random.default_rng(0), planted("ring", RING).analysis.tables.sets["own"]
+    rng, shown = np.random.default_rng(0), planted("ring", RING).analysis.tables.sets["own"]
 
     def width(noise):
         captured = design.stored("own", states(rng, RING) + noise * rng.normal(size=(6, 12, 3, 150)))
-        band = uncertainty.of_order("own", own, captured).set_index("depth")
+        band = uncertainty.of_order("own", shown, captured).set_index("depth")
         return band.high[2] - band.low[2]
 
     assert width(0) < 1e-6 and 1e-3 < width(3) < 0.5

@@ -1,4 +1,4 @@
-"""What the built-in studies tell the page agrees with what they found, on the saved runs of each format."""
+"""What the built-in studies tell the page agrees with what they found, on a saved run."""
 
 import re
 from functools import cache
@@ -26,15 +26,9 @@ SPECIMEN = 2  # the format whose saved run passes the gates of the clocks
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """Gives a study's outcome in the saved run of a format."""
-
-    @cache
-    def unpacked(format):
-        return Folder(saved_runs.unpack(format, tmp_path_factory.mktemp("saved")) / "run")
-
-    return cache(
-        lambda name, format=SPECIMEN: analyse_study(unpacked(format), unpacked(format).manifest(), name)
-    )
+    """Gives a study's outcome in the saved run."""
+    folder = Folder(saved_runs.unpack(SPECIMEN, tmp_path_factory.mktemp("saved")) / "run")
+    return cache(lambda name: analyse_study(folder, folder.manifest(), name))
 
 
 def notes_of(outcome):
@@ -74,7 +68,6 @@ def test_a_climb_is_worded_as_its_figure_counts_it():
     assert "needs no further block" in sentence("lens.sudden", blocks=(0, 0, 1))
 
 
-@pytest.mark.parametrize("format", [1, 2])
 @pytest.mark.parametrize(
     ("id", "column"),
     [
@@ -85,8 +78,8 @@ def test_a_climb_is_worded_as_its_figure_counts_it():
         ("steering.sentiment", "slope"),
     ],
 )
-def test_a_claim_lists_as_many_items_as_it_counts(saved, format, id, column):
-    outcome = saved(id.partition(".")[0], format)
+def test_a_claim_lists_as_many_items_as_it_counts(saved, id, column):
+    outcome = saved(id.partition(".")[0])
     listed, finding = notes_of(outcome).prompts[id], outcome.findings[id]
     assert len(listed) == finding.n and listed.columns[0] == "text"
     if column:
@@ -155,13 +148,10 @@ def test_the_specimen_s_timed_turn_is_a_landmark_and_its_half_step_says_what_was
     )
 
 
-@pytest.mark.parametrize("format", [1, 2])
-def test_the_outcomes_of_every_edit_add_up(saved, format):
-    edits = [
-        own for cycle in saved("use", format).analysis.tables.cycles.values() if cycle for own in cycle.edits
-    ]
-    assert "midturn" in {own.test for own in edits}
-    assert [own.followed.value + own.unchanged + own.other for own in edits] == pytest.approx(
+def test_the_outcomes_of_every_edit_add_up(saved):
+    edits = [edit for cycle in saved("use").analysis.tables.cycles.values() if cycle for edit in cycle.edits]
+    assert "midturn" in {edit.test for edit in edits}
+    assert [edit.followed.value + edit.unchanged + edit.other for edit in edits] == pytest.approx(
         [1] * len(edits)
     )
 
@@ -179,21 +169,21 @@ def test_a_depth_beats_both_controls_exactly_where_it_is_above_both_bars():
 
 
 def test_the_steering_band_holds_the_harder_control(saved):
-    own = saved("steering").analysis.tables.contrasts["sentiment"]
-    low, high = own.shuffled.iloc[0], own.shuffled.iloc[-1]
-    assert (high.high - low.low) / (high.dose - low.dose) >= own.controls["shuffled"].max() - 1e-6
-    assert own.shuffled.dose.tolist() == own.sample_doses
+    contrast = saved("steering").analysis.tables.contrasts["sentiment"]
+    low, high = contrast.shuffled.iloc[0], contrast.shuffled.iloc[-1]
+    assert (high.high - low.low) / (high.dose - low.dose) >= contrast.controls["shuffled"].max() - 1e-6
+    assert contrast.shuffled.dose.tolist() == contrast.sample_doses
 
 
 def test_a_real_pair_s_map_has_that_pair_s_words_and_recoveries(saved):
-    sweeps = saved("facts", 1).analysis.tables.patched.source
+    sweeps = saved("facts").analysis.tables.patched.source
     captured, maps = sweeps.captured, pair_maps(sweeps)
     first = maps[(maps.pair == maps.pair.iloc[0]) & (maps.site == "state")]
     patch = np.flatnonzero(sweeps.dissected)[0]
-    target = captured.members.values[captured.usable.values][patch, 1]
+    reverse = np.flatnonzero(captured.usable)[patch] + 1  # whose source is this pair's target
     words = first.drop_duplicates("role").words
-    whole = [re.sub(r" \(last token\)", "", own) for own in words if "earlier" not in own]
-    assert " ".join(whole) == captured.subject_text.values[target]
+    whole = [re.sub(r" \(last token\)", "", word) for word in words if "earlier" not in word]
+    assert " ".join(whole) == captured.pair_text.values[reverse]
     assert (
         first.recovery[first.role == "last"].tolist()
         == captured.state.sel(role="last").values[patch].tolist()

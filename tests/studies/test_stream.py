@@ -124,7 +124,7 @@ def test_neighbouring_windows_count_as_one(windows, sizes):
 @pytest.mark.parametrize(("scale", "words"), [(1, "the state crowds"), (10**5, "a few huge states swamp")])
 def test_variance_that_typical_states_cannot_make_is_put_down_to_huge_ones(scale, words):
     read = captures(FEATURELESS, 0, 30)
-    twins = {f"{name}.twin": own for name, own in read.items()}
+    twins = {f"{name}.twin": captured for name, captured in read.items()}
     read["stream"] = read["stream"].assign(variance=read["stream"].variance * scale)
     assert words in headline(judged("stream", holding(planned("stream"), read | twins)), "stream.width")
 

@@ -13,7 +13,6 @@ from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, w
 import caseback
 from caseback.clocks import cycles, questions, selection
 from caseback.clocks.face import Face
-from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
 from caseback.report.wording import headline
 from caseback.store.setup import Setup
@@ -72,7 +71,7 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     findings, trials = judged("use", played).findings, played.captures["use"]
     assert "untestable" not in {finding.verdict for finding in findings.values()}
     ran = set(zip(trials["test"].values, trials.edit.values, strict=True))
-    assert ran == {(test, kind.name) for test, own in kinds.EDITS.items() for kind in own}
+    assert ran == {(test, kind.name) for test, edits in kinds.EDITS.items() for kind in edits}
     span = findings["use.span.scale"]
     assert span.estimate > span.null + 0.3
     assert span.n == 2 and span.verdict != "supported"  # Two wordings say too little of any others.
@@ -80,8 +79,8 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
 
 def test_a_users_cycles_reach_the_page(musician, tmp_path):
     triad = {"values": ["C", "D", "mi"], "formats": [SCALE["formats"][0] | {"wordings": {"0": ["now"]}}]}
-    own = {"days": False, "months": False, "hours": False, "scale": SCALE, "triad": triad}
-    plan = {"faces": {"cycles": own}, "use": {"settings": {"curve_trials": 1}}}
+    written = {"days": False, "months": False, "hours": False, "scale": SCALE, "triad": triad}
+    plan = {"faces": {"cycles": written}, "use": {"settings": {"curve_trials": 1}}}
     run = caseback.run(musician, ["use"], tmp_path, quick=True, plan=plan, progress=False)
     assert not run.failed
     assert {f.verdict for f in run.findings if f.id.endswith("triad")} == {"untestable"}
@@ -96,9 +95,9 @@ def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
     design, seen = Design.of(played, "scale"), set()
     trials = design.judged(3, []).query("row < 12")
     outcomes = Bench.of(musician, played, "scale", design).played(trials).outcome
-    own = next(Bench.of(musician, played, "scale", design).rounds(trials))
-    for row in range(0, len(own.checks), 3):
-        target, unedited = own.checks[row]
+    first = next(Bench.of(musician, played, "scale", design).rounds(trials))
+    for row in range(0, len(first.checks), 3):
+        target, unedited = first.checks[row]
         said = ()
         while len(said) < 4 and "\n" not in musician.tokens.text(said):
             ((top,),) = reference.run(
@@ -151,7 +150,7 @@ def test_a_held_rotation_is_the_unedited_state_turned_at_every_later_depth(music
         Rotate(Site("state", d), -1, plane, 2 * np.pi / 3) for d, plane in zip(depths, planes, strict=True)
     ]
     prompt, reads = questions.tokenised(musician, face.table)[0].prompt, [Activation(Site("state", 4))]
-    (held,), (turned,) = musician.run(Trial(prompt, reads, own) for own in (edits, rotations))
+    (held,), (turned,) = musician.run(Trial(prompt, reads, made) for made in (edits, rotations))
     np.testing.assert_allclose(held, turned, atol=1e-3)
 
 
@@ -207,8 +206,8 @@ def test_a_plane_is_scored_by_the_targets_log_probability(musician, played):
     design = Design.of(played, "scale")
     trials = design.single_planes(3).head(6)
     found = Bench.of(musician, played, "scale", design).played(trials).log_probability
-    own = next(Bench.of(musician, played, "scale", design).rounds(trials))
-    for (check,), score in zip(own.checks, found, strict=True):
+    first = next(Bench.of(musician, played, "scale", design).rounds(trials))
+    for (check,), score in zip(first.checks, found, strict=True):
         ids = check.question.answers[check.value]
         ((each,),) = musician.run(
             [Trial(check.question.prompt, [LogProb(ids, slice(-1, None))], check.edits, ids[:-1])]
@@ -222,8 +221,8 @@ def with_outcomes(follows, path=planted.rotation, **options):
 
     def bench(model, setup, name, design):
         def played(trials):
-            own = trials.join(design.prompts, on="row")
-            followed = follows(own) if callable(follows) else own.edit.isin(follows)
+            asked = trials.join(design.prompts, on="row")
+            followed = follows(asked) if callable(follows) else asked.edit.isin(follows)
             outcomes = np.where(followed, "followed", "unchanged")
             return trials.assign(size=1.0, outcome=outcomes, log_probability=np.where(followed, 0.0, -9))
 
@@ -257,9 +256,9 @@ def test_verdicts_follow_the_planted_outcomes(follows, expected):
 
 @pytest.mark.parametrize(("judged_depth", "verdict"), [(12, "supported"), (JUDGED, "refuted")])
 def test_the_depth_is_chosen_by_the_other_half_and_is_never_the_last(judged_depth, verdict):
-    def follows(own):
-        there = own.depth == np.where(own.half == "choosing", 12, judged_depth)
-        return (own.edit == "span") & (there | (own.depth == planted.BLOCKS))
+    def follows(trials):
+        there = trials.depth == np.where(trials.half == "choosing", 12, judged_depth)
+        return (trials.edit == "span") & (there | (trials.depth == planted.BLOCKS))
 
     span = judged("use", with_outcomes(follows)).findings["use.span.notes"]
     assert (span.depth, span.verdict, span.n) == (12, verdict, 6)
@@ -267,22 +266,24 @@ def test_the_depth_is_chosen_by_the_other_half_and_is_never_the_last(judged_dept
 
 @pytest.mark.parametrize(("needed", "verdict"), [("23", "supported"), ("1", "refuted")])
 def test_the_planes_are_chosen_by_the_other_half(needed, verdict):
-    def follows(own):
-        chosen = own.planes.map(lambda planes: set(needed) <= set(planes))
-        return (own.edit == "planes") & np.where(own.half == "choosing", own.planes.isin(["2", "3"]), chosen)
+    def follows(trials):
+        chosen = trials.planes.map(lambda planes: set(needed) <= set(planes))
+        return (trials.edit == "planes") & np.where(
+            trials.half == "choosing", trials.planes.isin(["2", "3"]), chosen
+        )
 
     outcome = judged("use", with_outcomes(follows))
     finding = outcome.findings["use.harmonics.notes"]
     assert (finding.verdict, finding.details["planes"]) == (verdict, "2, 3")
     planes = outcome.analysis.tables.cycles["notes"].planes
-    assert [(own.harmonic, own.alone.value) for own in planes] == [(2, 1), (3, 1), (1, 0)]
-    assert [own.together.value for own in planes] == [0, needed == "23", 1]
+    assert [(plane.harmonic, plane.alone.value) for plane in planes] == [(2, 1), (3, 1), (1, 0)]
+    assert [plane.together.value for plane in planes] == [0, needed == "23", 1]
 
 
 def test_pushes_that_pass_the_end_of_the_cycle_are_read_apart():
-    setup = with_outcomes(lambda own: (own.start + own["shift"]) % 7 + own.k < 7)
+    setup = with_outcomes(lambda trials: (trials.start + trials["shift"]) % 7 + trials.k < 7)
     rows = judged("use", setup).analysis.tables.cycles["notes"].wrapping
-    assert [(own.within.value, own.past.value) for own in rows] == [(1, 0)] * 3
+    assert [(row.within.value, row.past.value) for row in rows] == [(1, 0)] * 3
 
 
 @pytest.mark.parametrize("path", [planted.standing_still, planted.noise])
@@ -309,8 +310,8 @@ def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
     assert set(edited.steps.values) == {"0", "1", "3"}
     assert set(edited.steps.values[edited.start.values == 0]) == {"0"}
     assert set(trials.k) == set(range(1, 7))
-    for (test, *_), own in trials.groupby(["test", "row", "depth", "k", "planes"]):
-        assert own.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
+    for (test, *_), pushed in trials.groupby(["test", "row", "depth", "k", "planes"]):
+        assert pushed.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
 
 
 def test_each_wording_has_at_most_the_settings_number_of_prompts_edited():
@@ -328,8 +329,7 @@ def test_an_untrained_model_is_untestable_and_nothing_is_edited():
 
 @pytest.mark.slow
 def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
-    """A known result, on the wordings of format 1, where it was found."""
-    plans, held = catalogue.make_plan("use", quick=True, plan=read_plan({"format": 1})).studies, {}
+    plans, held = catalogue.make_plan("use", quick=True).studies, {}
     asked = {name: plans["use"].stimuli["cycles"][name] for name in ("days", "months")}
     for form in (form for cycle in asked.values() for form in cycle["formats"]):
         # To save time. The examples use only these shifts, so the prompts that remain are the built-in ones.
@@ -337,7 +337,7 @@ def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
     for name, plan in plans.items():
         claims = {id: claim for id, claim in plan.claims.items() if claim.subject in asked}
         settings = plan.settings | ({"curve_trials": 0} if name == "use" else {})
-        changes = {"stimuli": {"cycles": asked}, "claims": claims, "settings": settings, "twin": False}
-        setup = captured(name, smollm2_360m, Setup(plan.model_copy(update=changes), held))
-        held = setup.captures
+        changes = {"stimuli": {"cycles": asked}, "claims": claims, "settings": settings}
+        setup = Setup(plan.model_copy(update=changes), held)
+        held[name] = catalogue.find(name).module("capture").capture(smollm2_360m, setup)  # No twin is needed.
     assert judged("use", setup).findings["use.span.months"].verdict == "supported"

@@ -62,8 +62,8 @@ def test_a_swap_of_every_direction_is_a_patch_and_a_random_move_is_matched_in_no
 
 
 def test_an_answer_that_the_target_already_prefers_has_not_followed():
-    own = xr.Dataset({"source": ("pair", [4.0, 4.0, 1.0]), "target": ("pair", [1.0, 1.0, -5.0])})
-    assert design.follows(np.array([1.2, 3.0, -1.0]), own).tolist() == [False, True, False]
+    captured = xr.Dataset({"source": ("pair", [4.0, 4.0, 1.0]), "target": ("pair", [1.0, 1.0, -5.0])})
+    assert design.follows(np.array([1.2, 3.0, -1.0]), captured).tolist() == [False, True, False]
 
 
 def test_a_probe_sees_past_noise_that_the_means_follow():

@@ -19,9 +19,9 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
     """
     cycles = cycles_of(setup)
     one_draw = shape.unembedding * float((answer_lengths(lines) + 1).sum())
-    for (name, index), own in lines.groupby(["cycle", "format"]):
+    for (name, index), asked in lines.groupby(["cycle", "format"]):
         examples = Examples.of(setup, cycles, name, index).length(lambda text: len(_PIECE.findall(text)))
-        for _, texts in (own.text + own.answer).groupby(own.synonym):
+        for _, texts in (asked.text + asked.answer).groupby(asked.synonym):
             one_draw += examples + _distinct_beginnings(texts)
     return setup.settings_as(FewShot).draws * one_draw
 

@@ -70,10 +70,10 @@ def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
     Prompts that share their examples are together, so that the engine computes those once.
     """
     cycles, tables = cycles_of(setup), []
-    for (name, index, synonym), own in lines.groupby(["cycle", *WORDING], sort=False):
+    for (name, index, synonym), asked in lines.groupby(["cycle", *WORDING], sort=False):
         examples = Examples.of(setup, cycles, name, index)
         for draw in range(setup.settings_as(FewShot).draws):
-            tables.append(own.assign(draw=draw, text=examples.text(synonym, draw) + own.text))
+            tables.append(asked.assign(draw=draw, text=examples.text(synonym, draw) + asked.text))
     table = pd.concat(tables, ignore_index=True) if tables else lines.assign(draw=0)
     return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
 
@@ -85,7 +85,7 @@ def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
 
 def table_of(captured: xr.Dataset) -> pd.DataFrame:
     """A column for each of a capture's values [prompt], such as the COLUMNS and whether it is `correct`."""
-    columns = {name: own.values for name, own in captured.items() if own.dims == ("prompt",)}
+    columns = {name: variable.values for name, variable in captured.items() if variable.dims == ("prompt",)}
     return pd.DataFrame(columns).rename(columns={"prompt_text": "text"})
 
 

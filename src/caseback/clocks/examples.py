@@ -95,8 +95,8 @@ def longest_prompt(setup: Setup, lines: pd.DataFrame, measure: Callable[[str], i
     """About how long the longest prompt is that `lines`, as from `cycles.lines`, make. It builds none."""
     cycles = cycles_of(setup)
     lengths = [
-        Examples.of(setup, cycles, name, index).length(measure) + measure(max(own.text, key=len))
-        for (name, index), own in lines.groupby(["cycle", "format"])
+        Examples.of(setup, cycles, name, index).length(measure) + measure(max(asked.text, key=len))
+        for (name, index), asked in lines.groupby(["cycle", "format"])
     ]
     return round(max(lengths))
 

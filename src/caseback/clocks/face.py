@@ -61,7 +61,7 @@ class Face:
     def depths(self) -> list[int]:
         """The depths that have a face: those at which the values' means differ."""
         scales = np.linalg.norm(self.states, axis=-1).mean(0)
-        return [depth for depth, own in enumerate(self.means) if circles.has_variance(own, scales[depth])]
+        return [depth for depth, means in enumerate(self.means) if circles.has_variance(means, scales[depth])]
 
     @cached_property
     def angles(self) -> np.ndarray:

@@ -30,9 +30,9 @@ class Hands:
         """The shifted prompts of the cycle `name`, from the captures of `faces` and `turns`."""
         captured = setup.captures["turns"]
         table = cycles.table_of(captured)
-        own = (table.cycle == name).to_numpy()
-        points = points_from(captured.point)[own]
-        return cls(Face.of(setup.captures["faces"], name), table[own].reset_index(drop=True), points)
+        in_cycle = (table.cycle == name).to_numpy()
+        points = points_from(captured.point)[in_cycle]
+        return cls(Face.of(setup.captures["faces"], name), table[in_cycle].reset_index(drop=True), points)
 
     @classmethod
     def from_states(cls, face: Face, captured: xr.Dataset) -> Self:
@@ -94,7 +94,7 @@ class Hands:
         keys = [*cycles.WORDING, "steps"]
         shares: dict[tuple[object, ...], float] = {}
         for asked in (self.face.table, self.table):
-            shares |= {key: own.correct.mean() for key, own in asked.groupby(keys)}
+            shares |= {key: prompts.correct.mean() for key, prompts in asked.groupby(keys)}
         return np.array(
             [
                 min(shares.get((*wording, str(shift)), 0.0) for shift in parts(steps))
@@ -143,7 +143,7 @@ class Hands:
 
     def rows_with_fraction(self, steps: list[str]) -> np.ndarray:
         """As `rows`, without whole and half turns, which have no fraction of their ideal."""
-        return self.rows([own for own in steps if turning.has_fraction(sum(parts(own)), self.count)])
+        return self.rows([kind for kind in steps if turning.has_fraction(sum(parts(kind)), self.count)])
 
     def landed(self, depth: int) -> np.ndarray:
         """[row of table]: the stated value that each prompt lies nearest."""

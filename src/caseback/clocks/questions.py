@@ -37,9 +37,11 @@ class AnswerCheck:
 
     def trials(self, reads: Sequence[Read] = ()) -> list[Trial]:
         """One for the value, which also takes `reads`; then one for each that extends it, as C# does C."""
-        own, top = self.question.answers[self.value], Top(1, slice(-1, None))
-        longer = [ids for ids in self.question.answers.values() if ids != own and ids[: len(own)] == own]
-        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, own)
+        answer, top = self.question.answers[self.value], Top(1, slice(-1, None))
+        longer = [
+            ids for ids in self.question.answers.values() if ids != answer and ids[: len(answer)] == answer
+        ]
+        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, answer)
         return [first, *(Trial(self.question.prompt, [top], self.edits, ids) for ids in longer)]
 
 
@@ -59,8 +61,8 @@ def tokenised(model: Model, table: pd.DataFrame) -> list[Question]:
     of the answer (a space before a digit is the prompt's), and its tokens give none of the answer away.
     """
     endings = {
-        key: _endings(model.tokens, own.text.iloc[0], own.answer.unique())
-        for key, own in table.groupby(_WORDING, sort=False)
+        key: _endings(model.tokens, prompts.text.iloc[0], prompts.answer.unique())
+        for key, prompts in table.groupby(_WORDING, sort=False)
     }
     made = []
     for key, text, answer in zip(table[_WORDING].values, table.text, table.answer, strict=True):
@@ -90,10 +92,10 @@ def replies(model: Model, checks: Sequence[AnswerCheck], reads: Sequence[Read] =
     results = model.run(trial for group in groups for trial in group)
     made = []
     for group in groups:
-        own, *longer = (_reply(model.tokens, trial, next(results)) for trial in group)
+        first, *longer = (_reply(model.tokens, trial, next(results)) for trial in group)
         # If a longer value is given whole, the model only began with this one.
         instead = [reply.said for reply in longer if reply.correct]
-        made.append(Reply(own.correct and not instead, max([own.said, *instead], key=len), own.reads))
+        made.append(Reply(first.correct and not instead, max([first.said, *instead], key=len), first.reads))
     return made
 
 

@@ -73,7 +73,7 @@ class Format(Record):
             shifts = steps.split("+")
             if len(shifts) != 2 or not set(shifts) <= set(self.wordings) - {PLAIN}:
                 raise ValueError(f"the two steps {steps!r} must join two of its shifts, as in '1+2'")
-        _refuse_repeats([wording for own in self.synonyms.values() for wording in own], "wording")
+        _refuse_repeats([wording for synonyms in self.synonyms.values() for wording in synonyms], "wording")
         if self.example_values is not None:
             if self.examples_from is not None:
                 raise ValueError("give examples_from or example_values, not both")

@@ -85,7 +85,9 @@ def shared_tokens(items: Sequence[Tokenised]) -> list[str]:
         for piece in dict.fromkeys(pieces):
             holders[piece].append(item)
     shared = [
-        f"{token(piece)} ({listed(own)})" for piece, own in holders.items() if 1 < len(own) < len(items)
+        f"{token(piece)} ({listed(sharing)})"
+        for piece, sharing in holders.items()
+        if 1 < len(sharing) < len(items)
     ]
     if not shared:
         return []

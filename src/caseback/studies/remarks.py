@@ -28,7 +28,7 @@ def remarks(tables: Mapping[str, Any], blocks: int) -> list[Remark]:
 def _last_block(tables: Mapping[str, Any], blocks: int) -> Iterator[Remark]:
     said, figures = [], []
     if "concepts" in tables and (unseen := tables["concepts"].accuracy.get("unseen words")):
-        shares = pd.Series({depth: own.value for depth, own in unseen.items()})
+        shares = pd.Series({depth: share.value for depth, share in unseen.items()})
         if change := _across_last_block(shares, blocks, percent):
             said.append(f"the share of unseen words that concept directions place rightly {change}")
             figures.append("concepts.accuracy")

@@ -23,8 +23,8 @@ class TaskClaim(NamedTuple):
 def task_notes(claims: Mapping[str, TaskClaim], findings: Mapping[str, Finding]) -> Notes:
     """Each claim's held-out pairs and, where the model fails the task, the first pair that it fails."""
     cannot, examples, prompts = {}, {}, {}
-    for id, (task, own, results) in claims.items():
-        held = judging.judged(own)
+    for id, (task, pairs, results) in claims.items():
+        held = judging.judged(pairs)
         prompts[id] = pd.DataFrame(
             {
                 "text": held.pair_text.values,
@@ -37,11 +37,11 @@ def task_notes(claims: Mapping[str, TaskClaim], findings: Mapping[str, Finding])
             }
         )
         gate = findings[id].gates.get("preferred")
-        if gate and not gate.met and not judging.doubt_of_ids(own):
+        if gate and not gate.met and not judging.doubt_of_ids(pairs):
             cannot[id] = f"do the task “{task.replace('_', ' ')}”"
             # Only where the source scores below 0 is it true that the model prefers the other answer.
-            for index in np.flatnonzero((judging.gaps(own) <= 0) & (own.source.values < 0))[:1]:
-                pair = own.isel(pair=index)
+            for index in np.flatnonzero((judging.gaps(pairs) <= 0) & (pairs.source.values < 0))[:1]:
+                pair = pairs.isel(pair=index)
                 examples[id] = Example(
                     pair.pair_text.item(), pair.target_answer.item(), pair.source_answer.item()
                 )

@@ -18,14 +18,14 @@ _TOKENS = ("pair_token", "target_token")
 
 def joined(parts: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """One Dataset from each task's `scored` pairs and further results."""
-    longest = {dim: max(own.sizes[dim] for own in parts.values()) for dim in _TOKENS}
+    longest = {dim: max(captured.sizes[dim] for captured in parts.values()) for dim in _TOKENS}
     tables, results = [], []
-    for task, own in parts.items():
-        padding = {dim: (0, longest[dim] - own.sizes[dim]) for dim in _TOKENS}
-        table = xr.Dataset({name: own[name].variable for name in _OF_PAIRS})
-        table["task"] = "pair", np.full(own.sizes["pair"], task, dtype=object)
+    for task, captured in parts.items():
+        padding = {dim: (0, longest[dim] - captured.sizes[dim]) for dim in _TOKENS}
+        table = xr.Dataset({name: captured[name].variable for name in _OF_PAIRS})
+        table["task"] = "pair", np.full(captured.sizes["pair"], task, dtype=object)
         tables.append(table.pad(padding, constant_values=-1))
-        rest = own.drop_vars(_OF_PAIRS)
+        rest = captured.drop_vars(_OF_PAIRS)
         results.append(rest.rename({name: f"{task}.{name}" for name in (*rest.variables, *rest.dims)}))
     return xr.merge([xr.concat(tables, "pair"), *results], compat="identical", join="exact")
 

@@ -54,20 +54,22 @@ def _groups(pairs: Sequence[WrittenPair], order: list[int]) -> dict[int, int]:
     for first, *others in links:
         for other in others:
             joined.merge(first, other)
-    roots = [joined[own[0]] for own in links]
+    roots = [joined[linked[0]] for linked in links]
     sizes = Counter(roots)
     numbers: dict[tuple[str, str], int] = {}
     groups = {}
     for index in order:
         is_chain = sizes[roots[index]] > _LARGEST_SHARE * len(pairs)
-        own = links[index] if is_chain else [roots[index]]
-        begun = {numbers[link] for link in own if link in numbers}
+        keys = links[index] if is_chain else [roots[index]]
+        begun = {numbers[link] for link in keys if link in numbers}
         if len(begun) < 2:
             groups[index] = begun.pop() if begun else index
-            numbers.update(dict.fromkeys(own, groups[index]))
+            numbers.update(dict.fromkeys(keys, groups[index]))
     return groups
 
 
 def _in_turn(groups: list[list[int]]) -> list[int]:
-    turns = sorted((turn, place, index) for place, own in enumerate(groups) for turn, index in enumerate(own))
+    turns = sorted(
+        (turn, place, index) for place, members in enumerate(groups) for turn, index in enumerate(members)
+    )
     return [index for _, _, index in turns]

@@ -1,4 +1,7 @@
-"""Whether a model does a task, and estimates on its held-out pairs. `own` is one task's `scored` pairs."""
+"""Whether a model does a task, and estimates on its held-out pairs.
+
+Throughout, `captured` is one task's `scored` pairs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,31 +39,31 @@ class Overview:
     listing: Listing
 
 
-def gaps(own: xr.Dataset) -> np.ndarray:
+def gaps(captured: xr.Dataset) -> np.ndarray:
     """[pair]: the source's score less the target's, in nats."""
-    return own.source.values - own.target.values
+    return captured.source.values - captured.target.values
 
 
-def judged(own: xr.Dataset) -> xr.Dataset:
+def judged(captured: xr.Dataset) -> xr.Dataset:
     """The held-out pairs."""
-    return own.isel(pair=own.held_out.values)
+    return captured.isel(pair=captured.held_out.values)
 
 
-def held_out_groups(own: xr.Dataset) -> int:
+def held_out_groups(captured: xr.Dataset) -> int:
     """How many items an interval counts."""
-    return len(np.unique(judged(own).group))
+    return len(np.unique(judged(captured).group))
 
 
-def gates(own: xr.Dataset) -> dict[str, float]:
+def gates(captured: xr.Dataset) -> dict[str, float]:
     """The values of the gates `preferred` and `pairs`."""
-    held_out, preferred = own.held_out.values, gaps(own) > 0
+    held_out, preferred = captured.held_out.values, gaps(captured) > 0
     smaller = int(min(held_out.sum(), (~held_out).sum()))
     return {"preferred": float(preferred.mean()), "pairs": smaller} if len(preferred) else {"pairs": 0}
 
 
-def obstacle(own: xr.Dataset) -> str | None:
+def obstacle(captured: xr.Dataset) -> str | None:
     """Why nothing can be measured, however the gates are set."""
-    halves = [gaps(own)[own.held_out.values == half] for half in (False, True)]
+    halves = [gaps(captured)[captured.held_out.values == half] for half in (False, True)]
     if not all(map(len, halves)):
         return "The usable pairs cannot be split into two halves that share no prompt and no group."
     if not all(half.sum() > 0 for half in halves):
@@ -68,17 +71,17 @@ def obstacle(own: xr.Dataset) -> str | None:
     return None
 
 
-def caveat(own: xr.Dataset) -> str | None:
+def caveat(captured: xr.Dataset) -> str | None:
     """A likely cause of a closed gate, if there is one."""
-    if len(np.unique(own.group)) == 1:
+    if len(np.unique(captured.group)) == 1:
         return "All the pairs share a prompt or a group, so none can be held out."
-    return doubt_of_ids(own)
+    return doubt_of_ids(captured)
 
 
-def doubt_of_ids(own: xr.Dataset) -> str | None:
+def doubt_of_ids(captured: xr.Dataset) -> str | None:
     """A warning, if the answers were token ids and the model does not do the task that they decode to."""
-    if own.token_ids.item() and gates(own).get("preferred", 0) < DOUBTFUL:
-        return foreign_ids(own.source_answer.values, own.target_answer.values)
+    if captured.token_ids.item() and gates(captured).get("preferred", 0) < DOUBTFUL:
+        return foreign_ids(captured.source_answer.values, captured.target_answer.values)
     return None
 
 
@@ -93,48 +96,56 @@ def foreign_ids(
     )
 
 
-def share_of_gap(amounts: ArrayLike, own: xr.Dataset) -> Estimate:
+def share_of_gap(amounts: ArrayLike, captured: xr.Dataset) -> Estimate:
     """The mean of `amounts` [held-out pair], in nats, over the mean gap. The interval counts groups.
 
     A ratio of means is not thrown off by a pair with a small gap, as a mean of ratios is.
     """
-    held = judged(own)
+    held = judged(captured)
     return clusters.ratio(amounts, gaps(held), held.group.values)
 
 
-def recovery(scores: ArrayLike, own: xr.Dataset) -> Estimate:
+def recovery(scores: ArrayLike, captured: xr.Dataset) -> Estimate:
     """How far the edited targets' `scores` [held-out pair] are from the targets' (0) to the sources' (1)."""
-    return share_of_gap(np.asarray(scores) - judged(own).target.values, own)
+    return share_of_gap(np.asarray(scores) - judged(captured).target.values, captured)
 
 
-def overview(own: xr.Dataset) -> Overview:
+def overview(captured: xr.Dataset) -> Overview:
     """The counts, the first pair, and whatever went wrong."""
-    held_out = int(own.held_out.sum())
-    example = _written(own, 0) if own.sizes["pair"] else None
-    passing = int((gaps(own) > 0).sum())
-    return Overview(own.sizes["pair"] - held_out, held_out, passing, example, caveat(own), listing(own))
+    held_out = int(captured.held_out.sum())
+    example = _written(captured, 0) if captured.sizes["pair"] else None
+    passing = int((gaps(captured) > 0).sum())
+    return Overview(
+        captured.sizes["pair"] - held_out, held_out, passing, example, caveat(captured), listing(captured)
+    )
 
 
-def listing(own: xr.Dataset) -> Listing:
+def listing(captured: xr.Dataset) -> Listing:
     """The pairs that a reader should know of."""
-    columns = (own.left_out_row.values, own.left_out_content.values, own.left_out_reason.values)
+    columns = (
+        captured.left_out_row.values,
+        captured.left_out_content.values,
+        captured.left_out_reason.values,
+    )
     left_out = [LeftOut(row=row, content=text, reason=why) for row, text, why in zip(*columns, strict=True)]
     failing = [
         LeftOut(
-            row="held out" if own.held_out.values[index] else "choosing",
-            content=str(_written(own, index)),
+            row="held out" if captured.held_out.values[index] else "choosing",
+            content=str(_written(captured, index)),
             reason=f"The source scores {formats.number(source)}, and the target {formats.number(target)}.",
         )
-        for index, (source, target) in enumerate(zip(own.source.values, own.target.values, strict=True))
+        for index, (source, target) in enumerate(
+            zip(captured.source.values, captured.target.values, strict=True)
+        )
         if source <= target
     ]
     return Listing(left_out, failing)
 
 
-def _written(own: xr.Dataset, index: int) -> WrittenPair:
+def _written(captured: xr.Dataset, index: int) -> WrittenPair:
     return WrittenPair.model_construct(
-        source=own.pair_text.values[index],
-        target=own.target_prompt.values[index],
-        source_answer=own.source_answer.values[index],
-        target_answer=own.target_answer.values[index],
+        source=captured.pair_text.values[index],
+        target=captured.target_prompt.values[index],
+        source_answer=captured.source_answer.values[index],
+        target_answer=captured.target_answer.values[index],
     )

@@ -36,4 +36,6 @@ class Targets:
 
     def patched(self, sets: Sequence[Sequence[Site]]) -> np.ndarray:
         """[pair, set]: the score with all the sites of each set taken from the source, in every span."""
-        return self.scores(lambda pair: ([from_source(self.matches[pair], s) for s in own] for own in sets))
+        return self.scores(
+            lambda pair: ([from_source(self.matches[pair], s) for s in sites] for sites in sets)
+        )

@@ -29,67 +29,72 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     parts = {task: part(captured, task) for task in task_names(setup)}
     measured = {}
 
-    def record(id: str, found: Measurement, own: xr.Dataset, **details: object) -> None:
-        groups = held_out_groups(own)
-        measured[f"circuit.{id}"] = replace(found, gates=gates(own), n=groups, details=details)
+    def record(id: str, found: Measurement, captured: xr.Dataset, **details: object) -> None:
+        groups = held_out_groups(captured)
+        measured[f"circuit.{id}"] = replace(found, gates=gates(captured), n=groups, details=details)
 
-    for task, own in parts.items():
-        if reason := too_weak(own, settings):
+    for task, task_capture in parts.items():
+        if reason := too_weak(task_capture, settings):
             for kind in ("enough", "needed", "stable"):
-                record(f"{kind}.{task}", Measurement(untestable=reason), own)
+                record(f"{kind}.{task}", Measurement(untestable=reason), task_capture)
             continue
         counts = {"size": sizes.judged, "edges": sizes.edges}
-        record(f"enough.{task}", enough(own.sel(circuit=task)), own, **counts)
-        record(f"needed.{task}", needed(own.sel(circuit=task)), own, **counts)
-        record(f"stable.{task}", stable(own) if "in_both" in own else _ONE_GROUP, own, **counts)
+        record(f"enough.{task}", enough(task_capture.sel(circuit=task)), task_capture, **counts)
+        record(f"needed.{task}", needed(task_capture.sel(circuit=task)), task_capture, **counts)
+        record(
+            f"stable.{task}",
+            stable(task_capture) if "in_both" in task_capture else _ONE_GROUP,
+            task_capture,
+            **counts,
+        )
     for name, hypothesis in hypotheses(setup.stimuli).items():
-        own = parts[hypothesis.task]
-        reason = too_weak(own, settings) or captured.attrs["unfit"].get(name)
+        task_capture = parts[hypothesis.task]
+        reason = too_weak(task_capture, settings) or captured.attrs["unfit"].get(name)
         named = {
             "size": len(hypothesis.heads or hypothesis.edges),
             "kind": "head" if hypothesis.heads else "edge",
         }
         for kind, measure in (("enough", enough), ("needed", needed)):
-            found = Measurement(untestable=reason) if reason else measure(own.sel(circuit=name))
-            record(f"own_{kind}.{name}", found, own, task=hypothesis.task.replace("_", " "), **named)
+            found = Measurement(untestable=reason) if reason else measure(task_capture.sel(circuit=name))
+            record(f"own_{kind}.{name}", found, task_capture, task=hypothesis.task.replace("_", " "), **named)
     return Analysis(measured, describe(graph, sizes, parts), rows_of(parts))
 
 
-def enough(own: xr.Dataset) -> Measurement:
+def enough(captured: xr.Dataset) -> Measurement:
     """The circuit alone. It beats a random one by being nearer to the source's score, from either side."""
-    held, first = judged(own), _control_pairs(own)
-    alone, source, target = own.alone.values, held.source.values, held.target.values
-    result = ablated(alone, own)
+    held, first = judged(captured), _control_pairs(captured)
+    alone, source, target = captured.alone.values, held.source.values, held.target.values
+    result = ablated(alone, captured)
     estimates = {"faithfulness": result.faithfulness, "error": result.error}
-    random = own.random_alone.values.mean(1)
+    random = captured.random_alone.values.mean(1)
     top, bottom = source[first].mean(), target[first].mean()
     test = against_draws(abs(alone[first].mean() - top), np.abs(random - top), smaller=True)
     return Measurement(estimates, {"random": replace(test, null=(random.mean() - bottom) / (top - bottom))})
 
 
-def needed(own: xr.Dataset) -> Measurement:
+def needed(captured: xr.Dataset) -> Measurement:
     """The model with the circuit's edges cut, and no others."""
-    held, first = judged(own), _control_pairs(own)
-    without, source, target = own.without.values, held.source.values, held.target.values
+    held, first = judged(captured), _control_pairs(captured)
+    without, source, target = captured.without.values, held.source.values, held.target.values
     top, bottom = source[first].mean(), target[first].mean()
-    test = against_draws(top - without[first].mean(), top - own.random_without.values.mean(1))
+    test = against_draws(top - without[first].mean(), top - captured.random_without.values.mean(1))
     control = replace(test, null=test.null / (top - bottom))
-    return Measurement({"lost": share_of_gap(source - without, own)}, {"random": control})
+    return Measurement({"lost": share_of_gap(source - without, captured)}, {"random": control})
 
 
-def stable(own: xr.Dataset) -> Measurement:
+def stable(captured: xr.Dataset) -> Measurement:
     """The overlap of two circuits, with each edge weighed by its attribution on each held-out pair."""
-    both, each, groups = own.in_both.values, own.in_each.values, judged(own).group.values
+    both, each, groups = captured.in_both.values, captured.in_each.values, judged(captured).group.values
     # On a pair where neither circuit carries anything, they share nothing.
     shares = np.divide(both, each, out=np.zeros_like(both), where=each > 0).clip(0, 1)
     second, *random = (clusters.by_cluster(row, groups).mean() for row in shares)
     return Measurement(
         {"shared": clusters.share(shares[0], groups)},
         {"random": against_draws(second, random)},
-        readings={"common": int(own.edges_in_both)},
+        readings={"common": int(captured.edges_in_both)},
     )
 
 
-def _control_pairs(own: xr.Dataset) -> slice:
+def _control_pairs(captured: xr.Dataset) -> slice:
     """The held-out pairs on which random circuits ran. The circuit is compared with them on those alone."""
-    return slice(own.sizes["control_pair"])
+    return slice(captured.sizes["control_pair"])

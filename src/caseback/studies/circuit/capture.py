@@ -41,7 +41,7 @@ def cost(setup: Setup, shape: Shape) -> float:
     for name in task_names(setup):
         task = lengths(setup, name)
         pairs = min(task.pairs, settings.pairs)
-        tested = 1 + sum(own.task == name for own in hypotheses(setup.stimuli).values())
+        tested = 1 + sum(hypothesis.task == name for hypothesis in hypotheses(setup.stimuli).values())
         runs = pairs * _SIZES_RUN + 2 * tested * (pairs + settings.draws * min(pairs, settings.control_pairs))
         gradients = 2 * pairs * settings.steps * task.changed + 2 * settings.updates * _UPDATE
         total += 8 * pairs * task.whole + _RUN * runs * task.changed + _GRADIENT * gradients
@@ -166,7 +166,9 @@ def _attention(model: Model, prompt: Prompt) -> xr.Dataset:
     if start:
         tokens[0] = f"…{tokens[0]}"
     heads = [
-        str(Head(block, head)) for block, own in zip(blocks, read, strict=True) for head in range(len(own))
+        str(Head(block, head))
+        for block, patterns in zip(blocks, read, strict=True)
+        for head in range(len(patterns))
     ]
     return xr.Dataset(
         {

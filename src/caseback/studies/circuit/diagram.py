@@ -1,6 +1,6 @@
 """A circuit as a graph, with a row for each block and a column for each head."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import altair as alt
 import numpy as np
@@ -23,7 +23,7 @@ class _Place(NamedTuple):
     row: float
 
 
-def diagram(graph: Graph, edges: pd.DataFrame, selection: Any | None) -> alt.LayerChart:
+def diagram(graph: Graph, edges: pd.DataFrame, selection: alt.Parameter | None) -> alt.LayerChart:
     """The `edges` of tables.Circuit that the slider `size` takes in, and the nodes that they join.
 
     `selection` is of the field `head`, and is None if no head can be selected.

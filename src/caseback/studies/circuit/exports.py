@@ -37,7 +37,7 @@ def as_mib(tables: Tables, task: str) -> Iterator[bytes]:
     The benchmark takes a circuit of any size from the highest scores. So an edge's `score` is its place in
     the learned ranking, from 1 down towards 0, and its `attribution` stands beside that.
     """
-    graph, found, size = tables.graph, tables.circuits[task].own, tables.sizes.judged
+    graph, found, size = tables.graph, tables.circuits[task].captured, tables.sizes.judged
     ranking, attribution = found.ranking.values, found.attribution.values
     rank = np.empty_like(ranking)
     rank[ranking] = np.arange(len(ranking), dtype=ranking.dtype)

@@ -1,7 +1,5 @@
 """Each circuit as a graph, with its faithfulness and its heads' attention; and faithfulness by size."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
@@ -16,7 +14,7 @@ _SIDE = 210  # pixels across the panels beside the graph
 _RANKINGS = ["learned gates", "attribution alone"]
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     tables, drawn = analysis.tables, {}
     for task, circuit in tables.circuits.items():
@@ -25,7 +23,7 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     return drawn
 
 
-def _explorer(tables: Tables, circuit: Circuit) -> Any:
+def _explorer(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     """The graph, and beside it the faithfulness at the slider's size and the selected head's attention."""
     stops = tables.sizes.slider
     edges = circuit.edges.head(stops[-1])
@@ -60,7 +58,7 @@ def _explorer(tables: Tables, circuit: Circuit) -> Any:
 
 def _heads_with_patterns(edges: pd.DataFrame, circuit: Circuit) -> list[str]:
     """The drawn heads whose attention was read, from the one that sends the most attribution down."""
-    known = set(circuit.own.pattern.values) if "pattern" in circuit.own else set()
+    known = set(circuit.captured.pattern.values) if "pattern" in circuit.captured else set()
     sent: dict[str, float] = {}
     for edge in edges.itertuples():
         for node, amount in ((edge.sender, edge.attribution), (edge.receiver, 0)):
@@ -69,7 +67,7 @@ def _heads_with_patterns(edges: pd.DataFrame, circuit: Circuit) -> list[str]:
     return sorted(sent, key=lambda head: -sent[head])
 
 
-def _faithfulness(points: pd.DataFrame) -> Any:
+def _faithfulness(points: pd.DataFrame) -> alt.TopLevelMixin:
     base = charts.chart(points, 130, _SIDE).encode(
         alt.X("size:Q", title="Edges", scale=alt.Scale(nice=False, zero=True), axis=alt.Axis(tickCount=4))
     )
@@ -86,16 +84,16 @@ def _faithfulness(points: pd.DataFrame) -> Any:
     )
 
 
-def _attention(circuit: Circuit, heads: list[str], selection: Any) -> Any:
+def _attention(circuit: Circuit, heads: list[str], selection: alt.Parameter) -> alt.TopLevelMixin:
     legend = alt.Legend(orient="bottom", gradientLength=110, titleOrient="left", values=[0, 0.5, 1])
     colour = alt.Color("weight:Q", title="Weight", scale=alt.Scale(**attention.SHADES), legend=legend)
-    weights, tokens = circuit.own.weight.sel(pattern=heads).values, circuit.own.token.values
+    weights, tokens = circuit.captured.weight.sel(pattern=heads).values, circuit.captured.token.values
     drawn = attention.patterns(pd.DataFrame({"head": heads}), weights, tokens, selection, colour)
     title = alt.Title(alt.expr(f"'Where head ' + {selection.name}.head[0] + ' looks'"))
     return drawn.properties(width=_SIDE, height=_SIDE, title=title)
 
 
-def _by_size(tables: Tables, circuit: Circuit) -> Any:
+def _by_size(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     curves = zip(_RANKINGS, (circuit.learned, circuit.attributed), strict=True)
     frame = pd.concat(curve.points.assign(series=name) for name, curve in curves)
     frame["share"] = frame["size"] / tables.sizes.edges

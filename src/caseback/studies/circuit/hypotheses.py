@@ -32,8 +32,8 @@ class Hypothesis(Table):
         except CasebackError as refusal:
             raise ValueError(str(refusal)) from refusal
         counts = Counter(parsed)
-        for name, own in zip(self.heads or self.edges, parsed, strict=True):
-            if counts[own] > 1:
+        for name, parts_named in zip(self.heads or self.edges, parsed, strict=True):
+            if counts[parts_named] > 1:
                 raise ValueError(f"{name!r} is there twice. Keep one")
         return self
 
@@ -46,24 +46,26 @@ class Hypothesis(Table):
 
 def hypotheses(stimuli: Mapping[str, Any]) -> dict[str, Hypothesis]:
     """Those of a plan's `stimuli`, by name."""
-    return {name: Hypothesis.model_validate(own) for name, own in stimuli["hypotheses"].items()}
+    return {name: Hypothesis.model_validate(written) for name, written in stimuli["hypotheses"].items()}
 
 
 def refuse_unknown_tasks(stimuli: Mapping[str, Any]) -> None:
     """Each hypothesis must be about a task of the plan, and its claims must not be mistaken for a task's."""
     tasks = stimuli["tasks"]
-    for name, own in hypotheses(stimuli).items():
+    for name, hypothesis in hypotheses(stimuli).items():
         if name in tasks:
             raise CasebackError(f"circuit.hypotheses.{name}: A task has that name. Give it another.")
-        if own.task not in tasks:
-            remedy = nearest(own.task, tasks)
-            raise CasebackError(f"circuit.hypotheses.{name}.task: There is no task {own.task!r}. {remedy}")
+        if hypothesis.task not in tasks:
+            remedy = nearest(hypothesis.task, tasks)
+            raise CasebackError(
+                f"circuit.hypotheses.{name}.task: There is no task {hypothesis.task!r}. {remedy}"
+            )
 
 
 def refuse_absent_nodes(stimuli: Mapping[str, Any], shape: Shape) -> None:
     """No hypothesis may name a block or a head beyond the model's last."""
-    for name, own in hypotheses(stimuli).items():
-        for node in own.nodes:
+    for name, hypothesis in hypotheses(stimuli).items():
+        for node in hypothesis.nodes:
             if (node.block or 0) >= shape.blocks or (node.head is not None and node.head >= shape.heads):
                 raise CasebackError(
                     f"circuit.hypotheses.{name}: This model has no {node.part.name}. Its blocks are numbered "

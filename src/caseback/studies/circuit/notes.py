@@ -19,25 +19,28 @@ from caseback.tasks.captures import part
 def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
     """A circuit is marked by the senders of its strongest edges, whatever the verdict."""
     claims = {}
-    about = {name: own.task for name, own in hypotheses(setup.stimuli).items()}
+    about = {name: hypothesis.task for name, hypothesis in hypotheses(setup.stimuli).items()}
     for id, claim in setup.claims.items():
         name = str(claim.subject)
         task = about.get(name, name)
-        own = part(setup.captures["circuit"], task)
-        claims[id] = TaskClaim(task, own, _results(own, id, name))
+        captured = part(setup.captures["circuit"], task)
+        claims[id] = TaskClaim(task, captured, _results(captured, id, name))
     return replace(task_notes(claims, findings), landmarks=list(_landmarks(analysis.tables)))
 
 
-def _results(own: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
+def _results(captured: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
     """[held-out pair], by heading: what was measured for the claim `id` about the circuit `name`."""
-    if "circuit" not in own or name not in own.circuit:
+    if "circuit" not in captured or name not in captured.circuit:
         return {}
     if id != f"circuit.stable.{name}":
-        tested = own.sel(circuit=name)
+        tested = captured.sel(circuit=name)
         return {"circuit alone": tested.alone.values, "circuit cut": tested.without.values}
-    if "in_both" not in own:
+    if "in_both" not in captured:
         return {}
-    return {"attribution of shared edges": own.in_both.values[0], "of a whole circuit": own.in_each.values[0]}
+    return {
+        "attribution of shared edges": captured.in_both.values[0],
+        "of a whole circuit": captured.in_each.values[0],
+    }
 
 
 def _landmarks(tables: Tables) -> Iterator[Landmark]:

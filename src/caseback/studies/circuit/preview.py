@@ -48,6 +48,10 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
             warnings.append(f"With {counted(settings.draws, 'draw')}, no control can be beaten at {ALPHA}.")
         longest = max((len(match.source.ids) for match in sample.matches), default=0)
         yield Items(f"pairs of “{name}” ({choosing} to choose, {judging} to judge)", [], warnings, longest)
-    for name, own in hypotheses(setup.stimuli).items():
-        count = counted(len(own.heads), "head") if own.heads else counted(len(own.edges), "edge")
-        yield Items(f"the hypothesis “{name}” ({count}, for “{own.task}”)", [])
+    for name, hypothesis in hypotheses(setup.stimuli).items():
+        count = (
+            counted(len(hypothesis.heads), "head")
+            if hypothesis.heads
+            else counted(len(hypothesis.edges), "edge")
+        )
+        yield Items(f"the hypothesis “{name}” ({count}, for “{hypothesis.task}”)", [])

@@ -38,8 +38,10 @@ def search(model: Model, setup: Setup, task: str, sample: Sample, size: int) -> 
 
     searches = [_Search(choosing.matches, pooled, settings.updates, int(rng.integers(2**31)))]
     if len(halves) == 2:
-        for half, own in zip(halves, scores, strict=True):
-            searches.append(_Search(half, own, max(settings.updates // 2, 1), int(rng.integers(2**31))))
+        for half, half_scores in zip(halves, scores, strict=True):
+            searches.append(
+                _Search(half, half_scores, max(settings.updates // 2, 1), int(rng.integers(2**31)))
+            )
     main, *repeats = setup.parts.each(partial(_learned, model, size), searches)
     found = main[["ranking"]].assign(attribution=("edge", pooled.astype(np.float32)))
     if not repeats:
@@ -56,9 +58,9 @@ def _attributed(model: Model, steps: int, matches: list[Aligned]) -> xr.Dataset:
     return xr.Dataset({"attribution": ("edge", mean_edge_attribution(model, matches, steps))})
 
 
-def _learned(model: Model, size: int, own: _Search) -> xr.Dataset:
+def _learned(model: Model, size: int, search: _Search) -> xr.Dataset:
     learned = learn_circuit(
-        model, own.matches, size, seed=own.seed, updates=own.updates, attribution=own.attribution
+        model, search.matches, size, seed=search.seed, updates=search.updates, attribution=search.attribution
     )
     ranking = learned.ranking.astype(np.int32)
     return xr.Dataset({"ranking": ("edge", ranking), "screened": ("edge", learned.screened)})

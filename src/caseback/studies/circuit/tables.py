@@ -34,7 +34,7 @@ class Ablated:
 class Circuit:
     """What was found for one task."""
 
-    own: xr.Dataset  # the task's part of the capture
+    captured: xr.Dataset  # the task's part of the capture
     edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
     learned: Curve
     attributed: Curve  # for the ranking by attribution alone
@@ -71,17 +71,19 @@ class Tables:
 
 def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
     """`parts` has each task's part of the capture."""
-    circuits = {task: _circuit(graph, sizes, own) for task, own in parts.items() if "ranking" in own}
-    return Tables(graph, sizes, circuits, {task: listing(own) for task, own in parts.items()})
+    circuits = {
+        task: _circuit(graph, sizes, captured) for task, captured in parts.items() if "ranking" in captured
+    }
+    return Tables(graph, sizes, circuits, {task: listing(captured) for task, captured in parts.items()})
 
 
 def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     """For export: each held-out pair's scores, with every circuit alone and cut."""
     rows = {}
-    for task, own in parts.items():
-        if "ranking" in own:
-            pairs = judged(own)[["pair_text", "source", "target"]].rename(pair="judged")
-            scores = own[["alone", "without", "mean_alone", "mean_empty", "learned"]]
+    for task, captured in parts.items():
+        if "ranking" in captured:
+            pairs = judged(captured)[["pair_text", "source", "target"]].rename(pair="judged")
+            scores = captured[["alone", "without", "mean_alone", "mean_empty", "learned"]]
             rows[f"{task}.pair"] = pairs.assign(scores).rename(judged=f"{task}.pair")
     return rows
 
@@ -91,41 +93,41 @@ def cmd(faithfulness: Sequence[float] | np.ndarray) -> float:
     return float(np.trapezoid(np.abs(1 - np.asarray(faithfulness)), CMD_SHARES))
 
 
-def _circuit(graph: Graph, sizes: Sizes, own: xr.Dataset) -> Circuit:
-    best = own.ranking.values[: max(sizes.slider[-1], sizes.judged)]
+def _circuit(graph: Graph, sizes: Sizes, captured: xr.Dataset) -> Circuit:
+    best = captured.ranking.values[: max(sizes.slider[-1], sizes.judged)]
     edges = pd.DataFrame(
         {
             "rank": range(len(best)),
             "sender": [graph.senders[index] for index in graph.sender_of[best]],
             "receiver": [graph.receivers[index] for index in graph.receiver_of[best]],
-            "attribution": own.attribution.values[best].astype(float),
+            "attribution": captured.attribution.values[best].astype(float),
         }
     )
     # The same pairs, with the gap that the means leave.
-    floor = own.target.values.copy()
-    floor[own.held_out.values] = own.mean_empty.values
-    averaged = own.assign(target=("pair", floor))
-    has_gap = judged(own).source.values.sum() > own.mean_empty.values.sum()
+    floor = captured.target.values.copy()
+    floor[captured.held_out.values] = captured.mean_empty.values
+    averaged = captured.assign(target=("pair", floor))
+    has_gap = judged(captured).source.values.sum() > captured.mean_empty.values.sum()
     return Circuit(
-        own,
+        captured,
         edges,
-        learned=_curve(dict(zip(sizes.every, own.learned.values, strict=True)), own, sizes),
-        attributed=_curve(dict(zip(sizes.cmd, own.attributed.values, strict=True)), own, sizes),
-        under_means=ablated(own.mean_alone.values, averaged) if has_gap else None,
+        learned=_curve(dict(zip(sizes.every, captured.learned.values, strict=True)), captured, sizes),
+        attributed=_curve(dict(zip(sizes.cmd, captured.attributed.values, strict=True)), captured, sizes),
+        under_means=ablated(captured.mean_alone.values, averaged) if has_gap else None,
     )
 
 
-def ablated(scores: np.ndarray, own: xr.Dataset) -> Ablated:
+def ablated(scores: np.ndarray, captured: xr.Dataset) -> Ablated:
     """From a circuit's `scores` [held-out pair], in nats."""
-    held = judged(own)
+    held = judged(captured)
     return Ablated(
-        faithfulness=share_of_gap(scores - held.target.values, own),
-        error=share_of_gap(np.abs(scores - held.source.values), own),
+        faithfulness=share_of_gap(scores - held.target.values, captured),
+        error=share_of_gap(np.abs(scores - held.source.values), captured),
     )
 
 
-def _curve(scores: Mapping[int, np.ndarray], own: xr.Dataset, sizes: Sizes) -> Curve:
-    at = {size: ablated(row, own) for size, row in scores.items()}
+def _curve(scores: Mapping[int, np.ndarray], captured: xr.Dataset, sizes: Sizes) -> Curve:
+    at = {size: ablated(row, captured) for size, row in scores.items()}
     points = bands.of_estimates({size: one.faithfulness for size, one in at.items()}, "size")
     points["error"] = [one.error.value for one in at.values()]
     return Curve(points, cmd([at[size].faithfulness.value for size in sizes.cmd]))

@@ -34,7 +34,9 @@ class _Words:
 
     def guessed(self, points: np.ndarray, portable: bool) -> np.ndarray:
         """[wording, scored word]: the family in which the true directions place it."""
-        return np.concatenate([guesses(own, self.unseen, self.shuffled[:1], portable) for own in points])
+        return np.concatenate(
+            [guesses(in_wording, self.unseen, self.shuffled[:1], portable) for in_wording in points]
+        )
 
     def accuracy(self, levels: Levels, portable: bool) -> dict[int, Estimate]:
         """By depth, the share of the scored words that are placed rightly."""
@@ -46,7 +48,7 @@ class _Words:
     def relabeled(self, points: np.ndarray, portable: bool) -> np.ndarray:
         """[relabeling]: the accuracy. A left-out word's family is shuffled too; an unseen word's is not."""
         wanted = self.labels[self.unseen] if portable else self.shuffled
-        right = [guesses(own, self.unseen, self.shuffled, portable) == wanted for own in points]
+        right = [guesses(in_wording, self.unseen, self.shuffled, portable) == wanted for in_wording in points]
         return np.mean(right, axis=(0, 2))
 
 
@@ -106,7 +108,7 @@ def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, Esti
         "relabelings": nulls.against_relabelings(scores),
         "twin": nulls.against_twin(scores, twin_scores),
     }
-    shares = {level: own.value for level, own in accuracy.items()}
+    shares = {level: share.value for level, share in accuracy.items()}
     details = {
         "twin": twin_scores[0],
         "chance": 1 / families,

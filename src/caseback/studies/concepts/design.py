@@ -1,7 +1,7 @@
 """The families of words, and the form in which their states are kept."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -30,12 +30,14 @@ class Family(checking.Table):
     unseen: dict[Text, Carrier] = {}
 
 
-def checked(stimuli: Mapping[str, Any]) -> pd.DataFrame:
+def checked(stimuli: Mapping[str, object]) -> pd.DataFrame:
     """A row for each word: `family`, `word`, `carrier` and whether it is `unseen`."""
     families = checking.checked(dict[str, Family], stimuli["families"], "concepts.families")
     carrier = checking.checked(Carrier, stimuli["carrier"], "concepts.carrier")
-    rows = [(name, word, carrier, False) for name, own in families.items() for word in own.words]
-    rows += [(name, word, text, True) for name, own in families.items() for word, text in own.unseen.items()]
+    rows = [(name, word, carrier, False) for name, family in families.items() for word in family.words]
+    rows += [
+        (name, word, text, True) for name, family in families.items() for word, text in family.unseen.items()
+    ]
     table = pd.DataFrame(rows, columns=["family", "word", "carrier", "unseen"])
     if len(families) < 2:
         raise CasebackError(f"The families are {list(families)}, and telling them apart takes two. Add one.")

@@ -1,7 +1,5 @@
 """The map of the families, and accuracy through depth."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
@@ -19,13 +17,14 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     if analysis.tables.map is None:
         return {}
     frame = pd.concat(
-        bands.of_estimates(own).assign(series=series) for series, own in analysis.tables.accuracy.items()
+        bands.of_estimates(by_depth).assign(series=series)
+        for series, by_depth in analysis.tables.accuracy.items()
     )
     title = "Share put in their own family"
     return {"concepts.accuracy": Curves(frame, "depth", "value", title, {"domain": [0, 1]})}
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     tables = analysis.tables
     if tables.map is None:
@@ -39,11 +38,11 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     }
 
 
-def _map(own: FamilyMap, depth: int) -> Any:
+def _map(drawn: FamilyMap, depth: int) -> alt.TopLevelMixin:
     """There are too many families for colours to tell apart, so one is picked out at a time."""
-    kinds = own.words.unseen.map(_KINDS)
-    words = own.words[["word"]].assign(family=own.words.family.str.replace("_", " "), kind=kinds)
-    frame = layouts.through_depth(own.planes, words, stretch=True)
+    kinds = drawn.words.unseen.map(_KINDS)
+    words = drawn.words[["word"]].assign(family=drawn.words.family.str.replace("_", " "), kind=kinds)
+    frame = layouts.through_depth(drawn.planes, words, stretch=True)
     seen = frame[frame.kind == _KINDS[False]]
     middles = seen.groupby(["depth", "family"], as_index=False)[["x", "y"]].mean().round(2)
     both = pd.concat(
@@ -73,10 +72,10 @@ def _map(own: FamilyMap, depth: int) -> Any:
         charts.Entry(_KINDS[False], charts.GREY, "circle"),
         charts.Entry("a family's centre", charts.INK, "square"),
     ]
-    if own.words.unseen.any():
+    if drawn.words.unseen.any():
         entries.append(charts.Entry(_KINDS[True], charts.GREY, "triangle-up"))
     return charts.keyed(
         drawing, *entries, charts.Entry("the chosen family", charts.ORANGE, "circle")
     ).add_params(
-        layouts.depth_slider(own.planes, depth), charts.picker("family", words.family.unique(), "Family")
+        layouts.depth_slider(drawn.planes, depth), charts.picker("family", words.family.unique(), "Family")
     )

@@ -41,7 +41,10 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         obstacle = _FEW_HEADS if "induction" in read else _NO_WEIGHTS
         measured["copying.heads"] = measured["copying.specialists"] = obstacle
     gates = {"ratio": measured["copying.in_context"].estimates["ratio"].value}
-    return Analysis({id: replace(own, gates=gates) for id, own in measured.items()}, describe(read, circuit))
+    return Analysis(
+        {id: replace(measurement, gates=gates) for id, measurement in measured.items()},
+        describe(read, circuit),
+    )
 
 
 def _descriptive(read: xr.Dataset, circuit: Claim) -> dict[str, Measurement]:

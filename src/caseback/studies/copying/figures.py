@@ -1,7 +1,5 @@
 """Loss by position, the heads' scores and patterns, and what ablation costs."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 import xarray as xr
@@ -31,7 +29,7 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return {"copying.two_step": Curves(frame, "block", "value", "The best head's score", {"domain": [0, 1]})}
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     tables = analysis.tables
     drawn = {"copying.in_context": _losses(tables.read)}
@@ -43,7 +41,7 @@ def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
     return drawn
 
 
-def _losses(read: xr.Dataset) -> Any:
+def _losses(read: xr.Dataset) -> alt.TopLevelMixin:
     passes, title = ["first pass", "second pass"], "Mean loss (nats)"
     frame = pd.concat(
         bands.by_level(read.token_loss.values[:, number], x="position").assign(
@@ -57,7 +55,7 @@ def _losses(read: xr.Dataset) -> Any:
     )
 
 
-def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> Any:
+def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> alt.TopLevelMixin:
     """The grid of heads, and below it the pattern of the head that is clicked or picked."""
     best = scores.loc[scores.induction.idxmax()]
     menus = {
@@ -92,14 +90,14 @@ def _explorer(scores: pd.DataFrame, read: xr.Dataset) -> Any:
     return alt.vconcat(grid, _pattern(read, opened)).add_params(score)
 
 
-def _pattern(read: xr.Dataset, opened: Any) -> Any:
+def _pattern(read: xr.Dataset, opened: alt.Parameter) -> alt.TopLevelMixin:
     heads = pd.MultiIndex.from_product([read.block.values, read["head"].values], names=["block", "head"])
     weights = read.pattern.values.reshape(len(heads), *read.pattern.shape[2:])
     colour = alt.Color("weight:Q", title="Score, or weight", scale=alt.Scale(**attention.SHADES))
     return attention.patterns(heads.to_frame(index=False), weights, read.key_token.values, opened, colour)
 
 
-def _costs(sets: pd.DataFrame) -> Any:
+def _costs(sets: pd.DataFrame) -> alt.TopLevelMixin:
     top, random = names = ["the top induction heads", "a random set"]
     frame = sets.assign(kind=[top] + [random] * (len(sets) - 1))
     points = charts.chart(frame[::-1]).mark_point(filled=True, size=90, opacity=0.85)

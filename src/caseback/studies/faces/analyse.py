@@ -43,8 +43,8 @@ def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, float]) -> 
     choosing = selection.in_half(face.table, selection.CHOOSING)
     shares = {}
     if choosing.any():
-        own = face.only(choosing)
-        shares = {depth: circles.shares(own.means[depth], orders) for depth in own.depths}
+        chooser = face.only(choosing)
+        shares = {depth: circles.shares(chooser.means[depth], orders) for depth in chooser.depths}
     return [
         selection.chosen_depth({depth: of[order] for depth, of in shares.items()}, face.blocks, rule)
         for order in range(len(orders))
@@ -57,10 +57,10 @@ def _measured(
     count = len(values)
     if len(orders) < 2:
         return Measurement(n=count, untestable=f"{count} values make a ring in any order.")
-    depths, twin_depths = (chosen_depths(own, orders, rule) for own in (whole, whole_twin))
+    depths, twin_depths = (chosen_depths(side, orders, rule) for side in (whole, whole_twin))
     face, twin, depth = judged_half(whole), judged_half(whole_twin), depths[0]
-    for whose, own, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
-        if lacking := set(needed) - set(own.depths):
+    for whose, side, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
+        if lacking := set(needed) - set(side.depths):
             return Measurement(n=count, depth=depth, untestable=no_face(min(lacking), whose))
 
     shares, twin_shares = _shares(face, orders, depths), _shares(twin, orders, twin_depths)

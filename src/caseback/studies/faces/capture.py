@@ -36,10 +36,10 @@ def with_halves(read: xr.Dataset, accuracy: float) -> xr.Dataset:
     """The plain prompts, with `kept` and `half`."""
     kept: list[bool] = []
     halves: list[str] = []
-    for _, own in cycles.table_of(read).groupby("cycle", sort=False):
-        wordings, answered = selection.wordings(own), selection.answered(own, accuracy)
+    for _, prompts in cycles.table_of(read).groupby("cycle", sort=False):
+        wordings, answered = selection.wordings(prompts), selection.answered(prompts, accuracy)
         kept += [wording in answered for wording in wordings]
-        halves += selection.dealt(own, wordings).tolist()
+        halves += selection.dealt(prompts, wordings).tolist()
     return read.assign(kept=("prompt", kept), half=("prompt", halves))
 
 

@@ -31,10 +31,10 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """For each cycle, its values' tokens as answers, once for each way in which its formats split them."""
     lines, leaks = cycles.lines(setup), examples.leaks(setup)
     for name, cycle in schema.cycles_of(setup).items():
-        own = lines[lines.cycle == name]
-        length = examples.longest_prompt(setup, own, lambda text: longest(tokens, [text]))
+        asked = lines[lines.cycle == name]
+        length = examples.longest_prompt(setup, asked, lambda text: longest(tokens, [text]))
         seen: list[list[Tokenised]] = []
-        for index, text in own.groupby("format").text.first().items():
+        for index, text in asked.groupby("format").text.first().items():
             values = [as_answer(tokens, text, value) for value in cycle.spelt(index)]
             if values not in seen:
                 warnings = shared_tokens(values)

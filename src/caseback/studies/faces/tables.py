@@ -49,18 +49,18 @@ def describe(cycle: Cycle, whole: Face, whole_twin: Face, orders: np.ndarray, de
     """`orders` [relabeling, value] has the true order first. Only the table of formats has both halves."""
     face, twin = judged_half(whole), judged_half(whole_twin)
     by_depth = [
-        angles(own.means[level], cycle.values).assign(network=network, depth=level)
-        for network, own in (("model", face), ("untrained twin", twin))
-        for level in own.depths
+        angles(side.means[level], cycle.values).assign(network=network, depth=level)
+        for network, side in (("model", face), ("untrained twin", twin))
+        for level in side.depths
     ]
     formats = [
         FormatShare(
-            sample_line(own),
-            accuracy=own.correct.mean(),
+            sample_line(prompts),
+            accuracy=prompts.correct.mean(),
             model=_share_of_format(whole, index, depth),
             twin=_share_of_format(whole_twin, index, depth),
         )
-        for index, own in whole.table.groupby("format", sort=False)
+        for index, prompts in whole.table.groupby("format", sort=False)
     ]
     return FaceTables(depth, pd.concat(by_depth), _shares(face, twin, orders), formats)
 
@@ -84,9 +84,11 @@ def angles(means: np.ndarray, values: list[str]) -> pd.DataFrame:
 def _shares(face: Face, twin: Face, orders: np.ndarray) -> pd.DataFrame:
     shares = {depth: circles.shares(face.means[depth], orders) for depth in face.depths}
     curves = {
-        "model": {depth: own[0] for depth, own in shares.items()},
+        "model": {depth: by_order[0] for depth, by_order in shares.items()},
         "untrained twin": {depth: circles.shares(twin.means[depth], orders)[0] for depth in twin.depths},
-        "other orders, 95th percentile": {depth: np.quantile(own[1:], 0.95) for depth, own in shares.items()},
+        "other orders, 95th percentile": {
+            depth: np.quantile(by_order[1:], 0.95) for depth, by_order in shares.items()
+        },
     }
     frame = pd.DataFrame(
         {"series": series, "depth": depth, "share": share}
@@ -108,8 +110,8 @@ def _band(face: Face, shares: Mapping[int, float]) -> pd.DataFrame:
 
 
 def _share_of_format(face: Face, format: int, depth: int) -> float | None:
-    own = (face.table["format"] == format).to_numpy()
-    alone = Face(face.table[own], face.states[own, depth : depth + 1])
+    rows = (face.table["format"] == format).to_numpy()
+    alone = Face(face.table[rows], face.states[rows, depth : depth + 1])
     if not alone.depths:
         return None
     (means,) = alone.means

@@ -177,7 +177,7 @@ def bottleneck(sweeps: Sweeps) -> Measurement:
     )
     if "other_first" not in captured:
         return replace(measured, untestable="The model has no other head to ablate as a control.")
-    others = [clusters.by_cluster(own, items).mean() for own in captured.other_first.values.T]
+    others = [clusters.by_cluster(survived, items).mean() for survived in captured.other_first.values.T]
     return replace(measured, controls={"heads": nulls.against_draws(kept.value, others, smaller=True)})
 
 

@@ -28,8 +28,8 @@ class Choice:
         """For each answer, the next tokens that would lead on to a longer one."""
         every = [question.prompt.ids + question.answer for question in self.questions]
         return [
-            [other[len(own)] for other in every if len(other) > len(own) and other[: len(own)] == own]
-            for own in every
+            [other[len(ids)] for other in every if len(other) > len(ids) and other[: len(ids)] == ids]
+            for ids in every
         ]
 
 

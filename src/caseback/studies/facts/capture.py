@@ -90,8 +90,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         gaps = states.gap.values[given]
 
         def from_donors(some: list[int]) -> dict[str, xr.DataArray]:
-            own = [thirds[index] for index in some]
-            return patches.from_donors(model, own, gaps[some], result, settings.window, mover)
+            donor_pairs = [thirds[index] for index in some]
+            return patches.from_donors(model, donor_pairs, gaps[some], result, settings.window, mover)
 
         result.update(_among(given, setup, from_donors, range(len(thirds))))
         result.update(prompt_variables([model.prompt(pair.source) for pair in thirds], "third_subject"))

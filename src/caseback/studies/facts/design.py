@@ -98,18 +98,18 @@ def subjects(setup: Setup) -> pd.DataFrame:
         order = setup.rng(name).permutation(sizes[name])[:share]
         facts = [relations[name].facts[index] for index in order]
         turns: Counter[bool] = Counter()
-        own = Counter(held_out[subject] for subject, _ in facts if subject in held_out)
+        in_relation = Counter(held_out[subject] for subject, _ in facts if subject in held_out)
         for subject, answer in facts:
             if subject not in held_out:
-                counts = own if share >= _SPLITTABLE else overall
+                counts = in_relation if share >= _SPLITTABLE else overall
                 held_out[subject] = counts[True] < counts[False]
-                own[held_out[subject]] += 1
+                in_relation[held_out[subject]] += 1
             half = held_out[subject]
             wording = relations[name].wording(turns[half])
             turns[half] += 1
             before, _, after = wording.partition("{}")
             rows.append(Subject(name, subject, answer, wording, before + subject + after, after, half))
-        overall += own
+        overall += in_relation
     return pd.DataFrame(rows)
 
 

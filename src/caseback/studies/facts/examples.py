@@ -23,8 +23,10 @@ def pair_maps(sweeps: Sweeps) -> pd.DataFrame:
         source, target = captured.members.values[ways[patch]]
         names, answers = captured.name.values, captured.answer.values
         title = f"{names[source]} ({answers[source]}) into {names[target]} ({answers[target]})"
-        own = captured[[site for site in SITES if site in captured]].isel(patch=patch).to_dataframe()
-        frame = own.reset_index().melt(["block", "role"], var_name="site", value_name="recovery").dropna()
+        recoveries = captured[[site for site in SITES if site in captured]].isel(patch=patch).to_dataframe()
+        frame = (
+            recoveries.reset_index().melt(["block", "role"], var_name="site", value_name="recovery").dropna()
+        )
         words = frame.role.map(_words(captured, ways[patch])).fillna("").replace("", "…")
         frames.append(frame.assign(pair=title, words=words))
     return pd.concat(frames)
@@ -34,7 +36,7 @@ def _words(captured: xr.Dataset, pair: int) -> dict[str, str]:
     """By role, the words of the prompt that is patched. A capture has token ids, but no text for each."""
     _, target = captured.members.values[pair]
     wording, ids = captured.pair_wording.values[pair], captured.pair_ids.values[[pair, pair + 1]]
-    given, taken = (own[own >= 0] for own in ids)
+    given, taken = (padded[padded >= 0] for padded in ids)
     before, _, after = wording.partition("{}")
     subject, following = captured.name.values[target], list(_WORD.finditer(after))
     ending = _shared(given[::-1], taken[::-1])

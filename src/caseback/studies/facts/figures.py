@@ -1,7 +1,5 @@
 """Patching heat maps, the hand-off, and the heads."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
@@ -33,7 +31,7 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return found
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     if (patched := analysis.tables.patched) is None:
         return {}
@@ -65,21 +63,22 @@ def _menus(frame: pd.DataFrame) -> list[Menu]:
     return [_RELATIONS] if frame.relation.nunique() > 1 else []
 
 
-def _by_relation(chart: Any, frame: pd.DataFrame) -> Any:
+def _by_relation(chart: alt.Chart, frame: pd.DataFrame) -> alt.TopLevelMixin:
     """With a menu, if there is more than one relation."""
     if frame.relation.nunique() == 1:
         return chart
     return chart.transform_filter(charts.chosen("relation")).add_params(_RELATIONS.picker(frame))
 
 
-def _pair_map(frame: pd.DataFrame) -> Any:
+def _pair_map(frame: pd.DataFrame) -> alt.TopLevelMixin:
     frame = frame.assign(words=frame.words.map(formats.printable), site=frame.site.map(SITES))
     colour = charts.diverging("recovery", "Recovery", 1)
     rows = frame.groupby("pair").role.nunique().max()
     heat = charts.grid(frame.assign(role=frame.role.map(_ROLES)), "block", "role", colour, None, rows)
     # Rows are keyed by role, since two of them can hold the same word.
     words = {
-        pair: dict(zip(own.role.map(_ROLES), own.words, strict=True)) for pair, own in frame.groupby("pair")
+        pair: dict(zip(cells.role.map(_ROLES), cells.words, strict=True))
+        for pair, cells in frame.groupby("pair")
     }
     axis = alt.Axis(labelExpr="words[chosen_pair][datum.value]", ticks=False, domain=False, labelLimit=120)
     return (
@@ -93,7 +92,7 @@ def _pair_map(frame: pd.DataFrame) -> Any:
     )
 
 
-def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> Any:
+def _heat_map(sweeps: pd.DataFrame, columns: dict[str, str]) -> alt.TopLevelMixin:
     frame = sweeps.melt(["relation", "block", "role"], list(columns), "span", "recovery").dropna()
     frame = frame.assign(span=frame.span.map(columns), role=frame.role.map(_ROLES))
     colour = charts.diverging("recovery", "Recovery", 1)
@@ -125,12 +124,16 @@ def _recoveries(patched: Patched, lines: dict[str, np.ndarray]) -> pd.DataFrame:
     sweeps, frames = patched.source, []
     captured = sweeps.captured
     pairs = np.array(
-        [" ".join(own) for own in captured.name.values[captured.members.values[captured.usable.values]]]
+        [" ".join(names) for names in captured.name.values[captured.members.values[captured.usable.values]]]
     )
     for relation, group in patched.groups.items():
         for series, values in lines.items():
             known = group[:, None] & np.isfinite(values)
-            means = {b: sweeps.mean_over(own, values[:, b]) for b, own in enumerate(known.T) if own.any()}
+            means = {
+                b: sweeps.mean_over(patches, values[:, b])
+                for b, patches in enumerate(known.T)
+                if patches.any()
+            }
             prompts = named_items(pairs[known.any(1)], "patched prompt")
             frames.append(
                 bands.of_estimates(means, "block").assign(relation=relation, series=series, prompts=prompts)
@@ -138,7 +141,7 @@ def _recoveries(patched: Patched, lines: dict[str, np.ndarray]) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def _heads(heads: pd.DataFrame) -> Any:
+def _heads(heads: pd.DataFrame) -> alt.TopLevelMixin:
     frame = heads.rename(columns={"head_block": "block", "head_total": "recovery"})
     frame = frame[["relation", "block", "head", "recovery"]]
     colour = charts.diverging("recovery", "Recovery", round(max(frame.recovery.abs().max(), 0.1), 1))
@@ -146,7 +149,7 @@ def _heads(heads: pd.DataFrame) -> Any:
     return _by_relation(heat, frame)
 
 
-def _direct(heads: pd.DataFrame) -> Any:
+def _direct(heads: pd.DataFrame) -> alt.TopLevelMixin:
     names = heads.head_block.astype(str) + "." + heads["head"].astype(str)
     frame = pd.DataFrame({"head": names, "total": heads.head_total, "direct": heads.head_direct})
     encoding = (
@@ -162,7 +165,7 @@ def _direct(heads: pd.DataFrame) -> Any:
     return diagonal + points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"]) + labels
 
 
-def _ablation(frame: pd.DataFrame) -> Any:
+def _ablation(frame: pd.DataFrame) -> alt.TopLevelMixin:
     bars = (
         charts.chart(frame, 200)
         .mark_bar()

@@ -53,8 +53,10 @@ class Ranking:
         ]
         if not choices:
             return np.empty(0)
-        own, other = self.parts.rows(lambda some: np.array([*self.scorer.scores(some)]), choices, IN_A_PART).T
-        return own - other
+        right, other = self.parts.rows(
+            lambda some: np.array([*self.scorer.scores(some)]), choices, IN_A_PART
+        ).T
+        return right - other
 
     def first_without(self, heads: Sequence[Head], rows: np.ndarray) -> np.ndarray:
         """[row, head]: whether the answer of each of these `rows` of the table ranks first without each head.
@@ -68,7 +70,7 @@ class Ranking:
             ]
             for relation, mean in self._mean_outputs.items()
         }
-        best = self._best([(row, own) for row in rows for own in edits[self.table.relation[row]]])
+        best = self._best([(row, ablation) for row in rows for ablation in edits[self.table.relation[row]]])
         return best.reshape(len(rows), len(heads)) == self.table.answer.to_numpy()[rows, None]
 
     def _best(self, asked: Sequence[tuple[int, Sequence[Edit]]]) -> np.ndarray:
@@ -77,7 +79,8 @@ class Ranking:
         def best(some: list[tuple[int, Sequence[Edit]]]) -> np.ndarray:
             scores = self.scorer.scores(Choice([*self.questions[row].values()], edits) for row, edits in some)
             found = [
-                list(self.questions[row])[own.argmax()] for (row, _), own in zip(some, scores, strict=True)
+                list(self.questions[row])[by_answer.argmax()]
+                for (row, _), by_answer in zip(some, scores, strict=True)
             ]
             return np.array(found, dtype=object)
 

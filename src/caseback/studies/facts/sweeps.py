@@ -36,7 +36,9 @@ class Sweeps:
         # A subject that is in several relations counts once.
         self.entity = pd.factorize(captured.name.values)[0]
         self.members, self.relations = self.entity[rows], captured.relation.values[sources]
-        self.reworded = any(own.rewordings for own in setup.stimuli_as(design.Stimuli).relations.values())
+        self.reworded = any(
+            relation.rewordings for relation in setup.stimuli_as(design.Stimuli).relations.values()
+        )
         self.dissected, held_out = captured.dissected.values, captured.held_out.values[sources]
         self.choosing, self.scoring = self.dissected & ~held_out, self.dissected & held_out
         # Where the subject ends its prompt, the fact has nowhere to move to.

@@ -188,8 +188,8 @@ def _means(captured: xr.Dataset, variables: tuple[str, ...], groups: dict[str, n
     """Those of `variables` that were captured, averaged over each group's patches."""
     present = [name for name in variables if name in captured]
     frames = [
-        captured[present].isel(patch=own).mean("patch").to_dataframe().reset_index().assign(relation=name)
-        for name, own in groups.items()
+        captured[present].isel(patch=patches).mean("patch").to_dataframe().reset_index().assign(relation=name)
+        for name, patches in groups.items()
     ]
     return pd.concat(frames).dropna(subset=present, how="all")
 
@@ -200,8 +200,8 @@ def _ablations(captured: xr.Dataset, relations: list[str], patched: list[str]) -
     right = np.column_stack([captured.ranked_first.values, captured.ablated_first.values])
     frames = []
     for name in relations:
-        own = right[np.isin(captured.relation.values, patched if name == ALL else name)]
-        frames.append(pd.DataFrame({"relation": name, "head": heads, "accuracy": own.mean(0)}))
+        ranked = right[np.isin(captured.relation.values, patched if name == ALL else name)]
+        frames.append(pd.DataFrame({"relation": name, "head": heads, "accuracy": ranked.mean(0)}))
     return pd.concat(frames)
 
 
@@ -210,7 +210,10 @@ def _survivors(captured: xr.Dataset, patched: list[str]) -> list[Survivors]:
     kept = pd.Series(captured.ablated_first.values[scored, 0]).groupby(
         captured.relation.values[scored], sort=False
     )
-    return [Survivors(name, name in patched, len(own), int(own.sum())) for name, own in kept]
+    return [
+        Survivors(name, name in patched, len(still_first), int(still_first.sum()))
+        for name, still_first in kept
+    ]
 
 
 def _ablated_heads(captured: xr.Dataset) -> list[Head]:
@@ -218,13 +221,13 @@ def _ablated_heads(captured: xr.Dataset) -> list[Head]:
 
 
 def _summary(sweeps: Sweeps, relation: str) -> Summary:
-    captured, own, summary = sweeps.captured, sweeps.relations == relation, Summary(relation)
-    if (own & sweeps.moving).any():
-        summary.handoff = int(sweeps.handoff_of(own))
+    captured, patches, summary = sweeps.captured, sweeps.relations == relation, Summary(relation)
+    if (patches & sweeps.moving).any():
+        summary.handoff = int(sweeps.handoff_of(patches))
         around = slice(max(summary.handoff - 1, 0), summary.handoff + 1)
-        summary.subject = weighted_mean(own, sweeps.subject)[around].tolist()
-        summary.last = weighted_mean(own, sweeps.last)[around].tolist()
-    dissected = own & sweeps.dissected
+        summary.subject = weighted_mean(patches, sweeps.subject)[around].tolist()
+        summary.last = weighted_mean(patches, sweeps.last)[around].tolist()
+    dissected = patches & sweeps.dissected
     summary.attention = _peak(sweeps, "attention", dissected)
     summary.mlp_window = _peak(sweeps, "mlp_window", dissected)
     if "head_total" in captured and dissected.any():

@@ -26,10 +26,10 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     measurements = {}
     shown: dict[str, HalfSteps | None] = {}
     for name in design.sets(setup):
-        id, own = f"halfsteps.{name}", (table.cycle == name).to_numpy()
-        if own.any():
+        id, in_cycle = f"halfsteps.{name}", (table.cycle == name).to_numpy()
+        if in_cycle.any():
             face = Face.of(setup.captures["faces"], name)
-            hands = Hands(face, table[own].reset_index(drop=True), points_from(captured.point)[own])
+            hands = Hands(face, table[in_cycle].reset_index(drop=True), points_from(captured.point)[in_cycle])
             measurements[id], shown[name] = _cycle(hands, setup.claims[id], setup.rng(id))
         else:
             reason = f"The plan has no cycle {name!r} with the formats that these half steps use."

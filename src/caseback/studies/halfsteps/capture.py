@@ -25,9 +25,9 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         raise UnsupportedError("None of the plan's cycles has half steps.")
     read = questions.read(model, table, setup.parts)
     points = np.zeros(read.state.shape[:2], dtype=complex)
-    for name, own in table.groupby("cycle"):
+    for name, prompts in table.groupby("cycle"):
         face = Face.of(setup.captures["faces"], name)
-        points[own.index] = face.points(cycles.centred(read.state.values[own.index], own))
+        points[prompts.index] = face.points(cycles.centred(read.state.values[prompts.index], prompts))
     whole = (table.role != "half").to_numpy()
     return read.drop_vars("state").assign(
         answer=("prompt", table.answer.where(whole, "").tolist()),

@@ -43,7 +43,10 @@ def sets(setup: Setup) -> dict[str, list[Matched]]:
     """By cycle, the sets of wordings whose cycle and format are in the plan."""
     written = checked(SCHEMA, setup.stimuli["halfsteps"], "halfsteps")
     formats = {name: len(cycle.formats) for name, cycle in schema.cycles_of(setup).items()}
-    return {name: [m for m in own if m.format <= formats.get(name, 0)] for name, own in written.items()}
+    return {
+        name: [m for m in cycle_sets if m.format <= formats.get(name, 0)]
+        for name, cycle_sets in written.items()
+    }
 
 
 def lines(setup: Setup) -> pd.DataFrame:
@@ -52,10 +55,10 @@ def lines(setup: Setup) -> pd.DataFrame:
     A half step has no right answer. It is asked with its lower neighbour's, so that its prompt ends alike.
     """
     known, rows = schema.cycles_of(setup), []
-    for name, own in sets(setup).items():
-        for number, matched in enumerate(own[: setup.settings_as(schema.FewShot).wordings]):
+    for name, cycle_sets in sets(setup).items():
+        for number, matched in enumerate(cycle_sets[: setup.settings_as(schema.FewShot).wordings]):
             index = matched.format - 1
-            synonym = sum(other.format == matched.format for other in own[:number])
+            synonym = sum(other.format == matched.format for other in cycle_sets[:number])
             form, values = known[name].formats[index], known[name].spelt(index)
             for start, (role, wording) in product(
                 range(len(values)), zip(ROLES, matched.wordings, strict=True)
@@ -84,8 +87,8 @@ def items(setup: Setup) -> pd.DataFrame:
     if asked.empty:
         return cycles.with_examples(setup, asked)
     tables = [
-        cycles.with_examples(_taught(setup, name, known[name][number]), own)
-        for (name, number), own in asked.groupby(["cycle", "set"], sort=False)
+        cycles.with_examples(_taught(setup, name, known[name][number]), prompts)
+        for (name, number), prompts in asked.groupby(["cycle", "set"], sort=False)
     ]
     return pd.concat(tables, ignore_index=True)
 
@@ -102,8 +105,8 @@ def _taught(setup: Setup, name: str, matched: Matched) -> Setup:
     if max(abs(matched.lower), abs(matched.lower + 1)) >= min(len(values), len(written["values"])):
         return setup
     written["formats"] = list(written["formats"])
-    own = {PLAIN: form["wordings"][PLAIN]} | steps
-    written["formats"][matched.format - 1] = form | {"wordings": own, "two_steps": {}}
+    wordings = {PLAIN: form["wordings"][PLAIN]} | steps
+    written["formats"][matched.format - 1] = form | {"wordings": wordings, "two_steps": {}}
     stimuli = {"cycles": setup.stimuli["cycles"] | {name: written}}
     taught = Setup(setup.plan.model_copy(update={"stimuli": stimuli}))
     refuse_leaks(taught)

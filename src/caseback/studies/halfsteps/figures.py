@@ -47,7 +47,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 
 def _statistics(shown: HalfSteps) -> Curves:
-    frame = pd.concat(bands.of_estimates(own).assign(series=name) for name, own in shown.curves.items())
+    frame = pd.concat(
+        bands.of_estimates(by_depth).assign(series=name) for name, by_depth in shown.curves.items()
+    )
     prompts = named_items(shown.landings.text[shown.landings.counted].unique(), "half step")
     return Curves(frame.assign(prompts=prompts), "depth", "value", "Place, or share")
 
@@ -100,11 +102,11 @@ def _clock(turns: pd.DataFrame) -> alt.HConcatChart:
         clock.spokes(face, "ideal", 0, 1, color=charts.GREY, strokeDash=[4, 4]),
     ]
     for kept, colour in (("datum.whole", charts.BLUE), ("!datum.whole", charts.ORANGE)):
-        own = face.transform_filter(kept)
+        hands = face.transform_filter(kept)
         layers += [
-            clock.spokes(own, "turn", 0, 1, color=colour, strokeWidth=3).encode(tooltip=tooltip),
-            clock.thread(own, "label", 1.14, "turn", 1, color=colour),
-            clock.labels(own, "label", "step", 1.28, color=colour, fontWeight=600),
+            clock.spokes(hands, "turn", 0, 1, color=colour, strokeWidth=3).encode(tooltip=tooltip),
+            clock.thread(hands, "label", 1.14, "turn", 1, color=colour),
+            clock.labels(hands, "label", "step", 1.28, color=colour, fontWeight=600),
         ]
     drawing = charts.keyed(alt.layer(*layers), *_KEY)
     texts = face.transform_calculate(

@@ -22,6 +22,6 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             "plain" in failed and (example := first_wrong(shown.hands.face.table))
         ):
             examples[id] = example
-        if len(own := shown.landings[shown.landings.counted & (shown.landings.depth == shown.depth)]):
-            prompts[id] = own[["text", "said", "place", "radius"]]
+        if len(counted := shown.landings[shown.landings.counted & (shown.landings.depth == shown.depth)]):
+            prompts[id] = counted[["text", "said", "place", "radius"]]
     return Notes(examples=examples, prompts=prompts)

@@ -55,7 +55,8 @@ def describe(hands: Hands, landings: pd.DataFrame, passing: pd.Index, depth: int
     return HalfSteps(
         depth,
         sets=[
-            _summary(hands.table[hands.table["set"] == number], own) for number, own in judged.groupby("set")
+            _summary(hands.table[hands.table["set"] == number], of_set)
+            for number, of_set in judged.groupby("set")
         ],
         histogram=_histogram(landings),
         curves=_curves(landings[landings.counted]),
@@ -88,19 +89,19 @@ def _histogram(landings: pd.DataFrame) -> pd.DataFrame:
 
 def _curves(counted: pd.DataFrame) -> dict[str, dict[int, Estimate]]:
     medians, middles = {}, {}
-    for depth, own in counted.groupby("depth"):
-        medians[depth] = clusters.median(own.place, units.labels(own))
-        middles[depth] = units.share(between.in_middle(own.place.to_numpy()), own)
+    for depth, at_depth in counted.groupby("depth"):
+        medians[depth] = clusters.median(at_depth.place, units.labels(at_depth))
+        middles[depth] = units.share(between.in_middle(at_depth.place.to_numpy()), at_depth)
     return {"median place": medians, "share in the middle": middles} if medians else {}
 
 
 def _turns(hands: Hands, used: pd.DataFrame) -> pd.DataFrame:
     """The mean turn from the plain prompt, in degrees, for each shift and depth."""
     rows = []
-    for shift, own in used.groupby("shift"):
+    for shift, prompts in used.groupby("shift"):
         ideal = 2 * np.pi * shift / hands.count
         for depth in hands.face.depths:
-            moves = hands.moves[own.index, depth]
+            moves = hands.moves[prompts.index, depth]
             turn = turning.unwrapped(circles.circular_mean(np.angle(moves)), ideal)
             angles = {"turn": np.degrees(turn), "ideal": np.degrees(ideal)}
             rows.append({"shift": shift, "depth": depth, **angles, "radius": np.abs(moves).mean()})

@@ -34,7 +34,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             measurements[computed] = measure_computed(setup, computed, kinds["computed"], language)
         else:
             measurements[computed] = Measurement(untestable=f"{language.name} has no wording for any shift.")
-        if all(own.depth in reading.english.face.depths for own in kinds.values()):
+        if all(selected.depth in reading.english.face.depths for selected in kinds.values()):
             english = cycles_of(setup)[language.cycle].values
             shown[code] = LanguageTables(
                 language.name, tables.rings(reading, kinds, english, language.values)

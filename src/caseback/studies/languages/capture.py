@@ -34,14 +34,14 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     if table.empty:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
     # One cycle in one language at a time, so that only its states are ever held.
-    tables = (own for _, own in table.groupby(["language", "cycle"], sort=False))
+    tables = (prompts for _, prompts in table.groupby(["language", "cycle"], sort=False))
     return joined(setup.parts.each(partial(_placed, model, setup), tables))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts' whole `state` [prompt, depth, width], as the twin's English face is not at hand."""
     stated = design.items(setup, [0]).groupby("language", sort=False)
-    return joined([questions.read(model, own, setup.parts) for _, own in stated])
+    return joined([questions.read(model, prompts, setup.parts) for _, prompts in stated])
 
 
 def _placed(model: Model, setup: Setup, table: pd.DataFrame) -> xr.Dataset:

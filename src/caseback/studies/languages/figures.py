@@ -19,21 +19,21 @@ _LABEL_ROOM = 36  # degrees between two labels of the inner ring
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """By name: a clock for each language that could be read, and then the curves of them all."""
     drawn: dict[str, alt.TopLevelMixin] = {}
-    for code, own in analysis.tables.languages.items():
-        if own.rings:
-            drawn[f"languages.rings.{code}"] = _rings(own.rings, own.name)
+    for code, language in analysis.tables.languages.items():
+        if language.rings:
+            drawn[f"languages.rings.{code}"] = _rings(language.rings, language.name)
     return drawn | {id: lines.chart() for id, lines in curves(analysis).items()}
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """What a comparison overlays, by the name of its figure. They are of every prompt that was asked."""
-    names = [own.name for own in analysis.tables.languages.values()]
+    names = [language.name for language in analysis.tables.languages.values()]
     stated, twins, computed = [], [], []
-    for code, own in analysis.tables.languages.items():
-        if own.rings:
+    for code, language in analysis.tables.languages.items():
+        if language.rings:
             reading, series = (
-                own.rings.reading,
-                own.name if names.count(own.name) == 1 else f"{own.name} ({code})",
+                language.rings.reading,
+                language.name if names.count(language.name) == 1 else f"{language.name} ({code})",
             )
             stated.append(_landing(reading.english, PLAIN).assign(series=series))
             twins += [_landing(reading.twin, PLAIN)] if reading.twin else []
@@ -55,9 +55,9 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 
 def _landing(hands: Hands, steps: str) -> pd.DataFrame:
-    own = hands.only(hands.rows([steps]))
-    by_depth = {depth: landed(own, depth) for depth in hands.face.depths}
-    return bands.of_estimates(by_depth).assign(steps=steps, prompts=named_items(own.table.text, "prompt"))
+    shifted = hands.only(hands.rows([steps]))
+    by_depth = {depth: landed(shifted, depth) for depth in hands.face.depths}
+    return bands.of_estimates(by_depth).assign(steps=steps, prompts=named_items(shifted.table.text, "prompt"))
 
 
 def _rings(shown: Rings, language: str) -> alt.HConcatChart:

@@ -24,8 +24,8 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     """The example is of the shift that the model answers best."""
     examples, prompts = {}, {}
     failing: dict[str, list[_Failure]] = {}  # by cycle
-    for code, own in analysis.tables.languages.items():
-        if (rings := own.rings) is None:
+    for code, language in analysis.tables.languages.items():
+        if (rings := language.rings) is None:
             continue
         asked = rings.reading.english.table
         for kind, selected in rings.selected.items():
@@ -41,14 +41,16 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
                 not finding.gates["answered"].met or hardly_kept(asked[asked.steps != PLAIN])
             ):
                 word = hedge(accuracy.max(), hands.count, finding.gates["answered"].met)
-                failure = _Failure(finding.id, own.name, word)
+                failure = _Failure(finding.id, language.name, word)
                 failing.setdefault(str(finding.details["cycle"]), []).append(failure)
-    cannot = {own.claim: _task(cycle, failures) for cycle, failures in failing.items() for own in failures}
+    cannot = {
+        failure.claim: _task(cycle, failures) for cycle, failures in failing.items() for failure in failures
+    }
     return Notes(cannot=cannot, examples=examples, prompts=prompts)
 
 
 def _task(cycle: str, failures: list[_Failure]) -> str:
     """One phrase for them all, as in "work out later days in Spanish or French"."""
-    *others, last = (own.language for own in failures)
+    *others, last = (failure.language for failure in failures)
     languages = f"{', '.join(others)} or {last}" if others else last
-    return f"{max(own.hedge for own in failures)}work out later {cycle} in {languages}"
+    return f"{max(failure.hedge for failure in failures)}work out later {cycle} in {languages}"

@@ -19,8 +19,8 @@ class Shift:
     two_steps: bool
     correct: float
     english: float
-    own: float
-    both: float  # answered, and landed on the language's own face
+    native: float  # landed on the language's own face
+    both: float  # answered, and landed there
     second: float  # landed there on the last step alone
 
 
@@ -54,7 +54,7 @@ class Tables:
 
 def rings(reading: Reading, selected: Mapping[str, Selected], english: list[str], words: list[str]) -> Rings:
     """`selected` has the prompts of each kind that its claim counts."""
-    by_kind = pd.concat(angles(own.hands).assign(kind=kind) for kind, own in selected.items())
+    by_kind = pd.concat(angles(counted.hands).assign(kind=kind) for kind, counted in selected.items())
     shifts = _shifts(reading, selected.get("computed", selected["stated"]).depth)
     return Rings(selected["stated"].depth, english, words, by_kind, reading, selected, shifts)
 
@@ -66,8 +66,10 @@ def _shifts(reading: Reading, depth: int) -> list[Shift]:
     nearest = turning.nearest(np.angle(reading.own_points[:, depth]), stated)
     last_alone = (starts + [parts(steps)[-1] for steps in table.steps]) % hands.count
     outcomes = table.assign(
-        english=hands.hits(depth), own=nearest == hands.results, second=nearest == last_alone
+        english=hands.hits(depth), native=nearest == hands.results, second=nearest == last_alone
     )
-    outcomes["both"] = outcomes.own & outcomes.correct
-    shares = outcomes.groupby("steps", sort=False)[["correct", "english", "own", "both", "second"]].mean()
-    return [Shift(label(steps), is_double(steps), **own) for steps, own in shares.to_dict("index").items()]
+    outcomes["both"] = outcomes.native & outcomes.correct
+    shares = outcomes.groupby("steps", sort=False)[["correct", "english", "native", "both", "second"]].mean()
+    return [
+        Shift(label(steps), is_double(steps), **columns) for steps, columns in shares.to_dict("index").items()
+    ]

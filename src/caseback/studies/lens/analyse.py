@@ -80,10 +80,10 @@ def placeholder(
     scoring = held_out(wordings, rng)
     depth = int(leads.prompts[~scoring].mean(0).argmax())
 
-    def estimates(own: Leads) -> dict[str, Estimate]:
-        share = clusters.share(own.prompts[scoring, depth], wordings[scoring])
-        by_window = [window.mean() for window in np.array_split(own.text[:, depth], own.windows)]
-        ratio = intervals.ratio(share, intervals.mean(by_window), least=1 / len(own.text))
+    def estimates(side: Leads) -> dict[str, Estimate]:
+        share = clusters.share(side.prompts[scoring, depth], wordings[scoring])
+        by_window = [window.mean() for window in np.array_split(side.text[:, depth], side.windows)]
+        ratio = intervals.ratio(share, intervals.mean(by_window), least=1 / len(side.text))
         return {"share": share, "ratio": ratio}
 
     return Measurement(

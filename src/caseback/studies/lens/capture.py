@@ -72,7 +72,7 @@ def steady_states(states: np.ndarray) -> np.ndarray:
     so the first step would otherwise make the whole journey.
     """
     start, end = states[:, :1], states[:, -1:]
-    start_length, end_length = (np.linalg.norm(own, axis=-1, keepdims=True) for own in (start, end))
+    start_length, end_length = (np.linalg.norm(state, axis=-1, keepdims=True) for state in (start, end))
     start = start / np.maximum(start_length, np.finfo(np.float32).tiny) * end_length
     along = np.linspace(0, 1, states.shape[1], dtype=np.float32)[:, None]
     return start + along * (end - start)
@@ -104,7 +104,7 @@ def _ordinary(model: Model, setup: Setup) -> xr.Dataset:
 
     def tops(some: list[Prompt]) -> np.ndarray:
         return np.concatenate(
-            [read_out(model, own)["top_id"] for own in model.states(some, positions=ALL).values]
+            [read_out(model, window)["top_id"] for window in model.states(some, positions=ALL).values]
         )
 
     leading = token_labels(model, setup.parts.rows(tops, prompts, WINDOWS_IN_A_PART)[..., 0])

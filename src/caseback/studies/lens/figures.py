@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -40,7 +39,7 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return found
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     tables, lines = analysis.tables, curves(analysis)
     drawn = {
@@ -76,13 +75,13 @@ def _by_group(
         ("all prompts", np.ones_like(right), ""),
     ]
     return pd.concat(
-        bands.pooled(values[own], wordings[own], estimate).assign(series=name, prompts=prompts)
-        for name, own, prompts in groups
-        if own.any()
+        bands.pooled(values[rows], wordings[rows], estimate).assign(series=name, prompts=prompts)
+        for name, rows, prompts in groups
+        if rows.any()
     )
 
 
-def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> Any:
+def _token_cells(base: alt.Chart, across: alt.X, shade: str, title: str) -> alt.TopLevelMixin:
     legend = alt.Legend(orient="bottom")
     tint = alt.Scale(domain=[0, 1], range=["rgba(86,180,233,0.04)", "rgba(0,134,208,0.7)"], interpolate="rgb")
     cells = base.mark_rect().encode(
@@ -113,7 +112,7 @@ def _label(read: xr.Dataset, index: int) -> str:
     return formats.printable(f"{text} → {answer} {'✓' if read.correct.values[index] else '✗'}")
 
 
-def _table(read: xr.Dataset) -> Any:
+def _table(read: xr.Dataset) -> alt.TopLevelMixin:
     # One row of lists for each prompt keeps the page small.
     rows = [_prompt_row(read, index) for index in range(read.sizes["prompt"])]
     count = read.sizes["rank"]
@@ -156,7 +155,7 @@ def _table(read: xr.Dataset) -> Any:
     return charts.keyed(table, key, orient="bottom").add_params(menu)
 
 
-def _commonest(frame: pd.DataFrame) -> Any:
+def _commonest(frame: pd.DataFrame) -> alt.TopLevelMixin:
     base = charts.chart(frame.assign(token=frame.token.map(formats.token)), _ROW * frame.depth.nunique())
     axis = alt.Axis(orient="top", labelAngle=-30, ticks=False, domain=False)
     across = alt.X("kind:N", title=None, sort=list(frame.kind.unique()), axis=axis)
@@ -165,7 +164,7 @@ def _commonest(frame: pd.DataFrame) -> Any:
     )
 
 
-def _answers(read: xr.Dataset, means: Curves) -> Any:
+def _answers(read: xr.Dataset, means: Curves) -> alt.TopLevelMixin:
     right = read.isel(prompt=read.correct.values)
     frame = (
         right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe("value").reset_index()

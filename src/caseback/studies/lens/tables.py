@@ -119,7 +119,7 @@ def _counterparts(read: xr.Dataset, right: np.ndarray, arrived: np.ndarray) -> l
 def _slips(read: xr.Dataset, stimuli: Stimuli) -> list[Slips]:
     rows = []
     for name, kind in stimuli.kinds.items():
-        own = read.kind.values == name
-        if kind.slip and own.any():
-            rows.append(Slips(name, kind.slip, int(own.sum()), int(read.slipped[own].sum())))
+        in_kind = read.kind.values == name
+        if kind.slip and in_kind.any():
+            rows.append(Slips(name, kind.slip, int(in_kind.sum()), int(read.slipped[in_kind].sum())))
     return rows

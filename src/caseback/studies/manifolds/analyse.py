@@ -124,10 +124,10 @@ def _numbers(
     built = next((depth for depth in depths if claim.criteria["r2"].met_by(reached[depth])), None)
     points = [layout.shown for layout in model.values()]
     digits = {
-        name: [(probes.left_out_guesses(own, digit[None]) == digit).mean() for own in points]
+        name: [(probes.left_out_guesses(at_depth, digit[None]) == digit).mean() for at_depth in points]
         for name, digit in (("units digit", units), ("tens digit", tens))
     }
-    along = [order_scores(own, values[None], ring=False)[0] for own in points]
+    along = [order_scores(at_depth, values[None], ring=False)[0] for at_depth in points]
     line = NumberLine(
         read={depth: read(layout, values) for depth, layout in model.items()},
         digits=tables.by_depth(depths, digits | {"order along the first component": along}),

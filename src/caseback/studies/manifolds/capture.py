@@ -16,23 +16,25 @@ SLOWDOWN = Slowdown(batched=4.5, reference=4.8)
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
     sets = design.checked(setup.stimuli).values()
-    return sum(len(own.carriers) * (6 + 1.1 * len(own.words)) for own in sets)
+    return sum(len(ordered.carriers) * (6 + 1.1 * len(ordered.words)) for ordered in sets)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
     """For each set, `coordinates.NAME` [carrier, word, depth, component]."""
     sets = design.checked(setup.stimuli)
     asked = {
-        name: [carrying(model, carrier, word) for carrier, word in product(own.carriers, own.words)]
-        for name, own in sets.items()
+        name: [carrying(model, carrier, word) for carrier, word in product(ordered.carriers, ordered.words)]
+        for name, ordered in sets.items()
     }
 
     def read(name: str) -> xr.Dataset:
         states = word_states(model, asked[name])
         return design.stored(name, states.reshape(len(sets[name].carriers), -1, *states.shape[1:]))
 
-    prompts = [prompt for own in asked.values() for prompt in own]
-    rows = [(name, word) for name, own in sets.items() for _, word in product(own.carriers, own.words)]
+    prompts = [prompt for of_set in asked.values() for prompt in of_set]
+    rows = [
+        (name, word) for name, ordered in sets.items() for _, word in product(ordered.carriers, ordered.words)
+    ]
     return xr.merge(setup.parts.each(read, sets)).assign(
         set=("prompt", [name for name, _ in rows]),
         word=("prompt", [word for _, word in rows]),

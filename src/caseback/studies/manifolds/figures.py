@@ -1,7 +1,5 @@
 """Each set in its plane beside its score through depth, and the parts of the number line."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
@@ -21,10 +19,14 @@ _ORDER = alt.Color(
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
-    found = {own.id: _order_scores(own) for own in analysis.tables.sets.values() if own.scores is not None}
-    for own in analysis.tables.sets.values():
-        if own.fits is not None:
-            found[f"{own.id}.fit"] = _bounded(own.fits, "Held-out R²")
+    found = {
+        ordered.id: _order_scores(ordered)
+        for ordered in analysis.tables.sets.values()
+        if ordered.scores is not None
+    }
+    for ordered in analysis.tables.sets.values():
+        if ordered.fits is not None:
+            found[f"{ordered.id}.fit"] = _bounded(ordered.fits, "Held-out R²")
     numbers = analysis.tables.numbers
     if numbers and numbers.line:
         found[f"{numbers.id}.r2"] = _bounded(numbers.scores, "Held-out R²")
@@ -32,16 +34,18 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return found
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     read = analysis.tables.read
     drawn = {
-        own.id: _ordered_set(name, own, read) for name, own in analysis.tables.sets.items() if own.planes
+        ordered.id: _ordered_set(name, ordered, read)
+        for name, ordered in analysis.tables.sets.items()
+        if ordered.planes
     }
     lines, numbers = curves(analysis), analysis.tables.numbers
-    for own in analysis.tables.sets.values():
-        if own.fits is not None:
-            drawn[f"{own.id}.fit"] = lines[f"{own.id}.fit"].chart()
+    for ordered in analysis.tables.sets.values():
+        if ordered.fits is not None:
+            drawn[f"{ordered.id}.fit"] = lines[f"{ordered.id}.fit"].chart()
     if numbers and numbers.line:
         id, band = numbers.id, uncertainty.of_numbers(numbers, read, numbers.line.ridge)
         drawn |= {
@@ -61,14 +65,14 @@ def _bounded(frame: pd.DataFrame, title: str) -> Curves:
     return Curves(frame, "depth", "value", title, {"domain": [lowest, 1], "clamp": True})
 
 
-def _order_scores(own: SetTables) -> Curves:
-    return _bounded(own.scores, "Ring score" if own.set.shape == "ring" else "Line score")
+def _order_scores(ordered: SetTables) -> Curves:
+    return _bounded(ordered.scores, "Ring score" if ordered.set.shape == "ring" else "Line score")
 
 
-def _with_bars(scores: Curves, own: SetTables, band: pd.DataFrame) -> list[alt.Chart]:
+def _with_bars(scores: Curves, ordered: SetTables, band: pd.DataFrame) -> list[alt.Chart]:
     """The scores, with what they must exceed dashed, and a circle at each depth where they exceed both."""
     dashed = alt.condition("indexof(datum.series, 'needed') === 0", alt.value([4, 3]), alt.value([1, 0]))
-    frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(own.holds)]
+    frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(ordered.holds)]
     circled = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
     ends = band[["low", "high"]].clip(*scores.scale["domain"]).assign(depth=band.depth).dropna()
     area = charts.chart(ends.round(3)).mark_area(color=charts.BLUE, opacity=0.16)
@@ -79,13 +83,13 @@ def _with_bars(scores: Curves, own: SetTables, band: pd.DataFrame) -> list[alt.C
     ]
 
 
-def _words(own: SetTables) -> pd.DataFrame:
-    items = pd.DataFrame({"word": own.set.words, "place": range(len(own.set.words))})
-    return layouts.through_depth(own.planes, items, stretch=own.set.shape == "line")
+def _words(ordered: SetTables) -> pd.DataFrame:
+    items = pd.DataFrame({"word": ordered.set.words, "place": range(len(ordered.set.words))})
+    return layouts.through_depth(ordered.planes, items, stretch=ordered.set.shape == "line")
 
 
-def _ordered_set(name: str, own: SetTables, captured: xr.Dataset) -> Any:
-    words, ring = _words(own), own.set.shape == "ring"
+def _ordered_set(name: str, ordered: SetTables, captured: xr.Dataset) -> alt.TopLevelMixin:
+    words, ring = _words(ordered), ordered.set.shape == "ring"
     points = layouts.plane(layouts.labelled(words.assign(label=words.word), words))
     path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
     panels = [
@@ -93,20 +97,20 @@ def _ordered_set(name: str, own: SetTables, captured: xr.Dataset) -> Any:
         + layouts.names(points)
         + points.mark_circle(size=70, opacity=1).encode(_ORDER, tooltip=["word:N", "depth:Q"])
     ]
-    if own.scores is not None:
-        depths = charts.chart(pd.DataFrame({"depth": list(own.planes)})).transform_filter(
+    if ordered.scores is not None:
+        depths = charts.chart(pd.DataFrame({"depth": list(ordered.planes)})).transform_filter(
             charts.chosen("depth")
         )
         cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
-        scores = _with_bars(_order_scores(own), own, uncertainty.of_order(name, own, captured))
+        scores = _with_bars(_order_scores(ordered), ordered, uncertainty.of_order(name, ordered, captured))
         panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (*scores, cursor))))
     drawing = alt.hconcat(*panels).resolve_scale(color="independent")
-    return drawing.add_params(layouts.depth_slider(own.planes, own.depth))
+    return drawing.add_params(layouts.depth_slider(ordered.planes, ordered.depth))
 
 
-def _numbers(own: SetTables, line: NumberLine) -> Any:
-    frame = _words(own).drop(columns="word").assign(read=np.concatenate(list(line.read.values())).round())
-    points, count = layouts.plane(frame), len(own.set.words)
+def _numbers(ordered: SetTables, line: NumberLine) -> alt.TopLevelMixin:
+    frame = _words(ordered).drop(columns="word").assign(read=np.concatenate(list(line.read.values())).round())
+    points, count = layouts.plane(frame), len(ordered.set.words)
     scale = alt.Scale(domain=[-10, count + 10], nice=False, clamp=True)
     read = points.mark_circle(size=30, opacity=1).encode(
         alt.X("place:Q", title="Number", scale=scale),
@@ -124,11 +128,11 @@ def _numbers(own: SetTables, line: NumberLine) -> Any:
     doubles = frame[frame.place % 11 == 0]
     labels = layouts.plane(layouts.labelled(doubles.assign(label=doubles.place.astype(str)), frame))
     return alt.hconcat(layouts.names(labels, fontWeight=600) + dots, read + ideal).add_params(
-        layouts.depth_slider(own.planes, own.depth)
+        layouts.depth_slider(ordered.planes, ordered.depth)
     )
 
 
-def _periods(own: SetTables, line: NumberLine) -> Any:
+def _periods(ordered: SetTables, line: NumberLine) -> alt.TopLevelMixin:
     names = {"before": "as found", "after": "without the means by last digit"}
     spectrum = (
         charts.chart(line.periods.round(3).rename(columns=names))
@@ -147,4 +151,4 @@ def _periods(own: SetTables, line: NumberLine) -> Any:
             tooltip=["series:N", "period:Q", alt.Tooltip("share:Q", format=".1%")],
         )
     )
-    return spectrum.add_params(layouts.depth_slider(own.planes, own.depth))
+    return spectrum.add_params(layouts.depth_slider(ordered.planes, ordered.depth))

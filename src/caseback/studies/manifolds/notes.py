@@ -22,6 +22,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         landmarks.append(Landmark(numbers.id, "Numbers first lie on a line", [built], "depth"))
     sentences = pd.DataFrame({"text": captured.prompt_text.values, "word": captured.word.values})
     prompts = {
-        id: sentences[captured["set"].values == (own.subject or NUMBERS)] for id, own in setup.claims.items()
+        id: sentences[captured["set"].values == (claim.subject or NUMBERS)]
+        for id, claim in setup.claims.items()
     }
     return Notes(landmarks, prompts=prompts)

@@ -29,10 +29,10 @@ def check(plan: StudyPlan) -> None:
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """Each set's words in tokens, with warnings of shared tokens, leaks and too few words."""
-    for name, own in design.checked(setup.stimuli).items():
-        words = [in_place(tokens, own.carriers[0], word) for word in own.words]
-        warnings = [*shared_tokens(words), *too_few(len(words), ring=own.shape == "ring")]
-        if leaks := [word for word in own.words if any(mentions(c, word) for c in own.carriers)]:
+    for name, ordered in design.checked(setup.stimuli).items():
+        words = [in_place(tokens, ordered.carriers[0], word) for word in ordered.words]
+        warnings = [*shared_tokens(words), *too_few(len(words), ring=ordered.shape == "ring")]
+        if leaks := [word for word in ordered.words if any(mentions(c, word) for c in ordered.carriers)]:
             warnings.append(f"Leak: a carrier sentence already holds {listed(leaks)}.")
-        prompts = (carrier.replace("{}", max(own.words, key=len)) for carrier in own.carriers)
+        prompts = (carrier.replace("{}", max(ordered.words, key=len)) for carrier in ordered.carriers)
         yield Items(name, words, warnings, longest(tokens, prompts))

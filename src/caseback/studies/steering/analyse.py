@@ -21,11 +21,11 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     for id, claim in setup.claims.items():
         name = claim.subject
         assert name is not None
-        own = captured.sel(contrast=name).isel(
+        of_contrast = captured.sel(contrast=name).isel(
             prompt=captured.prompt_contrast.values == name, sample=captured.sample_contrast.values == name
         )
-        tables[name] = describe(id, contrasts[name], own)
-        measurements[id] = _measured(own, tables[name])
+        tables[name] = describe(id, contrasts[name], of_contrast)
+        measurements[id] = _measured(of_contrast, tables[name])
     return Analysis(measurements, Tables(tables))
 
 
@@ -40,20 +40,20 @@ def mean_slope(by_prompt: np.ndarray, left_out: np.ndarray) -> Estimate:
     return clusters.mean((by_prompt[:, None] + shifts).ravel(), prompts.ravel(), folds.ravel())
 
 
-def _measured(own: xr.Dataset, tables: ContrastTables) -> Measurement:
+def _measured(captured: xr.Dataset, tables: ContrastTables) -> Measurement:
     by_prompt = tables.prompts.slope.to_numpy()
-    left_out = own.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
-    slope = mean_slope(by_prompt, slopes(left_out, own.extreme.values))
+    left_out = captured.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
+    slope = mean_slope(by_prompt, slopes(left_out, captured.extreme.values))
     controls = {name: nulls.against_draws(slope.value, draws) for name, draws in tables.controls.items()}
-    odds, random = own.log_odds.mean("prompt").sel(block=tables.middle), own.random.mean("prompt")
+    odds, random = captured.log_odds.mean("prompt").sel(block=tables.middle), captured.random.mean("prompt")
     details = {
         "block": tables.middle,
-        "low": odds.sel(dose=own.dose.values.min()).item(),
-        "high": odds.sel(dose=own.dose.values.max()).item(),
+        "low": odds.sel(dose=captured.dose.values.min()).item(),
+        "high": odds.sel(dose=captured.dose.values.max()).item(),
         "random_low": random.min().item(),
         "random_high": random.max().item(),
         "wrong_way": (by_prompt < 0).mean(),
-        "cost": tables.costs.cost[tables.costs.dose.isin(own.extreme.values)].mean(),
+        "cost": tables.costs.cost[tables.costs.dose.isin(captured.extreme.values)].mean(),
         "random_cost": tables.random_costs.cost.mean(),
         "steepest_block": tables.blocks.slope.idxmax(),
         "rising_from": _rising_from(tables.blocks),

@@ -45,8 +45,10 @@ def cost(setup: Setup, shape: Shape) -> float:
     text = settings.window * settings.windows
     samples = 3 * settings.samples * (settings.sample_tokens + 5)
     steered = sum(
-        prompt * len(own.prompts[: settings.prompts]) + 9 * len(own.positive + own.negative) + samples
-        for own in contrasts
+        prompt * len(contrast.prompts[: settings.prompts])
+        + 9 * len(contrast.positive + contrast.negative)
+        + samples
+        for contrast in contrasts
     )
     return float(steered + text * (2 + (2 * few + doses * len(contrasts)) * (half + shape.unembedding)))
 
@@ -56,7 +58,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     settings, contrasts = setup.settings_as(design.Settings), design.checked(setup.stimuli)
     length = min(settings.window, model.network.context or settings.window)
     text = list(islice(ordinary_windows(model, setup, length), settings.windows))
-    parts = [_contrast(model, setup, name, own, text) for name, own in contrasts.items()]
+    parts = [_contrast(model, setup, name, contrast, text) for name, contrast in contrasts.items()]
     # Contrasts differ in their counts of prompts, sentences and samples, so each axis is joined by itself.
     by_prompt = xr.concat([part.prompt for part in parts], "prompt")
     by_sentence = xr.concat([part.sentence for part in parts], "sentence")
@@ -64,8 +66,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     by_contrast = xr.concat([part.contrast for part in parts], "contrast")
     random = _drawn(setup.rng("text").normal(size=(settings.band_draws, by_sentence.sizes["width"])))
     loss = _losses(model, setup, text, random, settings.extremes)
-    prompts = [model.prompt(own) for own in by_prompt.prompt.values.tolist()]
-    sentences = [model.prompt(own) for own in by_sentence.sentence.values.tolist()]
+    prompts = [model.prompt(prompt) for prompt in by_prompt.prompt.values.tolist()]
+    sentences = [model.prompt(sentence) for sentence in by_sentence.sentence.values.tolist()]
     return (
         xr.merge([by_prompt, by_sentence, by_sample, by_contrast], join="exact", compat="equals")
         .drop_vars(["prompt", "sentence"])
@@ -75,10 +77,12 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     )
 
 
-def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text: list[Prompt]) -> _Results:
+def _contrast(
+    model: Model, setup: Setup, name: str, contrast: design.Contrast, text: list[Prompt]
+) -> _Results:
     settings, middle = setup.settings_as(design.Settings), design.middle(model.blocks)
-    prompts, positive = own.prompts[: settings.prompts], len(own.positive)
-    states = model.states(own.positive + own.negative)
+    prompts, positive = contrast.prompts[: settings.prompts], len(contrast.positive)
+    states = model.states(contrast.positive + contrast.negative)
     direction = difference(states[:positive], states[positive:])
     sources = states.sel(depth=middle + 1, drop=True)
     random = setup.rng(f"random {name}").normal(size=(settings.draws, states.sizes["width"]))
@@ -86,7 +90,9 @@ def _contrast(model: Model, setup: Setup, name: str, own: design.Contrast, text:
 
     def steered(vectors: xr.DataArray, **options: Any) -> xr.Dataset:
         def on(some: list[str]) -> xr.Dataset:
-            odds = steer(model, some, vectors, own.positive_words, own.negative_words, **options).log_odds
+            odds = steer(
+                model, some, vectors, contrast.positive_words, contrast.negative_words, **options
+            ).log_odds
             return odds.to_dataset()
 
         return setup.parts.along("prompt", on, prompts, PROMPTS_IN_A_PART)

@@ -55,7 +55,7 @@ class Contrast(checking.Table):
         return self
 
 
-def checked(stimuli: Mapping[str, Any]) -> dict[str, Contrast]:
+def checked(stimuli: Mapping[str, object]) -> dict[str, Contrast]:
     """The contrasts by name, or a refusal that names the first fault."""
     return checking.checked(dict[str, Contrast], stimuli["contrasts"], "steering.contrasts")
 
@@ -77,7 +77,7 @@ def left_out_directions(states: np.ndarray, positive: int) -> np.ndarray:
     places = np.arange(len(states))
     kept = places % FOLDS != np.arange(FOLDS)[:, None]
     sides = places < positive
-    return np.array([states[own & sides].mean(0) - states[own & ~sides].mean(0) for own in kept])
+    return np.array([states[rows & sides].mean(0) - states[rows & ~sides].mean(0) for rows in kept])
 
 
 def middle(blocks: int) -> int:

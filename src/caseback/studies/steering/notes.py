@@ -13,9 +13,11 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     """The first contrast whose claim is supported is marked, at the block where it was tested."""
     contrasts = analysis.tables.contrasts
     landmarks = [
-        Landmark(own.id, f"A push steers {name.replace('_', ' ')}", [own.middle], only_tested=True)
-        for name, own in contrasts.items()
-        if findings[own.id].verdict == "supported"
+        Landmark(contrast.id, f"A push steers {name.replace('_', ' ')}", [contrast.middle], only_tested=True)
+        for name, contrast in contrasts.items()
+        if findings[contrast.id].verdict == "supported"
     ]
-    prompts = {own.id: own.prompts.rename(columns={"prompt": "text"}) for own in contrasts.values()}
+    prompts = {
+        contrast.id: contrast.prompts.rename(columns={"prompt": "text"}) for contrast in contrasts.values()
+    }
     return Notes(landmarks[:1], prompts=prompts)

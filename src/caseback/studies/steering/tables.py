@@ -49,40 +49,40 @@ class Tables:
     contrasts: dict[str, ContrastTables]
 
 
-def describe(id: str, contrast: design.Contrast, own: xr.Dataset) -> ContrastTables:
-    """`own` is this contrast's part of the capture."""
-    middle, doses = design.middle(own.sizes["block"]), own.dose.values
-    by_block = slopes(own.log_odds.values.astype(np.float64), doses)  # [prompt, block]
-    band = own.band.mean("prompt")
+def describe(id: str, contrast: design.Contrast, captured: xr.Dataset) -> ContrastTables:
+    """`captured` is this contrast's part of the capture."""
+    middle, doses = design.middle(captured.sizes["block"]), captured.dose.values
+    by_block = slopes(captured.log_odds.values.astype(np.float64), doses)  # [prompt, block]
+    band = captured.band.mean("prompt")
     band_slopes = slopes(band.values, doses)  # [draw, quarter]
-    plain = own.loss.sel(dose=0, drop=True)
+    plain = captured.loss.sel(dose=0, drop=True)
     return ContrastTables(
         id=id,
         contrast=contrast,
         middle=middle,
-        draws=own.sizes["draw"],
-        band_draws=own.sizes["band_draw"],
-        curves=_dose_curves(own.log_odds),
+        draws=captured.sizes["draw"],
+        band_draws=captured.sizes["band_draw"],
+        curves=_dose_curves(captured.log_odds),
         band=_frame(low=band.min("band_draw"), high=band.max("band_draw")).rename(
             columns={"quarter": "block"}
         ),
-        shuffled=_shuffled(own, middle),
+        shuffled=_shuffled(captured, middle),
         blocks=_mean_slopes(by_block),
         band_slopes=pd.DataFrame(
-            {"block": own.quarter.values, "low": band_slopes.min(0), "high": band_slopes.max(0)}
+            {"block": captured.quarter.values, "low": band_slopes.min(0), "high": band_slopes.max(0)}
         ),
         controls={
-            name: slopes(own[name].values.astype(np.float64), own.extreme.values).mean(0)
+            name: slopes(captured[name].values.astype(np.float64), captured.extreme.values).mean(0)
             for name in ("random", "shuffled")
         },
-        prompts=pd.DataFrame({"prompt": own.prompt_text.values, "slope": by_block[:, middle]}),
-        costs=_frame(cost=(own.loss - plain).mean("window")),
-        random_costs=_frame(cost=(own.random_loss - plain).mean("window")).rename(
+        prompts=pd.DataFrame({"prompt": captured.prompt_text.values, "slope": by_block[:, middle]}),
+        costs=_frame(cost=(captured.loss - plain).mean("window")),
+        random_costs=_frame(cost=(captured.random_loss - plain).mean("window")).rename(
             columns={"extreme": "dose"}
         ),
-        text_tokens=own.sizes["window"] * (own.sizes["window_token"] - 2),
-        sample_doses=own.sample_dose.values.tolist(),
-        samples=list(map(Sample, own.sample_prompt.values, own.sample_text.values.tolist())),
+        text_tokens=captured.sizes["window"] * (captured.sizes["window_token"] - 2),
+        sample_doses=captured.sample_dose.values.tolist(),
+        samples=list(map(Sample, captured.sample_prompt.values, captured.sample_text.values.tolist())),
     )
 
 
@@ -98,8 +98,8 @@ def _dose_curves(log_odds: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["block", "dose", "log_odds", "low", "high"])
 
 
-def _shuffled(own: xr.Dataset, middle: int) -> pd.DataFrame:
-    means, start = own.shuffled.mean("prompt"), own.log_odds.sel(block=middle, dose=0).mean().item()
+def _shuffled(captured: xr.Dataset, middle: int) -> pd.DataFrame:
+    means, start = captured.shuffled.mean("prompt"), captured.log_odds.sel(block=middle, dose=0).mean().item()
     ends = _frame(low=means.min("draw"), high=means.max("draw")).rename(columns={"extreme": "dose"})
     unsteered = pd.DataFrame({"dose": [0.0], "low": start, "high": start})
     return pd.concat([ends, unsteered]).sort_values("dose").assign(block=middle)

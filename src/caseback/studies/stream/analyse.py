@@ -70,25 +70,28 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         answers=answers,
         wordings=model.wordings,
     )
-    gated = {id: replace(own, gates={**own.gates, "windows": windows}) for id, own in measured.items()}
+    gated = {
+        id: replace(measurement, gates={**measurement.gates, "windows": windows})
+        for id, measurement in measured.items()
+    }
     return Analysis(gated, tables)
 
 
-def _measured(own: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Measurement]:
+def _measured(side: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Measurement]:
     """`anchored` [depth] is always the model's, so that the twin's sink is read in the same blocks."""
     return {
-        "stream.first_block": first_block(own),
-        "stream.last_block": last_block(own, setup.rng("halves")),
-        "stream.editor": editor(own),
-        "stream.anchor": anchor(own, setup.claims["stream.anchor"].parameters["one_depth_in"]),
-        "stream.sink": sink(own, anchored),
-        "stream.width": replace(width(own.read), readings={"outliers": _has_outliers(own.read)}),
+        "stream.first_block": first_block(side),
+        "stream.last_block": last_block(side, setup.rng("halves")),
+        "stream.editor": editor(side),
+        "stream.anchor": anchor(side, setup.claims["stream.anchor"].parameters["one_depth_in"]),
+        "stream.sink": sink(side, anchored),
+        "stream.width": replace(width(side.read), readings={"outliers": _has_outliers(side.read)}),
     }
 
 
-def first_block(own: Readings) -> Measurement:
+def first_block(side: Readings) -> Measurement:
     """The cosine of the embedding with block 0's output."""
-    return Measurement({"cosine": own.mean(own.read.cosine.values[:, 0])}, n=len(own.stretches), depth=1)
+    return Measurement({"cosine": side.mean(side.read.cosine.values[:, 0])}, n=len(side.stretches), depth=1)
 
 
 def halves(stretches: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
@@ -98,69 +101,69 @@ def halves(stretches: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [np.nonzero(part[:, None] == stretches)[1] for part in parts]
 
 
-def last_block(own: Readings, rng: np.random.Generator) -> Measurement:
+def last_block(side: Readings, rng: np.random.Generator) -> Measurement:
     """How far the last block's cosine is below the lowest middle block's, and the rise in entropy (nats)."""
-    read, last = own.read, own.read.sizes["block"] - 1
+    read, last = side.read, side.read.sizes["block"] - 1
     if last < 2:
         return Measurement(untestable="The model has no block between its first and its last.")
-    choosing, scoring = halves(own.stretches, rng)
+    choosing, scoring = halves(side.stretches, rng)
     rival = 1 + int(read.cosine.values[choosing, 1:-1].mean(0).argmin())
     cosines = read.cosine.values[scoring]
-    estimates = {"margin": clusters.mean(cosines[:, rival] - cosines[:, last], own.stretches[scoring])}
+    estimates = {"margin": clusters.mean(cosines[:, rival] - cosines[:, last], side.stretches[scoring])}
     details = {"cosine": cosines[:, last].mean(), "rival": rival, "rival_cosine": cosines[:, rival].mean()}
     if "entropy" not in read:
         return Measurement(estimates, untestable="The lens was not read, so there is no entropy to compare.")
     before, after = read.entropy.values[:, -2:].T
-    estimates["rise"] = own.mean(after - before)
+    estimates["rise"] = side.mean(after - before)
     details |= {"before": before.mean(), "after": after.mean()}
     readings = {
-        "cosine": clusters.pooled(cosines[:, last], own.stretches[scoring]),
-        "rival_cosine": clusters.pooled(cosines[:, rival], own.stretches[scoring]),
-        "before": clusters.pooled(before, own.stretches),
-        "after": clusters.pooled(after, own.stretches),
+        "cosine": clusters.pooled(cosines[:, last], side.stretches[scoring]),
+        "rival_cosine": clusters.pooled(cosines[:, rival], side.stretches[scoring]),
+        "before": clusters.pooled(before, side.stretches),
+        "after": clusters.pooled(after, side.stretches),
     }
     return Measurement(estimates, n=len(cosines), depth=last + 1, details=details, readings=readings)
 
 
-def editor(own: Readings) -> Measurement:
+def editor(side: Readings) -> Measurement:
     """The share of the first token's norm that the last block keeps, and its change to the answers."""
-    gates = {"answered": len(own.answers)}
-    entering, leaving = own.read.first_norm.values[:, -2:].T
+    gates = {"answered": len(side.answers)}
+    entering, leaving = side.read.first_norm.values[:, -2:].T
     if not entering.all():
         return Measurement(gates=gates, untestable="The first token's state is zero, so it cannot be halved.")
-    estimates, details, readings = {"kept": own.mean(leaving / entering)}, {}, {}
-    if len(own.answers):
-        before, after = own.answers[:, -2:].T
-        estimates["change"] = clusters.mean(after - before, own.wordings)
+    estimates, details, readings = {"kept": side.mean(leaving / entering)}, {}, {}
+    if len(side.answers):
+        before, after = side.answers[:, -2:].T
+        estimates["change"] = clusters.mean(after - before, side.wordings)
         details = {"before": before.mean(), "after": after.mean()}
         readings = {
-            "before": clusters.pooled(before, own.wordings, clusters.share),
-            "after": clusters.pooled(after, own.wordings, clusters.share),
+            "before": clusters.pooled(before, side.wordings, clusters.share),
+            "after": clusters.pooled(after, side.wordings, clusters.share),
         }
-    depth = own.read.sizes["block"]
-    return Measurement(estimates, {}, gates, len(own.answers), depth, details=details, readings=readings)
+    depth = side.read.sizes["block"]
+    return Measurement(estimates, {}, gates, len(side.answers), depth, details=details, readings=readings)
 
 
-def anchor(own: Readings, one_depth_in: int) -> Measurement:
+def anchor(side: Readings, one_depth_in: int) -> Measurement:
     """The first token's norm over the others', as reached at one depth in so many."""
-    ratios = profile.first_ratios(own.read)
+    ratios = profile.first_ratios(side.read)
     windows, depths = ratios.shape
     needed = math.ceil(depths / one_depth_in)
-    reached = clusters.median(np.sort(ratios, axis=1)[:, -needed], own.stretches)
+    reached = clusters.median(np.sort(ratios, axis=1)[:, -needed], side.stretches)
     details = {"needed": needed, "depths": depths, "peak": np.median(ratios, axis=0).max()}
     return Measurement({"ratio": reached}, n=windows, details=details)
 
 
-def sink(own: Readings, anchored: np.ndarray) -> Measurement:
+def sink(side: Readings, anchored: np.ndarray) -> Measurement:
     """The mean weight on the first token, in the blocks whose input is `anchored` [depth]."""
-    if "sink" not in own.read:
+    if "sink" not in side.read:
         return Measurement(untestable="The model gives no attention weights from position 16 on.")
-    attends = own.read.sink.notnull().all("window").values
+    attends = side.read.sink.notnull().all("window").values
     there = attends & anchored[:-1]
     gates = {"anchored": int(there.sum())}
     # With no anchor the gate fails, and the weight over all blocks is what there is to show.
-    weights = own.read.sink.values[:, there if there.any() else attends]
-    return Measurement({"weight": own.mean(weights.mean(1))}, {}, gates, len(weights), details=gates)
+    weights = side.read.sink.values[:, there if there.any() else attends]
+    return Measurement({"weight": side.mean(weights.mean(1))}, {}, gates, len(weights), details=gates)
 
 
 def width(read: xr.Dataset) -> Measurement:

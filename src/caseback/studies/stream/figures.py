@@ -1,7 +1,7 @@
 """The stream's curves through the stack, and the heads that look at the first token."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import altair as alt
 import pandas as pd
@@ -53,10 +53,10 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     return found
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     read, lines = analysis.tables.read, curves(analysis)
-    drawn = {id: own.chart() for id, own in lines.items()}
+    drawn = {id: line.chart() for id, line in lines.items()}
     drawn["stream.cosine"] = _cosines(lines["stream.cosine"], analysis.tables.blocks)
     if "sink" in read:
         heads = read.head_sink.to_dataframe("weight").dropna().reset_index().round(2)
@@ -87,15 +87,15 @@ def _on_answers(tables: Tables, name: str) -> pd.DataFrame:
     return line.assign(series="answered prompts", prompts=prompts)
 
 
-def _lines(frames: list[pd.DataFrame], title: str, scale: dict[str, Any] | None = None) -> Curves:
+def _lines(frames: list[pd.DataFrame], title: str, scale: dict[str, object] | None = None) -> Curves:
     frame = pd.concat(frames)
     if scale == _LOG:
-        frame = frame[frame.value > 0].assign(low=lambda own: own.low.where(own.low > 0))
+        frame = frame[frame.value > 0].assign(low=lambda kept: kept.low.where(kept.low > 0))
     level: Literal["depth", "block"] = "depth" if "depth" in frame else "block"
     return Curves(frame, level, "value", title, scale or {})
 
 
-def _cosines(lines: Curves, blocks: pd.DataFrame) -> Any:
+def _cosines(lines: Curves, blocks: pd.DataFrame) -> alt.TopLevelMixin:
     found = [name for name in REGIMES if name in set(blocks.regime)]
     colours = dict(zip(REGIMES, (charts.ORANGE, charts.BLUE, *charts.PALETTE[2:4]), strict=True))
     scale = alt.Scale(domain=found, range=[colours[name] for name in found])

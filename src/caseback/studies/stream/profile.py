@@ -57,12 +57,12 @@ def by_regime(blocks: pd.DataFrame) -> list[Regime]:
     return [
         Regime(
             name=name,
-            growth=own.growth.astype(float).prod() ** (1 / len(own)),
-            block=_range(own.block),
-            cosine=_range(own.cosine),
-            agreement=_range(own.agreement) if "agreement" in own else None,
+            growth=members.growth.astype(float).prod() ** (1 / len(members)),
+            block=_range(members.block),
+            cosine=_range(members.cosine),
+            agreement=_range(members.agreement) if "agreement" in members else None,
         )
-        for name, own in blocks.groupby("regime", sort=False)
+        for name, members in blocks.groupby("regime", sort=False)
     ]
 
 

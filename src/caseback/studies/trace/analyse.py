@@ -17,27 +17,27 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures each task's strongest heads and neurons, and the plan's own sets of heads."""
     parts = {name: part(setup.captures["trace"], name) for name in task_names(setup)}
     head_sets, measurements = design.head_sets(setup), {}
-    for name, own in parts.items():
-        measurements[f"trace.heads.{name}"] = measured(own, "heads", "head")
-        measurements[f"trace.neurons.{name}"] = measured(own, "neurons", "neuron")
+    for name, captured in parts.items():
+        measurements[f"trace.heads.{name}"] = measured(captured, "heads", "head")
+        measurements[f"trace.neurons.{name}"] = measured(captured, "neurons", "neuron")
     for name, head_set in head_sets.items():
         measurements[f"trace.named.{name}"] = measured(parts[head_set.task], f"named.{name}", "head")
-    tables = {name: describe(name, own, head_sets) for name, own in parts.items()}
+    tables = {name: describe(name, captured, head_sets) for name, captured in parts.items()}
     return Analysis(measurements, Tables(tables))
 
 
-def measured(own: xr.Dataset, key: str, kind: str) -> Measurement:
+def measured(captured: xr.Dataset, key: str, kind: str) -> Measurement:
     """For the set `key` of one task, whose units are of that `kind`."""
-    gates, details = judging.gates(own), {"caveat": judging.caveat(own)}
-    missing = [own[name].item() for name in (f"{kind}_missing", f"{key}_missing") if name in own]
-    if reason := judging.obstacle(own) or next(iter(missing), None):
+    gates, details = judging.gates(captured), {"caveat": judging.caveat(captured)}
+    missing = [captured[name].item() for name in (f"{kind}_missing", f"{key}_missing") if name in captured]
+    if reason := judging.obstacle(captured) or next(iter(missing), None):
         return Measurement(gates=gates, untestable=reason, details=details)
-    recovery = judging.recovery(own[f"{key}_patched"].values, own)
-    every = own.get(f"{kind}_estimate", own[f"{kind}_exact"])
+    recovery = judging.recovery(captured[f"{key}_patched"].values, captured)
+    every = captured.get(f"{kind}_estimate", captured[f"{kind}_exact"])
     return Measurement(
         {"recovery": recovery},
-        {"random": nulls.against_draws(recovery.value, random_recoveries(own, key))},
+        {"random": nulls.against_draws(recovery.value, random_recoveries(captured, key))},
         gates,
-        judging.held_out_groups(own),
-        details=details | {"count": own.sizes[f"{key}_member"], "total": int(every.count())},
+        judging.held_out_groups(captured),
+        details=details | {"count": captured.sizes[f"{key}_member"], "total": int(every.count())},
     )

@@ -25,8 +25,10 @@ GROWTH = (1 / 8, 1 / 4, 1 / 2, 2, 4)  # other sizes of a chosen set, as multiple
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack. A patch reruns half of it, on average."""
     settings, head_sets, total = setup.settings_as(Settings), design.head_sets(setup), 0.0
-    for name, own in head_sets.items():
-        lacking = [head for head in own.members if head.block >= shape.blocks or head.number >= shape.heads]
+    for name, head_set in head_sets.items():
+        lacking = [
+            head for head in head_set.members if head.block >= shape.blocks or head.number >= shape.heads
+        ]
         if lacking and shape.heads and not shape.guessed:
             raise CasebackError(
                 f"trace.head_sets.{name}: There is no head {lacking[0]} in {shape.blocks} blocks of "
@@ -36,7 +38,10 @@ def cost(setup: Setup, shape: Shape) -> float:
     alone = 2 * heads + 1.5 * settings.confirmed * len(design.KINDS)
     for name in task_names(setup):
         size = lengths(setup, name)
-        pairs, sets = min(settings.pairs, size.pairs), 2 + sum(own.task == name for own in head_sets.values())
+        pairs, sets = (
+            min(settings.pairs, size.pairs),
+            2 + sum(head_set.task == name for head_set in head_sets.values()),
+        )
         runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * sets * (settings.draws + len(GROWTH))
         by_span = min(settings.mapped, pairs) * len(design.PARTS) * shape.blocks
         total += pairs * (16 * size.whole + runs * size.changed) + by_span * size.changed
@@ -58,32 +63,32 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
     settings = setup.settings_as(Settings)
     sample = draw(model.tokens, setup, name, settings.pairs)
-    own = setup.parts.one(partial(scored, model, sample))
-    if caveat := judging.caveat(own):
+    captured = setup.parts.one(partial(scored, model, sample))
+    if caveat := judging.caveat(captured):
         warnings.warn(f"In the task {name}: {caveat}", CasebackWarning, stacklevel=2)
-    if judging.obstacle(own):
-        return own
+    if judging.obstacle(captured):
+        return captured
 
     def targets(among: np.ndarray) -> Targets:
         return Targets(model, sample.among(among).matches, setup.parts)
 
-    choosing, held_out, unedited = ~sample.held_out, targets(sample.held_out), own.target.values
-    usable = choosing & (judging.gaps(own) > 0)
+    choosing, held_out, unedited = ~sample.held_out, targets(sample.held_out), captured.target.values
+    usable = choosing & (judging.gaps(captured) > 0)
     mapped = usable & (usable.cumsum() <= settings.mapped)
-    own["is_mapped"] = "pair", mapped
-    own = own.merge(maps.by_span(targets(mapped), unedited[mapped]))
-    own = own.merge(_units(targets(choosing), unedited[choosing], setup, name))
+    captured["is_mapped"] = "pair", mapped
+    captured = captured.merge(maps.by_span(targets(mapped), unedited[mapped]))
+    captured = captured.merge(_units(targets(choosing), unedited[choosing], setup, name))
     for kind, share in (("head", settings.head_share), ("neuron", settings.neuron_share)):
-        if f"{kind}_missing" not in own:
-            order, key = _strongest_first(own, kind), f"{kind}s"
+        if f"{kind}_missing" not in captured:
+            order, key = _strongest_first(captured, kind), f"{kind}s"
             count = design.set_size(share, len(order))
-            own = own.merge(_together(held_out, kind, order[:count], setup, key, name))
-            own = own.merge(_growing(held_out, kind, order, count, key))
+            captured = captured.merge(_together(held_out, kind, order[:count], setup, key, name))
+            captured = captured.merge(_growing(held_out, kind, order, count, key))
     for key, head_set in design.head_sets(setup).items():
-        if head_set.task == name and "head_missing" not in own:
+        if head_set.task == name and "head_missing" not in captured:
             members = np.array(head_set.members)
-            own = own.merge(_together(held_out, "head", members, setup, f"named.{key}", name))
-    return own
+            captured = captured.merge(_together(held_out, "head", members, setup, f"named.{key}", name))
+    return captured
 
 
 def _units(choosing: Targets, unedited: np.ndarray, setup: Setup, name: str) -> xr.Dataset:
@@ -122,11 +127,11 @@ def _to_confirm(estimate: np.ndarray, kind: str, settings: Settings, rng: np.ran
     return np.unique(np.concatenate(places), axis=0)
 
 
-def _strongest_first(own: xr.Dataset, kind: str) -> np.ndarray:
+def _strongest_first(captured: xr.Dataset, kind: str) -> np.ndarray:
     """[rank, 2]. Heads are ranked by their exact effect where it is known. Neurons are too many for that."""
     if kind == "neuron":
-        return maps.ranked(own.neuron_estimate.values)
-    return maps.ranked(own.head_exact.fillna(own.get("head_estimate", np.nan)).values)
+        return maps.ranked(captured.neuron_estimate.values)
+    return maps.ranked(captured.head_exact.fillna(captured.get("head_estimate", np.nan)).values)
 
 
 def _together(
@@ -145,7 +150,7 @@ def _together(
         np.concatenate([rng.choice(pool, count, replace=False) for pool, count in pools if count])
         for _ in range(setup.settings_as(Settings).draws)
     ]
-    scores = held_out.patched([_sites(kind, own) for own in (members, *random)])
+    scores = held_out.patched([_sites(kind, units) for units in (members, *random)])
     return xr.Dataset(
         {
             f"{key}_members": ((f"{key}_member", "place"), members),

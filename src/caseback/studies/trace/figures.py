@@ -1,7 +1,5 @@
 """Maps by span, by head and by neuron; recovery against the size of a set; and attribution's errors."""
 
-from typing import Any
-
 import altair as alt
 import pandas as pd
 
@@ -18,37 +16,39 @@ _LONGEST_LABEL = 44
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
     return {
-        f"trace.curves.{own.name}": _span_curves(own) for own in analysis.tables.tasks.values() if own.mapped
+        f"trace.curves.{task.name}": _span_curves(task)
+        for task in analysis.tables.tasks.values()
+        if task.mapped
     }
 
 
-def figures(analysis: Analysis[Tables]) -> dict[str, Any]:
+def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
-    drawn = {name: own.chart() for name, own in curves(analysis).items()}
-    for name, own in analysis.tables.tasks.items():
-        of_neurons = own.units.get("kind", pd.Series()) == NAMES["neuron"]
-        if own.mapped:
-            drawn[f"trace.spans.{name}"] = _span_map(own)
-        if "heads" in own.sets:
-            drawn[f"trace.heads.{name}"] = _head_map(own.units[~of_neurons], own.sets["heads"])
-            drawn[f"trace.head_sizes.{name}"] = _sizes(own.sets["heads"], "Heads")
-        if "neurons" in own.sets:
-            drawn[f"trace.neurons.{name}"] = _neurons(own.units[of_neurons], int(own.spans.block.max()))
-            drawn[f"trace.neuron_sizes.{name}"] = _sizes(own.sets["neurons"], "Neurons")
-        if own.agreement:
-            drawn[f"trace.screen.{name}"] = _screen(own.units.dropna())
+    drawn = {name: lines.chart() for name, lines in curves(analysis).items()}
+    for name, task in analysis.tables.tasks.items():
+        of_neurons = task.units.get("kind", pd.Series()) == NAMES["neuron"]
+        if task.mapped:
+            drawn[f"trace.spans.{name}"] = _span_map(task)
+        if "heads" in task.sets:
+            drawn[f"trace.heads.{name}"] = _head_map(task.units[~of_neurons], task.sets["heads"])
+            drawn[f"trace.head_sizes.{name}"] = _sizes(task.sets["heads"], "Heads")
+        if "neurons" in task.sets:
+            drawn[f"trace.neurons.{name}"] = _neurons(task.units[of_neurons], int(task.spans.block.max()))
+            drawn[f"trace.neuron_sizes.{name}"] = _sizes(task.sets["neurons"], "Neurons")
+        if task.agreement:
+            drawn[f"trace.screen.{name}"] = _screen(task.units.dropna())
     return drawn
 
 
-def _span_curves(own: TaskTables) -> Curves:
-    mapped = own.pairs.pair_text.values[own.pairs.is_mapped.values]
-    frame = own.spans.drop(columns="label").rename(columns={"span": "series"})
+def _span_curves(task: TaskTables) -> Curves:
+    mapped = task.pairs.pair_text.values[task.pairs.is_mapped.values]
+    frame = task.spans.drop(columns="label").rename(columns={"span": "series"})
     frame["prompts"] = named_items(mapped, "pair")
     return Curves(frame, "block", "recovery", _RECOVERY, menus=[Menu("part", "Patched")])
 
 
-def _span_map(own: TaskTables) -> Any:
-    frame = own.spans[["part", "block", "label", "recovery"]].rename(columns={"label": "span"})
+def _span_map(task: TaskTables) -> alt.TopLevelMixin:
+    frame = task.spans[["part", "block", "label", "recovery"]].rename(columns={"label": "span"})
     frame["span"] = frame.span.map(_short)
     grid = charts.grid(
         frame, "block", "span", charts.diverging("recovery", _RECOVERY, 1), None, frame.span.nunique()
@@ -64,7 +64,7 @@ def _short(label: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 2]}…)"
 
 
-def _head_map(units: pd.DataFrame, chosen: UnitSet) -> Any:
+def _head_map(units: pd.DataFrame, chosen: UnitSet) -> alt.TopLevelMixin:
     frame = units.rename(columns={"unit": "head"}).assign(
         recovery=units.exact.fillna(units.estimate),
         by=units.exact.isna().map({True: "attribution", False: "exact patch"}),
@@ -82,7 +82,7 @@ def _head_map(units: pd.DataFrame, chosen: UnitSet) -> Any:
     )
 
 
-def _neurons(units: pd.DataFrame, last_block: int) -> Any:
+def _neurons(units: pd.DataFrame, last_block: int) -> alt.TopLevelMixin:
     frame = units.rename(columns={"unit": "neuron"}).drop(columns="kind")
     dots = charts.chart(frame, 220).mark_circle(color=charts.BLUE, size=40, opacity=0.6)
     return dots.encode(
@@ -92,7 +92,7 @@ def _neurons(units: pd.DataFrame, last_block: int) -> Any:
     )
 
 
-def _sizes(chosen: UnitSet, noun: str) -> Any:
+def _sizes(chosen: UnitSet, noun: str) -> alt.TopLevelMixin:
     ticks = chosen.sizes["size"].tolist()
     scale = alt.Scale(type="log", nice=False, padding=16)
     x = alt.X(
@@ -109,7 +109,7 @@ def _sizes(chosen: UnitSet, noun: str) -> Any:
     )
 
 
-def _screen(units: pd.DataFrame) -> Any:
+def _screen(units: pd.DataFrame) -> alt.TopLevelMixin:
     ends = [min(units.estimate.min(), units.exact.min()), max(units.estimate.max(), units.exact.max())]
     x, y = (
         alt.X("estimate:Q", title="Recovery, by attribution"),

@@ -24,7 +24,7 @@ def by_span(targets: Targets, unedited: np.ndarray) -> xr.Dataset:
     """
     model, matches = targets.model, targets.matches
     found = [spans(match) for match in matches]
-    names = [span for span in SPANS if any(span in own for own in found)]
+    names = [span for span in SPANS if any(span in spans for spans in found)]
     places = {
         (row, block): site
         for row, part in enumerate(PARTS)

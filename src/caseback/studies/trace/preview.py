@@ -38,11 +38,11 @@ def check(plan: StudyPlan) -> None:
     for name, task in tasks(setup).items():
         with blaming(f"trace.tasks.{name}"):
             written_pairs(task, setup.rng(name))
-    for name, own in design.head_sets(setup).items():
-        if own.task not in plan.stimuli["tasks"]:
-            remedy = nearest(own.task, plan.stimuli["tasks"])
-            raise CasebackError(f"trace.head_sets.{name}: There is no task {own.task!r}. {remedy}")
-        for head in own.heads:
+    for name, head_set in design.head_sets(setup).items():
+        if head_set.task not in plan.stimuli["tasks"]:
+            remedy = nearest(head_set.task, plan.stimuli["tasks"])
+            raise CasebackError(f"trace.head_sets.{name}: There is no task {head_set.task!r}. {remedy}")
+        for head in head_set.heads:
             Head.named(head)
 
 

@@ -72,33 +72,33 @@ class Tables:
     tasks: dict[str, TaskTables]
 
 
-def describe(name: str, own: xr.Dataset, head_sets: Mapping[str, HeadSet]) -> TaskTables:
+def describe(name: str, captured: xr.Dataset, head_sets: Mapping[str, HeadSet]) -> TaskTables:
     """The tables of the task `name`, from its part of the capture."""
     named = [key for key, head_set in head_sets.items() if head_set.task == name]
-    tables = TaskTables(name, own, judging.overview(own), named)
-    if judging.obstacle(own):
+    tables = TaskTables(name, captured, judging.overview(captured), named)
+    if judging.obstacle(captured):
         return tables
-    units, keys = _units(own), ["heads", "neurons", *(f"named.{key}" for key in named)]
+    units, keys = _units(captured), ["heads", "neurons", *(f"named.{key}" for key in named)]
     return replace(
         tables,
-        mapped=own.sizes["mapped"],
-        spans=_spans(own),
+        mapped=captured.sizes["mapped"],
+        spans=_spans(captured),
         units=units,
         agreement=[_agreement(str(kind), rows) for kind, rows in units.dropna().groupby("kind", sort=False)],
-        sets={key: _unit_set(own, key) for key in keys if f"{key}_members" in own},
+        sets={key: _unit_set(captured, key) for key in keys if f"{key}_members" in captured},
     )
 
 
-def random_recoveries(own: xr.Dataset, key: str) -> np.ndarray:
+def random_recoveries(captured: xr.Dataset, key: str) -> np.ndarray:
     """[draw]: the recovery of each random set that stands beside the set `key`."""
-    held = judging.judged(own)
-    return (own[f"{key}_random"].values.mean(0) - held.target.values.mean()) / judging.gaps(held).mean()
+    held = judging.judged(captured)
+    return (captured[f"{key}_random"].values.mean(0) - held.target.values.mean()) / judging.gaps(held).mean()
 
 
-def _spans(own: xr.Dataset) -> pd.DataFrame:
-    mapped, rows = own.isel(pair=own.is_mapped.values), []
-    gaps, groups, effects = judging.gaps(mapped), mapped.group.values, own.span_effect.values
-    parts, spans, tokens = own["part"].values, own.span.values, own.span_tokens.values
+def _spans(captured: xr.Dataset) -> pd.DataFrame:
+    mapped, rows = captured.isel(pair=captured.is_mapped.values), []
+    gaps, groups, effects = judging.gaps(mapped), mapped.group.values, captured.span_effect.values
+    parts, spans, tokens = captured["part"].values, captured.span.values, captured.span_tokens.values
     for part, block, span in np.argwhere(np.isfinite(effects[0])):
         label = f"{spans[span]} ({tokens[span]})" if tokens[span] else spans[span]
         found = clusters.ratio(effects[:, part, block, span], gaps, groups)
@@ -106,12 +106,14 @@ def _spans(own: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["part", "block", "span", "label", "recovery", "low", "high"])
 
 
-def _units(own: xr.Dataset) -> pd.DataFrame:
+def _units(captured: xr.Dataset) -> pd.DataFrame:
     """Every head, and of the neurons those with the largest estimates or an exact patch."""
-    gap, rows = judging.gaps(own)[~own.held_out.values].mean(), []
-    for kind in (kind for kind in KINDS if f"{kind}_exact" in own):
-        exact = own[f"{kind}_exact"].values / gap
-        estimate = own[f"{kind}_estimate"].values / gap if f"{kind}_estimate" in own else exact * np.nan
+    gap, rows = judging.gaps(captured)[~captured.held_out.values].mean(), []
+    for kind in (kind for kind in KINDS if f"{kind}_exact" in captured):
+        exact = captured[f"{kind}_exact"].values / gap
+        estimate = (
+            captured[f"{kind}_estimate"].values / gap if f"{kind}_estimate" in captured else exact * np.nan
+        )
         shown = np.isfinite(estimate)
         if kind == "neuron":
             shown = abs(estimate) >= np.sort(abs(estimate[shown]))[-MOST_NEURONS:][0]
@@ -126,17 +128,19 @@ def _agreement(kind: str, rows: pd.DataFrame) -> Agreement:
     return Agreement(kind, len(rows), correlation, float((rows.estimate - rows.exact).abs().max()))
 
 
-def _unit_set(own: xr.Dataset, key: str) -> UnitSet:
-    members = [Head(block, number) for block, number in own[f"{key}_members"].values.tolist()]
-    scores = {len(members): own[f"{key}_patched"].values}
-    if f"{key}_growing" in own:
+def _unit_set(captured: xr.Dataset, key: str) -> UnitSet:
+    members = [Head(block, number) for block, number in captured[f"{key}_members"].values.tolist()]
+    scores = {len(members): captured[f"{key}_patched"].values}
+    if f"{key}_growing" in captured:
         scores = (
-            dict(zip(own[f"{key}_size"].values.tolist(), own[f"{key}_growing"].values.T, strict=True))
+            dict(
+                zip(captured[f"{key}_size"].values.tolist(), captured[f"{key}_growing"].values.T, strict=True)
+            )
             | scores
         )
-    rows = [(size, *_with_interval(judging.recovery(scores[size], own))) for size in sorted(scores)]
+    rows = [(size, *_with_interval(judging.recovery(scores[size], captured))) for size in sorted(scores)]
     sizes = pd.DataFrame(rows, columns=["size", "recovery", "low", "high"])
-    return UnitSet(members, sizes, random_recoveries(own, key))
+    return UnitSet(members, sizes, random_recoveries(captured, key))
 
 
 def _with_interval(found: Estimate) -> tuple[float, float, float]:

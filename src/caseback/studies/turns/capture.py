@@ -37,19 +37,25 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     known = cycles_of(setup)
     faces = {name: Face.of(setup.captures["faces"], name) for name in known}
 
-    def placed(own: pd.DataFrame) -> xr.Dataset:
-        name, index, asked = own.cycle.iloc[0], own["format"].iloc[0], questions.tokenised(model, own)
-        outcomes, states = _answered(model, own, asked, known[name].spelt(index))
-        points = faces[name].points(cycles.centred(states, own))
-        return questions.listed(own.join(outcomes), asked).assign(point=points_variable(points))
+    def placed(prompts: pd.DataFrame) -> xr.Dataset:
+        name, index, asked = (
+            prompts.cycle.iloc[0],
+            prompts["format"].iloc[0],
+            questions.tokenised(model, prompts),
+        )
+        outcomes, states = _answered(model, prompts, asked, known[name].spelt(index))
+        points = faces[name].points(cycles.centred(states, prompts))
+        return questions.listed(prompts.join(outcomes), asked).assign(point=points_variable(points))
 
     def ask(some: pd.DataFrame) -> xr.Dataset:
         # One set of examples at a time, so that only its states are ever held.
-        sets = (own for _, own in some.groupby([*cycles.WORDING, "draw"], sort=False))
+        sets = (prompts for _, prompts in some.groupby([*cycles.WORDING, "draw"], sort=False))
         return joined(setup.parts.each(placed, sets))
 
     accuracy = setup.settings["accuracy"]
-    return joined([selection.screened(own, ask, accuracy) for _, own in table.groupby("cycle", sort=False)])
+    return joined(
+        [selection.screened(prompts, ask, accuracy) for _, prompts in table.groupby("cycle", sort=False)]
+    )
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:

@@ -133,9 +133,9 @@ def _clock(turns: Turns) -> alt.HConcatChart:
 def _by_start(turns: Turns) -> list[list[int]]:
     """[row of `means`][start]: the mean turn of the prompts with that start, in degrees."""
     hands, found = turns.hands, []
-    for steps, own in turns.means.groupby("steps", sort=False):
+    for steps, of_shift in turns.means.groupby("steps", sort=False):
         rows = hands.rows([steps])
-        made, starts = np.angle(hands.moves[rows][:, own.depth]).T, hands.table.start.to_numpy()[rows]
+        made, starts = np.angle(hands.moves[rows][:, of_shift.depth]).T, hands.table.start.to_numpy()[rows]
         means = np.stack(
             [circles.circular_mean(made[:, starts == start]) for start in range(hands.count)], -1
         )
@@ -148,15 +148,17 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
     share = min(1, _MOST_DOTS / hands.moves.size)
     rows = []
     for steps in hands.singles + hands.doubles:
-        own = hands.rows([steps])
+        places = hands.rows([steps])
         # Steps of the golden ratio spread over the wordings and starts, so any first few are a fair sample.
-        own = own[np.argsort(np.arange(len(own)) * _GOLDEN % 1)]
-        few = own[: int(np.ceil(share * len(own)))]
-        moves = [hands.moves[own if depth == judged else few, depth] for depth in range(hands.moves.shape[1])]
+        places = places[np.argsort(np.arange(len(places)) * _GOLDEN % 1)]
+        few = places[: int(np.ceil(share * len(places)))]
+        moves = [
+            hands.moves[places if depth == judged else few, depth] for depth in range(hands.moves.shape[1])
+        ]
         rows.append(
             {
                 "steps": steps,
-                "starts": hands.table.start.to_numpy()[own].tolist(),
+                "starts": hands.table.start.to_numpy()[places].tolist(),
                 "turns": [np.rint(np.angle(m, deg=True)).astype(int).tolist() for m in moves],
                 "radii": [np.rint(20 * np.abs(m).clip(max=_FURTHEST)).astype(int).tolist() for m in moves],
             }

@@ -24,11 +24,11 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         landmarks += [
             Landmark(
                 f"turns.land.{name}",
-                f"The {name.replace('_', ' ')} turn by {own.label}",
-                range(own.before, own.after),
+                f"The {name.replace('_', ' ')} turn by {timing.label}",
+                range(timing.before, timing.after),
             )
-            for own in turns.timings
-            if own.label in map(label, turns.passing)
+            for timing in turns.timings
+            if timing.label in map(label, turns.passing)
         ]
         results = {
             "lands on": np.array(turns.values)[hands.landed(depth)],

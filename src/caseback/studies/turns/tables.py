@@ -102,9 +102,9 @@ def describe(hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle) -> 
     answered = [
         Answered(
             sample_line(asked[asked["format"] == index]),
-            [None if np.isnan(share) else share for share in own],
+            [None if np.isnan(share) else share for share in by_shift],
         )
-        for index, own in shares[list(hands.accuracy)].iterrows()
+        for index, by_shift in shares[list(hands.accuracy)].iterrows()
     ]
     turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
     overall = asked.groupby("steps").correct.mean()[list(hands.accuracy)].tolist()
@@ -140,7 +140,9 @@ def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
     moves, ideal = hands.moves[rows][:, depths].T, hands.ideals[rows[0]]
     turns, asked = np.angle(moves), hands.table.iloc[rows]
     labels = units.labels(asked)
-    by_wording = np.stack([circles.circular_mean(turns[:, labels == own]) for own in np.unique(labels)], -1)
+    by_wording = np.stack(
+        [circles.circular_mean(turns[:, labels == wording]) for wording in np.unique(labels)], -1
+    )
     centre = turning.unwrapped(circles.circular_mean(by_wording), ideal)
     return pd.DataFrame(
         {
@@ -193,12 +195,12 @@ def _wrapping(hands: Hands, steps: str, depth: int, cycle: Cycle) -> list[Wrappi
     wraps = cycle.wraps(hands.table.start.to_numpy()[rows], int(steps))
     found = []
     for side in (False, True):
-        own = rows[wraps == side]
+        on_side = rows[wraps == side]
         arrival = None
         for level in range(depth, 0, -1):
-            if level not in hands.face.depths or hands.hits(level)[own].mean() < 0.5:
+            if level not in hands.face.depths or hands.hits(level)[on_side].mean() < 0.5:
                 break
             arrival = level
-        answered, landed = hands.table.correct.iloc[own].mean(), hands.hits(depth)[own].mean()
-        found.append(Wrapping(label(steps), side, len(own), answered, landed, arrival))
+        answered, landed = hands.table.correct.iloc[on_side].mean(), hands.hits(depth)[on_side].mean()
+        found.append(Wrapping(label(steps), side, len(on_side), answered, landed, arrival))
     return found

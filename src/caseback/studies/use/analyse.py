@@ -29,8 +29,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     trials = _trials(setup.captures["use"])
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
-        hands, own = Hands.of(setup, name), trials[trials.cycle == name]
-        swaps = own[own.test == "span"]
+        hands, of_cycle = Hands.of(setup, name), trials[trials.cycle == name]
+        swaps = of_cycle[of_cycle.test == "span"]
         judged = (
             int(swaps.depth.iloc[0]) if len(swaps) else round(setup.settings["depth"] * hands.face.blocks)
         )
@@ -39,13 +39,13 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         for test in JUDGED:
             id = f"use.{test}.{name}"
             claim = setup.claims[id]
-            counted = _counted(own[own.test == test], hands, claim)
+            counted = _counted(of_cycle[of_cycle.test == test], hands, claim)
             measured = measure(test, claim, counted, setup.rng(id))
             # With no mid-turn there are no trials, which is not for lack of wordings.
             enough = {"wordings": units.count(counted)} if len(counted) else {}
             obstacle = _obstacle(test, hands, judged, claim, measured)
             measurements[id] = replace(measured, gates=gates | enough, untestable=obstacle)
-        shown = _counted(own, hands, setup.claims[f"use.span.{name}"])
+        shown = _counted(of_cycle, hands, setup.claims[f"use.span.{name}"])
         described[name] = describe(shown, judged, cycle) if (shown.test == "span").any() else None
     return Analysis(measurements, Tables(described), rows=_rows(setup.captures["use"]))
 

@@ -51,7 +51,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         if len(design.sample):
             bench = Bench.of(model, setup, name, design)
             trials = _by_halves(design, bench)
-            played += [own.assign(row=own.row + len(asked)) for own in trials if len(own)]
+            played += [table.assign(row=table.row + len(asked)) for table in trials if len(table)]
             tables.append(design.prompts)
             asked += bench.asked
     if not played:

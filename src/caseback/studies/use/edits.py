@@ -87,7 +87,7 @@ class Editor:
         each value's mean exactly to another's.
         """
         planes = {depth: circles.harmonics(self.face.means[depth]) for depth in self.face.depths}
-        return {depth: Subspace(own.reshape(len(own), -1)) for depth, own in planes.items()}
+        return {depth: Subspace(basis.reshape(len(basis), -1)) for depth, basis in planes.items()}
 
     def _rotation_of(self, planes: Sequence[int], push: Push, depth: int) -> np.ndarray:
         """[width]: what turns these Fourier planes by k steps. Harmonic h goes round h times as fast."""

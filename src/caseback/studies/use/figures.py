@@ -53,12 +53,16 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 def _bars(edits: list[Outcomes]) -> alt.LayerChart:
     bars, ticks = [], []
-    for own in edits:
-        place = {"bar": _BARS[own.test, own.kind.move], "followed": own.followed.value, "trials": own.trials}
-        if own.kind.control is not None:
-            ticks.append(place | {"control": _CONTROLS[own.kind.control]})
+    for edit in edits:
+        place = {
+            "bar": _BARS[edit.test, edit.kind.move],
+            "followed": edit.followed.value,
+            "trials": edit.trials,
+        }
+        if edit.kind.control is not None:
+            ticks.append(place | {"control": _CONTROLS[edit.kind.control]})
         else:
-            low, high = own.followed.interval or (None, None)
+            low, high = edit.followed.interval or (None, None)
             bars.append(place | {"low": low, "high": high})
     height, present = 38 * len(bars), {bar["bar"] for bar in bars}
     down = alt.Y(
@@ -95,16 +99,19 @@ def _bars(edits: list[Outcomes]) -> alt.LayerChart:
 def _planes(planes: list[Planes]) -> alt.LayerChart:
     rows = [
         {
-            "plane": str(own.harmonic),
-            "period": round(own.period, 2),
+            "plane": str(plane.harmonic),
+            "period": round(plane.period, 2),
             "series": series,
             "followed": share.value,
         }
         | dict(zip(("low", "high"), share.interval or (None, None), strict=True))
-        for own in planes
-        for series, share in (("this plane alone", own.alone), ("with all those to its left", own.together))
+        for plane in planes
+        for series, share in (
+            ("this plane alone", plane.alone),
+            ("with all those to its left", plane.together),
+        )
     ]
-    order = [str(own.harmonic) for own in planes]
+    order = [str(plane.harmonic) for plane in planes]
     base = charts.chart(pd.DataFrame(rows), 200).encode(
         alt.X(
             "plane:N", title="Harmonic, best first (1 is the circle)", sort=order, axis=alt.Axis(labelAngle=0)

@@ -22,8 +22,8 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             continue
         trials = edited.trials
         for test, kind in JUDGED.items():
-            if len(own := trials[(trials.test == test) & (trials.edit == kind.name)]):
-                prompts[f"use.{test}.{name}"] = own[["text", *_HEADINGS]].rename(columns=_HEADINGS)
+            if len(counted := trials[(trials.test == test) & (trials.edit == kind.name)]):
+                prompts[f"use.{test}.{name}"] = counted[["text", *_HEADINGS]].rename(columns=_HEADINGS)
         if findings[f"use.span.{name}"].verdict == "supported":
             label = f"Swapping {name.replace('_', ' ')} changes the answer"
             landmarks.append(Landmark(f"use.span.{name}", label, [edited.depth], "depth", only_tested=True))

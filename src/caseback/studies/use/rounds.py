@@ -48,8 +48,8 @@ class Bench:
     @classmethod
     def of(cls, model: Model, setup: Setup, name: str, design: Design) -> Self:
         """Reads the unedited states of the design's prompts, of which there must be some."""
-        sets = [own for _, own in design.prompts.groupby(_SET)]
-        asked = [questions.tokenised(model, own) for own in sets]
+        sets = [prompts for _, prompts in design.prompts.groupby(_SET)]
+        asked = [questions.tokenised(model, prompts) for prompts in sets]
 
         def unedited(some: list[Question]) -> xr.Dataset:
             return xr.Dataset({"state": model.states([question.prompt for question in some]).variable})
@@ -65,7 +65,7 @@ class Bench:
         found = self.parts.each(partial(_played, self.model), self.rounds(trials))
         columns = ("size", "outcome", "log_probability")
         return trials.assign(
-            **{name: [value for own in found for value in own[name].values] for name in columns}
+            **{name: [value for part in found for value in part[name].values] for name in columns}
         )
 
     def rounds(self, trials: pd.DataFrame) -> Iterator[Round]:
@@ -74,8 +74,8 @@ class Bench:
         The edits are drawn outside the parts, and in order, since all the rounds share the editor's draws.
         """
         for _, table in self.prompts.groupby(_SET):
-            if len(own := trials[trials.row.isin(table.index)]):
-                yield self._round(table, own)
+            if len(in_set := trials[trials.row.isin(table.index)]):
+                yield self._round(table, in_set)
 
     def _round(self, table: pd.DataFrame, trials: pd.DataFrame) -> Round:
         values = self.cycle.spelt(table["format"].iloc[0])
@@ -100,17 +100,17 @@ def _log_probability(question: Question, value: str) -> LogProb:
     return LogProb(ids, slice(last, last + len(ids)))
 
 
-def _played(model: Model, own: Round) -> xr.Dataset:
+def _played(model: Model, batch: Round) -> xr.Dataset:
     # A curve's edits run through half of the stack on average, and most of them miss.
-    hopeful = np.ones(len(own.checks), dtype=bool)
-    curves = np.flatnonzero(own.trials.test == "curve")
-    hopeful[curves] = questions.begin_rightly(model, [own.checks[trial][0] for trial in curves])
-    asked = [checks if worth else [] for checks, worth in zip(own.checks, hopeful, strict=True)]
+    hopeful = np.ones(len(batch.checks), dtype=bool)
+    curves = np.flatnonzero(batch.trials.test == "curve")
+    hopeful[curves] = questions.begin_rightly(model, [batch.checks[trial][0] for trial in curves])
+    asked = [checks if worth else [] for checks, worth in zip(batch.checks, hopeful, strict=True)]
     replies = iter(questions.replies(model, [check for checks in asked for check in checks]))
     by_trial = [list(islice(replies, len(checks))) or [_MISSED] for checks in asked]
     return xr.Dataset(
         {
-            "size": ("trial", own.trials["size"].to_numpy()),
+            "size": ("trial", batch.trials["size"].to_numpy()),
             "outcome": ("trial", [_outcome(*some) for some in by_trial]),
             "log_probability": ("trial", [float(sum(map(np.sum, some[0].reads))) for some in by_trial]),
         }

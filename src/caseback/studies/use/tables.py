@@ -86,16 +86,16 @@ def describe(trials: pd.DataFrame, judged: int, cycle: Cycle) -> CycleEdits:
         ],
         by_k=at_depth.groupby(["test", "edit", "k", "outcome"]).size().reset_index(name="trials"),
         curves={
-            edit: {depth: units.share(here.followed, here) for depth, here in own.groupby("depth")}
-            for edit, own in curves.groupby("edit", sort=False)
+            edit: {depth: units.share(here.followed, here) for depth, here in of_edit.groupby("depth")}
+            for edit, of_edit in curves.groupby("edit", sort=False)
         },
         trials=trials,
         curve_trials=int(curves.groupby(["edit", "depth"]).size().max()) if len(curves) else 0,
         planes=_planes(trials, len(cycle.values)),
         wrapping=[
-            _wrapping(kind, own, cycle)
+            _wrapping(kind, edited, cycle)
             for test, kind in JUDGED.items()
-            if test != "midturn" and len(own := trials[(trials.test == test) & (trials.edit == kind.name)])
+            if test != "midturn" and len(edited := trials[(trials.test == test) & (trials.edit == kind.name)])
         ],
     )
 
@@ -105,29 +105,29 @@ def _planes(trials: pd.DataFrame, count: int) -> list[Planes]:
     alone, sets = rotations[rotations.test == "plane"], rotations[rotations.test != "plane"]
     for planes, together in sets.groupby("planes"):
         *better, last = planes.split()
-        own = alone[alone.planes == last]
-        if len(own):
-            shares = units.share(own.followed, own), units.share(together.followed, together)
+        single = alone[alone.planes == last]
+        if len(single):
+            shares = units.share(single.followed, single), units.share(together.followed, together)
             found.append(Planes(len(better) + 1, int(last), count / int(last), *shares))
-    return sorted(found, key=lambda own: own.count)
+    return sorted(found, key=lambda plane: plane.count)
 
 
 def _wrapping(kind: EditKind, trials: pd.DataFrame, cycle: Cycle) -> Wrapping:
     wraps = cycle.wraps((trials.start + trials["shift"]).to_numpy(), trials.k.to_numpy())
     sides = (trials[wraps == side] for side in (False, True))
-    return Wrapping(kind, *(units.share(own.followed, own) if len(own) else None for own in sides))
+    return Wrapping(kind, *(units.share(side.followed, side) if len(side) else None for side in sides))
 
 
 def _outcomes(test: str, kind: EditKind, trials: pd.DataFrame) -> Outcomes:
-    own = trials[trials.edit == kind.name]
+    edited = trials[trials.edit == kind.name]
     judged_size = trials["size"][trials.edit == JUDGED[test].name].mean()
     return Outcomes(
         test,
         kind,
-        depth=int(own.depth.iloc[0]),
-        trials=len(own),
-        followed=units.share(own.followed, own),
-        unchanged=units.rates(own.outcome == "unchanged", own).mean(),
-        other=units.rates(own.outcome == "other", own).mean(),
-        size=own["size"].mean() / judged_size if judged_size else None,
+        depth=int(edited.depth.iloc[0]),
+        trials=len(edited),
+        followed=units.share(edited.followed, edited),
+        unchanged=units.rates(edited.outcome == "unchanged", edited).mean(),
+        other=units.rates(edited.outcome == "other", edited).mean(),
+        size=edited["size"].mean() / judged_size if judged_size else None,
     )

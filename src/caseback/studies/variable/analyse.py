@@ -18,39 +18,43 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """Measures each task at the rank that its choosing pairs chose."""
     measurements, tables = {}, {}
     for name in task_names(setup):
-        own = part(setup.captures["variable"], name)
-        measurements[f"variable.found.{name}"] = measured(own, setup.rng(f"{name} flips"))
-        tables[name] = describe(name, own, measurements[f"variable.found.{name}"].untestable is None)
+        captured = part(setup.captures["variable"], name)
+        measurements[f"variable.found.{name}"] = measured(captured, setup.rng(f"{name} flips"))
+        tables[name] = describe(name, captured, measurements[f"variable.found.{name}"].untestable is None)
     return Analysis(measurements, Tables(tables))
 
 
-def measured(own: xr.Dataset, rng: np.random.Generator) -> Measurement:
+def measured(captured: xr.Dataset, rng: np.random.Generator) -> Measurement:
     """For one task. Of the trainings toward arbitrary answers, the one that worked best must be beaten."""
-    gates = judging.gates(own)
-    if reason := judging.obstacle(own) or _missing(own):
+    gates = judging.gates(captured)
+    if reason := judging.obstacle(captured) or _missing(captured):
         return Measurement(gates=gates, untestable=reason)
-    swaps = Swaps(own)
+    swaps = Swaps(captured)
     followed = swaps.share(swaps.trained)
     arbitrary = max(swaps.arbitrary_rates, key=np.mean)
     controls = {
         "random": nulls.against_draws(followed.value, swaps.random_rates.mean(1)),
         "arbitrary": signflip.against_paired(swaps.by_group(swaps.follows(swaps.trained)), arbitrary, rng),
     }
-    details = {"rank": own.chosen_rank.item(), "width": own.sizes["width"], "span": own.span.item()}
+    details = {
+        "rank": captured.chosen_rank.item(),
+        "width": captured.sizes["width"],
+        "span": captured.span.item(),
+    }
     return Measurement(
         {"followed": followed},
         controls,
         gates,
         followed.items,
-        own.depth.item(),
+        captured.depth.item(),
         details=details,
-        readings={"whole": swaps.share(own.whole.values)},
+        readings={"whole": swaps.share(captured.whole.values)},
     )
 
 
-def _missing(own: xr.Dataset) -> str | None:
-    if "missing" in own:
-        return own.missing.item()
-    if not design.answered(judging.judged(own)).any():
+def _missing(captured: xr.Dataset) -> str | None:
+    if "missing" in captured:
+        return captured.missing.item()
+    if not design.answered(judging.judged(captured)).any():
         return "No held-out source prefers its own answer, so there is no answer to follow."
     return None

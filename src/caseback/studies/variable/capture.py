@@ -41,21 +41,21 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     parts = {}
     for name in task_names(setup):
         sample = draw(model.tokens, setup, name, setup.settings_as(Settings).pairs)
-        parts[name] = own = setup.parts.one(partial(scored, model, sample))
-        if not judging.obstacle(own):
+        parts[name] = captured = setup.parts.one(partial(scored, model, sample))
+        if not judging.obstacle(captured):
             try:
-                parts[name] = own.merge(_swaps(model, sample, own, setup, name))
+                parts[name] = captured.merge(_swaps(model, sample, captured, setup, name))
             except UnsupportedError as lack:
-                own["missing"] = str(lack)
+                captured["missing"] = str(lack)
     return joined(parts)
 
 
-def _swaps(model: Model, sample: Sample, own: xr.Dataset, setup: Setup, name: str) -> xr.Dataset:
+def _swaps(model: Model, sample: Sample, captured: xr.Dataset, setup: Setup, name: str) -> xr.Dataset:
     settings, traced = setup.settings_as(Settings), part(setup.captures["trace"], name)
     if reason := judging.obstacle(traced):
         raise UnsupportedError(reason)
     place, rng = design.best_place(traced, settings), setup.rng(f"{name} subspaces")
-    every, gaps = Swapping.at(model, sample.matches, place, setup.parts), judging.gaps(own)
+    every, gaps = Swapping.at(model, sample.matches, place, setup.parts), judging.gaps(captured)
     usable = ~sample.held_out & (gaps > 0) & [difference.any() for difference in every.differences]
     checks = np.zeros_like(usable)
     checks[usable] = design.checking(sample.groups[usable])
@@ -67,9 +67,9 @@ def _swaps(model: Model, sample: Sample, own: xr.Dataset, setup: Setup, name: st
 
     fitting, held = every.among(fits), every.among(sample.held_out)
     starts = _starts(fitting, ranks, rng)
-    fitted = training.trained(fitting, own.source.values[fits], list(starts.values()), settings)
+    fitted = training.trained(fitting, captured.source.values[fits], list(starts.values()), settings)
     trained = dict(zip(ranks, fitted, strict=True))
-    changes = every.among(checks).scores(fitted) - own.target.values[checks, None]
+    changes = every.among(checks).scores(fitted) - captured.target.values[checks, None]
     rank = design.chosen_rank(changes, gaps[checks], ranks)
 
     bases = [*_closed_forms(fitting, ranks), *fitted]
@@ -137,11 +137,12 @@ def _arbitrary(
     forward = Score(((words[0],),), ((words[1],),))
     backward = Score(forward.target, forward.source)
 
-    def relabelled(own: Swapping) -> Swapping:
-        signs = [(difference @ start[:, 0]).sum() > 0 for difference in own.differences]
-        pairs = zip(own.matches, signs, strict=True)
+    def relabelled(true_swapping: Swapping) -> Swapping:
+        signs = [(difference @ start[:, 0]).sum() > 0 for difference in true_swapping.differences]
+        pairs = zip(true_swapping.matches, signs, strict=True)
         return replace(
-            own, matches=[replace(match, score=forward if sign else backward) for match, sign in pairs]
+            true_swapping,
+            matches=[replace(match, score=forward if sign else backward) for match, sign in pairs],
         )
 
     fitting, held, nothing = relabelled(fitting), relabelled(held), start[:, :0]

@@ -53,22 +53,24 @@ def chosen_rank(changes: np.ndarray, gaps: np.ndarray, ranks: list[int]) -> int:
     A pair gets no credit for passing its own gap, or a few large moves could hide many failures.
     """
     recovery = np.clip(changes / gaps[:, None], 0, 1).mean(0)
-    return min(rank for rank, own in zip(ranks, recovery, strict=True) if own >= recovery.max() - _NEARLY)
+    return min(
+        rank for rank, recovered in zip(ranks, recovery, strict=True) if recovered >= recovery.max() - _NEARLY
+    )
 
 
-def answered(own: xr.Dataset) -> np.ndarray:
+def answered(captured: xr.Dataset) -> np.ndarray:
     """[pair]: whether the source itself gives an answer to follow."""
-    return own.source.values > np.maximum(own.target.values, 0)
+    return captured.source.values > np.maximum(captured.target.values, 0)
 
 
-def half_way(changes: np.ndarray, own: xr.Dataset) -> np.ndarray:
+def half_way(changes: np.ndarray, captured: xr.Dataset) -> np.ndarray:
     """[pair, ...]: whether a score's `changes` [pair, ...] are more than half of the pair's gap."""
-    return ((own.source.values - own.target.values) / 2 < changes.T).T
+    return ((captured.source.values - captured.target.values) / 2 < changes.T).T
 
 
-def follows(scores: np.ndarray, own: xr.Dataset) -> np.ndarray:
+def follows(scores: np.ndarray, captured: xr.Dataset) -> np.ndarray:
     """[pair, ...]: whether the swapped `scores` prefer the source's answer, and have come half way.
 
     The first alone would count a target that happened to prefer that answer already.
     """
-    return (scores > 0) & half_way((scores.T - own.target.values).T, own)
+    return (scores > 0) & half_way((scores.T - captured.target.values).T, captured)

@@ -14,17 +14,17 @@ from caseback.studies.variable.tables import Swaps, Tables
 def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
     """A variable is marked on the stack only if it is found."""
     claims, landmarks = {}, []
-    for name, own in analysis.tables.tasks.items():
+    for name, task in analysis.tables.tasks.items():
         id, results = f"variable.found.{name}", {}
-        if own.counted:
-            swaps = Swaps(own.pairs)
+        if task.counted:
+            swaps = Swaps(task.pairs)
             results = {
                 "score when swapped": swaps.trained,
                 "counted": swaps.counted,
                 "follows": swaps.follows(swaps.trained),
             }
-        claims[id] = TaskClaim(name, own.pairs, results)
+        claims[id] = TaskClaim(name, task.pairs, results)
         if findings[id].verdict == "supported":
             label = f"A variable for {name.replace('_', ' ')}"
-            landmarks.append(Landmark(id, label, at=[own.pairs.depth.item()], axis="depth"))
+            landmarks.append(Landmark(id, label, at=[task.pairs.depth.item()], axis="depth"))
     return replace(task_notes(claims, findings), landmarks=landmarks)

@@ -39,10 +39,10 @@ class Swapping:
             Trial(prompt, reads) for match in matches for prompt in (match.source, match.target)
         )
         sources, targets = [], []
-        for match, own in zip(matches, positions, strict=True):
+        for match, pair_positions in zip(matches, positions, strict=True):
             (source,), (target,) = next(results), next(results)
-            sources.append(source[[match.counterpart[position] for position in own]].astype(float))
-            targets.append(target[own].astype(float))
+            sources.append(source[[match.counterpart[position] for position in pair_positions]].astype(float))
+            targets.append(target[pair_positions].astype(float))
         return cls(model, site, matches, positions, sources, targets, parts)
 
     @property

@@ -18,25 +18,25 @@ FOLLOWED, RECOVERY = "share of answers that follow", "recovery"
 class Swaps:
     """One task's capture. Only the held-out pairs whose source is answered rightly are counted."""
 
-    def __init__(self, own: xr.Dataset) -> None:
-        self.own, self.held = own, judging.judged(own)
+    def __init__(self, captured: xr.Dataset) -> None:
+        self.captured, self.held = captured, judging.judged(captured)
         self.counted = design.answered(self.held)
         self.groups = self.held.group.values[self.counted]
 
     @property
     def trained(self) -> np.ndarray:
         """[held-out pair]: the scores that are judged."""
-        return self.own.swapped.sel(fit=design.GRADIENT, rank=self.own.chosen_rank.item()).values
+        return self.captured.swapped.sel(fit=design.GRADIENT, rank=self.captured.chosen_rank.item()).values
 
     @property
     def random_rates(self) -> np.ndarray:
         """[draw, group]: how often the answer follows each random subspace."""
-        return np.array([self.by_group(self.follows(scores)) for scores in self.own["random"].values.T])
+        return np.array([self.by_group(self.follows(scores)) for scores in self.captured["random"].values.T])
 
     @property
     def arbitrary_rates(self) -> np.ndarray:
         """[training, group]. Arbitrary answers start far from even, so to move half of the gap is enough."""
-        moved = design.half_way(self.own.arbitrary_change.values, self.held)
+        moved = design.half_way(self.captured.arbitrary_change.values, self.held)
         return np.array([self.by_group(outcomes) for outcomes in moved.T])
 
     def follows(self, scores: np.ndarray) -> np.ndarray:
@@ -72,31 +72,35 @@ class Tables:
     tasks: dict[str, TaskTables]
 
 
-def describe(name: str, own: xr.Dataset, measured: bool) -> TaskTables:
+def describe(name: str, captured: xr.Dataset, measured: bool) -> TaskTables:
     """The tables of the task `name`, from its part of the capture."""
     if not measured:
-        return TaskTables(name, own)
-    swaps, gap = Swaps(own), judging.gaps(judging.judged(own)).mean()
-    measures = {FOLLOWED: swaps.share, RECOVERY: lambda scores: judging.recovery(scores, own)}
+        return TaskTables(name, captured)
+    swaps, gap = Swaps(captured), judging.gaps(judging.judged(captured)).mean()
+    measures = {FOLLOWED: swaps.share, RECOVERY: lambda scores: judging.recovery(scores, captured)}
     rows = []
-    for (measure, estimate), method, rank in product(measures.items(), design.METHODS, own["rank"].values):
-        found = estimate(own.swapped.sel(fit=method, rank=rank).values)
+    for (measure, estimate), method, rank in product(
+        measures.items(), design.METHODS, captured["rank"].values
+    ):
+        found = estimate(captured.swapped.sel(fit=method, rank=rank).values)
         rows.append((measure, method, rank, found.value, *(found.interval or (np.nan, np.nan))))
-    random_changes = own["random"].values - swaps.held.target.values[:, None]
+    random_changes = captured["random"].values - swaps.held.target.values[:, None]
     arbitrary_rates = swaps.arbitrary_rates.mean(1)
     controls = [
         (FOLLOWED, "random subspace", swaps.random_rates.mean()),
         (RECOVERY, "random subspace", random_changes.mean() / gap),
         (FOLLOWED, "arbitrary answers", arbitrary_rates.max()),
-        (RECOVERY, "arbitrary answers", own.arbitrary_change.values.mean(0).max() / gap),
+        (RECOVERY, "arbitrary answers", captured.arbitrary_change.values.mean(0).max() / gap),
     ]
-    whole = [(measure, estimate(own.whole.values).value) for measure, estimate in measures.items()]
+    whole = [(measure, estimate(captured.whole.values).value) for measure, estimate in measures.items()]
     return TaskTables(
         name,
-        own,
+        captured,
         len(swaps.groups),
         pd.DataFrame(rows, columns=["measure", "method", "rank", "value", "low", "high"]),
         pd.DataFrame(whole, columns=["measure", "value"]),
-        pd.DataFrame(controls, columns=["measure", "method", "value"]).assign(rank=own.chosen_rank.item()),
-        [(a, b, rate) for (a, b), rate in zip(own.arbitrary_words.values, arbitrary_rates, strict=True)],
+        pd.DataFrame(controls, columns=["measure", "method", "value"]).assign(
+            rank=captured.chosen_rank.item()
+        ),
+        [(a, b, rate) for (a, b), rate in zip(captured.arbitrary_words.values, arbitrary_rates, strict=True)],
     )
