@@ -1,11 +1,9 @@
-"""A whole quick run, from the command to the page, beside the first release's. It needs the git history.
-
-A plan of format 1 has that release's claims and budgets. Today's plan, with its controls, is timed too.
-"""
+"""A whole quick run, from the command to the page, beside an earlier commit's. It needs the git history."""
 
 import io
 import json
 import os
+import resource
 import subprocess
 import sys
 import tarfile
@@ -15,9 +13,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.timing import seconds, verdict
+from benchmarks.timing import seconds
 
-NAME, RELEASE, TARGET = "HuggingFaceTB/SmolLM2-135M", "e25e9fd", 1.25
+NAME, RELEASE = "HuggingFaceTB/SmolLM2-135M", "197cabe"
 ROOT = Path(__file__).parents[1]
 
 
@@ -28,36 +26,41 @@ def released_source(folder):
     return folder / "src"
 
 
-def timed_run(source, flags):
-    """Its seconds and its verdicts. Nothing is kept from another run, so each one tunes its kernel."""
+def processor_seconds():
+    """Of every process that this one has started and waited for, and of their workers."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed_run(source):
+    """Its seconds on each clock, and its verdicts. No cache is shared, so each run tunes its kernel."""
     with TemporaryDirectory() as scratch:
         command = [sys.executable, "-c", "from caseback.cli.main import app; app()", "run", NAME, "--quick"]
-        command += ["--out", f"{scratch}/run", *flags]
+        command += ["--out", f"{scratch}/run"]
         environment = os.environ | {"PYTHONPATH": str(source), "CASEBACK_CACHE": f"{scratch}/cache"}
-        taken, _ = seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
+        before = processor_seconds()
+        wall, _ = seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
+        taken = {"processor": processor_seconds() - before, "wall": wall}
         findings = json.loads(Path(scratch, "run", "findings.json").read_bytes())["findings"]
     return taken, {finding["id"]: finding["verdict"] for finding in findings}
 
 
 def main(rounds=3):
     with TemporaryDirectory() as scratch:
-        (plan := Path(scratch, "plan.toml")).write_text("format = 1\n")
-        sides = {
-            "one process": (ROOT / "src", ["--plan", str(plan), "--workers", "1"]),
-            RELEASE: (released_source(Path(scratch)), []),
-            "format 1": (ROOT / "src", ["--plan", str(plan)]),
-            "today's plan": (ROOT / "src", []),
-        }
-        times, verdicts = {side: [] for side in sides}, {}
+        sources = {RELEASE: released_source(Path(scratch)), "today": ROOT / "src"}
+        times, verdicts = {side: [] for side in sources}, {}
         for turn in range(rounds):
-            # A machine's speed drifts. Sides that are compared are neighbours, and take turns to go first.
-            for side in reversed(sides) if turn % 2 else sides:
-                taken, verdicts[side] = timed_run(*sides[side])
+            # A machine's speed drifts, so the sides take turns to go first.
+            for side in reversed(sources) if turn % 2 else sources:
+                taken, verdicts[side] = timed_run(sources[side])
                 times[side].append(taken)
-                print(f"  {side}: {taken:.0f} s, {len(verdicts[side])} claims", flush=True)
-            assert verdicts["format 1"] == verdicts["one process"] == verdicts[RELEASE]
-    print(f"a quick run of {NAME}, against {RELEASE}")
-    for side in ("format 1", "one process"):
-        print(f"  {side}: {verdict(np.divide(times[RELEASE], times[side]), TARGET)}")
-    costs = np.divide(times["today's plan"], times["format 1"])
-    print(f"today's plan takes {median(costs):.3g} times as long ({min(costs):.3g} to {max(costs):.3g})")
+                print(f"  {side}: {taken['processor']:.0f} s of processor, {taken['wall']:.0f} s", flush=True)
+    changed = [id for id, verdict in verdicts[RELEASE].items() if verdicts["today"].get(id) != verdict]
+    print(f"a quick run of {NAME}; verdicts that differ from {RELEASE}'s: {', '.join(changed) or 'none'}")
+    for clock in ("processor", "wall"):
+        then, now = ([taken[clock] for taken in times[side]] for side in sources)
+        ratios = np.divide(then, now)
+        print(
+            f"  {clock} time: {median(then):.0f} s at {RELEASE}, {median(now):.0f} s today; "
+            f"{median(ratios):.3g}× ({min(ratios):.3g} to {max(ratios):.3g})"
+        )
