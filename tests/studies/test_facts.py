@@ -11,6 +11,7 @@ from caseback.report.page import figures_of
 from caseback.report.wording import headline
 from caseback.studies.facts import design
 from caseback.studies.facts.answers import Choice, Scorer
+from caseback.studies.facts.examples import pair_maps
 from caseback.studies.facts.ranking import Ranking
 from caseback.trials import Logits, Trial
 
@@ -87,7 +88,10 @@ def planted(
     variables["other_first"] = ("scored", "other"), np.full((table.held_out.sum(), 39), spared)
     relations = setup.stimuli_as(design.Stimuli).relations
     variables["wording"] = "subject", table.wording.tolist()
-    variables["pair_wording"] = "pair", design.wordings(table, members, relations)
+    wordings = design.wordings(table, members, relations)
+    variables["pair_wording"] = "pair", wordings
+    variables["pair_text"] = "pair", list(map(str.format, wordings, table.name[members[:, 0]]))
+    variables["pair_ids"] = ("pair", "pair_token"), members[:, :1]
     coords = {"block": range(BLOCKS), "role": list(ROLES), "head_block": range(BLOCKS), "head": range(HEADS)}
     return holding(setup, {"facts": xr.Dataset(variables, coords)})
 
@@ -245,6 +249,18 @@ def test_any_architecture_gives_findings_and_figures(family, monkeypatch):
     outcome = judged("facts", captured("facts", tiny.model(family), setup))
     assert outcome.findings["facts.mover_head"].estimate is not None
     assert verdicts(outcome) and all(chart.to_dict() for chart in figures_of(outcome).values())
+
+
+def test_a_real_pair_s_map_has_that_pair_s_words_and_recoveries(monkeypatch):
+    monkeypatch.setattr(design, "failing", lambda members, margins: [])
+    setup = setup_of({"r": relation(4, "The capital of {} is")}, rivals=1, dissected=1, ablated_heads=1)
+    sweeps = judged("facts", captured("facts", tiny.model("llama"), setup)).analysis.tables.patched.source
+    got, maps, patch = sweeps.captured, pair_maps(sweeps), np.flatnonzero(sweeps.dissected)[0]
+    first = maps[(maps.pair == maps.pair.iloc[0]) & (maps.site == "state")]
+    words = first.drop_duplicates("role").words
+    whole = [word.removesuffix(" (last token)") for word in words if "earlier" not in word]
+    assert " ".join(whole) == got.subject_text.values[got.members.values[patch, 1]]
+    assert first.recovery[first.role == "last"].tolist() == got.state.sel(role="last").values[patch].tolist()
 
 
 def test_subjects_and_answers_of_several_tokens_agree_with_the_method(monkeypatch):

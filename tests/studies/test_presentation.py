@@ -19,7 +19,6 @@ from caseback.report import wording
 from caseback.report.analysis import analyse_study
 from caseback.store.folder import Folder
 from caseback.studies import cycle_notes
-from caseback.studies.facts.examples import pair_maps
 
 SPECIMEN = 2  # the format whose saved run passes the gates of the clocks
 
@@ -50,7 +49,8 @@ def sentence(id, **estimates):
         {key: Control(0.1, 0.01) for key in claim.controls},
         dict.fromkeys(claim.gates, 30),
         depth=3,
-        details={"peak": 9, "block": 10, "ordinary": 0.4, "most": 0.9, "answered": 30},
+        details={"peak": 9, "block": 10, "ordinary": 0.4, "most": 0.9, "answered": 30}
+        | {"steady": 5, "steady_is_sudden": False},
     )
     return wording.sentence(catalogue.find(name), claim, judge(id, name, claim, measured, []))
 
@@ -173,21 +173,6 @@ def test_the_steering_band_holds_the_harder_control(saved):
     low, high = contrast.shuffled.iloc[0], contrast.shuffled.iloc[-1]
     assert (high.high - low.low) / (high.dose - low.dose) >= contrast.controls["shuffled"].max() - 1e-6
     assert contrast.shuffled.dose.tolist() == contrast.sample_doses
-
-
-def test_a_real_pair_s_map_has_that_pair_s_words_and_recoveries(saved):
-    sweeps = saved("facts").analysis.tables.patched.source
-    captured, maps = sweeps.captured, pair_maps(sweeps)
-    first = maps[(maps.pair == maps.pair.iloc[0]) & (maps.site == "state")]
-    patch = np.flatnonzero(sweeps.dissected)[0]
-    reverse = np.flatnonzero(captured.usable)[patch] + 1  # whose source is this pair's target
-    words = first.drop_duplicates("role").words
-    whole = [re.sub(r" \(last token\)", "", word) for word in words if "earlier" not in word]
-    assert " ".join(whole) == captured.pair_text.values[reverse]
-    assert (
-        first.recovery[first.role == "last"].tolist()
-        == captured.state.sel(role="last").values[patch].tolist()
-    )
 
 
 def test_only_a_model_that_was_asked_and_failed_cannot(saved):

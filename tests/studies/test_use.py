@@ -13,6 +13,7 @@ from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, w
 import caseback
 from caseback.clocks import cycles, questions, selection
 from caseback.clocks.face import Face
+from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
 from caseback.report.wording import headline
 from caseback.store.setup import Setup
@@ -121,16 +122,11 @@ def test_ruling_out_edits_by_their_first_token_changes_no_outcome(musician, play
     assert outcomes.tolist() == in_full.tolist() and set(outcomes) == {"followed", "missed"}
 
 
-@pytest.mark.parametrize(("halves", "steps", "pushes"), [(False, "0", 2), (False, "1", 5), (True, "0", 5)])
-def test_format_one_only_illustrates_the_curves_of_a_model_that_cannot_shift(played, halves, steps, pushes):
+def test_a_model_that_cannot_shift_gets_whole_curves(played):
     design = Design.of(played, "scale")
-    prompts = design.prompts.assign(steps=steps)
-    design = replace(
-        design,
-        prompts=prompts if halves else prompts.drop(columns="half"),
-        settings=design.settings.model_copy(update={"curve_trials": 5}),
-    )
-    assert design.curves(selection.JUDGED).row.nunique() == pushes
+    settings = design.settings.model_copy(update={"curve_trials": 5})
+    design = replace(design, prompts=design.prompts.assign(steps="0"), settings=settings)
+    assert design.curves(selection.JUDGED).row.nunique() == 5
 
 
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
@@ -329,15 +325,15 @@ def test_an_untrained_model_is_untestable_and_nothing_is_edited():
 
 @pytest.mark.slow
 def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
-    plans, held = catalogue.make_plan("use", quick=True).studies, {}
-    asked = {name: plans["use"].stimuli["cycles"][name] for name in ("days", "months")}
-    for form in (form for cycle in asked.values() for form in cycle["formats"]):
-        # To save time. The examples use only these shifts, so the prompts that remain are the built-in ones.
-        form.update(two_steps={}, wordings={shift: form["wordings"][shift] for shift in "0123"})
-    for name, plan in plans.items():
-        claims = {id: claim for id, claim in plan.claims.items() if claim.subject in asked}
-        settings = plan.settings | ({"curve_trials": 0} if name == "use" else {})
-        changes = {"stimuli": {"cycles": asked}, "claims": claims, "settings": settings}
-        setup = Setup(plan.model_copy(update=changes), held)
-        held[name] = catalogue.find(name).module("capture").capture(smollm2_360m, setup)  # No twin is needed.
-    assert judged("use", setup).findings["use.span.months"].verdict == "supported"
+    """A known result. Most of the wordings are asked their plain prompts alone, to save time."""
+    plan = {
+        "faces": {"settings": {"wordings": 16}, "cycles": {"hours": False}},
+        "turns": {"settings": {"wordings": 1}},
+        "use": {"settings": {"choose": False, "prompts": 4, "curve_trials": 1}},
+    }
+    held = {}
+    for name, study in catalogue.make_plan("use", quick=True, plan=read_plan(plan)).studies.items():
+        setup = Setup(study, held)
+        held[name] = catalogue.find(name).module("capture").capture(smollm2_360m, setup)  # It needs no twin.
+    finding = judged("use", setup).findings["use.span.months"]
+    assert finding.verdict == "supported", finding

@@ -52,7 +52,7 @@ def test_a_control_that_works_as_well_stops_the_claim(setup, control):
 def test_a_swap_of_every_direction_is_a_patch_and_a_random_move_is_matched_in_norm(setup, monkeypatch):
     model = planted_task.planted()[0]
     sample = draw(model.tokens, setup, "own", 1)
-    swapping = Swapping.at(model, sample.matches, design.Place(2, "first difference"), setup.parts)
+    swapping = Swapping.at(model, sample.matches, design.SwapPlace(2, "first difference"), setup.parts)
     patched = caseback.patch(model, sample.pairs, blocks=1, position=-2).logit_diff
     assert swapping.scores([np.eye(32)])[:, 0] == pytest.approx(patched.values.ravel(), abs=1e-4)
     monkeypatch.setattr(Swapping, "moved", lambda self, moves: moves(self.differences[0]))

@@ -15,7 +15,7 @@ from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
 _LOG = {"type": "log", "nice": False, "padding": 8}
-_SHARES = {"domain": [0, 1]}
+_SHARES: dict[str, object] = {"domain": [0, 1]}
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
