@@ -1,0 +1,1 @@
+"""What earlier releases saved, in the form that this one reads."""
