@@ -5,7 +5,7 @@ import numpy as np
 import caseback
 from benchmarks.attribution import indirect_objects
 from caseback.methods.circuit import circuits, edge_graph
-from caseback.methods.gates import learn_circuit
+from caseback.methods.masks import learn_circuit
 
 SIZE, CHOOSING, JUDGING = 325, 32, 32
 SHARES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1])  # of the edges, as in MIB
@@ -48,7 +48,7 @@ def main():
     )
     rankings = {
         "EAP-IG": np.argsort(-np.abs(attribution.values)),
-        "gates": learn_circuit(model, pairs[:CHOOSING], SIZE, attribution=attribution.values).ranking,
+        "mask": learn_circuit(model, pairs[:CHOOSING], SIZE, attribution=attribution.values).ranking,
     }
     wang = {node(head) for head in (*MOVERS, *INHIBITION, *BACKUPS, *OTHERS)}
     for name, ranking in rankings.items():

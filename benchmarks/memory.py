@@ -16,7 +16,7 @@ from benchmarks.attribution import indirect_objects
 from benchmarks.scale import save_shape
 from benchmarks.timing import fresh_process
 from caseback.methods.circuit import edge_graph
-from caseback.methods.gates import learn_circuit
+from caseback.methods.masks import learn_circuit
 from caseback.runs.dry_run import dry_run
 
 MOST_GIGABYTES, MOST_MISS = 4, 0.3

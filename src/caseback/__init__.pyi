@@ -19,9 +19,9 @@ from .methods.fitted_lens import FittedLens as FittedLens
 from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence
 from .methods.fitted_lens import load_lens as load_lens
-from .methods.gates import find_circuit as find_circuit
 from .methods.generate import generate as generate
 from .methods.lens import lens as lens
+from .methods.masks import find_circuit as find_circuit
 from .methods.neurons import neuron_activations as neuron_activations
 from .methods.neurons import top_contexts as top_contexts
 from .methods.pairs import Pair as Pair

@@ -9,7 +9,7 @@ import torch
 
 import caseback
 from caseback.engine import batching
-from caseback.methods.gates import learn_circuit
+from caseback.methods.masks import learn_circuit
 from caseback.methods.pairs import aligned
 from caseback.methods.swaps import state_swaps
 from caseback.network import memory

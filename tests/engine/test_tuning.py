@@ -90,7 +90,9 @@ def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow
 )
 def test_timing_stops_once_the_choice_cannot_change(monkeypatch, gains, rounds, wins):
     usual, other, left = Tuning(), Tuning(kernel="widened"), list(gains)
-    monkeypatch.setattr(tuning, "_rate", lambda _, own, __: (left.pop(0) if own == other else 1, np.ones(1)))
+    monkeypatch.setattr(
+        tuning, "_rate", lambda _, choice, __: (left.pop(0) if choice == other else 1, np.ones(1))
+    )
     chosen = tuning._fastest(tiny.model("llama").network, usual, [other], 1, deadline=np.inf)
     assert (chosen == other, len(gains) - len(left)) == (wins, rounds)
 

@@ -23,7 +23,7 @@ def test_an_even_spread_gives_its_null_and_beats_it_at_most_one_time_in_twenty(c
     half = np.tile(np.angle(points - points.mean(-1, keepdims=True)).reshape(500, -1), 9 // independent)
     spreads = between.places(step * starts, half, step * (starts + 1))
     assert between.in_middle(spreads).mean() == pytest.approx(between.even_share(count), abs=0.02)
-    passed = [between.against_even_spread(own, starts, count, rng).p <= 0.05 for own in spreads]
+    passed = [between.against_even_spread(spread, starts, count, rng).p <= 0.05 for spread in spreads]
     assert np.mean(passed) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / 500)
 
 

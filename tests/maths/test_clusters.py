@@ -65,6 +65,6 @@ def test_a_ratio_pairs_the_worst_ends_and_never_divides_by_zero():
 
 def test_a_control_can_be_beaten_from_below():
     assert against_draws(0, np.arange(1, 40), smaller=True).p == 0.025
-    own, control = np.zeros(8), np.arange(4, 12)
-    below, above = (against_paired(own, control, np.random.default_rng(0), flag) for flag in (True, False))
+    values, control = np.zeros(8), np.arange(4, 12)
+    below, above = (against_paired(values, control, np.random.default_rng(0), flag) for flag in (True, False))
     assert (below.null, below.p, below.cleared, above.p) == (7.5, 2**-8, True, 1)

@@ -29,7 +29,7 @@ def test_noise_is_not_ordered(ring):
     rng = np.random.default_rng(0)
     orders, score = nulls.relabelings(7, rng, ring), orderings.ring_scores if ring else orderings.line_scores
     noise = rng.normal(size=(300, 7, 2) if ring else (300, 7))
-    assert np.mean([nulls.against_relabelings(score(own, orders)).p <= 0.05 for own in noise]) < 0.08
+    assert np.mean([nulls.against_relabelings(score(places, orders)).p <= 0.05 for places in noise]) < 0.08
 
 
 def test_periods_are_found_and_only_the_last_digits_are_removed():
@@ -49,8 +49,8 @@ def test_coordinates_keep_inner_products_and_drop_rounding():
     rng = np.random.default_rng(0)
     fitted, points = rng.normal(size=(6, 20)), rng.normal(size=(4, 20))
     fitted -= fitted.mean(0)
-    own, other = (components.coordinates(fitted, side, scale=1) for side in (fitted, points))
-    np.testing.assert_allclose(other @ own.T, points @ fitted.T, atol=1e-10)
+    inside, other = (components.coordinates(fitted, side, scale=1) for side in (fitted, points))
+    np.testing.assert_allclose(other @ inside.T, points @ fitted.T, atol=1e-10)
     assert not components.coordinates(fitted * 1e-3, points, scale=20_000).any()
 
 

@@ -7,7 +7,7 @@ ORDERS = nulls.relabelings(7, np.random.default_rng(0))[:400]
 
 def scores(places):
     """For places [depth, item]."""
-    return np.column_stack([orderings.line_scores(own, ORDERS) for own in places])
+    return np.column_stack([orderings.line_scores(at_depth, ORDERS) for at_depth in places])
 
 
 def test_the_scan_pays_for_its_depths_when_they_are_correlated():

@@ -56,10 +56,10 @@ def test_a_silent_mlp_costs_nothing_and_the_others_do():
 def test_whole_answers_are_scored_against_the_mean_of_the_reference():
     model, prompt = tiny.model("llama"), "The capital of France is"
     options = {"answers": "42", "positions": -1}
-    own = caseback.ablate(model, prompt, "mlp", reference=prompt, **options)
+    by_itself = caseback.ablate(model, prompt, "mlp", reference=prompt, **options)
     other = caseback.ablate(model, prompt, "mlp", reference="Today is", **options)
-    np.testing.assert_allclose(own.baseline, -model.score(prompt, "42"), atol=1e-5)
-    assert abs(own.cost).max() < 1e-4 < abs(other.cost).max()
+    np.testing.assert_allclose(by_itself.baseline, -model.score(prompt, "42"), atol=1e-5)
+    assert abs(by_itself.cost).max() < 1e-4 < abs(other.cost).max()
 
 
 @pytest.mark.parametrize(

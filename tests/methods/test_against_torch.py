@@ -23,12 +23,21 @@ NETWORK = tiny.network("llama")  # The oracle's own copy, so that neither side c
 VECTOR = torch.randn(32, generator=torch.Generator().manual_seed(0))
 WORDS = ["France", "Japan", "Spain", "Monday", "June", "capital"]
 
-texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map(lambda own: " ".join(["The", *own]))
+texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map(lambda words: " ".join(["The", *words]))
 answers = st.sampled_from(["Paris", "Tokyo", "United States", "zebra"])
 engines = st.sampled_from(["fast", "batched", "reference"])
 blocks = st.integers(0, 3)
 containers = st.sampled_from(
-    [list, tuple, iter, np.array, pd.Series, pd.Index, xr.DataArray, lambda own: pd.DataFrame({"text": own})]
+    [
+        list,
+        tuple,
+        iter,
+        np.array,
+        pd.Series,
+        pd.Index,
+        xr.DataArray,
+        lambda column: pd.DataFrame({"text": column}),
+    ]
 )
 indices = st.sampled_from([list, tuple, iter, np.array, torch.tensor, pd.Series])
 

@@ -60,7 +60,7 @@ def test_some_depths_of_a_model_s_own_direction_still_steer_it():
     model = tiny.model("llama")
     whole = caseback.direction(model, *TEXTS)
     full, part = (
-        caseback.steer(model, TEXT, own, "Paris", "Tokyo", blocks=1)
-        for own in (whole, whole.sel(depth=[0, 1, 2]))
+        caseback.steer(model, TEXT, vector, "Paris", "Tokyo", blocks=1)
+        for vector in (whole, whole.sel(depth=[0, 1, 2]))
     )
     assert part.equals(full)

@@ -7,7 +7,7 @@ import tiny
 import caseback
 from benchmarks.attribution import indirect_objects
 from benchmarks.circuits import greater_than, inhibition_by_input, mlps_to_logits
-from caseback.methods import gate_batches
+from caseback.methods import mask_batches
 from caseback.methods.circuit import circuits, edge_graph
 from caseback.network import memory
 from caseback.trials.graph import Block, Graph, Node, parse_edge
@@ -126,7 +126,7 @@ def test_a_circuit_can_be_picked_from_an_attribution_and_both_are_drawn():
         )
 
 
-def test_learned_gates_beat_the_ranking_that_they_start_from(monkeypatch):
+def test_a_learned_mask_beats_the_ranking_that_it_starts_from(monkeypatch):
     model = tiny.model("gpt2")
     graph, found = edge_graph(model), caseback.find_circuit(model, PAIRS, 30, updates=40)
     mask, top = graph.mask(found), np.zeros(len(graph.names), dtype=bool)
@@ -135,7 +135,7 @@ def test_learned_gates_beat_the_ranking_that_they_start_from(monkeypatch):
     learned, ranked = circuits(model, PAIRS, [mask, top]).pair_error
     assert learned < ranked / 2
     kept = caseback.find_circuit(model, PAIRS, 30, updates=3)
-    monkeypatch.setattr(gate_batches, "KEPT_BYTES", 0)
+    monkeypatch.setattr(mask_batches, "KEPT_BYTES", 0)
     assert caseback.find_circuit(model, PAIRS, 30, updates=3) == kept
     assert sorted(caseback.find_circuit(model, PAIRS, 10**6)) == sorted(graph.names)
 

@@ -94,8 +94,8 @@ def test_subjects_of_unequal_length_meet_at_their_last_token():
 def test_a_user_s_metric_replaces_the_logit_difference():
     model = tiny.model("llama")
     (paris,), (tokyo,) = map(model.tokens.encode, (" Paris", " Tokyo"))
-    own = caseback.patch(model, PAIR, "mlp", metric=lambda logits, _: 2 * (logits[paris] - logits[tokyo]))
-    np.testing.assert_allclose(own.metric, 2 * caseback.patch(model, PAIR, "mlp").logit_diff, atol=1e-4)
+    doubled = caseback.patch(model, PAIR, "mlp", metric=lambda logits, _: 2 * (logits[paris] - logits[tokyo]))
+    np.testing.assert_allclose(doubled.metric, 2 * caseback.patch(model, PAIR, "mlp").logit_diff, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -72,10 +72,10 @@ def test_projection_equals_torch_hooks(model, direction, depth):
     assert got.projected.item() == pytest.approx(paris - tokyo, abs=1e-4)
     assert got.intact.item() == pytest.approx(-model.score(PROMPTS[0], WORDS).diff("prompt").item(), abs=1e-4)
     assert len({got.intact.item(), got.projected.item(), *got.control.values.flat}) == 4
-    own = network.generate(ids, max_new_tokens=6, do_sample=False, pad_token_id=0, use_cache=False)
+    generated = network.generate(ids, max_new_tokens=6, do_sample=False, pad_token_id=0, use_cache=False)
     texts = caseback.generate(model, PROMPTS[0], chosen, project=True, tokens=6, control=1)
     assert texts.sel(projected=True, vector="the direction") == model.tokens.text(
-        own[0, ids.shape[1] :].tolist()
+        generated[0, ids.shape[1] :].tolist()
     )
     assert (texts.sel(projected=False) == caseback.generate(model, PROMPTS[0], tokens=6)).all()
 

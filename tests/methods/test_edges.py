@@ -44,7 +44,7 @@ def random_masks(model, count=2):
 
 
 @pytest.mark.parametrize("family", WITH_EDGES)
-def test_all_edges_give_the_source_and_attribution_is_the_slope_of_each_gate(family):
+def test_all_edges_give_the_source_and_attribution_is_the_slope_along_each_edge(family):
     model = tiny.scrambled_model(family)
     edges, plain = model.gradients.edges(), caseback.patch(model, PAIRS, blocks=0, position=-1)
     every, slopes = torch.ones(len(edges.graph.names)), 0

@@ -64,7 +64,7 @@ def test_patching_every_head_equals_patching_the_attention(smollm2):
     source, target = smollm2.prompt(PAIR.source), smollm2.prompt(PAIR.target)
     heads = [Patch(Site("head", 23, head), ALL, source) for head in range(9)]
     edits = heads, [Patch(Site("attention", 23), ALL, source)], []
-    by_head, whole, plain = smollm2.run(Trial(target, [Logits()], own) for own in edits)
+    by_head, whole, plain = smollm2.run(Trial(target, [Logits()], patches) for patches in edits)
     assert (smollm2.blocks, smollm2.heads) == (30, 9)
     np.testing.assert_allclose(by_head, whole, atol=1e-3)
     assert not np.allclose(by_head, plain, atol=1)

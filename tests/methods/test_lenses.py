@@ -59,8 +59,8 @@ def test_streamed_ridge_equals_one_solve():
 
 
 def test_the_fitted_lens_is_nearer_the_output_on_text_that_it_never_saw(model, fitted):
-    plain, own = fitted.divergence.sel(lens=["plain", "fitted"]).values
-    assert (own[:-1] < plain[:-1]).all() and own[-1] == plain[-1] == 0
+    plain, of_fitted = fitted.divergence.sel(lens=["plain", "fitted"]).values
+    assert (of_fitted[:-1] < plain[:-1]).all() and of_fitted[-1] == plain[-1] == 0
     read = list(windows(model, DEFAULT_TEXT, 128, 2000))
     assert fitted.maps.attrs["tokens"] == 13 * 128 and len(read) == 16
     np.testing.assert_allclose(
@@ -71,8 +71,8 @@ def test_the_fitted_lens_is_nearer_the_output_on_text_that_it_never_saw(model, f
 def test_the_divergence_is_that_of_the_lenss_own_probabilities(model, fitted):
     text, size = "Today it is Monday and the month is May", model.network.vocabulary
     found = caseback.lens_divergence(model, text, fitted)
-    for name, own in (("plain", None), ("fitted", fitted)):
-        read = caseback.lens(model, text, top=size, position=slice(1, None, 4), between=True, fitted=own)
+    for name, maps in (("plain", None), ("fitted", fitted)):
+        read = caseback.lens(model, text, top=size, position=slice(1, None, 4), between=True, fitted=maps)
         order = read.candidate.values[0].argsort(-1)
         shares = np.take_along_axis(read.candidate_prob.values[0], order, -1)
         expected = (shares[:, -1:] * np.log(shares[:, -1:] / shares)).sum(-1).mean(0)

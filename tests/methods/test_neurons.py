@@ -31,9 +31,9 @@ def by_hand(model, ids, block, index):
 def test_activations_are_what_the_last_projection_takes_in(model):
     found = caseback.neuron_activations(model, PROMPTS, NEURONS)
     for prompt in PROMPTS:
-        own = found.activation.sel(neuron="3.40", prompt=prompt).dropna("position")
-        np.testing.assert_allclose(own, by_hand(model, model.prompt(prompt).ids, 3, 40), atol=1e-5)
-        assert "".join(own.token.values) == prompt
+        activations = found.activation.sel(neuron="3.40", prompt=prompt).dropna("position")
+        np.testing.assert_allclose(activations, by_hand(model, model.prompt(prompt).ids, 3, 40), atol=1e-5)
+        assert "".join(activations.token.values) == prompt
 
 
 def test_a_character_of_several_tokens_is_shown_at_its_last(model):

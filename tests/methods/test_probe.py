@@ -33,7 +33,7 @@ def test_the_last_word_is_read_and_shuffled_labels_are_not(model):
 def test_groups_stop_a_probe_from_remembering_words(model):
     labels = TABLE.day.isin(DAYS[::2])
     loose, grouped = (
-        caseback.probe(model, TABLE.text, labels, own, position=-2) for own in (None, TABLE.day)
+        caseback.probe(model, TABLE.text, labels, groups, position=-2) for groups in (None, TABLE.day)
     )
     assert loose.accuracy[0] == 1 and grouped.accuracy[0] < 0.75
 
@@ -59,7 +59,7 @@ def test_the_direction_points_to_the_later_label_and_steers(model):
     )
     flipped = caseback.probe(model, TABLE.text, ~labels).direction
     ahead, back = (
-        caseback.steer(model, "It is", own, "Tokyo", "Paris") for own in (found.direction, flipped)
+        caseback.steer(model, "It is", vector, "Tokyo", "Paris") for vector in (found.direction, flipped)
     )
     np.testing.assert_allclose(ahead.slope, -back.slope, atol=1e-3)
     assert abs(ahead.slope).max() > 0.1

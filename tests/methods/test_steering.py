@@ -106,8 +106,8 @@ def test_a_single_generated_token_is_steered_and_dose_zero_is_not(model):
 def test_generation_is_the_models_own_greedy_text_for_each_row_alone(model):
     for prompt, text in zip(PROMPTS, caseback.generate(model, PROMPTS, tokens=6).values, strict=True):
         ids = model.network.row(model.prompt(prompt).ids)
-        own = model.network.module.generate(ids, max_new_tokens=6, do_sample=False, pad_token_id=0)
-        assert text == model.tokens.text(own[0, ids.shape[1] :].tolist())
+        generated = model.network.module.generate(ids, max_new_tokens=6, do_sample=False, pad_token_id=0)
+        assert text == model.tokens.text(generated[0, ids.shape[1] :].tolist())
 
 
 @pytest.mark.parametrize(

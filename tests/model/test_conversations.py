@@ -50,19 +50,19 @@ def test_a_conversation_and_its_answer_get_the_template_s_own_tokens(make, templ
     tokens = Tokens(tokenizer, chat=framed)
     question = tokens.question(chat(*earlier, begun), "Tuesday")
     whole = chat(*earlier, "It is Tuesday" if begun else "Tuesday")
-    own = tokenizer.apply_chat_template(whole, continue_final_message=True)["input_ids"]
-    assert list(question.prompt.ids + question.answer) == own
+    rendered = tokenizer.apply_chat_template(whole, continue_final_message=True)["input_ids"]
+    assert list(question.prompt.ids + question.answer) == rendered
     assert tokens.text(question.answer).strip() == "Tuesday"
 
     def said(name):
-        return tokens.text([own[at] for at in question.prompt.locate(name)]).strip()
+        return tokens.text([rendered[at] for at in question.prompt.locate(name)]).strip()
 
     assert [said(f"turn {index}") for index in range(4)] == list(earlier)
     assert (said("system"), said("user")) == ("Today", "The day later")
     assert said("assistant") == ("It is" if begun else "Monday")
     reply = question.prompt.locate("reply", len(question.answer))
     start = question.prompt.spans["assistant"].start if begun else len(question.prompt.ids) - 1
-    assert reply == list(range(start, len(own)))
+    assert reply == list(range(start, len(rendered)))
 
 
 def test_a_lone_turn_is_the_prompt_of_chat_true():

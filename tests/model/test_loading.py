@@ -82,8 +82,8 @@ def test_remote_code_runs_only_when_asked_for(tmp_path, monkeypatch):
         "class OwnConfig(LlamaConfig): model_type = 'own'\n"
         "class OwnModel(LlamaForCausalLM): config_class = OwnConfig\n"
     )
-    own = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
-    config = json.loads((folder / "config.json").read_text()) | {"model_type": "own", "auto_map": own}
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    config = json.loads((folder / "config.json").read_text()) | {"model_type": "own", "auto_map": classes}
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(caseback.CasebackError, match="--trust-remote-code"):
         caseback.load(folder)

@@ -37,9 +37,9 @@ def test_prompts_get_exactly_the_tokenizer_s_ids(smollm2):
 def test_a_chat_template_s_bos_is_not_doubled():
     tokenizer = adding_bos()
     turn = [{"role": "user", "content": FRANCE}]
-    own = tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
-    assert Tokens(tokenizer, chat=True).prompt(FRANCE).ids == tuple(own)
-    assert own.count(0) == 1
+    templated = tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
+    assert Tokens(tokenizer, chat=True).prompt(FRANCE).ids == tuple(templated)
+    assert templated.count(0) == 1
 
 
 @pytest.mark.parametrize("chat", [False, True])
@@ -125,10 +125,10 @@ def test_a_prompt_and_its_plain_string_ask_the_same(make, verbatim, text, answer
 )
 def test_ids_that_the_caller_chose_are_kept_and_spaced_as_their_text(make, answer, verbatim, follows):
     tokens = Tokens(tokenizer := make())
-    own = Prompt("a label.", tokens.prompt(FRANCE).ids)
-    question = tokens.question(own, answer, verbatim=verbatim)
-    assert question.prompt == own
-    assert own.ids + question.answer == tuple(tokenizer.encode(FRANCE + follows))
+    labelled = Prompt("a label.", tokens.prompt(FRANCE).ids)
+    question = tokens.question(labelled, answer, verbatim=verbatim)
+    assert question.prompt == labelled
+    assert labelled.ids + question.answer == tuple(tokenizer.encode(FRANCE + follows))
 
 
 @pytest.mark.parametrize(
@@ -191,9 +191,9 @@ def test_a_control_token_in_an_answer_or_a_corpus_is_a_warning_too():
 def test_with_special_a_rendered_template_gets_the_template_s_ids():
     tokenizer, turn = adding_bos(), [{"role": "user", "content": FRANCE}]
     text = tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
-    own = tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
+    templated = tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
     model = caseback.load(tiny.network("llama"), tokenizer, special=True)
-    assert model.prompt(text).ids == tuple(own)
+    assert model.prompt(text).ids == tuple(templated)
     assert model.tokens.question(FRANCE, "<|endoftext|>").answer == (0,)
     plain = caseback.load(model.network.module, tokenizer)
     assert describe(model).fingerprint != describe(plain).fingerprint

@@ -11,7 +11,7 @@ from caseback.maths.intervals import Estimate
 
 def of_estimates(estimates: Mapping[int, Estimate], x: str = "depth") -> pd.DataFrame:
     """A row for each level: `x`, `value`, `low` and `high`. The ends are NaN where there is no interval."""
-    rows = [(level, own.value, *(own.interval or (np.nan, np.nan))) for level, own in estimates.items()]
+    rows = [(level, found.value, *(found.interval or (np.nan, np.nan))) for level, found in estimates.items()]
     return pd.DataFrame(rows, columns=[x, "value", "low", "high"])
 
 
@@ -20,7 +20,9 @@ def by_level(
 ) -> pd.DataFrame:
     """The same, from the `estimate` of each column of `values` [item, level] that has no NaN."""
     columns = enumerate(np.asarray(values, dtype=float).T)
-    return of_estimates({level: estimate(own) for level, own in columns if np.isfinite(own).all()}, x)
+    return of_estimates(
+        {level: estimate(column) for level, column in columns if np.isfinite(column).all()}, x
+    )
 
 
 def pooled(
@@ -30,4 +32,4 @@ def pooled(
     x: str = "depth",
 ) -> pd.DataFrame:
     """The same, from `clusters.pooled`: items that share one of `labels` [item] count once in the band."""
-    return by_level(values, lambda own: clusters.pooled(own, labels, estimate), x)
+    return by_level(values, lambda column: clusters.pooled(column, labels, estimate), x)

@@ -150,7 +150,7 @@ class Entry(NamedTuple):
 
 def keyed(drawing: Any, *entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.LayerChart:
     """A `drawing` whose colours are set by hand, with a legend, since an export has no caption."""
-    names, colours = [own.name for own in entries], [own.colour for own in entries]
+    names, colours = [entry.name for entry in entries], [entry.colour for entry in entries]
     legend = alt.Legend(orient=orient, columns=2, symbolSize=110, symbolStrokeWidth=2, symbolOpacity=1)
 
     def channel(values: list) -> dict[str, Any]:
@@ -163,8 +163,8 @@ def keyed(drawing: Any, *entries: Entry, orient: Literal["top", "bottom"] = "top
         .encode(
             alt.Stroke("entry:N", **channel(colours)),
             alt.Fill("entry:N", **channel(colours)),
-            alt.Shape("entry:N", **channel([own.shape for own in entries])),
-            alt.StrokeDash("entry:N", **channel([[3, 2] if own.dashed else [1, 0] for own in entries])),
+            alt.Shape("entry:N", **channel([entry.shape for entry in entries])),
+            alt.StrokeDash("entry:N", **channel([[3, 2] if entry.dashed else [1, 0] for entry in entries])),
         )
     )
     # Inside a layer of its own, the key's channels share one legend and take nothing from the drawing's.

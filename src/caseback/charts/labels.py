@@ -38,8 +38,8 @@ def place(
         if free.any():
             cost = _GAPS[free, 0] + _SIDEWAYS * np.abs(spots[free, 0] - anchor[0])
             cost += _HIDING * _meets(spots[free], half, dots).sum(1)
-            own = _gaps(spots[free], half, anchor[None])
-            cost += _MISLEADING * (_gaps(spots[free], half, points) < own - 1).any(1)
+            to_anchor = _gaps(spots[free], half, anchor[None])
+            cost += _MISLEADING * (_gaps(spots[free], half, points) < to_anchor - 1).any(1)
             box[:2] = spots[free][cost.argmin()]
             taken = np.vstack([taken, box])
     return placed

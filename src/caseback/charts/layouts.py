@@ -59,8 +59,10 @@ def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> p
     for depth, here in points.groupby("depth"):
         dots, rows = here[["x", "y"]].to_numpy() * pixels, (frame.depth == depth).to_numpy()
         for group in np.unique(groups[rows]):
-            own = rows & (groups == group)
-            placed[own] = labels.place(anchors[own], names[own], dots, reach, placed[rows & (groups < 0)])
+            members = rows & (groups == group)
+            placed[members] = labels.place(
+                anchors[members], names[members], dots, reach, placed[rows & (groups < 0)]
+            )
     x, y = (placed[:, :2] / pixels).round(2).T
     return frame.assign(label_x=x, label_y=y)
 
@@ -90,5 +92,5 @@ def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
 
 def depth_slider(planes: Mapping[int, np.ndarray], depth: int) -> alt.Parameter:
     """It starts at the nearest depth to `depth` that has a plane."""
-    start = min(planes, key=lambda own: abs(own - depth))
+    start = min(planes, key=lambda level: abs(level - depth))
     return charts.slider("depth", min(planes), max(planes), start, "Depth")

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from caseback.engine.climb import Climb, Passage
-from caseback.engine.planner import Batch, Request
+from caseback.engine.planner import Batch, ReadRequest
 from caseback.engine.visits import Taken, Visit, in_turn
 from caseback.network import hooks
 from caseback.network.cached_prefix import CachedPrefix
@@ -39,7 +39,7 @@ class BatchedClimb(Climb):
     def passage(self, level: int, nodes: np.ndarray) -> Passage:
         """The block's tokens are those of a grid, row after row."""
         grid, places = self._laid_out(nodes)
-        index, ids, own = map(self.indices.add, (grid, self.batch.token[grid], places[nodes]))
+        index, ids, node_places = map(self.indices.add, (grid, self.batch.token[grid], places[nodes]))
         site = Site("pattern", level)
         patterns = [self._pattern(request, places, grid.shape[1]) for request in self.requests.get(site, [])]
 
@@ -51,7 +51,7 @@ class BatchedClimb(Climb):
             if self.prefix:
                 args, kwargs = self.prefix.forked((args, kwargs), level, len(grid))
             output = hooks.main_output(self.network.blocks[level](*args, **kwargs))
-            return output.flatten(0, 1)[own().to(output.device)]
+            return output.flatten(0, 1)[node_places().to(output.device)]
 
         return Passage(places, run)
 
@@ -75,7 +75,7 @@ class BatchedClimb(Climb):
         ids = ids.to(self.network.device)
         self.grid, self.arguments = grid, self.network.block_arguments(ids, len(self.batch.prefix), **inputs)
 
-    def _pattern(self, request: Request, places: np.ndarray, width: int) -> Visit:
+    def _pattern(self, request: ReadRequest, places: np.ndarray, width: int) -> Visit:
         assert isinstance(request.read, Pattern)
         wanted = np.array(request.trial.locate(request.read.keys), dtype=int)
         # A row ends at the last position that is needed. Keys past that are later than any query.
@@ -85,7 +85,7 @@ class BatchedClimb(Climb):
         def take(weights: Tensor) -> None:
             """From `weights` [row, head, query, key]."""
             (rows, queries), keys, present = (index().to(weights.device) for index in sent)
-            own = weights[rows, :, queries].transpose(0, 1)[:, :, keys]
-            self.taken.append(Taken(request.site, [request], own.masked_fill_(present == 0, 0)))
+            pattern = weights[rows, :, queries].transpose(0, 1)[:, :, keys]
+            self.taken.append(Taken(request.site, [request], pattern.masked_fill_(present == 0, 0)))
 
         return take

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from caseback.engine.dispatch import HALVED, is_out_of_memory
-from caseback.engine.footprint import MOST_STORED, Sizes, Work
-from caseback.engine.rows import Rows, TokenPair
+from caseback.engine.footprint import MOST_STORED, ModelSizes, Work
+from caseback.engine.rows import PairRows, TokenPair
 from caseback.errors import CasebackError, Fallbacks
 from caseback.network import borrowing, memory
 from caseback.network.network import Network
@@ -21,7 +21,7 @@ def batch_tokens(network: Network) -> int:
     return _sizes(network).batch_tokens(network.device.type == "cpu")
 
 
-def batches(network: Network, pairs: Sequence[TokenPair], tokens: int | None = None) -> Iterator[Rows]:
+def batches(network: Network, pairs: Sequence[TokenPair], tokens: int | None = None) -> Iterator[PairRows]:
     """Batches of about `tokens` each, made lazily. Pairs that start and end alike go together."""
     tokens, stable = tokens or batch_tokens(network), network.stable_length
 
@@ -34,11 +34,11 @@ def batches(network: Network, pairs: Sequence[TokenPair], tokens: int | None = N
     for index in sorted(range(len(pairs)), key=lambda i: (pairs[i].start, pairs[i].longest)):
         pair, held = pairs[index], list(batch.values())
         if held and (_load([*held, pair]) > tokens or lengths(pair) != lengths(held[0])):
-            yield Rows(network, batch)
+            yield PairRows(network, batch)
             batch = {}
         batch[index] = pair
     if batch:
-        yield Rows(network, batch)
+        yield PairRows(network, batch)
 
 
 class Room:
@@ -61,7 +61,9 @@ class Room:
                     pair, f"would take {needed / 1e9:.1f} GB where {self.free / 1e9:.1f} are free"
                 )
 
-    def results(self, measure: Callable[[Rows], Found], rows: Rows) -> Iterator[tuple[Rows, Found]]:
+    def results(
+        self, measure: Callable[[PairRows], Found], rows: PairRows
+    ) -> Iterator[tuple[PairRows, Found]]:
         """The parts into which `rows` had to be split, in order, each with what `measure` gave for it."""
         while len(rows.pairs) == 1 or self._needs(rows.pairs, recomputed=True) <= self.bytes:
             if found := self._attempt(measure, rows):
@@ -71,7 +73,7 @@ class Room:
             yield from self.results(measure, half)
 
     @borrowing.borrowing
-    def _attempt(self, measure: Callable[[Rows], Found], rows: Rows) -> list[Found]:
+    def _attempt(self, measure: Callable[[PairRows], Found], rows: PairRows) -> list[Found]:
         """The one result, or none if memory ran out."""
         most_stored = min(self.bytes, MOST_STORED) if self.network.device.type == "cpu" else self.bytes
         if recomputed := self._needs(rows.pairs, recomputed=False) > most_stored:
@@ -91,8 +93,8 @@ class Room:
         return _load(pairs) * _sizes(self.network).token_bytes(self.work, recomputed)
 
 
-def _sizes(network: Network) -> Sizes:
-    return Sizes(network.depth, network.units("head"), network.width(Site("state", 0)))
+def _sizes(network: Network) -> ModelSizes:
+    return ModelSizes(network.depth, network.units("head"), network.width(Site("state", 0)))
 
 
 def _load(pairs: Sequence[TokenPair]) -> float:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from caseback.engine.indices import Indices
 from caseback.engine.outputs import read_outputs
-from caseback.engine.planner import NONE, Batch, Request
+from caseback.engine.planner import NONE, Batch, ReadRequest
 from caseback.engine.reference import Progress
 from caseback.engine.values import finite
 from caseback.engine.visits import Taken, Visit, Visits
@@ -36,8 +36,8 @@ class Climb(ABC):
 
     def __init__(self, network: Network, batch: Batch) -> None:
         self.network, self.batch = network, batch
-        self.requests: dict[Site, list[Request]] = defaultdict(list)
-        self.outputs: list[Request] = []
+        self.requests: dict[Site, list[ReadRequest]] = defaultdict(list)
+        self.outputs: list[ReadRequest] = []
         for request in (request for trial in batch.requests for request in trial):
             waiting = self.outputs if isinstance(request.read, Output) else self.requests[request.site.whole]
             waiting.append(request)

@@ -14,7 +14,7 @@ from torch import Tensor
 from caseback.engine.edges import Edges, Group, change_input
 from caseback.engine.gradients import EMBEDDING, Probes, by_pair
 from caseback.engine.heads import Projected
-from caseback.engine.rows import Rows, Values
+from caseback.engine.rows import PairRows, Values
 from caseback.network import borrowing
 from caseback.trials import Site
 
@@ -28,7 +28,7 @@ class _Run(NamedTuple):
 
 
 @borrowing.borrowing
-def edge_effects(edges: Edges, rows: Rows, steps: int, each: bool = False) -> Tensor:
+def edge_effects(edges: Edges, rows: PairRows, steps: int, each: bool = False) -> Tensor:
     """[1, edge]: the sum over these pairs of each edge's attribution, in nats. With `each`, [pair, edge].
 
     Gradients are averaged over embeddings 1/steps, 2/steps, … 1 of the way from the target's to the source's.
@@ -42,9 +42,9 @@ def edge_effects(edges: Edges, rows: Rows, steps: int, each: bool = False) -> Te
     way = source[EMBEDDING] - start
     changes, written = start.new_empty(len(edges.graph.senders), *start.shape), 0
     for site in edges.senders:
-        own = edges.writes(site, source[site] - target.pop(site))
-        changes[written : written + len(own)] = own
-        written += len(own)
+        writes = edges.writes(site, source[site] - target.pop(site))
+        changes[written : written + len(writes)] = writes
+        written += len(writes)
     by_row = changes.view(len(changes), len(rows.rows) if each else 1, -1).permute(1, 2, 0)
     effects = start.new_zeros(len(by_row), edges.groups[-1].edges.stop)
     at_once = min(RUNS_AT_ONCE, RUNS_BYTES // (8 * edges.network.depth * start.nbytes))
@@ -60,7 +60,7 @@ def edge_effects(edges: Edges, rows: Rows, steps: int, each: bool = False) -> Te
     return (by_pair(rows, effects) if each else effects) / steps
 
 
-def _run(edges: Edges, rows: Rows, kept: Sequence[Site], embedding: Tensor | None = None) -> _Run:
+def _run(edges: Edges, rows: PairRows, kept: Sequence[Site], embedding: Tensor | None = None) -> _Run:
     probes, values = Probes(), Values()
 
     def projected(group: Group, states: Tensor) -> Projected:

@@ -1,7 +1,7 @@
 """Running a model edge by edge.
 
 A receiver's input is the stream of a *baseline*, usually the target's run, plus each earlier sender's change
-from that baseline times the gate of their edge. Gates of 1 give the source's run, and 0 the baseline.
+from that baseline times the mask at their edge. A mask of 1 gives the source's run, and 0 the baseline.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from caseback.engine.gradients import EMBEDDING
 from caseback.engine.heads import Heads, Projected
 from caseback.engine.mixing import Mixer
-from caseback.engine.rows import Loss, Rows, Values
+from caseback.engine.rows import Loss, PairRows, Values
 from caseback.network import borrowing, hooks
 from caseback.network.network import Network
 from caseback.network.wiring import Reader, find_wiring, graph_of
@@ -33,7 +33,7 @@ class Group(NamedTuple):
 
 
 class Edges:
-    """A model's graph, and the means to gate its edges."""
+    """A model's graph, and the means to mask its edges."""
 
     def __init__(self, network: Network, bypassed: bool) -> None:
         """If the stream is `bypassed`, some block also hands values straight to a later one."""
@@ -74,36 +74,36 @@ class Edges:
             change = change / gain
         return self.heads[site.level].writes(change) if site.kind == "head" else change[None]
 
-    def gates(self, mask: np.ndarray) -> Tensor:
-        """[edge]: 1 at the edges of `mask`, and 0 at the rest."""
-        return torch.tensor(mask, dtype=torch.float32, device=self.network.device)
+    def mask(self, kept: np.ndarray) -> Tensor:
+        """[edge]: 1 at the edges that are `kept`, and 0 at the rest."""
+        return torch.tensor(kept, dtype=torch.float32, device=self.network.device)
 
-    def scores(self, rows: Rows, baseline: Values, gates: Tensor) -> Tensor:
-        """[pair]: the sources' scores under `gates` [edge]."""
-        return rows.run("source", partial(self._gate, baseline, gates.detach()))
+    def scores(self, rows: PairRows, baseline: Values, mask: Tensor) -> Tensor:
+        """[pair]: the sources' scores under `mask` [edge]."""
+        return rows.run("source", partial(self._apply, baseline, mask.detach()))
 
-    def gradient(self, rows: Rows, baseline: Values, gates: Tensor, loss: Loss) -> Tensor:
-        """[edge]: of the `loss` of those scores, at the gates."""
-        leaf = gates.detach().requires_grad_()
-        return rows.gradients("source", partial(self._gate, baseline, leaf), [leaf], loss)[0]
+    def gradient(self, rows: PairRows, baseline: Values, mask: Tensor, loss: Loss) -> Tensor:
+        """[edge]: of the `loss` of those scores, at the `mask`."""
+        leaf = mask.detach().requires_grad_()
+        return rows.gradients("source", partial(self._apply, baseline, leaf), [leaf], loss)[0]
 
-    def _gate(self, baseline: Values, gates: Tensor) -> None:
+    def _apply(self, baseline: Values, mask: Tensor) -> None:
         network = self.network
-        mixer = Mixer(len(self.graph.senders), baseline[EMBEDDING], gates.requires_grad)
+        mixer = Mixer(len(self.graph.senders), baseline[EMBEDDING], mask.requires_grad)
 
         def write(site: Site, values: Tensor) -> Tensor:
             mixer.write(site, self.writes(site, values.to(baseline[site]) - baseline[site]))
             return values
 
-        def read(group: Group, own: Tensor, like: Tensor) -> Tensor:
-            weights = self.gains[group.level] * own.view(group.receivers, -1)
+        def read(group: Group, incoming: Tensor, like: Tensor) -> Tensor:
+            weights = self.gains[group.level] * incoming.view(group.receivers, -1)
             return mixer.read(weights, self.stream(group, baseline)).to(like)
 
-        def normed(group: Group, own: Tensor, like: Tensor) -> Tensor:
-            return self.reader(group).norm(read(group, own, like))
+        def normed(group: Group, incoming: Tensor, like: Tensor) -> Tensor:
+            return self.reader(group).norm(read(group, incoming, like))
 
-        def projected(group: Group, own: Tensor, like: Tensor) -> Projected:
-            return self.heads[group.level].project(normed(group, own, like).unflatten(0, (3, -1)))
+        def projected(group: Group, incoming: Tensor, like: Tensor) -> Projected:
+            return self.heads[group.level].project(normed(group, incoming, like).unflatten(0, (3, -1)))
 
         for site in self.senders:
             network.change(site, partial(write, site))
@@ -111,13 +111,13 @@ class Edges:
             if wiring.output and wiring.output.stored:  # Nothing reads the model's own sum of the heads.
                 borrowing.stand_in(wiring.output.module, partial(_zeros, self.graph.width))
         sizes = [group.receivers * group.senders for group in self.groups]
-        for group, own in zip(self.groups, gates.split(sizes), strict=True):
+        for group, incoming in zip(self.groups, mask.split(sizes), strict=True):
             if group.kind == "logits":
-                network.change(Site("state", group.level), partial(read, group, own))
+                network.change(Site("state", group.level), partial(read, group, incoming))
             elif group.receivers > 1:
-                self.heads[group.level].attend_by(partial(projected, group, own))
+                self.heads[group.level].attend_by(partial(projected, group, incoming))
             else:
-                change_input(self.reader(group).module, partial(normed, group, own))
+                change_input(self.reader(group).module, partial(normed, group, incoming))
 
 
 def _zeros(width: int, like: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ GPU_FACTOR = 4
 MOST_STORED = 2 * BATCH_BYTES  # On a CPU, blocks are recomputed rather than take more.
 
 
-class Sizes(NamedTuple):
+class ModelSizes(NamedTuple):
     """A model's sizes."""
 
     blocks: int

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from caseback.engine.rows import Loss, Rows, Side, Values
+from caseback.engine.rows import Loss, PairRows, Side, Values
 from caseback.network import borrowing
 from caseback.trials import Site
 
@@ -26,14 +26,14 @@ class Probes:
             self.zeros[key] = values.new_zeros(()).expand_as(values).requires_grad_()
         return values + self.zeros[key]
 
-    def gradients(self, rows: Rows, side: Side, prepare: Callable[[], None]) -> dict[object, Tensor]:
+    def gradients(self, rows: PairRows, side: Side, prepare: Callable[[], None]) -> dict[object, Tensor]:
         """In a run where `prepare` has them added. No row sees another, so each has its own pair's."""
         found = rows.gradients(side, prepare, self.zeros.values())
         return dict(zip(self.zeros, found, strict=True))
 
 
 @borrowing.borrowing
-def site_effects(rows: Rows, sites: Sequence[Site], fractions: Sequence[float]) -> dict[Site, Tensor]:
+def site_effects(rows: PairRows, sites: Sequence[Site], fractions: Sequence[float]) -> dict[Site, Tensor]:
     """[pair, token, unit] for each site: (the source's value − the target's) · the score's gradient.
 
     Tokens are the target's, from `rows.start` on. The gradient is the mean over runs whose embeddings are
@@ -53,8 +53,10 @@ def site_effects(rows: Rows, sites: Sequence[Site], fractions: Sequence[float]) 
     _, target = rows.record("target", wanted)
     changes: Values = {}
     for site in wanted:
-        own = target.pop(site)
-        changes[site] = torch.zeros_like(own).index_copy_(0, filled, source.pop(site)[taken] - own[filled])
+        baseline = target.pop(site)
+        changes[site] = torch.zeros_like(baseline).index_copy_(
+            0, filled, source.pop(site)[taken] - baseline[filled]
+        )
 
     def prepare(fraction: float, probes: Probes) -> None:
         rows.invoke_as("target", like="source" if fraction > 0.5 else "target")
@@ -70,22 +72,24 @@ def site_effects(rows: Rows, sites: Sequence[Site], fractions: Sequence[float]) 
             products = changes[site] * gradients.pop(site).to(changes[site])
             by_unit = products.unflatten(1, (network.place(site).units, -1)).sum(-1) / len(fractions)
             effects[site] = effects[site] + by_unit if site in effects else by_unit
-    return {site: by_pair(rows, own.unflatten(0, (len(rows.rows), -1))) for site, own in effects.items()}
+    return {
+        site: by_pair(rows, by_token.unflatten(0, (len(rows.rows), -1))) for site, by_token in effects.items()
+    }
 
 
-def by_pair(rows: Rows, values: Tensor) -> Tensor:
+def by_pair(rows: PairRows, values: Tensor) -> Tensor:
     """[pair, ...]: the sum of `values` [row, ...] over each pair's rows."""
     if len(values) == len(rows.pairs):
         return values
     counts = [len(pair.score.leads) for pair in rows.pairs]
-    return torch.stack([own.sum(0) for own in values.split(counts)])
+    return torch.stack([of_pair.sum(0) for of_pair in values.split(counts)])
 
 
 @dataclass(frozen=True)
 class FromDepth:
     """The targets' runs from states [row × token, width] at `depth`. It `skips` the blocks below, or not."""
 
-    rows: Rows
+    rows: PairRows
     depth: int
     skips: bool
 

@@ -27,14 +27,16 @@ class Heads:
 
     def __init__(self, network: Network, level: int, wiring: Wiring) -> None:
         self.network, self.level, self.wiring = network, level, wiring
-        self.modules = list(dict.fromkeys(own.place.module for own in wiring.inputs))
-        self.passes = max((wiring.heads // own.place.units for own in wiring.inputs), default=1)
+        self.modules = list(dict.fromkeys(head_input.place.module for head_input in wiring.inputs))
+        self.passes = max((wiring.heads // head_input.place.units for head_input in wiring.inputs), default=1)
 
     def project(self, inputs: Tensor) -> Projected:
         """From each receiver's normed input, [letter, head, token, width]."""
         projected, tokens = [], inputs.shape[2]
-        for own, (weights, bias) in zip(self.wiring.inputs, self._weights(inputs), strict=True):
-            grouped = inputs[own.letter].to(weights).reshape(own.place.units, -1, inputs.shape[3])
+        for head_input, (weights, bias) in zip(self.wiring.inputs, self._weights(inputs), strict=True):
+            grouped = (
+                inputs[head_input.letter].to(weights).reshape(head_input.place.units, -1, inputs.shape[3])
+            )
             values = grouped @ weights.mT if bias is None else torch.baddbmm(bias, grouped, weights.mT)
             projected.append(values.view(self.wiring.heads, tokens, -1).transpose(0, 1))
         return projected
@@ -43,8 +45,8 @@ class Heads:
         """From one normed input [row, token, width] for every head."""
         outputs = {module: module(states).flatten(0, 1) for module in self.modules}
         return [
-            outputs[own.place.module][:, columns.to(outputs[own.place.module].device)]
-            for own, columns in zip(self.wiring.inputs, self._columns, strict=True)
+            outputs[head_input.place.module][:, columns.to(outputs[head_input.place.module].device)]
+            for head_input, columns in zip(self.wiring.inputs, self._columns, strict=True)
         ]
 
     def pull_back(self, gradients: Projected) -> Tensor:
@@ -52,10 +54,12 @@ class Heads:
         like, (tokens, heads, _) = gradients[0], gradients[0].shape
         inputs = like.new_empty(3, heads, tokens, self.wiring.inputs[0].projection.inputs)
         parts = zip(self.wiring.inputs, gradients, self._weights(like), strict=True)
-        for index, (own, gradient, (weights, _)) in enumerate(parts):
-            grouped = gradient.transpose(0, 1).reshape(own.place.units, -1, own.place.size)
-            total = inputs[own.letter].view(own.place.units, -1, inputs.shape[3])
-            total.baddbmm_(grouped, weights, beta=int(index != own.letter))  # A gate adds to its query's.
+        for index, (head_input, gradient, (weights, _)) in enumerate(parts):
+            grouped = gradient.transpose(0, 1).reshape(head_input.place.units, -1, head_input.place.size)
+            total = inputs[head_input.letter].view(head_input.place.units, -1, inputs.shape[3])
+            total.baddbmm_(
+                grouped, weights, beta=int(index != head_input.letter)
+            )  # A gate adds to its query's.
         return inputs
 
     def writes(self, outputs: Tensor) -> Tensor:
@@ -101,37 +105,44 @@ class Heads:
     @cached_property
     def _columns(self) -> list[Tensor]:
         """For each of the inputs: [head, size], the columns of its projection that each head reads."""
-        places = [own.place for own in self.wiring.inputs]
+        places = [head_input.place for head_input in self.wiring.inputs]
         units = [np.reshape(place.columns or (), (place.units, -1)) for place in places]
-        return [torch.from_numpy(own.repeat(self.wiring.heads // len(own), axis=0)) for own in units]
+        return [
+            torch.from_numpy(columns.repeat(self.wiring.heads // len(columns), axis=0)) for columns in units
+        ]
 
     @cached_property
     def _layout(self) -> dict[nn.Module, Tensor]:
         """For each projection, [pass, column]: where that column is among the heads' values side by side."""
-        widths = {own.place.module: own.projection.outputs for own in self.wiring.inputs}
+        widths = {head_input.place.module: head_input.projection.outputs for head_input in self.wiring.inputs}
         layout = {module: np.zeros((self.passes, width), dtype=np.int64) for module, width in widths.items()}
         first = 0
-        for own, columns in zip(self.wiring.inputs, self._columns, strict=True):
+        for head_input, columns in zip(self.wiring.inputs, self._columns, strict=True):
             places = first + np.arange(columns.numel()).reshape(columns.shape)
             first += columns.numel()
-            for member, row in enumerate(layout[own.place.module]):
+            for member, row in enumerate(layout[head_input.place.module]):
                 row[columns[member :: self.passes].numpy()] = places[member :: self.passes]
-        return {module: torch.from_numpy(own) for module, own in layout.items()}
+        return {module: torch.from_numpy(table) for module, table in layout.items()}
 
     def _weights(self, like: Tensor) -> list[tuple[Tensor, Tensor | None]]:
         """For each of the inputs: its weights [unit, size, width], and its bias [unit, 1, size]."""
-        projections = {own.place.module: own.projection for own in self.wiring.inputs}
+        projections = {head_input.place.module: head_input.projection for head_input in self.wiring.inputs}
         parts = {module: projection.parts(like) for module, projection in projections.items()}
         weights = []
-        for own in self.wiring.inputs:
-            matrix, bias = parts[own.place.module]
-            weights.append((_by_unit(matrix, own), None if bias is None else _by_unit(bias[:, None], own).mT))
+        for head_input in self.wiring.inputs:
+            matrix, bias = parts[head_input.place.module]
+            weights.append(
+                (
+                    _by_unit(matrix, head_input),
+                    None if bias is None else _by_unit(bias[:, None], head_input).mT,
+                )
+            )
         return weights
 
 
-def _by_unit(matrix: Tensor, own: HeadInput) -> Tensor:
+def _by_unit(matrix: Tensor, head_input: HeadInput) -> Tensor:
     """[unit, size, width]: the rows of `matrix` that are each unit's. Evenly spaced ones need no copy."""
-    place = own.place
+    place = head_input.place
     rows = np.reshape(place.columns or (), (place.units, place.size))
     first, stride = int(rows[0, 0]), int(rows[1, 0] - rows[0, 0]) if place.units > 1 else place.size
     if np.array_equal(rows, first + stride * np.arange(place.units)[:, None] + np.arange(place.size)):

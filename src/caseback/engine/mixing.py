@@ -1,4 +1,4 @@
-"""Sums of senders' changes, each weighted by its edge's gate, with gradients for both.
+"""Sums of senders' changes, each weighted by the mask at its edge, with gradients for both.
 
 Every receiver reads all earlier senders. Joining those anew for each block would copy and keep them L times
 over, so they share one buffer, and their gradients share another. Autograd cannot see through a buffer; an
@@ -34,9 +34,9 @@ class Mixer:
         rows = slice(self._written, self._written + len(changes))
         self._order, self._written = _Write.apply(changes, self._order, self._buffers, rows), rows.stop
 
-    def read(self, gates: Tensor, base: Tensor) -> Tensor:
-        """[receiver, token, width]: `base`, and the first senders' changes by `gates` [receiver, sender]."""
-        return _Read.apply(gates, self._order, self._buffers, base)
+    def read(self, mask: Tensor, base: Tensor) -> Tensor:
+        """[receiver, token, width]: `base`, and the first senders' changes by `mask` [receiver, sender]."""
+        return _Read.apply(mask, self._order, self._buffers, base)
 
 
 class _Write(torch.autograd.Function):
@@ -53,14 +53,14 @@ class _Write(torch.autograd.Function):
 
 class _Read(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, gates: Tensor, order: Tensor, buffers: _Buffers, base: Tensor) -> Tensor:
-        context.gates, context.buffers = gates.detach(), buffers
-        mixed = base.new_empty(len(gates), *base.shape)
-        torch.addmm(base.flatten(), gates, buffers.changes[: gates.shape[1]], out=mixed.flatten(1))
+    def forward(context: Any, mask: Tensor, order: Tensor, buffers: _Buffers, base: Tensor) -> Tensor:
+        context.mask, context.buffers = mask.detach(), buffers
+        mixed = base.new_empty(len(mask), *base.shape)
+        torch.addmm(base.flatten(), mask, buffers.changes[: mask.shape[1]], out=mixed.flatten(1))
         return mixed
 
     @staticmethod
     def backward(context: Any, *outputs: Tensor) -> tuple:
-        gradient, gates, (changes, gradients) = outputs[0].flatten(1), context.gates, context.buffers
-        gradients[: gates.shape[1]].addmm_(gates.T, gradient)
-        return gradient @ changes[: gates.shape[1]].T, gates.new_empty(0), None, None
+        gradient, mask, (changes, gradients) = outputs[0].flatten(1), context.mask, context.buffers
+        gradients[: mask.shape[1]].addmm_(mask.T, gradient)
+        return gradient @ changes[: mask.shape[1]].T, mask.new_empty(0), None, None

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 from torch import Tensor
 
-from caseback.engine.planner import Request
+from caseback.engine.planner import ReadRequest
 from caseback.engine.reference import Progress
 from caseback.engine.values import finite, read_output
 from caseback.network.network import Network
@@ -16,7 +16,7 @@ ROWS_AT_ONCE = 256  # of the whole vocabulary: enough to fill the matrix product
 
 
 def read_outputs(
-    network: Network, states: Tensor, requests: list[Request], progress: Progress
+    network: Network, states: Tensor, requests: list[ReadRequest], progress: Progress
 ) -> list[np.ndarray]:
     """Answers to `requests`, from the final `states` [node, width]."""
     narrow = [(request, tokens) for request in requests if (tokens := _named_tokens(request))]
@@ -29,23 +29,23 @@ def read_outputs(
         progress(len(rows) * network.unembedding_share)
         for request in group:
             assert isinstance(request.read, Output)
-            own_rows = [rows[node] for node in request.nodes]
-            answers[id(request)] = read_output(request.read, logits, own_rows, normalisers)
+            read_rows = [rows[node] for node in request.nodes]
+            answers[id(request)] = read_output(request.read, logits, read_rows, normalisers)
     return [answers[id(request)] for request in requests]
 
 
-def _named_tokens(request: Request) -> list[int]:
+def _named_tokens(request: ReadRequest) -> list[int]:
     read = request.read
     return list(read.tokens) if isinstance(read, Logits) and read.tokens is not None else []
 
 
-def _rows(requests: list[Request]) -> dict[int, int]:
+def _rows(requests: list[ReadRequest]) -> dict[int, int]:
     nodes = dict.fromkeys(node for request in requests for node in request.nodes)
     return {node: row for row, node in enumerate(nodes)}
 
 
 def _read_narrow(
-    network: Network, states: Tensor, asked: list[tuple[Request, list[int]]]
+    network: Network, states: Tensor, asked: list[tuple[ReadRequest, list[int]]]
 ) -> Iterator[tuple[int, np.ndarray]]:
     if not asked:
         return
@@ -54,12 +54,12 @@ def _read_narrow(
     columns = {token: column for column, token in enumerate(tokens)}
     logits = finite(network.unembed(states[list(rows)], tokens), "the output")
     for request, named in asked:
-        own = logits.take([rows[node] for node in request.nodes], 0)
-        yield id(request), own.take([columns[token] for token in named], 1)
+        at_nodes = logits.take([rows[node] for node in request.nodes], 0)
+        yield id(request), at_nodes.take([columns[token] for token in named], 1)
 
 
-def _groups(requests: list[Request]) -> Iterator[list[Request]]:
-    group: list[Request] = []
+def _groups(requests: list[ReadRequest]) -> Iterator[list[ReadRequest]]:
+    group: list[ReadRequest] = []
     nodes: set[int] = set()
     for request in requests:
         if len(nodes) >= ROWS_AT_ONCE and not nodes.issuperset(request.nodes):

@@ -49,7 +49,7 @@ class _Twig(NamedTuple):
     touches: tuple[Touch, ...]
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     """A read, and the nodes that answer it."""
 
     read: Read
@@ -71,7 +71,7 @@ class Batch:
     order: np.ndarray
     order_end: np.ndarray
     steps: dict[Site, list[Step]]
-    requests: list[list[Request]]  # by trial
+    requests: list[list[ReadRequest]]  # by trial
     watched: np.ndarray  # the key positions of all patterns that are read, in order
     prefix: tuple[int, ...]  # the tokens with which every sequence begins, where these have no nodes
 
@@ -125,7 +125,7 @@ class Tree:
     known: dict[tuple, int] = field(default_factory=dict)  # nodes, by parent and token, or by twig
     paths: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
-    requests: list[list[Request]] = field(default_factory=list)
+    requests: list[list[ReadRequest]] = field(default_factory=list)
     watched: set[int] = field(default_factory=set)
     read: float = 0
     late: int = 0  # how many nodes start above the first block
@@ -148,7 +148,7 @@ class Tree:
             if isinstance(read, Pattern):
                 self.watched.update(trial.locate(read.keys))
             self.read += read_size(trial, read, len(nodes))
-            requests.append(Request(read, trial, site, nodes))
+            requests.append(ReadRequest(read, trial, site, nodes))
         self.requests.append(requests)
 
     def path(self, ids: tuple[int, ...]) -> list[int]:
@@ -247,7 +247,7 @@ class Tree:
             felt = [i for i, node in enumerate(step.nodes) if self.stop[node] >= site.reach]
             if felt:
                 nodes, donors, ranks = (
-                    [own[i] for i in felt] for own in (step.nodes, step.donors, step.ranks)
+                    [column[i] for i in felt] for column in (step.nodes, step.donors, step.ranks)
                 )
                 self.need(donors, site.reach)
                 steps[site.whole].append(Step(step.edit, nodes, donors, ranks))

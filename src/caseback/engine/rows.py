@@ -37,7 +37,7 @@ class TokenPair(NamedTuple):
         return max(len(self.source), len(self.target)) + max(map(len, self.score.leads))
 
 
-class Rows:
+class PairRows:
     """A batch of pairs. Each has a row for each of its score's `leads`, which is usually one."""
 
     def __init__(self, network: Network, pairs: Mapping[int, TokenPair]) -> None:
@@ -46,10 +46,10 @@ class Rows:
         self.rows = [(owner, lead) for owner, pair in enumerate(self.pairs) for lead in pair.score.leads]
         self.owners = [owner for owner, _ in self.rows]  # [row]: indices into `pairs`
 
-    def halves(self) -> list["Rows"]:
+    def halves(self) -> list["PairRows"]:
         """The same pairs in two batches."""
         pairs, middle = list(zip(self.indices, self.pairs, strict=True)), len(self.pairs) // 2
-        return [Rows(self.network, dict(half)) for half in (pairs[:middle], pairs[middle:])]
+        return [PairRows(self.network, dict(half)) for half in (pairs[:middle], pairs[middle:])]
 
     def ids(self, side: Side) -> Tensor:
         """[row, token]: from `start` on."""
@@ -141,7 +141,7 @@ class Rows:
 class _Reading:
     """The logits that the scores need: at `places`, each a (row, position), and of `tokens` if not of all."""
 
-    def __init__(self, rows: Rows, side: Side) -> None:
+    def __init__(self, rows: PairRows, side: Side) -> None:
         self.places: dict[tuple[int, int], int] = {}
         # For each pair and each of its two sides, each answer's (place, token)s.
         self.answers = []
@@ -163,7 +163,7 @@ class _Reading:
         self.tokens: list[int] | None = None
         if all(pair.score.shared_lead is not None for pair in rows.pairs):
             scores = [pair.score for pair in rows.pairs]
-            self.tokens = sorted({answer[-1] for own in scores for answer in own.source + own.target})
+            self.tokens = sorted({answer[-1] for score in scores for answer in score.source + score.target})
 
     def _place(self, row: int, position: int) -> int:
         return self.places.setdefault((row, position), len(self.places))
@@ -174,7 +174,7 @@ class _Reading:
         answers = [answer for sides in self.answers for side in sides for answer in side]
         places, tokens = zip(*(step for answer in answers for step in answer), strict=True)
         steps = logits.log_softmax(-1)[list(places), [column.get(token, token) for token in tokens]]
-        totals = torch.stack([own.sum() for own in steps.split([len(answer) for answer in answers])])
+        totals = torch.stack([part.sum() for part in steps.split([len(answer) for answer in answers])])
         by_side = totals.split([len(side) for sides in self.answers for side in sides])
-        source, target = torch.stack([own.logsumexp(0) for own in by_side]).view(-1, 2).T
+        source, target = torch.stack([sums.logsumexp(0) for sums in by_side]).view(-1, 2).T
         return source - target

@@ -132,7 +132,7 @@ def _tiles(
     watched: np.ndarray,
     indices: Indices,
 ) -> Tiles:
-    counts = np.array([len(own) for own in seen])
+    counts = np.array([len(visible) for visible in seen])
     real = np.arange(counts.max()) < counts[:, None]  # [tile, key]: what is not padding
     keys = np.zeros(real.shape, dtype=int)
     keys[real] = np.concatenate(seen)

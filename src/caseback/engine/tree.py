@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from caseback.engine.climb import Climb, Passage
-from caseback.engine.planner import Batch, Request
+from caseback.engine.planner import Batch, ReadRequest
 from caseback.engine.tiles import Stack, TiledAttention, cut_tiles
 from caseback.engine.visits import Taken, Visit
 from caseback.network import hooks
@@ -44,7 +44,10 @@ class TreeClimb(Climb):
         rows[nodes] = np.arange(len(nodes))
         patterns = [self._pattern(request, rows) for request in self.requests.get(Site("pattern", level), [])]
         fused = not (self.eager or patterns)
-        tiles = {own: self._tiles_for(nodes, own, fused) for own in _visibilities(self.arguments[level])}
+        tiles = {
+            visibility: self._tiles_for(nodes, visibility, fused)
+            for visibility in _visibilities(self.arguments[level])
+        }
 
         def run(states: Tensor) -> Tensor:
             attention = TiledAttention([], self.eager, len(self.batch.watched) if patterns else None)
@@ -68,7 +71,7 @@ class TreeClimb(Climb):
 
         return Passage(rows, run)
 
-    def _pattern(self, request: Request, rows: np.ndarray) -> Visit:
+    def _pattern(self, request: ReadRequest, rows: np.ndarray) -> Visit:
         assert isinstance(request.read, Pattern)
         queries = self.indices.add(rows[request.nodes])
         keys = self.indices.add(self.batch.watched.searchsorted(request.trial.locate(request.read.keys)))

@@ -114,14 +114,14 @@ def _fastest(network: Network, usual: Tuning, others: list[Tuning], depth: int, 
             else:
                 del gains[other]
         round_seconds = time.monotonic() - started
-    medians = {usual: GAIN} | {other: float(np.median(own)) for other, own in gains.items() if own}
+    medians = {usual: GAIN} | {other: float(np.median(rounds)) for other, rounds in gains.items() if rounds}
     return max(medians, key=lambda tuning: medians[tuning])
 
 
 def _is_settled(gains: dict[Tuning, list[float]]) -> bool:
     """Whether further rounds could not change the choice: all have lost most rounds, or the only one won."""
-    lost = [sum(gain <= GAIN for gain in own) > ROUNDS // 2 for own in gains.values()]
-    won = [sum(gain > GAIN for gain in own) > ROUNDS // 2 for own in gains.values()]
+    lost = [sum(gain <= GAIN for gain in rounds) > ROUNDS // 2 for rounds in gains.values()]
+    won = [sum(gain > GAIN for gain in rounds) > ROUNDS // 2 for rounds in gains.values()]
     return all(lost) or won == [True]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from caseback.engine.indices import Index, Indices
-from caseback.engine.planner import NONE, Request, Step
+from caseback.engine.planner import NONE, ReadRequest, Step
 from caseback.engine.values import edited, lengths
 from caseback.network.network import Network
 from caseback.trials import Norm, Patch, Site
@@ -22,7 +22,7 @@ class Taken(NamedTuple):
     """What was read at a site for some requests, one after another. It is still on the device."""
 
     site: Site
-    requests: list[Request]
+    requests: list[ReadRequest]
     values: Tensor
 
 
@@ -34,7 +34,7 @@ class Visits:
     indices: Indices
     taken: list[Taken]
 
-    def planned(self, site: Site, steps: list[Step], requests: list[Request], rows: np.ndarray) -> Visit:
+    def planned(self, site: Site, steps: list[Step], requests: list[ReadRequest], rows: np.ndarray) -> Visit:
         """The visit to `site`."""
         return in_turn([*self._edits(steps, rows), *self._reads(site, requests, rows)])
 
@@ -65,23 +65,23 @@ class Visits:
         return patch
 
     def _edit(self, step: Step, rows: np.ndarray) -> Visit:
-        own, columns = self.indices.add(rows[step.nodes]), self._columns(step.edit.site)
+        changed, columns = self.indices.add(rows[step.nodes]), self._columns(step.edit.site)
         donors = None if NONE in step.donors else self.indices.add(rows[step.donors])
 
         def edit(values: Tensor) -> None:
-            place = _cells(values, own, columns)
+            place = _cells(values, changed, columns)
             donated = None if donors is None else values[_cells(values, donors, columns)]
             values[place] = edited(step.edit, values[place], donated, step.ranks)
 
         return edit
 
-    def _reads(self, site: Site, requests: list[Request], rows: np.ndarray) -> Iterator[Visit]:
-        alike: dict[tuple[Site, bool], list[Request]] = defaultdict(list)
+    def _reads(self, site: Site, requests: list[ReadRequest], rows: np.ndarray) -> Iterator[Visit]:
+        alike: dict[tuple[Site, bool], list[ReadRequest]] = defaultdict(list)
         for request in requests:
             alike[request.site, isinstance(request.read, Norm)].append(request)
-        return (self._read(site, own, rows) for own in alike.values())
+        return (self._read(site, group, rows) for group in alike.values())
 
-    def _read(self, site: Site, requests: list[Request], rows: np.ndarray) -> Visit:
+    def _read(self, site: Site, requests: list[ReadRequest], rows: np.ndarray) -> Visit:
         index = self.indices.add(rows[[node for request in requests for node in request.nodes]])
         columns, is_norm = self._columns(requests[0].site), isinstance(requests[0].read, Norm)
 
@@ -101,8 +101,8 @@ def in_turn(visits: list[Visit]) -> Visit:
     """One visit that makes them all."""
 
     def visit(values: Tensor) -> None:
-        for own in visits:
-            own(values)
+        for one in visits:
+            one(values)
 
     return visit
 

@@ -37,7 +37,7 @@ def left_out_guesses(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """
     centred = points - points.mean(0)
     gram = centred @ centred.T
-    own = gram.diagonal()[:, None]
+    squared_norms = gram.diagonal()[:, None]
     guesses = []
     for row in labels:
         member = np.eye(row.max() + 1)[row]
@@ -47,7 +47,9 @@ def left_out_guesses(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # Without item x, the direction of a class with mean m is a·m + b·x.
         a = sizes / (sizes - member)
         b = 1 / (len(row) - 1) - member / (sizes - member)
-        guesses.append(_best(a * along + b * own, a**2 * lengths + 2 * a * b * along + b**2 * own))
+        guesses.append(
+            _best(a * along + b * squared_norms, a**2 * lengths + 2 * a * b * along + b**2 * squared_norms)
+        )
     return np.array(guesses)
 
 

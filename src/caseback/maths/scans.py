@@ -46,13 +46,13 @@ def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale
     Every depth's tests have paid for the scan, so the choice costs nothing more.
     """
     forward, back = scale
-    own, twin = forward(scores), forward(twin_scores)
+    trained, twin = forward(scores), forward(twin_scores)
     p, twin_p, tokens_p = (
-        np.array([test.p for test in against_maximum(side)]) for side in (own, own - twin, twin)
+        np.array([test.p for test in against_maximum(side)]) for side in (trained, trained - twin, twin)
     )
     # Where tokens alone make an order, luck decides at which depths it shows. So the twin's best counts.
     rival = np.maximum(twin[0], twin[0, tokens_p <= alpha].max(initial=-np.inf))
-    cleared = own[0] - rival > margin(own)
+    cleared = trained[0] - rival > margin(trained)
     ordered = p <= alpha
     holds = ordered & (twin_p <= alpha) & cleared
     chosen = int(np.lexsort((scores[0], ordered, holds))[-1])
@@ -60,8 +60,8 @@ def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale
         "relabelings": Control(float(scores[1:, chosen].mean()), float(p[chosen])),
         "twin": Control(float(twin_scores[0, chosen]), float(twin_p[chosen]), bool(cleared[chosen])),
     }
-    twin_bar = np.maximum(twin[0] + _bar(own - twin, alpha), rival + margin(own))
-    return Scan(chosen, controls, ordered, holds, back(_bar(own, alpha)), back(twin_bar))
+    twin_bar = np.maximum(twin[0] + _bar(trained - twin, alpha), rival + margin(trained))
+    return Scan(chosen, controls, ordered, holds, back(_bar(trained, alpha)), back(twin_bar))
 
 
 def _bar(scores: np.ndarray, alpha: float) -> np.ndarray:

@@ -61,8 +61,10 @@ def schedule(moves: np.ndarray, ideal: float, low: float, high: float) -> Schedu
     made = fractions(turns, ideal)
     before, after = _climb(np.median(made, axis=0), low, high)
     turning = made[:, -1] >= 0.5
-    firsts, lasts = np.transpose([_climb(own, low, high) for own in made[turning]])
-    paths = (own[first : last + 1] for own, first, last in zip(moves[turning], firsts, lasts, strict=True))
+    firsts, lasts = np.transpose([_climb(progress, low, high) for progress in made[turning]])
+    paths = (
+        steps[first : last + 1] for steps, first, last in zip(moves[turning], firsts, lasts, strict=True)
+    )
     bows = [bow for path in paths if (bow := _bow(path, ideal)) is not None]
     return Schedule(
         before,

@@ -37,6 +37,6 @@ def against_paired(
 
     `null` is the control's mean, in the unit of the values.
     """
-    own, control = np.asarray(values, dtype=float), np.asarray(control_values, dtype=float)
-    test = against_sign_flips(control - own if smaller else own - control, rng)
+    observed, control = np.asarray(values, dtype=float), np.asarray(control_values, dtype=float)
+    test = against_sign_flips(control - observed if smaller else observed - control, rng)
     return replace(test, null=float(control.mean()))

@@ -12,7 +12,7 @@ import xarray as xr
 from caseback.errors import CasebackError
 from caseback.methods import parts, replacements
 from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
-from caseback.methods.parts import Design, Indices, Kept, Removal, Sets
+from caseback.methods.parts import AblationDesign, Indices, Kept, Removal, Sets
 from caseback.methods.patch import run_jobs
 from caseback.methods.positions import check_reach, located
 from caseback.methods.replacements import Peers, Replacement
@@ -195,7 +195,7 @@ def _design(
     units: Indices,
     controls: int | None,
     rng: np.random.Generator,
-) -> Design:
+) -> AblationDesign:
     if sum([sets is not None, keep is not None, blocks is not None or units is not None]) > 1:
         raise CasebackError("`sets`, `keep`, and `blocks` with `units` each choose parts. Give one of them.")
     usual = 0 if keep is None else CIRCUIT_CONTROLS

@@ -45,7 +45,7 @@ def _to_edges(model: Model, matches: Sequence[Aligned], steps: int) -> xr.DataAr
     return xr.DataArray(values, {"edge": model.gradients.edges().graph.names}, "edge")
 
 
-def _to_sites(model: Model, matches: Sequence[Aligned], kind: sites.Kind, steps: int) -> xr.DataArray:
+def _to_sites(model: Model, matches: Sequence[Aligned], kind: sites.SiteKind, steps: int) -> xr.DataArray:
     levels = model.network.require(kind.name)
     total = np.zeros((len(levels), model.network.units(kind.name)))
     for _, maps in site_attributions(model, matches, [kind.name], [k / steps for k in range(1, steps + 1)]):
@@ -92,9 +92,9 @@ def site_attributions(
         effects = {site: finite(values, "a gradient") for site, values in found.items()}
         for owner, (index, pair) in enumerate(zip(rows.indices, rows.pairs, strict=True)):
             maps, length = {}, len(pair.target)
-            for kind, own in wanted.items():
-                maps[kind] = np.full((len(own), length, network.units(kind)), np.nan, dtype=np.float32)
-                for level, site in zip(maps[kind], own, strict=True):
+            for kind, of_kind in wanted.items():
+                maps[kind] = np.full((len(of_kind), length, network.units(kind)), np.nan, dtype=np.float32)
+                for level, site in zip(maps[kind], of_kind, strict=True):
                     later = effects[site][owner, : length - rows.start]
                     level[:, : later.shape[1]] = np.pad(later, ((rows.start, 0), (0, 0)))
             yield index, maps

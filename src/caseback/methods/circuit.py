@@ -10,7 +10,7 @@ import xarray as xr
 from torch import Tensor
 
 from caseback.engine.edges import Edges
-from caseback.engine.rows import Rows, TokenPair, Values
+from caseback.engine.rows import PairRows, TokenPair, Values
 from caseback.engine.values import finite
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned, Pairs
@@ -60,13 +60,13 @@ def circuits(
     count = len(edges.graph.sender_of)
     packed = [_packed(edges.graph, mask, ablation) for mask in masks]
 
-    def measure(means: Values | None, rows: Rows) -> np.ndarray:
+    def measure(means: Values | None, rows: PairRows) -> np.ndarray:
         """[2 + circuit, pair]: the scores with every edge, with none, and with those of each mask."""
         empty, baseline = rows.record("target", edges.sites) if means is None else _spread(edges, rows, means)
         found = [rows.record("source", [])[0], empty]
         for bits in packed:
-            gates = edges.gates(np.unpackbits(bits, count=count))
-            found.append(edges.scores(rows, baseline, gates) if bits.any() else empty)
+            kept = edges.mask(np.unpackbits(bits, count=count))
+            found.append(edges.scores(rows, baseline, kept) if bits.any() else empty)
         return finite(torch.stack(found), "the output")
 
     table = np.empty((2 + len(packed), len(matches)))
@@ -108,11 +108,11 @@ def _by_length(matches: list[Aligned]) -> list[np.ndarray]:
     return [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
 
 
-def _spread(edges: Edges, rows: Rows, means: Values) -> tuple[Tensor, Values]:
+def _spread(edges: Edges, rows: PairRows, means: Values) -> tuple[Tensor, Values]:
     """The scores [pair] when every edge carries `means`, and those means for each row."""
     count, width = rows.ids("source").shape
     values = {site: mean[:width].repeat(count, 1) for site, mean in means.items()}
-    return edges.scores(rows, values, edges.gates(np.zeros(len(edges.graph.sender_of)))), values
+    return edges.scores(rows, values, edges.mask(np.zeros(len(edges.graph.sender_of)))), values
 
 
 def _means(model: Model, edges: Edges, pairs: list[TokenPair]) -> Values:
@@ -124,9 +124,9 @@ def _means(model: Model, edges: Edges, pairs: list[TokenPair]) -> Values:
         model, pairs, "circuits", lambda r: r.record("target", edges.sites)
     ):
         weights = torch.zeros(rows.ids("target").shape).to(counts)
-        for own, (owner, lead) in zip(weights, rows.rows, strict=True):
+        for row_weights, (owner, lead) in zip(weights, rows.rows, strict=True):
             pair = rows.pairs[owner]
-            own[: len(pair.target) + len(lead)] = 1 / len(pair.score.leads)
+            row_weights[: len(pair.target) + len(lead)] = 1 / len(pair.score.leads)
         width = weights.shape[1]
         counts[:width, 0] += weights.sum(0)
         for site, values in recorded.items():

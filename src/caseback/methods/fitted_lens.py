@@ -60,9 +60,9 @@ class FittedLens:
     def carry(self, states: np.ndarray, depths: list[float]) -> np.ndarray:
         """The last state that each of `states` [position, depth, width] predicts, in the same shape."""
         changes = []
-        for depth, own in zip(depths, states.swapaxes(0, 1), strict=True):
+        for depth, at_depth in zip(depths, states.swapaxes(0, 1), strict=True):
             affine = self.maps.sel(depth=depth).values
-            changes.append(own @ affine[:-1] + affine[-1])
+            changes.append(at_depth @ affine[:-1] + affine[-1])
         return states + np.stack(changes, axis=1)
 
 

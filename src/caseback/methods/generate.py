@@ -70,12 +70,12 @@ def generate(
         variants = unedited()
 
     @cache  # The unedited text stands beside every control.
-    def text(prompt: int, sample: int, own: tuple[Edit, ...]) -> str:
+    def text(prompt: int, sample: int, steering: tuple[Edit, ...]) -> str:
         rng = np.random.default_rng([seed, sample, *tokenised[prompt].ids])
         choose = (
             partial(sampled, temperature=temperature, top_p=top_p, rng=rng) if temperature else _likeliest
         )
-        return _continued(model, tokenised[prompt], (*edits, *own), tokens, choose)
+        return _continued(model, tokenised[prompt], (*edits, *steering), tokens, choose)
 
     wanted = list(product(range(len(tokenised)), range(samples), variants.values.flat))
     texts = np.array([text(*one) for one in model.track(wanted, "texts")], dtype=object)

@@ -66,7 +66,9 @@ def lens(
     dims: tuple[str, ...] = ("prompt", "depth", "rank")
     if not isinstance(position, int):
         positions, columns = np.unique(np.concatenate(places), return_inverse=True)
-        ids = np.array([prompt.ids[at] for prompt, own in zip(tokenised, places, strict=True) for at in own])
+        ids = np.array(
+            [prompt.ids[at] for prompt, chosen in zip(tokenised, places, strict=True) for at in chosen]
+        )
         tokens = _spread(token_labels(model, ids), owners, columns)
         coords |= {"position": positions, "token": (("prompt", "position"), tokens)}
         read = {name: _spread(values, owners, columns) for name, values in read.items()}
@@ -113,8 +115,8 @@ def read_out(
         step = max(CACHED_LOGITS // logits.shape[1], 1) if logits.is_cpu else len(logits)
         for first in range(0, len(logits), step):
             some = logits[first : first + step]
-            own = None if wanted is None else wanted[start + first :][: len(some)]
-            for name, values in _summary(some, top, own).items():
+            answers = None if wanted is None else wanted[start + first :][: len(some)]
+            for name, values in _summary(some, top, answers).items():
                 if name not in found:  # Small results, kept apart, would fragment the heap round the logits.
                     found[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
                 found[name][start + first :][: len(some)] = values
@@ -128,9 +130,9 @@ def _summary(logits: torch.Tensor, top: int, wanted: torch.Tensor | None) -> dic
     best, tokens = highest(logprobs, top)
     found = {"top_id": tokens.cpu().numpy(), "top_prob": finite(best.exp(), "the lens")}
     if wanted is not None:
-        own = logprobs.gather(-1, wanted.to(logprobs.device))
-        found["answer_prob"] = finite(own[:, 0].exp(), "the lens")
-        found["answer_rank"] = (logprobs > own).sum(-1).cpu().numpy() + 1
+        of_answer = logprobs.gather(-1, wanted.to(logprobs.device))
+        found["answer_prob"] = finite(of_answer[:, 0].exp(), "the lens")
+        found["answer_rank"] = (logprobs > of_answer).sum(-1).cpu().numpy() + 1
     # Below this, exp gives denormal numbers, which are slow and add nothing.
     logprobs.clamp_(min=-80)
     return found | {"entropy": finite(-logprobs.exp().mul_(logprobs).sum(-1), "the lens")}

@@ -87,9 +87,9 @@ def top_contexts(
     jobs = ((prompt.ids, [Trial(prompt, reads)]) for prompt in windows(model, text, window, tokens))
     for ids, (result,) in run_jobs(model, jobs):
         activations, lots = np.hstack(result).T, rng.random(len(ids))
-        for samples, own in zip(kept, activations, strict=True):
-            samples.top.offer(ids, own, sign * own)
-            samples.random.offer(ids, own, lots)
+        for samples, values in zip(kept, activations, strict=True):
+            samples.top.offer(ids, values, sign * values)
+            samples.random.offer(ids, values, lots)
         total += activations[:, 1:].sum(1, dtype=np.float64)
         positive += (activations[:, 1:] > 0).sum(1)
         count += len(ids) - 1

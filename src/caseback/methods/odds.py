@@ -34,7 +34,7 @@ def log_odds(
     sides = arguments.words(positive, "positive word"), arguments.words(negative, "negative word")
     asked = tokenise(model, prompts)
     ballots = [_Ballot.of(*(ask(model, one, side, verbatim) for side in sides)) for one in asked]
-    distinct = list(dict.fromkeys(own for array in edits.values() for own in array.values.flat))
+    distinct = list(dict.fromkeys(variant for array in edits.values() for variant in array.values.flat))
     if made := [edit for group in distinct for edit in group]:  # They all have the same positions.
         sites = {edit.site for edit in made}
         for ballot in ballots:
@@ -43,7 +43,7 @@ def log_odds(
     said = " over ".join(textwrap.shorten(", ".join(side), 80, placeholder=" …") for side in sides)
     result = xr.Dataset(None, {"prompt": [prompt.text for prompt in asked]}, {"note": f"Log-odds of {said}"})
     for name, array in edits.items():
-        values = np.transpose([measured[own] for own in array.values.flat]).reshape(-1, *array.shape)
+        values = np.transpose([measured[variant] for variant in array.values.flat]).reshape(-1, *array.shape)
         result[name] = xr.DataArray(values, array.coords, ("prompt", *array.dims), attrs=array.attrs)
     return result
 
@@ -98,7 +98,7 @@ class _Ballot:
 
 def _log_odds(model: Model, ballots: list[_Ballot], edits: list[Sequence[Edit]]) -> np.ndarray:
     """[prompt, edit]. The prompts go through in one stream, since a few edits would not fill a batch."""
-    done = run_jobs(model, ((ballot, ballot.trials(own)) for ballot in ballots for own in edits))
+    done = run_jobs(model, ((ballot, ballot.trials(variant)) for ballot in ballots for variant in edits))
     scores = (ballot.scores(results) for ballot, results in done)
     return np.array(
         [

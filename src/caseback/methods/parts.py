@@ -25,7 +25,7 @@ NOWHERE = ()
 
 
 @dataclass(frozen=True)
-class Design:
+class AblationDesign:
     """The `removals`, in the order of their `axes`. Each has the same number of random `controls`."""
 
     axes: dict[str, list]
@@ -34,17 +34,17 @@ class Design:
     kept: int | None = None  # how many parts a circuit has
 
 
-def each_in_turn(model: Model, kind: str, blocks: Indices, units: Indices) -> Design:
+def each_in_turn(model: Model, kind: str, blocks: Indices, units: Indices) -> AblationDesign:
     """[block], or [block, unit] for a kind that is divided."""
     swept, unit = arguments.levels(blocks, model.network.require(kind)), sites.KINDS[kind].unit
     chosen = chosen_units(model, sites.KINDS[kind], units)
     if not unit:
-        return Design({"block": swept}, [{Site(kind, block): NOWHERE} for block in swept])
+        return AblationDesign({"block": swept}, [{Site(kind, block): NOWHERE} for block in swept])
     removals: list[Removal] = [{Site(kind, block, one): NOWHERE} for block in swept for one in chosen]
-    return Design({"block": swept, unit: chosen}, removals)
+    return AblationDesign({"block": swept, unit: chosen}, removals)
 
 
-def together(model: Model, kind: str, sets: Sets, controls: int, rng: np.random.Generator) -> Design:
+def together(model: Model, kind: str, sets: Sets, controls: int, rng: np.random.Generator) -> AblationDesign:
     """[set], under the sets' own names if they have them."""
     form = "[[(0, 1), (1, 2)], [(1, 0)]]" if sites.KINDS[kind].unit else "[[0, 1], [2]]"
     misshapen = CasebackError(f"`sets` must be lists of one or more parts each, such as {form}.")
@@ -56,10 +56,10 @@ def together(model: Model, kind: str, sets: Sets, controls: int, rng: np.random.
         raise misshapen
     names = list(map(str, sets)) if isinstance(sets, Mapping) else [" ".join(map(name, g)) for g in groups]
     drawn = [_random_like(model, kind, list(dict.fromkeys(g)), rng) for g in groups for _ in range(controls)]
-    return Design({"set": names}, list(map(_everywhere, groups)), list(map(_everywhere, drawn)))
+    return AblationDesign({"set": names}, list(map(_everywhere, groups)), list(map(_everywhere, drawn)))
 
 
-def all_but(model: Model, kind: str, keep: Kept, controls: int, rng: np.random.Generator) -> Design:
+def all_but(model: Model, kind: str, keep: Kept, controls: int, rng: np.random.Generator) -> AblationDesign:
     """One removal, of every part but those to `keep`. A mapping gives the positions at which each is kept."""
     form = "[(0, 1), (1, 2)]" if sites.KINDS[kind].unit else "[0, 2]"
     listed = named_sites(model, kind, keep, CasebackError(f"`keep` must be a list of parts, such as {form}."))
@@ -70,7 +70,7 @@ def all_but(model: Model, kind: str, keep: Kept, controls: int, rng: np.random.G
         return _everywhere(_others(model, kind, spared)) | dict(zip(spared, places, strict=True))
 
     drawn = [removal(_random_like(model, kind, kept, rng)) for _ in range(controls)]
-    return Design({}, [removal(kept)], drawn, len(kept))
+    return AblationDesign({}, [removal(kept)], drawn, len(kept))
 
 
 def named_sites(model: Model, kind: str, parts: Any, misshapen: CasebackError) -> list[Site]:
@@ -98,7 +98,7 @@ def _everywhere(group: list[Site]) -> Removal:
     units: dict[Site, set[int]] = defaultdict(set)
     for site in group:
         units[site.whole].update(site.units)
-    return {whole._replace(head=tuple(sorted(own)) or None): NOWHERE for whole, own in units.items()}
+    return {whole._replace(head=tuple(sorted(indices)) or None): NOWHERE for whole, indices in units.items()}
 
 
 def _in_block(model: Model, kind: str, block: int) -> list[Site]:
@@ -111,8 +111,8 @@ def _others(model: Model, kind: str, spared: list[Site]) -> list[Site]:
     """Every other part. A block that has nothing spared is one site, and so takes one edit."""
     left, touched, others = set(spared), {site.level for site in spared}, []
     for block in model.network.require(kind):
-        own = _in_block(model, kind, block) if block in touched else [Site(kind, block)]
-        others += [site for site in own if site not in left]
+        in_block = _in_block(model, kind, block) if block in touched else [Site(kind, block)]
+        others += [site for site in in_block if site not in left]
     return others
 
 

@@ -80,7 +80,7 @@ def patch(
     position = None if position is None else arguments.positions(position)
     chosen = [_positions(match, position) for match in matches]
     axis = unit or "position"
-    columns = chosen_units(model, kind, units) or sorted({p for own in chosen for p in own})
+    columns = chosen_units(model, kind, units) or sorted({p for positions in chosen for p in positions})
     values = np.full((len(given), len(swept), len(columns)), np.nan)
     sources, targets = np.empty(len(given)), np.empty(len(given))
 
@@ -100,25 +100,27 @@ def patch(
     unchanged = np.zeros(values.shape, dtype=bool)
 
     def cells() -> Iterator[_Cell]:
-        for pair, (match, own) in enumerate(zip(matches, chosen, strict=True)):
+        for pair, (match, positions) in enumerate(zip(matches, chosen, strict=True)):
             yield _Cell(sources, (pair,), pair, match.source)
             yield _Cell(targets, (pair,), pair, match.target)
             alike = shared_length(match.source.ids, match.target.ids) if prefixes_agree and not unit else 0
             for (row, block), (column, label) in product(enumerate(swept), enumerate(columns)):
-                if label < alike and label in own and match.counterpart[label] == label:
+                if label < alike and label in positions and match.counterpart[label] == label:
                     unchanged[pair, row, column] = True
-                elif unit or label in own:
+                elif unit or label in positions:
                     edits = (
-                        patches(match, block, own, label) if unit else patches(match, block, [label], None)
+                        patches(match, block, positions, label)
+                        if unit
+                        else patches(match, block, [label], None)
                     )
-                    later = onward if unit or label == max(own) else ()
+                    later = onward if unit or label == max(positions) else ()
                     yield _Cell(values, (pair, row, column), pair, match.target, edits, later)
 
     # For the progress shown. Shortcuts only lower it.
     each = [1 if metric else len(match.contrast(match.target)) for match in matches]
     total = sum(
-        count * (2 + len(swept) * len(columns if unit else own))
-        for count, own in zip(each, chosen, strict=True)
+        count * (2 + len(swept) * len(columns if unit else positions))
+        for count, positions in zip(each, chosen, strict=True)
     )
 
     def trials(cell: _Cell) -> list[Trial]:
@@ -128,8 +130,10 @@ def patch(
         return [_run_on(trial, cell) for trial in contrast] if cell.onward else contrast
 
     edited = [place for block in swept for place in places(block, None)]
-    for pair, (match, own) in enumerate(zip(matches, chosen, strict=True)):
-        check_reach(trials(_Cell(targets, (pair,), pair, match.target)), edited, onward or own, model.blocks)
+    for pair, (match, positions) in enumerate(zip(matches, chosen, strict=True)):
+        check_reach(
+            trials(_Cell(targets, (pair,), pair, match.target)), edited, onward or positions, model.blocks
+        )
 
     for cell, results in run_jobs(model, ((cell, trials(cell)) for cell in cells()), total):
         if metric is None:
@@ -156,7 +160,7 @@ def patch(
     return result
 
 
-def chosen_units(model: Model, kind: sites.Kind, units: int | Iterable[int] | None) -> list[int]:
+def chosen_units(model: Model, kind: sites.SiteKind, units: int | Iterable[int] | None) -> list[int]:
     """The heads or neurons that a sweep is to visit in each block. A kind that is not divided has none."""
     if kind.unit is None:
         if units is not None:

@@ -74,7 +74,7 @@ def probe(
     classes, names = _coded(labels, "labels", prompts, len(tokenised))
     # A state depends only on the tokens up to its own, so prompts that agree so far are duplicates.
     together, _ = pd.factorize(
-        pd.Series(p.ids[: max(own) + 1] for p, own in zip(tokenised, places, strict=True))
+        pd.Series(p.ids[: max(positions) + 1] for p, positions in zip(tokenised, places, strict=True))
     )
     if groups is not None:
         together = _joined(together, _coded(groups, "groups", prompts, len(tokenised))[0])
@@ -115,7 +115,7 @@ def probe(
 def _places(prompts: list[Prompt], position: Positions) -> list[list[int]]:
     """The positions that are read in each prompt."""
     places = [located(prompt, position) for prompt in prompts]
-    at_start = [prompt.text for prompt, own in zip(prompts, places, strict=True) if 0 in own]
+    at_start = [prompt.text for prompt, positions in zip(prompts, places, strict=True) if 0 in positions]
     if 0 < len(at_start) < len(prompts):
         warnings.warn(
             f"Some prompts, such as {at_start[0]!r}, are read at their first token, whose state is unlike "

@@ -156,7 +156,7 @@ class PositionMeans:
         return Replace(site, places, np.array([rows[place][columns] for place in places]))
 
 
-class Donor(NamedTuple):
+class AlignedDonor(NamedTuple):
     """A prompt, and its position for each position of the prompt that takes its values."""
 
     prompt: Prompt
@@ -167,7 +167,7 @@ class Donor(NamedTuple):
 class Resampled:
     """The values of one donor for each prompt. A donor is continued with the same tokens as the trial."""
 
-    donors: Sequence[Donor]
+    donors: Sequence[AlignedDonor]
 
     def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
         """See `Replacement`."""
@@ -177,15 +177,15 @@ class Resampled:
         return Patch(site, places, replace(donor.prompt, ids=donor.prompt.ids + trial.continuation), taken)
 
 
-def random_donor(prompt: Prompt, peers: Peers, rng: np.random.Generator) -> Donor:
+def random_donor(prompt: Prompt, peers: Peers, rng: np.random.Generator) -> AlignedDonor:
     """One of the prompt's peers, and never itself."""
     peers.require(prompt)
     others = [peer for peer in peers.by_count[peers.count(prompt)] if peer.ids != prompt.ids]
     chosen = others[rng.integers(len(others))]
-    return Donor(chosen, dict(zip(peers.places(prompt), peers.places(chosen), strict=True)))
+    return AlignedDonor(chosen, dict(zip(peers.places(prompt), peers.places(chosen), strict=True)))
 
 
-def target_donor(match: Aligned, positions: Positions) -> Donor:
+def target_donor(match: Aligned, positions: Positions) -> AlignedDonor:
     """A pair's target, for its source."""
     counterpart = {source: target for target, source in match.counterpart.items()}
     if lacking := [place for place in match.source.locate(positions) if place not in counterpart]:
@@ -193,4 +193,4 @@ def target_donor(match: Aligned, positions: Positions) -> Donor:
             f"Position {lacking[0]} of {match.source.text!r} has no counterpart in {match.target.text!r}. "
             "Leave the pair out, or ablate only positions that have one, such as positions=-1."
         )
-    return Donor(match.target, counterpart)
+    return AlignedDonor(match.target, counterpart)

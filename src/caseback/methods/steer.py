@@ -70,8 +70,8 @@ def steered_loss(
     """[window, block, dose]: the loss in nats a token, with every token but the first steered."""
     edits = additions(model, direction, blocks, doses, slice(1, None))
     trials = (
-        Trial(window, [LogProb(window.ids[2:], slice(1, -1))], own)
-        for window, own in product(windows, edits.values.flat)
+        Trial(window, [LogProb(window.ids[2:], slice(1, -1))], steering)
+        for window, steering in product(windows, edits.values.flat)
     )
     losses = np.array([-logprobs.mean() for (logprobs,) in model.run(trials, len(windows) * edits.size)])
     return xr.DataArray(losses.reshape(-1, *edits.shape), edits.coords, ("window", *edits.dims), name="loss")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from caseback.engine.batching import Room, batches
 from caseback.engine.gradients import FromDepth
-from caseback.engine.rows import Rows
+from caseback.engine.rows import PairRows
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned
 from caseback.methods.token_pairs import token_pairs
@@ -43,14 +43,14 @@ class _Prepared:
 class Swap:
     """One batch of `pairs`. If it is split to fit in memory, it gives the same gradient."""
 
-    def __init__(self, rows: Rows, room: Room, prepare: Callable[[Rows], _Prepared]) -> None:
+    def __init__(self, rows: PairRows, room: Room, prepare: Callable[[PairRows], _Prepared]) -> None:
         self.pairs, self._rows, self._room, self._prepare = rows.indices, rows, room, prepare
         self._prepared: dict[tuple[int, ...], _Prepared] = {}
 
     def gradient(self, move: Move, leaf: Tensor, losses: Losses) -> Tensor:
         """At `leaf`, on which `move` depends, of the mean over pairs of `losses(pairs, scores)` [pair]."""
 
-        def of_part(rows: Rows) -> Tensor:
+        def of_part(rows: PairRows) -> Tensor:
             if (key := tuple(rows.indices)) not in self._prepared:
                 self._prepared[key] = self._prepare(rows)
             part = self._prepared[key]
@@ -72,17 +72,17 @@ def state_swaps(
     """
     model.keep_up()
     pairs = []
-    for pair, own in zip(token_pairs(model, matches), positions, strict=True):
-        if not own or len(set(own)) < len(own) or not set(own) <= set(pair.counterpart):
+    for pair, swapped in zip(token_pairs(model, matches), positions, strict=True):
+        if not swapped or len(set(swapped)) < len(swapped) or not set(swapped) <= set(pair.counterpart):
             raise CasebackError(
-                f"A swap needs distinct positions with counterparts, and {list(own)} are not. "
+                f"A swap needs distinct positions with counterparts, and {list(swapped)} are not. "
                 f"Use some of {list(pair.counterpart)}."
             )
-        pairs.append(pair._replace(start=min(pair.start, *own)))
+        pairs.append(pair._replace(start=min(pair.start, *swapped)))
     room, skips = model.gradients.room("sites"), model.gradients.skips_blocks()
     room.require(pairs)
 
-    def prepare(rows: Rows) -> _Prepared:
+    def prepare(rows: PairRows) -> _Prepared:
         return _Prepared(FromDepth(rows, depth, skips), positions)
 
     return [Swap(rows, room, prepare) for rows in batches(model.network, pairs)]

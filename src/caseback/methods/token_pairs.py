@@ -7,7 +7,7 @@ from typing import NamedTuple
 from caseback.engine import checks
 from caseback.engine.batching import Found, batches
 from caseback.engine.footprint import Work
-from caseback.engine.rows import Rows, TokenPair
+from caseback.engine.rows import PairRows, TokenPair
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.model.model import Model
@@ -69,8 +69,8 @@ def token_pairs(model: Model, matches: Iterable[Aligned], whole: bool = False) -
 
 
 def each_batch(
-    model: Model, pairs: Sequence[TokenPair], work: Work, measure: Callable[[Rows], Found]
-) -> Iterator[tuple[Rows, Found]]:
+    model: Model, pairs: Sequence[TokenPair], work: Work, measure: Callable[[PairRows], Found]
+) -> Iterator[tuple[PairRows, Found]]:
     """Batches that fit in memory, each with what `measure` gives for it. Their progress is shown."""
     room, count = model.gradients.room(work), sum(1 for _ in batches(model.network, pairs))
     room.require(pairs)

@@ -11,9 +11,9 @@ from caseback.engine.batching import Room
 from caseback.engine.edges import Edges
 from caseback.engine.footprint import Work
 from caseback.engine.gradients import EMBEDDING, FromDepth, central_difference
-from caseback.engine.rows import Rows, TokenPair
+from caseback.engine.rows import PairRows, TokenPair
 from caseback.errors import Fallbacks, UnsupportedError
-from caseback.model.proofs import Comparison, Comparisons, Prover
+from caseback.model.proofs import ArrayComparison, Comparisons, Prover
 from caseback.model.selfcheck import Check, allowance, judge
 from caseback.network import activated, borrowing, hooks
 from caseback.network.network import Network
@@ -47,7 +47,7 @@ class GradientChecks:
 
     @borrowing.borrowing
     def edges(self) -> Edges:
-        """The model's edges. Raises `UnsupportedError` unless they can be gated and differentiated."""
+        """The model's edges. Raises `UnsupportedError` unless they can be masked and differentiated."""
         self.require_gradients()
         borrowing.leave_inference_mode()
         self._edges = edges = self._edges or Edges(self.network, bypassed=not self.skips_blocks())
@@ -92,7 +92,7 @@ class GradientChecks:
             )
 
     def _check(self, name: str, statement: str, compare: Callable, allow: Callable | None = None) -> Check:
-        if not (check := next((own for own in self.checks if own.name == name), None)):
+        if not (check := next((made for made in self.checks if made.name == name), None)):
             borrowing.leave_inference_mode()
             allow = allow or partial(allowance, self._prover, False)
             self.checks.append(check := judge(name, statement, compare, allow))
@@ -102,7 +102,7 @@ class GradientChecks:
     def _prover(self) -> Prover:
         return Prover(self.network)
 
-    def _rows(self, start: int = 0) -> Rows:
+    def _rows(self, start: int = 0) -> PairRows:
         """The probe, against a target that differs at two of its last three tokens."""
         source, logits = self._prover.prompt.ids, self._prover.logits[-1]
         target = (
@@ -110,7 +110,7 @@ class GradientChecks:
             next(token for token in source[::-1] if token != source[-1]),
         )
         score = Score(((int(logits.argmax()),),), ((int(logits.argmin()),),))
-        return Rows(self.network, {0: TokenPair(source, target, score, {}, start)})
+        return PairRows(self.network, {0: TokenPair(source, target, score, {}, start)})
 
     def _slopes(self, allowed: float) -> Comparisons:
         """The score's slope along its own gradient, and along another direction, at the embedding."""
@@ -119,12 +119,12 @@ class GradientChecks:
         score, gradient = runs.scores, runs.gradient(point)
         # Along its own direction, a gradient that lacks a whole path can still look right.
         other = torch.randn(point.shape, generator=torch.Generator().manual_seed(0)).to(point)
-        directions = [own * point.norm() / own.norm().clamp_min(1e-30) for own in (gradient, other)]
+        directions = [vector * point.norm() / vector.norm().clamp_min(1e-30) for vector in (gradient, other)]
         wanted = np.array([float((gradient * direction).sum()) for direction in directions])
         tried = []
         for step in STEPS:
             got = [central_difference(score, point, step * direction) / step for direction in directions]
-            tried.append(Comparison("slope", np.array(got), wanted))
+            tried.append(ArrayComparison("slope", np.array(got), wanted))
             if tried[-1].error <= allowed:
                 break
         yield min(tried, key=lambda comparison: comparison.error)
@@ -134,24 +134,26 @@ class GradientChecks:
         final = Site("state", self.network.depth)
         for _ in range(2):  # The second would show a cache that had grown.
             got = rows.record("source", [final])[1][final]
-            yield Comparison("state", got.cpu().numpy(), self._prover.seen[final][-3:])
+            yield ArrayComparison("state", got.cpu().numpy(), self._prover.seen[final][-3:])
 
     def _from_states(self) -> Comparisons:
         """The last block by itself, against the same block after those below it."""
         rows, site = self._rows(), Site("state", self.network.depth - 1)
         states = rows.record("target", [site])[1][site]
         runs = (partial(FromDepth(rows, site.level, skips).scores, states) for skips in (True, False))
-        yield Comparison("state", *map(self._unembedded, runs))
+        yield ArrayComparison("state", *map(self._unembedded, runs))
 
     def _all_or_none(self, edges: Edges) -> Comparisons:
         """What reaches the unembedding, since one score could be right by luck."""
         rows = self._rows()
         (pair,) = rows.pairs
         _, baseline = rows.record("target", edges.sites)
-        for gate, ids in ((True, pair.source), (False, pair.target)):
-            gates = edges.gates(np.full(len(edges.graph.sender_of), gate))
-            got = self._unembedded(partial(edges.scores, rows, baseline, gates))
-            yield Comparison("state", got, self._unembedded(partial(self.network.forward, ids, [-1], {})))
+        for kept, ids in ((True, pair.source), (False, pair.target)):
+            mask = edges.mask(np.full(len(edges.graph.sender_of), kept))
+            got = self._unembedded(partial(edges.scores, rows, baseline, mask))
+            yield ArrayComparison(
+                "state", got, self._unembedded(partial(self.network.forward, ids, [-1], {}))
+            )
 
     @borrowing.borrowing
     def _unembedded(self, run: Callable[[], Tensor]) -> np.ndarray:

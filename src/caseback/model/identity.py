@@ -120,10 +120,10 @@ def _weights_digest(module: Any) -> str:
 
 def _values(module: Any, name: str) -> torch.Tensor:
     """accelerate leaves an empty tensor in place of a weight that it has offloaded."""
-    owner, _, own_name = name.rpartition(".")
+    owner, _, attribute = name.rpartition(".")
     layer = module.get_submodule(owner)
-    with align_module_device(layer, "cpu" if getattr(layer, own_name).is_meta else None):
-        return getattr(layer, own_name).detach()
+    with align_module_device(layer, "cpu" if getattr(layer, attribute).is_meta else None):
+        return getattr(layer, attribute).detach()
 
 
 def _hook_state(module: Any) -> list[str]:

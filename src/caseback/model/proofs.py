@@ -32,7 +32,7 @@ from caseback.trials import (
 NOISE_DRAWS = 3
 
 
-class Comparison(NamedTuple):
+class ArrayComparison(NamedTuple):
     """What was got, and what it should equal. The `quantity` is a kind of site, or "logits"."""
 
     quantity: str
@@ -45,7 +45,7 @@ class Comparison(NamedTuple):
         return float(np.abs(self.got - self.wanted).max() / max(np.abs(self.wanted).max(), 1e-30))
 
 
-Comparisons = Iterator[Comparison]
+Comparisons = Iterator[ArrayComparison]
 
 
 class Prover:
@@ -99,7 +99,7 @@ class Prover:
 
     def hooks(self) -> Comparisons:
         """The logits with a tap on every state and write, against those with none."""
-        yield Comparison("logits", self.logits, _stock_logits(self.network, self.prompt.ids))
+        yield ArrayComparison("logits", self.logits, _stock_logits(self.network, self.prompt.ids))
 
     def causal(self) -> Comparisons:
         """The final states before the variant's changed token, against the prompt's."""
@@ -110,7 +110,7 @@ class Prover:
         """The logits of the prompt patched with itself at every level."""
         patches = [Patch(Site(kind, level), ALL, self.prompt) for level in self.network.levels(kind)]
         (logits,) = self._run([Logits(None, ALL)], *patches)
-        yield Comparison("logits", logits, self.logits)
+        yield ArrayComparison("logits", logits, self.logits)
 
     def sums(self, *kinds: str) -> Comparisons:
         """Each block's input and writes, against its output."""
@@ -125,7 +125,7 @@ class Prover:
         after, carry = Site("state", levels[-1] + 1), network.carries[levels[-1]]
         state = self.seen[after][-1:]
         (doubled,) = self._run([Activation(after)], Add(network.writes(levels[-1])[-1], -1, state / carry))
-        yield Comparison("state", doubled, 2 * state)
+        yield ArrayComparison("state", doubled, 2 * state)
 
     def makes(self, kind: str) -> Comparisons:
         """The write that follows once each unit is the variant's, against the variant's own."""
@@ -157,25 +157,25 @@ class Prover:
             wanted_pattern, wanted_output = self._run(reads, prompt=self.variant)
             pattern, _ = self._run(reads, *patches[:2])
             _, output = self._run(reads, same_gate, *patches)
-            yield Comparison("pattern", pattern[head], wanted_pattern[head])
-            yield Comparison("head", output, wanted_output)
+            yield ArrayComparison("pattern", pattern[head], wanted_pattern[head])
+            yield ArrayComparison("head", output, wanted_output)
 
     def weighs(self, kind: str) -> Comparisons:
         """Attention weights, against the nearest that are causal and sum to at most 1."""
         for weights in self._run([Pattern(level) for level in self.network.require(kind)]):
-            yield Comparison(kind, weights, np.tril(np.abs(weights)))
-            yield Comparison(kind, weights.sum(-1), np.minimum(weights.sum(-1), 1))
+            yield ArrayComparison(kind, weights, np.tril(np.abs(weights)))
+            yield ArrayComparison(kind, weights.sum(-1), np.minimum(weights.sum(-1), 1))
 
     def lens(self) -> Comparisons:
         """The final states, unembedded by themselves, against the logits."""
         logits = self.network.unembed(torch.from_numpy(self.seen[self.final]))
-        yield Comparison("logits", logits.cpu().numpy(), self.logits)
+        yield ArrayComparison("logits", logits.cpu().numpy(), self.logits)
 
     def two_rows(self) -> Comparisons:
         """The same, for only the likeliest token and the least likely."""
         tokens = [int(self.logits[-1].argmax()), int(self.logits[-1].argmin())]
         logits = self.network.unembed(torch.from_numpy(self.seen[self.final]), tokens)
-        yield Comparison("logits", logits.cpu().numpy(), self.logits[:, tokens])
+        yield ArrayComparison("logits", logits.cpu().numpy(), self.logits[:, tokens])
 
     def agrees(self, executor: Executor) -> Comparisons:
         """An executor against the reference, on prompts of unequal length and with each known site edited."""
@@ -246,7 +246,7 @@ class Prover:
         site = Site("state", level)
         reads = [Activation(part, ALL) for part in (*self.network.writes(level), Site("state", level + 1))]
         true, moved = self.seen[site], np.roll(self.seen[site], shift, axis=0)
-        return [Trial(self.prompt, reads, [Replace(site, ALL, own)]) for own in (moved, true, moved)]
+        return [Trial(self.prompt, reads, [Replace(site, ALL, state)]) for state in (moved, true, moved)]
 
     def _reads_in_blocks(self) -> list[Read]:
         levels = self.network.levels
@@ -269,12 +269,12 @@ def _compared(reads: Sequence[Read], got: Result, wanted: Result) -> Comparisons
         if isinstance(read, Activation):
             yield from _by_token(read.site.kind, ours, theirs)
         else:
-            yield Comparison("pattern" if isinstance(read, Pattern) else "logits", ours, theirs)
+            yield ArrayComparison("pattern" if isinstance(read, Pattern) else "logits", ours, theirs)
 
 
 def _by_token(quantity: str, got: np.ndarray, wanted: np.ndarray) -> Comparisons:
     """Each token by itself, since the first one's values can be hundreds of times the others'."""
-    return (Comparison(quantity, ours, theirs) for ours, theirs in zip(got, wanted, strict=True))
+    return (ArrayComparison(quantity, ours, theirs) for ours, theirs in zip(got, wanted, strict=True))
 
 
 @borrowing.borrowing

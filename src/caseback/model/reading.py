@@ -99,8 +99,8 @@ def answered(
     [prompt]: `correct`, and `said`, the greedy text up to its first departure from the answer.
     """
     trials = (
-        Trial(question.prompt, [Top(1, slice(-1, None))], own, question.answer)
-        for question, own in zip(questions, edits or [()] * len(questions), strict=True)
+        Trial(question.prompt, [Top(1, slice(-1, None))], its_edits, question.answer)
+        for question, its_edits in zip(questions, edits or [()] * len(questions), strict=True)
     )
     correct, said = [], []
     for question, (top,) in zip(questions, model.run(trials), strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from caseback.engine.dispatch import SLOW
 from caseback.engine.settings import Executor
 from caseback.errors import CasebackError, NotFiniteError, first_line
-from caseback.model.proofs import Comparison, Comparisons, Prover
+from caseback.model.proofs import ArrayComparison, Comparisons, Prover
 from caseback.network import borrowing, hooks, sites
 from caseback.network.network import Network
 from caseback.network.tracing import tolerance
@@ -145,7 +145,7 @@ def fallbacks(network: Network, checks: list[Check], wanted: Executor, used: Exe
         )
 
 
-def allowance(prover: Prover, local: bool, comparison: Comparison) -> float:
+def allowance(prover: Prover, local: bool, comparison: ArrayComparison) -> float:
     """The relative error that rounding can explain. A `local` one arises within one block."""
     least = tolerance(prover.network.dtype)
     if comparison.error <= least:  # Measuring the model's noise takes four passes.
@@ -155,7 +155,7 @@ def allowance(prover: Prover, local: bool, comparison: Comparison) -> float:
 
 
 def judge(
-    name: str, statement: str, compare: Callable[[], Comparisons], allow: Callable[[Comparison], float]
+    name: str, statement: str, compare: Callable[[], Comparisons], allow: Callable[[ArrayComparison], float]
 ) -> Check:
     """The worst of `compare`'s comparisons, against what is allowed for it."""
     try:

@@ -62,8 +62,8 @@ def _left_in_cgroups() -> Iterator[int]:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
-        files, own = _V1 if controllers else _V2, Path(path.lstrip("/"))
-        for group in (own, *own.parents):
+        files, innermost = _V1 if controllers else _V2, Path(path.lstrip("/"))
+        for group in (innermost, *innermost.parents):
             folder = _CGROUP_MOUNT / files.folder / group
             if (limit := _read(folder / files.limit)).isdigit():  # With no limit, version 2 writes "max".
                 counts = dict(row.split() for row in _read(folder / "memory.stat").splitlines())

@@ -94,7 +94,7 @@ class Network:
         return [self.module.device, self.module.dtype, self.config.vocab_size, parts]
 
     @property
-    def kinds(self) -> list[sites.Kind]:
+    def kinds(self) -> list[sites.SiteKind]:
         """The rows of the table of sites, whether or not this model has them."""
         return list(sites.KINDS.values())
 
@@ -353,7 +353,7 @@ def placement(module: Any) -> str:
     return "auto" if spread else str(module.device)
 
 
-def _found(kind: sites.Kind, traces: list[Trace]) -> dict[int, Place]:
+def _found(kind: sites.SiteKind, traces: list[Trace]) -> dict[int, Place]:
     found = {level: place for level, trace in enumerate(traces) if (place := kind.find(trace))}
     if kind.axis == "depth":
         found[len(traces)] = found[len(traces) - 1]

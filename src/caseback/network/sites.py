@@ -36,7 +36,7 @@ class Proof:
 
 
 @dataclass(frozen=True)
-class Kind:
+class SiteKind:
     """A kind of site. `find` gives its module in one block, with the number and size of its units."""
 
     name: str
@@ -65,22 +65,28 @@ _NEURONS = Proof("neurons", "the neurons together make the MLP's write", "makes"
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind("state", "States", structure.find_state, "input", _STREAM, axis="depth"),
-        Kind("query", "Queries", partial(projections.find_part, "query"), "output", _INPUTS, unit="head"),
-        Kind("key", "Keys", partial(projections.find_part, "key"), "output", _INPUTS, unit="head"),
-        Kind("value", "Values", partial(projections.find_part, "value"), "output", _INPUTS, unit="head"),
-        Kind("pattern", "Attention patterns", structure.find_pattern, "weights", _PATTERNS, unit="head"),
-        Kind("head", "Heads", structure.find_heads, "input", _HEADS, unit="head"),
-        Kind("attention", "Attention writes", partial(structure.find_write, "attention"), "output", _WRITES),
-        Kind("mixer", "Mixer writes", partial(structure.find_write, "mixer"), "output", _WRITES, rare=True),
-        Kind("neuron", "Neurons", structure.find_neurons, "input", _NEURONS, unit="neuron"),
-        Kind("mlp", "MLP writes", partial(structure.find_write, "mlp"), "output", _WRITES),
-        Kind("extra", "Extra writes", partial(structure.find_write, "extra"), "output", _WRITES, rare=True),
+        SiteKind("state", "States", structure.find_state, "input", _STREAM, axis="depth"),
+        SiteKind("query", "Queries", partial(projections.find_part, "query"), "output", _INPUTS, unit="head"),
+        SiteKind("key", "Keys", partial(projections.find_part, "key"), "output", _INPUTS, unit="head"),
+        SiteKind("value", "Values", partial(projections.find_part, "value"), "output", _INPUTS, unit="head"),
+        SiteKind("pattern", "Attention patterns", structure.find_pattern, "weights", _PATTERNS, unit="head"),
+        SiteKind("head", "Heads", structure.find_heads, "input", _HEADS, unit="head"),
+        SiteKind(
+            "attention", "Attention writes", partial(structure.find_write, "attention"), "output", _WRITES
+        ),
+        SiteKind(
+            "mixer", "Mixer writes", partial(structure.find_write, "mixer"), "output", _WRITES, rare=True
+        ),
+        SiteKind("neuron", "Neurons", structure.find_neurons, "input", _NEURONS, unit="neuron"),
+        SiteKind("mlp", "MLP writes", partial(structure.find_write, "mlp"), "output", _WRITES),
+        SiteKind(
+            "extra", "Extra writes", partial(structure.find_write, "extra"), "output", _WRITES, rare=True
+        ),
     )
 }
 
 
-def named(name: str) -> Kind:
+def named(name: str) -> SiteKind:
     """The row of the table for `name`."""
     if not isinstance(name, str) or name not in KINDS:
         raise CasebackError(f"There is no site {name!r}. Use one of {', '.join(editable())}.")

@@ -124,7 +124,7 @@ class Graph(Record):
             sender, receiver = parse_edge(name)
             for node, known, role in ((sender, senders, "sender"), (receiver, receivers, "receiver")):
                 if node not in known:
-                    last = next(own for own in reversed(known) if own.kind == "attention")
+                    last = next(other for other in reversed(known) if other.kind == "attention")
                     raise CasebackError(
                         f"This model has no edge {name!r}: {node.name} is not a {role}. It has "
                         f"{len(self.blocks)} blocks, counted from 0, with {role}s such as {last.name}."
@@ -164,7 +164,7 @@ class Graph(Record):
             if node.part in senders:
                 row[senders[node.part]] = True
             else:  # One side of this attention is whole, and the other is divided by head.
-                row[:] = [(own.kind, own.block) == (node.kind, node.block) for own in self.senders]
+                row[:] = [(sender.kind, sender.block) == (node.kind, node.block) for sender in self.senders]
         return feeds
 
 

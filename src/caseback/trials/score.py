@@ -44,9 +44,9 @@ class Score:
         shortest = min(map(len, every))
         length = next((end for end in range(1, shortest) if len({a[:end] for a in every}) > 1), shortest)
         source, target = (dict.fromkeys(a[:length] for a in side) for side in (self.source, self.target))
-        own = [a for a in source if a not in target], [a for a in target if a not in source]
-        if not all(own):
+        unshared = [a for a in source if a not in target], [a for a in target if a not in source]
+        if not all(unshared):
             raise CasebackError(
                 "The answers of a pair cannot be told apart by one token. Give answers that part sooner."
             )
-        return Score(*map(tuple, own))
+        return Score(*map(tuple, unshared))

@@ -24,12 +24,12 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     if "set" not in means.dims:
         means = means.expand_dims("set")
     frames = [pd.DataFrame({"label": ["intact"], "kind": "intact", "value": float(means.baseline.mean())})]
-    for index, own in enumerate(rows(means[name]).itertuples()):
-        label = "circuit" if is_circuit else f"without {own.set}"
-        frames.append(pd.DataFrame({"label": [label], "kind": "chosen", "value": own.value}))
+    for index, removal in enumerate(rows(means[name]).itertuples()):
+        label = "circuit" if is_circuit else f"without {removal.set}"
+        frames.append(pd.DataFrame({"label": [label], "kind": "chosen", "value": removal.value}))
         if "control" in means:
             drawn = means.control.isel(set=index).values.ravel()
-            control = "random circuits" if is_circuit else f"random, in place of {own.set}"
+            control = "random circuits" if is_circuit else f"random, in place of {removal.set}"
             frames.append(pd.DataFrame({"label": control, "kind": "random", "value": drawn}))
     frame = pd.concat(frames)
     bars = frame.groupby(["label", "kind"], sort=False, as_index=False).value.mean()

@@ -87,7 +87,7 @@ def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: L
     if series is None:
         names = "value"
     else:
-        names = shortened(frame[series].map(lambda own: own if isinstance(own, str) else f"{series} {own:g}"))
+        names = shortened(frame[series].map(lambda key: key if isinstance(key, str) else f"{series} {key:g}"))
     lines = charts.curves(frame.assign(series=names), x, "value", title, **look.scale().to_dict())
     if x in ("depth", "block"):
         return lines

@@ -72,12 +72,14 @@ def _wrapped(frame: pd.DataFrame, width: int) -> pd.DataFrame:
     """Each prompt starts a line. Every choice of the menus has the same tokens, and so the same places."""
     tokens = frame.drop_duplicates(["prompt", "position"])[["prompt", "position", "size"]]
     places, line = [], -1.5
-    for _, own in tokens.groupby("prompt", sort=False):
+    for _, prompt_tokens in tokens.groupby("prompt", sort=False):
         line, left = line + 1.5, 0.0
-        for position, size in zip(own.position, own["size"], strict=True):
+        for position, size in zip(prompt_tokens.position, prompt_tokens["size"], strict=True):
             if left and left + size > width:
                 line, left = line + 1, 0.0
-            places.append({"prompt": own.prompt.iloc[0], "position": position, "line": line, "left": left})
+            places.append(
+                {"prompt": prompt_tokens.prompt.iloc[0], "position": position, "line": line, "left": left}
+            )
             left += size
     return frame.merge(pd.DataFrame(places)).assign(label=None).drop(columns="prompt")
 

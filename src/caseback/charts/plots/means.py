@@ -26,8 +26,8 @@ def _mean_by_position(array: xr.DataArray, dim: str) -> xr.DataArray:
     roles, tokens = (array[name].transpose(dim, "position").values for name in ("role", "token"))
     if (roles == roles[0]).all():
         labels = [
-            formats.token(own[0]) if (own == own[0]).all() else f"({role})"
-            for own, role in zip(tokens.T, roles[0], strict=True)
+            formats.token(column[0]) if (column == column[0]).all() else f"({role})"
+            for column, role in zip(tokens.T, roles[0], strict=True)
         ]
         named = [f"{position} {label}" for position, label in zip(array.position.values, labels, strict=True)]
         return array.mean(dim).assign_coords(position=named)

@@ -31,11 +31,14 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     return None
 
 
-def _curves(own: xr.DataArray, control: xr.DataArray, along: str, measure: str, look: Look) -> Drawing:
-    others = [dim for dim in own.dims if dim != along]
+def _curves(steered: xr.DataArray, control: xr.DataArray, along: str, measure: str, look: Look) -> Drawing:
+    others = [dim for dim in steered.dims if dim != along]
     # The direction comes last, so that it is drawn on top.
     both = xr.concat(
-        [control.broadcast_like(own), own.expand_dims(draw=[-1])], "draw", coords="minimal", compat="override"
+        [control.broadcast_like(steered), steered.expand_dims(draw=[-1])],
+        "draw",
+        coords="minimal",
+        compat="override",
     )
     frame = rows_with_mean(both, "prompt") if both.sizes.get("prompt", 1) > 1 else rows(both)
     frame["series"] = frame.draw.map(lambda draw: _OWN if draw < 0 else _CONTROL)

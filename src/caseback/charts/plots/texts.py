@@ -23,7 +23,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     others = [str(dim) for dim in array.dims if dim != beside]
     # Samples and controls are read together, one prompt at a time.
     down = [dim for dim in others if dim != "prompt"] or others
-    names = [[own if isinstance(own, str) else f"{dim} {own}" for own in frame[dim]] for dim in down]
+    names = [[key if isinstance(key, str) else f"{dim} {key}" for key in frame[dim]] for dim in down]
     frame["label"] = list(map(", ".join, zip(*names, strict=True))) if down else ""
     frame["label"] = shortened(frame.label)
     frame["column"] = frame[beside].map(_dose if beside == "dose" else _PROJECTED) if beside else ""

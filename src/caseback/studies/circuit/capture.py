@@ -8,7 +8,7 @@ import xarray as xr
 from caseback.engine import footprint
 from caseback.errors import CasebackError
 from caseback.methods.circuit import circuits, edge_graph
-from caseback.methods.gate_batches import BATCH_SHARE, KEPT_BYTES
+from caseback.methods.mask_batches import BATCH_SHARE, KEPT_BYTES
 from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
 from caseback.store.setup import Memory, Setup, Shape
@@ -50,7 +50,10 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 def memory_needed(setup: Setup, shape: Shape) -> Memory:
     """One update of the gates beside the baselines that are kept, and the arrays of all edges."""
-    sizes, settings = footprint.Sizes(shape.blocks, shape.heads, shape.width), setup.settings_as(Settings)
+    sizes, settings = (
+        footprint.ModelSizes(shape.blocks, shape.heads, shape.width),
+        setup.settings_as(Settings),
+    )
     tasks = [lengths(setup, name) for name in task_names(setup)]
     longest = max((task.changed for task in tasks), default=0)
     update = sizes.batch_bytes("edges", max(BATCH_SHARE * sizes.batch_tokens(on_cpu=True), longest))

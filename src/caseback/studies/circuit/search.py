@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from caseback.methods.attribute import edge_attributions, mean_edge_attribution
-from caseback.methods.gates import learn_circuit
+from caseback.methods.masks import learn_circuit
 from caseback.methods.pairs import Aligned
 from caseback.model.model import Model
 from caseback.store.setup import Setup

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from caseback.engine.footprint import Sizes
+from caseback.engine.footprint import ModelSizes
 from caseback.errors import CasebackError, CasebackWarning, UnsupportedError
 from caseback.model.model import Model
 from caseback.store.setup import Memory, Setup, Shape
@@ -45,7 +45,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 def memory_needed(setup: Setup, shape: Shape) -> Memory:
     """One batch with gradients."""
-    sizes = Sizes(shape.blocks, shape.heads, shape.width)
+    sizes = ModelSizes(shape.blocks, shape.heads, shape.width)
     longest = max((lengths(setup, name).changed for name in task_names(setup)), default=0)
     return Memory(on_device=sizes.batch_bytes("sites", max(sizes.batch_tokens(on_cpu=True), longest)))
 

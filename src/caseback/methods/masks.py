@@ -1,8 +1,8 @@
-"""Finding a circuit by learning a gate for each edge, under a budget that shrinks to the size wanted.
+"""Finding a circuit by learning a mask over the edges, under a budget that shrinks to the size wanted.
 
 Attribution judges each edge with all others in place, so it misses those that matter only once others are
-gone. Here it only screens. The gates of the screened edges are then trained, so that each pair's score under
-the circuit is that pair's own score on the source.
+gone. Here it only screens. The mask, which has a value from 0 to 1 for each screened edge, is then trained,
+so that each pair's score under the circuit is that pair's own score on the source.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from caseback.engine.values import finite
 from caseback.methods.attribute import mean_edge_attribution
-from caseback.methods.gate_batches import GateBatches
+from caseback.methods.mask_batches import MaskBatches
 from caseback.methods.pairs import Aligned, Pairs
 from caseback.methods.token_pairs import equally_long, token_pairs
 from caseback.model import arguments
@@ -42,7 +42,7 @@ class Learned:
 
     ranking: np.ndarray
     attribution: np.ndarray  # EAP-IG, in nats
-    screened: np.ndarray  # whether an edge had a gate
+    screened: np.ndarray  # whether an edge was in the trained mask
 
 
 def find_circuit(
@@ -96,30 +96,30 @@ def _train(
     updates: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """[screened edge]: the last update, counted from 1, after which its gate was within the budget."""
+    """[screened edge]: the last update, counted from 1, after which it was within the budget."""
     borrowing.leave_inference_mode()
     model.network.evaluate()
     edges = model.gradients.edges()
-    closed = edges.gates(np.zeros_like(screened))
+    closed = edges.mask(np.zeros_like(screened))
     index = torch.from_numpy(np.flatnonzero(screened)).to(closed.device)
     logits = torch.tensor(np.log(strength + 1e-12), dtype=torch.float32, requires_grad=True)
     optimiser = torch.optim.Adam([logits], RATE, MOMENTA)
-    pairs, stayed = GateBatches(model, edges, token_pairs(model, matches)), np.zeros(len(strength))
+    pairs, stayed = MaskBatches(model, edges, token_pairs(model, matches)), np.zeros(len(strength))
     supply = chain.from_iterable(map(pairs.shuffled, repeat(rng)))
     first_budget = max(len(strength) / 2, size)
 
-    def among_all(gates: Tensor) -> Tensor:
-        return closed.index_copy(0, index, gates.detach().to(closed))
+    def among_all(mask: Tensor) -> Tensor:
+        return closed.index_copy(0, index, mask.detach().to(closed))
 
     def step(budget: float, temperature: float, rate: float, hard: bool = False) -> None:
         with torch.enable_grad():
-            gates = _gates(logits / temperature, budget)
-        # A hard update runs the circuit itself, and the gradient passes as if through the gates.
-        gradient = pairs.gradient(next(supply), among_all(_highest(logits, size) if hard else gates))
-        (logits.grad,) = torch.autograd.grad(gates, logits, gradient[index].cpu())
+            soft = _soft_mask(logits / temperature, budget)
+        # A hard update runs the circuit itself, and the gradient passes as if through the soft mask.
+        gradient = pairs.gradient(next(supply), among_all(_highest(logits, size) if hard else soft))
+        (logits.grad,) = torch.autograd.grad(soft, logits, gradient[index].cpu())
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()
-        finite(logits.detach(), "a gate")
+        finite(logits.detach(), "the mask")
 
     for update in model.track(range(1, updates + 1), "updates"):
         done = update / updates
@@ -128,7 +128,7 @@ def _train(
         step(budget, temperature, RATE * min(1, 0.05 + (1 - done) / (1 - SHRINKING)))
         stayed[_highest(logits, round(budget)).bool().numpy()] = update
 
-    # Rounding the last fractional gates moves every score the same way. A few updates without them mend that.
+    # Rounding the last fractions moves every score the same way. A few updates without them mend that.
     candidates = [_highest(logits, size)]
     for _ in model.track(range(updates // UPDATES_PER_CANDIDATE), "candidates"):
         for _ in range(HARD_UPDATES):
@@ -144,7 +144,7 @@ def _train(
 
 
 def _highest(logits: Tensor, count: int) -> Tensor:
-    """Gates of 1 for the `count` highest, and of 0 for the rest."""
+    """A mask of 1 for the `count` highest, and of 0 for the rest."""
     return torch.zeros_like(logits).index_fill(0, logits.argsort(descending=True, stable=True)[:count], 1)
 
 
@@ -153,8 +153,8 @@ def _misfit(errors: list[Tensor]) -> float:
     return float(torch.cat(errors).abs().mean() + torch.cat(errors).mean().abs()) if errors else 0.0
 
 
-def _gates(logits: Tensor, budget: float) -> Tensor:
-    """Gates from 0 to 1 that sum to `budget`. Raising one lowers the rest, and the gradient knows it."""
+def _soft_mask(logits: Tensor, budget: float) -> Tensor:
+    """Values from 0 to 1 that sum to `budget`. Raising one lowers the rest, and the gradient knows it."""
     with torch.no_grad():
         low, high = float(logits.min()) - 20, float(logits.max()) + 20
         for _ in range(40):
