@@ -12,6 +12,7 @@ import pytest
 import safetensors.torch
 import tiny
 import torch
+import xarray as xr
 from peft import LoraConfig, get_peft_model
 
 import caseback
@@ -100,6 +101,23 @@ def test_weights_that_are_negated_or_reordered_are_noticed(dtype, tmp_path):
         change(values)
     with warnings.catch_warnings(action="error", category=CasebackWarning):
         caseback.load_direction(file, model)
+
+
+def test_a_direction_comes_back_with_all_its_labels(direction, tmp_path):
+    both = xr.concat([direction, -direction], xr.DataArray(["là", "back"], dims="direction"))
+    both = both.assign_coords(seen=True, half=("depth", both.depth.values / 2, {"unit": "blocks"}))
+    for given in (both.transpose("depth", ...), both.isel(depth=1, direction=0).rename(None)):
+        caseback.save_direction(given, file := tmp_path / "a")
+        found = caseback.load_direction(file, tiny.model("llama"))
+        xr.testing.assert_identical(found, given)
+        assert found.values.flags.writeable
+
+
+def test_a_lens_is_not_read_as_a_direction(tmp_path):
+    caseback.load_lens(RELEASED / "lens.safetensors").save(tmp_path / "lens")
+    for file in (RELEASED / "lens.safetensors", tmp_path / "lens", RELEASED / "weights.safetensors"):
+        with pytest.raises(CasebackError, match="is not a direction that Caseback saved"):
+            caseback.load_direction(file, tiny.model("llama"))
 
 
 def test_a_tail_of_zeros_is_noticed(direction, tmp_path):

@@ -11,20 +11,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 import xarray as xr
 
 from caseback.errors import CasebackError, CasebackWarning, first_line
-from caseback.hashing import digest
+from caseback.hashing import digest, digest_json
 from caseback.inputs import arguments
 from caseback.inputs.writing import save_as
+from caseback.migration import stamps as migration
 from caseback.model.identity import has_weights, weights_checksum
 from caseback.model.model import Model
 from caseback.network.names import dtype_name
+from caseback.store import captures
 from caseback.trials.values import plain
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
-_FORMAT = 1
+_FORMAT = 2
+_VARIABLE = "saved {}"  # An axis may well be named for the noun alone.
 
 
 def stamped(model: Model, found: Labelled) -> Labelled:
@@ -32,7 +34,7 @@ def stamped(model: Model, found: Labelled) -> Labelled:
     return found.assign_attrs(_described(model), weights=weights_checksum(model))
 
 
-def _described(model: Model) -> dict[str, Any]:
+def _described(model: Model) -> dict[str, object]:
     model.keep_up()
     return {"blocks": model.blocks, "model": model.origin.name, "dtype": dtype_name(model.network.dtype)}
 
@@ -54,17 +56,30 @@ def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> No
 
 def save(array: xr.DataArray, path: str | os.PathLike, noun: str) -> None:
     """Write `array`, with its labels, its stamp and the hash of its values."""
-    values = np.ascontiguousarray(array.values)
-    labels = xr.Dataset(coords=array.coords).to_dict() | {"attrs": array.attrs}
-    about = {"format": _FORMAT, "name": array.name, "dims": array.dims, "labels": labels}
     try:
-        metadata = {"caseback": json.dumps(about | {"sha256": digest(values.tobytes())}, default=_storable)}
+        data = captures.encode(_as_dataset(array, noun))
     except (TypeError, ValueError) as error:
         raise CasebackError(
             f"The {noun} has an attribute or a label that cannot be saved ({first_line(error)}). "
             "Make it text or a number, or drop it."
         ) from error
-    save_as(path, safetensors.numpy.save({noun: values}, metadata))
+    save_as(path, data)
+
+
+def _as_dataset(array: xr.DataArray, noun: str) -> xr.Dataset:
+    """Only a Dataset's attributes are encoded, so they hold the array's and those of its coordinates."""
+    labels = {name: (axis.dims, _as_json(axis.to_dict()["data"])) for name, axis in array.coords.items()}
+    dataset = xr.Dataset({_VARIABLE.format(noun): array.variable}, labels)
+    about = {
+        "name": array.name,
+        "attrs": array.attrs,
+        "coordinates": {name: axis.attrs for name, axis in array.coords.items()},
+    }
+    return dataset.assign_attrs(_as_json(about), format=_FORMAT, sha256=_digest(dataset))
+
+
+def _as_json(value: object) -> Any:
+    return json.loads(json.dumps(value, default=_storable))
 
 
 def _storable(value: object) -> object:
@@ -81,15 +96,29 @@ def load(path: str | os.PathLike, noun: str) -> xr.DataArray:
     if not (file := arguments.path(path, "path")).is_file():
         raise CasebackError(f"There is no file {file}. Give the path of a saved {noun}.")
     try:
-        with safetensors.safe_open(file, "numpy") as opened:
-            about, values = json.loads(opened.metadata()["caseback"]), opened.get_tensor(noun)
-        if about["format"] > _FORMAT:
+        if (array := migration.read(file, noun)) is not None:
+            return array
+        dataset = captures.decode(file.read_bytes())
+        if dataset.attrs["format"] > _FORMAT:
             raise CasebackError(f"{file} was saved by a later Caseback. Upgrade to read it.")
-        if "sha256" in about and about["sha256"] != digest(values.tobytes()):  # Earlier releases kept none.
-            raise ValueError("its values are not those that were saved")
-        labels = xr.Dataset.from_dict(about["labels"])
-        return xr.DataArray(values, labels.coords, about["dims"], about["name"], labels.attrs)
+        return _as_array(dataset, noun)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise CasebackError(
             f"{file} is not a {noun} that Caseback saved, or is damaged ({first_line(error)}). Save it again."
         ) from error
+
+
+def _as_array(dataset: xr.Dataset, noun: str) -> xr.DataArray:
+    array, about = dataset[_VARIABLE.format(noun)], dataset.attrs
+    if about["sha256"] != _digest(dataset):
+        raise ValueError("its values are not those that were saved")
+    array.name, array.attrs = about["name"], about["attrs"]
+    for name, attrs in about["coordinates"].items():
+        array[name].attrs.update(attrs)
+    return array
+
+
+def _digest(dataset: xr.Dataset) -> str:
+    """Of the numbers, in which damage would not show as it does in the header."""
+    numbers = {name: v.values for name, v in dataset.variables.items() if v.dtype.kind in "biuf"}
+    return digest_json([digest(numbers[name].tobytes()) for name in sorted(numbers, key=str)])

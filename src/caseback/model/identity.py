@@ -12,15 +12,14 @@ import torch
 from accelerate.utils import align_module_device
 
 from caseback.hashing import digest_json
+from caseback.migration import stamps
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.network import hooks
 
 PACKAGES = ("torch", "transformers", "tokenizers", "numpy", "scipy")
 _BOOKKEEPING = ("_name_or_path", "transformers_version", "dtype", "architectures")
-_WHOLE_NUMBERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by size in bytes
 _SUMMED_ON_CPU, _SUMMED_ON_CARD = 1 << 17, 1 << 24  # at once: a CPU's part stays in its cache
-_WEIGHTED = "weighted:"  # begins a checksum. Those that lack it are plain sums.
 
 
 def describe(model: Model) -> ModelRecord:
@@ -74,12 +73,15 @@ def weights_checksum(model: Model) -> str:
     buffers = [name for name, _ in module.named_buffers() if name in saved]
     for name in (*dict(module.named_parameters()), *buffers):
         digest.update(_weighted_sums(_values(module, name)))
-    return _WEIGHTED + digest.hexdigest()
+    return "weighted:" + digest.hexdigest()
 
 
 def has_weights(model: Model, checksum: object) -> bool:
-    """Whether the model's weights are those of a `checksum` that this or an earlier release took."""
-    return checksum == (weights_checksum if str(checksum).startswith(_WEIGHTED) else _plain_checksum)(model)
+    """Whether the model's weights are those of which `checksum` was taken."""
+    module = model.network.module
+    adapters = digest_json(_adapter_state(module))
+    parameters = (_values(module, name) for name, _ in module.named_parameters())
+    return stamps.sums_to(checksum, adapters, parameters) or checksum == weights_checksum(model)
 
 
 def _weighted_sums(values: torch.Tensor) -> bytes:
@@ -97,17 +99,6 @@ def _weighted_sums(values: torch.Tensor) -> bytes:
     parts = rows.split(max((_SUMMED_ON_CPU if rows.is_cpu else _SUMMED_ON_CARD) // width, 1))
     sums = [part.int().mul_(factors).sum(-1, dtype=torch.int32) for part in parts]
     return torch.cat(sums).cpu().numpy().tobytes()
-
-
-def _plain_checksum(model: Model) -> str:
-    """What the files of earlier releases hold. It misses a row that is negated or reordered."""
-    module = model.network.module
-    digest = hashlib.sha256(digest_json(_adapter_state(module)).encode())
-    for name, _ in module.named_parameters():
-        values = _values(module, name)
-        whole = _WHOLE_NUMBERS[values.itemsize]
-        digest.update(values.view(whole).sum(-1, dtype=whole).cpu().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _weights_digest(module: Any) -> str:

@@ -1,4 +1,7 @@
-"""A Dataset as the bytes of a safetensors file. Labels and text go in the header, as JSON."""
+"""A Dataset as the bytes of a safetensors file. Labels and text go in the header, as JSON.
+
+Captures, directions and fitted lenses are all stored in this way.
+"""
 
 import json
 
