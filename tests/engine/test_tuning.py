@@ -1,8 +1,8 @@
 """The kernel and the batch size are chosen once, and change nothing but the speed."""
 
 import time
-from itertools import count
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -37,6 +37,28 @@ def timings(tmp_path, monkeypatch):
     return timed
 
 
+class Machine:
+    """A simulated one, with tokens a second for each kernel. Between the times `slow`, they are halved."""
+
+    def __init__(self, speeds, slow=(0, 0)):
+        self.speeds, self.slow, self.seconds, self.batches = speeds, slow, 0.0, 0
+
+    def choice(self):
+        network = tiny.model("llama").network
+        clock = SimpleNamespace(monotonic=lambda: self.seconds, perf_counter=lambda: self.seconds)
+        with patch.multiple(tuning, time=clock, Engine=self._engine):
+            return tuning.measured(network)
+
+    def _engine(self, network, executor, choice):
+        def run(trials):
+            speed = self.speeds[choice.kernel] / (2 if self.slow[0] <= self.seconds < self.slow[1] else 1)
+            self.seconds += sum(len(trial.prompt.ids) for trial in trials) / speed
+            self.batches += 1
+            return [np.ones(1)]
+
+        return SimpleNamespace(run=run)
+
+
 def loaded(**changes):
     return caseback.load(tiny.network("llama", **changes), tokenizer=tiny.tokenizer())
 
@@ -69,40 +91,28 @@ def test_the_fastest_choice_is_measured_once_for_a_shape(timings):
     assert timings
 
 
-@needs_onednn
 @pytest.mark.parametrize(("gain", "kernel"), [(1.2, "onednn"), (1, "stock")])
-@pytest.mark.parametrize("slow_spell", [range(7, 8), range(8, 9), range(8, 99)])
-def test_a_slow_spell_does_not_change_the_choice(monkeypatch, gain, kernel, slow_spell):
-    turn = count()
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-
-    def rate(network, choice, depth):
-        speed = gain if choice.kernel == "onednn" else 1
-        return 10**5 * speed / (2 if next(turn) in slow_spell else 1), np.ones(1)
-
-    monkeypatch.setattr(tuning, "_rate", rate)
-    assert tuning.measured(tiny.model("llama").network) == Tuning(kernel=kernel, batch_tokens=1024)
+@pytest.mark.parametrize("lasting", [0.3, np.inf])
+def test_a_slow_spell_at_any_moment_does_not_change_the_choice(monkeypatch, gain, kernel, lasting):
+    monkeypatch.setattr(kernels, "others", lambda dtype: ["onednn"])
+    for start in np.arange(0, 1.2, 0.1):
+        machine = Machine({"stock": 1e4, "onednn": gain * 1e4}, slow=(start, start + lasting))
+        assert machine.choice() == Tuning(kernel=kernel, batch_tokens=1024)
 
 
-@pytest.mark.parametrize(
-    ("gains", "rounds", "wins"),
-    [([2, 2, 1], 2, True), ([1, 1, 2], 2, False), ([1, 2, 2], 3, True), ([2, 1, 1], 3, False)],
-)
-def test_timing_stops_once_the_choice_cannot_change(monkeypatch, gains, rounds, wins):
-    usual, other, left = Tuning(), Tuning(kernel="widened"), list(gains)
-    monkeypatch.setattr(
-        tuning, "_rate", lambda _, choice, __: (left.pop(0) if choice == other else 1, np.ones(1))
-    )
-    chosen = tuning._fastest(tiny.model("llama").network, usual, [other], 1, deadline=np.inf)
-    assert (chosen == other, len(gains) - len(left)) == (wins, rounds)
+@pytest.mark.parametrize("gain", [1.2, 1])
+def test_a_steady_machine_is_spared_the_timing_that_settles_a_doubt(monkeypatch, gain):
+    monkeypatch.setattr(kernels, "others", lambda dtype: ["onednn"])
+    speeds = {"stock": 1e4, "onednn": gain * 1e4}
+    steady, *disturbed = Machine(speeds), *(Machine(speeds, slow=(at, at + 0.1)) for at in (0.1, 0.2))
+    assert {machine.choice() for machine in disturbed} == {steady.choice()}
+    assert steady.batches < max(machine.batches for machine in disturbed)
 
 
 @pytest.mark.parametrize(("threads", "kernel"), [("1", "numpy"), ("2", "stock")])
 def test_numpy_s_kernel_is_a_candidate_only_on_one_thread(monkeypatch, threads, kernel):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    rates = {"stock": 1e5, "onednn": 1.04e5, "numpy": 1.1e5}
-    monkeypatch.setattr(tuning, "_rate", lambda _, choice, depth: (rates[choice.kernel], np.ones(1)))
-    assert tuning.measured(tiny.model("llama").network).kernel == kernel
+    assert Machine({"stock": 1e5, "onednn": 1.04e5, "numpy": 1.1e5}).choice().kernel == kernel
 
 
 @pytest.mark.parametrize("fault", [lambda rows, weight, _: 1.01 * rows @ weight.T, lambda rows, *_: rows @ 1])
@@ -124,19 +134,11 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(timings, tmp_path, monkey
 @pytest.mark.parametrize("gain", [0.5, 20])
 @pytest.mark.parametrize("kernels_here", [["widened"], ["onednn", "numpy"]])
 def test_timing_ends_within_ten_seconds_at_any_speed(monkeypatch, tokens_a_second, gain, kernels_here):
-    clock = [0.0]
-
-    def rate(network, choice, depth):
-        speed = tokens_a_second * (1 if choice.kernel == "stock" else gain)
-        clock[0] += choice.batch_tokens / speed
-        return speed, np.ones(1)
-
-    monkeypatch.setattr(tuning, "_rate", rate)
-    monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    machine = Machine({"stock": tokens_a_second} | dict.fromkeys(kernels_here, gain * tokens_a_second))
     monkeypatch.setattr(kernels, "others", lambda dtype: kernels_here)
     wanted = Tuning(kernel=kernels_here[0] if gain > 1 else "stock", batch_tokens=1024)
-    assert tuning.measured(tiny.model("llama").network) == wanted
-    assert clock[0] <= 10
+    assert machine.choice() == wanted
+    assert machine.seconds <= 10
 
 
 @pytest.mark.parametrize(("others", "remembered"), [(0.1, True), (7.5, False)])
