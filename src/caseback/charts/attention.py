@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Sequence
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -17,7 +16,11 @@ SHADES = {"domain": [0, 1], "range": ["rgba(138,143,152,0.1)", charts.BLUE], "in
 
 
 def patterns(
-    heads: pd.DataFrame, weights: np.ndarray, tokens: Sequence[str], selection: Any, colour: alt.Color
+    heads: pd.DataFrame,
+    weights: np.ndarray,
+    tokens: Sequence[str],
+    selection: alt.Parameter,
+    colour: alt.Color,
 ) -> alt.Chart:
     """Of `weights` [head, query, key], to the nearest 0.02, the head that `selection` picks.
 

@@ -1,11 +1,13 @@
 """The theme, and the pieces from which studies build their figures. Statistics are never computed here."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import altair as alt
 import numpy as np
 import pandas as pd
+
+Figure: TypeAlias = alt.TopLevelMixin  # any kind of chart: plain, layered, faceted or joined
 
 WIDTH = 680
 INK = "currentColor"  # the page's text colour, light or dark; black in an exported file
@@ -16,7 +18,7 @@ BLUE, ORANGE = PALETTE[:2]
 DEPTH, BLOCK = "Depth (blocks applied)", "Block"
 
 
-def themed(chart: Any) -> Any:
+def themed(chart: Figure) -> Figure:
     """The chart in the page's fonts and colours, which follow its light or dark theme."""
     text = {"labelColor": INK, "titleColor": INK, "labelFontSize": 11, "titleFontSize": 12}
     return chart.configure(
@@ -43,7 +45,7 @@ def chart(frame: pd.DataFrame | None = None, height: int = 260, width: int = WID
 class _Shallow(alt.Chart):
     """Altair copies every layer whole each time that one is added. Building never changes a part in place."""
 
-    def __deepcopy__(self, memo: Any) -> "_Shallow":
+    def __deepcopy__(self, memo: dict) -> "_Shallow":
         return self.copy(deep=False)
 
 
@@ -52,7 +54,7 @@ class _Shared(alt.InlineData):
 
     _class_is_valid_at_instantiation = False
 
-    def __deepcopy__(self, memo: Any) -> "_Shared":
+    def __deepcopy__(self, memo: dict) -> "_Shared":
         return self
 
 
@@ -66,14 +68,16 @@ def data(frame: pd.DataFrame) -> alt.InlineData:
     return _Shared(values=rounded.astype(object).where(rounded.notna(), None).to_dict("records"))
 
 
-def picker(field: str, options: Sequence, label: str, value: Any = None, labels: Sequence[str] = ()) -> Any:
+def picker(
+    field: str, options: Sequence, label: str, value: object = None, labels: Sequence[str] = ()
+) -> alt.Parameter:
     """A menu. Filter with `chosen(field)`."""
     plain = pd.Series(list(options)).tolist()
     menu = alt.binding_select(options=plain, labels=list(labels) or [str(o) for o in plain], name=f"{label} ")
     return alt.param(name=f"chosen_{field}", bind=menu, value=plain[0] if value is None else value)
 
 
-def slider(field: str, low: int, high: int, value: int, label: str) -> Any:
+def slider(field: str, low: int, high: int, value: int, label: str) -> alt.Parameter:
     """A slider, to which the page adds a play button. Filter with `chosen(field)`."""
     control = alt.binding_range(min=int(low), max=int(high), step=1, name=f"{label} ")
     return alt.param(name=f"chosen_{field}", bind=control, value=int(value))
@@ -93,7 +97,7 @@ def level_axis(field: str = "depth", title: str | None = None) -> alt.X:
 
 
 def curves(
-    frame: pd.DataFrame, x: str, y: str, y_title: str, series: str = "series", **y_scale: Any
+    frame: pd.DataFrame, x: str, y: str, y_title: str, series: str = "series", **y_scale: object
 ) -> alt.Chart:
     """A line for each `series`, against depth or block, in the order in which they appear."""
     names = list(dict.fromkeys(frame[series]))
@@ -124,7 +128,9 @@ def banded(lines: alt.Chart, y_title: str, count: int = 1) -> alt.LayerChart:
     return area + lines.transform_calculate(interval=ends).encode(tooltip=tooltip)
 
 
-def guide(height: int = 260, label: str = "", width: int = WIDTH, *, row: int = 0, **place: float) -> Any:
+def guide(
+    height: int = 260, label: str = "", width: int = WIDTH, *, row: int = 0, **place: float
+) -> alt.Chart | alt.LayerChart:
     """A dashed line at `x=` or `y=`, for a threshold or a judged depth. `label` says which.
 
     The label of a line at `x=` that may be near another can go in a higher `row`.
@@ -148,12 +154,12 @@ class Entry(NamedTuple):
     dashed: bool = False
 
 
-def keyed(drawing: Any, *entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.LayerChart:
+def keyed(drawing: Figure, *entries: Entry, orient: Literal["top", "bottom"] = "top") -> alt.LayerChart:
     """A `drawing` whose colours are set by hand, with a legend, since an export has no caption."""
     names, colours = [entry.name for entry in entries], [entry.colour for entry in entries]
     legend = alt.Legend(orient=orient, columns=2, symbolSize=110, symbolStrokeWidth=2, symbolOpacity=1)
 
-    def channel(values: list) -> dict[str, Any]:
+    def channel(values: list) -> dict[str, object]:
         return {"title": None, "scale": alt.Scale(domain=names, range=values), "legend": legend}
 
     key = (

@@ -1,7 +1,5 @@
 """The parts of a clock, to be layered. Angles are fields in degrees, clockwise from the top."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
@@ -39,12 +37,14 @@ def rim(radius: float = 1, size: int = SIZE) -> alt.Chart:
     return centre.mark_point(size=(size * radius / REACH) ** 2, color=GREY, strokeWidth=1, opacity=1)
 
 
-def spokes(base: alt.Chart, angle: str, inner: float, outer: float, **style: Any) -> alt.Chart:
+def spokes(base: alt.Chart, angle: str, inner: float, outer: float, **style: object) -> alt.Chart:
     """Ticks, or hands if they start at the centre."""
     return _at(base, angle, outer, inner).mark_rule(strokeCap="round", **style).encode(x2="x2:Q", y2="y2:Q")
 
 
-def thread(base: alt.Chart, angle: str, radius: float, to: str, to_radius: float, **style: Any) -> alt.Chart:
+def thread(
+    base: alt.Chart, angle: str, radius: float, to: str, to_radius: float, **style: object
+) -> alt.Chart:
     """A thin line from a label, at `angle` and `radius`, to what it names."""
     ends = {
         end: f"{to_radius} * {wave}(datum.{to} * PI / 180)" for end, wave in (("x2", "sin"), ("y2", "cos"))
@@ -62,19 +62,19 @@ def spaced(angles: pd.Series, room: float) -> np.ndarray:
     return first + along
 
 
-def arc(base: alt.Chart, start: str, turn: str, radius: float, **style: Any) -> alt.Chart:
+def arc(base: alt.Chart, start: str, turn: str, radius: float, **style: object) -> alt.Chart:
     """From the angle `start` through `turn` degrees, for the one row that `base` holds."""
     steps = base.transform_calculate(step="sequence(0, 61)").transform_flatten(["step"])
     along = steps.transform_calculate(along=f"datum.{start} + datum.{turn} * datum.step / 60")
     return _at(along, "along", radius).mark_line(**style).encode(order="step:Q")
 
 
-def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style: Any) -> alt.Chart:
+def labels(base: alt.Chart, angle: str, text: str, radius: float = 1.2, **style: object) -> alt.Chart:
     """The field `text`, upright, at each row's `angle`."""
     return _at(base, angle, radius).mark_text(**{"fontSize": 11} | style).encode(text=f"{text}:N")
 
 
-def rim_labels(base: alt.Chart, angle: str, text: str, radius: float = 1.08, **style: Any) -> alt.Chart:
+def rim_labels(base: alt.Chart, angle: str, text: str, radius: float = 1.08, **style: object) -> alt.Chart:
     """They run outwards from the rim, so that values a few degrees apart do not overprint."""
     right = f"sin(datum.{angle} * PI / 180) >= 0"
     outwards = {
@@ -85,7 +85,7 @@ def rim_labels(base: alt.Chart, angle: str, text: str, radius: float = 1.08, **s
     return marks.encode(text=f"{text}:N")
 
 
-def dots(base: alt.Chart, angle: str, radius: float | str, **style: Any) -> alt.Chart:
+def dots(base: alt.Chart, angle: str, radius: float | str, **style: object) -> alt.Chart:
     """`radius` is a number or a field."""
     return _at(base, angle, radius).mark_point(**{"filled": True, "size": 45, "opacity": 0.9} | style)
 

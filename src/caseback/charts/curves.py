@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import altair as alt
 import pandas as pd
 
 from caseback import formats
@@ -21,10 +22,10 @@ class Menu:
 
     field: str
     label: str
-    first: Any = None
+    first: object = None
     labels: Mapping[Any, str] = dataclasses.field(default_factory=dict)
 
-    def picker(self, frame: pd.DataFrame) -> Any:
+    def picker(self, frame: pd.DataFrame) -> alt.Parameter:
         """The menu of the values that `frame` has."""
         values = frame[self.field].dropna().unique()
         shown = [self.labels.get(value, str(value)) for value in values]
@@ -57,14 +58,14 @@ class Curves:
         if self.frame.duplicated(keys).any():
             raise ValueError(f"The curves of {self.title!r} have two rows for one {' and '.join(keys)}.")
 
-    def chart(self) -> Any:
+    def chart(self) -> charts.Figure:
         """A line for each series, with its band and the menus."""
         frame = self.frame if "series" in self.frame else self.frame.assign(series=self.title)
         frame = frame.drop(columns="prompts", errors="ignore")
         has_band = {"low", "high"} <= set(frame)
         if has_band and "domain" in self.scale:  # A t interval can pass the end of a share's scale.
             frame = frame.assign(**{end: frame[end].clip(*self.scale["domain"]) for end in ("low", "high")})
-        lines: Any = charts.curves(frame, self.x, self.y, self.title, **self.scale)
+        lines = charts.curves(frame, self.x, self.y, self.title, **self.scale)
         if self.menus:
             lines = lines.transform_filter(charts.chosen(*(menu.field for menu in self.menus)))
         if has_band:

@@ -1,7 +1,6 @@
 """Points in a plane, with a slider that moves them through depth."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -67,7 +66,7 @@ def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> p
     return frame.assign(label_x=x, label_y=y)
 
 
-def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
+def names(points: alt.Chart, **style: object) -> alt.LayerChart:
     """The labels of a `labelled` plane, each with a thread to its point.
 
     Layer them under the points, which they would otherwise hide from the pointer.

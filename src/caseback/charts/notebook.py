@@ -4,11 +4,12 @@ import base64
 import os
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import altair as alt
 import vl_convert
 
+from caseback.charts.charts import Figure
 from caseback.inputs.writing import save_as
 
 # JupyterLab and Notebook bring their own Vega-Lite, of version 5. Our charts use nothing that is newer.
@@ -16,7 +17,7 @@ _MIME, _SCHEMA = "application/vnd.vegalite.v5+json", "https://vega.github.io/sch
 
 
 class _Offline:
-    def _repr_mimebundle_(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def _repr_mimebundle_(self: Figure, *args: object, **kwargs: object) -> dict | None:
         """The live chart, and a picture of it for viewers that run no scripts."""
         if alt.renderers.active != "default":  # The user has chosen how charts are shown.
             return alt.TopLevelMixin._repr_mimebundle_(self, *args, **kwargs)
@@ -27,7 +28,9 @@ class _Offline:
         live = spec | {"$schema": _SCHEMA}
         return {_MIME: live, "image/png": base64.b64encode(picture).decode()}
 
-    def save(self: Any, fp: Any, format: Any = None, *args: Any, **kwargs: Any) -> None:
+    def save(
+        self: Figure, fp: str | os.PathLike | IO, format: str | None = None, *args: object, **kwargs: Any
+    ) -> None:
         """As Altair's, but on white, since black text on a clear ground is lost in a dark viewer.
 
         A file that is already at the path stands until the new one is whole.
@@ -37,7 +40,7 @@ class _Offline:
             alt.TopLevelMixin.save(chart, fp, format, *args, **kwargs)
             return
         written: list[str | bytes] = []
-        sink: Any = SimpleNamespace(write=written.append)
+        sink = SimpleNamespace(write=written.append)
         format = format or Path(fp).suffix.removeprefix(".")
         alt.TopLevelMixin.save(chart, sink, format, *args, **kwargs)
         encoding = kwargs.get("encoding", "utf-8")
@@ -62,7 +65,7 @@ class _VConcatChart(_Offline, alt.VConcatChart): ...
 class _ConcatChart(_Offline, alt.ConcatChart): ...
 
 
-def offline(chart: Any) -> Any:
+def offline(chart: Figure) -> Figure:
     """A copy of `chart` that shows itself offline, as do the charts that its methods return."""
     copy = chart.copy(deep=False)
     for kind in _Offline.__subclasses__():

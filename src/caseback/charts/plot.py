@@ -5,7 +5,6 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
 
 import altair as alt
 import xarray as xr
@@ -43,7 +42,7 @@ def plot(
     width: int | None = None,
     height: int | None = None,
     limits: tuple[float, float] | None = None,
-) -> Any:
+) -> charts.Figure:
     """An Altair chart of a method's result, or of a selection or mean of one.
 
     `variable` picks another of a Dataset's variables. `width` and `height` are the plotting area's, in
@@ -68,7 +67,7 @@ def plot(
     return offline(charts.themed(chart))
 
 
-def _dataset(result: Any, variable: str | None) -> xr.Dataset:
+def _dataset(result: object, variable: str | None) -> xr.Dataset:
     if isinstance(result, xr.DataArray):
         name = str(result.name or "value")
         is_an_axis = name in (*result.dims, *result.coords)  # as in the states of heads or of neurons
@@ -83,13 +82,13 @@ def _dataset(result: Any, variable: str | None) -> xr.Dataset:
     return result
 
 
-def _pixels(given: Any, name: str) -> int | None:
+def _pixels(given: object, name: str) -> int | None:
     if given is not None and not (isinstance(given, Real) and 50 <= plain(given) <= _LARGEST):
         raise wrong(name, given, f"a number of pixels from 50 to {_LARGEST:,} (an inch is 72 in a PDF)")
     return None if given is None else round(float(given))
 
 
-def _limits(given: Any) -> tuple[float, float] | None:
+def _limits(given: object) -> tuple[float, float] | None:
     match plain(given):
         case None:
             return None
@@ -109,7 +108,7 @@ def _described(result: xr.Dataset) -> list[str]:
 def _heading(title: str, notes: Sequence[str], menus: Sequence[str], width: int) -> alt.Title:
     """With menus the title is an expression, so that a saved figure names what was chosen in them."""
     length = max(width // _CHARACTER, 40)
-    text: Any = textwrap.wrap(formats.printable(title), length)
+    text: list[str] | alt.ExprRef = textwrap.wrap(formats.printable(title), length)
     if menus:
         chosen = " + '; ' + ".join(f"{json.dumps(choice(dim, ''))} + chosen_{dim}" for dim in menus)
         wrapped = rf"trim(replace({chosen}, regexp('(.{{1,{length}}})(\\s|$)', 'g'), '$1\n'))"

@@ -4,8 +4,6 @@ It asks nothing of a block but that it be causal. That serves recurrent and hybr
 below a trial's first edit or above its last read are still skipped, and so is a prefix that all rows have.
 """
 
-from typing import Any
-
 import numpy as np
 from torch import Tensor
 
@@ -69,7 +67,7 @@ class BatchedClimb(Climb):
     def _make_arguments(self, grid: np.ndarray, ids: Tensor) -> None:
         if np.array_equal(grid, self.grid):
             return
-        inputs: dict[str, Any] = {self.prefix.keyword: self.prefix.cache} if self.prefix else {}
+        inputs: dict[str, object] = {self.prefix.keyword: self.prefix.cache} if self.prefix else {}
         if self.network.takes_chunk_size and ids.shape[1] < USUAL_CHUNK:
             inputs["chunk_size"] = ids.shape[1]
         ids = ids.to(self.network.device)

@@ -8,7 +8,6 @@ arithmetic of attention is repeated; the projections are not.
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -77,7 +76,7 @@ class Heads:
             attention, partial(borrowing.restoring(self._attend), attention.forward, projected)
         )
 
-    def _attend(self, forward: Callable, projected: Callable, *args: Any, **kwargs: Any) -> Any:
+    def _attend(self, forward: Callable, projected: Callable, *args: object, **kwargs: object) -> object:
         states = hooks.main_input(args, kwargs)
         joined = torch.cat([values.flatten(1) for values in projected(states)], dim=1)
         joined = joined.unflatten(0, states.shape[:2])

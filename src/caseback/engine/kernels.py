@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -72,7 +71,9 @@ class _Products(TorchFunctionMode):
         super().__init__()
         self.kernel = kernel
 
-    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Callable, types: tuple, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
         if function is linear and len(args) == 3:
             return self.kernel(*args)
         if function is torch.addmm and not kwargs and args[0].ndim == 1:

@@ -8,7 +8,7 @@ it needs no mask, which keeps memory linear in a prompt's length.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -154,7 +154,7 @@ class TiledAttention:
     pattern: Tensor | None = None
 
     def __call__(
-        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any
+        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: object
     ) -> Tensor:
         """[1, node, head, size], from a query, key and value that are each [1, head, node, size]."""
         attend = kernel(module, self.eager or self.watched is not None)

@@ -52,7 +52,7 @@ class TreeClimb(Climb):
         def run(states: Tensor) -> Tensor:
             attention = TiledAttention([], self.eager, len(self.batch.watched) if patterns else None)
 
-            def narrowed(value: Any) -> Any:
+            def narrowed(value: object) -> object:
                 """An argument that was made for every node, cut down to those in this block."""
                 if isinstance(value, Visibility):
                     attention.stacks = tiles[value]
@@ -96,6 +96,6 @@ def _visibilities(arguments: hooks.Arguments) -> set[Visibility]:
     return {value for value in (*args, *kwargs.values()) if isinstance(value, Visibility)}
 
 
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+def _mapped(change: Callable[[object], object], value: Any) -> Any:
     # A closure that called itself would be a cycle, and keep each batch until the next collection.
     return tuple(_mapped(change, part) for part in value) if isinstance(value, tuple) else change(value)

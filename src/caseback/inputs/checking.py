@@ -46,7 +46,7 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def checked(schema: Any, value: Any, where: str) -> Any:
+def checked(schema: Any, value: object, where: str) -> Any:
     """`value` as `schema`, or a refusal that says where in the table `where` the first fault is.
 
     Nothing is converted: `7` is not text, and `"7"` is not a number.

@@ -24,7 +24,7 @@ class Turn:
 
     role: str
     content: str
-    more: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    more: Mapping[str, object] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def is_one_prompt(given: Any) -> bool:
     return is_whole(first) or (isinstance(first, Mapping) and "input_ids" not in first)
 
 
-def one_prompt(given: Any, name: str = "A prompt") -> OnePrompt:
+def one_prompt(given: object, name: str = "A prompt") -> OnePrompt:
     """`given` as a value that cannot change. It may be a batch of one, as a tokenizer returns."""
     if isinstance(given, Prompt):
         _checked_ids(given.ids, name)
@@ -114,7 +114,7 @@ def refuse_file_names(prompts: Sequence[object]) -> None:
         )
 
 
-def unpadded(given: Any) -> Any:
+def unpadded(given: object) -> Any:
     """The ids that a tokenizer returned, less what its attention mask hides. Anything else is as it was."""
     if not (isinstance(given, Mapping) and "input_ids" in given):
         return given
@@ -128,7 +128,7 @@ def unpadded(given: Any) -> Any:
     return [np.compress(plain(shown), plain(row)).tolist() for row, shown in zip(ids, mask, strict=True)]
 
 
-def _conversation(messages: Sequence[Any]) -> Conversation:
+def _conversation(messages: Sequence[object]) -> Conversation:
     turns = [_turn(message) for message in messages]
     if turns[-1] == Turn("assistant", ""):  # A reply that is not begun is asked for in the usual way.
         turns.pop()

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet.merge import MergeCell
 from openpyxl.xml.functions import iterparse, localname
@@ -76,7 +77,7 @@ def _lines(sheet: Any, ranges: Iterable[MergeCell], prefix: str) -> Iterator[Lin
         yield Line(f"{prefix}row {number}", [values.get(column) for column in range(1, width + 1)])
 
 
-def _shown(sheet_cell: Any) -> object:
+def _shown(sheet_cell: ReadOnlyCell) -> object:
     """A plain number is the text that shows it. A date, or 7 shown as 007, is left to be refused."""
     value = sheet_cell.value
     if isinstance(value, bool):

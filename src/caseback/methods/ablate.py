@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.errors import CasebackError
+from caseback.inputs.prompts import is_one_prompt
 from caseback.methods import parts, replacements
 from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
 from caseback.methods.parts import AblationDesign, Indices, Kept, Removal, Sets
@@ -17,8 +18,9 @@ from caseback.methods.patch import run_jobs
 from caseback.methods.positions import check_reach, located
 from caseback.methods.replacements import Peers, Replacement
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, ask, scoring, tokenise
+from caseback.model.reading import ask, scoring, tokenise
 from caseback.model.ready import ready
 from caseback.network import sites
 from caseback.network.conversations import REPLY, ChatPrompt
@@ -147,7 +149,9 @@ def predicting(prompt: Prompt, scored: Positions = AFTER_FIRST) -> Trial:
     return Trial(prompt, [LogProb([prompt.ids[p] for p in places], [p - 1 for p in places])])
 
 
-def _items(model: Model, given: Any, answers: Any, scored: Positions, verbatim: bool) -> list[_Item]:
+def _items(
+    model: Model, given: Any, answers: str | Sequence[str] | None, scored: Positions, verbatim: bool
+) -> list[_Item]:
     given = list(given) if isinstance(given, Iterator) else given
     if _are_pairs(given):
         if answers is not None or verbatim or scored != AFTER_FIRST:
@@ -168,20 +172,20 @@ def _items(model: Model, given: Any, answers: Any, scored: Positions, verbatim: 
     return [_Item(trial.prompt.text, [trial], loss) for trial in trials]
 
 
-def _are_pairs(given: Any) -> bool:
+def _are_pairs(given: object) -> bool:
     """Four texts by themselves are four prompts. As a row of a list, they can only be a pair."""
 
-    def is_named(row: Any) -> bool:
+    def is_named(row: object) -> bool:
         return isinstance(row, Pair) or (isinstance(row, Mapping | pd.DataFrame) and "source_answer" in row)
 
-    def is_row(row: Any) -> bool:
-        return isinstance(row, tuple | list) and len(row) >= 4 and not arguments.is_one_prompt(row)
+    def is_row(row: object) -> bool:
+        return isinstance(row, tuple | list) and len(row) >= 4 and not is_one_prompt(row)
 
     rows = plain(given)
     return is_named(given) or (isinstance(rows, Iterable) and any(is_named(r) or is_row(r) for r in rows))
 
 
-def _loss(reduce: Callable[[np.ndarray], Any], results: list[Result]) -> float:
+def _loss(reduce: Callable[[np.ndarray], np.floating], results: list[Result]) -> float:
     ((logprobs,),) = results
     return -float(reduce(logprobs))
 
@@ -189,8 +193,8 @@ def _loss(reduce: Callable[[np.ndarray], Any], results: list[Result]) -> float:
 def _design(
     model: Model,
     kind: str,
-    sets: Any,
-    keep: Any,
+    sets: Sets | None,
+    keep: Kept | None,
     blocks: Indices,
     units: Indices,
     controls: int | None,

@@ -5,7 +5,8 @@ from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
-from caseback.network.tokens import Ids, Tokens
+from caseback.network.tokens import Tokens
+from caseback.trials.score import Ids
 
 # What it costs to explain a difference. A span is usually replaced by another, perhaps a longer one, so a
 # word with nothing opposite it is dear. That keeps "and" in step when "A and B" becomes "B and A".

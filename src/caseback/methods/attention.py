@@ -7,8 +7,9 @@ import xarray as xr
 
 from caseback.errors import UnsupportedError
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
 from caseback.trials import Pattern, Prompt, Trial
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -135,7 +134,7 @@ def _means(model: Model, edges: Edges, pairs: list[TokenPair]) -> Values:
     return {site: total / counts for site, total in totals.items()}
 
 
-def _names(edges: Any, count: int) -> list[str]:
+def _names(edges: object, count: int) -> list[str]:
     """One name or several, or a mask or a part of an attribution. None at all is a circuit."""
     if isinstance(edges, xr.DataArray) and "edge" in edges.coords:
         return _selected(edges, count)

@@ -4,19 +4,18 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.inputs.prompts import is_file, looks_like_a_file, one_prompt
+from caseback.inputs.prompts import is_file, is_one_prompt, looks_like_a_file, one_prompt
 from caseback.inputs.text import cut, pieces
 from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.network.tokens import Ids
 from caseback.trials import Prompt
+from caseback.trials.score import Ids
 
-Corpus = str | os.PathLike | Iterable[Any]
+Corpus = str | os.PathLike | Iterable[object]
 
 
 def windows(model: Model, text: Corpus, window: int, tokens: int | None) -> Iterator[Prompt]:
@@ -38,17 +37,19 @@ def windows(model: Model, text: Corpus, window: int, tokens: int | None) -> Iter
 
 
 def _windows(model: Model, text: Corpus, length: int) -> Iterator[Prompt]:
-    documents: Any = text
-    if isinstance(text, os.PathLike) or arguments.is_one_prompt(text):
+    documents: Iterable[object]
+    if isinstance(text, os.PathLike) or is_one_prompt(text):
         documents = [text]
     elif isinstance(text, pd.DataFrame | Mapping | bytes) or not isinstance(text, Iterable):
         documents = arguments.prompts(text)
+    else:
+        documents = text
     for document in documents:
         runs = _runs(model, document, length)
         yield from (Prompt("a window of the corpus", ids) for ids in runs if len(ids) > 1)
 
 
-def _runs(model: Model, document: Any, length: int) -> Iterable[Ids]:
+def _runs(model: Model, document: object, length: int) -> Iterable[Ids]:
     tokens = model.tokens
     if isinstance(document, str | os.PathLike):
         _refuse_a_file_name(document)

@@ -11,8 +11,9 @@ from caseback.maths.doses import shuffled_directions
 from caseback.methods import stamps
 from caseback.methods.vectors import Direction, as_array, fitting
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, states, tokenise
+from caseback.model.reading import states, tokenise
 from caseback.model.ready import ready
 from caseback.network import memory
 from caseback.trials import Activation, Positions, Prompt, Site, Trial

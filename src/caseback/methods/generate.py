@@ -17,8 +17,9 @@ from caseback.methods.projection import projections
 from caseback.methods.steer import ONWARD, Doses, additions
 from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
 from caseback.network.chat import Template
 from caseback.network.conversations import ChatPrompt
@@ -120,7 +121,7 @@ def _variants(
     return xr.concat(each, "vector", coords="minimal", compat="override").assign_coords(vector=names)
 
 
-def _checked_sampling(temperature: Any, top_p: Any, samples: int) -> tuple[float, float]:
+def _checked_sampling(temperature: object, top_p: object, samples: int) -> tuple[float, float]:
     temperature = arguments.positive(temperature, "temperature", or_zero=True)
     if (top_p := arguments.positive(top_p, "top_p")) > 1:
         raise CasebackError(f"`top_p` is a share of the probability, so it is at most 1, not {top_p:g}.")

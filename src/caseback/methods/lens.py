@@ -1,7 +1,6 @@
 """The logit lens: what the model would say if it stopped at each depth."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +13,9 @@ from caseback.methods.depths import Depths
 from caseback.methods.fitted_lens import FittedLens, check_fit, require_lens
 from caseback.methods.positions import located
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, ask, tokenise
+from caseback.model.reading import ask, tokenise
 from caseback.model.ready import ready
 from caseback.trials import Positions
 from caseback.trials.places import checked_positions
@@ -62,7 +62,7 @@ def lens(
     read = {"top_token": labels[..., 0], "top_prob": probabilities[..., 0], **read}
     if top > 1:
         read |= {"candidate": labels, "candidate_prob": probabilities}
-    coords: dict[str, Any] = {"prompt": [prompt.text for prompt in tokenised], "depth": depths.labels}
+    coords: dict[str, object] = {"prompt": [prompt.text for prompt in tokenised], "depth": depths.labels}
     dims: tuple[str, ...] = ("prompt", "depth", "rank")
     if not isinstance(position, int):
         positions, columns = np.unique(np.concatenate(places), return_inverse=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,11 +13,12 @@ from caseback.methods import parts
 from caseback.methods.corpus import Corpus, windows
 from caseback.methods.patch import run_jobs
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
-from caseback.network.tokens import Ids
 from caseback.trials import ALL, Activation, Site, Trial
+from caseback.trials.score import Ids
 from caseback.trials.values import is_whole, plain
 
 Neurons = tuple[int, int] | Iterable[tuple[int, int]]  # each as (block, index)
@@ -174,7 +175,7 @@ def _spelt(model: Model, ids: Ids) -> list[str]:
     return texts
 
 
-def _sites(model: Model, neurons: Any) -> list[Site]:
+def _sites(model: Model, neurons: object) -> list[Site]:
     misshapen = CasebackError(f"A neuron is (block, index), as in (5, 300), not {neurons!r:.60}.")
     if not isinstance(plain(neurons), Iterable) or not (given := list(map(plain, plain(neurons)))):
         raise misshapen

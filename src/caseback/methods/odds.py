@@ -14,8 +14,9 @@ from caseback.errors import CasebackError
 from caseback.methods.patch import run_jobs
 from caseback.methods.positions import check_reach
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, ask, scoring, tokenise
+from caseback.model.reading import ask, scoring, tokenise
 from caseback.network.tokens import Question
 from caseback.trials import Edit, Logits, Result, Trial
 

@@ -14,9 +14,9 @@ from caseback.methods.alignment import Span, divided
 from caseback.methods.scores import score_trials, score_value
 from caseback.model import arguments
 from caseback.model.model import Model
-from caseback.network.tokens import Ids, Question, Tokens, shared_length
+from caseback.network.tokens import Question, Tokens, shared_length
 from caseback.trials import Edit, Prompt, Result, Trial
-from caseback.trials.score import Score
+from caseback.trials.score import Ids, Score
 from caseback.trials.values import plain, settle
 
 # The roles in a pair that differs in one span. Tokens that lie between two such spans are "between".
@@ -65,7 +65,7 @@ class Pair:
 
 
 # Pairs, or rows that hold their fields in order or by name, or a table of such rows.
-Pairs: TypeAlias = Pair | Iterable[Pair | Sequence[str] | Mapping[str, Any]] | pd.DataFrame
+Pairs: TypeAlias = Pair | Iterable[Pair | Sequence[str] | Mapping[str, object]] | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _text(prompt: object) -> str:
     return prompt.text if isinstance(prompt, Prompt) else str(prompt)
 
 
-def _rows(pairs: Any) -> list[Any]:
+def _rows(pairs: Any) -> list[object]:
     """One item for each pair, whatever holds them."""
     if isinstance(pairs, Mapping | pd.Series) and any(name in pairs for name in _FIELDS):
         if is_one_prompt(pairs.get("source")) or not pd.api.types.is_list_like(pairs.get("source")):
@@ -220,7 +220,7 @@ def _rows(pairs: Any) -> list[Any]:
     return [pairs if isinstance(pairs, set | frozenset) else rows] if is_one_pair else rows
 
 
-def _as_pair(row: Any) -> Pair:
+def _as_pair(row: object) -> Pair:
     if isinstance(row, Pair):
         return row
     if hasattr(row, "_asdict"):  # A named tuple, as from DataFrame.itertuples.

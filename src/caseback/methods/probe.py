@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -23,8 +22,9 @@ from caseback.methods.depths import Depths
 from caseback.methods.positions import located
 from caseback.methods.stamps import stamped
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
 from caseback.trials import Positions, Prompt
 from caseback.trials.values import plain
@@ -41,8 +41,8 @@ _TITLES = {
 def probe(
     model: Model,
     prompts: Prompts,
-    labels: Iterable[Any],
-    groups: Iterable[Any] | None = None,
+    labels: Iterable[Hashable],
+    groups: Iterable[Hashable] | None = None,
     *,
     position: Positions = -1,
     folds: int = 5,
@@ -150,7 +150,7 @@ def _mean_states(model: Model, prompts: list[Prompt], places: list[list[int]]) -
     return means
 
 
-def _coded(given: Any, name: str, prompts: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _coded(given: object, name: str, prompts: object, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A value for each prompt, as codes [prompt] from 0, and the sorted values that the codes stand for."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]

@@ -6,8 +6,8 @@ import xarray as xr
 from caseback.errors import CasebackError
 from caseback.methods.odds import Words, log_odds, unedited
 from caseback.methods.vectors import Control, Direction, controls, fitting
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts
 from caseback.model.ready import ready
 from caseback.trials import ALL, Positions, SetCoordinates, Site, Subspace
 

@@ -14,8 +14,8 @@ from caseback.methods.pairs import Aligned
 from caseback.methods.patch import run_jobs
 from caseback.methods.positions import located
 from caseback.model.model import Model
-from caseback.network.tokens import Ids
 from caseback.trials import Activation, Edit, Patch, Positions, Prompt, Replace, Site, Trial
+from caseback.trials.score import Ids
 
 FEW_PEERS = 5
 

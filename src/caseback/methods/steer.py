@@ -11,8 +11,9 @@ from caseback.maths.doses import slopes
 from caseback.methods.odds import Words, log_odds
 from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import PROBE, Model
-from caseback.model.reading import Prompts, states
+from caseback.model.reading import states
 from caseback.model.ready import ready
 from caseback.trials import Add, LogProb, Positions, Prompt, Site, Trial
 

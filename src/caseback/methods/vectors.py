@@ -1,7 +1,5 @@
 """What may be given as a direction, and the directions that serve as its control."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -48,7 +46,7 @@ def fitting(model: Model, direction: Direction) -> xr.DataArray:
     return direction
 
 
-def controls(model: Model, direction: xr.DataArray, control: Any, seed: Any) -> xr.DataArray | None:
+def controls(model: Model, direction: xr.DataArray, control: object, seed: object) -> xr.DataArray | None:
     """[draw, width] or [draw, depth, width]: the directions to set beside `direction`, if any are wanted."""
     rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
     if isinstance(control, xr.DataArray) and set(control.dims) - {"depth"} == {"draw", "width"}:

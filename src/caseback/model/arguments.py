@@ -11,20 +11,26 @@ import numpy as np
 import pandas as pd
 
 from caseback.errors import CasebackError
-from caseback.inputs.prompts import OnePrompt, is_data_file, one_prompt, refuse_file_names, unpadded
-from caseback.inputs.prompts import is_one_prompt as is_one_prompt
+from caseback.inputs.prompts import (
+    OnePrompt,
+    is_data_file,
+    is_one_prompt,
+    one_prompt,
+    refuse_file_names,
+    unpadded,
+)
 from caseback.network import memory
 from caseback.trials.places import Positions, checked_positions
 from caseback.trials.values import is_whole, plain, refuse_a_mask
 
 # One prompt or several. Each is text, a Prompt, token ids (a list, an array or a tensor) or a conversation.
-Prompts = OnePrompt | Iterable[Any]
+Prompts = OnePrompt | Iterable[object]
 MOST_PADDING = 1 << 30  # bytes, in a result that is nine tenths padding
 # These arguments count how often the whole of a method's work is done again.
 REPEATS, MOST_REPEATS = ("control", "controls", "samples", "shuffles", "steps", "updates"), 100_000
 
 
-def prompts(given: Any) -> list[OnePrompt]:
+def prompts(given: object) -> list[OnePrompt]:
     """One prompt or several, as a list."""
     given = unpadded(given)
     items = [given] if is_one_prompt(given) else _items(given, "prompt")
@@ -32,7 +38,7 @@ def prompts(given: Any) -> list[OnePrompt]:
     return [one_prompt(item, f"Prompt number {index + 1}") for index, item in enumerate(items)]
 
 
-def words(given: Any, noun: str = "answer") -> list[str]:
+def words(given: object, noun: str = "answer") -> list[str]:
     """One answer or several, as a list."""
     items = _items(given, noun)
     for index, item in enumerate(items):
@@ -43,7 +49,7 @@ def words(given: Any, noun: str = "answer") -> list[str]:
     return items
 
 
-def _items(given: Any, noun: str) -> list:
+def _items(given: object, noun: str) -> list:
     if isinstance(given, pd.DataFrame):
         if given.shape[1] != 1:
             raise CasebackError(
@@ -61,7 +67,7 @@ def _items(given: Any, noun: str) -> list:
     return items
 
 
-def paired(given_prompts: Any, given_answers: Any) -> list[tuple[OnePrompt, str]]:
+def paired(given_prompts: object, given_answers: object) -> list[tuple[OnePrompt, str]]:
     """Each prompt with its answer. A single prompt, or a single answer, goes with all of the other."""
     asked, answers = prompts(given_prompts), words(given_answers)
     if name := next(filter(is_data_file, answers), None):
@@ -77,20 +83,20 @@ def paired(given_prompts: Any, given_answers: Any) -> list[tuple[OnePrompt, str]
     return list(zip(asked, answers, strict=True))
 
 
-def check_order(given_prompts: Any, others: Any, noun: str) -> None:
+def check_order(given_prompts: object, others: object, noun: str) -> None:
     """Refuse prompts and `others` that cannot be matched one by one, in the order in which they come."""
     sides = given_prompts, others
     if any(isinstance(side, set | frozenset) for side in sides):
         raise CasebackError(f"A set has no order, so prompts cannot be matched with {noun}s. Give lists.")
-    if all(isinstance(side, pd.Series) for side in sides):
-        first, second = (list(side.index) for side in sides)
+    if isinstance(given_prompts, pd.Series) and isinstance(others, pd.Series):
+        first, second = list(given_prompts.index), list(others.index)
         if first != second and set(first) == set(second):
             raise CasebackError(
                 f"The prompts and the {noun}s have one index, in two orders. Sort them alike."
             )
 
 
-def whole(given: Any, name: str, least: int | None = None) -> int:
+def whole(given: object, name: str, least: int | None = None) -> int:
     """A whole number, which may be numpy's or torch's."""
     value = plain(given)
     if not is_whole(value) or (least is not None and value < least):
@@ -101,7 +107,7 @@ def whole(given: Any, name: str, least: int | None = None) -> int:
     return value
 
 
-def positive(given: Any, name: str, or_zero: bool = False) -> float:
+def positive(given: object, name: str, or_zero: bool = False) -> float:
     """One finite number above 0."""
     value = plain(given)
     if not _is_finite(value) or value < 0 or (value == 0 and not or_zero):
@@ -120,7 +126,7 @@ def solving(ridge: float) -> Iterator[None]:
         raise CasebackError(f"A `ridge` of {ridge:g} leaves no solution. Give one nearer to 1.") from error
 
 
-def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:
+def levels(given: object, present: list[int], name: str = "blocks") -> list[int]:
     """One of the `present` blocks or several. None means all."""
     if given is None:
         return present
@@ -135,14 +141,14 @@ def levels(given: Any, present: list[int], name: str = "blocks") -> list[int]:
     return items
 
 
-def positions(given: Any) -> Positions:
+def positions(given: object) -> Positions:
     """The positions at which a method is to read or edit."""
     if isinstance(chosen := checked_positions(given), tuple):
         refuse_a_mask(chosen, "The positions")
     return chosen
 
 
-def distinct_numbers(given: Any, name: str) -> list[float]:
+def distinct_numbers(given: object, name: str) -> list[float]:
     """One finite number, or several that differ."""
     items = _several(given)
     if not items or not all(map(_is_finite, items)) or len(set(items)) < len(items):
@@ -150,14 +156,14 @@ def distinct_numbers(given: Any, name: str) -> list[float]:
     return list(map(float, items))
 
 
-def switch(given: Any, name: str) -> bool:
+def switch(given: object, name: str) -> bool:
     """True or False. Text such as "no" would count as true."""
     if (value := plain(given)) not in (True, False):
         raise CasebackError(f"`{name}` must be True or False, not {given!r:.60}.")
     return bool(value)
 
 
-def site(given: Any, choices: Collection[str], verb: str) -> str:
+def site(given: object, choices: Collection[str], verb: str) -> str:
     """The name of a kind of site that can be used in this way."""
     if not isinstance(given, str) or given not in choices:
         raise CasebackError(f"There is no site {given!r:.60} to {verb}. Use one of {', '.join(choices)}.")
@@ -184,7 +190,7 @@ def _is_finite(value: Any) -> bool:
     return is_number and abs(value) <= sys.float_info.max
 
 
-def _several(given: Any) -> list:
+def _several(given: object) -> list:
     given = plain(given)
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         return [given]

@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -101,7 +100,7 @@ def _weighted_sums(values: torch.Tensor) -> bytes:
     return torch.cat(sums).cpu().numpy().tobytes()
 
 
-def _weights_digest(module: Any) -> str:
+def _weights_digest(module: torch.nn.Module) -> str:
     digest = hashlib.sha256()
     for name, weight in (*module.named_parameters(), *module.named_buffers()):
         digest.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
@@ -109,7 +108,7 @@ def _weights_digest(module: Any) -> str:
     return digest.hexdigest()
 
 
-def _values(module: Any, name: str) -> torch.Tensor:
+def _values(module: torch.nn.Module, name: str) -> torch.Tensor:
     """accelerate leaves an empty tensor in place of a weight that it has offloaded."""
     owner, _, attribute = name.rpartition(".")
     layer = module.get_submodule(owner)
@@ -117,12 +116,12 @@ def _values(module: Any, name: str) -> torch.Tensor:
         return getattr(layer, attribute).detach()
 
 
-def _hook_state(module: Any) -> list[str]:
+def _hook_state(module: torch.nn.Module) -> list[str]:
     """What a caller's hook does cannot be hashed, so a hooked model is like no other, even itself."""
     return [uuid4().hex] if hooks.has_foreign(module) else []
 
 
-def _adapter_state(module: Any) -> list[Any]:
+def _adapter_state(module: torch.nn.Module) -> list[tuple]:
     """PEFT's switches, which change what the same weights compute."""
     layers = [layer for layer in module.modules() if "_disable_adapters" in vars(layer)]
     return [

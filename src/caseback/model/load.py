@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import nn
@@ -18,11 +17,12 @@ from caseback.network.network import placement
 from caseback.network.source import Source
 from caseback.network.tokenizer_files import read_tokenizer, usable
 from caseback.network.tokens import Tokens
+from caseback.network.types import CausalLM, Config, Tokenizer
 
 
 def load(
-    model: Any,
-    tokenizer: Any = None,
+    model: "str | os.PathLike | CausalLM",
+    tokenizer: "str | os.PathLike | Tokenizer | None" = None,
     *,
     revision: str | None = None,
     dtype: str | torch.dtype | None = None,
@@ -34,7 +34,7 @@ def load(
     seed: int = 0,
     trust_remote_code: bool = False,
     special: bool = False,
-    chat_options: Mapping[str, Any] | None = None,
+    chat_options: Mapping[str, object] | None = None,
     chat_frame: ChatFrame | None = None,
 ) -> Model:
     """Load and check a causal language model: a hub name, a folder, or a transformers model.
@@ -55,7 +55,7 @@ def load(
         engine, seed, revision, chat_options, chat_frame, trust_remote_code=trust_remote_code, **switches
     )
 
-    def tokens_of(tokenizer: Any, config: Any) -> Tokens:
+    def tokens_of(tokenizer: "str | os.PathLike | Tokenizer", config: Config) -> Tokens:
         if isinstance(tokenizer, str | os.PathLike):
             tokenizer = read_tokenizer(os.fspath(tokenizer), config, trust_remote_code=trust_remote_code)
         made = Tokens(usable(tokenizer), bos, chat, special=special, chat_options=chat_options)
@@ -97,7 +97,7 @@ def with_frame(model: Model, earlier: ChatFrame | None) -> Model:
     return reframed
 
 
-def _announce_dtype(model: Model, asked: Any, fitting: torch.dtype, device: str) -> None:
+def _announce_dtype(model: Model, asked: str | torch.dtype | None, fitting: torch.dtype, device: str) -> None:
     first_choice = torch.float32 if asked is None else loading.named_dtype(asked)
     wanted, got = map(dtype_name, (first_choice, model.network.dtype))
     if got == wanted:
@@ -112,7 +112,7 @@ def _announce_dtype(model: Model, asked: Any, fitting: torch.dtype, device: str)
     )
 
 
-def _unwrapped(model: Any) -> Any:
+def _unwrapped(model: CausalLM) -> CausalLM:
     """The model inside torch's wrappers. A compiled one would not see hooks that are added later."""
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return _unwrapped(model.module)
@@ -120,7 +120,7 @@ def _unwrapped(model: Any) -> Any:
     return model if inner is None else _unwrapped(inner)
 
 
-def _check_given(model: Any, tokenizer: Any, revision: str | None) -> None:
+def _check_given(model: CausalLM, tokenizer: Tokenizer, revision: str | None) -> None:
     if not hasattr(model, "config"):
         raise CasebackError(
             f"A {type(model).__name__} is not a causal language model. Give a name on the hub, a folder, or "
@@ -144,7 +144,9 @@ def _check_given(model: Any, tokenizer: Any, revision: str | None) -> None:
         )
 
 
-def _check_unchanged(model: Any, dtype: Any, device: Any) -> None:
+def _check_unchanged(
+    model: CausalLM, dtype: str | torch.dtype | None, device: str | int | torch.device | None
+) -> None:
     """Refuse a dtype or a device that the model is not already in."""
     recast = dtype not in (None, model.dtype) and loading.named_dtype(dtype) != model.dtype
     moved = False

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import length_hint
-from typing import Any, cast
+from typing import cast
 
+import torch
 import xarray as xr
 
 from caseback.engine.dispatch import Engine
@@ -20,6 +21,7 @@ from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, prov
 from caseback.network import activated, borrowing, untrained
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
+from caseback.network.types import CausalLM, Config
 from caseback.trials import Positions, Prompt, Result, Trial
 
 PROBE = "Nine ships left port at dawn, and two came home"
@@ -40,7 +42,7 @@ class Origin:
 class Model:
     """A checked model, made by `caseback.load`. Threads may share it: they take turns."""
 
-    def __init__(self, module: Any, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
+    def __init__(self, module: CausalLM, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
         self.tokens, self.origin, self._wanted = tokens, origin, cast(Executor, engine)
         self.fallbacks = Fallbacks()  # each way in which this model is not run as was first chosen
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
@@ -94,7 +96,7 @@ class Model:
         """Warn of a fallback, and keep it for the receipt."""
         self.fallbacks.note(why)
 
-    def prompt(self, text: Any, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
+    def prompt(self, text: object, spans: Mapping[str, tuple[int, int]] | None = None) -> Prompt:
         """A text, a list of token ids or a conversation, in tokens.
 
         `spans` names runs of a text's characters, each as (start, end). A conversation's spans are its turns:
@@ -149,7 +151,7 @@ class Model:
 
 
 def untrained_model(
-    config: Any, tokens: Tokens, origin: Origin, dtype: Any, device: str, engine: str
+    config: Config, tokens: Tokens, origin: Origin, dtype: torch.dtype, device: str, engine: str
 ) -> Model:
     """A checked model of `config`'s architecture, with weights drawn from the origin's seed."""
     assert origin.untrained_seed is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from numbers import Integral
-from typing import Any, get_args
+from typing import get_args
 
 from caseback.engine.settings import Executor
 from caseback.errors import CasebackError
@@ -24,12 +24,12 @@ KEYWORDS = (
 
 
 def check_options(
-    engine: Any = "fast",
-    seed: Any = 0,
-    revision: Any = None,
-    chat_options: Any = None,
-    chat_frame: Any = None,
-    **others: Any,
+    engine: object = "fast",
+    seed: object = 0,
+    revision: object = None,
+    chat_options: object = None,
+    chat_frame: object = None,
+    **others: object,
 ) -> None:
     """Refuse a value that is wrong whatever the model is."""
     for name in _SWITCHES:
@@ -52,7 +52,7 @@ def check_options(
         raise CasebackError(f"`chat_frame` must be an earlier model's `tokens.frame`, not {chat_frame!r}.")
 
 
-def check_placement(dtype: Any, device: Any) -> None:
+def check_placement(dtype: object, device: object) -> None:
     """Refuse a misspelt dtype or device. Whether this machine has the device, only torch can say."""
     if isinstance(dtype, str):
         names.known_dtype(dtype)

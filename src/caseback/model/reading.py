@@ -10,7 +10,7 @@ import xarray as xr
 
 from caseback.errors import CasebackError
 from caseback.model import arguments
-from caseback.model.arguments import Prompts as Prompts
+from caseback.model.arguments import Prompts
 from caseback.network import sites
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, Top, Trial
 

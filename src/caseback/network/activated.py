@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from caseback.errors import CasebackError
 from caseback.network import borrowing, hooks
+from caseback.network.types import CausalLM
 
 COST = (
     "This activated LoRA acts from its invocation on, so prompts can share no work, and trials go to the "
@@ -30,7 +31,7 @@ class _Invokers(NamedTuple):
 class Activated(nn.Module):
     """A PeftModel with an activated LoRA. It must be called from within a borrowing function."""
 
-    def __init__(self, adapted: Any) -> None:
+    def __init__(self, adapted: CausalLM) -> None:
         super().__init__()
         self.adapted, self.invokers = adapted, _Invokers([], [], 0)
 
@@ -38,7 +39,7 @@ class Activated(nn.Module):
         adapted = super().__getattr__("adapted")
         return adapted if name == "adapted" else getattr(adapted, name)
 
-    def forward(self, input_ids: Tensor, **inputs: Any) -> Any:
+    def forward(self, input_ids: Tensor, **inputs: object) -> object:
         """What peft gives for `input_ids` [row, token]."""
         tell = partial(_with_offsets, self._offsets(input_ids))
         for layer in filter(_is_activated, self.modules()):
@@ -66,7 +67,7 @@ def is_in(module: nn.Module) -> bool:
     return any(map(_is_activated, module.modules()))
 
 
-def wrapped(model: Any) -> Any:
+def wrapped(model: CausalLM) -> CausalLM:
     """`model`, in an `Activated` if it needs one."""
     if isinstance(model, Activated) or not is_in(model):
         return model
@@ -84,7 +85,7 @@ def wrapped(model: Any) -> Any:
 
 
 def invoke_by(
-    model: Any, rows: Tensor | list[tuple[int, ...]], prompts: Sequence[Sequence[int]], length: int
+    model: CausalLM, rows: Tensor | list[tuple[int, ...]], prompts: Sequence[Sequence[int]], length: int
 ) -> None:
     """For now, when `model` is given these `rows`, look for the invocation only in their `prompts`.
 

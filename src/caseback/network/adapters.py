@@ -10,6 +10,7 @@ from transformers.utils import is_peft_available
 
 from caseback.errors import CasebackError
 from caseback.network.explaining import explained
+from caseback.network.types import CausalLM
 
 _WRAPPERS = (".modules_to_save", ".token_adapter")
 _REMEDY = "Check that it was made for this base model, or merge it with merge_and_unload and save that."
@@ -43,7 +44,7 @@ class Adapter:
         check_adds_no_positions(settings)
         return settings
 
-    def vocabulary(self, base: Any) -> int | None:
+    def vocabulary(self, base: CausalLM) -> int | None:
         """How many tokens its saved embeddings have, if it has any. `base` needs no weights."""
         from peft import load_peft_weights
 
@@ -56,7 +57,7 @@ class Adapter:
             saved = load_peft_weights(self.path, device="cpu", revision=self.revision)
         return next((len(weight) for key, weight in saved.items() if is_embedding(key)), None)
 
-    def applied(self, base: Any, vocabulary: int) -> Any:
+    def applied(self, base: CausalLM, vocabulary: int) -> CausalLM:
         """The PeftModel of `base`, whose embeddings are first given so many tokens."""
         from peft import PeftModel
 
@@ -85,7 +86,7 @@ class Adapter:
         return model
 
 
-def takes_the_cache(model: Any) -> bool:
+def takes_the_cache(model: CausalLM) -> bool:
     """Whether peft gives each call of `model` a tuned prefix, in place of the cache that it was passed."""
     return hasattr(model, "active_peft_config") and model.active_peft_config.is_prompt_learning
 

@@ -1,16 +1,15 @@
 """Which architectures predict the next token, and building one from its config."""
 
-from typing import Any
-
 import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 from caseback.network.explaining import explained
 from caseback.network.quantised import unquantised
+from caseback.network.types import CausalLM, Config
 
 
-def is_causal(config: Any) -> bool:
+def is_causal(config: Config) -> bool:
     """Whether `config` is that of a causal language model, or of one that can also be shown images."""
     if "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
         return True
@@ -21,12 +20,12 @@ def is_causal(config: Any) -> bool:
     return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or _wraps_a_text_model(config)
 
 
-def auto_class(config: Any) -> Any:
+def auto_class(config: Config) -> type[AutoModelForCausalLM | AutoModelForImageTextToText]:
     """The transformers class that builds a model of `config` with its unembedding."""
     return AutoModelForImageTextToText if _wraps_a_text_model(config) else AutoModelForCausalLM
 
 
-def from_config(config: Any, dtype: torch.dtype, trust_remote_code: bool) -> Any:
+def from_config(config: Config, dtype: torch.dtype, trust_remote_code: bool) -> CausalLM:
     """A model with random, unquantised weights, on torch's default device."""
     remedy = "Load the model by its name or folder, with trust_remote_code=True if it has code of its own."
     with explained(f"Cannot build a {config.model_type} model from its config", remedy):
@@ -35,7 +34,7 @@ def from_config(config: Any, dtype: torch.dtype, trust_remote_code: bool) -> Any
         )
 
 
-def _wraps_a_text_model(config: Any) -> bool:
+def _wraps_a_text_model(config: Config) -> bool:
     """Mistral 3, Qwen3-VL and the like have no causal class. Given no image, they run their text model."""
     return (
         type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING

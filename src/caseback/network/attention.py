@@ -16,6 +16,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations import sdpa_attention
 
 from caseback.network import borrowing
+from caseback.network.types import CausalLM
 
 PACKED = "caseback_packed"
 LONGEST_TABLE = 2048  # positions. A table grows as their square.
@@ -75,7 +76,7 @@ def _fused(
     return output.transpose(1, 2), None
 
 
-def can_share_a_row(model: Any) -> bool:
+def can_share_a_row(model: CausalLM) -> bool:
     """A guess, which needs no weights, that the fast engine will pass its self-check on `model`."""
     config = model.config.get_text_config(decoder=True)
     kinds = getattr(config, "layer_types", None) or ()
@@ -85,12 +86,12 @@ def can_share_a_row(model: Any) -> bool:
     return only_attends and hasattr(sys.modules[type(model).__module__], "ALL_ATTENTION_FUNCTIONS")
 
 
-def _visibility(mask_function: Callable[..., Tensor], device: torch.device, **_: Any) -> Visibility:
+def _visibility(mask_function: Callable[..., Tensor], device: torch.device, **_: object) -> Visibility:
     return Visibility(mask_function, device)
 
 
 def _attend(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Callable, **options: Any
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Callable, **options: object
 ) -> tuple[Tensor, None]:
     return attention_mask(module, query, key, value, **options), None
 

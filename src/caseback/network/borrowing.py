@@ -8,11 +8,13 @@ import gc
 import threading
 from collections.abc import Callable, MutableMapping
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
+
+from caseback.network.types import CausalLM
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -64,7 +66,7 @@ def _undo_to(mark: int) -> None:
         _log.undos.pop()
 
 
-def put(slots: MutableMapping, key: Any, value: Any) -> None:
+def put(slots: MutableMapping, key: str, value: object) -> None:
     """Set `slots[key]`, for now."""
     _log.undos.append(
         partial(slots.__setitem__, key, slots[key]) if key in slots else partial(slots.pop, key, None)
@@ -97,7 +99,7 @@ def _remove(hook: Callable, hooks: dict, flags: dict) -> None:
         del hooks[key]
 
 
-def evaluate(model: Any, attention: str | None = None) -> None:
+def evaluate(model: CausalLM, attention: str | None = None) -> None:
     """No dropout, gradients, autocast or compiled code and, if named, another attention function."""
     compiled = False
     for module in model.modules():

@@ -2,9 +2,9 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from transformers import Cache
 
 from caseback.network.hooks import Arguments
 from caseback.network.network import Network
@@ -16,12 +16,12 @@ class CachedPrefix:
 
     ids: tuple[int, ...]
     keyword: str
-    cache: Any
+    cache: Cache
 
     @classmethod
     def of(cls, network: Network, ids: tuple[int, ...]) -> "CachedPrefix":
         """Run the model on `ids`."""
-        returned: dict[str, Any] = {}
+        returned: dict[str, Cache] = {}
         network.forward(ids, [-1], {}, returned)
         ((keyword, cache),) = returned.items()
         return cls(ids, keyword, cache)

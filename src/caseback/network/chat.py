@@ -5,11 +5,12 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.hashing import digest_json
 from caseback.inputs.prompts import Turn
+from caseback.network.types import Tokenizer
 from caseback.records import Record
 
 # Private-use characters, which find the two turns in the rendered text.
@@ -45,7 +46,7 @@ class ChatFrame(Record):
     trims_prompt: bool
     trims_answer: bool
     template: str  # the SHA-256 digest of the template that was rendered
-    options: dict[str, Any]  # the user's `chat_options`
+    options: dict[str, object]  # the user's `chat_options`
 
     def stands_for(self, other: "ChatFrame") -> bool:
         """Whether both come from one template and one set of options, so that only the date can differ."""
@@ -62,7 +63,7 @@ class ChatFrame(Record):
 class Template:
     """A tokenizer's chat template, with the user's `options`. Thinking is off unless they turn it on."""
 
-    def __init__(self, tokenizer: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, object]) -> None:
         if not (tokenizer.chat_template or options.get("chat_template")):
             raise CasebackError(
                 "This tokenizer has no chat template. Load the model without `chat` and give it plain text, "
@@ -160,7 +161,7 @@ def _opening(invited: str, written: str, thinks: bool) -> tuple[str, str]:
     return invited, " " if spaced else ""
 
 
-def _warn_of_unused(options: Mapping[str, Any], template: str) -> None:
+def _warn_of_unused(options: Mapping[str, object], template: str) -> None:
     for name in options:
         if name not in ("chat_template", *_THINKING_SWITCHES) and not re.search(
             rf"\b{re.escape(name)}\b", template

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 import transformers
@@ -52,5 +51,5 @@ def quiet() -> Iterator[None]:
         transformers.logging.set_tqdm_hook(hook)
 
 
-def _bar_on_terminal_only(factory: Callable, args: tuple, options: dict) -> Any:
+def _bar_on_terminal_only(factory: Callable, args: tuple, options: dict) -> object:
     return factory(*args, **options | {"disable": options.get("disable") or None, "leave": False})

@@ -2,25 +2,25 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from torch import Tensor, nn
 
 from caseback.network import borrowing
 
 Arguments = tuple[tuple, dict]  # of one call: those by position, and those by name
+Output = Tensor | tuple | list  # of one call: the states, alone or first
 # What a model is asked for, whatever its config says.
 PLAIN_OUTPUT = {"return_dict": True, "output_hidden_states": False, "output_attentions": False}
 # These libraries' hooks record outputs or prepare weights. None of them looks at a position.
 _HARMLESS = ("transformers.", "accelerate.", "torch.nn.utils.")
 
 
-def main_output(output: Any) -> Any:
+def main_output(output: Output) -> Tensor:
     """The states among what a module returned."""
     return output[0] if isinstance(output, tuple | list) else output
 
 
-def with_main_output(output: Any, value: Tensor) -> Any:
+def with_main_output(output: Output, value: Tensor) -> Output:
     """What a module returned, with `value` for its states."""
     return (value, *output[1:]) if isinstance(output, tuple | list) else value
 
@@ -59,5 +59,5 @@ def _foreign(modules: Iterable[nn.Module]) -> Iterator[tuple[dict, str]]:
     return ((owner, slot) for owner, slot in tables if not all(map(_is_harmless, owner[slot].values())))
 
 
-def _is_harmless(hook: Any) -> bool:
+def _is_harmless(hook: object) -> bool:
     return str(getattr(hook, "__module__", "")).startswith(_HARMLESS)

@@ -1,7 +1,5 @@
 """Choosing a model's device and dtype."""
 
-from typing import Any
-
 import torch
 
 from caseback.errors import CasebackError
@@ -11,6 +9,7 @@ from caseback.network.explaining import explained
 from caseback.network.names import dtype_name, known_dtype
 from caseback.network.quantised import bits_per_weight, quantisation, quantised_count
 from caseback.network.source import Source as Source
+from caseback.network.types import Config
 
 FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take
 
@@ -41,7 +40,7 @@ def named_dtype(dtype: str | torch.dtype) -> torch.dtype:
     return getattr(torch, known_dtype(dtype))
 
 
-def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, trust: bool) -> torch.dtype:
+def fitting_dtype(config: Config, wanted: str | torch.dtype | None, device: str, trust: bool) -> torch.dtype:
     """`wanted`; or by default float32 if the weights fit, whatever the checkpoint says, and else bfloat16."""
     candidates = [torch.float32, torch.bfloat16] if wanted is None else [named_dtype(wanted)]
     free = memory.free_bytes(device)
@@ -62,7 +61,7 @@ def fitting_dtype(config: Any, wanted: str | torch.dtype | None, device: str, tr
     )
 
 
-def weight_bytes(config: Any, dtype: torch.dtype, trust: bool) -> float:
+def weight_bytes(config: Config, dtype: torch.dtype, trust: bool) -> float:
     """The bytes of the weights in memory: packed where `config` quantises them, and otherwise in `dtype`."""
     with torch.device("meta"):
         model = from_config(config, torch.float32, trust)

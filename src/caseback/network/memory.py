@@ -4,7 +4,8 @@ import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -47,7 +48,7 @@ def free_beside(model: nn.Module) -> int:
     return min(map(free_bytes, {str(w.device) for w in model.parameters() if not w.is_meta} or {"cpu"}))
 
 
-def _card(device: str) -> Any:
+def _card(device: str) -> ModuleType | None:
     """torch's module for a kind of device that has memory of its own."""
     module = getattr(torch, device.partition(":")[0], None)
     return module if hasattr(module, "mem_get_info") else None

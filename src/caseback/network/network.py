@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from caseback.errors import CasebackError, UnsupportedError
 from caseback.network import activated, activations, attention, borrowing, hooks, precision, sites, writes
 from caseback.network.hooks import Arguments
 from caseback.network.tracing import Place, Trace, discover, pattern_in
+from caseback.network.types import CausalLM
 from caseback.trials import Site
 
 # Given a site's values [token, width], which it may change in place, or its weights [row, head, query, key].
@@ -24,7 +24,7 @@ Change = Callable[[Tensor], Tensor]  # from a site's values [token, width] to th
 class Network:
     """A model's blocks and sites, as found by running it on the token ids `probe`."""
 
-    def __init__(self, module: Any, probe: Sequence[int]) -> None:
+    def __init__(self, module: CausalLM, probe: Sequence[int]) -> None:
         self.module, self.probe = module, tuple(probe)
         # The self-check of a lazy proof's kinds, which withdraws them if it fails.
         self.prove: Callable[[Network, sites.Proof], None] = lambda network, proof: None
@@ -121,7 +121,7 @@ class Network:
         scaled = getattr(self.config, "attn_temperature_tuning", False)
         return self.config.floor_scale - 1 if scaled else None
 
-    def row(self, values: Any) -> Tensor:
+    def row(self, values: Sequence[int] | np.ndarray | Tensor) -> Tensor:
         """[1, token]: token ids or positions, on the model's device."""
         return torch.as_tensor(values, dtype=torch.long, device=self.device)[None]
 
@@ -172,10 +172,10 @@ class Network:
         place = self.place(site)
         return place.size * (len(site.units) or place.units)
 
-    def cells(self, rows: Any, site: Site) -> tuple:
+    def cells(self, rows: list[int], site: Site) -> tuple:
         """The index of `site` in these `rows` of the values [token, width] of `site.whole`."""
         columns = self.columns(site)
-        return (rows, columns) if isinstance(columns, slice) else np.ix_(rows, columns)
+        return (rows, columns) if isinstance(columns, slice) else np.ix_(np.array(rows, dtype=int), columns)
 
     def tap(self, site: Site, tap: Tap) -> None:
         """Call `tap` with the values at `site`, until the borrowing function that asked for it ends."""
@@ -187,7 +187,7 @@ class Network:
             tap(rows)
             return rows
 
-        def on_weights(_: nn.Module, args: tuple, output: Any) -> None:
+        def on_weights(_: nn.Module, args: tuple, output: hooks.Output) -> None:
             pattern = pattern_in(output, output[0].shape[-2])
             assert pattern is not None
             tap(pattern)
@@ -203,7 +203,7 @@ class Network:
 
         written: list[Tensor] = []  # by the earlier modules of a write that several make
 
-        def note(scale: float, _: nn.Module, args: tuple, output: Any) -> None:
+        def note(scale: float, _: nn.Module, args: tuple, output: hooks.Output) -> None:
             written.append(scale * hooks.main_output(output).flatten(0, -2))
 
         def through(value: Tensor) -> Tensor:
@@ -221,7 +221,7 @@ class Network:
         def on_input(_: nn.Module, args: tuple, kwargs: dict) -> Arguments:
             return hooks.with_main_input(args, kwargs, through(hooks.main_input(args, kwargs)))
 
-        def on_output(_: nn.Module, args: tuple, output: Any) -> Any:
+        def on_output(_: nn.Module, args: tuple, output: hooks.Output) -> hooks.Output:
             return hooks.with_main_output(output, through(hooks.main_output(output)))
 
         for part in place.earlier:
@@ -258,14 +258,14 @@ class Network:
         return (output.logits[0, positions] if foreign else output.logits[0]).float()
 
     @borrowing.borrowing
-    def block_arguments(self, ids: Tensor, cached: int = 0, **inputs: Any) -> list[Arguments]:
+    def block_arguments(self, ids: Tensor, cached: int = 0, **inputs: object) -> list[Arguments]:
         """What each block would be passed for `ids` [row, token]. None runs, so all get depth 0.
 
         If the rows go on from so many `cached` tokens, their cache is among the `inputs`.
         """
         recorded: list[Arguments] = []
 
-        def record(level: int, *args: Any, **kwargs: Any) -> Any:
+        def record(level: int, *args: object, **kwargs: object) -> hooks.Output:
             recorded.append((args, kwargs))
             if len(recorded) == self.depth:
                 raise _Recorded
@@ -295,7 +295,7 @@ class Network:
         borrowing.evaluate(self.module)
         for level, block in enumerate(self.blocks):
             borrowing.stand_in(block, lambda *_, level=level, **__: self._as_output(level, final))
-        chosen: Any = slice(None) if tokens is None else list(tokens)
+        chosen: slice | list[int] = slice(None) if tokens is None else list(tokens)
         ids = torch.zeros(len(states), 1, dtype=torch.long, device=self.device)
         mask = torch.ones_like(ids)
         logits = self.module(input_ids=ids, attention_mask=mask, use_cache=False, **hooks.PLAIN_OUTPUT).logits
@@ -318,7 +318,7 @@ class Network:
     def recompute_blocks(self) -> None:
         """For now, have each block keep only its input for a backward pass, which then runs it again."""
 
-        def recomputed(forward: Callable, *args: Any, **kwargs: Any) -> Any:
+        def recomputed(forward: Callable, *args: object, **kwargs: object) -> object:
             if not torch.is_grad_enabled():
                 return forward(*args, **kwargs)
             # Stopping early would send an exception through the block, which not every backend survives.
@@ -331,7 +331,7 @@ class Network:
     def skip_blocks(self, levels: Iterable[int]) -> None:
         """For now, have these blocks pass on their input."""
 
-        def skip(level: int, *args: Any, **kwargs: Any) -> Any:
+        def skip(level: int, *args: object, **kwargs: object) -> hooks.Output:
             return self._as_output(level, hooks.main_input(args, kwargs))
 
         for level in levels:
@@ -342,12 +342,12 @@ class Network:
         for module, forward in self.fused.items():
             borrowing.stand_in(module, forward)
 
-    def _as_output(self, level: int, state: Tensor) -> Any:
+    def _as_output(self, level: int, state: Tensor) -> hooks.Output:
         extra = self._extra_outputs[level]
         return state if extra is None else (state, *[None] * extra)
 
 
-def placement(module: Any) -> str:
+def placement(module: CausalLM) -> str:
     """The device that holds a model, or "auto" if accelerate has spread it over several."""
     spread = len(set(getattr(module, "hf_device_map", {}).values())) > 1
     return "auto" if spread else str(module.device)

@@ -17,7 +17,7 @@ WIDENED_AT_ONCE = 1 << 22  # weights: a whole unembedding would take gigabytes
 
 
 @borrowing.restoring
-def in_float32(forward: Callable, *args: Any, **kwargs: Any) -> Any:
+def in_float32(forward: Callable, *args: object, **kwargs: object) -> object:
     """Call `forward` with each projection in it made in float32, an adapter's too."""
     borrowing.enter(_Widening())
     return forward(*args, **kwargs)
@@ -30,7 +30,9 @@ def widened_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> 
 
 
 class _Widening(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Callable, types: tuple, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
         # Quantised weights are subclasses, with products of their own.
         is_plain = function is linear and not types and args[1].is_floating_point()
         return (widened_linear if is_plain else function)(*args, **(kwargs or {}))

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from copy import copy
 from inspect import signature
-from typing import Any
 
 from torch import Tensor
 from transformers import DynamicCache
@@ -28,7 +27,7 @@ class Prefix(DynamicCache):
         self.reorder_cache(rows.to(ids.device))
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         """What has the model go on from this prefix."""
         return {self._argument: self, "use_cache": True}
 
@@ -40,7 +39,7 @@ class Prefix(DynamicCache):
             network.module(input_ids=ids, **self.arguments, **hooks.PLAIN_OUTPUT)
 
     def update(
-        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: object, **kwargs: object
     ) -> tuple[Tensor, Tensor]:
         """One block's keys and values [row, head, token, size]: the prefix's, and then these."""
         if self._last_block is None:

@@ -55,7 +55,7 @@ def _find(trace: Trace) -> Projections | None:
     def noise(like: Tensor) -> Tensor:
         return (NOISE * torch.randn(like.shape, generator=rng)).to(like)
 
-    def swap(module: nn.Module, _: tuple, output: Any) -> Any:
+    def swap(module: nn.Module, _: tuple, output: Any) -> object:
         is_float = isinstance(output, Tensor) and output.is_floating_point()
         if outputs or not is_float or output.shape[:-1] != (1, tokens):
             return output

@@ -8,13 +8,14 @@ from transformers.quantizers import AutoHfQuantizer
 
 from caseback.errors import CasebackError
 from caseback.network.explaining import explained
+from caseback.network.types import CausalLM, Config
 
 # Where these have no kernel, transformers expands them to full size as it loads them.
 _EXPANDABLE_BITS = {"fp8": 8, "mxfp4": 4.25}
 _USUAL_BITS = 4
 
 
-def quantisation(config: Any) -> dict[str, Any]:
+def quantisation(config: Config) -> dict[str, Any]:
     """The checkpoint's `quantization_config`, or nothing if it is not quantised."""
     for holder in (config, config.get_text_config(decoder=True)):
         if settings := getattr(holder, "quantization_config", None):
@@ -22,7 +23,7 @@ def quantisation(config: Any) -> dict[str, Any]:
     return {}
 
 
-def unquantised(config: Any) -> Any:
+def unquantised(config: Config) -> Config:
     """A copy of `config` for the same architecture in floating point."""
     plain = copy.deepcopy(config)
     for holder in (plain, plain.get_text_config(decoder=True)):
@@ -47,14 +48,14 @@ def bits_per_weight(settings: dict[str, Any]) -> float | None:
     return max(filter(None, declared), default=_USUAL_BITS)
 
 
-def quantised_count(model: Any) -> int:
+def quantised_count(model: CausalLM) -> int:
     """How many of the weights a quantiser packs: the matrices, but for the embeddings and the unembedding."""
     whole = [model.get_output_embeddings(), *(m for m in model.modules() if isinstance(m, nn.Embedding))]
     spared = {weight for module in whole for weight in module.parameters()}
     return sum(weight.numel() for weight in model.parameters() if weight.ndim > 1 and weight not in spared)
 
 
-def check_tokens_are_independent(config: Any, model: Any = None) -> None:
+def check_tokens_are_independent(config: Config, model: "CausalLM | None" = None) -> None:
     """Refuse bitsandbytes' LLM.int8, by the config or by the layers of a loaded `model`."""
     settings = quantisation(config)
     thresholds = [settings.get("llm_int8_threshold", 6.0)] if settings.get("load_in_8bit") else []

@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from caseback.network.adapters import Adapter
 from caseback.network.architectures import from_config, is_causal
 from caseback.network.explaining import explained
 from caseback.network.tokenizer_files import read_tokenizer
+from caseback.network.types import CausalLM, Config, Tokenizer
 from caseback.network.weight_files import read_weights
 
 _ADAPTER_CONFIG = "adapter_config.json"
@@ -37,7 +39,7 @@ class Source:
     revision: str | None = None
     trust_remote_code: bool = False
 
-    def config(self) -> Any:
+    def config(self) -> Config:
         """The transformers config of a causal language model. An adapter's is its base's, resized by it."""
         self._check_place()
         config = self._base_config()
@@ -48,7 +50,7 @@ class Source:
                 sizes.num_hidden_layers = sum(end - start for start, end in repeated)
         return config
 
-    def _base_config(self) -> Any:
+    def _base_config(self) -> Config:
         if self._base in (None, self):
             return self._saved_config()
         try:
@@ -64,7 +66,7 @@ class Source:
                 f"{self.name!r} is an adapter, and its base model is named in {_ADAPTER_CONFIG}. {error}"
             ) from error
 
-    def _adapted_vocabulary(self, config: Any) -> int:
+    def _adapted_vocabulary(self, config: Config) -> int:
         """That of the adapter's saved embeddings. If it has none, peft makes room for its tokenizer."""
         with torch.device("meta"):
             base = from_config(config, torch.float32, self.trust_remote_code)
@@ -82,7 +84,7 @@ class Source:
         )
         return tokens
 
-    def _saved_config(self) -> Any:
+    def _saved_config(self) -> Config:
         if Path(self._path).is_dir() and not (Path(self._path) / "config.json").is_file():
             raise CasebackError(
                 f"The folder {self.name!r} has no config.json. Give a save_pretrained folder."
@@ -112,13 +114,13 @@ class Source:
         cached = try_to_load_from_cache(self.name, file, revision=self.revision)
         return Path(cached).parent.name if isinstance(cached, str) else None
 
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> Tokenizer:
         """The checkpoint's tokenizer. An adapter that was saved without one has its base model's."""
         if self._base not in (None, self) and not self._has_tokenizer():
             return self._base.tokenizer()
         return read_tokenizer(self._path, self._base_config(), **self._options)
 
-    def weights(self, config: Any, dtype: torch.dtype, device: str) -> Any:
+    def weights(self, config: Config, dtype: torch.dtype, device: str) -> CausalLM:
         """The transformers model of `config`, with every weight loaded. With an adapter, peft's model."""
         base = self._base or self
         model = read_weights(base.name, base._path, config, dtype, device, **base._options)
@@ -151,7 +153,7 @@ class Source:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
     @cached_property
-    def _base(self) -> Any:
+    def _base(self) -> "Source | None":
         """If this is an adapter, the Source of the weights that it adapts, which may lie beside it."""
         if (file := self._file(_ADAPTER_CONFIG)) is None:
             return None
@@ -178,7 +180,7 @@ class Source:
                 _raise_exceptions_for_connection_errors=False,
             )
 
-    def _finding(self) -> Any:
+    def _finding(self) -> AbstractContextManager[None]:
         at = f" at the revision {self.revision!r}" if self.revision else ""
         return explained(f"Cannot find the model {self.name!r}{at}", _NOT_FOUND)
 

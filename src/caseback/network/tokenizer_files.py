@@ -1,7 +1,6 @@
 """Loading a tokenizer, whichever files it was saved in."""
 
 from pathlib import Path
-from typing import Any
 
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
@@ -9,11 +8,12 @@ from transformers.utils import cached_file, is_protobuf_available, is_sentencepi
 
 from caseback.errors import CasebackError
 from caseback.network.explaining import explained
+from caseback.network.types import Config, Tokenizer
 
 
 def read_tokenizer(
-    name: str, config: Any, revision: str | None = None, trust_remote_code: bool = False
-) -> Any:
+    name: str, config: Config, revision: str | None = None, trust_remote_code: bool = False
+) -> Tokenizer:
     """The tokenizer in a folder or a hub repository, for the model of `config`."""
     cause, remedy = f"Cannot load the tokenizer of {name!r}", "Save the tokenizer beside the model."
     with explained(cause, remedy):
@@ -58,7 +58,7 @@ def _has(name: str, revision: str | None, file: str) -> bool:
     return cached_file(name, file, revision=revision, **quietly) is not None
 
 
-def usable(tokenizer: Any) -> Any:
+def usable(tokenizer: Tokenizer) -> Tokenizer:
     """A tokenizer that knows its control tokens: this one, a processor's own, or Mistral's converted."""
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         if not isinstance(getattr(tokenizer, "tokenizer", None), PreTrainedTokenizerBase):
@@ -73,7 +73,7 @@ def usable(tokenizer: Any) -> Any:
     return _from_tekken(file) if "tekken" in file.name and tokenizer.bos_token is None else tokenizer
 
 
-def _from_tekken(file: Path) -> Any:
+def _from_tekken(file: Path) -> Tokenizer:
     remedy = "Load it with AutoTokenizer.from_pretrained(..., mistral_format=False)."
     with explained(f"Cannot read {file.name} as Mistral's tekken.json", remedy):
         tokenizer = convert_tekken_tokenizer(str(file))

@@ -6,16 +6,16 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
 
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs.prompts import Conversation, one_prompt
 from caseback.network.chat import ChatFrame, Template
 from caseback.network.conversations import REPLY, ChatPrompt, render, turn_spans
 from caseback.network.spacing import spaced
-from caseback.network.vocabulary import Ids as Ids
+from caseback.network.types import Tokenizer
 from caseback.network.vocabulary import Vocabulary
 from caseback.trials import Prompt
+from caseback.trials.score import Ids
 
 Spans = Mapping[str, tuple[int, int]]  # runs of characters by name, each as (start, end)
 
@@ -41,12 +41,12 @@ class Tokens(Vocabulary):
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: Tokenizer,
         bos: bool | None = None,
         chat: bool = False,
         *,
         special: bool = False,
-        chat_options: Mapping[str, Any] | None = None,
+        chat_options: Mapping[str, object] | None = None,
     ) -> None:
         if chat_options and not chat:
             raise CasebackError("`chat_options` are for the chat template. Pass chat=True too.")
@@ -75,7 +75,7 @@ class Tokens(Vocabulary):
         reframed.frame = earlier
         return reframed
 
-    def prompt(self, text: Any, spans: Spans | None = None) -> Prompt:
+    def prompt(self, text: object, spans: Spans | None = None) -> Prompt:
         """Text, token ids or a conversation, as a Prompt.
 
         `spans` names runs of a text's characters as (start, end); each becomes the tokens that cover it.
@@ -113,7 +113,7 @@ class Tokens(Vocabulary):
 
     def question(
         self,
-        prompt: Any,
+        prompt: object,
         answer: str,
         *,
         verbatim: bool = False,
@@ -268,7 +268,7 @@ class Tokens(Vocabulary):
                 return whole[len(lead) :]
         return self._encode(answer)
 
-    def _cover(self, text: str, ids: Ids, name: str, span: Any) -> range:
+    def _cover(self, text: str, ids: Ids, name: str, span: object) -> range:
         """The positions in `ids` of the tokens that hold any character of the span."""
         bounds = tuple(span) if isinstance(span, tuple | list) else ()
         if len(bounds) != 2 or not all(isinstance(bound, Integral) for bound in bounds):

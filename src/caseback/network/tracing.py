@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from caseback.errors import CasebackError
 from caseback.network import borrowing, hooks
+from caseback.network.types import CausalLM
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def tolerance(dtype: torch.dtype) -> float:
     return max(1e-4, 8 * torch.finfo(dtype).eps)
 
 
-def pattern_in(output: Any, tokens: int) -> Tensor | None:
+def pattern_in(output: object, tokens: int) -> Tensor | None:
     """The attention weights [row, head, query, key] among what a module returned."""
     for value in output[1:] if isinstance(output, tuple) else ():
         if isinstance(value, Tensor) and value.ndim == 4 and value.shape[2:] == (tokens, tokens):
@@ -70,7 +70,7 @@ def has_matrix(module: nn.Module) -> bool:
     return any(weight.ndim > 1 for weight in module.parameters())
 
 
-def discover(model: Any, ids: Tensor) -> list[Trace]:
+def discover(model: CausalLM, ids: Tensor) -> list[Trace]:
     """A trace of each block of `model`, from a run on `ids` [1, token]."""
     traces = []
     for *inner, block in _calls(model, _block_list(model), ids):
@@ -83,7 +83,7 @@ def discover(model: Any, ids: Tensor) -> list[Trace]:
     return traces
 
 
-def _block_list(model: Any) -> nn.ModuleList:
+def _block_list(model: CausalLM) -> nn.ModuleList:
     lists = [module for module in model.get_decoder().modules() if isinstance(module, nn.ModuleList)]
     if not lists:
         raise CasebackError(f"{type(model).__name__} has no list of blocks. Use a transformer-style model.")
@@ -91,14 +91,14 @@ def _block_list(model: Any) -> nn.ModuleList:
 
 
 @borrowing.borrowing
-def _calls(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
+def _calls(model: CausalLM, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
     """For each block, its modules' calls in the order that they finish, its own last."""
     tokens = ids.shape[1]
     calls: dict[nn.Module, list[Call]] = {block: [] for block in blocks}
     inputs: dict[nn.Module, Tensor | None] = {}
     arguments: dict[nn.Module, hooks.Arguments] = {}
 
-    def by_token(value: Any) -> Tensor | None:
+    def by_token(value: object) -> Tensor | None:
         if not (isinstance(value, Tensor) and value.is_floating_point() and value.ndim > 1):
             return None
         if value.shape[:-1].numel() != tokens:
@@ -112,7 +112,7 @@ def _calls(model: Any, blocks: nn.ModuleList, ids: Tensor) -> list[list[Call]]:
         inputs[module] = by_token(hooks.main_input(args, kwargs)) if has_input else None
         arguments[module] = args, kwargs
 
-    def note_output(log: list[Call], module: nn.Module, _: tuple, output: Any) -> None:
+    def note_output(log: list[Call], module: nn.Module, _: tuple, output: hooks.Output) -> None:
         pattern = pattern_in(output, tokens)
         heads = None if pattern is None else pattern.shape[1]
         extra = len(output) - 1 if isinstance(output, tuple | list) else None

@@ -17,12 +17,13 @@ from caseback.network import loading, memory
 from caseback.network.architectures import from_config
 from caseback.network.names import dtype_name
 from caseback.network.quantised import unquantised
+from caseback.network.types import CausalLM, Config
 
 
-def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust: bool) -> Any:
+def untrained(config: Config, seed: int, dtype: torch.dtype, device: str, trust: bool) -> CausalLM:
     """Fresh weights for `config`, drawn from `seed`."""
 
-    def build(default: str = "cpu") -> Any:
+    def build(default: str = "cpu") -> CausalLM:
         with torch.random.fork_rng(devices=[]), torch.device(default):
             torch.default_generator.manual_seed(seed)
             return from_config(config, dtype, trust).eval()
@@ -51,7 +52,7 @@ def untrained(config: Any, seed: int, dtype: torch.dtype, device: str, trust: bo
     return dispatch_model(_built_on((cards.get(holder, "cpu") for holder in made), build), places)
 
 
-def _spread(model: Any) -> dict[str, Any]:
+def _spread(model: CausalLM) -> dict[str, int | str]:
     """As `device_map="auto"` does: whole blocks, shared evenly among the cards."""
     torch.cuda.empty_cache()  # accelerate counts torch's cached blocks as used, and would offload to the CPU.
     blocks = list(model._no_split_modules or ())
@@ -59,7 +60,7 @@ def _spread(model: Any) -> dict[str, Any]:
     return infer_auto_device_map(model, shares, no_split_module_classes=blocks)
 
 
-def _built_on(devices: Iterator[Any], build: Callable[[], Any]) -> Any:
+def _built_on(devices: Iterator[int | str], build: Callable[[], CausalLM]) -> CausalLM:
     """What `build` makes, with each weight sent to the next of `devices` as soon as it is made."""
 
     def send(_: nn.Module, name: str, weight: nn.Parameter) -> nn.Parameter:
@@ -75,7 +76,9 @@ def _built_on(devices: Iterator[Any], build: Callable[[], Any]) -> Any:
 class _DrawnOnHost(TorchDispatchMode):
     """Each device has a generator of its own, so every random draw is made by the CPU's, and then sent."""
 
-    def __torch_dispatch__(self, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, function: Any, types: tuple, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
         kwargs = kwargs or {}
         device = kwargs.get("device") or find_device(args) or torch.device("cpu")
         if torch.Tag.nondeterministic_seeded not in function.tags or device.type in ("cpu", "meta"):

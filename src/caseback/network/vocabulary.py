@@ -5,16 +5,15 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from transformers import AddedToken
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.network.spacing import is_spaced_word
+from caseback.network.types import Tokenizer
 from caseback.trials import Edit, Patch, Prompt, Trial
-
-Ids = tuple[int, ...]
+from caseback.trials.score import Ids
 
 _MARKUP = re.compile(r"<.+>|\[.+\]")
 _BYTES = {character: byte for byte, character in bytes_to_unicode().items()}
@@ -23,7 +22,7 @@ _BYTES = {character: byte for byte, character in bytes_to_unicode().items()}
 class Vocabulary:
     """A tokenizer, and whether control tokens that are typed in a text are read as such (`special`)."""
 
-    def __init__(self, tokenizer: Any, special: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer, special: bool) -> None:
         self.tokenizer, self.special = tokenizer, bool(special)
         controls = [
             token.content
@@ -135,7 +134,7 @@ class Vocabulary:
         return len(self._encode(text)) == 1
 
 
-def _without_controls(tokenizer: Any, controls: list[str]) -> Any:
+def _without_controls(tokenizer: Tokenizer, controls: list[str]) -> Tokenizer:
     """`split_special_tokens` passes over added tokens such as <think>, unless they are marked special."""
     unmarked = [t.content for t in tokenizer.added_tokens_decoder.values() if not t.special]
     if not (markup := [content for content in unmarked if content in controls]):

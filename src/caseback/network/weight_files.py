@@ -13,6 +13,7 @@ from caseback.errors import CasebackError
 from caseback.network.architectures import auto_class
 from caseback.network.explaining import explained
 from caseback.network.quantised import quantisation
+from caseback.network.types import CausalLM, Config
 
 # transformers passes over those that a family declares. These, too, play no part in a prediction.
 _IDLE = (
@@ -29,7 +30,9 @@ _AGAIN = "Download or save the model again, or pass --untrained for random weigh
 _MISMATCH = "Give it the config.json that was saved with these weights, or save the model again."
 
 
-def read_weights(name: str, path: str, config: Any, dtype: torch.dtype, device: str, **options: Any) -> Any:
+def read_weights(
+    name: str, path: str, config: Config, dtype: torch.dtype, device: str, **options: object
+) -> CausalLM:
     """The transformers model at `path`, which the user called `name`, without any adapter that lies there."""
     # Otherwise a repository with only .bin files makes transformers open a conversion request on the hub.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -57,12 +60,12 @@ def read_weights(name: str, path: str, config: Any, dtype: torch.dtype, device: 
     return model
 
 
-def _unmapped(*args: Any, **options: Any) -> Any:
+def _unmapped(*args: Any, **options: Any) -> safe_open:
     """Reads a tensor at a time. Mapped, the whole file would stay in memory until the last was copied."""
     return safe_open(*args, **options | {"backend": "pread"})
 
 
-def _copy_from_files(model: Any) -> None:
+def _copy_from_files(model: CausalLM) -> None:
     """A weight that is mapped from a file changes when the file is written over."""
     for weight in (*model.parameters(), *model.buffers()):
         # torch can resize only the memory that it allocated. A subclass may have no memory of its own.
@@ -70,7 +73,7 @@ def _copy_from_files(model: Any) -> None:
             weight.data = weight.data.clone()
 
 
-def _check_report(name: str, config: Any, report: dict[str, Any]) -> None:
+def _check_report(name: str, config: Config, report: dict[str, set]) -> None:
     if missing := sorted(report["missing_keys"]):
         raise CasebackError(f"{name!r} lacks {len(missing)} weights, such as {missing[0]}. {_AGAIN}")
     if misshapen := sorted(report["mismatched_keys"]):
@@ -87,7 +90,7 @@ def _check_report(name: str, config: Any, report: dict[str, Any]) -> None:
         )
 
 
-def _needed(keys: Iterable[str], config: Any) -> list[str]:
+def _needed(keys: Iterable[str], config: Config) -> list[str]:
     """Those of the unused `keys` that may have had a part in the saved model's predictions."""
     idle, text, settings = list(_IDLE), config.get_text_config(decoder=True), quantisation(config)
     # Blocks that draft further tokens are saved after the last.

@@ -94,7 +94,7 @@ def _disturbed_traces(network: Network) -> list[Trace]:
     """With noise in each attention's write, since one of zero would hide whether the MLP reads it."""
     rng = torch.Generator().manual_seed(0)
 
-    def disturbed(forward: Callable, *args: Any, **kwargs: Any) -> Any:
+    def disturbed(forward: Callable, *args: object, **kwargs: object) -> object:
         output = forward(*args, **kwargs)
         write = hooks.main_output(output)
         return hooks.with_main_output(output, write + torch.randn(write.shape, generator=rng).to(write))

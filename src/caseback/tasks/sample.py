@@ -12,13 +12,14 @@ from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned, Pair, align_tokens
 from caseback.methods.patch import run_jobs
 from caseback.model.model import Model
-from caseback.network.tokens import Ids, Tokens
+from caseback.network.tokens import Tokens
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup
 from caseback.tasks.answers import as_pair, with_split_moved
 from caseback.tasks.built_in import written_pairs
 from caseback.tasks.halves import halves
 from caseback.tasks.schema import Task, WrittenPair, shown, tasks
+from caseback.trials.score import Ids
 
 _MOST_TRIED = 20  # pairs for each that is wanted, so that a long file of unusable ones ends soon
 

@@ -130,7 +130,7 @@ def checked_site(site: Any) -> Site:
     raise CasebackError(f"{site!r:.60} is not a site. Give one such as Site('mlp', 3) or Site('head', 3, 0).")
 
 
-def checked_prompt(prompt: Any, name: str) -> Prompt:
+def checked_prompt(prompt: object, name: str) -> Prompt:
     """`prompt`, if it is tokenised. Plain text cannot be used, since a trial knows of no tokenizer."""
     if not isinstance(prompt, Prompt):
         raise CasebackError(f"{name} must be tokenised, and {prompt!r:.60} is not. Use model.prompt(text).")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,12 +70,12 @@ class Trial:
         return Donor(edit.source.ids, taken)
 
 
-def checked_edits(given: Any) -> tuple[Edit, ...]:
+def checked_edits(given: object) -> tuple[Edit, ...]:
     """One edit or several, as a tuple."""
     return _each(given, Edit, "an edit, such as Patch or Add")
 
 
-def _each(given: Any, kind: Any, described: str) -> tuple:
+def _each(given: Any, kind: type | UnionType, described: str) -> tuple:
     is_several = type(given) in (list, tuple) or (isinstance(given, Iterable) and not isinstance(given, str))
     items = tuple(given) if is_several else (given,)
     for item in items:

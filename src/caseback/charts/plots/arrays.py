@@ -1,7 +1,5 @@
 """Any array of numbers, as a heat map, curves or bars. Axes that do not fit on the chart become menus."""
 
-from typing import Any
-
 import altair as alt
 import numpy as np
 import pandas as pd
@@ -68,7 +66,7 @@ def _averaged(array: xr.DataArray) -> str | None:
     return "prompt" if prompts > 1 and would_be_a_menu and not by_token else None
 
 
-def _heat_map(frame: pd.DataFrame, x: str, y: str, title: str, look: Look) -> Any:
+def _heat_map(frame: pd.DataFrame, x: str, y: str, title: str, look: Look) -> alt.Chart:
     # Under a menu, each prompt has its own tokens for the same positions.
     count = frame[y].nunique() if y == "head" else len({str(label).split(" ")[0] for label in frame[y]})
     # The title names the quantity in full. The legend's few inches take only what is in its brackets.
@@ -83,7 +81,7 @@ def _heat_map(frame: pd.DataFrame, x: str, y: str, title: str, look: Look) -> An
     return heat.encode(keys).properties(width=side, height=side)
 
 
-def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: Look) -> Any:
+def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: Look) -> alt.Chart:
     if series is None:
         names = "value"
     else:
@@ -94,7 +92,7 @@ def _curves(frame: pd.DataFrame, x: str, series: str | None, title: str, look: L
     return lines.encode(alt.X(f"{x}:Q", title=x.capitalize(), axis=alt.Axis(tickCount=8)))
 
 
-def _bars(frame: pd.DataFrame, across: str | None, title: str, look: Look) -> Any:
+def _bars(frame: pd.DataFrame, across: str | None, title: str, look: Look) -> alt.Chart:
     frame = frame.assign(label=shortened(frame[across].astype(str)) if across else "")
     numbered = across if across and frame[across].dtype.kind in "iuf" else None
     labels = alt.Y(

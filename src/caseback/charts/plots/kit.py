@@ -2,14 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from caseback import formats
 from caseback.charts import charts
@@ -23,7 +23,7 @@ _FAINT_BLUE, _FAINT_ORANGE = "rgba(0,114,178,0.04)", "rgba(213,94,0,0.04)"
 class Drawing:
     """A chart, and what it shows. The `notes`, and the choices in the `menus`, go under the title."""
 
-    chart: Any
+    chart: charts.Figure
     title: str
     notes: Sequence[str] = ()
     menus: Sequence[str] = ()
@@ -37,7 +37,7 @@ class Look:
     height: int | None = None
     limits: tuple[float, float] | None = None
 
-    def colour(self, values: Any, title: str, darkest: str = charts.BLUE) -> alt.Color:
+    def colour(self, values: ArrayLike, title: str, darkest: str = charts.BLUE) -> alt.Color:
         """Shades for the field `value`: blue above zero, and orange below."""
         reach = float(np.nanmax(np.abs(values))) or 1.0
         low, high = self.limits or (-reach if np.nanmin(values) < 0 else 0, reach)
@@ -53,7 +53,7 @@ class Look:
         """The scale of an axis of values."""
         return alt.Scale(domain=list(self.limits), clamp=True, nice=False) if self.limits else alt.Scale()
 
-    def clipped(self, values: Any) -> list[str]:
+    def clipped(self, values: ArrayLike) -> list[str]:
         """A note, if the limits cut off any of `values`."""
         if not self.limits or self.limits[0] <= np.nanmin(values) <= np.nanmax(values) <= self.limits[1]:
             return []
@@ -82,7 +82,7 @@ def rows(array: xr.DataArray) -> pd.DataFrame:
     return frame[[*array.dims, "value"]]
 
 
-def with_menus(drawing: Drawing, frame: pd.DataFrame, dims: Iterable[Any]) -> Drawing:
+def with_menus(drawing: Drawing, frame: pd.DataFrame, dims: Iterable[Hashable]) -> Drawing:
     """`drawing`, with a menu for each of `dims`. One that has a single value becomes a note."""
     notes, menus, pickers = list(drawing.notes), [], []
     for dim in map(str, dims):

@@ -22,8 +22,9 @@ from caseback.tasks.judging import foreign_ids
 from caseback.tasks.schema import Task, shown, tasks
 
 if TYPE_CHECKING:
-    from caseback.network.tokens import Ids, Tokens
+    from caseback.network.tokens import Tokens
     from caseback.tasks.sample import Sample
+    from caseback.trials.score import Ids
 
 TABLES = {"tasks": dict[str, Task], "head_sets": dict[str, design.HeadSet]}
 _SHOWN = 3  # pairs of a task, and answers of a list
