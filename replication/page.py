@@ -15,7 +15,7 @@ import caseback
 from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.report.analysis import Outcome
-from caseback.report.wording import words_of
+from caseback.report.writing import words_of
 from caseback.studies.remarks import Remark, remarks
 
 HERE = Path(__file__).parent

@@ -1,5 +1,6 @@
 """SHA-256 of bytes, of JSON values and of source files."""
 
+import ast
 import hashlib
 import json
 from collections.abc import Iterable
@@ -22,3 +23,15 @@ def digest_json(value: Any) -> str:
 def digest_sources(files: Iterable[Path]) -> str:
     """A version that nobody can forget to raise. Read as text, so that line endings do not count."""
     return digest_json([file.read_text(encoding="utf-8") for file in sorted(files)])
+
+
+def digest_python(source: str) -> str:
+    """Of what Python `source` does, so that comments, docstrings and layout do not count."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return digest_json(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return digest_json(ast.dump(tree))

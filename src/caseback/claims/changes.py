@@ -2,34 +2,68 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from caseback.claims.plan import Claim, StudyPlan
+from caseback.claims.plan import Claim, Code, StudyPlan
+from caseback.hashing import digest_python
 
 _NAMED = 5  # entries named in one sentence
 _Values = Mapping[str, object]  # settings, parameters or tables of stimuli, by name
 
 
-def marked(
-    name: str, asked: Mapping[str, StudyPlan], fixed: Mapping[str, StudyPlan], claimed_tables: Collection[str]
-) -> StudyPlan:
-    """The study `name` as it is `asked` for, with each claim marked as registered if it is as `fixed`.
-
-    The entries of `claimed_tables` have claims of their own, so a new cycle changes no other cycle's claim.
-    """
-    study, registered = asked[name], fixed[name]
-    shared = list(_value_changes("setting", study.settings, registered.settings))
+def marked(name: str, asked: Mapping[str, StudyPlan], fixed: Mapping[str, StudyPlan]) -> StudyPlan:
+    """The study `name` as it is `asked` for, with each claim marked as registered if it is as `fixed`."""
+    study, registered = asked[name], fixed.get(name)
+    if registered is None:
+        return _with_changes(study, dict.fromkeys(study.claims, "Nobody registered this claim."))
+    shared = [*_value_changes("setting", study.settings, registered.settings)]
+    shared += _code_changes(study.code, registered.code)
     for need in study.needs:
+        if need not in fixed:
+            shared.append(f"It builds on {need}, which nobody registered.")
+            continue
         shared += _value_changes(f"{need} setting", asked[need].settings, fixed[need].settings)
+        shared += _code_changes(asked[need].code, fixed[need].code)
+    if (study.needs, study.roles, study.beside) != (registered.needs, registered.roles, registered.beside):
+        shared.append("It reads other studies or models than it was registered with.")
     if study.text != registered.text:
         shared.append("The ordinary text is not the registered one.")
-    claims = {}
+    claimed, changes = _tables_with_claims(name, asked), {}
     for id, claim in study.claims.items():
         if (before := registered.claims.get(id)) is None:
-            changes = ["This claim is not in the registered plan."]
+            changes[id] = "This claim is not in the registered plan."
         else:
-            stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed_tables)
-            changes = [*_claim_changes(claim, before), *stimuli, *shared]
-        claims[id] = claim.model_copy(update={"registered": not changes, "change": " ".join(changes) or None})
+            stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed)
+            changes[id] = " ".join([*_claim_changes(claim, before), *stimuli, *shared])
+    return _with_changes(study, changes)
+
+
+def _with_changes(study: StudyPlan, changes: Mapping[str, str]) -> StudyPlan:
+    claims = {
+        id: claim.model_copy(update={"registered": not changes[id], "change": changes[id] or None})
+        for id, claim in study.claims.items()
+    }
     return study.model_copy(update={"claims": claims})
+
+
+def _tables_with_claims(name: str, studies: Mapping[str, StudyPlan]) -> set[str]:
+    """Those whose entries have claims of their own, so that a new cycle changes no other cycle's claim."""
+    claimed = set()
+    for study in (studies[other] for other in (*studies[name].needs, name)):
+        tables = {table: entries for table, entries in study.stimuli.items() if isinstance(entries, dict)}
+        for claim in study.claims.values():
+            claimed.update([table for table, entries in tables.items() if claim.subject in entries][:1])
+    return claimed
+
+
+def _code_changes(now: Code | None, then: Code | None) -> Iterator[str]:
+    if now is None or then is None:
+        yield from ["The registration does not cover its code."] * (now != then)
+        return
+    sources = ({name: digest_python(text) for name, text in code.sources.items()} for code in (now, then))
+    if differences := _differences(*sources):
+        yield f"The code differs: {differences}."
+    if differences := _differences(now.data, then.data):
+        yield f"The data that it reads differ: {differences}."
+    yield from (f"Since it was registered: {gap}" for gap in now.uncovered if gap not in then.uncovered)
 
 
 def brought_up_to_date(frozen: StudyPlan, usual: StudyPlan, asked: StudyPlan) -> StudyPlan:
@@ -61,8 +95,11 @@ def _with_usual(frozen: _Values, usual: _Values, asked: _Values) -> dict[str, ob
 def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
     if claim.statement != before.statement:
         yield f"It was registered as “{before.statement}”"
-    if claim.rule != before.rule:
-        yield f"It was registered under the rule “{before.rule}”, and is judged under “{claim.rule}”."
+    if claim.rule != before.rule and any(criterion.thresholds for criterion in claim.criteria.values()):
+        yield (
+            f"It was registered under an earlier rule, by which the {before.rule} had to meet a threshold. "
+            f"Now a one-sided 95% {claim.rule} must."
+        )
     if claim.evidence != before.evidence:
         yield f"Its evidence was registered as {before.evidence}."
     if claim.subject != before.subject:
@@ -76,7 +113,12 @@ def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
             bounds = [side[name].model_dump(exclude={"statistic"}) for side in (now, then) if name in side]
             if len(bounds) == 1 or bounds[0] != bounds[1]:
                 yield f"The {kind} for {criterion.statistic} was {old or 'none'}, and is {new or 'none'}."
-    if claim.controls.keys() != before.controls.keys():
+    if claim.unit != before.unit and claim.controls_from_code:
+        yield f"Its items were registered as {before.unit}."
+    if (claim.controls.keys(), claim.controls_from_code) != (
+        before.controls.keys(),
+        before.controls_from_code,
+    ):
         yield f"Its controls were: {', '.join(before.controls.values()) or 'none'}."
     yield from _value_changes("parameter", claim.parameters, before.parameters)
 
@@ -97,18 +139,22 @@ def _stimulus_changes(
         if not (isinstance(new, dict) and isinstance(old, dict)):
             yield f"The stimuli differ: {table} changed."
             continue
-        names = list(old | new)
         if table in claimed:
             # An entry also rests on those that it names, such as the cycle that gives its examples.
-            own = {subject, *_strings(new[subject])} if subject in new else set(names)
-            names = [name for name in names if name in own and name in old and name in new]
-        kinds = {
-            "added": [name for name in names if name not in old],
-            "removed": [name for name in names if name not in new],
-            "changed": [name for name in names if name in old and name in new and old[name] != new[name]],
-        }
-        if parts := [f"{_listed(entries)} {kind}" for kind, entries in kinds.items() if entries]:
-            yield f"The {table} differ: {'; '.join(parts)}."
+            read = {subject, *_strings(new[subject])} if subject in new else new.keys()
+            shared = [name for name in old if name in read and name in new]
+            new, old = ({name: side[name] for name in shared} for side in (new, old))
+        if differences := _differences(new, old):
+            yield f"The {table} differ: {differences}."
+
+
+def _differences(new: _Values, old: _Values) -> str:
+    kinds = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": [name for name in old if name in new and old[name] != new[name]],
+    }
+    return "; ".join(f"{_listed(names)} {kind}" for kind, names in kinds.items() if names)
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from jinja2 import StrictUndefined, Template
 
 from caseback import formats
-from caseback.claims.plan import Claim, Evidence, Rule
+from caseback.claims.plan import Claim, EvidenceKind
 from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
-from caseback.records import Extended, Record
+from caseback.records import Record
 
 Verdict = Literal["supported", "refuted", "inconclusive", "untestable"]
 
@@ -37,19 +37,16 @@ class Measurement:
     readings: Mapping[str, Any] = field(default_factory=dict)
 
 
-class CriterionResult(Extended):
+class CriterionResult(Record):
     """What was measured for one criterion or gate, in its statistic's unit, and whether that meets it."""
 
     value: float
     interval: Interval | None = None
     met: bool  # by the value
-    # The rest belong to the rule "bound".
+    # The rest are a criterion's, and not a gate's.
     bounds: Interval | None = None  # the lower and the upper one-sided 95% bound
-    cleared: bool | None = None  # whether the rule is satisfied, which takes more than `met`
+    cleared: bool | None = None  # whether the bounds meet it too
     twin: float | None = None  # the untrained twin's value
-
-    def _unused(self) -> list[str]:
-        return ["bounds", "cleared", "twin"] if self.cleared is None else []
 
 
 class ControlResult(Record):
@@ -60,7 +57,7 @@ class ControlResult(Record):
     beaten: bool
 
 
-class Finding(Extended):
+class Finding(Record):
     """A claim's verdict and the numbers behind it.
 
     `statistic`, `estimate`, `interval` and `twin` are the first criterion's. `null` and `p` are those of the
@@ -71,7 +68,7 @@ class Finding(Extended):
     study: str
     verdict: Verdict
     registered: bool
-    evidence: Evidence
+    evidence: EvidenceKind
     estimate: float | None
     interval: Interval | None
     null: float | None
@@ -85,14 +82,11 @@ class Finding(Extended):
     controls: dict[str, ControlResult]
     gates: dict[str, CriterionResult]
     details: dict[str, str | bool | int | float | None]
-    rule: Rule = "estimate"
+    rule: str = "bound"  # what had to meet a threshold
     statistic: str | None = None  # what `estimate` is, in words
     twin: float | None = None  # the untrained twin's value of it
     needed: int | None = None  # roughly how many items would decide an inconclusive claim
     caveat: str | None = None  # what a reader must know beside the verdict
-
-    def _unused(self) -> list[str]:
-        return ["rule", "statistic", "twin", "needed", "caveat"] if self.rule == "estimate" else []
 
     def __getitem__(self, name: str) -> Any:
         """A finding reads the same here as in findings.json."""
@@ -100,10 +94,8 @@ class Finding(Extended):
 
     def refuting(self, claim: Claim) -> list[str]:
         """The criteria that refute the claim, so that a sentence blames no other."""
-        ends = {
-            name: own.bounds if self.rule == "bound" else own.interval for name, own in self.criteria.items()
-        }
-        return [name for name, own in ends.items() if own and claim.criteria[name].missed_by(own)]
+        bounds = {name: result.bounds for name, result in self.criteria.items() if result.bounds}
+        return [name for name, ends in bounds.items() if claim.criteria[name].missed_by(ends)]
 
     def columns(self) -> dict[str, str]:
         """Its numbers as text, under their headings in a terminal or a notebook."""

@@ -1,18 +1,19 @@
 """What is to be measured and how it is to be judged, written down before any model runs."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from caseback import migration
 from caseback.hashing import digest_json
-from caseback.records import Extended, Record
+from caseback.records import Record
 
-FORMAT = 2  # of plans and of registrations. A later release reads every earlier format.
-Evidence = Literal["descriptive", "representational", "causal"]
-# What must meet a threshold: the estimate (plans of format 1), or a one-sided 95% bound (format 2).
-Rule = Literal["estimate", "bound"]
+EvidenceKind = Literal["descriptive", "representational", "causal"]
+# The model of the run; its architecture with random weights; and the model that it was tuned from.
+Role = Literal["model", "twin", "base"]
 _RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 
@@ -50,11 +51,11 @@ class Criterion(Record):
         return " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, _, bound in self._bounds())
 
 
-class Claim(Extended):
+class Claim(Record):
     """A statement, and everything that decides its verdict."""
 
     statement: str
-    evidence: Evidence
+    evidence: EvidenceKind
     criteria: dict[str, Criterion]  # all must hold; the first is the finding's estimate
     controls: dict[str, str] = {}  # each must be beaten; the text says what it is
     gates: dict[str, Criterion] = {}  # whether the model can do the task at all
@@ -64,9 +65,10 @@ class Claim(Extended):
     subject: str | None = None  # for a claim that is made of each cycle or set, which one
     registered: bool = True
     change: str | None = None  # how it differs from the registered claim
-    rule: Rule = "estimate"  # set from the plan's format
+    rule: str = "bound"  # what must meet a threshold
     side_controls: list[str] = []  # those of `controls` that test something other than the first criterion
     more: list[str] = []  # the keys of a plan that give more items, such as "facts.settings.subjects"
+    controls_from_code: bool = False  # whether its controls are whichever its analysis gives
 
     @model_validator(mode="after")
     def _names_its_own_controls(self) -> Self:
@@ -79,9 +81,10 @@ class Claim(Extended):
         """What the finding's estimate is, in words."""
         return next(iter(self.criteria.values())).statistic
 
-    def _unused(self) -> list[str]:
-        used = {"rule": self.rule != "estimate", "side_controls": self.side_controls, "more": self.more}
-        return [name for name, value in used.items() if not value]
+    def with_controls(self, measured: Iterable[str]) -> "Claim":
+        """The claim with the controls that were `measured`, if its code is what names them."""
+        named = {name: f"“{name}”" for name in measured if self.controls_from_code}
+        return self.model_copy(update={"controls": named | self.controls})
 
 
 class LeftOut(Record):
@@ -92,14 +95,22 @@ class LeftOut(Record):
     reason: str
 
 
-class StudyPlan(Extended):
+class Code(Record):
+    """The code of a study that does not ship with Caseback. A registration covers it."""
+
+    sources: dict[str, str] = {}  # by function, class or file, as it was written
+    data: dict[str, str] = {}  # by name, a SHA-256 of each value or file that it reads
+    uncovered: list[str] = []  # a sentence for each thing that it uses and that could not be hashed
+
+
+class StudyPlan(Record):
     """One study as it is run: its settings, stimuli and claims."""
 
-    format: int = 1  # of the plan that it was made from
     suite: str
     order: int = 1000
     needs: list[str] = []  # studies whose captures and stimuli this one builds on
-    twin: bool = False  # whether the untrained twin is captured too
+    roles: list[Role] = ["model"]  # the models that are captured, each by itself
+    beside: list[Role] = []  # those that are held while the run's model is captured
     reads_text: bool = False
     text: str | None = None  # the SHA-256 of the ordinary text
     quick: bool = False
@@ -108,9 +119,11 @@ class StudyPlan(Extended):
     stimuli: dict[str, Any] = {}
     left_out: list[LeftOut] = []
     claims: dict[str, Claim]
+    code: Code | None = None
 
-    def _unused(self) -> list[str]:
-        return ["format"] if self.format == 1 else []
+    def captures(self, name: str) -> dict[str, Role]:
+        """The captures of the study `name`, each with its model's role: "lens", "lens.twin"."""
+        return {name if role == "model" else f"{name}.{role}": role for role in self.roles}
 
 
 class Frozen(Record):
@@ -118,11 +131,6 @@ class Frozen(Record):
 
     studies: dict[str, StudyPlan]
     quick: dict[str, dict[str, Any]]
-
-    @property
-    def digest(self) -> str:
-        """The SHA-256 of everything that differs from a default."""
-        return digest_json(self.model_dump(mode="json", exclude_defaults=True))
 
 
 class Registration(Record):
@@ -132,13 +140,20 @@ class Registration(Record):
     hash: str
     date: str  # ISO 8601, in UTC
     commit: str | None = None
-    frozen: Frozen
+    frozen: dict[str, Any]  # a `Frozen`, kept as it was hashed, so that a published hash always holds
 
     @model_validator(mode="after")
     def _matches_its_hash(self) -> Self:
-        if self.frozen.digest != self.hash:
+        if digest_json(self.frozen) != self.hash:
             raise ValueError("the registered plan does not match its hash")
+        if not self.fixed.studies:
+            raise ValueError("the registered plan has no study")
         return self
+
+    @cached_property
+    def fixed(self) -> Frozen:
+        """What was frozen."""
+        return Frozen.model_validate(migration.frozen_plan(self.frozen, self.format))
 
 
 class Plan(Record):
@@ -150,14 +165,19 @@ class Plan(Record):
     @property
     def not_run(self) -> list[str]:
         """Claims that the user registered, and that this plan leaves out."""
-        registered = self.registration.frozen.studies.values() if self.registration else ()
+        registered = self.registration.fixed.studies.values() if self.registration else ()
         present = {id for study in self.studies.values() for id in study.claims}
         return [id for study in registered for id in study.claims if id not in present]
 
     @property
-    def has_twins(self) -> bool:
-        """Whether any study runs on the untrained twin too."""
-        return any(study.twin for study in self.studies.values())
+    def roles(self) -> set[Role]:
+        """Every model that a study asks for."""
+        return {role for study in self.studies.values() for role in (*study.roles, *study.beside)}
+
+    def captures_read_by(self, name: str) -> dict[str, Role]:
+        """The captures of the study `name`, after those of the studies that it needs, with their roles."""
+        studies = (*self.studies[name].needs, name)
+        return {c: role for study in studies for c, role in self.studies[study].captures(study).items()}
 
     @property
     def digest(self) -> str:

@@ -8,8 +8,10 @@ from scipy import stats
 
 from caseback.claims import caveats, shortfall
 from caseback.claims.findings import ControlResult, CriterionResult, Finding, Measurement, Verdict
-from caseback.claims.plan import Claim, Criterion, Rule
+from caseback.claims.plan import Claim, Criterion
 from caseback.maths.intervals import Estimate
+from caseback.maths.nulls import Control
+from caseback.migration import bounds_that_judged
 
 ALPHA = 0.05
 
@@ -26,8 +28,9 @@ def judge(
 
     With the study's `settings`, an inconclusive finding can say what to raise one to.
     """
+    claim = claim.with_controls(measured.controls)
     criteria = {
-        name: _compared(got, criterion, claim.rule, measured.twin.get(name))
+        name: _compared(got, criterion, measured.twin.get(name))
         for name, criterion in claim.criteria.items()
         if (got := measured.estimates.get(name))
     }
@@ -45,19 +48,18 @@ def judge(
     needed = caveat = None
     if not (reason := _obstacle(id, claim, measured, gates)):
         verdict, reason = _weigh(claim, criteria, controls)
-    if claim.rule == "bound" and verdict != "untestable":
+    if verdict != "untestable":
         caveat = caveats.caveat(claim, criteria)
-    if claim.rule == "bound" and verdict == "inconclusive":
+    if verdict == "inconclusive":
         needed, advice = shortfall.advice(study, claim, measured, criteria, controls, settings or {})
         reason = f"{reason} {advice}"
     first = criteria.get(next(iter(claim.criteria)))
-    own = [control for name, control in controls.items() if name not in claim.side_controls]
-    hardest = max(own, key=lambda control: (not control.beaten, control.p), default=None)
+    of_first = [control for name, control in controls.items() if name not in claim.side_controls]
+    hardest = max(of_first, key=lambda control: (not control.beaten, control.p), default=None)
     return Finding(
         id=id,
         study=study,
         verdict=verdict,
-        rule=claim.rule,
         registered=claim.registered,
         evidence=claim.evidence,
         statistic=claim.statistic,
@@ -79,6 +81,27 @@ def judge(
     )
 
 
+def disagreements(claim: Claim, finding: Finding) -> list[str]:
+    """The fields of a stored finding that its own numbers do not give under `claim`."""
+    estimates = {
+        # Without bounds, an estimate that was not cleared had too few items.
+        name: Estimate(
+            got.value, got.interval, bounds_that_judged(claim.rule, dict(got)), None if got.cleared else 1
+        )
+        for name, got in finding.criteria.items()
+    }
+    controls = {name: Control(got.null, got.p, got.beaten) for name, got in finding.controls.items()}
+    gates = {name: gate.value for name, gate in finding.gates.items()}
+    untestable = finding.reason if finding.verdict == "untestable" else None
+    stored = Measurement(estimates, controls, gates, finding.n, finding.depth, untestable)
+    try:
+        again = judge(finding.id, finding.study, claim, stored, finding.captures)
+    except ValueError:
+        return ["verdict"]
+    fields = ["verdict", "evidence", "estimate", "null", "p", "controls", "gates"]
+    return [name for name in fields if again[name] != finding[name]] + ["rule"] * (claim.rule != finding.rule)
+
+
 def adjusted(findings: Sequence[Finding]) -> list[Finding]:
     """The findings with Benjamini–Hochberg values in `q`. They inform the reader, and change no verdict."""
     tested = {f.id: f.p for f in findings if f.p is not None and f.verdict != "untestable"}
@@ -86,10 +109,8 @@ def adjusted(findings: Sequence[Finding]) -> list[Finding]:
     return [finding.model_copy(update={"q": q.get(finding.id)}) for finding in findings]
 
 
-def _compared(got: Estimate, wanted: Criterion, rule: Rule, twin: float | None) -> CriterionResult:
+def _compared(got: Estimate, wanted: Criterion, twin: float | None) -> CriterionResult:
     met = wanted.met_by(got.value)
-    if rule == "estimate":
-        return CriterionResult(value=got.value, interval=got.interval, met=met)
     # An estimate that counts no items was made by hand. The ends of its interval err on the wide side.
     bounds = got.bounds or (got.interval if got.items is None else None)
     interval = got.interval
@@ -129,16 +150,14 @@ def _weigh(
     refuting, doubts = [], []
     for name, got in criteria.items():
         wanted = claim.criteria[name]
-        ends = got.bounds if claim.rule == "bound" else got.interval
-        if not got.met and ends and wanted.missed_by(ends):
+        if not got.met and got.bounds and wanted.missed_by(got.bounds):
             refuting.append(_missed(wanted, got))
         elif not got.met:
             doubts.append(_missed(wanted, got))
-        elif claim.rule == "bound" and not got.cleared:
+        elif not got.cleared:
             doubts.append(_uncleared(wanted, got))
     if refuting:
-        how = "Its one-sided 95% bound misses too." if claim.rule == "bound" else "The whole interval misses."
-        return "refuted", " ".join([*refuting, how])
+        return "refuted", " ".join([*refuting, "Its one-sided 95% bound misses too."])
     for name, control in controls.items():
         if not control.beaten:
             how = f"p = {control.p:.2g}" if control.p > ALPHA else "the lead is within the margin of chance"

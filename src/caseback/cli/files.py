@@ -16,8 +16,8 @@ def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
     """`command`, with an option for each file in place of its `**files`. Typer reads the signature."""
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    for name, file in study_files().items():
-        option = Option(flag(name), metavar="FILE", help=escape(file.help), rich_help_panel="Your own files")
+    for name, help in study_files().items():
+        option = Option(flag(name), metavar="FILE", help=escape(help), rich_help_panel="Your own files")
         kind = Annotated[Path | None, option]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)

@@ -145,7 +145,7 @@ def studies() -> None:
     from caseback.planning import catalogue
 
     rows = [
-        (name, plan.suite, str(len(plan.claims)), catalogue.find(name).read("wording")["question"])
+        (name, plan.suite, str(len(plan.claims)), catalogue.find(name).wording.question)
         for name, plan in catalogue.make_plan(list(catalogue.installed())).studies.items()
     ]
     output.table(("Study", "Suite", "Claims", "Question"), rows)
@@ -170,8 +170,8 @@ def register(plan: Annotated[Path, Argument(metavar="PLAN", help="A plan file.")
     from caseback.planning.registering import register
 
     done = register(plan)
-    claims = sum(len(study.claims) for study in done.frozen.studies.values())
-    output.say(f"Registered {counted(claims, 'claim')} of {', '.join(done.frozen.studies)}.")
+    claims = sum(len(study.claims) for study in done.fixed.studies.values())
+    output.say(f"Registered {counted(claims, 'claim')} of {', '.join(done.fixed.studies)}.")
     output.say(f"Hash: {done.hash}")
     output.say(f"Date: {done.date}")
     if done.commit:

@@ -3,17 +3,20 @@
 import json
 import os
 import tomllib
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from caseback.claims.plan import FORMAT, Registration
-from caseback.errors import CasebackError
+from caseback import migration
+from caseback.claims.plan import Registration
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
 from caseback.inputs.checking import as_typed, checked, closest
 from caseback.inputs.files import read_text
 from caseback.inputs.text import DEFAULT_TEXT
+from caseback.records import FORMAT
 
 MOST_MEGABYTES = 2
 KEYS = ("format", "studies", "files", "claims")  # any other key is a study's name
@@ -33,7 +36,6 @@ class PlanFile:
     claims: dict[str, dict[str, object]] = field(default_factory=dict)  # by claim, the changes to it
     files: dict[str, Path] = field(default_factory=dict)  # `text`, and those that studies declare
     registration: Registration | None = None
-    format: int = FORMAT  # which decides the rule, and the built-in plans that this one is laid over
 
     @property
     def text(self) -> Path:
@@ -66,7 +68,8 @@ def read_plan(source: PlanSource | None) -> PlanFile:
         tables = tomllib.loads(as_typed(read_text(path, MOST_MEGABYTES)))
     except (ValueError, RecursionError) as error:
         raise CasebackError(f"{path} is not TOML: {error}. `caseback init` writes an example.") from error
-    return replace(_from_tables(tables, str(path), path.parent), registration=read_registration(path))
+    written, beside = _from_tables(tables, str(path), path.parent), registration_path(path)
+    return replace(written, registration=read_registration(beside)) if beside.exists() else written
 
 
 def registration_path(plan: Path) -> Path:
@@ -74,10 +77,8 @@ def registration_path(plan: Path) -> Path:
     return plan.with_suffix(".registered.json")
 
 
-def read_registration(plan: Path) -> Registration | None:
-    """The registration beside the plan file `plan`, if there is one."""
-    if not (path := registration_path(plan)).exists():
-        return None
+def read_registration(path: Path) -> Registration:
+    """The registration in the file `path`."""
     try:
         content = json.loads(read_text(path, _MOST_REGISTERED_MEGABYTES))
         if isinstance(content, dict) and isinstance(content.get("format"), int):
@@ -85,7 +86,7 @@ def read_registration(plan: Path) -> Registration | None:
         return Registration.model_validate(content)
     except (ValueError, RecursionError) as error:
         raise CasebackError(
-            f"{path} has changed since `caseback register` wrote it. Restore it, or delete it."
+            f"{path} has changed since `caseback register` wrote it, or is no registration. Restore it."
         ) from error
 
 
@@ -99,6 +100,9 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
         if version < 1:
             raise CasebackError(f"there is no format {version}. Write `format = {FORMAT}`.")
     _refuse_newer(version, name)
+    tables, changes = migration.plan(tables)
+    for change in changes:
+        warnings.warn(f"{name}: {change}", CasebackWarning, stacklevel=2)
     with blaming(name):
         files = checked(dict, tables.get("files", {}), "files")
         studies = tables.get("studies")
@@ -117,7 +121,6 @@ def _from_tables(tables: Mapping[str, object], name: str, folder: Path) -> PlanF
                 for key, path in files.items()
                 if path is not None
             },
-            format=version,
         )
 
 

@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field
 
 from caseback.hashing import digest_json
 from caseback.network.chat import ChatFrame
 from caseback.records import Record
 
-_SINCE_FORMAT_2 = ("special", "chat_frame", "fallbacks")
 _Count = Annotated[int, Field(ge=0, lt=2**63)]  # The page turns these into floats.
 
 
@@ -35,13 +34,6 @@ class ModelRecord(Record):
     special: bool = False  # whether control tokens typed in a prompt were control tokens
     chat_frame: ChatFrame | None = None
     fallbacks: list[str] = []  # each way in which the model was not run as was first chosen
-
-    @model_serializer(mode="wrap")
-    def _without_unused_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A record of format 1 is written, and hashed, as it was read."""
-        return {
-            name: value for name, value in serialize(self).items() if value or name not in _SINCE_FORMAT_2
-        }
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ from caseback.inputs.checking import Table, checked, nearest
 
 MOST_ENTRIES = 100  # in a table of cycles, sets, families and the like
 MOST_GROWTH = 1000  # of a setting, over the study's own value
-ALWAYS_ALLOWED = 3000  # for a whole number, so that lowering a study's own value refuses no older plan
+ALWAYS_ALLOWED = 3000  # for a whole number, however small the study's own is
 
 Values = Mapping[str, object]  # settings, parameters or tables of stimuli, by name
 
@@ -48,11 +48,11 @@ def checked_settings(usual: Values, given: object, where: str) -> dict[str, obje
     """The settings that a user gives. Each is a budget, so it is positive and not absurdly large."""
     values = _checked_values(usual, given, where)
     for key, value in values.items():
-        own = usual[key]
-        if type(value) is float and isinstance(own, float) and value <= 0 < own:
+        default = usual[key]
+        if type(value) is float and isinstance(default, float) and value <= 0 < default:
             raise CasebackError(f"{where}.{key}: Give a number above 0.")
-        if type(value) is int and isinstance(own, int) and own > 0:
-            most = max(MOST_GROWTH * own, ALWAYS_ALLOWED)
+        if type(value) is int and isinstance(default, int) and default > 0:
+            most = max(MOST_GROWTH * default, ALWAYS_ALLOWED)
             if not 1 <= value <= most:
                 raise CasebackError(f"{where}.{key}: Give a number from 1 to {most:,}.")
     return values

@@ -1,5 +1,6 @@
 """Finding the installed studies, and planning a run of some of them."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -14,9 +15,12 @@ from caseback.inputs.plans import PlanFile, blaming
 from caseback.inputs.text import text_digest
 from caseback.planning import discovery
 from caseback.planning.amending import refuse_unknown
-from caseback.planning.declaration import declared
+from caseback.planning.code import code_of
 from caseback.planning.drafting import draft, read_files
+from caseback.planning.folders import from_folder
 from caseback.studies.study import Study
+
+Asked = Iterable[str | Study] | str | Study | None  # studies, or the names of studies and suites
 
 
 @cache
@@ -31,20 +35,20 @@ def installed() -> dict[str, Study]:
             studies.append(_loaded(name, packages))
         except CasebackError as error:
             warnings.warn(f"{error} It is left out.", CasebackWarning, stacklevel=2)
-    studies.sort(key=lambda study: (declared(study).plan.order, study.name))
-    return {study.name: study for study in studies}
+    return {study.name: study for study in sorted(studies, key=lambda study: (study.order, study.name))}
 
 
 def _loaded(name: str, packages: Mapping[str, str], needed_by: tuple[str, ...] = ()) -> Study:
-    study, chain = Study(name, packages[name]), (*needed_by, name)
-    remedy = "Mend or uninstall that package."
+    chain, remedy = (*needed_by, name), "Mend or uninstall that package."
     try:
-        needs = declared(study).plan.needs
+        study = from_folder(name, packages[name])
+        _refuse_unsound(study)
     except Exception as error:  # Another package's import can raise anything.
+        cause = first_line(error).rstrip(".")
         raise CasebackError(
-            f"Cannot load the study {name!r} from {study.package}: {first_line(error)}. {remedy}"
+            f"Cannot load the study {name!r} from {packages[name]}: {cause}. {remedy}"
         ) from error
-    for need in needs:
+    for need in study.needs:
         if need not in packages or need in chain:
             fault = "needs it in turn" if need in chain else "is not installed"
             raise CasebackError(
@@ -52,6 +56,22 @@ def _loaded(name: str, packages: Mapping[str, str], needed_by: tuple[str, ...] =
             )
         _loaded(need, packages, chain)
     return study
+
+
+def _refuse_unsound(study: Study) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", study.name):
+        raise CasebackError(f"{study.name!r} cannot name a study. Use at most 100 letters, digits, _ or -.")
+    for id, claim in study.claims.items():
+        if not claim.criteria:
+            raise CasebackError(f"The claim {id} has no criteria. Give it a statistic to judge.")
+        if claim.controls or claim.controls_from_code:
+            continue
+        if claim.evidence != "descriptive":
+            raise CasebackError(
+                f"The claim {id} is {claim.evidence}, with no control. Give it one, or call it descriptive."
+            )
+        if not any(criterion.thresholds for criterion in claim.criteria.values()):
+            raise CasebackError(f"The claim {id} has no threshold and no control, so it could not fail.")
 
 
 def find(name: str) -> Study:
@@ -63,48 +83,56 @@ def find(name: str) -> Study:
     raise CasebackError(f"The study {name!r} is not installed. Install the package that provides it.")
 
 
-def select(names: Iterable[str] | str | None) -> list[str]:
-    """The studies that these studies and suites stand for, each after those it needs.
+def analyser(name: str, plan: StudyPlan) -> Study | None:
+    """A study that may be able to analyse the captures of a saved run's `plan`, if one is at hand."""
+    return installed().get(name)
 
-    None means all but those that are run only on request.
-    """
-    plans = {name: declared(study).plan for name, study in installed().items()}
-    known = [*plans, *dict.fromkeys(plan.suite for plan in plans.values())]
-    wanted = _usual() if names is None else arguments.names(names, "studies")
-    if not wanted:
+
+def select(asked: Asked) -> dict[str, Study]:
+    """The studies that are `asked` for, each after those it needs. None means all but those on request."""
+    if asked is None:
+        asked = [name for name, study in installed().items() if not study.on_request]
+    listed = [asked] if isinstance(asked, str | Study) else arguments.several(asked, "studies", "a list")
+    if not listed:
         raise CasebackError(
             "`studies` is empty. Name a study or a suite, or leave it out to run the usual ones."
         )
-    for name in wanted:
-        if name not in known:
-            if name in discovery.packages():
-                plans[name] = declared(find(name)).plan
-                continue
+    names = arguments.names([name for name in listed if not isinstance(name, Study)], "studies")
+    known = [*installed(), *dict.fromkeys(study.suite for study in installed().values())]
+    for name in (name for name in names if name not in known):
+        if name not in discovery.packages():
             raise CasebackError(f"There is no study {name!r}. {nearest(name, known)}")
+        find(name)
+    wanted = {name: study for name, study in installed().items() if name in names or study.suite in names}
+    for study in (study for study in listed if isinstance(study, Study)):
+        _refuse_unsound(study)
+        if (
+            wanted.setdefault(study.name, study) is not study
+            or installed().get(study.name, study) is not study
+        ):
+            raise CasebackError(f"Two studies are called {study.name!r}. Give yours another name.")
 
-    def with_needs(name: str) -> list[str]:
-        return [*(study for need in plans[name].needs for study in with_needs(need)), name]
+    def with_needs(study: Study) -> list[Study]:
+        return [
+            *(first for need in study.needs for first in with_needs(wanted.get(need) or find(need))),
+            study,
+        ]
 
-    chosen = [name for name, plan in plans.items() if name in wanted or plan.suite in wanted]
-    return list(dict.fromkeys(study for name in chosen for study in with_needs(name)))
-
-
-def _usual() -> list[str]:
-    return [name for name, study in installed().items() if not declared(study).on_request]
+    return {study.name: study for last in wanted.values() for study in with_needs(last)}
 
 
-def chosen_by(names: Iterable[str] | str | None, plan: PlanFile) -> list[str]:
-    """The studies that are named, or else the plan's, or else those that its files and tables call for.
+def chosen_by(asked: Asked, plan: PlanFile) -> dict[str, Study]:
+    """The studies that are asked for, or else the plan's, or else those that its files and tables call for.
 
     A file that only a study on request reads, as `pairs` is, stands for that study's suite.
     """
-    if names is not None or plan.studies is not None:
-        return select(plan.studies if names is None else names)
-    requested = {name: own for name, study in installed().items() if (own := declared(study)).on_request}
-    by_file = [own.plan.suite for own in requested.values() if own.files.keys() & plan.files.keys()]
-    by_table = [own.plan.suite for name, own in requested.items() if _says_something(plan.sections.get(name))]
+    if asked is not None or plan.studies is not None:
+        return select(plan.studies if asked is None else asked)
+    requested = [study for study in installed().values() if study.on_request]
+    by_file = [study.suite for study in requested if study.files.keys() & plan.files.keys()]
+    by_table = [study.suite for study in requested if _says_something(plan.sections.get(study.name))]
     reading = [name for file in plan.files for name in readers().get(file, ())]
-    return select([*by_file, *by_table, *(reading if by_file else _usual())])
+    return select([*by_file, *by_table, *(reading if by_file else select(None))])
 
 
 def _says_something(section: object) -> bool:
@@ -112,71 +140,79 @@ def _says_something(section: object) -> bool:
     return isinstance(section, dict) and any(section.values())
 
 
-def readers() -> dict[str, list[str]]:
-    """By the name of each file that a study declares, the studies that read it."""
+def readers(studies: Iterable[Study] = ()) -> dict[str, list[str]]:
+    """By the name of each file that these or the installed studies declare, the studies that read it."""
     found: dict[str, list[str]] = {}
-    for name, study in installed().items():
-        for file in declared(study).files:
+    for name, study in (installed() | {study.name: study for study in studies}).items():
+        for file in study.files:
             found.setdefault(file, []).append(name)
     return found
 
 
 def make_plan(
-    names: Iterable[str] | str | None = None,
+    asked: Asked = None,
     *,
     quick: bool = False,
     seed: int = 0,
     text: Path | None = None,
     plan: PlanFile | None = None,
 ) -> Plan:
-    """The built-in plans of these studies, with what the user's `plan` adds and changes.
-
-    A claim is compared with the plan's registration or, for a study that has none, with the built-in claim.
-    """
+    """These studies' own plans, with what the user's `plan` adds and changes, and each claim marked."""
     seed, plan = arguments.seed(seed), (plan or PlanFile()).with_files({"text": text})
-    asked = as_written(names, plan, quick)
-    built_in = as_written(list(asked), PlanFile(format=plan.format), quick)
-    studies = {
-        name: compared(name, asked, built_in, plan.registration).model_copy(update={"seed": seed})
-        for name in asked
+    studies = chosen_by(asked, plan)
+    written, usual = as_written(studies, plan, quick), usual_plans(studies, quick)
+    marked_studies = {
+        name: compared(name, written, usual, plan.registration).model_copy(update={"seed": seed})
+        for name in written
     }
-    return Plan(studies=studies, registration=plan.registration)
+    return Plan(studies=marked_studies, registration=plan.registration)
+
+
+def usual_plans(studies: Mapping[str, Study], quick: bool) -> dict[str, StudyPlan]:
+    """The plans of those studies that ship with Caseback, with no user's changes."""
+    return as_written({name: study for name, study in studies.items() if study.ships}, PlanFile(), quick)
 
 
 def compared(
     name: str,
     asked: Mapping[str, StudyPlan],
-    built_in: Mapping[str, StudyPlan],
+    usual: Mapping[str, StudyPlan],
     registration: Registration | None,
 ) -> StudyPlan:
-    """The study `name` as it is `asked` for, with each claim marked as registered or exploratory."""
-    fixed = dict(built_in)
+    """The study `name` as it is `asked` for, with each claim marked as registered or exploratory.
+
+    A claim is compared with the registration or, if that does not cover its study, with its `usual` plan.
+    """
+    fixed = dict(usual)
     for other in (*asked[name].needs, name):
-        if registration and (frozen := registration.frozen.studies.get(other)):
+        if registration and (frozen := registration.fixed.studies.get(other)):
             if asked[name].quick:
-                frozen = frozen.model_copy(update={"settings": registration.frozen.quick.get(other, {})})
-            # A user's own entry has no built-in claim, but is made from the study's general one.
-            general = declared(find(other).in_format(asked[other].format)).plan.claims
-            claims = built_in[other].claims | {id: claim for id, claim in general.items() if "{}" in id}
-            usual = built_in[other].model_copy(update={"claims": claims})
-            fixed[other] = brought_up_to_date(frozen, usual, asked[other])
-    tables = [table for other in select(name) for table in declared(find(other)).each.values()]
-    return marked(name, asked, fixed, tables)
+                frozen = frozen.model_copy(update={"settings": registration.fixed.quick.get(other, {})})
+            if other in usual:
+                # A user's own entry has no built-in claim, but is made from the study's general one.
+                general = {id: find(other).claims[id] for id in find(other).each}
+                known = usual[other].model_copy(update={"claims": usual[other].claims | general})
+                frozen = brought_up_to_date(frozen, known, asked[other])
+            fixed[other] = frozen
+    return marked(name, asked, fixed)
 
 
-def as_written(names: Iterable[str] | str | None, plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
-    """The chosen studies under `plan` and its files, before any comparison with a registration."""
-    chosen = chosen_by(names, plan)
+def as_written(studies: Mapping[str, Study], plan: PlanFile, quick: bool) -> dict[str, StudyPlan]:
+    """These studies under `plan` and its files, before any comparison with a registration."""
     with blaming(plan.name):
-        refuse_unknown(plan.files, [*readers(), "text"], "files")
+        refuse_unknown(plan.files, [*readers(studies.values()), "text"], "files")
     # A mistake is refused wherever it is in the file, and not only in the studies that are run today.
-    drafted = select(list(installed())) if plan.sections or plan.claims else chosen
+    drafted = select(list(installed())) | dict(studies) if plan.sections or plan.claims else studies
     # The entries of a file can have claims, which the plan may name.
-    filed = [name for name in drafted if name in chosen or declared(find(name)).each]
-    from_files = {name: read for name in filed if (read := read_files(find(name), plan))}
-    drafts = draft({name: find(name).in_format(plan.format) for name in drafted}, plan, quick, from_files)
-    text = text_digest(plan.text)
+    filed = [study for name, study in drafted.items() if name in studies or study.each]
+    from_files = {study.name: read for study in filed if (read := read_files(study, plan))}
+    drafts, text = draft(drafted, plan, quick, from_files), text_digest(plan.text)
     return {
-        name: drafts[name].model_copy(update={"text": text if drafts[name].reads_text else None})
-        for name in chosen
+        name: drafts[name].model_copy(
+            update={
+                "text": text if study.reads_text else None,
+                "code": None if study.ships else code_of(study),
+            }
+        )
+        for name, study in studies.items()
     }

@@ -2,9 +2,7 @@
 
 import keyword
 import tomllib
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,27 +14,13 @@ TAKEN = {
     *("model", "models", "study", "studies", "out", "quick", "dry_run", "seed", "plan", "text", "progress"),
     *("cluster", "tokenizer", "revision", "dtype", "device", "bos", "no_bos", "chat", "chat_option"),
     *("chat_options", "chat_frame", "special", "engine", "untrained", "trust_remote_code", "help", "workers"),
+    *("base", "registration"),
 }
 
 
-@dataclass(frozen=True)
-class StudyFile:
-    """A file that users may give a study: the table `[files.NAME]` of its plan.toml."""
-
-    name: str
-    help: str  # for the flag --NAME
-    reader: str  # MODULE.FUNCTION, within the study's package
-    example: str  # a file's name, for `caseback init`
-    options: str = ""  # a table of the study's section in a plan, which the reader takes after the path
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(value, str) for value in vars(self).values()) or "." not in self.reader:
-            raise ValueError(
-                f"files.{self.name} needs help, example and a reader of the form MODULE.FUNCTION"
-            )
-        is_word = self.name.isidentifier() and self.name.islower() and not keyword.iskeyword(self.name)
-        if not is_word or self.name in TAKEN:
-            raise ValueError(f"files.{self.name} needs a lower-case name that is not an option of a run")
+def is_free(name: str) -> bool:
+    """Whether a study's file may have this name."""
+    return name.isidentifier() and name.islower() and not keyword.iskeyword(name) and name not in TAKEN
 
 
 def flag(name: str) -> str:
@@ -51,19 +35,14 @@ def packages() -> dict[str, str]:
     return others | {name: f"caseback.studies.{name}" for name in built_in}
 
 
-def files_in(tables: Mapping[str, Mapping[str, str]]) -> dict[str, StudyFile]:
-    """The files that the table `files` of a plan.toml declares, by name."""
-    return {name: StudyFile(name, **fields) for name, fields in tables.items()}
-
-
-def study_files() -> dict[str, StudyFile]:
-    """The files that any installed study takes, by name."""
-    files: dict[str, StudyFile] = {}
+def study_files() -> dict[str, str]:
+    """The help for each file that an installed study takes, by the file's name."""
+    helps: dict[str, str] = {}
     for package in packages().values():
         with suppress(Exception):  # The catalogue names a broken study, to the commands that use studies.
-            plan = tomllib.loads(_plan_of(package).read_text(encoding="utf-8"))
-            files |= files_in(plan.get("files", {}))
-    return files
+            files = tomllib.loads(_plan_of(package).read_text(encoding="utf-8-sig")).get("files", {})
+            helps |= {name: str(file["help"]) for name, file in files.items() if is_free(name)}
+    return helps
 
 
 def _plan_of(package: str) -> Path:

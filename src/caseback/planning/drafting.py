@@ -1,7 +1,8 @@
-"""A study's own plan.toml and stimuli.toml, with a user's plan and files laid over them."""
+"""A study's own claims, settings and stimuli, with a user's plan and files laid over them."""
 
 import re
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from pathlib import Path
 
 from caseback.claims.plan import Claim, LeftOut, StudyPlan
@@ -17,7 +18,6 @@ from caseback.planning.amending import (
     refuse_unknown,
     type_like,
 )
-from caseback.planning.declaration import Declaration, declared
 from caseback.studies.study import Study
 
 
@@ -29,40 +29,45 @@ def draft(
     with blaming(plan.name):
         _refuse_unknown_sections(plan.sections, studies)
         for name, study in studies.items():
-            own, read = declared(study), from_files.get(name, FileStimuli({}))
+            read = from_files.get(name, FileStimuli({}))
             section = dict(checked(dict, plan.sections.get(name, {}), name))
-            given = checked_settings(own.plan.settings, section.pop("settings", {}), f"{name}.settings")
-            for options in (file.options for file in own.files.values() if file.options):
+            given = checked_settings(study.settings, section.pop("settings", {}), f"{name}.settings")
+            for options in (file.options for file in study.files.values() if file.options):
                 section.pop(options, None)  # The file's reader has had them.
             stimuli: dict[str, object] = {}
-            for need in own.plan.needs:
+            for need in study.needs:
                 stimuli |= drafts[need].stimuli
             stimuli |= _stimuli(study, section) | dict(read.tables)
-            filled = {
-                "quick": quick,
-                "settings": own.plan.settings | (own.quick if quick else {}) | given,
-                "stimuli": stimuli,
-                "left_out": list(read.left_out),
-                "claims": _claims(own, stimuli, plan.claims),
-            }
-            drafts[name] = own.plan.model_copy(update=filled)
-            changed = any(other in plan.sections or other in from_files for other in (name, *own.plan.needs))
-            if (changed or plan.claims) and (check := study.hook("check")):
-                check(drafts[name])
+            drafts[name] = StudyPlan(
+                suite=study.suite,
+                order=study.order,
+                needs=list(study.needs),
+                roles=list(dict.fromkeys(["model", *study.roles])),
+                beside=list(study.beside),
+                reads_text=study.reads_text,
+                quick=quick,
+                settings=deepcopy({**study.settings, **(study.quick if quick else {}), **given}),
+                stimuli=stimuli,
+                left_out=list(read.left_out),
+                claims=_claims(study, stimuli, plan.claims),
+            )
+            if plan.claims or any(
+                other in plan.sections or other in from_files for other in (name, *study.needs)
+            ):
+                study.check(drafts[name])
         _refuse_unknown_claims(plan.claims, studies, drafts)
     return drafts
 
 
 def read_files(study: Study, plan: PlanFile) -> FileStimuli | None:
     """What the study's readers make of the user's files, if it is given any."""
-    given = [(file, plan.files[name]) for name, file in declared(study).files.items() if name in plan.files]
+    given = [(file, plan.files[name]) for name, file in study.files.items() if name in plan.files]
     tables: dict[str, object] = {}
     left_out: list[LeftOut] = []
     for file, path in given:
-        module, _, function = file.reader.rpartition(".")
         section = plan.sections.get(study.name)
         options = [section[file.options]] if isinstance(section, dict) and file.options in section else []
-        read: FileStimuli = getattr(study.module(module), function)(path, *options)
+        read = file.read(path, *options)
         _refuse_two_sources(read, path, plan, study.name)
         tables |= read.tables
         left_out += read.left_out
@@ -93,7 +98,7 @@ def _refuse_two_sources(read: FileStimuli, path: Path, plan: PlanFile, study: st
 def _refuse_unknown_sections(sections: Collection[str], studies: Mapping[str, Study]) -> None:
     for key in sections:
         if key not in studies:
-            homes = [f"{name}.{key}" for name, study in studies.items() if key in study.read("stimuli")]
+            homes = [f"{name}.{key}" for name, study in studies.items() if key in study.stimuli]
             remedy = f"Did you mean {homes[0]!r}?" if homes else nearest(key, [*KEYS, *studies])
             raise CasebackError(f"there is no key {key!r}. {remedy}")
 
@@ -102,7 +107,7 @@ def _refuse_unknown_claims(
     ids: Collection[str], studies: Mapping[str, Study], drafts: Mapping[str, StudyPlan]
 ) -> None:
     known = [id for study in drafts.values() for id in study.claims]
-    general = [id for study in studies.values() for id in declared(study).each]
+    general = [id for study in studies.values() for id in study.each]
     for id in ids:
         if id not in known and id not in general:
             related = [other for other in known if other.split(".")[0] == id.split(".")[0]] or known
@@ -111,8 +116,8 @@ def _refuse_unknown_claims(
 
 
 def _stimuli(study: Study, section: Values) -> dict[str, object]:
-    usual = study.read("stimuli")
-    options = [file.options for file in declared(study).files.values() if file.options]
+    usual = deepcopy(dict(study.stimuli))
+    options = [file.options for file in study.files.values() if file.options]
     refuse_unknown(section, ["settings", *options, *usual], study.name)
     stimuli = dict(usual)
     for table, given in section.items():
@@ -125,24 +130,24 @@ def _stimuli(study: Study, section: Values) -> dict[str, object]:
             refuse_unknown([key for key, value in given.items() if value is False], usual[table], where)
             if len(stimuli[table]) > max(MOST_ENTRIES, len(usual[table])):
                 raise CasebackError(f"{where}: It is over the limit of {MOST_ENTRIES} entries.")
-        if schema := (study.hook("TABLES") or {}).get(table):
+        if schema := study.schemas().get(table):
             checked(schema, stimuli[table], where)
     return stimuli
 
 
-def _claims(own: Declaration, stimuli: Values, amendments: Mapping[str, Values]) -> dict[str, Claim]:
+def _claims(study: Study, stimuli: Values, amendments: Mapping[str, Values]) -> dict[str, Claim]:
     """A claim with `each = TABLE` is made once for each entry of that table, whose name replaces `{}`."""
     claims: dict[str, Claim] = {}
-    for general, written in own.plan.claims.items():
+    for general, written in study.claims.items():
         claim = amended(written, amendments.get(general), general)
-        if general not in own.each:
+        if general not in study.each:
             claims[general] = claim
             continue
-        table = own.each[general]
+        table = study.each[general]
         entries = stimuli.get(table, ())
         for subject in entries if isinstance(entries, dict | list) else ():
             id = general.replace("{}", subject)
-            if not re.fullmatch(r"\w[\w-]{0,39}", subject) or id in own.plan.claims or id in claims:
+            if not re.fullmatch(r"\w[\w-]{0,39}", subject) or id in study.claims or id in claims:
                 raise CasebackError(
                     f"{subject!r} cannot name an entry of {table}. Use a name that no other claim has, "
                     "of at most 40 letters, digits, _ or -."

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from caseback.claims.plan import FORMAT, Criterion
 from caseback.planning import catalogue
-from caseback.planning.declaration import declared
+from caseback.records import FORMAT
 from caseback.studies.study import Study
 
 _HEAD = f"""\
@@ -25,12 +24,10 @@ studies = ["faces"]
 def example_plan() -> str:
     """A commented plan that shows every table, threshold and setting that a user may change."""
     studies = catalogue.installed().values()
-    examples = [path for study in studies if (path := study.folder / "example.toml").exists()]
+    examples = [text for study in studies if (text := _text(study, "example.toml"))]
     # The example that is switched on comes first.
-    texts = sorted(
-        (path.read_text(encoding="utf-8") for path in examples), key=lambda text: "\n[" not in text
-    )
-    files = {name: file.example for study in studies for name, file in declared(study).files.items()}
+    texts = sorted(examples, key=lambda text: "\n[" not in text)
+    files = {name: file.example for study in studies for name, file in study.files.items()}
     files["text"] = "prose.txt"
     parts = [
         _HEAD + "".join(f'# files.{name} = "{example}"\n' for name, example in files.items()),
@@ -45,16 +42,20 @@ def example_plan() -> str:
 
 
 def _thresholds(study: Study) -> Iterator[str]:
-    for id, claim in study.read("plan")["claims"].items():
-        for name, criterion in claim["criteria"].items():
-            for bound, value in criterion.items():
-                if bound != "statistic" and bound in Criterion.model_fields:
-                    yield f'"{id}".criteria.{name}.{bound} = {value}'
+    for id, claim in study.claims.items():
+        for name, criterion in claim.criteria.items():
+            for bound, value in criterion.model_dump(exclude={"statistic"}, exclude_none=True).items():
+                yield f'"{id}".criteria.{name}.{bound} = {value}'
+
+
+def _text(study: Study, name: str) -> str:
+    path = study.folder and study.folder / name
+    return path.read_text(encoding="utf-8") if path and path.exists() else ""
 
 
 def _settings(study: Study) -> str:
     """The study's own lines, for the sake of their comments."""
-    text = (study.folder / "plan.toml").read_text(encoding="utf-8")
+    text = _text(study, "plan.toml")
     block = re.search(r"^\[settings\].*\n((?:(?!\[).*\n)*)", text, re.MULTILINE)
     lines = [line for line in block[1].splitlines() if line and not line.startswith("#")] if block else []
     return f"[{study.name}.settings]\n" + "".join(f"# {line}\n" for line in lines) if lines else ""

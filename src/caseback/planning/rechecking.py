@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from caseback.claims.plan import Plan, StudyPlan
 from caseback.hashing import digest_json
-from caseback.inputs.plans import PlanFile
 from caseback.planning import catalogue
 
 _Studies = dict[str, StudyPlan]
@@ -22,47 +21,53 @@ class Recheck:
 
 
 def built_in_digests(plan: Plan) -> dict[str, str]:
-    """By study, a hash of the installed built-in plan. A run records these, to tell when that has changed."""
-    return {name: _digest(name, built_in) for name, built_in in _built_in_plans(plan).items()}
+    """By study, a hash of today's built-in plan. A run records these, to tell when that has changed."""
+    return {name: _digest(name, usual) for name, usual in _usual_plans(plan).items() if name in usual}
 
 
 def recheck(plan: Plan, made_with: Mapping[str, str]) -> Recheck:
     """Compare each claim with the frozen plan or, for a study that has none, with the built-in one.
 
-    `made_with` are the `built_in_digests` of when the plan was made.
+    `made_with` are the `built_in_digests` of when the plan was made. No other package is needed.
     """
-    frozen = plan.registration.frozen.studies if plan.registration else {}
-    studies: _Studies = {}
-    mismarked: list[str] = []
-    missing: list[str] = []
-    undecided: list[str] = []
-    for name, built_in in _built_in_plans(plan).items():
-        saved, same_version = plan.studies[name], made_with.get(name) == _digest(name, built_in)
-        # Another version's own values are not known, so what the frozen plan does not name is let stand.
-        usual = built_in if same_version or name not in frozen else plan.studies
-        again = catalogue.compared(name, plan.studies, usual, plan.registration)
-        claims = dict(saved.claims)
-        for id, claim in again.claims.items():
-            certain = same_version or (name in frozen and not claim.registered)
+    frozen = plan.registration.fixed.studies if plan.registration else {}
+    todays = built_in_digests(plan)
+    studies, found = dict(plan.studies), Recheck(plan)
+    for name, usual in _usual_plans(plan).items():
+        saved, claims = plan.studies[name], dict(plan.studies[name].claims)
+        same_version = all(made_with.get(n) == todays[n] for n in (*saved.needs, name) if n in todays)
+        if name in frozen and not same_version:
+            # Another version's own values are not known, so what the frozen plan does not name is let stand.
+            usual = {other: plan.studies[other] for other in usual}
+        for id, claim in catalogue.compared(name, plan.studies, usual, plan.registration).claims.items():
+            certain = same_version or (not claim.registered and (name in frozen or name not in usual))
             if claim.registered != claims[id].registered:
-                (mismarked if certain else undecided).append(id)
+                (found.mismarked if certain else found.undecided).append(id)
             if certain:
                 claims[id] = claim
-        if same_version and name not in frozen:  # A user's plan can drop an entry's claims, and no others.
-            missing += [id for id, c in built_in[name].claims.items() if not c.subject and id not in claims]
+        if same_version and name in usual and name not in frozen:
+            # A user's plan can drop an entry's claims, and no others.
+            found.missing.extend(
+                id for id, c in usual[name].claims.items() if not c.subject and id not in claims
+            )
         studies[name] = saved.model_copy(update={"claims": claims})
-    return Recheck(plan.model_copy(update={"studies": studies}), mismarked, missing, undecided)
+    return Recheck(
+        plan.model_copy(update={"studies": studies}), found.mismarked, found.missing, found.undecided
+    )
 
 
-def _built_in_plans(plan: Plan) -> dict[str, _Studies]:
-    """For each study, the built-in plans that it would be laid over today: its own, and the others'."""
-    names = [catalogue.find(name).name for name in plan.studies]  # A suite's name is no study's.
-    by_kind = {
-        (format, quick): catalogue.as_written(names, PlanFile(format=format), quick)
-        for format, quick in {(study.format, study.quick) for study in plan.studies.values()}
+def _usual_plans(plan: Plan) -> dict[str, _Studies]:
+    """For each study, today's built-in plans of all the run's studies, at that study's budget."""
+    names = [name for name, study in catalogue.installed().items() if study.ships and name in plan.studies]
+    studies = catalogue.select(names) if names else {}
+    budgets = {study.quick for study in plan.studies.values()}
+    by_budget = {quick: catalogue.usual_plans(studies, quick) for quick in budgets}
+    return {
+        name: {other: usual for other, usual in by_budget[study.quick].items() if other in plan.studies}
+        for name, study in plan.studies.items()
     }
-    return {name: by_kind[study.format, study.quick] for name, study in plan.studies.items()}
 
 
-def _digest(name: str, built_in: _Studies) -> str:
-    return digest_json([Plan(studies={n: built_in[n]}).digest for n in (*built_in[name].needs, name)])
+def _digest(name: str, usual: _Studies) -> str:
+    read = [other for other in (*usual[name].needs, name) if other in usual]
+    return digest_json([Plan(studies={other: usual[other]}).digest for other in read])

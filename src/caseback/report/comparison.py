@@ -11,10 +11,12 @@ from caseback import formats
 from caseback.claims.plan import Claim
 from caseback.errors import CasebackError, without_home
 from caseback.inputs import arguments
-from caseback.report import differences, overlay, privacy, specs, wording
+from caseback.report import differences, overlay, privacy, specs
 from caseback.report.page import bundle, write_page
-from caseback.report.report import Report, environment
+from caseback.report.report import Report
 from caseback.report.saved import Run
+from caseback.report.templating import environment
+from caseback.studies.study import Wording
 
 MOST_RUNS = 24
 COMPARISON = "comparison.html"
@@ -36,7 +38,7 @@ class SideBySide:
     """One study in every run that has it. Runs are named by their labels."""
 
     name: str
-    words: wording.Wording
+    words: Wording
     groups: list[list[str]]  # runs with the same inputs
     claims: dict[str, list[list[str]]]  # for each, the runs with the same inputs and the same rule
     figures: dict[str, list[str]]  # for each, the runs that have it
@@ -69,23 +71,18 @@ class Comparison:
             raise CasebackError(f"{path} was given {times} times. Give each run once.")
         self.runs = dict(zip(_labels(opened), opened, strict=True))
         manifests = {label: run.manifest for label, run in self.runs.items()}
-        self.differences = differences.differences(manifests)
+        self.differences = differences.differences(self.reports)
         self.same_weights = differences.same_weights(manifests)
 
     @cached_property
     def reports(self) -> dict[str, Report]:
         """Each run's words and figures, by its label."""
-        return {
-            label: Report(run.manifest, run.outcomes, run.rows, key=f"run{index}-")
-            for index, (label, run) in enumerate(self.runs.items())
-        }
+        return {label: run.parts(f"run{index}-") for index, (label, run) in enumerate(self.runs.items())}
 
     @cached_property
     def studies(self) -> list[SideBySide]:
         """Every study that any of the runs has, in the order of the page."""
-        order = {
-            name: o.plan.order for report in self.reports.values() for name, o in report.outcomes.items()
-        }
+        order = {name: plan.order for report in self.reports.values() for name, plan in report.plans.items()}
         return [self._study(name) for name in sorted(order, key=lambda name: order[name])]
 
     @cached_property
@@ -122,7 +119,7 @@ class Comparison:
 
     def is_folded(self, figure: str) -> bool:
         """Whether every run that has the figure folds it away on its own page."""
-        return all(figure in own.folded for own in self.reports.values() if figure in own.captions)
+        return all(figure in report.folded for report in self.reports.values() if figure in report.captions)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -139,9 +136,10 @@ class Comparison:
         return write_page(arguments.path(out, "out"), lambda: template.render(compared=self, bundle=bundle()))
 
     def _study(self, name: str) -> SideBySide:
-        reports = {label: report for label, report in self.reports.items() if name in report.outcomes}
-        plans = {label: report.outcomes[name].plan for label, report in reports.items()}
-        inputs = {label: differences.inputs(name, plan) for label, plan in plans.items()}
+        reports = {label: report for label, report in self.reports.items() if name in report.plans}
+        plans = {label: report.plans[name] for label, report in reports.items()}
+        budget = differences.budget(name, reports.values())
+        inputs = {label: differences.inputs(plan, budget) for label, plan in plans.items()}
         claims = {
             id: differences.grouped(
                 {
@@ -161,7 +159,7 @@ class Comparison:
                 if report.study_of[id] == name:
                     figures[id] = [label for label, other in reports.items() if id in other.captions]
         groups = differences.grouped(inputs)
-        words = wording.wording_of(next(iter(reports.values())).outcomes[name].study)
+        words = next(iter(reports.values())).chapters[name].wording
         overlays, left_out = self._overlays(figures, groups)
         subjects = {claim.subject for plan in plans.values() for claim in plan.claims.values()}
         return SideBySide(name, words, groups, claims, figures, overlays, subjects, left_out)
@@ -174,7 +172,8 @@ class Comparison:
         left_out: dict[str, list[str]] = {}
         for id, having in figures.items():
             for group in groups:
-                versions = {label: self.reports[label].curves[id] for label in group if label in having}
+                curves = {label: self.reports[label].curves for label in group if label in having}
+                versions = {label: by_figure[id] for label, by_figure in curves.items() if id in by_figure}
                 drawn += [Overlay(id, *made) for made in overlay.overlays(versions, blocks, list(self.runs))]
                 if unlike := overlay.left_out(versions, blocks):
                     left_out.setdefault(id, []).extend(unlike)

@@ -34,7 +34,7 @@ class Control:
     def setting(self) -> str:
         """As in "Depth: 8"."""
         value = self.state.get(self.key)
-        return f"{self.label}: {next((shown for own, shown in self.options if own == value), value)}"
+        return f"{self.label}: {next((shown for option, shown in self.options if option == value), value)}"
 
     def set(self, typed_name: str, wanted: Any) -> None:
         """Take a value, or the words shown for one. Under the control's label, those words come first."""

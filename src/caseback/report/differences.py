@@ -1,14 +1,14 @@
 """Where the runs of a comparison did not ask the same question."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from caseback.claims.plan import Claim, StudyPlan
 from caseback.errors import without_folders
-from caseback.hashing import digest_json
-from caseback.planning import catalogue
+from caseback.hashing import digest_json, digest_python
+from caseback.report.report import Report
 from caseback.store.manifest import Manifest
 
 _SHORT = 40  # characters; a longer value, or a path, is shown by its hash
@@ -24,14 +24,18 @@ class Difference:
     unlike: bool
 
 
-def differences(manifests: Mapping[str, Manifest]) -> list[Difference]:
+def differences(reports: Mapping[str, Report]) -> list[Difference]:
     """Every condition, budget, input and rule on which the runs, named by their labels, disagree."""
+    manifests = {run: report.manifest for run, report in reports.items()}
     found = [*_among("all studies", {run: _conditions(m) for run, m in manifests.items()}, unlike=False)]
     for name in dict.fromkeys(name for m in manifests.values() for name in m.plan.studies):
         plans = {run: m.plan.studies[name] for run, m in manifests.items() if name in m.plan.studies}
-        budgets = {run: {"seed": plan.seed} | _budget(name, plan) for run, plan in plans.items()}
+        keys = budget(name, reports.values())
+        budgets = {
+            run: {"seed": p.seed} | {key: p.settings.get(key) for key in keys} for run, p in plans.items()
+        }
         found += _among(name, budgets, unlike=False)
-        found += _among(name, {run: inputs(name, plan) for run, plan in plans.items()}, unlike=True)
+        found += _among(name, {run: inputs(plan, keys) for run, plan in plans.items()}, unlike=True)
         for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims):
             rules = {run: rule(plan.claims[id]) for run, plan in plans.items() if id in plan.claims}
             found += _among(id, rules, unlike=True)
@@ -49,11 +53,12 @@ def same_weights(manifests: Mapping[str, Manifest]) -> list[str]:
     return notices
 
 
-def inputs(name: str, plan: StudyPlan) -> dict[str, Any]:
+def inputs(plan: StudyPlan, budget: list[str]) -> dict[str, Any]:
     """What a study was given, less the settings that only change how much of it was used."""
-    settings = {key: value for key, value in plan.settings.items() if key not in _budget(name, plan)}
+    settings = {key: value for key, value in plan.settings.items() if key not in budget}
     stimuli = {f"stimuli ({key})": value for key, value in plan.stimuli.items()}
-    return {"ordinary text": plan.text} | settings | stimuli
+    code = plan.code and digest_json([*map(digest_python, plan.code.sources.values()), plan.code.data])
+    return {"ordinary text": plan.text, "code": code} | settings | stimuli
 
 
 def rule(claim: Claim) -> dict[str, Any]:
@@ -92,15 +97,15 @@ def _conditions(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _budget(name: str, plan: StudyPlan) -> dict[str, Any]:
-    """The settings that a quick run lowers."""
-    written = catalogue.find(name).in_format(plan.format).read("plan")
-    return {key: plan.settings.get(key) for key in written.get("quick", {})}
+def budget(name: str, reports: Iterable[Report]) -> list[str]:
+    """The settings of the study `name` that a quick run lowers."""
+    chapters = (report.chapters[name] for report in reports if name in report.chapters)
+    return list(dict.fromkeys(key for chapter in chapters for key in chapter.budget))
 
 
 def _among(where: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool) -> Iterator[Difference]:
-    for what in dict.fromkeys(key for own in by_run.values() for key in own):
-        values = {run: own.get(what) for run, own in by_run.items()}
+    for what in dict.fromkeys(key for given in by_run.values() for key in given):
+        values = {run: given.get(what) for run, given in by_run.items()}
         if len(grouped(values)) > 1:
             shown = {run: _shown(value) for run, value in values.items()}
             yield Difference(where, what.replace("_", " "), shown, unlike)

@@ -1,5 +1,6 @@
 """Figures as SVG, PNG or PDF files, findings and per-prompt rows as CSV, and the studies' own files."""
 
+import base64
 import csv
 import io
 import os
@@ -18,10 +19,9 @@ from caseback.claims.findings import Finding
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
 from caseback.inputs.writing import write_atomically
-from caseback.report import controls, privacy
-from caseback.report.analysis import collected
+from caseback.report import controls, specs
+from caseback.report.chapter import StoredFile
 from caseback.report.report import Report
-from caseback.report.rows import further_rows
 from caseback.report.saved import Run
 from caseback.report.specs import Spec
 from caseback.report.titles import titled
@@ -100,7 +100,9 @@ def export(
 def listing(run: Run, names: Iterable[str]) -> list[Exportable]:
     """What can be exported under these `names`, or under any if there are none."""
     return [
-        Exportable(name, ", ".join(_DRAWERS), ", ".join(own.name for own in controls.controls_of(item)))
+        Exportable(
+            name, ", ".join(_DRAWERS), ", ".join(control.name for control in controls.controls_of(item))
+        )
         if isinstance(item, dict)
         else Exportable(name, _kind(item), "")
         for name, item in _selected(run, names)[0].items()
@@ -134,18 +136,19 @@ def _inert(cell: Any) -> Any:
 
 
 def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
-    """What the `names` stand for, and a report of the studies whose figures that takes."""
-    items: dict[str, Item] = {"findings": _findings(run)}
-    items |= {rows.name: rows.frame.join(rows.more) for rows in run.rows}
-    for outcome in run.outcomes:
-        stand_ins = privacy.stand_ins(run.manifest.plan, outcome.setup.captures if outcome.setup else {})
-        items |= {name: privacy.shown_table(rows, stand_ins) for name, rows in further_rows(outcome).items()}
-    for outcome in run.outcomes:
-        if outcome.analysis and (offer := outcome.study.hook("exports", "exports")):
-            items |= offer(outcome.analysis)
-    names = list(names)
-    report = _report_for(run, [name for name in names if name not in items] if names else None)
-    items |= {rows.name: rows.frame for rows in report.own_rows.values()} | report.figures
+    """What the `names` stand for, and the report that they are from."""
+    report, names = run.parts(), list(names)
+    items: dict[str, Item] = {"findings": _findings(report)}
+    items |= {rows.name: rows.frame.join(rows.more) for rows in report.rows}
+    for study, chapter in report.chapters.items():
+        items |= {name: table.frame() for name, table in chapter.tables.items()}
+        items |= {name: _file(run, study, name, stored) for name, stored in chapter.files.items()}
+        if chapter.fault:
+            warnings.warn(
+                f"{study}: {chapter.fault} Its figures may be missing.", CasebackWarning, stacklevel=3
+            )
+    items |= {rows.name: rows.frame for rows in report.items.values()}
+    items |= {name: specs.unpacked(spec) for name, spec in report.figures.items()}
     refusals = {name: item.refusal for name, item in items.items() if isinstance(item, File) and item.refusal}
     chosen: list[str] = []
     for name in names:
@@ -161,25 +164,26 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
     return {name: items[name] for name in chosen or items if name not in refusals}, report
 
 
-def _report_for(run: Run, names: list[str] | None) -> Report:
-    """Figures take seconds to make, so if each name begins with a study's, only those studies are drawn."""
-    studies = {outcome.study.name for outcome in run.outcomes}
-    named = studies if names is None else {name.partition(".")[0] for name in names}
-    report = Report(run.manifest, [o for o in run.outcomes if o.study.name in named or named - studies])
-    for study, fault in report.faults.items():
-        warnings.warn(f"{study}: {fault} Its figures may be missing.", CasebackWarning, stacklevel=4)
-    return report
+def _file(run: Run, study: str, name: str, stored: StoredFile) -> File:
+    if stored.content is not None or stored.refusal:
+        return File(stored.suffix, lambda: base64.b64decode(stored.content or ""), stored.refusal)
+    for outcome in run.outcomes:
+        if outcome.study.name == study and outcome.analysis:
+            return outcome.study.exports(outcome.analysis)[name]
+    return File(
+        stored.suffix, bytes, f"{name} is too large for the run's record. Install the code that made it."
+    )
 
 
-def _findings(run: Run) -> pd.DataFrame:
-    model = privacy.shown_manifest(run.manifest).model
+def _findings(report: Report) -> pd.DataFrame:
+    manifest = report.manifest
 
     def row(finding: Finding) -> dict[str, Any]:
-        claim = run.manifest.plan.studies[finding.study].claims[finding.id]
+        claim = report.claims[finding.id]
         first = next(iter(claim.criteria.values()))
         low, high = finding.interval or (None, None)
         return {
-            "model": model.title,
+            "model": manifest.model.title,
             **finding.model_dump(include={"id", "study", "verdict", "registered", "evidence"}),
             "statement": claim.statement,
             "statistic": first.statistic,
@@ -189,10 +193,10 @@ def _findings(run: Run) -> pd.DataFrame:
             "high": high,
             **finding.model_dump(include={"null", "p", "q", "n", "depth", "reason"}),
             **finding.model_dump(include={"rule", "twin", "needed", "caveat"}),
-            "captures": " ".join(f"{name}:{run.manifest.captures[name].sha256}" for name in finding.captures),
+            "captures": " ".join(f"{name}:{manifest.captures[name].sha256}" for name in finding.captures),
         }
 
-    return pd.DataFrame([row(finding) for finding in collected(run.outcomes).findings], dtype=object)
+    return pd.DataFrame([row(finding) for finding in report.results.findings], dtype=object)
 
 
 def _stems(names: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ _SCALE_OPTIONS = ("type", "domain", "zero", "nice", "clamp")  # those that mean 
 
 
 def overlays(
-    by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int], runs: Sequence[str]
+    by_run: Mapping[str, Curves], blocks: Mapping[str, int], runs: Sequence[str]
 ) -> Iterator[tuple[str, str, specs.Spec]]:
     """For each vertical axis that two runs' curves of a figure share: its title, kind of depth and chart.
 
@@ -32,7 +32,7 @@ def overlays(
                 yield title, depth, specs.spec_of(charts.themed(_chart(alike, sharing, runs, depth)))
 
 
-def left_out(by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int]) -> list[str]:
+def left_out(by_run: Mapping[str, Curves], blocks: Mapping[str, int]) -> list[str]:
     """The lines that `overlays` does not draw, each named by its run, its choices and its prompts."""
     names: list[str] = []
     for sharing in _by_title(by_run).values():
@@ -43,11 +43,10 @@ def left_out(by_run: Mapping[str, Sequence[Curves]], blocks: Mapping[str, int]) 
     return list(dict.fromkeys(names))
 
 
-def _by_title(by_run: Mapping[str, Sequence[Curves]]) -> dict[str, dict[str, Curves]]:
+def _by_title(by_run: Mapping[str, Curves]) -> dict[str, dict[str, Curves]]:
     by_title: dict[str, dict[str, Curves]] = {}
-    for run, listed in by_run.items():
-        for curves in listed:
-            by_title.setdefault(curves.title, {})[run] = curves
+    for run, curves in by_run.items():
+        by_title.setdefault(curves.title, {})[run] = curves
     return {title: sharing for title, sharing in by_title.items() if len(sharing) > 1}
 
 
@@ -91,7 +90,7 @@ def _relative(curves: Curves, blocks: int) -> pd.DataFrame:
 
 def _shared_scale(versions: Sequence[Curves]) -> dict[str, Any]:
     """The first run's scale, without its limits if another run has others."""
-    first, *others = [{k: v for k, v in own.scale.items() if k in _SCALE_OPTIONS} for own in versions]
+    first, *others = [{k: v for k, v in curves.scale.items() if k in _SCALE_OPTIONS} for curves in versions]
     if any(other != first for other in others):
         first.pop("domain", None)
     return first
@@ -112,7 +111,9 @@ def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str
     first, scale = next(iter(by_run.values())), _shared_scale(list(by_run.values()))
     series = list(frame.series.unique())
     menus = [menu for curves in by_run.values() for menu in curves.menus]
-    pickers = {m.field: _picker(frame, [own for own in menus if own.field == m.field]) for m in first.menus}
+    pickers = {
+        m.field: _picker(frame, [menu for menu in menus if menu.field == m.field]) for m in first.menus
+    }
     colours = [charts.PALETTE[runs.index(run) % len(charts.PALETTE)] for run in by_run]
     legend = alt.Legend(columns=2, symbolType="stroke", symbolOpacity=1)
     encoding = [

@@ -1,32 +1,33 @@
-"""The page: one file, which is a function of the manifest and the captures alone."""
+"""The page: one file, which is a function of the manifest, the record and the captures alone."""
 
+import html
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import vl_convert
 from markupsafe import Markup
-from pydantic import ValidationError
 
 from caseback.claims.verdict import ALPHA
 from caseback.errors import CasebackError
-from caseback.hashing import PACKAGE, digest_json, digest_sources
+from caseback.hashing import digest_json
 from caseback.inputs.writing import write_atomically
-from caseback.report.analysis import Outcome
+from caseback.planning.code import package_digest
 from caseback.report.report import Report
-from caseback.report.specs import figures_of as figures_of
+from caseback.report.specs import Spec
 from caseback.store.folder import MANIFEST, PAGE
-from caseback.store.manifest import Findings, Manifest
 
-# The JSON has its `<` escaped, so whatever this matches holds nothing that a browser would show.
+# The JSON has its `<` escaped, so whatever these match there holds nothing that a browser would show.
 _EMBEDDED = re.compile(rb'<script type="application/json" id="findings">([^<]*)</script>')
-
-
-def results_of(report: Report) -> Findings:
-    """What findings.json holds. It has the format of its run."""
-    return report.results.model_copy(update={"format": report.manifest.format})
+_FIGURE = re.compile(
+    r'data-figure="([^"]*)"[^<]*</div>\s*<script type="application/json">([^<]*)</script>'
+    r'\s*<figcaption>(.*?)<span class="origin">',
+    re.DOTALL,
+)
 
 
 def page_of(report: Report, unfinished: bool = False) -> str:
@@ -34,18 +35,10 @@ def page_of(report: Report, unfinished: bool = False) -> str:
 
     An `unfinished` page says so, and names the studies of the plan that the report lacks.
     """
-    saved = results_of(report).model_dump(mode="json")
-    to_come = [name for name in report.manifest.plan.studies if name not in report.outcomes]
+    saved = report.results.model_dump(mode="json")
+    to_come = [name for name in report.manifest.plan.studies if name not in report.chapters]
     values = {"saved": saved, "alpha": ALPHA, "unfinished": unfinished, "to_come": to_come}
     return str(report.render("page/page.html", bundle=bundle(), **values))
-
-
-def render(manifest: Manifest, outcomes: list[Outcome]) -> str:
-    """The page of studies that are in no run folder, as when one is being written. Any fault raises."""
-    report = Report(manifest, outcomes)
-    if report.faults:
-        raise RuntimeError(report.faults)
-    return page_of(report)
 
 
 def write_page(out: Path, build: Callable[[], str]) -> Path:
@@ -60,13 +53,20 @@ def write_page(out: Path, build: Callable[[], str]) -> Path:
     return out
 
 
-def embedded_findings(page: bytes) -> Findings | None:
-    """The findings that a page holds, or None if it holds none that can be read."""
-    found = _EMBEDDED.search(page)
+def embedded_findings(page: bytes) -> Any:
+    """The JSON of the findings that a page holds, or None if it holds none that can be read."""
     try:
-        return Findings.model_validate_json(found[1]) if found else None
-    except ValidationError:
+        return json.loads(found[1]) if (found := _EMBEDDED.search(page)) else None
+    except (ValueError, RecursionError):
         return None
+
+
+def embedded_figures(page: bytes) -> Iterator[tuple[str, str, Spec, str]]:
+    """Each figure of a page that is as it was written: its study's anchor, its name, its spec and caption."""
+    _, *sections = re.split(r'<section id="([^"]*)"', page.decode())
+    for anchor, section in zip(sections[::2], sections[1::2], strict=True):
+        for id, spec, caption in _FIGURE.findall(section):
+            yield html.unescape(anchor), html.unescape(id), json.loads(spec), caption.strip()
 
 
 def without_findings(page: bytes) -> bytes:
@@ -74,14 +74,9 @@ def without_findings(page: bytes) -> bytes:
     return _EMBEDDED.sub(b"<findings>", page, count=1).replace(b"\r\n", b"\n")
 
 
-def builder_digest(outcomes: list[Outcome]) -> str:
-    """Changes with any code that could change the page."""
-    folders = [PACKAGE / part for part in ("report", "charts", "clocks", "maths", "claims")]
-    folders += [outcome.study.folder for outcome in outcomes]
-    kinds = (".py", ".html", ".css", ".js", ".toml", ".txt")
-    files = [file for folder in folders for file in folder.rglob("*") if file.suffix in kinds]
-    files.append(PACKAGE / "formats.py")
-    return digest_json([digest_sources(files), version("altair"), version("vl-convert-python")])
+def builder_digest() -> str:
+    """Changes with any code, beyond the studies' own, that could change the page."""
+    return digest_json([package_digest(), *map(version, ("altair", "vl-convert-python", "nh3"))])
 
 
 @cache

@@ -1,21 +1,18 @@
-"""What a page or an export leaves out, since it is sent to others: a user's text, and their folders.
-
-It is left out here, and not when a run is made, so that this holds for the runs of earlier releases too.
-"""
+"""What a page or an export leaves out, since it is sent to others: a user's text, and their folders."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import PureWindowsPath
 
 import pandas as pd
 import xarray as xr
 
-from caseback.claims.plan import Plan
+from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import without_folders, without_home
-from caseback.planning import catalogue
 from caseback.store.manifest import Manifest
 from caseback.store.prompts import text_variables
 from caseback.store.setup import reads_users_text
+from caseback.studies.study import Wording
 
 _QUOTED_WORD = re.compile(r" If “.*” is not what you wrote.*")  # of a file that is not UTF-8
 _QUOTED_PASSAGE = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.){24,}'|"(?:[^"\\]|\\.){24,}")(?!\w)""")
@@ -36,6 +33,7 @@ def shown_manifest(manifest: Manifest) -> Manifest:
     model = {"name": shown_name(manifest.model.name), "fallbacks": fallbacks(manifest.model.fallbacks)}
     changes = {
         "model": manifest.model.model_copy(update=model),
+        "base": manifest.base and manifest.base.model_copy(update={"name": shown_name(manifest.base.name)}),
         "fallbacks": {study: fallbacks(reasons) for study, reasons in manifest.fallbacks.items()},
         "captures": {
             name: record.model_copy(update={"fallbacks": fallbacks(record.fallbacks)})
@@ -45,6 +43,11 @@ def shown_manifest(manifest: Manifest) -> Manifest:
     return manifest.model_copy(update=changes)
 
 
+def has_something_to_hide(manifest: Manifest) -> bool:
+    """Whether a page of this run must leave anything out."""
+    return any(map(reads_users_text, manifest.plan.studies.values())) or shown_manifest(manifest) != manifest
+
+
 def shown_error(plan: Plan, study: str, error: str) -> str:
     """Why a study failed. An error may quote the prompt at which it arose."""
     error = without_folders(error)
@@ -52,9 +55,9 @@ def shown_error(plan: Plan, study: str, error: str) -> str:
     return _QUOTED_PASSAGE.sub("'…'", error) if any(map(reads_users_text, read)) else error
 
 
-def shown_capture(plan: Plan, study: str, capture: xr.Dataset) -> xr.Dataset:
+def shown_capture(plan: StudyPlan, capture: xr.Dataset, wording: Wording) -> xr.Dataset:
     """The capture with numbers for its passages of a user's text, and only measurements beside them."""
-    passages = dict(_passages(plan, study, capture))
+    passages = dict(_passages(plan, capture, wording.quotable))
     axes = {capture[name].dims[0] for name in passages}
     # Whole numbers may be token ids, and strings may be tokens.
     telling = [n for n, v in capture.variables.items() if axes & set(v.dims) and v.dtype.kind not in "fb"]
@@ -62,13 +65,17 @@ def shown_capture(plan: Plan, study: str, capture: xr.Dataset) -> xr.Dataset:
     return capture.drop_vars(telling).assign(labels)
 
 
-def stand_ins(plan: Plan, captures: Mapping[str, xr.Dataset]) -> dict[str, str]:
-    """For each passage of a user's text in these captures, what is shown in its place."""
+def stand_ins(
+    plan: Plan, captures: Mapping[str, xr.Dataset], reader: str, wording: Wording
+) -> dict[str, str]:
+    """For each passage of a user's text in the captures that the study `reader` has, its label."""
     return {
         text: label
         for study, capture in captures.items()
         if study in plan.studies
-        for name, numbered in _passages(plan, study, capture)
+        for name, numbered in _passages(
+            plan.studies[study], capture, wording.quotable if study == reader else ()
+        )
         for text, label in zip(capture[name].values, numbered, strict=True)
     }
 
@@ -84,11 +91,12 @@ def shown_table(frame: pd.DataFrame, stand_ins: Mapping[str, str]) -> pd.DataFra
     return frame
 
 
-def _passages(plan: Plan, study: str, capture: xr.Dataset) -> Iterator[tuple[str, list[str]]]:
+def _passages(
+    plan: StudyPlan, capture: xr.Dataset, quotable: Collection[str]
+) -> Iterator[tuple[str, list[str]]]:
     """Each variable that may hold a user's text, with a label for each of its passages."""
-    if not reads_users_text(plan.studies[study]):
+    if not reads_users_text(plan):
         return
-    quotable = catalogue.find(study).read("wording").get("quotable", ())
     for name, texts in text_variables(capture).items():
         if (stem := name.removesuffix("_text")) not in quotable:
             numbered = enumerate(texts.values, 1)

@@ -1,138 +1,96 @@
-"""One run, set in words and figures. Its own page and a comparison are both made of these parts."""
+"""One run, from its record. Its own page and a comparison are both made of these parts."""
 
+import difflib
+import html
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import CodeType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
-from jinja2 import BytecodeCache, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
-from jinja2.bccache import Bucket
-from markupsafe import Markup, escape
+import nh3
+import pandas as pd
+from markupsafe import Markup
 
-from caseback import formats
 from caseback.charts.curves import Curves
 from caseback.claims.findings import Finding
-from caseback.errors import describe_failure
-from caseback.hashing import PACKAGE
-from caseback.report import anchors, opening, plugin_curves, privacy, quoting, specs, stack, traces, wording
-from caseback.report.analysis import Outcome, collected
-from caseback.report.rows import Rows, claim_rows
+from caseback.claims.verdict import adjusted
+from caseback.hashing import digest_python
+from caseback.migration import RULES
+from caseback.report import opening, privacy, stack
+from caseback.report.chapter import RunRecord
+from caseback.report.rows import Rows
+from caseback.report.templating import environment
 from caseback.store.manifest import Findings, Manifest
-from caseback.studies.notes import Example, Landmark
-from caseback.studies.remarks import Remark, remarks
 
-TEMPLATES = PACKAGE / "report" / "templates"
-
-
-class Drawn(NamedTuple):
-    """A study's figures, and any curves that it hands to a comparison, each by the figure's name."""
-
-    figures: dict[str, specs.Spec]
-    curves: dict[str, Curves] | None
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Drawn":
-        """Draw them."""
-        figures = {id: specs.spec_of(chart) for id, chart in specs.figures_of(outcome).items()}
-        hand_over = getattr(outcome.study.module("figures"), "curves", None) if outcome.analysis else None
-        return cls(figures, hand_over(outcome.analysis) if hand_over else None)
+_SLOT = re.compile(r'<div data-slot="(claim|figure):([^"<>]*)"></div>')
+# A record may come from anyone, so its HTML loses whatever could run or fetch.
+_CLEANER = nh3.Cleaner(
+    tags=nh3.ALLOWED_TAGS | {"button"},
+    attributes=nh3.ALLOWED_ATTRIBUTES | {"*": {"class", "id", "tabindex", "title", "type", "open", "scope"}},
+    generic_attribute_prefixes={"data-", "aria-"},
+)
 
 
-class _Compiled(BytecodeCache):
-    """Each report has its own environment, and a run makes a report after every study."""
-
-    codes: ClassVar[dict[tuple[str, str], CodeType | None]] = {}
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        bucket.code = self.codes.get((bucket.key, bucket.checksum))
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        self.codes[bucket.key, bucket.checksum] = bucket.code
-
-
-def environment(outcomes: Sequence[Outcome] = ()) -> Environment:
-    """Templates come from the installed studies, never from a run folder."""
-    folders = {"page": TEMPLATES} | {f"study.{o.study.name}": o.study.folder for o in outcomes}
-    made = Environment(
-        loader=PrefixLoader({name: FileSystemLoader(folder) for name, folder in folders.items()}),
-        autoescape=True,
-        undefined=StrictUndefined,
-        bytecode_cache=_Compiled(),
-    )
-    made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
-    made.filters.update(packed=specs.packed, short_name=formats.short_name)
-    made.filters.update(study_anchor=anchors.study_anchor, claim_anchor=anchors.claim_anchor)
-    made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities)
-    made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return made
-
-
-def _with_code(text: str) -> Markup:
-    """Text as HTML, with what stands between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+def results_of(manifest: Manifest, record: RunRecord) -> Findings:
+    """What findings.json holds: each finding with the plan's mark, and p adjusted over the whole run."""
+    findings = [
+        finding.model_copy(update={"registered": manifest.plan.studies[name].claims[id].registered})
+        for name, chapter in record.chapters.items()
+        for id, finding in chapter.findings.items()
+    ]
+    failed = {
+        name: why for name, chapter in record.chapters.items() if (why := chapter.error or chapter.fault)
+    }
+    return Findings(findings=adjusted(findings), failed=failed)
 
 
 class Report:
-    """`key` starts the ids of this run's traces, so that several runs can share a page. `drawn` keeps each
-    study's figures from one report to the next.
-
-    A study whose words or figures raise keeps its findings. The error goes in `faults`, and on the page.
-    """
+    """`key` starts the ids of this run's traces, so that several runs can share a page."""
 
     def __init__(
-        self,
-        manifest: Manifest,
-        outcomes: list[Outcome],
-        rows: Sequence[Rows] = (),
-        key: str = "",
-        drawn: dict[str, Drawn] | None = None,
+        self, manifest: Manifest, record: RunRecord, rows: Sequence[Rows] = (), key: str = ""
     ) -> None:
-        manifest = privacy.shown_manifest(manifest)
-        self._drawn = {} if drawn is None else drawn
-        self.manifest, self.outcomes, self.key = manifest, {o.study.name: o for o in outcomes}, key
-        self.findings = {id: f for outcome in outcomes for id, f in outcome.findings.items()}
-        self.claims = {id: claim for outcome in outcomes for id, claim in outcome.plan.claims.items()}
-        self.words = {id: wording.Words(self.claims[id], f) for id, f in self.findings.items()}
-        self.headlines = {id: words.sentence for id, words in self.words.items()}
-        self.statements = {id: claim.statement for id, claim in self.claims.items()}
-        self.quantities = {id: traces.quantities(words) for id, words in self.words.items()}
-        self.figures: dict[str, specs.Spec] = {}
-        self.study_of: dict[str, str] = {}  # by figure
-        self.captions: dict[str, Markup] = {}  # filled by the figure macro, in the order of the page
-        self.folded: set[str] = set()  # the figures that a first reading leaves out
-        self.landmarks: list[Landmark] = []
-        self.cannot: dict[str, str] = {}  # this and the next two are by claim
-        self.examples: dict[str, Example] = {}
-        self.own_rows: dict[str, Rows] = {}
-        self.sections: dict[str, Markup] = {}
-        self.faults: dict[str, str] = {}
-        self.writing: str | None = None  # the study whose section is being written
-        self._ids: set[str] = set()  # those in the sections so far
-        self._environment = environment(outcomes)
+        self.manifest, self.rows, self.key = privacy.shown_manifest(manifest), rows, key
+        self.chapters, self.remarks = record.chapters, record.remarks
+        self.plans = {name: manifest.plan.studies[name] for name in self.chapters}
+        self.results = results_of(manifest, record)
+        self.findings = {finding.id: finding for finding in self.results.findings}
+        self.claims = {
+            id: claim.with_controls(self.findings[id].controls if id in self.findings else ())
+            for plan in self.plans.values()
+            for id, claim in plan.claims.items()
+        }
+        self.words, self.figures = self._joined("said"), self._joined("figures")
+        self.cannot, self.examples = self._joined("cannot"), self._joined("examples")
+        self.headlines = {id: said.sentence for id, said in self.words.items()}
+        self.statements = {
+            id: self.words[id].statement if id in self.words and not claim.change else claim.statement
+            for id, claim in self.claims.items()
+        }
+        self.captions = {id: self._cleaned(caption) for id, caption in self._joined("captions").items()}
+        self.study_of = {id: name for name, chapter in self.chapters.items() for id in chapter.figures}
+        self.folded = {id for chapter in self.chapters.values() for id in chapter.folded}
+        self.items = {
+            id: Rows(id, "item", table.frame(), pd.DataFrame()) for id, table in self._joined("items").items()
+        }
+        self._environment = environment()
         self._environment.globals.update(
             report=self,
-            manifest=manifest,
-            model=manifest.model,
+            manifest=self.manifest,
+            model=self.manifest.model,
             findings=self.findings,
             claims=self.claims,
             headlines=self.headlines,
             figures=self.figures,
             rows=rows,
-            wordings={name: wording.wording_of(o.study) for name, o in self.outcomes.items()},
+            wordings={name: chapter.wording for name, chapter in self.chapters.items()},
+            earlier_rules=RULES,
         )
-        for name, outcome in self.outcomes.items():
-            self.writing = name
-            with self._noting_fault(name):
-                self._write(name, outcome)
-        self.writing = None
 
     @property
-    def results(self) -> Findings:
-        """The findings, with the studies whose analysis or section failed."""
-        judged = collected(list(self.outcomes.values()))
-        return judged.model_copy(update={"failed": judged.failed | self.faults})
+    def has_built_in_studies(self) -> bool:
+        """A page of the user's own claims says nothing of the others."""
+        return any(plan.code is None for plan in self.manifest.plan.studies.values())
 
     @property
     def chosen(self) -> list[Finding]:
@@ -142,85 +100,69 @@ class Report:
     @property
     def marks(self) -> list[stack.Mark]:
         """The landmarks on the picture of the stack."""
-        return stack.marks(self.landmarks, self.findings)
-
-    @property
-    def remarks(self) -> list[Remark]:
-        """What several studies say together."""
-        tables = {name: own.analysis.tables for name, own in self.outcomes.items() if own.analysis}
-        return remarks(tables, self.manifest.model.blocks)
+        return stack.marks(
+            (mark for chapter in self.chapters.values() for mark in chapter.landmarks), self.findings
+        )
 
     @cached_property
-    def curves(self) -> dict[str, list[Curves]]:
-        """By figure on the page, the curves that a comparison overlays."""
-        found = {}
-        for id in self.captions:
-            handed = self._drawn[self.study_of[id]].curves
-            if handed is None:
-                found[id] = plugin_curves.curves_in(self.figures[id])
-            else:
-                found[id] = [handed[id]] if id in handed else []
-        return found
+    def curves(self) -> dict[str, Curves]:
+        """By figure, the curves that a comparison overlays."""
+        return {id: stored.curves() for id, stored in self._joined("curves").items()}
 
     def lead(self, study: str) -> Finding | None:
         """The first judged finding, whatever its verdict. The wording's `lead` may put some claims first."""
-        outcome = self.outcomes[study]
-        preferred = wording.wording_of(outcome.study).get("lead", "")
-        judged = (finding for finding in outcome.findings.values() if finding.verdict != "untestable")
-        return min(judged, key=lambda finding: not finding.id.startswith(preferred), default=None)
+        chapter = self.chapters[study]
+        judged = (self.findings[id] for id in chapter.findings if self.findings[id].verdict != "untestable")
+        return min(judged, key=lambda finding: not finding.id.startswith(chapter.wording.lead), default=None)
 
     def is_first_example(self, id: str) -> bool:
         """Whether the claim `id` has an example, which no earlier claim of its study shares."""
-        own = (other for other in self.outcomes[self.findings[id].study].findings if other in self.examples)
-        return id in self.examples and id == next(o for o in own if self.examples[o] == self.examples[id])
+        chapter = self.chapters[self.findings[id].study]
+        same = (other for other in chapter.findings if chapter.examples.get(other) == self.examples[id])
+        return id in self.examples and id == next(same)
 
-    def id_once(self, id: str, study: str) -> Markup:
-        """The attribute for a claim or figure of `study`. A section may show one twice, or another's."""
-        if self.writing:
-            if self.writing != study or id in self._ids:
-                return Markup()
-            self._ids.add(id)
-        return Markup(' id="{}"').format(id)
+    def section(self, study: str, claim: Callable[..., Markup], figure: Callable[..., Markup]) -> Markup:
+        """The study's section, whose slots these macros fill. Only a study's own first slot gets the id."""
+        chapter, filled = self.chapters[study], set()
+
+        def fill(kind: str, id: str) -> Markup:
+            is_first = (kind, id) not in filled
+            filled.add((kind, id))
+            if kind == "figure":
+                return figure(id, is_first) if id in chapter.captions else Markup()
+            return claim(id, is_first and id in chapter.findings) if id in self.findings else Markup()
+
+        if chapter.section is None:
+            slots = [
+                *(("claim", id) for id in chapter.findings),
+                *(("figure", id) for id in chapter.captions),
+            ]
+            return Markup("").join(fill(*slot) for slot in slots)
+        cleaned = str(self._cleaned(chapter.section))
+        return Markup(_SLOT.sub(lambda slot: str(fill(slot[1], html.unescape(slot[2]))), cleaned))
+
+    def code_changes(self, study: str) -> list[str]:
+        """The lines of a diff from the study's registered code to the code that ran."""
+        registration, ran = self.manifest.plan.registration, self.plans[study].code
+        frozen = registration.fixed.studies.get(study) if registration else None
+        if not (ran and frozen and frozen.code):
+            return []
+        lines: list[str] = []
+        for name in frozen.code.sources | ran.sources:
+            then, now = (code.sources.get(name, "") for code in (frozen.code, ran))
+            if digest_python(then) != digest_python(now):
+                labels = f"{name}, as registered", f"{name}, as run"
+                lines += difflib.unified_diff(then.splitlines(), now.splitlines(), *labels, lineterm="")
+        return lines
 
     def render(self, template: str, **values: Any) -> Markup:
         """A template as HTML. It sees this run's findings and figures, and the `values`."""
         return Markup(self._environment.get_template(template).render(values))
 
-    def _write(self, name: str, outcome: Outcome) -> None:
-        self._word(outcome)
-        if name not in self._drawn:
-            self._drawn[name] = Drawn.of(outcome)
-        self.figures.update(self._drawn[name].figures)
-        self.study_of.update(dict.fromkeys(self._drawn[name].figures, name))
-        if outcome.analysis:
-            self._take_notes(outcome)
-            values = {"tables": outcome.analysis.tables, "plan": outcome.plan, "outcome": outcome}
-            self.sections[name] = self.render(f"study.{name}/section.html", **values)
+    def _joined(self, field: str) -> dict[str, Any]:
+        return {
+            id: value for chapter in self.chapters.values() for id, value in getattr(chapter, field).items()
+        }
 
-    def _word(self, outcome: Outcome) -> None:
-        for id in outcome.findings:
-            words = wording.words_of(outcome, id)
-            # Every template is rendered here, where a fault in one costs only this study's words.
-            headline, statement, quantities = words.sentence, words.statement, traces.quantities(words)
-            self.words[id], self.quantities[id] = words, quantities
-            self.headlines[id], self.statements[id] = headline, statement
-
-    def _take_notes(self, outcome: Outcome) -> None:
-        notes, model = outcome.notes, self.manifest.model
-        if unknown := {*notes.cannot, *notes.examples, *notes.prompts} - outcome.findings.keys():
-            raise ValueError(f"Its notes name {sorted(unknown)}, which are not among its claims.")
-        for landmark in notes.landmarks:
-            stack.check(landmark, outcome.findings, model.blocks, model.heads)
-        stand_ins = privacy.stand_ins(self.manifest.plan, outcome.setup.captures if outcome.setup else {})
-        self.own_rows |= claim_rows(notes, stand_ins)
-        self.landmarks += notes.landmarks
-        self.cannot |= notes.cannot
-        self.examples |= {id: one for id, one in notes.examples.items() if one.prompt not in stand_ins}
-
-    @contextmanager
-    def _noting_fault(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            why = privacy.shown_error(self.manifest.plan, name, describe_failure(error))
-            self.faults[name] = f"Its section could not be made. {why}"
+    def _cleaned(self, stored: str) -> Markup:
+        return Markup(_CLEANER.clean(stored).replace(' data-trace="', f' data-trace="{self.key}'))

@@ -17,7 +17,7 @@ from caseback.report.analysis import Outcome
 from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 from caseback.store.prompts import text_variables
-from caseback.studies.notes import Notes
+from caseback.studies.study import Wording
 
 MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
 _WIDEST = 128  # a longer axis is a state's width or a sequence, which no spreadsheet needs
@@ -59,19 +59,12 @@ class Rows:
         return {"total": len(self.frame), "prompts": specs.columns(table), "results": specs.columns(results)}
 
 
-def rows_of(folder: Folder, manifest: Manifest) -> list[Rows]:
-    """A twin is given the model's prompts, so it adds none."""
-    return [
-        rows
-        for name in manifest.plan.studies
-        if name in manifest.captures
-        for rows in shown_rows(manifest, name, folder.read_capture(name, manifest.captures[name]))
-    ]
-
-
-def shown_rows(manifest: Manifest, study: str, capture: xr.Dataset) -> Iterator[Rows]:
-    """A study's tables, without any text of the user's."""
-    return rows_in(study, privacy.shown_capture(manifest.plan, study, capture))
+def rows_of(folder: Folder, manifest: Manifest, study: str, wording: Wording) -> list[Rows]:
+    """A study's tables, without any text of the user's. Other roles get the model's prompts, and add none."""
+    if study not in manifest.captures:
+        return []
+    capture = folder.read_capture(study, manifest.captures[study])
+    return list(rows_in(study, privacy.shown_capture(manifest.plan.studies[study], capture, wording)))
 
 
 def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
@@ -80,16 +73,6 @@ def rows_in(capture: str, dataset: xr.Dataset) -> Iterator[Rows]:
         stem, dim = name.removesuffix("_text"), texts.dims[0]
         single, more = _along(dataset.drop_vars([name, "text"], errors="ignore"), dim)
         yield Rows(capture, stem, pd.DataFrame({"text": texts.values} | single), pd.DataFrame(more))
-
-
-def claim_rows(notes: Notes, stand_ins: Mapping[str, str]) -> dict[str, Rows]:
-    """By claim, the items that its study lists as that claim's own."""
-    shown = {claim: privacy.shown_table(frame, stand_ins) for claim, frame in notes.prompts.items()}
-    return {
-        claim: Rows(claim, "item", frame[["text", *frame.columns.drop("text")]], pd.DataFrame())
-        for claim, frame in shown.items()
-        if len(frame)
-    }
 
 
 def further_rows(outcome: Outcome) -> dict[str, pd.DataFrame]:

@@ -8,21 +8,20 @@ from typing import Any
 
 import xarray as xr
 
-from caseback.claims.findings import Finding, FindingList
+from caseback.claims.findings import Finding, FindingList, html_table
 from caseback.errors import CasebackError, CasebackWarning
-from caseback.hashing import digest
 from caseback.inputs import arguments
-from caseback.records import as_json
-from caseback.report import notebook
-from caseback.report.analysis import Outcome, analyse_run, collected
-from caseback.report.draft import Draft
-from caseback.report.page import builder_digest, page_of, results_of, write_page
-from caseback.report.report import Drawn, Report
-from caseback.report.rows import Rows, rows_of
-from caseback.report.specs import figures_of
+from caseback.report import privacy, specs
+from caseback.report.analysis import Outcome
+from caseback.report.chapter import RunRecord
+from caseback.report.draft import Draft, with_marks_checked
+from caseback.report.page import page_of, write_page
+from caseback.report.report import Report, results_of
+from caseback.report.stored import is_intact
+from caseback.report.writing import figures_of
 from caseback.store import replacing
-from caseback.store.folder import FINDINGS, PAGE, Folder
-from caseback.store.manifest import Findings, Published
+from caseback.store.folder import FINDINGS, PAGE, RECORD, Folder
+from caseback.store.manifest import Findings, Manifest
 
 
 class Run:
@@ -40,7 +39,10 @@ class Run:
         return f"<caseback.Run of {self.manifest.model.title!r} in {str(self.folder.path)!r}>"
 
     def _repr_html_(self) -> str:
-        return notebook.run_summary(self.manifest.model.title, self._saved, self.outcomes, self.page)
+        chapters = self.record.chapters.values()
+        sentences = {id: said.sentence for chapter in chapters for id, said in chapter.said.items()}
+        title = self.manifest.model.title
+        return html_table(self.findings, sentences, title=title, failed=self.failed, page=self.page)
 
     @property
     def page(self) -> Path:
@@ -48,30 +50,44 @@ class Run:
         return self.folder.path / PAGE
 
     @cached_property
+    def _draft(self) -> Draft:
+        return Draft(self.folder, earlier=self.folder)
+
+    @cached_property
+    def _checked(self) -> Manifest:
+        return with_marks_checked(self.folder, self.manifest)
+
+    @cached_property
     def outcomes(self) -> list[Outcome]:
-        """Every study, analysed afresh from its captures."""
-        return analyse_run(self.folder, self.manifest)
+        """The studies whose findings can be recomputed, each analysed afresh from its captures."""
+        return list(
+            filter(None, (self._draft.outcome(self._checked, name) for name in self.manifest.plan.studies))
+        )
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """Each study's findings, words, figures and tables."""
+        if is_intact(self.folder, self.manifest, RECORD):
+            return self._draft.stored
+        return self._draft.record(self._checked)
+
+    def parts(self, key: str = "") -> Report:
+        """What a page or an export of this run is made of."""
+        return self._draft.report(self._checked, self.record, key)
 
     @cached_property
     def _saved(self) -> Findings:
-        published = self.manifest.published
-        if published is None:
-            return collected(self.outcomes)
+        if self.manifest.published is None:
+            return results_of(self._checked, self.record)
         saved = self.folder.findings()
-        if digest(self.folder.read(FINDINGS)) != published.findings:
+        if not is_intact(self.folder, self.manifest, FINDINGS):
             warnings.warn(
                 f"{self.folder.path / FINDINGS} has changed since the run was saved. "
                 "Open the run again, or rebuild it with `caseback report`.",
                 CasebackWarning,
                 stacklevel=4,
             )
-        # Findings of format 1 do not say what their estimates are.
-        claims = {id: c for study in self.manifest.plan.studies.values() for id, c in study.claims.items()}
-        named = [
-            f.model_copy(update={"statistic": claims[f.id].statistic}) if f.id in claims else f
-            for f in saved.findings
-        ]
-        return saved.model_copy(update={"findings": named})
+        return saved
 
     @property
     def findings(self) -> list[Finding]:
@@ -99,57 +115,62 @@ class Run:
     @cached_property
     def figures(self) -> dict[str, Any]:
         """Altair charts, by name."""
-        return {id: chart for outcome in self.outcomes for id, chart in figures_of(outcome).items()}
+        live = {outcome.study.name: outcome for outcome in self.outcomes}
+        figures: dict[str, Any] = {}
+        for name in self.manifest.plan.studies:
+            if name in live:
+                figures |= figures_of(live[name])
+            else:
+                figures |= {
+                    id: specs.chart_of(spec) for id, spec in self.record.chapters[name].figures.items()
+                }
+        return figures
 
     def figure(self, id: str) -> Any:
         """The Altair chart `id`."""
         return _pick("figure", id, self.figures)
 
-    @cached_property
-    def rows(self) -> list[Rows]:
-        """Each capture's prompts, with their own results."""
-        return rows_of(self.folder, self.manifest)
-
     def report(self, out: str | os.PathLike | None = None) -> Path:
-        """Rebuild the findings and the page from the captures. With `out`, write only a page, there."""
+        """Rebuild the findings and the page. With `out`, write only a page, there.
+
+        A study is recomputed from its captures if its code is unchanged, or still gives the stored findings.
+        Any other is shown as the run stored it.
+        """
         page = self.page if out is None else arguments.path(out, "out")
         if os.path.realpath(page) != os.path.realpath(self.page):
             return write_page(page, self._html)
         with self.folder.locked():
             replacing.finish_replacing(self.folder)
-            self.publish()
+            now = Run(self.folder.path)
+            if now._may_be_rebuilt():
+                now._draft.publish(now.manifest)
+        self.__dict__ = vars(Run(self.folder.path))
         return self.page
 
-    def publish(self, draft: Draft | None = None) -> None:
-        """Write findings.json and report.html, going on from the run's `draft`. The caller holds the lock."""
-        draft = draft or Draft(self.folder)
-        self.manifest = self.folder.manifest()
-        self.outcomes = analyse_run(self.folder, self.manifest, draft.outcomes)
-        self._refuse_to_lose_findings()
-        self.rows = rows_of(self.folder, self.manifest)
-        page = self._html(draft.drawn)
-        published = Published(
-            findings=self.folder.write(FINDINGS, as_json(self._saved)),
-            page=self.folder.write(PAGE, page.encode()),
-            builder=builder_digest(self.outcomes),
-        )
-        self.manifest = self.manifest.model_copy(update={"published": published})
-        self.folder.save(self.manifest)
-
-    def _refuse_to_lose_findings(self) -> None:
-        had = self.folder.studies_with_findings()
-        for outcome in self.outcomes:
-            if self.manifest.published and outcome.error and outcome.study.name in had:
-                raise CasebackError(
-                    f"The saved findings of {outcome.study.name} cannot be recomputed ({outcome.error}), so "
-                    "nothing was overwritten. Give --out for a page without them, or run the study again."
-                )
-
-    def _html(self, drawn: dict[str, Drawn] | None = None) -> str:
+    def _html(self) -> str:
         """Also brings `findings` and `failed` into line with the page."""
-        report = Report(self.manifest, self.outcomes, self.rows, drawn=drawn)
-        self._saved = results_of(report)
+        report = self._draft.report(self._checked, self._draft.record(self._checked))
+        self._saved = report.results
         return page_of(report)
+
+    def _may_be_rebuilt(self) -> bool:
+        """Never at the cost of findings, or of a page that says more than a new one could."""
+        chapters, had = self._draft.record(self._checked).chapters, self.folder.studies_with_findings()
+        for name, chapter in chapters.items():
+            if self.manifest.published and chapter.error and name in had:
+                raise CasebackError(
+                    f"The saved findings of {name} cannot be recomputed ({chapter.error}), so nothing was "
+                    "overwritten. Give --out for a page without them, or run the study again."
+                )
+        kept = self._draft.not_recomputed
+        is_only_record = bool(kept) and not is_intact(self.folder, self.manifest, RECORD)
+        keeps_page = is_only_record and is_intact(self.folder, self.manifest, PAGE)
+        keeps_page &= not privacy.has_something_to_hide(self.manifest)
+        for why in dict.fromkeys(kept.values()):
+            names = ", ".join(name for name in kept if kept[name] == why)
+            result = "The page is left as it is" if keeps_page else "The page shows what the run stored"
+            warnings.warn(f"Not recomputed, since {why}: {names}. {result}.", CasebackWarning, stacklevel=3)
+        return not keeps_page
 
 
 def open(path: str | os.PathLike) -> Run:

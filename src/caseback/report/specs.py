@@ -1,21 +1,20 @@
 """Charts as Vega-Lite specifications, and their data packed for the page."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
+
+import altair as alt
 
 from caseback.charts.charts import themed
 from caseback.charts.notebook import offline
-from caseback.report.analysis import Outcome
 
 Spec = dict[str, Any]
 
 
-def figures_of(outcome: Outcome) -> dict[str, Any]:
-    """A study's Altair charts, by name."""
-    if outcome.analysis is None:
-        return {}
-    drawn = outcome.study.module("figures").figures(outcome.analysis)
-    return {id: offline(themed(chart)) for id, chart in drawn.items()}
+def finished(chart: Any) -> Any:
+    """An Altair chart in the page's theme, which a notebook shows with no network."""
+    return offline(themed(chart))
 
 
 def spec_of(chart: Any) -> Spec:
@@ -33,6 +32,27 @@ def packed(spec: Spec) -> Spec:
             name: columns({f: [row[f] for row in rows] for f in rows[0]}) for name, rows in tables.items()
         },
     }
+
+
+def unpacked(spec: Spec) -> Spec:
+    """A copy of the specification that `packed` was given."""
+    plain = deepcopy(spec)
+    for name, table in plain.pop("tables", {}).items():
+        cells = [[c["words"][at] for at in c["values"]] if "words" in c else c["values"] for c in table]
+        fields = [column["name"] for column in table]
+        plain["datasets"][name] = [dict(zip(fields, row, strict=True)) for row in zip(*cells, strict=True)]
+    return plain
+
+
+def chart_of(spec: Spec) -> Any:
+    """A packed specification as an Altair chart."""
+    plain = unpacked(spec)
+    kinds = {"layer": alt.LayerChart, "hconcat": alt.HConcatChart, "vconcat": alt.VConcatChart}
+    kinds |= {"concat": alt.ConcatChart, "facet": alt.FacetChart}
+    datasets = plain.pop("datasets", {})  # Altair would check each cell against its schema.
+    chart = next((kind for key, kind in kinds.items() if key in plain), alt.Chart).from_dict(plain, False)
+    chart.datasets = datasets
+    return offline(chart)
 
 
 def columns(table: Mapping[str, Sequence]) -> list[dict[str, Any]]:

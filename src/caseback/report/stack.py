@@ -32,7 +32,7 @@ class Mark:
 
 def marks(landmarks: Iterable[Landmark], findings: Mapping[str, Finding]) -> list[Mark]:
     """From the top of the stack down. If there are too many, the studies take turns."""
-    offered = [own for own in landmarks if findings[own.claim].verdict != "untestable" and _levels(own)]
+    offered = [mark for mark in landmarks if findings[mark.claim].verdict != "untestable" and _levels(mark)]
     turns: Counter[str] = Counter()
 
     def turn(landmark: Landmark) -> int:
@@ -41,7 +41,7 @@ def marks(landmarks: Iterable[Landmark], findings: Mapping[str, Finding]) -> lis
 
     kept = sorted(offered, key=turn)[:MOST_LANDMARKS]
     made: list[Mark] = []
-    for landmark in sorted(kept, key=lambda own: -_middle(_spans(own))):
+    for landmark in sorted(kept, key=lambda mark: -_middle(_spans(mark))):
         spans = _spans(landmark)
         busy = {m.lane for m in made if m.spans[0][0] <= spans[-1][1] and spans[0][0] <= m.spans[-1][1]}
         lane = next(lane for lane in count() if lane not in busy)

@@ -17,11 +17,11 @@ _MARKS = re.compile(r'<span class="mark">([^<]*)</span>')
 
 def titled(report: Report, id: str, spec: Spec) -> Spec:
     """The figure `id` under its model and name, the settings of its controls, and its caption."""
-    own = spec.get("title", [])
-    own = own.get("text", []) if isinstance(own, dict) else own
+    heading = spec.get("title", [])
+    heading = heading.get("text", []) if isinstance(heading, dict) else heading
     settings = " · ".join(control.setting for control in controls_of(spec))
     caption = Markup(_MARKS.sub(r"(\1)", report.captions.get(id, ""))).striptags()
-    paragraphs = [*([own] if isinstance(own, str) else own), settings, caption]
+    paragraphs = [*([heading] if isinstance(heading, str) else heading), settings, caption]
     title = {
         "text": formats.printable(f"{report.manifest.model.title} · {id}"),
         "subtitle": [line for text in paragraphs for line in textwrap.wrap(formats.printable(text), _LINE)],

@@ -2,24 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from caseback import formats
 from caseback.claims.plan import Claim
 from caseback.maths.intervals import Estimate, Interval
+from caseback.report.chapter import Quantity, Said
 from caseback.report.quoting import Piece
 from caseback.report.rows import cell
 from caseback.report.wording import Words, around_numbers
-
-
-@dataclass(frozen=True)
-class Quantity:
-    """One measured thing: what it is, its value as shown, and remarks such as its interval."""
-
-    name: str
-    value: str
-    remarks: tuple[str, ...] = ()
 
 
 class Token(NamedTuple):
@@ -27,6 +18,27 @@ class Token(NamedTuple):
 
     text: str
     key: str | None
+
+
+def said(words: Words) -> Said:
+    """The words as a record keeps them, with each printed value under the key of its quantity."""
+    finding = words.finding
+
+    def keyed(pieces: Sequence[Piece]) -> list[Piece]:
+        return [Piece(text, key_of(words, variable)) for text, variable in pieces]
+
+    return Said(
+        pieces=keyed(words.pieces),
+        plain=keyed(words.plain),
+        evidence=keyed(words.evidence),
+        statement=words.statement,
+        shut_gate=words.shut_gate,
+        obstacle=words.obstacle,
+        doubt="" if words.written.get("explains_doubt") else words.doubt,
+        caveat=words.caveat,
+        intervals={name: words.shown(name, got.interval) for name, got in finding.criteria.items()},
+        quantities=quantities(words),
+    )
 
 
 def quantities(words: Words) -> dict[str, Quantity]:
@@ -77,6 +89,10 @@ def key_of(words: Words, variable: str) -> str:
             return name
         case ["finding", "estimate" | "interval"]:
             return f"criteria.{first}"
+        case ["finding", "null"] if hardest := [
+            name for name, got in finding.controls.items() if (got.null, got.p) == (finding.null, finding.p)
+        ]:
+            return f"controls.{hardest[0]}"
         case ["finding", "twin"]:
             return f"twin.{first}"
         case [name] if name in finding.criteria and words.values[name] == finding.criteria[name].value:
@@ -86,14 +102,14 @@ def key_of(words: Words, variable: str) -> str:
     return ""
 
 
-def traced_words(words: Words, pieces: Sequence[Piece]) -> list[list[Token]]:
+def traced_words(pieces: Sequence[Piece]) -> list[list[Token]]:
     """A sentence's words, each as its numbers and the characters around them."""
     found: list[list[Token]] = [[]]
-    for text, variable in pieces:
+    for text, key in pieces:
         for index, word in enumerate(text.split(" ")):
             found += [[]] if index else []
             for place, part in enumerate(around_numbers(word)):
-                found[-1] += [Token(part, key_of(words, variable) if place % 2 else None)] if part else []
+                found[-1] += [Token(part, key if place % 2 else None)] if part else []
     return [word for word in found if word]
 
 

@@ -1,12 +1,10 @@
 """A finding in words."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from functools import cached_property
+from typing import Any
 
 from caseback import formats
 from caseback.claims import caveats
@@ -14,8 +12,7 @@ from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
 from caseback.maths.intervals import Estimate, Interval
 from caseback.report import quoting
-from caseback.report.analysis import Outcome
-from caseback.studies.study import Study
+from caseback.studies.study import Wording
 
 # Used where a claim has no sentence of its own for the verdict. `topic` begins with "whether".
 _FALLBACKS = {
@@ -24,40 +21,34 @@ _FALLBACKS = {
     "inconclusive": "The measurements do not settle {topic}.",
     "untestable": "This model gives no fair test of {topic}.",
 }
-_GATES = tomllib.loads(Path(__file__).with_name("gates.toml").read_text(encoding="utf-8"))
+_WITHOUT_WORDING = """The claim “{{ stated }}” is {{ finding.verdict }}
+{%- if finding.verdict != "untestable" %}: the {{ finding.statistic }} is {{ finding.estimate | number }}
+{%- if finding.null is not none %}, and a control gives {{ finding.null | number }}{% endif %}{% endif %}."""
 _NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim asks only for a sign
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
 
 
-class Wording(TypedDict):
-    """A study's wording.toml. `claims` has, for each claim, its `topic` and a sentence for each verdict."""
-
-    title: str
-    question: str
-    method: str
-    limits: NotRequired[str]
-    lead: NotRequired[str]  # how the names of the claims start that may head the section, if any is judged
-    unjudged: NotRequired[str]  # the section's heading if no claim could be judged
-    terms: NotRequired[dict[str, str]]
-    columns: NotRequired[dict[str, str]]  # headings for a capture's variables; "" hides one
-    quotable: NotRequired[list[str]]  # the axes whose prompts are not cut from the ordinary text
-    claims: dict[str, dict[str, Any]]
-
-
 @dataclass(frozen=True)
 class Words:
-    """All that is said of one finding. `written` is the claim's table in wording.toml, if it has one."""
+    """All that is said of one finding, from its study's `wording`."""
 
     claim: Claim
     finding: Finding
-    written: Mapping[str, Any] = field(default_factory=dict)
+    wording: Wording = field(default_factory=Wording)
     readings: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def written(self) -> Mapping[str, Any]:
+        """The claim's own table in the wording, which may be empty."""
+        id, subject = self.finding.id, self.claim.subject
+        general = id.removesuffix(subject) + "{}" if subject else id
+        return self.wording.claims.get(id) or self.wording.claims.get(general) or {}
 
     @cached_property
     def values(self) -> dict[str, Any]:
         """What the templates see: the criteria, details and readings by name."""
         measured = {name: result.value for name, result in self.finding.criteria.items()}
-        read = {name: own.value if isinstance(own, Estimate) else own for name, own in self.readings.items()}
+        read = {name: got.value if isinstance(got, Estimate) else got for name, got in self.readings.items()}
         subject = (self.claim.subject or "").replace("_", " ")
         about = {"finding": self.finding, "claim": self.claim, "subject": subject}
         return measured | self.finding.details | read | about
@@ -66,10 +57,12 @@ class Words:
     def pieces(self) -> list[quoting.Piece]:
         """The sentence that states the finding, with the variable behind each value."""
         verdict = self.finding.verdict
-        if not self.written:
-            return [quoting.Piece(f"The claim “{self.claim.statement.rstrip('.')}” is {verdict}.")]
-        template = self.written.get(verdict) or _FALLBACKS[verdict].replace("{topic}", self.written["topic"])
-        return quoting.pieces(template, self.values)
+        if template := self.written.get(verdict):
+            return quoting.pieces(template, self.values)
+        if "topic" in self.written:
+            return quoting.pieces(_FALLBACKS[verdict].replace("{topic}", self.written["topic"]), self.values)
+        stated = self.claim.statement.rstrip(".")
+        return quoting.pieces(_WITHOUT_WORDING, {"finding": self.finding, "stated": stated})
 
     @property
     def sentence(self) -> str:
@@ -91,8 +84,8 @@ class Words:
     @cached_property
     def statement(self) -> str:
         """What was predicted. A claim that the user changed keeps the plan's own words."""
-        own = self.written.get("statement") if self.claim.change is None else None
-        return quoting.rendered(own, self.values) if own else self.claim.statement
+        reworded = self.written.get("statement") if self.claim.change is None else None
+        return quoting.rendered(reworded, self.values) if reworded else self.claim.statement
 
     @property
     def shut_gate(self) -> str:
@@ -103,8 +96,11 @@ class Words:
     def obstacle(self) -> str:
         """Why the claim is untestable."""
         name = self.shut_gate
-        if name and (template := _GATES.get((gate := self.claim.gates[name]).statistic)):
-            reading = {"value": self.finding.gates[name].value, "needed": gate.thresholds[0]}
+        if name and (template := (self.wording.gates | self.written.get("gates", {})).get(name)):
+            reading = {
+                "value": self.finding.gates[name].value,
+                "needed": self.claim.gates[name].thresholds[0],
+            }
             return quoting.rendered(template, reading)
         return self.finding.reason or ""
 
@@ -116,7 +112,7 @@ class Words:
         for name, got in self.finding.criteria.items():
             if not got.met or got.cleared is False:
                 wanted = self.claim.criteria[name]
-                ends = self.shown(name, got.bounds if self.finding.rule == "bound" else got.interval)
+                ends = self.shown(name, got.bounds or (got.interval if got.cleared is None else None))
                 found = (
                     f"it could be anything from {formats.interval(ends)}"
                     if ends
@@ -164,36 +160,6 @@ class Words:
                     break
                 return start, [quoting.Piece(after[:1].upper() + after[1:]), *self.pieces[index + 1 :]]
         return self.pieces, []
-
-
-def words_of(outcome: Outcome, id: str) -> Words:
-    """The words for the finding `id` of a study's outcome."""
-    claim = outcome.plan.claims[id]
-    readings = outcome.analysis.measurements[id].readings if outcome.analysis else {}
-    return Words(claim, outcome.findings[id], words_for(outcome.study, id, claim) or {}, readings)
-
-
-def headline(outcome: Outcome, id: str) -> str:
-    """The sentence that states the finding `id` of a study's outcome."""
-    return words_of(outcome, id).sentence
-
-
-def sentence(study: Study, claim: Claim, finding: Finding, readings: Mapping[str, Any] | None = None) -> str:
-    """The sentence that states any finding of a study's claim."""
-    return Words(claim, finding, words_for(study, finding.id, claim) or {}, readings or {}).sentence
-
-
-def words_for(study: Study, id: str, claim: Claim) -> dict[str, Any] | None:
-    """A claim's table in wording.toml, or None if the study has none for it."""
-    written = wording_of(study)["claims"]
-    general = id.removesuffix(claim.subject) + "{}" if claim.subject else id
-    return written.get(id) or written.get(general)
-
-
-@cache
-def wording_of(study: Study) -> Wording:
-    """The study's wording.toml."""
-    return cast(Wording, study.read("wording"))
 
 
 def around_numbers(text: str) -> list[str]:

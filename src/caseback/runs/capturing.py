@@ -13,12 +13,12 @@ from caseback.model.identity import describe
 from caseback.model.load import with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
-from caseback.planning import catalogue
 from caseback.runs.room import TwinPlace, twin_place
 from caseback.runs.shards import OutOfTime, Unfinished
 from caseback.store import captures
 from caseback.store.parts import Parts
 from caseback.store.setup import Setup, Shape
+from caseback.studies.study import Study
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Attempt:
 class Order:
     """One study's capture on the model or on its twin, with all that it needs but the model."""
 
-    study: str
+    study: Study
     twin: bool
     plan: StudyPlan
     needs: dict[str, bytes]  # the captures that it builds on
@@ -71,17 +71,15 @@ class Order:
         self, get_model: Callable[[], Model], text: Path, parts: Parts, progress: Progress
     ) -> Attempt:
         """Make the capture. An error in the study is a result, and is not raised."""
-        module = catalogue.find(self.study).module("capture")
-        measure = getattr(module, "capture_twin", module.capture) if self.twin else module.capture
         needs = {name: captures.decode(data) for name, data in self.needs.items()}
         parts.suit(self.record.parameters, self.record.device)
-        setup = Setup(self.plan, needs, text, parts)
+        setup = Setup(self.plan, needs, text, parts, "twin" if self.twin else "model")
         result: bytes | NotCaptured | Unfinished
         model = None
         try:
             model = with_frame(get_model(), self.record.chat_frame)
             with model.engine.reporting(progress), model.engine.tuned_as(self.tuning):
-                result = captures.encode(measure(model, setup))
+                result = captures.encode(self.study.capture(model, setup))
         except OutOfTime as stopped:
             result = stopped.unfinished
         except UnsupportedError as error:

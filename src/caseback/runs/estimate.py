@@ -14,7 +14,6 @@ from caseback.errors import CasebackError
 from caseback.network import loading, memory
 from caseback.network.attention import can_share_a_row
 from caseback.network.tokens import Tokens
-from caseback.planning import catalogue
 from caseback.runs import processes
 from caseback.runs.costs import costs
 from caseback.runs.footprint import Architecture, Peak, crowding
@@ -65,7 +64,9 @@ def estimate(
         precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
         if dtype is None and precision != torch.float32:
             warnings.append("The weights do not fit in float32, so the run would fall back to bfloat16.")
-        elif dtype is None and (why := crowding(architecture, planned, memory.free_bytes(device))):
+        elif dtype is None and (
+            why := crowding(architecture, request.studies, planned, memory.free_bytes(device))
+        ):
             precision = torch.bfloat16
             warnings.append(why)
     except CasebackError as too_large:
@@ -78,18 +79,18 @@ def estimate(
     budget: dict[str, float] = {}
     for name, study in planned.studies.items():
         try:
-            refuse_what_cannot_run(alone := Plan(studies={name: study}))
-            budget |= costs(alone, shape, engine)
+            refuse_what_cannot_run(request.studies, alone := Plan(studies={name: study}))
+            budget |= costs(request.studies, alone, shape, engine)
         except CasebackError as refusal:
             warnings.append(f"{name} would refuse to run: {refusal}")
-        if preview := catalogue.find(name).hook("preview"):
-            items[name] = list(preview(tokens, Setup(study, text=request.text)))
+        if previewed := list(request.studies[name].preview(tokens, Setup(study, text=request.text))):
+            items[name] = previewed
             longest = max((found.longest for found in items[name]), default=0)
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
     placed = loading.best_device() if device == "auto" else device
     workers = workers or processes.suitable_count(model, request.loading, len(planned.studies))
-    peak = architecture.peak(planned, precision, placed, workers)
+    peak = architecture.peak(request.studies, planned, precision, placed, workers)
     for place, needed in {device: peak.card, "cpu": peak.together}.items():
         if needed > (free := memory.free_bytes(place)):
             warnings.append(

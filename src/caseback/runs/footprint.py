@@ -1,5 +1,6 @@
 """The memory that a run will take, from its plan and its model's config. benchmarks/memory.py checks it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,9 @@ from caseback.engine.outputs import ROWS_AT_ONCE
 from caseback.engine.settings import Tuning
 from caseback.network import loading
 from caseback.network.architectures import from_config
-from caseback.planning import catalogue
 from caseback.runs.room import has_room_for_twins
 from caseback.store.setup import Memory, Setup, Shape
-from caseback.studies.study import capture_names
+from caseback.studies.study import Study
 
 # In bytes, as measured on Linux.
 _LIBRARIES = 0.55e9  # in each process
@@ -58,20 +58,21 @@ class Architecture:
         heads, share = getattr(sizes, "num_attention_heads", 0), unembedding.numel() / self.block_weights
         return Shape(sizes.num_hidden_layers, heads, share, width=unembedding.shape[1])
 
-    def needs(self, plan: Plan) -> dict[str, Memory]:
+    def needs(self, studies: Mapping[str, Study], plan: Plan) -> dict[str, Memory]:
         """What each study says that it needs."""
-        hooks = {name: catalogue.find(name).hook("memory_needed", "capture") for name in plan.studies}
         return {
-            name: hook(Setup(plan.studies[name]), self.shape) if hook else Memory()
-            for name, hook in hooks.items()
+            name: studies[name].memory_needed(Setup(planned), self.shape)
+            for name, planned in plan.studies.items()
         }
 
-    def peak(self, plan: Plan, dtype: torch.dtype, device: str, workers: int) -> Peak:
+    def peak(
+        self, studies: Mapping[str, Study], plan: Plan, dtype: torch.dtype, device: str, workers: int
+    ) -> Peak:
         """If there are several `workers`, the command's own process holds only the page."""
-        needs, on_cpu = self.needs(plan), device == "cpu"
+        needs, on_cpu = self.needs(studies, plan), device == "cpu"
         vocabulary, width = self.empty.get_output_embeddings().weight.shape
         weights = loading.weight_bytes(self.config, dtype, self.trust)
-        twins = max(workers // 2, 1) if plan.has_twins else 0
+        twins = max(workers // 2, 1) if "twin" in plan.roles else 0
         twins *= has_room_for_twins(int(weights), device, twins)
         batch = 4 * (Tuning().batch_tokens * _STATES_A_TOKEN * width + 2 * ROWS_AT_ONCE * vocabulary)
         on_device = max(batch, *(need.on_device for need in needs.values()))
@@ -82,7 +83,7 @@ class Architecture:
         busiest = sorted(busy, reverse=True)[:workers]
         # The analysis of each study reads its own captures, and those of the studies that it builds on.
         page = _PAGE + sum(
-            needs[read].captured * len(capture_names(read, plan.studies[read]))
+            needs[read].captured * len(plan.studies[read].roles)
             for name, study in plan.studies.items()
             for read in (*study.needs, name)
             if read in needs
@@ -90,14 +91,15 @@ class Architecture:
         twin = weights * (on_cpu and twins > 0)
         card = 0 if on_cpu else workers * (weights + on_device) + twins * weights
         if workers == 1:
-            return Peak(*[idle + twin + busiest[0] + page] * 2, card)
+            alone = idle + twin + busiest[0] + page
+            return Peak(alone, alone, card)
         together = workers * idle + twins * twin + sum(busiest) + _LIBRARIES + page
         return Peak(max(idle + twin + busiest[0], _LIBRARIES + page), together, card)
 
 
-def crowding(model: Architecture, plan: Plan, free: int) -> str | None:
+def crowding(model: Architecture, studies: Mapping[str, Study], plan: Plan, free: int) -> str | None:
     """Why to run in bfloat16, if weights in float32 would fit and leave a study too little room."""
-    name, need = max(model.needs(plan).items(), key=lambda item: item[1].on_device)
+    name, need = max(model.needs(studies, plan).items(), key=lambda item: item[1].on_device)
     weights = loading.weight_bytes(model.config, torch.float32, model.trust)
     if not weights < loading.FOR_WEIGHTS * free or weights + need.on_device < free:
         return None

@@ -15,6 +15,7 @@ from caseback.runs.shards import Unfinished
 from caseback.store import saved_parts
 from caseback.store.folder import PAGE, Folder
 from caseback.store.manifest import Manifest
+from caseback.studies.study import Study
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Job:
 
     folder: Folder
     manifest: Manifest
+    studies: dict[str, Study]
     plan: Plan  # The manifest's may also hold studies from earlier runs.
     keys: dict[str, str]
     text: Path
@@ -37,7 +39,7 @@ class Job:
         names = {
             f"{study}.twin" if twins else study: study
             for study, plan in self.plan.studies.items()
-            if plan.twin or not twins
+            if "twin" in plan.roles or not twins
         }
         for name in (name for name in names if name in self.manifest.captures):
             self.meter.say(name, "reused")
@@ -60,7 +62,7 @@ class Job:
         if name != study and self.twin_place.device is None:
             return NotCaptured("failed", str(self.twin_place.why))
         needs = {need: self.folder.capture_bytes(need, manifest.captures[need]) for need in plan.needs}
-        return Order(study, name != study, plan, needs, manifest.tuning, manifest.model)
+        return Order(self.studies[study], name != study, plan, needs, manifest.tuning, manifest.model)
 
     def parts_of(self, name: str) -> dict[str, bytes]:
         """The parts of the capture `name` that are saved."""

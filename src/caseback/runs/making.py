@@ -35,7 +35,7 @@ def make(
     model: Any, request: Request, folder: Folder, cluster: str | None, workers: int | None, progress: bool
 ) -> Run:
     """Capture what `folder` lacks, and write the findings and the page."""
-    refuse_bad_stimuli(request.plan)
+    refuse_bad_stimuli(request.studies, request.plan)
     if isinstance(model, str | os.PathLike) and cluster is None and request.loading.get("dtype") is None:
         request = _with_room_to_work(os.fspath(model), request)
     with ExitStack() as stack:
@@ -43,12 +43,25 @@ def make(
         stack.enter_context(folder.locked())
         profile = capturer.profile
         record = resume.with_earlier_frame(as_recorded(profile.record, model), folder)
-        keys = resume.capture_keys(record, request.plan)
+        keys = resume.capture_keys(record, request.studies, request.plan)
         working, manifest = resume.begin(folder, _manifest(record, profile, request), keys)
-        meter = Meter(costs(request.plan, profile.shape, record.engine, done=manifest.captures), progress)
-        draft = Draft(working)
+        meter = Meter(
+            costs(request.studies, request.plan, profile.shape, record.engine, done=manifest.captures),
+            progress,
+        )
+        draft = Draft(working, request.studies, earlier=folder)
         with meter.bar:
-            job = Job(working, manifest, request.plan, keys, request.text, meter, draft, profile.twin_place)
+            job = Job(
+                working,
+                manifest,
+                request.studies,
+                request.plan,
+                keys,
+                request.text,
+                meter,
+                draft,
+                profile.twin_place,
+            )
             capturer.capture(job)
         log.info("Writing the findings and the page.")
         return resume.finish(folder, working, draft)
@@ -58,7 +71,11 @@ def _with_room_to_work(name: str, request: Request) -> Request:
     """The request, in bfloat16 if float32 would leave a study too little memory."""
     options, trust = request.loading, request.loading.get("trust_remote_code", False)
     model = Architecture.of(Source(name, options.get("revision"), trust).config(), trust)
-    if not (why := crowding(model, request.plan, memory.free_bytes(checked_device(options.get("device"))))):
+    if not (
+        why := crowding(
+            model, request.studies, request.plan, memory.free_bytes(checked_device(options.get("device")))
+        )
+    ):
         return request
     warnings.warn(why, FallbackWarning, stacklevel=4)
     return replace(request, loading=options | {"dtype": "bfloat16"}, fallbacks=[*request.fallbacks, why])
@@ -77,7 +94,7 @@ def _capturer(
 
         return connected(cluster, model, loading, progress)
     if (count := workers or processes.suitable_count(model, loading, len(request.plan.studies))) > 1:
-        return processes.started(count, model, loading, request.plan.has_twins)
+        return processes.started(count, model, loading, "twin" in request.plan.roles)
     is_held = not isinstance(model, str | os.PathLike)
     loaded = model if isinstance(model, Model) else load(model, **loading)
     return nullcontext(Local(loaded, request.seed, is_held))
@@ -89,7 +106,7 @@ def _manifest(record: ModelRecord, profile: Profile, request: Request) -> Manife
     return Manifest(
         caseback=version("caseback"),
         model=record,
-        twin_seed=profile.twin_seed if plan.has_twins else None,
+        twin_seed=profile.twin_seed if "twin" in plan.roles else None,
         tuning=profile.tuning,
         plan=plan,
         plan_hash=plan.digest,

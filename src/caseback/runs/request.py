@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
 from caseback.inputs.checking import nearest
 from caseback.inputs.files import noting_fallbacks
-from caseback.inputs.plans import PlanSource, read_plan
+from caseback.inputs.plans import PlanSource, read_plan, read_registration
 from caseback.inputs.text import private_copy
 from caseback.model.options import KEYWORDS, check_options, check_placement
 from caseback.planning import catalogue
 from caseback.planning.discovery import flag
 from caseback.store.setup import Setup
+from caseback.studies.study import Study
 
 MOST_WORKERS = 60  # Windows cannot wait on more processes.
 LoadOptions = dict[str, Any]  # keywords of `caseback.load`
@@ -28,6 +29,7 @@ LoadOptions = dict[str, Any]  # keywords of `caseback.load`
 class Request:
     """A run's arguments, checked, and its files, read."""
 
+    studies: dict[str, Study]
     plan: Plan
     seed: int
     text: Path  # which nothing else changes while the run lasts
@@ -37,7 +39,7 @@ class Request:
 
 @contextmanager
 def requested(
-    studies: Iterable[str] | str | None,
+    studies: catalogue.Asked,
     plan: PlanSource | None,
     quick: bool,
     seed: int,
@@ -50,6 +52,8 @@ def requested(
     capture.
     """
     quick, seed, readers = arguments.switch(quick, "quick"), arguments.seed(seed), catalogue.readers()
+    options = dict(options)
+    registration = options.pop("registration", None)
     files = {name: path for name, path in options.items() if name in readers or name == "text"}
     loading = {name: value for name, value in options.items() if name not in files}
     _refuse_unknown_keywords(loading, files=readers)
@@ -58,6 +62,10 @@ def requested(
     with ExitStack() as stack:
         with noting_fallbacks() as fallbacks:
             written = read_plan(plan).with_files(files)
+            if registration is not None:
+                written = replace(
+                    written, registration=read_registration(arguments.path(registration, "registration"))
+                )
             names = catalogue.chosen_by(studies, written)
             for name, reading in readers.items():
                 if files.get(name) is not None and set(reading).isdisjoint(names):
@@ -67,14 +75,14 @@ def requested(
                     )
             for name, study in earlier.studies.items() if earlier else ():
                 if set(study.needs) & set(names):
-                    names.append(name)
+                    names[name] = catalogue.find(name)
             if "text" in written.files:
                 written = written.with_files({"text": stack.enter_context(private_copy(written.text))})
-            planned = catalogue.make_plan(names, quick=quick, seed=seed, plan=written)
+            planned = catalogue.make_plan(names.values(), quick=quick, seed=seed, plan=written)
         if files.get("text") is not None and not any(study.reads_text for study in planned.studies.values()):
             unread = f"No study that is asked for reads ordinary text, so {files['text']} is not used."
             warnings.warn(unread, CasebackWarning, stacklevel=4)
-        yield Request(planned, seed, written.text, loading, fallbacks)
+        yield Request(names, planned, seed, written.text, loading, fallbacks)
 
 
 def checked_workers(workers: object, cluster: str | None) -> int | None:
@@ -99,7 +107,7 @@ def _refuse_unknown_keywords(given: Iterable[str], files: Iterable[str]) -> None
             raise CasebackError(f"A run has no keyword {name!r}. {nearest(name, [*own, *files, *KEYWORDS])}")
 
 
-def refuse_what_cannot_run(plan: Plan) -> None:
+def refuse_what_cannot_run(studies: Mapping[str, Study], plan: Plan) -> None:
     """Refuse two claims of one id, and let each study refuse what a dry run would only list."""
     makers: dict[str, str] = {}
     for name, study in plan.studies.items():
@@ -109,5 +117,4 @@ def refuse_what_cannot_run(plan: Plan) -> None:
                     f"The studies {makers[id]} and {name} both make a claim {id!r}. Begin each claim's id "
                     "with the name of its study, or run the two into different folders."
                 )
-        if check := catalogue.find(name).hook("check_before_run"):
-            check(Setup(study))
+        studies[name].check_before_run(Setup(study))

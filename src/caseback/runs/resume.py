@@ -8,28 +8,28 @@ from caseback.claims.plan import Plan, StudyPlan
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.hashing import digest_json
 from caseback.model.record import ModelRecord
+from caseback.planning.code import capture_digest
 from caseback.planning.rechecking import recheck
 from caseback.report.draft import Draft
 from caseback.report.saved import Run
-from caseback.runs.code import study_code
 from caseback.runs.recording import place_of
 from caseback.store import replacing, saved_parts
 from caseback.store.folder import DamagedRunError, Folder, capture_file
 from caseback.store.manifest import CaptureRecord, Manifest
-from caseback.studies.study import capture_names
+from caseback.studies.study import Study
 
 _ELSEWHERE = "give --out another folder."
 
 
-def capture_keys(model: ModelRecord, plan: Plan) -> dict[str, str]:
+def capture_keys(model: ModelRecord, studies: dict[str, Study], plan: Plan) -> dict[str, str]:
     """A hash of each capture's inputs. Claims are not among them, so a new threshold runs no model."""
     keys: dict[str, str] = {}
     for name, study in plan.studies.items():
-        code = study_code(name)
-        inputs = study.model_dump(include={"format", "text", "seed", "settings", "stimuli"})
+        code = capture_digest(studies[name])
+        inputs = study.model_dump(include={"text", "seed", "settings", "stimuli"})
         needs = [keys[need] for need in study.needs]
-        for capture in capture_names(name, study):
-            keys[capture] = digest_json([capture, model.fingerprint, *code, inputs, needs])
+        for capture in study.captures(name):
+            keys[capture] = digest_json([capture, model.fingerprint, code, inputs, needs])
     return keys
 
 
@@ -85,7 +85,8 @@ def finish(folder: Folder, working: Folder, draft: Draft) -> Run:
     finished = Run(working.path)
     if not finished.manifest.failed:
         saved_parts.remove(working)
-    finished.publish(draft)
+    draft.publish(finished.manifest)
+    finished = Run(working.path)
     if working != folder:
         unjudged = folder.studies_with_findings() & set(finished.failed) - working.studies_with_findings()
         twins = {name for name in finished.manifest.failed if name.endswith(".twin")}
@@ -101,7 +102,7 @@ def finish(folder: Folder, working: Folder, draft: Draft) -> Run:
             )
             return finished
         replacing.replace_with_rerun(folder)
-        finished.folder = folder
+        finished = Run(folder.path)
     replacing.drop_spares_in_use(folder, finished.manifest)
     return finished
 
@@ -119,7 +120,7 @@ def _refuse_mixing(folder: Folder, earlier: Manifest, fresh: Manifest) -> None:
             f"{folder.path} holds {', '.join(others)} from other weights, settings or package versions. "
             f"Run those studies too, or {_ELSEWHERE}"
         )
-    registered = earlier.plan.registration.frozen.studies if earlier.plan.registration else {}
+    registered = earlier.plan.registration.fixed.studies if earlier.plan.registration else {}
     if earlier.plan.registration != fresh.plan.registration and (
         bound := [n for n in others if n in registered]
     ):
@@ -158,7 +159,7 @@ def _with_studies_left_alone(fresh: Manifest, earlier: Manifest) -> Manifest:
 def _keys_left_alone(folder: Folder, earlier: Manifest, fresh: Manifest) -> dict[str, str]:
     keys = {}
     for study, plan in _left_alone(earlier, fresh).items():
-        for name in (name for name in capture_names(study, plan) if name in earlier.captures):
+        for name in (name for name in plan.captures(study) if name in earlier.captures):
             if not _intact(folder, name, earlier.captures[name]):
                 raise CasebackError(f"The capture {name} in {folder.path} is damaged. Run {study} too.")
             keys[name] = earlier.captures[name].key

@@ -53,7 +53,7 @@ def run(
     earlier = folder.earlier_run()
     given, earlier_plan = {"text": text, **options}, earlier.plan if earlier else None
     with requested(studies, plan, quick, seed, given, earlier_plan) as request, narrating(progress):
-        refuse_what_cannot_run(request.plan)
+        refuse_what_cannot_run(request.studies, request.plan)
         # In a log, a model that cannot be loaded must leave one line, which is its error.
         if isinstance(model, str | os.PathLike) and is_watched():
             log.info(f"Loading {os.fspath(model)}.")

@@ -53,7 +53,7 @@ def _check_request(
     given = {name: value for name, value in options.items() if name not in ("progress", "cluster", "workers")}
     # Each run will give the warnings itself.
     with warnings.catch_warnings(action="ignore"), requested(studies, plan, quick, seed, given) as request:
-        refuse_what_cannot_run(request.plan)
+        refuse_what_cannot_run(request.studies, request.plan)
 
 
 def _folder_names(sources: list[_Named]) -> list[str]:

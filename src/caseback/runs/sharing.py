@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from caseback.errors import CasebackError, CasebackWarning
+from caseback.planning.code import capture_digest
 from caseback.runs import shards, worker
 from caseback.runs.capturing import Attempt, NotCaptured, Order, Profile
-from caseback.runs.code import study_code
 from caseback.runs.job import Job
 from caseback.runs.progress import log
 from caseback.runs.request import LoadOptions
@@ -105,13 +105,13 @@ class Sharing(ABC):
         for future in [future for future, shard in running.items() if shard.capture is capture]:
             del running[future]
             future.cancel()
-        _keep(job, capture.name, capture.order.study, Attempt(attempt.result, capture.fallbacks))
+        _keep(job, capture.name, capture.order.study.name, Attempt(attempt.result, capture.fallbacks))
 
     def _submit(self, job: Job, shard: _Shard) -> Future:
         capture, order = shard.capture, shard.capture.order
         parts = shards.OneShard(capture.parts, shard.wanted, shards.SHARD_SECONDS)
         text = self.handed_over(job.text) if order.plan.text else job.text
-        arguments = self.recipe, self.profile, study_code(order.study), order, parts, text
+        arguments = self.recipe, self.profile, capture_digest(order.study), order, parts, text
         return self.submit(worker.capture, arguments, capture.name, _priority(job, capture.name))
 
 
@@ -157,7 +157,7 @@ def _priority(job: Job, name: str) -> float:
     if name == next(iter(studies)) or name not in studies:
         return 2 * everything
     waiting = costs[name] + sum(costs.get(other, 0) for other in studies if name in studies[other].needs)
-    return everything + waiting if studies[name].twin else waiting
+    return everything + waiting if len(studies[name].roles) > 1 else waiting
 
 
 def _keep(job: Job, name: str, study: str, attempt: Attempt) -> None:

@@ -1,23 +1,28 @@
 """Checking a run folder against itself: hashes first, then the registration and every number, recomputed."""
 
-import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
-from caseback.hashing import digest
+from pydantic import ValidationError
+
+from caseback import migration
+from caseback.claims.verdict import disagreements
+from caseback.formats import counted
 from caseback.inputs import arguments
+from caseback.planning import catalogue
+from caseback.planning.code import analysis_digest
 from caseback.planning.rechecking import Recheck, recheck
-from caseback.report.analysis import analyse_plan, collected
+from caseback.records import same_numbers
+from caseback.report.chapter import Chapter, RunRecord
+from caseback.report.draft import Draft
 from caseback.report.page import builder_digest, embedded_findings, page_of, without_findings
-from caseback.report.report import Report
-from caseback.report.rows import rows_of
+from caseback.report.report import results_of
+from caseback.report.stored import is_intact
 from caseback.store import replacing
-from caseback.store.folder import FINDINGS, MANIFEST, PAGE, DamagedRunError, Folder
+from caseback.store.folder import FINDINGS, MANIFEST, PAGE, RECORD, DamagedRunError, Folder
 from caseback.store.manifest import Findings, Manifest
-from caseback.studies.study import capture_names
 
 _MOST_NAMED = 5
 
@@ -52,7 +57,10 @@ class Verification:
 
 
 def verify(path: str | os.PathLike) -> Verification:
-    """Check every hash, recompute each finding and whether it is registered, and compare with the page."""
+    """Check every hash and each claim's registration, judge the stored numbers again, and recompute them.
+
+    What cannot be recomputed, because a study's code is missing or has changed, is listed in `unchecked`.
+    """
     folder, result = Folder(arguments.path(path, "path")), Verification()
     with result.noting_damage():
         manifest = folder.manifest()
@@ -95,8 +103,10 @@ def _check_registration(again: Recheck, result: Verification) -> None:
 
 def _check_studies(manifest: Manifest, result: Verification) -> None:
     for name, plan in manifest.plan.studies.items():
-        captured = manifest.captures.keys() >= set(capture_names(name, plan))
-        if captured and (name in manifest.unsupported or manifest.failed.keys() & {name, f"{name}.twin"}):
+        names = plan.captures(name).keys()
+        if names <= manifest.captures.keys() and (
+            name in manifest.unsupported or names & manifest.failed.keys()
+        ):
             result.problems.append(
                 f"{MANIFEST} says that {name} could not be captured, and lists its captures."
             )
@@ -105,32 +115,92 @@ def _check_studies(manifest: Manifest, result: Verification) -> None:
 def _check_results(folder: Folder, manifest: Manifest, result: Verification) -> None:
     if manifest.published is None:
         raise DamagedRunError("The run is unfinished: it has no page yet. Run the same command to finish it.")
-    outcomes = analyse_plan(folder, manifest)
-    recomputed, page = collected(outcomes), folder.read(PAGE)
-    for name, expected in ((FINDINGS, manifest.published.findings), (PAGE, manifest.published.page)):
-        if digest(folder.read(name)) != expected:
-            result.problems.append(f"{name} has changed since it was written.")
-    saved = {FINDINGS: folder.findings(), PAGE: embedded_findings(page)}
-    for where, findings in saved.items():
-        result.problems += _differences(where, findings, recomputed)
+    for file in (FINDINGS, PAGE, *[RECORD] * bool(manifest.published.record)):
+        folder.read(file)
+        if not is_intact(folder, manifest, file):
+            result.problems.append(f"{file} has changed since it was written.")
+    draft, page = Draft(folder, earlier=folder), folder.read(PAGE)
+    stored = draft.stored
+    record = draft.record(manifest)
+    expected = results_of(manifest, record)
+    for where, saved in {FINDINGS: folder.findings(), PAGE: _embedded(page, manifest)}.items():
+        result.problems += _differences(where, saved, expected)
+    if result:
+        _judge_again(manifest, stored, result)
+    if result:
+        _check_chapters(manifest, stored, record, draft.not_recomputed, result)
     if not result:
         return
-    result.checked.append(
-        f"{len(recomputed.findings)} findings, recomputed, equal {FINDINGS} and the page's."
-    )
-    if recomputed.failed:
-        result.unchecked.append(f"{_some(list(recomputed.failed))}, for which the run has no findings")
-    if builder_digest(outcomes) != manifest.published.builder:
-        result.unchecked.append("the page's words, figures and receipt, which another version built")
-        return
-    report = Report(manifest, outcomes, rows_of(folder, manifest))
-    for where, findings in saved.items():
-        if findings and findings.failed.keys() != report.results.failed.keys():
-            result.problems.append(f"{where} does not list the studies that failed.")
-    if without_findings(page_of(report).encode()) == without_findings(page):
-        result.checked.append("The page, rebuilt, is the same in every word and figure.")
-    else:
+    if without_findings(page_of(draft.report(manifest, stored)).encode()) == without_findings(page):
+        result.checked.append(f"The page, rebuilt from {RECORD}, is the same in every word and figure.")
+    elif builder_digest() == manifest.published.builder:
         result.problems.append(f"{PAGE} is not the page that these captures give.")
+    else:
+        result.unchecked.append("the page's words, figures and receipt, which another version built")
+
+
+def _embedded(page: bytes, manifest: Manifest) -> Findings | None:
+    try:
+        return Findings.model_validate(
+            migration.findings(embedded_findings(page), manifest.plan.model_dump())
+        )
+    except (ValidationError, migration.NotAsSaved):
+        return None
+
+
+def _judge_again(manifest: Manifest, stored: RunRecord, result: Verification) -> None:
+    for name, chapter in stored.chapters.items():
+        for id, finding in chapter.findings.items():
+            claim = manifest.plan.studies[name].claims[id]
+            if changed := disagreements(claim, finding):
+                result.problems.append(f"The stored numbers of {id} do not give its {', '.join(changed)}.")
+    if result:
+        count = sum(len(chapter.findings) for chapter in stored.chapters.values())
+        result.checked.append(
+            f"The stored numbers of {counted(count, 'finding')}, judged again, give their verdicts."
+        )
+
+
+def _check_chapters(
+    manifest: Manifest,
+    stored: RunRecord,
+    fresh: RunRecord,
+    not_recomputed: Mapping[str, str],
+    result: Verification,
+) -> None:
+    """With the very code that made a chapter, anything that differs is a problem."""
+    unlike: list[str] = []
+    for name, chapter in stored.chapters.items():
+        study = catalogue.analyser(name, manifest.plan.studies[name])
+        is_same_code = study is not None and chapter.code == analysis_digest(study)
+        if name in not_recomputed:
+            if is_same_code:
+                result.problems.append(f"The captures of {name} do not give its findings.")
+        elif not same_numbers(_content(chapter), _content(fresh.chapters[name])):
+            if is_same_code and manifest.published and manifest.published.builder == builder_digest():
+                result.problems.append(f"In {RECORD}, {name} is not what its captures give.")
+            unlike.append(name)
+    if count := sum(len(c.findings) for name, c in stored.chapters.items() if name not in not_recomputed):
+        result.checked.append(f"{counted(count, 'finding')}, recomputed, equal {FINDINGS} and the page's.")
+    for why in dict.fromkeys(not_recomputed.values()):
+        names = _some([name for name in not_recomputed if not_recomputed[name] == why])
+        result.unchecked.append(
+            f"that the numbers of {names} follow from the captures (not recomputed: {why})"
+        )
+    if failed := [name for name, chapter in stored.chapters.items() if chapter.error]:
+        result.unchecked.append(f"{_some(failed)}, for which the run has no findings")
+    if unlike:
+        result.unchecked.append(f"the words and figures of {_some(unlike)}, which other code made")
+    if stored.remarks != fresh.remarks:
+        if manifest.published and manifest.published.builder == builder_digest():
+            result.problems.append(f"In {RECORD}, the remarks across studies are not what the captures give.")
+        result.unchecked.append("the remarks across studies, which other code made")
+
+
+def _content(chapter: Chapter) -> object:
+    return chapter.model_dump(
+        mode="json", exclude={"code": True, "findings": {"__all__": {"q", "registered"}}}
+    )
 
 
 def _some(names: list[str]) -> str:
@@ -149,17 +219,5 @@ def _differences(where: str, saved: Findings | None, recomputed: Findings) -> It
         if id not in ours or id not in theirs:
             yield f"{where} {'lacks' if id in ours else 'has an extra finding,'} {id}."
             continue
-        if theirs[id]["rule"] == "estimate" and theirs[id]["statistic"] is None:  # Format 1 did not save it.
-            del ours[id]["statistic"]
-        if changed := [name for name, value in ours[id].items() if not _same(value, theirs[id][name])]:
+        if changed := [name for name, value in ours[id].items() if not same_numbers(value, theirs[id][name])]:
             yield f"In {where}, {id} differs from its captures in: {', '.join(changed)}."
-
-
-def _same(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, rel_tol=1e-6, abs_tol=1e-9)
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(_same(ours[name], theirs[name]) for name in ours)
-    if isinstance(ours, tuple) and isinstance(theirs, tuple):
-        return all(map(_same, ours, theirs))
-    return ours == theirs

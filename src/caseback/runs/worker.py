@@ -19,8 +19,8 @@ from caseback.model.load import load, with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
 from caseback.network.names import dtype_name
+from caseback.planning.code import capture_digest
 from caseback.runs.capturing import Attempt, Order, Profile
-from caseback.runs.code import study_code
 from caseback.runs.request import LoadOptions
 from caseback.runs.room import fits_beside_its_twin
 from caseback.runs.shards import OneShard
@@ -81,11 +81,11 @@ def get_ready(recipe: Recipe, twins: int) -> None:
 
 
 def capture(
-    recipe: Recipe, wanted: Profile, code: list[str], order: Order, shard: OneShard, text: Path | Text
+    recipe: Recipe, wanted: Profile, code: str, order: Order, shard: OneShard, text: Path | Text
 ) -> Attempt:
     """Work on a capture. Refuses unless this worker would make it under the key that the run records."""
     record = wanted.record
-    if package_versions() != record.packages or study_code(order.study) != code:
+    if package_versions() != record.packages or capture_digest(order.study) != code:
         raise CasebackError(
             "A worker has another version of Caseback, of a study or of a package. "
             "Install the same versions here and on every worker."

@@ -2,25 +2,28 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import xarray as xr
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from caseback import migration
 from caseback.errors import CasebackError, first_line
 from caseback.hashing import digest
 from caseback.inputs.writing import write_atomically
-from caseback.records import Record, as_json
+from caseback.records import FORMAT, Record, as_json
 from caseback.store import captures
-from caseback.store.manifest import FORMAT, CaptureRecord, Findings, Manifest
+from caseback.store.manifest import CaptureRecord, Findings, Manifest
 from caseback.store.manifest import DamagedRunError as DamagedRunError
 
 MANIFEST, FINDINGS, PAGE, LOCK = "manifest.json", "findings.json", "report.html", ".lock"
+RECORD = "record.json"
+PUBLISHED = (FINDINGS, RECORD, PAGE)  # what is made from the captures
 HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
 Saved = TypeVar("Saved", bound=Record)
 
@@ -83,11 +86,12 @@ class Folder:
         """The saved manifest."""
         if not (self.path / MANIFEST).exists():
             raise CasebackError(f"{self.path} has no {MANIFEST}. Give a folder that `caseback run` made.")
-        return self.parse(MANIFEST, Manifest)
+        return self.parse(MANIFEST, Manifest, migration.manifest)
 
     def findings(self) -> Findings:
         """The saved findings."""
-        return self.parse(FINDINGS, Findings)
+        plan = self.manifest().plan.model_dump()
+        return self.parse(FINDINGS, Findings, lambda content: migration.findings(content, plan))
 
     def studies_with_findings(self) -> set[str]:
         """The studies that have saved findings. There are none if the file cannot be read."""
@@ -134,7 +138,9 @@ class Folder:
             raise DamagedRunError(f"{path} is a link to a place outside the run.")
         return path
 
-    def parse(self, name: str, schema: type[Saved]) -> Saved:
+    def parse(
+        self, name: str, schema: type[Saved], upgraded: Callable[[Any], Any] = lambda same: same
+    ) -> Saved:
         """The run's JSON file `name`, as `schema`."""
         try:
             content = json.loads(self.read(name))
@@ -144,7 +150,7 @@ class Folder:
                     f"{self.path / name} has format {version}, and this Caseback reads up to {FORMAT}. "
                     "Upgrade Caseback."
                 )
-            saved = schema.model_validate(content)
+            saved = schema.model_validate(upgraded(content))
             as_json(saved)  # What cannot be written again, such as half a character, cannot be hashed.
             return saved
         except ValidationError as error:
@@ -152,6 +158,8 @@ class Folder:
             place, fault = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
             cause = f"{place}: {fault}" if place else fault
             raise DamagedRunError(f"{self.path / name} is not as Caseback writes it ({cause}).") from error
+        except migration.NotAsSaved as error:
+            raise DamagedRunError(f"{self.path / name} is not as Caseback wrote it: {error}") from error
         except (ValueError, RecursionError) as error:
             raise DamagedRunError(
                 f"{self.path / name} is not JSON that can be read ({first_line(error)})."

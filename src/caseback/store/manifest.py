@@ -2,35 +2,24 @@
 
 from typing import Annotated, Self
 
-from pydantic import SerializerFunctionWrapHandler, StringConstraints, model_serializer, model_validator
+from pydantic import StringConstraints, model_validator
 
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Plan
 from caseback.engine.settings import Tuning
 from caseback.errors import CasebackError
 from caseback.model.record import ModelRecord
-from caseback.records import Record
+from caseback.records import FORMAT, Record
 
-FORMAT = 2
 # A capture's name becomes a file's, so it cannot hold a path.
 CaptureName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
-_SINCE_FORMAT_2 = ("built_in", "fallbacks")
 
 
 class DamagedRunError(CasebackError):
     """A file of a run is missing or is not what was written."""
 
 
-class _Extended(Record):
-    @model_serializer(mode="wrap")
-    def _without_unused_additions(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
-        """A file of format 1 is written as it was read, so that the release that made it still reads it."""
-        return {
-            name: value for name, value in serialize(self).items() if value or name not in _SINCE_FORMAT_2
-        }
-
-
-class CaptureRecord(_Extended):
+class CaptureRecord(Record):
     """A capture's entry in the manifest."""
 
     key: str  # a hash of its inputs, which decides whether it can be reused
@@ -43,15 +32,17 @@ class Published(Record):
 
     findings: str
     page: str
+    record: str | None = None
     builder: str
 
 
-class Manifest(_Extended):
+class Manifest(Record):
     """manifest.json: what was run, on which model, and the hash of every file."""
 
     format: int = FORMAT
     caseback: str
     model: ModelRecord
+    base: ModelRecord | None = None  # the model that it was tuned from, if a study asks for that
     twin_seed: int | None = None
     tuning: Tuning = Tuning()
     plan: Plan

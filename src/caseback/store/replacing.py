@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from caseback.errors import CasebackError
 from caseback.hashing import digest
 from caseback.records import as_json
-from caseback.store.folder import FINDINGS, MANIFEST, PAGE, DamagedRunError, Folder, capture_file
+from caseback.store.folder import MANIFEST, PUBLISHED, DamagedRunError, Folder, capture_file
 from caseback.store.manifest import CaptureRecord, Manifest
 
 RERUN, SPARE = "rerun", "spare"
@@ -76,7 +76,7 @@ def finish_replacing(folder: Folder) -> None:
             old, new = folder.manifest().captures, incoming.manifest().captures
             for name in old.keys() - new.keys():
                 folder.inside(capture_file(name)).unlink(missing_ok=True)
-            for file in (*map(capture_file, new), FINDINGS, PAGE, MANIFEST):
+            for file in (*map(capture_file, new), *PUBLISHED, MANIFEST):
                 if (source := incoming.inside(file)).exists():
                     folder.inside(file).parent.mkdir(exist_ok=True)
                     source.replace(folder.inside(file))

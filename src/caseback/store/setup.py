@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import xarray as xr
 from pydantic import BaseModel
 
-from caseback.claims.plan import Claim, StudyPlan
+from caseback.claims.plan import Claim, Role, StudyPlan
 from caseback.inputs.text import DEFAULT_TEXT, text_digest
 from caseback.store.parts import Parts
+
+if TYPE_CHECKING:
+    from caseback.model.model import Model
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -39,6 +42,8 @@ class Setup:
     captures: Mapping[str, xr.Dataset] = field(default_factory=dict)
     text: Path = DEFAULT_TEXT
     parts: Parts = field(default_factory=Parts)  # A capture does its work through these, to be resumable.
+    role: Role = "model"  # of the model that is being captured
+    models: Mapping[Role, "Model"] = field(default_factory=dict)  # those that the study holds `beside` it
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,22 +1,28 @@
-"""What a study is: a package of a plan, stimuli, three modules and its words. See docs/writing-a-study.md."""
+"""A study as one value. `planning/folders.py` loads a folder into it. See docs/writing-a-study.md."""
 
-import tomllib
-from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import xarray as xr
 
-from caseback.claims.findings import Measurement
-from caseback.claims.plan import FORMAT, StudyPlan
+from caseback.claims.findings import Finding, Measurement
+from caseback.claims.plan import Claim, Role
+from caseback.inputs.files import FileStimuli
+from caseback.records import Record
+from caseback.store.setup import Memory, Slowdown
 from caseback.store.setup import Setup as Setup
 from caseback.store.setup import Shape as Shape
+from caseback.studies.exports import File
+from caseback.studies.notes import Notes
+
+if TYPE_CHECKING:
+    from caseback.charts.curves import Curves
+    from caseback.claims.plan import StudyPlan
+    from caseback.model.model import Model
+    from caseback.network.tokens import Tokens
+    from caseback.studies.previews import Items
 
 Tables = TypeVar("Tables")
 
@@ -35,42 +41,84 @@ class Analysis(Generic[Tables]):
 
 
 @dataclass(frozen=True)
+class StudyFile:
+    """A file that users may give a study, as a flag, a keyword of a run or a key of their plan."""
+
+    help: str
+    read: Callable[..., FileStimuli]  # given the path, and then the `options` if the plan has them
+    example: str  # a file's name, for `caseback init`
+    options: str = ""  # a table of the study's section in a plan
+
+
+class Wording(Record):
+    """A study's words. `claims` has, for each claim, its `topic` and a sentence for each verdict."""
+
+    title: str = ""
+    question: str = ""
+    method: str = ""
+    limits: str = ""
+    lead: str = ""  # how the names of the claims start that may head the section, if any is judged
+    unjudged: str = ""  # the section's heading if no claim could be judged
+    gates: dict[str, str] = {}  # by gate, what is said if it is shut
+    terms: dict[str, str] = {}
+    columns: dict[str, str] = {}  # headings for a capture's variables; "" hides one
+    quotable: list[str] = []  # the axes whose prompts are not cut from the ordinary text
+    claims: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
 class Study:
-    """An installed study: its name in plans, and the Python package that holds it."""
+    """Claims, a `capture` that runs a model, and an `analyse` that needs none. All else is optional.
+
+    `capture` is called once for each of the `roles`, and `setup.role` says which. The roles that are named in
+    `beside` are held together with the run's model, as `setup.models`.
+    """
 
     name: str
-    package: str
-    format: int = FORMAT
+    claims: Mapping[str, Claim]
+    capture: Callable[["Model", Setup], xr.Dataset]
+    analyse: Callable[[Setup], Analysis]
+    _: KW_ONLY
 
-    def in_format(self, format: int) -> "Study":
-        """The study as a plan of that format sees it: files in `format1/` take the place of today's."""
-        return replace(self, format=format)
+    # What it is given
+    roles: Sequence[Role] = ("model",)
+    beside: Sequence[Role] = ()
+    needs: Sequence[str] = ()  # studies whose captures and stimuli this one builds on
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    quick: Mapping[str, Any] = field(default_factory=dict)  # the settings that --quick changes
+    stimuli: Mapping[str, Any] = field(default_factory=dict)
+    each: Mapping[str, str] = field(default_factory=dict)  # by claim, the table for whose entries it is made
+    files: Mapping[str, StudyFile] = field(default_factory=dict)
+    reads_text: bool = False
 
-    @cached_property
-    def folder(self) -> Path:
-        """Where the package's files are."""
-        return Path(import_module(self.package).__path__[0])
+    # What is checked before a run
+    schemas: Callable[[], Mapping[str, Any]] = dict  # the type of each table that a plan may change
+    check: Callable[["StudyPlan"], None] = lambda plan: None
+    check_before_run: Callable[[Setup], None] = lambda setup: None
+    preview: Callable[["Tokens", Setup], Iterable["Items"]] = lambda tokens, setup: ()
 
-    def module(self, name: str) -> ModuleType:
-        """`capture`, `analyse` or `figures`. Only the first may import torch."""
-        return import_module(f"{self.package}.{name}")
+    # What it takes
+    cost: Callable[[Setup, Shape], float] = lambda setup, shape: 0  # in tokens through the whole stack
+    slowdown: Callable[[], Slowdown] = lambda: Slowdown(batched=2, reference=8)
+    memory_needed: Callable[[Setup, Shape], Memory] = lambda setup, shape: Memory()
+    reusable: bool = True  # whether a later run with the same inputs and code may keep its captures
 
-    def hook(self, name: str, module: str = "preview") -> Any:
-        """Something from an optional module, or None."""
-        return getattr(self.module(module), name, None) if find_spec(f"{self.package}.{module}") else None
+    # How it is shown. With no `section`, its claims are followed by its figures.
+    wording: Wording = field(default_factory=Wording)
+    figures: Callable[[Analysis], Mapping[str, Any]] = lambda analysis: {}
+    curves: Callable[[Analysis], Mapping[str, "Curves"]] = lambda analysis: {}
+    notes: Callable[[Setup, Analysis, Mapping[str, Finding]], Notes] = lambda setup, analysis, found: Notes()
+    exports: Callable[[Analysis], Mapping[str, File]] = lambda analysis: {}
+    section: str | None = None  # a Jinja template
 
-    def read(self, name: str) -> dict[str, Any]:
-        """`plan`, `stimuli` or `wording`. A study may have no stimuli of its own."""
-        kept = self.folder / f"format{self.format}" / f"{name}.toml"
-        path = kept if kept.exists() else self.folder / f"{name}.toml"
-        if name == "stimuli" and not path.exists():
-            return {}
-        return deepcopy(_parsed(path.read_text(encoding="utf-8")))
+    # Where it belongs
+    suite: str = "own"
+    order: int = 1000
+    on_request: bool = False  # whether a run that names no study leaves this one out
+    package: str | None = None  # for one that is installed, its Python package and that package's folder
+    folder: Path | None = None
 
-
-_parsed = cache(tomllib.loads)
-
-
-def capture_names(name: str, plan: StudyPlan) -> list[str]:
-    """The captures that a study makes: the model's and, if the plan asks for it, the untrained twin's."""
-    return [name, f"{name}.twin"] if plan.twin else [name]
+    @property
+    def ships(self) -> bool:
+        """Whether it is part of Caseback, so that its claims were fixed before any user's run."""
+        return self.package == f"caseback.studies.{self.name}"
