@@ -90,7 +90,8 @@ class Architecture:
         twin = weights * (on_cpu and twins > 0)
         card = 0 if on_cpu else workers * (weights + on_device) + twins * weights
         if workers == 1:
-            return Peak(*[idle + twin + busiest[0] + page] * 2, card)
+            alone = idle + twin + busiest[0] + page
+            return Peak(alone, alone, card)
         together = workers * idle + twins * twin + sum(busiest) + _LIBRARIES + page
         return Peak(max(idle + twin + busiest[0], _LIBRARIES + page), together, card)
 
