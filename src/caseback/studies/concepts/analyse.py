@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import clusters, intervals, nulls, probes
+from caseback.maths import clusters, nulls, probes
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.concepts import design
@@ -34,22 +34,21 @@ class _Words:
 
     def guessed(self, points: np.ndarray, portable: bool) -> np.ndarray:
         """[wording, scored word]: the family in which the true directions place it."""
-        return np.concatenate([guesses(own, self.unseen, self.shuffled[:1], portable) for own in points])
+        return np.concatenate(
+            [guesses(in_wording, self.unseen, self.shuffled[:1], portable) for in_wording in points]
+        )
 
-    def accuracy(self, levels: Levels, portable: bool, format: int) -> dict[int, Estimate]:
+    def accuracy(self, levels: Levels, portable: bool) -> dict[int, Estimate]:
         """By depth, the share of the scored words that are placed rightly."""
         truth = self.labels[self.scored(portable)]
-        rights = {depth: self.guessed(points, portable) == truth for depth, points in levels.items()}
-        # Plans of format 1 have one neutral sentence, and take it as given.
         return {
-            depth: intervals.proportion(right[0]) if format == 1 else share_right(right)
-            for depth, right in rights.items()
+            depth: share_right(self.guessed(points, portable) == truth) for depth, points in levels.items()
         }
 
     def relabeled(self, points: np.ndarray, portable: bool) -> np.ndarray:
         """[relabeling]: the accuracy. A left-out word's family is shuffled too; an unseen word's is not."""
         wanted = self.labels[self.unseen] if portable else self.shuffled
-        right = [guesses(own, self.unseen, self.shuffled, portable) == wanted for own in points]
+        right = [guesses(in_wording, self.unseen, self.shuffled, portable) == wanted for in_wording in points]
         return np.mean(right, axis=(0, 2))
 
 
@@ -75,9 +74,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         if not scored.any():
             measurements[id] = Measurement(untestable="No family has unseen words.")
             continue
-        accuracy, twins = (
-            words.accuracy(side, portable, setup.plan.format) for side in (words.model, words.twin)
-        )
+        accuracy, twins = (words.accuracy(side, portable) for side in (words.model, words.twin))
         series = "unseen words" if portable else "left-out words"
         curves |= {series: accuracy, f"{series}, untrained twin": twins}
         measurements[id] = _placing(words, portable, depth, accuracy)
@@ -111,7 +108,7 @@ def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, Esti
         "relabelings": nulls.against_relabelings(scores),
         "twin": nulls.against_twin(scores, twin_scores),
     }
-    shares = {level: own.value for level, own in accuracy.items()}
+    shares = {level: share.value for level, share in accuracy.items()}
     details = {
         "twin": twin_scores[0],
         "chance": 1 / families,

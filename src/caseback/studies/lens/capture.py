@@ -22,7 +22,7 @@ SLOWDOWN = Slowdown(batched=1.4, reference=1.4)
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
-    steady = 0 if setup.plan.format == 1 else 5 + (shape.blocks + 1) * shape.unembedding
+    steady = 5 + (shape.blocks + 1) * shape.unembedding
     return cost_twin(setup, shape) + len(design.items(setup)) * (7 + steady)
 
 
@@ -43,8 +43,7 @@ def _prompts(model: Model, setup: Setup) -> xr.Dataset:
     questions = ask(model, texts, answers, verbatim=True, settle=True)
     read = lens(model, texts, answers, top=settings.candidates, verbatim=True)
     behaviour = answered(model, questions)
-    if setup.plan.format > 1:  # Plans of format 1 have no controls.
-        read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
+    read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
     return (
         xr.merge([read.drop_vars(["prompt", "top_token", "top_prob"]), behaviour.drop_vars("prompt")])
         .assign(prompt_variables([question.prompt for question in questions]))
@@ -73,7 +72,7 @@ def steady_states(states: np.ndarray) -> np.ndarray:
     so the first step would otherwise make the whole journey.
     """
     start, end = states[:, :1], states[:, -1:]
-    start_length, end_length = (np.linalg.norm(own, axis=-1, keepdims=True) for own in (start, end))
+    start_length, end_length = (np.linalg.norm(state, axis=-1, keepdims=True) for state in (start, end))
     start = start / np.maximum(start_length, np.finfo(np.float32).tiny) * end_length
     along = np.linspace(0, 1, states.shape[1], dtype=np.float32)[:, None]
     return start + along * (end - start)
@@ -105,7 +104,7 @@ def _ordinary(model: Model, setup: Setup) -> xr.Dataset:
 
     def tops(some: list[Prompt]) -> np.ndarray:
         return np.concatenate(
-            [read_out(model, own)["top_id"] for own in model.states(some, positions=ALL).values]
+            [read_out(model, window)["top_id"] for window in model.states(some, positions=ALL).values]
         )
 
     leading = token_labels(model, setup.parts.rows(tops, prompts, WINDOWS_IN_A_PART)[..., 0])

@@ -37,7 +37,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         else:
             reason = "At no depth do both the model and its twin tell these words apart."
             measurements[id] = Measurement(n=len(sets[name].words), untestable=reason)
-        if model and name == NUMBERS and setup.plan.format > 1:  # Format 1 gave R² no interval.
+        if model and name == NUMBERS:
             r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
             measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)
@@ -124,10 +124,10 @@ def _numbers(
     built = next((depth for depth in depths if claim.criteria["r2"].met_by(reached[depth])), None)
     points = [layout.shown for layout in model.values()]
     digits = {
-        name: [(probes.left_out_guesses(own, digit[None]) == digit).mean() for own in points]
+        name: [(probes.left_out_guesses(at_depth, digit[None]) == digit).mean() for at_depth in points]
         for name, digit in (("units digit", units), ("tens digit", tens))
     }
-    along = [order_scores(own, values[None], ring=False)[0] for own in points]
+    along = [order_scores(at_depth, values[None], ring=False)[0] for at_depth in points]
     line = NumberLine(
         read={depth: read(layout, values) for depth, layout in model.items()},
         digits=tables.by_depth(depths, digits | {"order along the first component": along}),

@@ -6,8 +6,8 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, examples, questions, selection
 from caseback.clocks.face import Face, points_variable
-from caseback.clocks.questions import Check, Question
-from caseback.clocks.schema import FewShot, cycles_of
+from caseback.clocks.questions import AnswerCheck, Question
+from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
@@ -19,9 +19,9 @@ SLOWDOWN = Slowdown(batched=1.8, reference=12)
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    """In tokens through the whole stack: the mean of the model's and any twin's, as a run counts both."""
-    own = costs.screened_work(setup, _shifted_lines(setup), shape)
-    return (own + costs.work(setup, _twins_lines(setup), shape)) / 2 if setup.plan.twin else own
+    """In tokens through the whole stack: the mean of the model's and the twin's, as a run counts both."""
+    model = costs.screened_work(setup, _shifted_lines(setup), shape)
+    return (model + costs.work(setup, _twins_lines(setup), shape)) / 2
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -37,19 +37,25 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     known = cycles_of(setup)
     faces = {name: Face.of(setup.captures["faces"], name) for name in known}
 
-    def placed(own: pd.DataFrame) -> xr.Dataset:
-        name, index, asked = own.cycle.iloc[0], own["format"].iloc[0], questions.tokenised(model, own)
-        outcomes, states = _answered(model, own, asked, known[name].spelt(index))
-        points = faces[name].points(cycles.centred(states, own))
-        return questions.listed(own.join(outcomes), asked).assign(point=points_variable(points))
+    def placed(prompts: pd.DataFrame) -> xr.Dataset:
+        name, index, asked = (
+            prompts.cycle.iloc[0],
+            prompts["format"].iloc[0],
+            questions.tokenised(model, prompts),
+        )
+        outcomes, states = _answered(model, prompts, asked, known[name].spelt(index))
+        points = faces[name].points(cycles.centred(states, prompts))
+        return questions.listed(prompts.join(outcomes), asked).assign(point=points_variable(points))
 
     def ask(some: pd.DataFrame) -> xr.Dataset:
         # One set of examples at a time, so that only its states are ever held.
-        sets = (own for _, own in some.groupby([*cycles.WORDING, "draw"], sort=False))
+        sets = (prompts for _, prompts in some.groupby([*cycles.WORDING, "draw"], sort=False))
         return joined(setup.parts.each(placed, sets))
 
-    accuracy = setup.settings_as(FewShot).accuracy
-    return joined([selection.screened(own, ask, accuracy) for _, own in table.groupby("cycle", sort=False)])
+    accuracy = setup.settings["accuracy"]
+    return joined(
+        [selection.screened(prompts, ask, accuracy) for _, prompts in table.groupby("cycle", sort=False)]
+    )
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
@@ -79,10 +85,10 @@ def _answered(
     """What the model made of each row of `table`, and its last token's states [row, depth, width]."""
     checks = []  # Those of one prompt are together, so that they share its work.
     for question, row in zip(asked, table.itertuples(), strict=True):
-        checks.append(Check(question, row.answer))
+        checks.append(AnswerCheck(question, row.answer))
         if is_double(row.steps):
             _, second = parts(row.steps)
-            checks.append(Check(question, values[(row.start + second) % len(values)]))
+            checks.append(AnswerCheck(question, values[(row.start + second) % len(values)]))
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
     replies = iter(questions.replies(model, checks, reads))
     outcomes, states = [], []

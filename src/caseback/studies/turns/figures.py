@@ -6,9 +6,9 @@ import pandas as pd
 
 from caseback.charts import bands, charts, clock
 from caseback.charts.curves import Curves, Menu, named_items
+from caseback.clocks import units
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import label
-from caseback.clocks.units import Unit
 from caseback.maths import circles, turning
 from caseback.studies.study import Analysis
 from caseback.studies.turns.tables import Tables, Turns
@@ -133,9 +133,9 @@ def _clock(turns: Turns) -> alt.HConcatChart:
 def _by_start(turns: Turns) -> list[list[int]]:
     """[row of `means`][start]: the mean turn of the prompts with that start, in degrees."""
     hands, found = turns.hands, []
-    for steps, own in turns.means.groupby("steps", sort=False):
+    for steps, of_shift in turns.means.groupby("steps", sort=False):
         rows = hands.rows([steps])
-        made, starts = np.angle(hands.moves[rows][:, own.depth]).T, hands.table.start.to_numpy()[rows]
+        made, starts = np.angle(hands.moves[rows][:, of_shift.depth]).T, hands.table.start.to_numpy()[rows]
         means = np.stack(
             [circles.circular_mean(made[:, starts == start]) for start in range(hands.count)], -1
         )
@@ -148,15 +148,17 @@ def _dots(hands: Hands, judged: int) -> pd.DataFrame:
     share = min(1, _MOST_DOTS / hands.moves.size)
     rows = []
     for steps in hands.singles + hands.doubles:
-        own = hands.rows([steps])
+        places = hands.rows([steps])
         # Steps of the golden ratio spread over the wordings and starts, so any first few are a fair sample.
-        own = own[np.argsort(np.arange(len(own)) * _GOLDEN % 1)]
-        few = own[: int(np.ceil(share * len(own)))]
-        moves = [hands.moves[own if depth == judged else few, depth] for depth in range(hands.moves.shape[1])]
+        places = places[np.argsort(np.arange(len(places)) * _GOLDEN % 1)]
+        few = places[: int(np.ceil(share * len(places)))]
+        moves = [
+            hands.moves[places if depth == judged else few, depth] for depth in range(hands.moves.shape[1])
+        ]
         rows.append(
             {
                 "steps": steps,
-                "starts": hands.table.start.to_numpy()[own].tolist(),
+                "starts": hands.table.start.to_numpy()[places].tolist(),
                 "turns": [np.rint(np.angle(m, deg=True)).astype(int).tolist() for m in moves],
                 "radii": [np.rint(20 * np.abs(m).clip(max=_FURTHEST)).astype(int).tolist() for m in moves],
             }
@@ -196,24 +198,22 @@ def _fractions(turns: Turns, steps: str) -> pd.DataFrame:
     hands, depths = turns.hands, turns.hands.face.depths
     rows = hands.rows([steps])
     moves, ideal = hands.moves[rows], hands.ideals[rows[0]]
-    mean = _mean_turn(hands, steps, turns.unit).assign(series="mean turn")
+    mean = _mean_turn(hands, steps).assign(series="mean turn")
     others = {
         "the median prompt's turn": np.median(turning.fractions(np.angle(moves), ideal), axis=0),
         "mean radius": np.abs(moves).mean(0),
     }
     lines = [
-        mean,
-        *(mean[["depth", "prompts"]].assign(value=own[depths], series=n) for n, own in others.items()),
+        mean[["depth", "prompts"]].assign(value=values[depths], series=name)
+        for name, values in others.items()
     ]
-    if "half" in hands.table:
-        everywhere = _mean_turn(turns.asked, steps, turns.unit).drop(columns=["low", "high"])
-        lines.append(everywhere.assign(series="mean turn, in every wording asked"))
-    return pd.concat(lines)
+    everywhere = _mean_turn(turns.asked, steps).drop(columns=["low", "high"])
+    return pd.concat([mean, *lines, everywhere.assign(series="mean turn, in every wording asked")])
 
 
-def _mean_turn(hands: Hands, steps: str, unit: Unit) -> pd.DataFrame:
+def _mean_turn(hands: Hands, steps: str) -> pd.DataFrame:
     rows = hands.rows([steps])
     asked, ideal = hands.table.iloc[rows], hands.ideals[rows[0]]
-    turns, labels = np.angle(hands.moves[rows]), unit.labels(asked)
+    turns, labels = np.angle(hands.moves[rows]), units.labels(asked)
     means = {depth: turning.step_ratio(turns[:, depth], labels, ideal) for depth in hands.face.depths}
     return bands.of_estimates(means).assign(prompts=named_items(asked.text, "prompt"))
