@@ -19,17 +19,15 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
     """
     cycles = cycles_of(setup)
     one_draw = shape.unembedding * float((answer_lengths(lines) + 1).sum())
-    for (name, index), own in lines.groupby(["cycle", "format"]):
+    for (name, index), asked in lines.groupby(["cycle", "format"]):
         examples = Examples.of(setup, cycles, name, index).length(lambda text: len(_PIECE.findall(text)))
-        for _, texts in (own.text + own.answer).groupby(own.synonym):
+        for _, texts in (asked.text + asked.answer).groupby(asked.synonym):
             one_draw += examples + _distinct_beginnings(texts)
     return setup.settings_as(FewShot).draws * one_draw
 
 
 def screened_work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
     """As `work`, for `selection.screened`, on a model that answers half of the wordings."""
-    if setup.settings_as(FewShot).accuracy is None:
-        return work(setup, lines, shape)
     opening = selection.opening(lines)
     return work(setup, lines[opening], shape) + work(setup, lines[~opening], shape) / 4
 

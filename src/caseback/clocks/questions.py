@@ -27,7 +27,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Check:
+class AnswerCheck:
     """Does greedy decoding, under `edits`, give the whole of `value` and then a boundary?"""
 
     question: Question
@@ -37,9 +37,11 @@ class Check:
 
     def trials(self, reads: Sequence[Read] = ()) -> list[Trial]:
         """One for the value, which also takes `reads`; then one for each that extends it, as C# does C."""
-        own, top = self.question.answers[self.value], Top(1, slice(-1, None))
-        longer = [ids for ids in self.question.answers.values() if ids != own and ids[: len(own)] == own]
-        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, own)
+        answer, top = self.question.answers[self.value], Top(1, slice(-1, None))
+        longer = [
+            ids for ids in self.question.answers.values() if ids != answer and ids[: len(answer)] == answer
+        ]
+        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, answer)
         return [first, *(Trial(self.question.prompt, [top], self.edits, ids) for ids in longer)]
 
 
@@ -59,8 +61,8 @@ def tokenised(model: Model, table: pd.DataFrame) -> list[Question]:
     of the answer (a space before a digit is the prompt's), and its tokens give none of the answer away.
     """
     endings = {
-        key: _endings(model.tokens, own.text.iloc[0], own.answer.unique())
-        for key, own in table.groupby(_WORDING, sort=False)
+        key: _endings(model.tokens, prompts.text.iloc[0], prompts.answer.unique())
+        for key, prompts in table.groupby(_WORDING, sort=False)
     }
     made = []
     for key, text, answer in zip(table[_WORDING].values, table.text, table.answer, strict=True):
@@ -84,20 +86,20 @@ def _refuse_too_long(model: Model, asked: Sequence[Question]) -> None:
         )
 
 
-def replies(model: Model, checks: Sequence[Check], reads: Sequence[Read] = ()) -> list[Reply]:
+def replies(model: Model, checks: Sequence[AnswerCheck], reads: Sequence[Read] = ()) -> list[Reply]:
     """One for each check, with the `reads` of its prompt."""
     groups = [check.trials(reads) for check in checks]
     results = model.run(trial for group in groups for trial in group)
     made = []
     for group in groups:
-        own, *longer = (_reply(model.tokens, trial, next(results)) for trial in group)
+        first, *longer = (_reply(model.tokens, trial, next(results)) for trial in group)
         # If a longer value is given whole, the model only began with this one.
         instead = [reply.said for reply in longer if reply.correct]
-        made.append(Reply(own.correct and not instead, max([own.said, *instead], key=len), own.reads))
+        made.append(Reply(first.correct and not instead, max([first.said, *instead], key=len), first.reads))
     return made
 
 
-def begin_rightly(model: Model, checks: Sequence[Check]) -> list[bool]:
+def begin_rightly(model: Model, checks: Sequence[AnswerCheck]) -> list[bool]:
     """Whether each one's first token is given. That is a fraction of the work, and rules out most edits."""
     results = model.run(Trial(check.question.prompt, [Top(1)], check.edits) for check in checks)
     return [
@@ -110,9 +112,9 @@ def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
     asked = tokenised(model, table)
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
-    checks = [Check(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
+    checks = [AnswerCheck(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
 
-    def answered(some: list[Check]) -> xr.Dataset:
+    def answered(some: list[AnswerCheck]) -> xr.Dataset:
         got = replies(model, some, reads)
         return xr.Dataset(
             {

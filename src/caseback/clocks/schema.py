@@ -18,13 +18,12 @@ _Synonyms = Annotated[list[_Text], Field(min_length=1)]
 _SHIFT = r"-?[1-9][0-9]*"
 
 
-class FewShot(Table):
+class FewShot(Table, extra="ignore"):
     """The settings of every study that asks about a cycle."""
 
-    wordings: int | None = None  # the most for one cycle. Plans of format 1 have no limit.
+    wordings: int  # the most for one cycle
     draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
-    accuracy: float | None = None  # keeps a wording: see selection.py. Plans of format 1 keep them all.
 
 
 class Format(Record):
@@ -74,7 +73,7 @@ class Format(Record):
             shifts = steps.split("+")
             if len(shifts) != 2 or not set(shifts) <= set(self.wordings) - {PLAIN}:
                 raise ValueError(f"the two steps {steps!r} must join two of its shifts, as in '1+2'")
-        _refuse_repeats([wording for own in self.synonyms.values() for wording in own], "wording")
+        _refuse_repeats([wording for synonyms in self.synonyms.values() for wording in synonyms], "wording")
         if self.example_values is not None:
             if self.examples_from is not None:
                 raise ValueError("give examples_from or example_values, not both")

@@ -1,7 +1,6 @@
 """How much of the values' variance lies on a circle, against other orders and the untrained twin."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     return Analysis(measurements, Tables(described))
 
 
-def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> list[int]:
+def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, float]) -> list[int]:
     """[order]: the depth at which each has its largest share, on the choosing half.
 
     Both halves have the same values, so a depth that flatters an order on one flatters it on the other. Every
@@ -44,8 +43,8 @@ def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> li
     choosing = selection.in_half(face.table, selection.CHOOSING)
     shares = {}
     if choosing.any():
-        own = face.only(choosing)
-        shares = {depth: circles.shares(own.means[depth], orders) for depth in own.depths}
+        chooser = face.only(choosing)
+        shares = {depth: circles.shares(chooser.means[depth], orders) for depth in chooser.depths}
     return [
         selection.chosen_depth({depth: of[order] for depth, of in shares.items()}, face.blocks, rule)
         for order in range(len(orders))
@@ -53,15 +52,15 @@ def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, Any]) -> li
 
 
 def _measured(
-    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, Any]
+    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, float]
 ) -> Measurement:
     count = len(values)
     if len(orders) < 2:
         return Measurement(n=count, untestable=f"{count} values make a ring in any order.")
-    depths, twin_depths = (chosen_depths(own, orders, rule) for own in (whole, whole_twin))
+    depths, twin_depths = (chosen_depths(side, orders, rule) for side in (whole, whole_twin))
     face, twin, depth = judged_half(whole), judged_half(whole_twin), depths[0]
-    for whose, own, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
-        if lacking := set(needed) - set(own.depths):
+    for whose, side, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
+        if lacking := set(needed) - set(side.depths):
             return Measurement(n=count, depth=depth, untestable=no_face(min(lacking), whose))
 
     shares, twin_shares = _shares(face, orders, depths), _shares(twin, orders, twin_depths)

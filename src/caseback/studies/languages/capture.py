@@ -7,7 +7,6 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, questions, selection
 from caseback.clocks.face import Face, points_variable
-from caseback.clocks.schema import FewShot
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
@@ -35,19 +34,20 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     if table.empty:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
     # One cycle in one language at a time, so that only its states are ever held.
-    tables = (own for _, own in table.groupby(["language", "cycle"], sort=False))
+    tables = (prompts for _, prompts in table.groupby(["language", "cycle"], sort=False))
     return joined(setup.parts.each(partial(_placed, model, setup), tables))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """The plain prompts' whole `state` [prompt, depth, width], as the twin's English face is not at hand."""
     stated = design.items(setup, [0]).groupby("language", sort=False)
-    return joined([questions.read(model, own, setup.parts) for _, own in stated])
+    return joined([questions.read(model, prompts, setup.parts) for _, prompts in stated])
 
 
 def _placed(model: Model, setup: Setup, table: pd.DataFrame) -> xr.Dataset:
-    accuracy = setup.settings_as(FewShot).accuracy
-    read = selection.screened(table, lambda some: questions.read(model, some, Parts()), accuracy)
+    read = selection.screened(
+        table, lambda some: questions.read(model, some, Parts()), setup.settings["accuracy"]
+    )
     asked, states = cycles.table_of(read), read.state.values
     plain, centred = (asked.steps == PLAIN).to_numpy(), cycles.centred(states, asked)
     read["point"] = points_variable(Face.of(setup.captures["faces"], table.cycle.iloc[0]).points(centred))
