@@ -1,7 +1,6 @@
 """Points in a plane, with a slider that moves them through depth."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -59,13 +58,15 @@ def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> p
     for depth, here in points.groupby("depth"):
         dots, rows = here[["x", "y"]].to_numpy() * pixels, (frame.depth == depth).to_numpy()
         for group in np.unique(groups[rows]):
-            own = rows & (groups == group)
-            placed[own] = labels.place(anchors[own], names[own], dots, reach, placed[rows & (groups < 0)])
+            members = rows & (groups == group)
+            placed[members] = labels.place(
+                anchors[members], names[members], dots, reach, placed[rows & (groups < 0)]
+            )
     x, y = (placed[:, :2] / pixels).round(2).T
     return frame.assign(label_x=x, label_y=y)
 
 
-def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
+def names(points: alt.Chart, **style: object) -> alt.LayerChart:
     """The labels of a `labelled` plane, each with a thread to its point.
 
     Layer them under the points, which they would otherwise hide from the pointer.
@@ -90,5 +91,5 @@ def names(points: alt.Chart, **style: Any) -> alt.LayerChart:
 
 def depth_slider(planes: Mapping[int, np.ndarray], depth: int) -> alt.Parameter:
     """It starts at the nearest depth to `depth` that has a plane."""
-    start = min(planes, key=lambda own: abs(own - depth))
+    start = min(planes, key=lambda level: abs(level - depth))
     return charts.slider("depth", min(planes), max(planes), start, "Depth")

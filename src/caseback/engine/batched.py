@@ -4,13 +4,11 @@ It asks nothing of a block but that it be causal. That serves recurrent and hybr
 below a trial's first edit or above its last read are still skipped, and so is a prefix that all rows have.
 """
 
-from typing import Any
-
 import numpy as np
 from torch import Tensor
 
 from caseback.engine.climb import Climb, Passage
-from caseback.engine.planner import Batch, Request
+from caseback.engine.planner import Batch, ReadRequest
 from caseback.engine.visits import Taken, Visit, in_turn
 from caseback.network import hooks
 from caseback.network.cached_prefix import CachedPrefix
@@ -39,7 +37,7 @@ class BatchedClimb(Climb):
     def passage(self, level: int, nodes: np.ndarray) -> Passage:
         """The block's tokens are those of a grid, row after row."""
         grid, places = self._laid_out(nodes)
-        index, ids, own = map(self.indices.add, (grid, self.batch.token[grid], places[nodes]))
+        index, ids, node_places = map(self.indices.add, (grid, self.batch.token[grid], places[nodes]))
         site = Site("pattern", level)
         patterns = [self._pattern(request, places, grid.shape[1]) for request in self.requests.get(site, [])]
 
@@ -51,7 +49,7 @@ class BatchedClimb(Climb):
             if self.prefix:
                 args, kwargs = self.prefix.forked((args, kwargs), level, len(grid))
             output = hooks.main_output(self.network.blocks[level](*args, **kwargs))
-            return output.flatten(0, 1)[own().to(output.device)]
+            return output.flatten(0, 1)[node_places().to(output.device)]
 
         return Passage(places, run)
 
@@ -69,13 +67,13 @@ class BatchedClimb(Climb):
     def _make_arguments(self, grid: np.ndarray, ids: Tensor) -> None:
         if np.array_equal(grid, self.grid):
             return
-        inputs: dict[str, Any] = {self.prefix.keyword: self.prefix.cache} if self.prefix else {}
+        inputs: dict[str, object] = {self.prefix.keyword: self.prefix.cache} if self.prefix else {}
         if self.network.takes_chunk_size and ids.shape[1] < USUAL_CHUNK:
             inputs["chunk_size"] = ids.shape[1]
         ids = ids.to(self.network.device)
         self.grid, self.arguments = grid, self.network.block_arguments(ids, len(self.batch.prefix), **inputs)
 
-    def _pattern(self, request: Request, places: np.ndarray, width: int) -> Visit:
+    def _pattern(self, request: ReadRequest, places: np.ndarray, width: int) -> Visit:
         assert isinstance(request.read, Pattern)
         wanted = np.array(request.trial.locate(request.read.keys), dtype=int)
         # A row ends at the last position that is needed. Keys past that are later than any query.
@@ -85,7 +83,7 @@ class BatchedClimb(Climb):
         def take(weights: Tensor) -> None:
             """From `weights` [row, head, query, key]."""
             (rows, queries), keys, present = (index().to(weights.device) for index in sent)
-            own = weights[rows, :, queries].transpose(0, 1)[:, :, keys]
-            self.taken.append(Taken(request.site, [request], own.masked_fill_(present == 0, 0)))
+            pattern = weights[rows, :, queries].transpose(0, 1)[:, :, keys]
+            self.taken.append(Taken(request.site, [request], pattern.masked_fill_(present == 0, 0)))
 
         return take

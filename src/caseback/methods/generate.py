@@ -17,8 +17,9 @@ from caseback.methods.projection import projections
 from caseback.methods.steer import ONWARD, Doses, additions
 from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
 from caseback.network.chat import Template
 from caseback.network.conversations import ChatPrompt
@@ -70,12 +71,12 @@ def generate(
         variants = unedited()
 
     @cache  # The unedited text stands beside every control.
-    def text(prompt: int, sample: int, own: tuple[Edit, ...]) -> str:
+    def text(prompt: int, sample: int, steering: tuple[Edit, ...]) -> str:
         rng = np.random.default_rng([seed, sample, *tokenised[prompt].ids])
         choose = (
             partial(sampled, temperature=temperature, top_p=top_p, rng=rng) if temperature else _likeliest
         )
-        return _continued(model, tokenised[prompt], (*edits, *own), tokens, choose)
+        return _continued(model, tokenised[prompt], (*edits, *steering), tokens, choose)
 
     wanted = list(product(range(len(tokenised)), range(samples), variants.values.flat))
     texts = np.array([text(*one) for one in model.track(wanted, "texts")], dtype=object)
@@ -120,7 +121,7 @@ def _variants(
     return xr.concat(each, "vector", coords="minimal", compat="override").assign_coords(vector=names)
 
 
-def _checked_sampling(temperature: Any, top_p: Any, samples: int) -> tuple[float, float]:
+def _checked_sampling(temperature: object, top_p: object, samples: int) -> tuple[float, float]:
     temperature = arguments.positive(temperature, "temperature", or_zero=True)
     if (top_p := arguments.positive(top_p, "top_p")) > 1:
         raise CasebackError(f"`top_p` is a share of the probability, so it is at most 1, not {top_p:g}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,11 +13,12 @@ from caseback.methods import parts
 from caseback.methods.corpus import Corpus, windows
 from caseback.methods.patch import run_jobs
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import Model
-from caseback.model.reading import Prompts, tokenise
+from caseback.model.reading import tokenise
 from caseback.model.ready import ready
-from caseback.network.tokens import Ids
 from caseback.trials import ALL, Activation, Site, Trial
+from caseback.trials.score import Ids
 from caseback.trials.values import is_whole, plain
 
 Neurons = tuple[int, int] | Iterable[tuple[int, int]]  # each as (block, index)
@@ -87,9 +88,9 @@ def top_contexts(
     jobs = ((prompt.ids, [Trial(prompt, reads)]) for prompt in windows(model, text, window, tokens))
     for ids, (result,) in run_jobs(model, jobs):
         activations, lots = np.hstack(result).T, rng.random(len(ids))
-        for samples, own in zip(kept, activations, strict=True):
-            samples.top.offer(ids, own, sign * own)
-            samples.random.offer(ids, own, lots)
+        for samples, values in zip(kept, activations, strict=True):
+            samples.top.offer(ids, values, sign * values)
+            samples.random.offer(ids, values, lots)
         total += activations[:, 1:].sum(1, dtype=np.float64)
         positive += (activations[:, 1:] > 0).sum(1)
         count += len(ids) - 1
@@ -174,7 +175,7 @@ def _spelt(model: Model, ids: Ids) -> list[str]:
     return texts
 
 
-def _sites(model: Model, neurons: Any) -> list[Site]:
+def _sites(model: Model, neurons: object) -> list[Site]:
     misshapen = CasebackError(f"A neuron is (block, index), as in (5, 300), not {neurons!r:.60}.")
     if not isinstance(plain(neurons), Iterable) or not (given := list(map(plain, plain(neurons)))):
         raise misshapen

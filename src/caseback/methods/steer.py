@@ -11,8 +11,9 @@ from caseback.maths.doses import slopes
 from caseback.methods.odds import Words, log_odds
 from caseback.methods.vectors import Control, Direction, controls, fitting
 from caseback.model import arguments
+from caseback.model.arguments import Prompts
 from caseback.model.model import PROBE, Model
-from caseback.model.reading import Prompts, states
+from caseback.model.reading import states
 from caseback.model.ready import ready
 from caseback.trials import Add, LogProb, Positions, Prompt, Site, Trial
 
@@ -70,8 +71,8 @@ def steered_loss(
     """[window, block, dose]: the loss in nats a token, with every token but the first steered."""
     edits = additions(model, direction, blocks, doses, slice(1, None))
     trials = (
-        Trial(window, [LogProb(window.ids[2:], slice(1, -1))], own)
-        for window, own in product(windows, edits.values.flat)
+        Trial(window, [LogProb(window.ids[2:], slice(1, -1))], steering)
+        for window, steering in product(windows, edits.values.flat)
     )
     losses = np.array([-logprobs.mean() for (logprobs,) in model.run(trials, len(windows) * edits.size)])
     return xr.DataArray(losses.reshape(-1, *edits.shape), edits.coords, ("window", *edits.dims), name="loss")

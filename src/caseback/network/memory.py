@@ -4,7 +4,8 @@ import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -47,7 +48,7 @@ def free_beside(model: nn.Module) -> int:
     return min(map(free_bytes, {str(w.device) for w in model.parameters() if not w.is_meta} or {"cpu"}))
 
 
-def _card(device: str) -> Any:
+def _card(device: str) -> ModuleType | None:
     """torch's module for a kind of device that has memory of its own."""
     module = getattr(torch, device.partition(":")[0], None)
     return module if hasattr(module, "mem_get_info") else None
@@ -62,8 +63,8 @@ def _left_in_cgroups() -> Iterator[int]:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
-        files, own = _V1 if controllers else _V2, Path(path.lstrip("/"))
-        for group in (own, *own.parents):
+        files, innermost = _V1 if controllers else _V2, Path(path.lstrip("/"))
+        for group in (innermost, *innermost.parents):
             folder = _CGROUP_MOUNT / files.folder / group
             if (limit := _read(folder / files.limit)).isdigit():  # With no limit, version 2 writes "max".
                 counts = dict(row.split() for row in _read(folder / "memory.stat").splitlines())
