@@ -33,30 +33,25 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         groups = held_out_groups(captured)
         measured[f"circuit.{id}"] = replace(found, gates=gates(captured), n=groups, details=details)
 
-    for task, task_capture in parts.items():
-        if reason := too_weak(task_capture, settings):
+    for task, pairs in parts.items():
+        if reason := too_weak(pairs, settings):
             for kind in ("enough", "needed", "stable"):
-                record(f"{kind}.{task}", Measurement(untestable=reason), task_capture)
+                record(f"{kind}.{task}", Measurement(untestable=reason), pairs)
             continue
         counts = {"size": sizes.judged, "edges": sizes.edges}
-        record(f"enough.{task}", enough(task_capture.sel(circuit=task)), task_capture, **counts)
-        record(f"needed.{task}", needed(task_capture.sel(circuit=task)), task_capture, **counts)
-        record(
-            f"stable.{task}",
-            stable(task_capture) if "in_both" in task_capture else _ONE_GROUP,
-            task_capture,
-            **counts,
-        )
+        record(f"enough.{task}", enough(pairs.sel(circuit=task)), pairs, **counts)
+        record(f"needed.{task}", needed(pairs.sel(circuit=task)), pairs, **counts)
+        record(f"stable.{task}", stable(pairs) if "in_both" in pairs else _ONE_GROUP, pairs, **counts)
     for name, hypothesis in hypotheses(setup.stimuli).items():
-        task_capture = parts[hypothesis.task]
-        reason = too_weak(task_capture, settings) or captured.attrs["unfit"].get(name)
+        pairs = parts[hypothesis.task]
+        reason = too_weak(pairs, settings) or captured.attrs["unfit"].get(name)
         named = {
             "size": len(hypothesis.heads or hypothesis.edges),
             "kind": "head" if hypothesis.heads else "edge",
         }
         for kind, measure in (("enough", enough), ("needed", needed)):
-            found = Measurement(untestable=reason) if reason else measure(task_capture.sel(circuit=name))
-            record(f"own_{kind}.{name}", found, task_capture, task=hypothesis.task.replace("_", " "), **named)
+            found = Measurement(untestable=reason) if reason else measure(pairs.sel(circuit=name))
+            record(f"own_{kind}.{name}", found, pairs, task=hypothesis.task.replace("_", " "), **named)
     return Analysis(measured, describe(graph, sizes, parts), rows_of(parts))
 
 

@@ -38,10 +38,8 @@ def cost(setup: Setup, shape: Shape) -> float:
     alone = 2 * heads + 1.5 * settings.confirmed * len(design.KINDS)
     for name in task_names(setup):
         size = lengths(setup, name)
-        pairs, sets = (
-            min(settings.pairs, size.pairs),
-            2 + sum(head_set.task == name for head_set in head_sets.values()),
-        )
+        pairs = min(settings.pairs, size.pairs)
+        sets = 2 + sum(head_set.task == name for head_set in head_sets.values())
         runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * sets * (settings.draws + len(GROWTH))
         by_span = min(settings.mapped, pairs) * len(design.PARTS) * shape.blocks
         total += pairs * (16 * size.whole + runs * size.changed) + by_span * size.changed
