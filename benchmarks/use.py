@@ -20,7 +20,7 @@ def study_trials(model):
     """Those of the quick plan that share its first set of examples, in the study's order."""
     plans, captures = catalogue.make_plan("use", quick=True).studies, {}
     for name in plans["use"].needs:
-        captures[name] = catalogue.find(name).module("capture").capture(model, Setup(plans[name], captures))
+        captures[name] = catalogue.find(name).capture(model, Setup(plans[name], captures))
     setup = Setup(plans["use"], captures)
     design = Design.of(setup, "days")
     depth = round(design.settings.depth * model.blocks)

@@ -42,12 +42,12 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
     held, twin = {}, model.twin_maker(seed)()
     for name, plan in catalogue.make_plan(wanted, quick=True, seed=seed).studies.items():
         study, setup = catalogue.find(name), Setup(plan, held)
-        module = study.module("capture")
-        made = {name: module.capture(model, setup)}
-        if study.read("plan").get("twin"):
-            made[f"{name}.twin"] = getattr(module, "capture_twin", module.capture)(twin, setup)
+        made = {
+            capture: study.capture({"model": model, "twin": twin}[role], Setup(plan, held, role=role))
+            for capture, role in plan.captures(name).items()
+        }
         held |= {key: captures.decode(captures.encode(value)) for key, value in made.items()}
-        measured = study.module("analyse").analyse(setup).measurements
+        measured = study.analyse(setup).measurements
         for id, claim in plan.claims.items():
             if claim.evidence != "descriptive":
                 yield judge(id, name, claim, measured[id], [])

@@ -5,6 +5,10 @@ from dataclasses import replace
 from caseback.claims.verdict import judge
 from caseback.planning import catalogue
 from caseback.report.analysis import Outcome
+from caseback.report.chapter import RunRecord
+from caseback.report.page import page_of
+from caseback.report.report import Report
+from caseback.report.writing import chapter_of, words_of
 from caseback.store import captures
 from caseback.store.setup import Setup
 
@@ -18,10 +22,11 @@ def planned(name, stimuli=None, **settings):
 
 def captured(name, model, setup):
     """`setup`, with this study's captures added as they would come back from disk."""
-    module = catalogue.find(name).module("capture")
-    made = {name: module.capture(model, setup)}
-    if setup.plan.twin:
-        made[f"{name}.twin"] = getattr(module, "capture_twin", module.capture)(model.twin_maker()(), setup)
+    models = {"model": lambda: model, "twin": lambda: model.twin_maker()()}
+    made = {
+        capture: catalogue.find(name).capture(models[role](), replace(setup, role=role))
+        for capture, role in setup.plan.captures(name).items()
+    }
     return holding(setup, {key: captures.decode(captures.encode(value)) for key, value in made.items()})
 
 
@@ -32,9 +37,22 @@ def holding(setup, datasets):
 def judged(name, setup):
     """An Outcome, whose `findings` are keyed by claim. Unlike a run, it lets errors through."""
     study = catalogue.find(name)
-    analysis = study.module("analyse").analyse(setup)
+    analysis = study.analyse(setup)
     findings = {
         id: judge(id, name, claim, analysis.measurements[id], [], setup.settings)
         for id, claim in setup.claims.items()
     }
     return Outcome(study, setup.plan, analysis, findings, setup=setup)
+
+
+def headline(outcome, id):
+    return words_of(outcome, id).sentence
+
+
+def render(manifest, outcomes):
+    """The page of studies that are in no run folder. Any fault raises."""
+    plan = manifest.plan.model_copy(update={"studies": {o.study.name: o.plan for o in outcomes}})
+    manifest = manifest.model_copy(update={"plan": plan})
+    chapters = {outcome.study.name: chapter_of(outcome, manifest) for outcome in outcomes}
+    assert not [chapter.fault for chapter in chapters.values() if chapter.fault]
+    return page_of(Report(manifest, RunRecord(chapters=chapters)))

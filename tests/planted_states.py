@@ -62,11 +62,14 @@ def reader(planted, rng, noise=0.02, answered=lambda table: True):
 
 def captured_from(name, setup, read, read_twin=None):
     """`setup`, holding the captures of `faces` and of this study."""
-    module, plain = catalogue.find(name).module("capture"), cycles.items(setup, [0])
+    study, plain = catalogue.find(name), cycles.items(setup, [0])
     setup = replace(setup, captures={"faces": with_halves(read(None, plain), 0.6)})
     with mock.patch.object(questions, "read", read):
-        made = {name: module.capture(None, setup)}
+        made = {name: study.capture(None, setup)}
     if read_twin:
         with mock.patch.object(questions, "read", read_twin):
-            made |= {"faces.twin": read_twin(None, plain), f"{name}.twin": module.capture_twin(None, setup)}
+            made |= {
+                "faces.twin": read_twin(None, plain),
+                f"{name}.twin": study.capture(None, replace(setup, role="twin")),
+            }
     return holding(setup, {key: captures.decode(captures.encode(value)) for key, value in made.items()})

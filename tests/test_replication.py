@@ -21,11 +21,11 @@ def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(saved, t
     assert images and all((tmp_path / path).stat().st_size for path in images)
 
 
-def test_a_run_that_does_not_verify_is_not_published(saved, tmp_path):
-    findings = saved / "findings.json"
-    findings.write_text(
-        findings.read_text(encoding="utf-8").replace('"refuted"', '"supported"', 1), encoding="utf-8"
-    )
-    with pytest.raises(caseback.CasebackError):
-        write([saved], tmp_path)
+def test_a_run_that_does_not_verify_is_not_published(tmp_path):
+    run = saved_runs.unpack(2, tmp_path, "with-page") / "run"
+    assert caseback.verify(run)
+    findings = run / "findings.json"
+    findings.write_bytes(findings.read_bytes().replace(b'"supported"', b'"refuted"', 1))
+    with pytest.raises(caseback.CasebackError, match="does not verify"):
+        write([run], tmp_path)
     assert not (tmp_path / "results.md").exists()

@@ -156,7 +156,9 @@ def test_a_study_from_another_package(follow, page):
     _, verified, *_ = follow(page).outputs
     run = caseback.open("runs/priming")
     finding = run.finding("priming.repeats")
-    assert finding.registered and finding.estimate == pytest.approx(float(run.capture("priming").gain.mean()))
+    assert not finding.registered and finding.estimate == pytest.approx(
+        float(run.capture("priming").gain.mean())
+    )
     assert "Verified." in verified and "The gain for each word." in run.page.read_text(encoding="utf-8")
     if page.parent == DOCS:
         own_words = caseback.open("runs/words").capture("priming").word.values.tolist()

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import tomllib
+from dataclasses import replace
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_everything_in_the_example_plan_works_when_switched_on():
 
 def test_built_in_stimuli_meet_the_schemas_that_users_are_held_to():
     for name, study in catalogue.make_plan().studies.items():
-        for table, schema in (catalogue.find(name).hook("TABLES") or {}).items():
+        for table, schema in catalogue.find(name).schemas().items():
             assert checked(schema, study.stimuli[table], table).keys() == study.stimuli[table].keys()
 
 
@@ -151,7 +152,7 @@ def test_a_mistake_is_refused_in_one_line(plan, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"studies = []", "format = 2"), (b"format = 1\nx = ", "not TOML"), (b"#" * 3_000_000, "limit of 2 MB")],
+    [(b"studies = []", "format = 3"), (b"format = 1\nx = ", "not TOML"), (b"#" * 3_000_000, "limit of 2 MB")],
     ids=["format", "syntax", "size"],
 )
 def test_a_bad_file_is_named(file, content, message):
@@ -208,18 +209,17 @@ def test_a_later_change_is_exploratory_and_cannot_be_registered_over(file, old, 
 
 
 def test_what_a_release_adds_or_removes_leaves_claims_registered(file, monkeypatch):
-    done, read = register(file), Study.read
-
-    def in_a_later_release(study, name):
-        tables = read(study, name)
-        if (study.name, name) == ("faces", "plan"):
-            tables["settings"]["novelty"] = 5
-            tables["claims"]["faces.{}"].setdefault("parameters", {})["novelty"] = 1
-        if (study.name, name) == ("facts", "plan"):
-            del tables["settings"]["rivals"]
-        return tables | ({"novelties": ["a"]} if (study.name, name) == ("faces", "stimuli") else {})
-
-    monkeypatch.setattr(Study, "read", in_a_later_release)
+    done, faces, facts = register(file), catalogue.find("faces"), catalogue.find("facts")
+    claim = faces.claims["faces.{}"]
+    later = replace(
+        faces,
+        settings={**faces.settings, "novelty": 5},
+        claims={"faces.{}": claim.model_copy(update={"parameters": claim.parameters | {"novelty": 1}})},
+        stimuli={**faces.stimuli, "novelties": ["a"]},
+    )
+    fewer = {name: value for name, value in facts.settings.items() if name != "rivals"}
+    monkeypatch.setitem(catalogue.installed(), "faces", later)
+    monkeypatch.setitem(catalogue.installed(), "facts", replace(facts, settings=fewer, check=Study.check))
     assert changes(made(file)) == changes(made(file, quick=True)) == {}
     assert register(file) == done
     edit(file, "draws = 2", "draws = 2\nnovelty = 4")

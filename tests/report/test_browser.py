@@ -9,8 +9,9 @@ from pages import Visit
 
 import caseback
 from caseback import formats
-from caseback.report import traces, wording
+from caseback.report import traces
 from caseback.report.comparison import compare
+from caseback.report.writing import words_of
 
 
 @pytest.fixture(scope="module")
@@ -268,6 +269,6 @@ def test_a_trained_model_s_first_reading_is_short_and_every_number_is_described(
     visit = Visit(browser, specimen.report())
     assert visit.page.evaluate(pages.FIRST_READING) < 6000
     assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 0
-    said = [wording.words_of(outcome, id) for outcome in specimen.outcomes for id in outcome.findings]
+    said = [words_of(outcome, id) for outcome in specimen.outcomes for id in outcome.findings]
     assert [(words.finding.id, name) for words in said for name in traces.undescribed(words)] == []
     assert visit.draw_all().blank_figures() == visit.trouble == []

@@ -1,17 +1,14 @@
 import re
 import shutil
 
-import altair as alt
 import pages
 import pandas as pd
 import pytest
 
 from caseback import CasebackError
-from caseback.charts import charts
-from caseback.charts.curves import Curves, Menu
-from caseback.report import overlay, plugin_curves, specs
+from caseback.charts.curves import Curves
+from caseback.report import overlay
 from caseback.report.comparison import Comparison
-from caseback.report.report import Report
 
 LINES = pd.DataFrame(
     {"block": [0, 1] * 2, "value": [1.0, 2, 3, 4], "series": list("aabb"), "set": list("xxyy")}
@@ -20,10 +17,6 @@ LINES = pd.DataFrame(
 
 def variant(tmp_path, plan):
     return pages.small_run(tmp_path / "variant", "lens", "lab/shallow", plan, num_hidden_layers=2)
-
-
-def recognised(chart):
-    return {curves.title: curves for curves in plugin_curves.curves_in(specs.spec_of(chart))}
 
 
 def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, command):
@@ -90,7 +83,7 @@ def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
 def test_the_depth_curves_of_every_study_can_be_overlaid(run):
     overlaid = {
         id: drawn
-        for id, curves in Report(run.manifest, run.outcomes).curves.items()
+        for id, curves in run.parts().curves.items()
         for _, depth, drawn in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6}, "ab")
         if depth == "relative"
     }
@@ -108,14 +101,14 @@ def test_a_run_given_twice_is_refused(pair):
 
 
 def test_a_block_s_curve_stands_at_the_depth_that_it_gives():
-    curves = [Curves(LINES, "block", "value", "Loss")]
+    curves = Curves(LINES, "block", "value", "Loss")
     ((*_, drawn),) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
     (rows,) = drawn["datasets"].values()
     assert [row["relative"] for row in rows] == [0.5, 1, 0.5, 1, 0.25, 0.5, 0.25, 0.5]
 
 
 def test_an_absolute_curve_is_also_overlaid_against_depth_itself():
-    curves = [Curves(LINES, "block", "value", "Turn", absolute=True)]
+    curves = Curves(LINES, "block", "value", "Turn", absolute=True)
     made = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
     rows = {depth: next(iter(drawn["datasets"].values())) for _, depth, drawn in made}
     assert list(rows) == ["relative", "absolute"]
@@ -127,26 +120,9 @@ def test_curves_with_two_values_at_one_level_are_refused():
         Curves(LINES.drop(columns="series"), "block", "value", "Loss")
 
 
-def test_a_plug_in_s_curves_are_found_under_layers_menus_and_panels():
-    lines = charts.curves(LINES, "block", "value", "Loss")
-    (curves,) = recognised(charts.guide(x=1) + lines).values()
-    assert curves.x == "block" and curves.frame.value.tolist() == [1, 2, 3, 4]
-    picked = lines.transform_filter(charts.chosen("set")).add_params(charts.picker("set", "xy", "Set"))
-    assert recognised(picked)["Loss"].menus == [Menu("set", "Set", "x")]
-    assert list(recognised(lines | charts.curves(LINES, "block", "value", "Gain"))) == ["Loss", "Gain"]
-    assert recognised(lines.facet(column="set:N"))["Loss"].frame.series.tolist()[0] == "x, a"
-
-
-def test_what_is_not_one_curve_a_series_is_left_alone():
-    lines = charts.curves(LINES, "block", "value", "Loss")
-    assert recognised(lines.mark_bar()) == {}
-    assert recognised(lines.transform_calculate(value="2 * datum.value")) == {}
-    assert recognised(lines.encode(color=alt.value("grey"))) == {}
-
-
 def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts():
     def curves(second):
-        return [Curves(LINES.assign(prompts=["shift +1"] * 2 + [second] * 2), "block", "value", "Loss")]
+        return Curves(LINES.assign(prompts=["shift +1"] * 2 + [second] * 2), "block", "value", "Loss")
 
     by_run = {"p": curves("shifts +1, +2"), "q": curves("shift +3"), "r": curves("shift +3")}
     blocks = dict.fromkeys(by_run, 2)
@@ -154,7 +130,7 @@ def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts()
     (rows,) = drawn["datasets"].values()
     assert {row["model"] + row["series"] for row in rows} == {"pa", "qa", "ra", "qb", "rb"}
     assert overlay.left_out(by_run, blocks) == ["p, b, shifts +1, +2"]
-    unlike = {run: [Curves(LINES.assign(prompts=run), "block", "value", "Loss")] for run in "pq"}
+    unlike = {run: Curves(LINES.assign(prompts=run), "block", "value", "Loss") for run in "pq"}
     assert list(overlay.overlays(unlike, blocks, "pq")) == []
 
 

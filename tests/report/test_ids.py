@@ -9,11 +9,11 @@ from html.parser import HTMLParser
 import pages
 import planted_circuit
 import pytest
+from judging import render
 
 import caseback
 from caseback.planning import catalogue
-from caseback.report import anchors, page
-from caseback.runs.request import refuse_what_cannot_run
+from caseback.report import anchors
 
 PLAN = {
     "trace": {"settings": dict.fromkeys(("mapped", "steps", "confirmed", "draws"), 1) | {"pairs": 8}},
@@ -83,29 +83,23 @@ def test_a_study_of_another_package_may_have_any_name(pair, name):
     (outcome,) = pair[0].outcomes
     findings = {id: one.model_copy(update={"study": name}) for id, one in outcome.findings.items()}
     renamed = replace(outcome, study=replace(outcome.study, name=name), findings=findings)
-    plan = pair[0].manifest.plan.model_copy(update={"studies": {name: outcome.plan}})
-    html = page.render(pair[0].manifest.model_copy(update={"plan": plan}), [renamed])
+    html = render(pair[0].manifest, [renamed])
     assert f"section-{name}" in sound_ids(html)
 
 
-def test_a_claim_or_a_figure_that_a_section_repeats_has_its_id_once(pair, monkeypatch):
-    render = page.Report.render
-
-    def twice(report, template, **values):
-        times = 2 if template.endswith("section.html") else 1
-        return page.Markup().join(render(report, template, **values) for _ in range(times))
-
-    monkeypatch.setattr(page.Report, "render", twice)
-    html = page.render(pair[0].manifest, pair[0].outcomes)
+def test_a_claim_or_a_figure_that_a_section_repeats_has_its_id_once(pair):
+    (outcome,) = pair[0].outcomes
+    html = render(
+        pair[0].manifest, [replace(outcome, study=replace(outcome.study, section=2 * outcome.study.section))]
+    )
     assert len(re.findall('<div class="claim ', html)) == 2 * len(pair[0].findings)
     assert "lens.sudden" in sound_ids(html)
 
 
-def test_two_studies_cannot_make_one_claim():
-    plan = catalogue.make_plan("lens")
-    twice = plan.model_copy(update={"studies": plan.studies | {"mine": plan.studies["lens"]}})
+def test_two_studies_cannot_make_one_claim(tmp_path):
+    mine = replace(catalogue.find("lens"), name="mine")
     with pytest.raises(caseback.CasebackError, match="lens and mine both make a claim"):
-        refuse_what_cannot_run(twice)
+        caseback.run("no-model-is-loaded", ["lens", mine], tmp_path)
 
 
 def test_every_number_and_source_opens_its_trace_on_a_page_of_pairs(browser, task):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from judging import render
 from pages import words
 
 from caseback.claims.findings import Measurement
@@ -11,11 +12,12 @@ from caseback.claims.plan import Claim, Criterion
 from caseback.claims.verdict import judge
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
+from caseback.planning import catalogue
 from caseback.report import opening, stack, traces
 from caseback.report.draft import Draft
-from caseback.report.page import render
 from caseback.report.wording import Words
 from caseback.studies.notes import Example, Landmark, Notes
+from caseback.studies.study import Wording
 
 CLAIM = Claim(
     statement="It holds in this language.",
@@ -35,6 +37,10 @@ MEASURED = Measurement(
     details={"block": 2, "log_odds": 1.5},
 )
 FINDING = judge("a.b", "a", CLAIM, MEASURED, [])
+
+
+def worded(claim, finding, written, *readings):
+    return Words(claim, finding, Wording(claims={finding.id: written}), *readings)
 
 
 def finding(study, number, verdict, **changes):
@@ -79,7 +85,8 @@ def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
     claim = CLAIM.model_copy(update={"gates": gates})
 
     def obstacle(**measured):
-        return Words(claim, judge("a.b", "a", claim, Measurement(gates=measured), [])).obstacle
+        found = judge("turns.step.{}", "turns", claim, Measurement(gates=measured), [])
+        return Words(claim, found, catalogue.find("turns").wording).obstacle
 
     assert obstacle(shift=0.57, wordings=0, own=0) == (
         "Even in its best wording, the model answers 57% of the shifts of one. A fair test needs 60%."
@@ -177,7 +184,7 @@ def test_each_number_of_a_sentence_is_traced_to_its_own_quantity():
             "absent": "{{ absent }}",
         },
     }
-    said = Words(CLAIM, FINDING, written, {"before": Estimate(0.83, (0.6, 0.95))})
+    said = worded(CLAIM, FINDING, written, {"before": Estimate(0.83, (0.6, 0.95))})
     assert said.sentence == "It holds at block 2: 84% against 0.3, from 0.83 (at 95%) in 12."
     numbers = [
         token for word in traces.traced_words(said, said.pieces) for token in word if token.key is not None
@@ -210,28 +217,28 @@ def test_each_number_of_a_sentence_is_traced_to_its_own_quantity():
     ],
 )
 def test_a_heading_keeps_the_words_and_leaves_the_figures(written, plain, evidence):
-    said = Words(CLAIM, FINDING, written)
+    said = worded(CLAIM, FINDING, written)
     assert ["".join(text for text, _ in half) for half in (said.plain, said.evidence)] == [plain, evidence]
 
 
 def test_a_statement_is_reworded_only_while_the_claim_is_as_registered():
     written = {"supported": "Yes.", "statement": "It holds in French."}
-    assert Words(CLAIM, FINDING, written).statement == "It holds in French."
+    assert worded(CLAIM, FINDING, written).statement == "It holds in French."
     assert (
-        Words(CLAIM.model_copy(update={"change": "Reworded."}), FINDING, written).statement == CLAIM.statement
+        worded(CLAIM.model_copy(update={"change": "Reworded."}), FINDING, written).statement
+        == CLAIM.statement
     )
 
 
 def test_a_study_that_could_not_be_judged_is_a_few_lines_with_a_real_prompt(spare):
     (outcome,) = spare.outcomes
     assert {own.verdict for own in outcome.findings.values()} == {"untestable"}
-    outcome = replace(outcome)
-    vars(outcome)["notes"] = Notes(
+    notes = Notes(
         cannot={"lens.sudden": "name capitals"},
         examples={"lens.sudden": Example("Spain: Madrid\n<b>France:", " the", " Paris")},
         prompts={"lens.sudden": pd.DataFrame({"guess": ["the"], "text": ["Only mine"]})},
     )
-    page = render(spare.manifest, [outcome])
+    page = render(spare.manifest, [replace(outcome, study=replace(outcome.study, notes=lambda *_: notes))])
     first_reading = words(page, "lens").partition("Each claim, and what could still be read")[0]
     assert "shallow cannot name capitals." in first_reading
     assert "<b>France: It said the; the answer is Paris." in first_reading
@@ -256,5 +263,5 @@ def test_a_draft_has_the_finished_studies_and_names_the_rest(run):
 
 def test_the_interval_of_a_share_is_not_shown_to_pass_1():
     past = judge("a.b", "a", CLAIM, replace(MEASURED, estimates={"share": Estimate(0.9, (0.7, 1.1))}), [])
-    shown = traces.quantities(Words(CLAIM, past, {"supported": "Yes.", "shares": ["share"]}))
+    shown = traces.quantities(worded(CLAIM, past, {"supported": "Yes.", "shares": ["share"]}))
     assert shown["criteria.share"].remarks == ("95% interval 0.700 to 1", "must be at least 0.5")

@@ -12,6 +12,7 @@ import numpy as np
 import pages
 import pytest
 import xarray as xr
+from judging import headline, render
 from pages import words
 
 import caseback
@@ -19,8 +20,7 @@ from caseback import formats
 from caseback.claims.plan import LeftOut
 from caseback.inputs.plans import read_registration
 from caseback.planning import catalogue
-from caseback.report import rows, specs, wording
-from caseback.report.page import render
+from caseback.report import rows, specs
 from caseback.studies.lens import figures as lens_figures
 
 MOST_BYTES = 10_000_000
@@ -86,7 +86,7 @@ def test_a_tiny_end_of_an_interval_keeps_its_digits_only_beside_another():
 
 
 def test_every_study_has_prompts_to_show(run):
-    having = {table.capture for table in run.rows}
+    having = {table.capture for table in run.parts().rows}
     plans = run.manifest.plan.studies
     assert [name for name, plan in plans.items() if not having & {name, *plan.needs}] == []
 
@@ -108,6 +108,7 @@ def test_packing_keeps_every_value_in_less_room():
     depth, series, value = packed["tables"]["even"]
     assert depth["values"] == list(range(40)) and value["values"] == [0.5] + [None] * 39
     assert series == {"name": "series", "words": ["model"], "values": [0] * 40}
+    assert specs.unpacked(packed) == {"datasets": {"even": even, "ragged": ragged, "empty": []}}
     assert len(str(packed)) < len(str(even)) / 2
 
 
@@ -124,7 +125,9 @@ def test_another_process_rebuilds_the_same_page_and_exports_without_torch(run, s
     arguments = [sys.executable, "-c", script, run.folder.path, spare.folder.path, tmp_path]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "The page, rebuilt, is the same in every word and figure." in done.stdout, done.stderr
+    assert "The page, rebuilt from record.json, is the same in every word and figure." in done.stdout, (
+        done.stderr
+    )
 
 
 def test_a_changed_claim_says_how_it_differs(run, page):
@@ -133,9 +136,9 @@ def test_a_changed_claim_says_how_it_differs(run, page):
 
 
 def test_the_page_shows_a_registration_what_was_not_run_and_rows_left_out(spare, tmp_path, command):
-    (plan := tmp_path / "plan.toml").write_text('format = 1\nstudies = ["lens", "faces"]')
+    (plan := tmp_path / "plan.toml").write_text('format = 3\nstudies = ["lens", "faces"]')
     assert command("register", plan).exit_code == 0
-    registration = read_registration(plan)
+    registration = read_registration(tmp_path / "plan.registered.json")
     left_out = [LeftOut(row=f"row {n}", content=pages.MODEL_NAME, reason="No answer.") for n in range(1, 251)]
     (outcome,) = spare.outcomes
     outcome = replace(outcome, plan=outcome.plan.model_copy(update={"left_out": left_out}))
@@ -171,7 +174,7 @@ def test_report_with_out_leaves_the_run_alone_and_never_replaces_another_s_page(
 def test_runs_findings_and_figures_show_themselves_in_a_notebook(run):
     shown = html.unescape(run._repr_html_())
     assert pages.MODEL_NAME in shown and "<img" not in run._repr_html_()
-    assert wording.headline(next(o for o in run.outcomes if o.study.name == "faces"), "faces.days") in shown
+    assert headline(next(o for o in run.outcomes if o.study.name == "faces"), "faces.days") in shown
     assert all(finding.id in run.findings._repr_html_() for finding in run.findings)
     finding = run.finding("faces.days")
     assert formats.number(finding.estimate) in finding._repr_html_()

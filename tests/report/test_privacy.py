@@ -15,9 +15,10 @@ from caseback.inputs.text import DEFAULT_TEXT
 from caseback.report import privacy
 from caseback.report.comparison import Comparison
 from caseback.report.export import listing
-from caseback.report.rows import shown_rows
+from caseback.report.rows import rows_in
 from caseback.store.prompts import prompt_variables
 from caseback.studies import ordinary
+from caseback.studies.study import Wording
 from caseback.trials import Prompt
 
 SECRETS = "Zoë", "Quillfeather", "diagnosis"
@@ -56,7 +57,8 @@ def test_the_page_lists_windows_by_number_and_still_quotes_other_prompts(spelt_o
     assert all(told(str(spelt_out.capture(study).window_text.values)) for study in STUDIES)
     page = spelt_out.page.read_text(encoding="utf-8")
     assert not told(page) and "quill" not in page and "window 1" in page
-    shown = {rows.name: rows.frame.text.tolist() for rows in spelt_out.rows}
+    assert not told((spelt_out.folder.path / "record.json").read_text(encoding="utf-8"))
+    shown = {rows.name: rows.frame.text.tolist() for rows in spelt_out.parts().rows}
     assert shown["lens.prompt.rows"] == spelt_out.capture("lens").prompt_text.values.tolist()
     numbered = {name.split(".")[1] for name, texts in shown.items() if texts[0].endswith(" 1")}
     assert numbered == {"window", "reference"}
@@ -100,7 +102,7 @@ def test_an_error_that_an_earlier_release_saved_is_rebuilt_without_them(spelt_ou
 
 def test_a_new_capture_numbers_a_user_s_windows_and_spells_out_the_built_in_ones(model, tmp_path, pair):
     assert run_on_notes(model, tmp_path, "lens").capture("lens").window_text.item(0) == "window 1"
-    (windows,) = (rows for rows in pair[0].rows if rows.dim == "window")
+    (windows,) = (rows for rows in pair[0].parts().rows if rows.dim == "window")
     assert DEFAULT_TEXT.read_text(encoding="utf-8").startswith(windows.frame.text[0])
     assert "window_ids" in windows.more
 
@@ -109,8 +111,8 @@ def test_a_study_that_does_not_say_which_prompts_are_quotable_has_none_quoted(sp
     plan, prompts = spelt_out.manifest.plan, [Prompt("Zoë is", (1, 2)), Prompt("a diagnosis", (3, 4))]
     beside = {"last": ("line", ["is", "diagnosis"]), "top": ("line", [2, 4]), "loss": ("line", [0.5, 1.5])}
     capture = xr.Dataset(prompt_variables(prompts, "line") | beside)
-    (rows,) = shown_rows(spelt_out.manifest, "stream", capture)
+    (rows,) = rows_in("stream", privacy.shown_capture(plan.studies["stream"], capture, Wording()))
     assert rows.frame.join(rows.more).to_dict("list") == {"text": ["line 1", "line 2"], "loss": [0.5, 1.5]}
     table = pd.DataFrame({"text": ["a diagnosis"], "line_ids": ["3 4"]})
-    shown = privacy.shown_table(table, privacy.stand_ins(plan, {"stream": capture}))
+    shown = privacy.shown_table(table, privacy.stand_ins(plan, {"stream": capture}, "stream", Wording()))
     assert shown.to_dict("list") == {"text": ["line 2"]}

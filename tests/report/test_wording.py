@@ -12,7 +12,7 @@ from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
 from caseback.planning import catalogue
 from caseback.report import traces, wording
-from caseback.report.report import TEMPLATES, environment
+from caseback.report.templating import TEMPLATES, environment
 
 STUDIES = catalogue.installed()
 CLAIMS = {
@@ -43,18 +43,16 @@ def texts_in(table):
         yield from texts_in(value) if isinstance(value, dict) else [str(value)]
 
 
-def test_every_built_in_gate_has_plain_words_and_none_is_left_over():
-    every = catalogue.make_plan(["inside", "clocks", "task"]).studies.values()
-    used = {
-        gate.statistic for plan in every for claim in plan.claims.values() for gate in claim.gates.values()
-    }
-    assert used == wording._GATES.keys()
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_every_built_in_gate_has_plain_words_and_none_is_left_over(study):
+    assert {gate for claim in study.claims.values() for gate in claim.gates} == study.wording.gates.keys()
 
 
 @pytest.mark.parametrize("id", CLAIMS)
 def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
     name, claim = CLAIMS[id]
-    words, real = wording.words_for(STUDIES[name], id, claim), run.finding(id)
+    real, whole = run.finding(id), STUDIES[name].wording
+    words = {key: text for key, text in wording.Words(claim, real, whole).written.items() if key != "gates"}
     assert words["topic"].startswith("whether") and words["supported"]
     # An untrained model fails most gates. What it leaves unmeasured must at least be named by the analysis.
     source = "".join(file.read_text(encoding="utf-8") for file in STUDIES[name].folder.glob("*.py"))
@@ -74,16 +72,16 @@ def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
         readings = known | dict.fromkeys(missing, value)
         finding = judge(id, name, claim, planted, [])
         said = [
-            wording.sentence(STUDIES[name], claim, finding.model_copy(update={"verdict": verdict}), readings)
+            wording.Words(claim, finding.model_copy(update={"verdict": verdict}), whole, readings).sentence
             for verdict in get_args(Verdict)
         ]
         assert len(set(said)) == 4
         for verdict in get_args(Verdict):  # What is missing may be words, which need no description.
-            own = wording.Words(claim, finding.model_copy(update={"verdict": verdict}), words, readings)
+            own = wording.Words(claim, finding.model_copy(update={"verdict": verdict}), whole, readings)
             assert set(traces.undescribed(own)) <= missing
         sentences.update(said)
     nothing = judge(id, name, claim, Measurement(untestable="The model lacks the part."), [])
-    for text in {*sentences, wording.sentence(STUDIES[name], claim, nothing)}:
+    for text in {*sentences, wording.Words(claim, nothing, whole).sentence}:
         assert text.endswith((".", ".”")) and not text[0].islower()
         assert not re.search(r"[{}]|\b(None|nan)\b| [,.;:]( |$)", text.removeprefix("None ")), text
 
@@ -93,7 +91,7 @@ def test_no_measurement_is_typed_into_a_study_s_words(name):
     study = STUDIES[name]
     planned = str(catalogue.make_plan(name).studies[name].model_dump(exclude={"text", "order"}))
     templates = [file.read_text(encoding="utf-8") for file in study.folder.glob("*.html")]
-    for template in (*templates, *texts_in(study.read("wording"))):
+    for template in (*templates, *texts_in(study.wording.model_dump())):
         assert typed_numbers(template, planned) == [], template
 
 

@@ -78,7 +78,7 @@ def command(*arguments):
 def test_a_study_s_file_has_a_flag_a_keyword_and_a_key(install, tmp_path, model_folder):
     install()
     (words := tmp_path / "words.txt").write_text("river onion")
-    (plan := tmp_path / "plan.toml").write_text('format = 1\nfiles.word_list = "words.txt"')
+    (plan := tmp_path / "plan.toml").write_text('format = 3\nfiles.word_list = "words.txt"')
     asked = "run", model_folder, "--word-list", words, "--out", tmp_path / "flag"
     assert command(*asked, "--study", "words").exit_code == 0
     caseback.run(model_folder, "words", tmp_path / "keyword", word_list=words)

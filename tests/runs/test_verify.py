@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 
 import pytest
 from small_runs import contents, small_run
@@ -102,7 +103,7 @@ def test_a_changed_plan_is_named_and_nothing_is_made_from_it(copy, tmp_path, mod
 @pytest.fixture(scope="module")
 def registered(tmp_path_factory, model_folder):
     plan = tmp_path_factory.mktemp("registered") / "plan.toml"
-    plan.write_text('format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64')
+    plan.write_text('format = 3\nstudies = ["lens"]\nlens.settings.text_positions = 64')
     caseback.register(plan)
     return caseback.run(model_folder, out=plan.with_name("run"), plan=plan, quick=True, progress=False)
 
@@ -111,12 +112,12 @@ def registered(tmp_path_factory, model_folder):
     "change",
     [
         loosen,
-        lambda manifest: (loosen(manifest), manifest.pop("built_in"), manifest.update(format=1)),
+        lambda manifest: (loosen(manifest), manifest.pop("built_in")),
         lambda manifest: claim(manifest).update(evidence="causal"),
         lambda manifest: manifest["plan"]["studies"]["lens"]["settings"].update(window=8),
         lambda manifest: manifest["plan"].update(registration=None),
     ],
-    ids=["gate", "gate in an older run", "evidence", "setting", "no registration"],
+    ids=["gate", "gate in another version's run", "evidence", "setting", "no registration"],
 )
 def test_registered_is_recomputed_from_the_frozen_plan(registered, tmp_path, change):
     copy = shutil.copytree(registered, tmp_path / "run")
@@ -150,6 +151,9 @@ def test_the_last_line_says_what_was_not_checked(registered, tmp_path):
     assert not whole.unchecked and "Not checked: that the captures came from" in whole.conclusion
     copy = shutil.copytree(registered, tmp_path / "run")
     forge(copy, lambda manifest: manifest["published"].update(builder="another"))
+    assert not caseback.verify(copy).unchecked, "Another builder that gives the same page has checked it."
+    (copy / "report.html").write_bytes((copy / "report.html").read_bytes().replace(b"<h1>", b"<h1 lang=en>"))
+    rehash(copy, "report.html", "published", "page")
     assert caseback.verify(copy).conclusion.startswith("Verified in part. Not checked: the page's words")
     forge(copy, lambda manifest: (manifest.pop("built_in"), manifest["plan"].update(registration=None)))
     assert "the registration of lens.placeholder, lens.sudden" in caseback.verify(copy).conclusion
@@ -223,11 +227,15 @@ def test_nothing_outside_the_folder_is_read(copy, tmp_path):
 
 def test_a_run_cannot_name_code_to_import(copy):
     def rename(manifest):
-        manifest["plan"]["studies"]["os"] = manifest["plan"]["studies"].pop("lens")
+        manifest["plan"]["studies"]["antigravity"] = manifest["plan"]["studies"].pop("lens")
 
-    edit(copy / "manifest.json", rename)
-    with pytest.raises(caseback.CasebackError, match="'os' is not installed"):
+    forge(copy, rename)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(caseback.CasebackError, match="not those of the claims in its plan"),
+    ):
         caseback.open(copy).report()
+    assert "antigravity" not in sys.modules
 
 
 @pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")

@@ -25,7 +25,7 @@ from caseback import CasebackError, formats
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
 from caseback.report.export import listing
-from caseback.report.specs import figures_of
+from caseback.report.writing import chapter_of, figures_of
 from caseback.runs.verify import verify
 from caseback.store.setup import Setup, Shape
 from caseback.studies.circuit import analyse, capture, controls
@@ -34,6 +34,7 @@ from caseback.studies.circuit.exports import as_mib, exports
 from caseback.studies.circuit.preview import preview
 from caseback.studies.circuit.tables import Tables, cmd
 from caseback.studies.heads import Head
+from caseback.studies.study import Study
 from caseback.trials.graph import Block, Graph
 
 BUILT_IN = dict.fromkeys(("indirect_objects", "greater_than", "agreement"), False)
@@ -310,11 +311,14 @@ def test_the_table_of_edges_lists_the_judged_circuit(run, exported, tmp_path):
 )
 def test_a_graph_that_mib_cannot_load_is_refused_and_costs_no_other_export(run, tmp_path, changes, cause):
     opened = caseback.open(run)
-    *others, outcome = opened.outcomes
+    outcome = opened.outcomes[-1]
     graph = outcome.analysis.tables.graph
     odd = Graph(blocks=(*graph.blocks[:3], graph.blocks[3].model_copy(update=changes)), width=graph.width)
     analysis = replace(outcome.analysis, tables=replace(outcome.analysis.tables, graph=odd))
-    opened.outcomes = [*others, replace(outcome, analysis=analysis)]
+    study = replace(outcome.study, figures=lambda _: {}, notes=Study.notes, section="")
+    opened.record.chapters["circuit"] = chapter_of(
+        replace(outcome, study=study, analysis=analysis), opened.manifest
+    )
     with pytest.raises(CasebackError, match=f"{cause}.*Export circuit.edges.months"):
         caseback.export(opened, tmp_path / "circuit.json", "circuit.mib.months")
     with pytest.warns(caseback.CasebackWarning, match=cause):

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 import tiny
 import xarray as xr
+from judging import headline
 
 from caseback import CasebackError
-from caseback.report.page import figures_of
-from caseback.report.wording import headline
+from caseback.report.writing import figures_of
 from caseback.studies.concepts import design
 
 

@@ -5,11 +5,10 @@ import pytest
 import tiny
 import vl_convert
 import xarray as xr
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned, render
 
 import caseback
 from caseback.report import page, specs
-from caseback.report.wording import headline
 from caseback.store.setup import Shape
 from caseback.studies.copying.capture import capture, cost
 
@@ -67,7 +66,7 @@ def test_a_planted_circuit_is_found(run):
     assert outcome.findings["copying.heads"].p == 1 / 21
     assert outcome.findings["copying.in_context"].twin == 1
     assert outcome.findings["copying.two_step"].criteria["induction"].twin == pytest.approx(0.02)
-    text = " ".join(page.render(run.manifest, [outcome]).split())
+    text = " ".join(render(run.manifest, [outcome]).split())
     assert "Of the 16 heads, 2 give the induction target a weight above 0.5, in blocks 2, 3." in text
     for chart in page.figures_of(outcome).values():
         chart.to_dict(validate=True)
@@ -134,7 +133,7 @@ def test_odd_models_are_measured_as_far_as_they_go(run, family, changes, ablated
     model = caseback.load(tiny.network(family, **changes), tokenizer=tiny.tokenizer(), bos=True)
     outcome = judged("copying", captured("copying", model, SMALL))
     assert (outcome.findings["copying.heads"].estimate is not None) == ablated
-    assert "figure-copying.patterns" in page.render(run.manifest, [outcome])
+    assert "figure-copying.patterns" in render(run.manifest, [outcome])
 
 
 def test_the_cost_is_close_to_the_work():

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import tiny
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned
 from planted_cycles import BLOCKS, NOTES, STEP, WIDTH, about, notes, ring, with_face
 
 from caseback.clocks import cycles
 from caseback.clocks.face import Face
 from caseback.maths import circles
-from caseback.report.wording import headline
 
 RING = ring(STEP * np.arange(7))
 

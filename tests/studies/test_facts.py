@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import tiny
 import xarray as xr
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned
 from scipy import special
 
 import caseback
 from caseback.methods.pairs import ROLES
-from caseback.report.page import figures_of
-from caseback.report.wording import headline
+from caseback.report.writing import figures_of
 from caseback.studies.facts import design
 from caseback.studies.facts.answers import Choice, Scorer
 from caseback.studies.facts.ranking import Ranking

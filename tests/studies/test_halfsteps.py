@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import tiny
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned
 from planted_states import JUDGED, captured_from, counts, nowhere, on_circle, on_line, reader
 
 import caseback
 from caseback.clocks import cycles
 from caseback.report import page
-from caseback.report.wording import headline
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
 

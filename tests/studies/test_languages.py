@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from judging import judged, planned
+from judging import headline, judged, planned
 from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_circle, on_line, reader
 
 import caseback
 from caseback.charts import clock
 from caseback.report import page
-from caseback.report.wording import headline
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import tiny
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned
 
-from caseback.report.wording import headline
 from caseback.studies.lens.capture import steady_states
 
 SUDDEN, GRADUAL = [0, 0, 0, 0.8, 0.6], [0.1, 0.2, 0.3, 0.5, 0.8]

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 import tiny
 import xarray as xr
+from judging import headline
 
 from caseback import CasebackError
 from caseback.planning import catalogue
-from caseback.report.page import figures_of
-from caseback.report.wording import headline
+from caseback.report.writing import figures_of
 from caseback.studies.manifolds import design, uncertainty
 from caseback.studies.manifolds.analyse import number_line
 
@@ -151,7 +151,7 @@ def test_an_untrained_model_has_no_order_and_every_figure():
 
 @pytest.mark.slow
 def test_smollm2_has_the_calendar_in_its_embedding_and_builds_the_number_line(smollm2):
-    stimuli = catalogue.find("manifolds").read("stimuli")
+    stimuli = catalogue.find("manifolds").stimuli
     setup = judging.planned("manifolds", {"sets": {n: stimuli["sets"][n] for n in ("months", "weekdays")}})
     claims = {
         id: claim for id, claim in setup.claims.items() if claim.subject in ("months", "weekdays", None)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import saved_runs
+from judging import headline
 
 from caseback import formats
 from caseback.claims.findings import Measurement
@@ -28,15 +29,15 @@ SPECIMEN = 2  # the format whose saved run passes the gates of the clocks
 def saved(tmp_path_factory):
     """Gives a study's outcome in the saved run."""
     folder = Folder(saved_runs.unpack(SPECIMEN, tmp_path_factory.mktemp("saved")) / "run")
-    return cache(lambda name: analyse_study(folder, folder.manifest(), name))
+    return cache(lambda name: analyse_study(folder, folder.manifest(), catalogue.find(name)))
 
 
 def notes_of(outcome):
-    return outcome.study.module("notes").notes(outcome.setup, outcome.analysis, outcome.findings)
+    return outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings)
 
 
 def curve(outcome, figure, **chosen):
-    frame = outcome.study.module("figures").curves(outcome.analysis)[figure].frame
+    frame = outcome.study.curves(outcome.analysis)[figure].frame
     (row,) = frame[(frame[list(chosen)] == pd.Series(chosen)).all(axis=1).to_numpy()].itertuples()
     return row
 
@@ -52,7 +53,7 @@ def sentence(id, **estimates):
         depth=3,
         details={"peak": 9, "block": 10, "ordinary": 0.4, "most": 0.9, "answered": 30},
     )
-    return wording.sentence(catalogue.find(name), claim, judge(id, name, claim, measured, []))
+    return wording.Words(claim, judge(id, name, claim, measured, []), catalogue.find(name).wording).sentence
 
 
 def test_a_refutation_blames_only_the_criterion_that_refutes():
@@ -144,7 +145,7 @@ def test_the_specimen_s_timed_turn_is_a_landmark_and_its_half_step_says_what_was
     assert (landmark.at[0], landmark.at[-1] + 1) == (timing.before, timing.after)
     assert re.search(
         "“.*36 hours.*” between “.*24 hours.*” and “.*48",
-        wording.headline(saved("halfsteps"), "halfsteps.days"),
+        headline(saved("halfsteps"), "halfsteps.days"),
     )
 
 

@@ -4,11 +4,11 @@ import judging
 import numpy as np
 import pytest
 import tiny
+from judging import headline
 
 import caseback
 from caseback import CasebackError
-from caseback.report.page import figures_of
-from caseback.report.wording import headline
+from caseback.report.writing import figures_of
 from caseback.store.setup import Shape
 from caseback.studies.steering import analyse, capture, design
 

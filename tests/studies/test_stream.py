@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 import tiny
 import xarray as xr
-from judging import captured, holding, judged, planned
+from judging import captured, headline, holding, judged, planned, render
 
 import caseback
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths import spectra
 from caseback.planning import catalogue
 from caseback.report import page
-from caseback.report.wording import headline
 from caseback.studies.stream.analyse import stretches
 
 WINDOWS, BLOCKS, WIDTH = 24, 8, 40
@@ -101,7 +100,7 @@ def test_planted_structure_is_found_and_described(run):
     assert (anchor.writer, anchor.coordinates, anchor.carried) == (1, [7, 21], 5)
     assert sink.gates["anchored"].value == 5 and sink.estimate == pytest.approx(0.56, abs=0.01)
     deeper = run.manifest.model.model_copy(update={"blocks": BLOCKS})
-    text = " ".join(page.render(run.manifest.model_copy(update={"model": deeper}), [outcome]).split())
+    text = " ".join(render(run.manifest.model_copy(update={"model": deeper}), [outcome]).split())
     assert "Heads give it 8% of their weight in block 1 and 70% in block 2" in text
     for chart in page.figures_of(outcome).values():
         chart.to_dict(validate=True)
@@ -189,7 +188,7 @@ def test_odd_models_and_a_single_window_are_described_as_far_as_they_go(run, fam
     )
     assert set(verdicts(outcome).values()) == {"untestable"}
     assert outcome.findings["stream.first_block"].estimate is not None
-    assert "Too little text for a fair count" in page.render(run.manifest, [outcome])
+    assert "Too little text for a fair count" in render(run.manifest, [outcome])
 
 
 def test_a_window_is_listed_by_its_own_words(run):

@@ -93,7 +93,7 @@ def test_without_gradients_every_head_is_patched(setup, monkeypatch):
         found = outcome(model, few_draws(setup))
     assert found.analysis.tables.tasks["own"].sets["heads"].names == [HEAD]
     assert found.findings["trace.neurons.own"].reason == "Its gradients fail their check."
-    assert "trace.heads.own" in found.study.module("figures").figures(found.analysis)
+    assert "trace.heads.own" in found.study.figures(found.analysis)
 
 
 def test_a_model_that_cannot_do_the_task_gets_no_verdict(setup):

@@ -3,13 +3,12 @@ import re
 import numpy as np
 import planted_cycles as planted
 import pytest
-from judging import judged
+from judging import headline, judged
 from planted_cycles import JUDGED, STEP, notes, ring, with_turns
 
 from caseback.clocks.hands import Hands
 from caseback.maths import schedules, turning
 from caseback.report import specs
-from caseback.report.wording import headline
 
 
 def outcome_of(path, **options):

@@ -7,14 +7,13 @@ import planted_cycles as planted
 import pytest
 import tiny
 import torch
-from judging import captured, holding, judged
+from judging import captured, headline, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
 from caseback.clocks import cycles, questions, selection
 from caseback.clocks.face import Face
 from caseback.planning import catalogue
-from caseback.report.wording import headline
 from caseback.store.setup import Setup
 from caseback.studies.use import capture, kinds
 from caseback.studies.use.design import Design
@@ -339,5 +338,5 @@ def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
         settings = plan.settings | ({"curve_trials": 0} if name == "use" else {})
         changes = {"stimuli": {"cycles": asked}, "claims": claims, "settings": settings}
         setup = Setup(plan.model_copy(update=changes), held)
-        held[name] = catalogue.find(name).module("capture").capture(smollm2_360m, setup)  # No twin is needed.
+        held[name] = catalogue.find(name).capture(smollm2_360m, setup)  # No twin is needed.
     assert judged("use", setup).findings["use.span.months"].verdict == "supported"

@@ -22,9 +22,7 @@ HEADER = "source,target,source_answer,target_answer\n"
 
 
 def chosen(plan, names=None):
-    return {
-        catalogue.declared(catalogue.find(n)).plan.suite for n in catalogue.chosen_by(names, read_plan(plan))
-    }
+    return {catalogue.find(n).suite for n in catalogue.chosen_by(names, read_plan(plan))}
 
 
 def test_the_suite_is_run_only_on_request():

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from caseback import migration
-from caseback.hashing import digest_json
+from caseback.hashing import digest_json, digest_python
 from caseback.records import Record
 
 EvidenceKind = Literal["descriptive", "representational", "causal"]
@@ -101,6 +101,11 @@ class Code(Record):
     sources: dict[str, str] = {}  # by function, class or file, as it was written
     data: dict[str, str] = {}  # by name, a SHA-256 of each value or file that it reads
     uncovered: list[str] = []  # a sentence for each thing that it uses and that could not be hashed
+
+    @property
+    def digest(self) -> str:
+        """A SHA-256 in which comments and layout do not count."""
+        return digest_json([{name: digest_python(text) for name, text in self.sources.items()}, self.data])
 
 
 class StudyPlan(Record):

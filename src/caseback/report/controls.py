@@ -12,7 +12,7 @@ _MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
-class Control:
+class Input:
     """`name` is the field that it chooses, and `label` what the page shows. Its value is `state[key]`."""
 
     name: str
@@ -50,7 +50,7 @@ class Control:
         raise CasebackError(f"{typed_name} cannot be {wanted!r}. Choose from {', '.join(some)}.")
 
 
-def controls_of(spec: Spec) -> list[Control]:
+def controls_of(spec: Spec) -> list[Input]:
     """Those of plain parameters, and the menus of a selection, such as the block and head that are open."""
     return [own for own in _bound(spec) if own.bind.get("input") in ("select", "range", "radio")]
 
@@ -69,17 +69,17 @@ def choose(figures: Sequence[Spec], choices: Mapping[str, Any]) -> None:
             control.set(name, wanted)
 
 
-def _bound(spec: Spec) -> Iterator[Control]:
+def _bound(spec: Spec) -> Iterator[Input]:
     for param in spec.get("params", ()):
         bind, name = param.get("bind"), param["name"].removeprefix("chosen_")
         if not isinstance(bind, dict):
             continue
         if "select" not in param:
-            yield Control(name, bind.get("name", name).strip(), bind, param, "value")
+            yield Input(name, bind.get("name", name).strip(), bind, param, "value")
         elif isinstance(param.get("value"), list) and (fields := param["select"].get("fields")):
             for field in reversed(fields):  # Vega-Lite shows them in reverse.
                 own = bind if "input" in bind else bind.get(field, {})
-                yield Control(field, own.get("name", field).strip(), own, param["value"][0], field)
+                yield Input(field, own.get("name", field).strip(), own, param["value"][0], field)
 
 
 def _spellings(value: Any) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from caseback.claims.plan import Claim, StudyPlan
 from caseback.errors import without_folders
-from caseback.hashing import digest_json, digest_python
+from caseback.hashing import digest_json
 from caseback.report.report import Report
 from caseback.store.manifest import Manifest
 
@@ -57,8 +57,7 @@ def inputs(plan: StudyPlan, budget: list[str]) -> dict[str, Any]:
     """What a study was given, less the settings that only change how much of it was used."""
     settings = {key: value for key, value in plan.settings.items() if key not in budget}
     stimuli = {f"stimuli ({key})": value for key, value in plan.stimuli.items()}
-    code = plan.code and digest_json([*map(digest_python, plan.code.sources.values()), plan.code.data])
-    return {"ordinary text": plan.text, "code": code} | settings | stimuli
+    return {"ordinary text": plan.text, "code": plan.code and plan.code.digest} | settings | stimuli
 
 
 def rule(claim: Claim) -> dict[str, Any]:

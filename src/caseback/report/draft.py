@@ -9,7 +9,7 @@ from caseback.claims.findings import Finding
 from caseback.errors import CasebackWarning
 from caseback.hashing import digest
 from caseback.planning import catalogue
-from caseback.planning.code import analysis_digest
+from caseback.planning.code import analysis_digest, code_of
 from caseback.planning.rechecking import recheck
 from caseback.records import FORMAT, as_json, same_numbers
 from caseback.report.analysis import Outcome, analyse_study
@@ -24,7 +24,7 @@ from caseback.store.manifest import Manifest, Published
 from caseback.studies.remarks import remarks
 from caseback.studies.study import Study
 
-NO_CODE, OTHER_FINDINGS = "its code is not installed", "the code that is installed gives other findings"
+NO_CODE, OTHER_CODE = "its code is not installed", "its code has changed, and does not give them again"
 
 
 class Draft:
@@ -45,6 +45,7 @@ class Draft:
         self._chapters: dict[str, Chapter] = {}
         self._rows: dict[str, list[Rows]] = {}
         self.not_recomputed: dict[str, str] = {}  # by study, the reason
+        self.not_redrawn: list[str] = []  # recomputed, by changed code that fails to present them
 
     @cached_property
     def stored(self) -> RunRecord:
@@ -59,8 +60,8 @@ class Draft:
             study = self._studies.get(name) or catalogue.analyser(name, manifest.plan.studies[name])
             outcome = analyse_study(self._folder, manifest, study) if study else None
             stored = None if name in self._studies else self.stored.chapters.get(name)
-            if outcome is None or (stored and not _may_replace(stored, outcome)):
-                self.not_recomputed[name], outcome = OTHER_FINDINGS if study else NO_CODE, None
+            if outcome is None or not (name in self._studies or _may_stand(outcome, stored)):
+                self.not_recomputed[name], outcome = OTHER_CODE if study else NO_CODE, None
             self._outcomes[name] = outcome
         return self._outcomes[name]
 
@@ -68,12 +69,16 @@ class Draft:
         """With a chapter for each of the studies that are named, or else for all."""
         names = list(manifest.plan.studies) if names is None else names
         for name in (name for name in names if name not in self._chapters):
+            stored = None if name in self._studies else self.stored.chapters.get(name)
             if outcome := self.outcome(manifest, name):
-                self._chapters[name] = chapter_of(outcome, manifest)
-            elif name in self.stored.chapters:
-                self._chapters[name] = self.stored.chapters[name]
+                chapter = self._chapters[name] = chapter_of(outcome, manifest)
+                if stored and chapter.fault and not stored.fault and chapter.code != stored.code:
+                    self._chapters[name] = stored
+                    self.not_redrawn.append(name)
+            elif stored:
+                self._chapters[name] = stored
             else:
-                error = f"It has no stored findings, and {NO_CODE}."
+                error = "The run stored no findings for it, and the code that it ran is gone. Run it again."
                 self._chapters[name] = bare_chapter(name, None, manifest.plan.studies[name], {}, error)
         outcomes = filter(None, (self._outcomes[name] for name in names))
         tables = {o.study.name: o.analysis.tables for o in outcomes if o.analysis and o.study.ships}
@@ -134,12 +139,14 @@ def with_marks_checked(folder: Folder, manifest: Manifest) -> Manifest:
     return manifest.model_copy(update={"plan": again.plan})
 
 
-def _may_replace(stored: Chapter, outcome: Outcome) -> bool:
-    if outcome.error:
-        return not stored.findings
-    if not stored.findings or stored.code == analysis_digest(outcome.study):
-        return True
-    return same_numbers(_measured(stored.findings), _measured(outcome.findings))
+def _may_stand(outcome: Outcome, stored: Chapter | None) -> bool:
+    """Code that has changed since the run must not change its findings."""
+    if stored is None:
+        ran, study = outcome.plan.code, outcome.study
+        return ran is None or study.folder is None or code_of(study).digest == ran.digest
+    if stored.code == analysis_digest(outcome.study):
+        return not (outcome.error and stored.findings)
+    return not outcome.error and same_numbers(_measured(stored.findings), _measured(outcome.findings))
 
 
 def _measured(findings: Mapping[str, Finding]) -> dict[str, object]:

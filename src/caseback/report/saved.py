@@ -15,7 +15,7 @@ from caseback.report import privacy, specs
 from caseback.report.analysis import Outcome
 from caseback.report.chapter import RunRecord
 from caseback.report.draft import Draft, with_marks_checked
-from caseback.report.page import page_of, write_page
+from caseback.report.page import embedded_findings, page_of, write_page
 from caseback.report.report import Report, results_of
 from caseback.report.stored import is_intact
 from caseback.report.writing import figures_of
@@ -155,16 +155,22 @@ class Run:
 
     def _may_be_rebuilt(self) -> bool:
         """Never at the cost of findings, or of a page that says more than a new one could."""
-        chapters, had = self._draft.record(self._checked).chapters, self.folder.studies_with_findings()
-        for name, chapter in chapters.items():
-            if self.manifest.published and chapter.error and name in had:
+        for name, chapter in self._draft.record(self._checked).chapters.items():
+            is_lost = name not in self._draft.stored.chapters and name not in self.manifest.failed
+            if self.manifest.published and chapter.error and is_lost:
                 raise CasebackError(
-                    f"The saved findings of {name} cannot be recomputed ({chapter.error}), so nothing was "
-                    "overwritten. Give --out for a page without them, or run the study again."
+                    f"The findings of {name} are damaged, and cannot be recomputed ({chapter.error}), so "
+                    "nothing was overwritten. Give --out for a page without them, or run the study again."
                 )
         kept = self._draft.not_recomputed
         is_only_record = bool(kept) and not is_intact(self.folder, self.manifest, RECORD)
         keeps_page = is_only_record and is_intact(self.folder, self.manifest, PAGE)
+        # A page that no record stands behind may say what no page should.
+        on_page = embedded_findings(self.folder.read(PAGE)) if keeps_page else None
+        if on_page and [f["registered"] for f in on_page["findings"]] != [
+            f.registered for f in self.findings
+        ]:
+            keeps_page = False
         keeps_page &= not privacy.has_something_to_hide(self.manifest)
         for why in dict.fromkeys(kept.values()):
             names = ", ".join(name for name in kept if kept[name] == why)

@@ -1,7 +1,7 @@
 """Checking a run folder against itself: hashes first, then the registration and every number, recomputed."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -121,14 +121,13 @@ def _check_results(folder: Folder, manifest: Manifest, result: Verification) -> 
             result.problems.append(f"{file} has changed since it was written.")
     draft, page = Draft(folder, earlier=folder), folder.read(PAGE)
     stored = draft.stored
-    record = draft.record(manifest)
-    expected = results_of(manifest, record)
+    expected = results_of(manifest, draft.record(manifest))
     for where, saved in {FINDINGS: folder.findings(), PAGE: _embedded(page, manifest)}.items():
         result.problems += _differences(where, saved, expected)
     if result:
         _judge_again(manifest, stored, result)
     if result:
-        _check_chapters(manifest, stored, record, draft.not_recomputed, result)
+        _check_chapters(manifest, stored, draft, result)
     if not result:
         return
     if without_findings(page_of(draft.report(manifest, stored)).encode()) == without_findings(page):
@@ -161,15 +160,10 @@ def _judge_again(manifest: Manifest, stored: RunRecord, result: Verification) ->
         )
 
 
-def _check_chapters(
-    manifest: Manifest,
-    stored: RunRecord,
-    fresh: RunRecord,
-    not_recomputed: Mapping[str, str],
-    result: Verification,
-) -> None:
+def _check_chapters(manifest: Manifest, stored: RunRecord, draft: Draft, result: Verification) -> None:
     """With the very code that made a chapter, anything that differs is a problem."""
-    unlike: list[str] = []
+    fresh, not_recomputed, unlike = draft.record(manifest), draft.not_recomputed, list(draft.not_redrawn)
+    is_same_builder = manifest.published and manifest.published.builder == builder_digest()
     for name, chapter in stored.chapters.items():
         study = catalogue.analyser(name, manifest.plan.studies[name])
         is_same_code = study is not None and chapter.code == analysis_digest(study)
@@ -177,7 +171,7 @@ def _check_chapters(
             if is_same_code:
                 result.problems.append(f"The captures of {name} do not give its findings.")
         elif not same_numbers(_content(chapter), _content(fresh.chapters[name])):
-            if is_same_code and manifest.published and manifest.published.builder == builder_digest():
+            if is_same_code and is_same_builder:
                 result.problems.append(f"In {RECORD}, {name} is not what its captures give.")
             unlike.append(name)
     if count := sum(len(c.findings) for name, c in stored.chapters.items() if name not in not_recomputed):
@@ -192,7 +186,7 @@ def _check_chapters(
     if unlike:
         result.unchecked.append(f"the words and figures of {_some(unlike)}, which other code made")
     if stored.remarks != fresh.remarks:
-        if manifest.published and manifest.published.builder == builder_digest():
+        if is_same_builder:
             result.problems.append(f"In {RECORD}, the remarks across studies are not what the captures give.")
         result.unchecked.append("the remarks across studies, which other code made")
 
