@@ -7,7 +7,7 @@ import planted_cycles as planted
 import pytest
 import tiny
 import torch
-from judging import captured, holding, judged
+from judging import captured, headline, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
@@ -15,7 +15,6 @@ from caseback.clocks import cycles, questions, selection
 from caseback.clocks.face import Face
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
-from caseback.report.wording import headline
 from caseback.store.setup import Setup
 from caseback.studies.use import capture, kinds
 from caseback.studies.use.design import Design
@@ -334,6 +333,6 @@ def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
     held = {}
     for name, study in catalogue.make_plan("use", quick=True, plan=read_plan(plan)).studies.items():
         setup = Setup(study, held)
-        held[name] = catalogue.find(name).module("capture").capture(smollm2_360m, setup)  # It needs no twin.
+        held[name] = catalogue.find(name).capture(smollm2_360m, setup)  # It needs no twin.
     finding = judged("use", setup).findings["use.span.months"]
     assert finding.verdict == "supported", finding
