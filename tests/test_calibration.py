@@ -12,7 +12,9 @@ import caseback
 from calibration import bounds, budgets, coverage, nulls, plans, power, thresholds, untrained
 from calibration.cases import planted
 from calibration.rates import Rate
+from caseback.claims import verdict
 from caseback.maths import clusters, intervals, scans
+from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import against_relabelings
 from caseback.planning import catalogue
 
@@ -96,10 +98,10 @@ def test_a_claim_is_seldom_decided_at_its_threshold_and_often_at_a_real_effect(c
     assert not missed([*thresholds.rates(case, 0, runs), budgets.rate(case, 0, runs // 2)])
 
 
-def test_the_rule_of_format_1_is_caught(monkeypatch):
+def test_a_rule_that_judges_estimates_alone_is_caught(monkeypatch):
     cases = [case for case in planted() if case.claim in ("stream.first_block", "use.span.days")]
-    honest = plans.claim
-    monkeypatch.setattr(plans, "claim", lambda id: honest(id).model_copy(update={"rule": "estimate"}))
+    honest = verdict._compared
+    monkeypatch.setattr(verdict, "_compared", lambda got, *rest: honest(Estimate(got.value), *rest))
     assert cases and all(missed(thresholds.rates(case, 0, 12)) for case in cases)
 
 

@@ -161,5 +161,7 @@ def test_a_study_from_another_package(follow, page):
     )
     assert "Verified." in verified and "The gain for each word." in run.page.read_text(encoding="utf-8")
     if page.parent == DOCS:
+        as_value = caseback.open("runs/mention").finding("mention.repeats")
+        assert as_value.registered and as_value.estimate == finding.estimate != as_value.twin
         own_words = caseback.open("runs/words").capture("priming").word.values.tolist()
         assert own_words == Path("words.txt").read_text().split()

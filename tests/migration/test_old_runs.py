@@ -10,7 +10,7 @@ import tiny
 from small_runs import contents
 
 import caseback
-from caseback.records import FORMAT
+from caseback.records import FORMAT, same_numbers
 from caseback.report.page import embedded_figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
@@ -45,7 +45,7 @@ def assert_has_the_findings(run, before):
         )
         assert now.rule == then.get("rule", "estimate") and now.statistic
         for field in ("estimate", "interval", "null", "p", "q", "n"):
-            assert now[field] == pytest.approx(then[field], rel=1e-5), (now.id, field)
+            assert same_numbers(now[field], then[field]), (now.id, field)
 
 
 def figures_on(page):

@@ -28,7 +28,7 @@ SHOWN_TOKENS = 20  # of the example, whose attention is kept
 # In forward passes: one run of a circuit, and one forward and backward pass through the edges.
 _RUN, _GRADIENT = 1.5, 4
 _SIZES_RUN = 35  # along the two curves
-_UPDATE = 64  # tokens in one update of the gates
+_UPDATE = 64  # tokens in one update of the mask
 _CIRCUITS_IN_A_PART = 18
 _BYTES_AN_EDGE = 95  # for the graph's indices, the attributions and the rankings
 
@@ -49,7 +49,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def memory_needed(setup: Setup, shape: Shape) -> Memory:
-    """One update of the gates beside the baselines that are kept, and the arrays of all edges."""
+    """One update of the mask beside the baselines that are kept, and the arrays of all edges."""
     sizes, settings = (
         footprint.ModelSizes(shape.blocks, shape.heads, shape.width),
         setup.settings_as(Settings),

@@ -11,7 +11,7 @@ from caseback.studies.heads import Head
 from caseback.studies.study import Analysis
 
 _SIDE = 210  # pixels across the panels beside the graph
-_RANKINGS = ["learned gates", "attribution alone"]
+_RANKINGS = ["learned mask", "attribution alone"]
 
 
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
