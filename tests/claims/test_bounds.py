@@ -1,11 +1,11 @@
-"""The rule of format 2: a one-sided bound decides, both ways."""
+"""The rule: a one-sided bound decides, both ways."""
 
 import numpy as np
 import pytest
 
 from caseback.claims.findings import FindingList, Measurement
 from caseback.claims.plan import Claim
-from caseback.claims.verdict import judge
+from caseback.claims.verdict import disagreements, judge
 from caseback.maths import intervals
 from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
@@ -19,7 +19,6 @@ def claim(bounds=None, **changes):
         "criteria": {"effect": {"statistic": "the effect", **wanted}},
         "depth": "Fixed.",
         "unit": "prompts",
-        "rule": "bound",
         "more": ["test.settings.prompts"],
     }
     return Claim(**written | changes)
@@ -59,9 +58,12 @@ def test_a_bound_decides_both_ways(estimate, wanted, verdict):
     assert (found.verdict, found.rule, found.caveat) == (verdict, "bound", None)
 
 
-def test_the_rule_of_format_1_needs_only_the_estimate():
-    found = finding(bounded(0.7, 0.4, 0.9), claim(rule="estimate"), twin={"effect": 0.9})
-    assert (found.verdict, found.twin, found.criteria["effect"].bounds) == ("supported", None, None)
+@pytest.mark.parametrize("value", [0.1, 0.45, 0.7, 0.95])
+def test_a_stored_finding_is_judged_again_from_its_own_numbers(value):
+    found = finding(bounded(value, value - 0.3, value + 0.3))
+    assert disagreements(claim(), found) == []
+    for verdict in {"supported", "refuted", "inconclusive"} - {found.verdict}:
+        assert disagreements(claim(), found.model_copy(update={"verdict": verdict})) == ["verdict"]
 
 
 @pytest.mark.parametrize("estimator", [intervals.mean, intervals.median])

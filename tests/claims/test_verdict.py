@@ -31,7 +31,8 @@ def finding(value, interval=None, p=0.01, answered=20, bounds=None, id="test.cla
 @pytest.mark.parametrize(
     ("measured", "verdict"),
     [
-        ({"value": 0.5, "interval": (0.3, 0.7), "p": 0.05}, "supported"),
+        ({"value": 0.6, "interval": (0.5, 0.7), "p": 0.05}, "supported"),
+        ({"value": 0.5, "interval": (0.3, 0.7), "p": 0.05}, "inconclusive"),
         ({"value": 0.9, "interval": (0.8, 1.0), "p": 0.051}, "inconclusive"),
         ({"value": 0.9, "cleared": False}, "inconclusive"),
         ({"value": 0.4, "interval": (0.3, 0.5)}, "inconclusive"),

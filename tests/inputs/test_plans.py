@@ -141,7 +141,7 @@ def cycle(name="notes", **entry):
         (cycle(**NOTES | {"values": [1, 2, 3]}), r"values\[1\]: Give text"),
         (cycle("<b>", **NOTES), "cannot name"),
         ({"faces": {"cycles": {f"c{n}": NOTES for n in range(101)}}}, "limit of 100"),
-        ({"format": 3}, "Upgrade Caseback"),
+        ({"format": 4}, "Upgrade Caseback"),
     ],
 )
 def test_a_mistake_is_refused_in_one_line(plan, message):

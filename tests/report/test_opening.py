@@ -187,7 +187,10 @@ def test_each_number_of_a_sentence_is_traced_to_its_own_quantity():
     said = worded(CLAIM, FINDING, written, {"before": Estimate(0.83, (0.6, 0.95))})
     assert said.sentence == "It holds at block 2: 84% against 0.3, from 0.83 (at 95%) in 12."
     numbers = [
-        token for word in traces.traced_words(said, said.pieces) for token in word if token.key is not None
+        token
+        for word in traces.traced_words(traces.said(said).pieces)
+        for token in word
+        if token.key is not None
     ]
     assert numbers == [
         ("2", "readings.block"),

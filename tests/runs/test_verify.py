@@ -9,10 +9,12 @@ import sys
 import warnings
 
 import pytest
+import saved_runs
 from small_runs import contents, small_run
 
 import caseback
 from caseback.claims.plan import Plan
+from caseback.hashing import PACKAGE
 from caseback.store import captures
 
 
@@ -254,3 +256,17 @@ def test_a_newer_format_asks_for_an_upgrade(copy):
     edit(copy / "manifest.json", lambda manifest: manifest.update(format=99, novelty=True))
     with pytest.raises(caseback.CasebackError, match=r"format 99.*Upgrade Caseback"):
         caseback.open(copy)
+
+
+@pytest.mark.slow
+def test_a_word_changed_in_caseback_fails_no_honest_run(tmp_path):
+    run = caseback.open(saved_runs.unpack(2, tmp_path) / "run")
+    run.report()
+    assert run.record.remarks
+    source = shutil.copytree(PACKAGE, tmp_path / "src" / "caseback") / "studies" / "remarks.py"
+    source.write_bytes(source.read_bytes().replace(b"undo concept", b"erase concept"))
+    program = "import sys; sys.path.insert(0, sys.argv.pop(1)); from caseback.cli.main import app; app()"
+    command = [sys.executable, "-c", program, tmp_path / "src", "verify", run]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Verified in part. Not checked: the remarks across studies" in done.stdout
