@@ -82,7 +82,7 @@ def test_a_plug_in_s_run_needs_no_plug_in_and_is_not_registered(saved, tmp_path)
     run, (before,) = caseback.open(saved / "plug-in"), stored(saved / "plug-in")["findings"]
     assert_has_the_findings(run, [before | {"registered": False}])
     verified = caseback.verify(run)
-    assert verified and "its code is not installed" in verified.conclusion
+    assert verified and "the code is not installed" in verified.conclusion
     assert b"<svg" in caseback.export(run, tmp_path / "words.svg", "priming.words")[0].read_bytes()
     assert "As predicted" not in run.report().read_text(encoding="utf-8") and caseback.verify(run)
 

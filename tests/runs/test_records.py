@@ -150,7 +150,7 @@ def test_report_never_gives_a_registered_run_the_findings_of_changed_code(instal
     before = (made := run()).findings
     install(BEST_HALF)
     if not lost:
-        assert "its code has changed" in caseback.verify(made).conclusion
+        assert "the code has changed" in caseback.verify(made).conclusion
     for file in lost:
         (made.folder.path / file).unlink()
     if "findings.json" in lost:
@@ -178,7 +178,7 @@ def test_a_run_opens_exports_compares_and_verifies_without_its_study(install, ru
     install(None)
     opened, verified = caseback.open(made), caseback.verify(made)
     assert verified and "judged again" in " ".join(verified.checked)
-    assert verified.unchecked and "its code is not installed" in verified.conclusion
+    assert verified.unchecked and "the code is not installed" in verified.conclusion
     assert {
         path.name: path.read_bytes() for path in caseback.export(opened, tmp_path / "without")
     } == exported

@@ -52,18 +52,18 @@ class Input:
 
 def controls_of(spec: Spec) -> list[Input]:
     """Those of plain parameters, and the menus of a selection, such as the block and head that are open."""
-    return [own for own in _bound(spec) if own.bind.get("input") in ("select", "range", "radio")]
+    return [control for control in _bound(spec) if control.bind.get("input") in ("select", "range", "radio")]
 
 
 def choose(figures: Sequence[Spec], choices: Mapping[str, Any]) -> None:
     """Set the controls of these figures, each named by its field or, as the page shows it, by its label."""
     every = [control for figure in figures for control in controls_of(figure)]
     for name, wanted in choices.items():
-        having = [own for own in every if own.name == name] or [
-            own for own in every if _loosely(str(name)) in (_loosely(own.label), _loosely(own.name))
+        having = [control for control in every if control.name == name] or [
+            control for control in every if _loosely(str(name)) in (_loosely(control.label), _loosely(control.name))
         ]
         if not having:
-            known = ", ".join(dict.fromkeys(own.name for own in every))
+            known = ", ".join(dict.fromkeys(control.name for control in every))
             raise CasebackError(f"No chosen figure has a control {name!r}. They have: {known or 'none'}.")
         for control in having:
             control.set(name, wanted)
@@ -78,8 +78,8 @@ def _bound(spec: Spec) -> Iterator[Input]:
             yield Input(name, bind.get("name", name).strip(), bind, param, "value")
         elif isinstance(param.get("value"), list) and (fields := param["select"].get("fields")):
             for field in reversed(fields):  # Vega-Lite shows them in reverse.
-                own = bind if "input" in bind else bind.get(field, {})
-                yield Input(field, own.get("name", field).strip(), own, param["value"][0], field)
+                bound = bind if "input" in bind else bind.get(field, {})
+                yield Input(field, bound.get("name", field).strip(), bound, param["value"][0], field)
 
 
 def _spellings(value: Any) -> set[str]:

@@ -24,7 +24,7 @@ from caseback.store.manifest import Manifest, Published
 from caseback.studies.remarks import remarks
 from caseback.studies.study import Study
 
-NO_CODE, OTHER_CODE = "its code is not installed", "its code has changed, and does not give them again"
+NO_CODE, OTHER_CODE = "the code is not installed", "the code has changed, and does not repeat the findings"
 
 
 class Draft:

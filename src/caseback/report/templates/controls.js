@@ -41,8 +41,8 @@ function applyChoices(holder) {
 
 // A click on a mark can set a menu too, and that sends no event.
 function keepChoices(holder) {
-  const own = controlsOf(holder).map((control) => [keyOf(control), choiceOf(control, holder)]);
-  choices.set(holder, { ...choices.get(holder), ...Object.fromEntries(own) });
+  const current = controlsOf(holder).map((control) => [keyOf(control), choiceOf(control, holder)]);
+  choices.set(holder, { ...choices.get(holder), ...Object.fromEntries(current) });
 }
 
 function carry(control, scope = ".part, section") {

@@ -3,7 +3,7 @@ const modelBoxes = all("#models input");
 
 function showModels() {
   const shown = modelBoxes.filter(({ checked }) => checked).map(({ value }) => value);
-  for (const own of all("[data-run]")) own.hidden = !shown.includes(own.dataset.run);
+  for (const version of all("[data-run]")) version.hidden = !shown.includes(version.dataset.run);
   // The last model cannot be put away.
   for (const box of modelBoxes) box.disabled = box.checked && shown.length === 1;
 }

@@ -17,7 +17,7 @@ function choosePart(group, part, button) {
   const before = button.getBoundingClientRect().top;
   showPart(group, part);
   for (const other of part ? groups : []) {
-    const namesake = partsIn(other).find((own) => nameOf(own) === nameOf(part));
+    const namesake = partsIn(other).find((candidate) => nameOf(candidate) === nameOf(part));
     if (namesake) showPart(other, namesake);
   }
   scrollBy(0, button.getBoundingClientRect().top - before);

@@ -11,8 +11,8 @@ function promptCell({ examples, text }) {
 function listPrompts(holder) {
   const { kind = "rows", rows, column, value } = holder.dataset;
   const { total, prompts, results, headings } = JSON.parse(document.getElementById(`${kind}-${rows}`).textContent);
-  const [texts, own] = [rowsOf(prompts), rowsOf(results)];
-  const waiting = [...texts.keys()].filter((index) => !column || own[index][column] === value);
+  const [texts, values] = [rowsOf(prompts), rowsOf(results)];
+  const waiting = [...texts.keys()].filter((index) => !column || values[index][column] === value);
   const shown = results
     .map(({ name }, index) => ({ name, heading: headings[index] }))
     .filter(({ name, heading }) => heading && name !== column);
@@ -21,7 +21,7 @@ function listPrompts(holder) {
   const more = element("button", { type: "button" }, "Show more");
   const extend = () => {
     for (const index of waiting.splice(0, ROWS_AT_ONCE)) {
-      const cells = shown.map(({ name }) => element("td", {}, own[index][name]));
+      const cells = shown.map(({ name }) => element("td", {}, values[index][name]));
       body.append(element("tr", {}, promptCell(texts[index]), ...cells));
     }
     more.hidden = !waiting.length;
