@@ -60,7 +60,9 @@ def choose(figures: Sequence[Spec], choices: Mapping[str, Any]) -> None:
     every = [control for figure in figures for control in controls_of(figure)]
     for name, wanted in choices.items():
         having = [control for control in every if control.name == name] or [
-            control for control in every if _loosely(str(name)) in (_loosely(control.label), _loosely(control.name))
+            control
+            for control in every
+            if _loosely(str(name)) in (_loosely(control.label), _loosely(control.name))
         ]
         if not having:
             known = ", ".join(dict.fromkeys(control.name for control in every))

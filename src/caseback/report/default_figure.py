@@ -6,6 +6,7 @@ import pandas as pd
 from caseback.charts import charts
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
+from caseback.migration import RULES
 
 _ROW = 34  # pixels
 
@@ -15,7 +16,8 @@ def against_its_marks(claim: Claim, finding: Finding) -> alt.LayerChart:
     low, high = finding.interval or (None, None)
     rows = [{"what": "the model", "value": finding.estimate, "low": low, "high": high}]
     controls = {name: got for name, got in finding.controls.items() if name not in claim.side_controls}
-    rows += [{"what": f"control: {name}", "value": got.null} for name, got in controls.items()]
+    if claim.rule not in RULES:  # Earlier claims do not say which controls test another statistic.
+        rows += [{"what": f"control: {name}", "value": got.null} for name, got in controls.items()]
     rows += [{"what": "the untrained twin", "value": finding.twin}] * (finding.twin is not None)
     height = _ROW * (len(rows) + 1)
     is_the_model = alt.datum.what == "the model"

@@ -22,8 +22,8 @@ _FALLBACKS = {
     "untestable": "This model gives no fair test of {topic}.",
 }
 _WITHOUT_WORDING = """The claim “{{ stated }}” is {{ finding.verdict }}
-{%- if finding.verdict != "untestable" %}: the {{ finding.statistic }} is {{ finding.estimate | number }}
-{%- if finding.null is not none %}, and a control gives {{ finding.null | number }}{% endif %}{% endif %}."""
+{%- if finding.verdict != "untestable" %}: the estimate is {{ finding.estimate | number }}
+({{ finding.statistic }}){% endif %}."""
 _NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim asks only for a sign
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
 
