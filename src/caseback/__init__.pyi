@@ -15,6 +15,8 @@ from .methods.direct import direct_effect as direct_effect
 from .methods.directions import direction as direction
 from .methods.directions import load_direction as load_direction
 from .methods.directions import save_direction as save_direction
+from .methods.explain import Explanation as Explanation
+from .methods.explain import explain as explain
 from .methods.fitted_lens import FittedLens as FittedLens
 from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence

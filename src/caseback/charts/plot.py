@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import altair as alt
 import xarray as xr
@@ -12,17 +13,32 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.notebook import offline
-from caseback.charts.plots import ablation, arrays, circuits, contexts, lens, neurons, probe, steering, texts
+from caseback.charts.plots import (
+    ablation,
+    arrays,
+    circuits,
+    contexts,
+    explanation,
+    lens,
+    neurons,
+    probe,
+    steering,
+    texts,
+)
 from caseback.charts.plots.kit import Look, choice
 from caseback.errors import CasebackError
 from caseback.inputs.arguments import wrong
 from caseback.trials.values import plain
+
+if TYPE_CHECKING:
+    from caseback.methods.explain import Explanation
 
 # Each is asked in turn, and gives None for a result that is not of its kind. `arrays` draws the rest.
 DRAWERS = (
     ablation.draw,
     circuits.draw,
     contexts.draw,
+    explanation.draw,
     lens.draw,
     steering.draw,
     neurons.draw,
@@ -35,7 +51,7 @@ _NOT_CHOICES = ("norm",)  # coordinates that describe a value, and do not pick o
 
 
 def plot(
-    result: xr.Dataset | xr.DataArray,
+    result: "xr.Dataset | xr.DataArray | Explanation | Sequence[str]",
     variable: str | None = None,
     *,
     title: str | None = None,
@@ -45,12 +61,15 @@ def plot(
 ) -> charts.Figure:
     """An Altair chart of a method's result, or of a selection or mean of one.
 
+    An explanation and a circuit are drawn as graphs, and so is a list of edges' names.
+
     `variable` picks another of a Dataset's variables. `width` and `height` are the plotting area's, in
     pixels. `limits` are the low and high ends of a heat map's colours, or of the axis of values. With several
     pairs the chart opens on their mean. The lines under the `title` say what is shown.
 
     A notebook shows the chart, with no network; `.save("x.svg")` writes it, as do ".png" and ".pdf".
     """
+    result = circuits.of_names(explanation.graph_of(result))
     dataset = _dataset(result, variable)
     variable = variable if dataset is result else None
     if not isinstance(title, str | None):

@@ -43,7 +43,11 @@ def circuit(
     """
     graph = edge_graph(model)
     mask = graph.mask(_names(edges, len(graph.sender_of)))
-    return circuits(model, pairs, [mask], ablation).isel(circuit=0)
+    drawn = {
+        "edges": " ".join(np.compress(mask, graph.names)),
+        "graph": graph.model_dump_json(),
+    }  # for `plot`
+    return circuits(model, pairs, [mask], ablation).isel(circuit=0).assign_attrs(drawn)
 
 
 def circuits(

@@ -11,6 +11,7 @@ from caseback.engine.batching import Room
 from caseback.engine.edges import Edges
 from caseback.engine.footprint import Work
 from caseback.engine.gradients import EMBEDDING, FromDepth, central_difference
+from caseback.engine.relevance import HeldRun
 from caseback.engine.rows import PairRows, TokenPair
 from caseback.errors import Fallbacks, UnsupportedError
 from caseback.model.proofs import ArrayComparison, Comparisons, Prover
@@ -54,6 +55,13 @@ class GradientChecks:
         statement = "all edges give the source's run, and none the target's"
         self._require(self._check("edges", statement, partial(self._all_or_none, edges)))
         return edges
+
+    @borrowing.borrowing
+    def require_shares(self) -> None:
+        """Raise `UnsupportedError` unless a score divides exactly among the tokens and the biases."""
+        statement = "the tokens' shares and the biases add up to the score"
+        allowed = tolerance(self.network.dtype)
+        self._require(self._check("shares", statement, self._add_up, lambda _: allowed))
 
     @borrowing.borrowing
     def skips_prefix(self) -> bool:
@@ -128,6 +136,14 @@ class GradientChecks:
             if tried[-1].error <= allowed:
                 break
         yield min(tried, key=lambda comparison: comparison.error)
+
+    def _add_up(self) -> Comparisons:
+        """Against the score of a plain run, so the rule cannot have changed the model either."""
+        hooks.set_aside(self.network.module.modules())
+        logits = self._prover.logits[-1]
+        run = HeldRun(self.network, self.network.probe, int(logits.argmax()), int(logits.argmin()), kinds=())
+        total = run.shares(EMBEDDING).sum() + run.biases
+        yield ArrayComparison("logits", total.cpu().numpy(), np.ptp(logits))
 
     def _from_prefix(self) -> Comparisons:
         rows = self._rows(start=len(self._prover.prompt.ids) - 3)

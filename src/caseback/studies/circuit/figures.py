@@ -5,7 +5,7 @@ import pandas as pd
 
 from caseback import formats
 from caseback.charts import attention, charts
-from caseback.studies.circuit.diagram import diagram
+from caseback.charts.circuit import diagram
 from caseback.studies.circuit.tables import Circuit, Tables
 from caseback.studies.heads import Head
 from caseback.studies.study import Analysis

@@ -15,7 +15,6 @@ _NODE, _SELECTED = "#566070", "#c2267d"  # White text reads on both, and both sh
 _INTO = {"q": "into a query", "k": "into a key", "v": "into a value", None: "into MLP, logits"}
 _SIGNS = ["for the answer", "against it"]
 _COLOURS = [*charts.PALETTE[:3], charts.GREY]
-_SHOWN = "datum.rank < chosen_size"
 
 
 class _Place(NamedTuple):
@@ -24,10 +23,14 @@ class _Place(NamedTuple):
 
 
 def diagram(graph: Graph, edges: pd.DataFrame, selection: alt.Parameter | None) -> alt.LayerChart:
-    """The `edges` of tables.Circuit that the slider `size` takes in, and the nodes that they join.
+    """`edges`, each with a `sender` and a `receiver`, and the nodes that they join.
 
-    `selection` is of the field `head`, and is None if no head can be selected.
+    If they have a `rank` and an `attribution`, the slider `size` says how many are shown, and the larger are
+    wider. `selection` is of the field `head`, and is None if no head can be selected.
     """
+    is_ranked = "rank" in edges
+    edges = edges if is_ranked else edges.assign(rank=range(len(edges)), attribution=np.nan)
+    shown = "datum.rank < chosen_size" if is_ranked else "true"
     blocks, heads = len(graph.blocks), _columns(graph)
     pitch = float(np.clip(800 / (blocks + 1), 22, 42))
     radius = min(9.5, pitch / 3, 0.47 * _PHONE_WIDTH / (heads + 2))
@@ -47,21 +50,21 @@ def diagram(graph: Graph, edges: pd.DataFrame, selection: alt.Parameter | None) 
     grid = pd.DataFrame([_place(graph, node) for node in graph.senders[1:]])
     nodes = _nodes(graph, edges)
     fill = alt.when(f"datum.head === {picked}").then(alt.value(_SELECTED)).otherwise(alt.value(_NODE))
-    tooltip = ["node:N", alt.Tooltip("joins:Q", title="joins at size")]
+    tooltip = ["node:N", *[alt.Tooltip("joins:Q", title="joins at size")] * is_ranked]
     discs = (
         layer(nodes[nodes["head"] != ""])
-        .transform_filter(_SHOWN)
+        .transform_filter(shown)
         .mark_circle(size=(2 * radius) ** 2, opacity=1, cursor="pointer")
         .encode(fill=fill, tooltip=tooltip)
     )
-    boxes = layer(nodes[nodes["head"] == ""]).transform_filter(_SHOWN).encode(tooltip=tooltip)
+    boxes = layer(nodes[nodes["head"] == ""]).transform_filter(shown).encode(tooltip=tooltip)
     written = nodes if numbered else nodes[nodes["head"] == ""]
     return alt.layer(
         layer(grid).mark_circle(size=9, color=charts.GREY, opacity=0.45),
-        _lines(layer(_courses(graph, edges)), picked),
+        _lines(layer(_courses(graph, edges)).transform_filter(shown), picked, is_ranked),
         boxes.mark_rect(width=alt.expr("8 + 6 * length(datum.text)"), height=15, cornerRadius=4, fill=_NODE),
         discs.add_params(selection) if selection else discs,
-        layer(written).transform_filter(_SHOWN).mark_text(color="white", fontSize=10).encode(text="text:N"),
+        layer(written).transform_filter(shown).mark_text(color="white", fontSize=10).encode(text="text:N"),
     )
 
 
@@ -135,21 +138,20 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
                 "to": _head(edge.receiver),
                 "into": _INTO[edge.receiver.letter],
                 "sign": _SIGNS[edge.attribution < 0],
-                "weight": round(np.sqrt(abs(edge.attribution) / strongest), 2),
+                "weight": round(np.nan_to_num(np.sqrt(abs(edge.attribution) / strongest), nan=0.35), 2),
             }
         )
     return pd.DataFrame(rows)
 
 
-def _lines(courses: alt.Chart, picked: str) -> alt.Chart:
+def _lines(courses: alt.Chart, picked: str, is_signed: bool) -> alt.Chart:
     """Each edge as a spline through four points, which leaves and arrives upright and is straight between."""
     selected = f"(datum.from === {picked} || datum.to === {picked})"
     style = {"orient": "bottom", "symbolType": "stroke", "symbolSize": 300, "symbolStrokeWidth": 2}
     legend = alt.Legend(columns=2, **style)
-    dashes = alt.Legend(columns=1, symbolStrokeColor=charts.GREY, **style)
+    dashes = alt.Legend(columns=1, symbolStrokeColor=charts.GREY, **style) if is_signed else None
     return (
-        courses.transform_filter(_SHOWN)
-        .transform_calculate(
+        courses.transform_calculate(
             point="[0, 1, 2, 3]",
             rise="min(0.4 * (datum.y1 - datum.y0), 0.9)",
             width="0.4 + 4.6 * datum.weight",
