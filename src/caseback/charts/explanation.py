@@ -61,7 +61,7 @@ class _Sheet:
 
     def layer(self, frame: pd.DataFrame) -> alt.Chart:
         y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[self.height, 0], nice=False, zero=False))
-        return charts.chart(frame).properties(width=alt.Undefined, height=alt.Undefined).encode(y)
+        return charts.chart(frame, self.height).encode(y)
 
     def start(self, column: str) -> str:
         """An expression for where a column begins."""
@@ -100,7 +100,7 @@ def _rows(sheet: _Sheet) -> list[alt.Chart]:
 
 
 def _edges(sheet: _Sheet) -> alt.Chart:
-    """Splines through four points. Those within a column bow toward the middle, round its other nodes."""
+    """Splines that arrive from the side. Those within a column bow toward the middle, round its nodes."""
     is_picked = f"(datum.sender === {_PICKED} || datum.receiver === {_PICKED})"
     bow = f"min(8 + 0.45 * datum.rise, 0.4 * {_SPAN}) * (datum.x0 > width / 2 ? -1 : 1)"
     return (
@@ -115,8 +115,8 @@ def _edges(sheet: _Sheet) -> alt.Chart:
             opacity=f"{is_picked} ? 0.9 : 0.16 + 0.3 * datum.weight",
         )
         .transform_calculate(
-            x="(datum.point < 2 ? datum.x0 : datum.x1) + (datum.point % 3 ? datum.bow : 0)",
-            y="datum.y0 - datum.rise * [0, 0.35, 0.65, 1][datum.point]",
+            x="lerp([datum.x0, datum.x1], [0, 0, 0.4, 1][datum.point]) + (datum.point % 3 ? datum.bow : 0)",
+            y="datum.y0 - datum.rise * (datum.bow ? [0, 0.2, 0.8, 1] : [0, 0.55, 0.97, 1])[datum.point]",
         )
         .mark_line(interpolate="basis", aria=False)
         .encode(
@@ -210,7 +210,8 @@ def _nodes(sheet: _Sheet, picked: alt.Parameter) -> list[alt.Chart]:
 
 def _panel(sheet: _Sheet) -> list[alt.Chart]:
     lines = sheet.layer(sheet.layout.panel).transform_filter(f"datum.rank === {_PICKED}")
-    weight = alt.expr(f"datum.y === {sheet.layout.panel_y} ? 700 : 400")
+    weight = alt.expr(f"datum.line === {sheet.layout.panel_y} ? 700 : 400")
+    lines = lines.transform_calculate(line="datum.y", y=f"datum.y - ({sheet.fits} ? 36 : 0)")
     split, room = "min(0.62 * width, 330)", f"floor(min(0.62 * width, 330) / {_CHARACTER})"
     before = f"length(datum.before) > {room} ? '…' + slice(datum.before, 1 - {room}) : datum.before"
     return [

@@ -185,6 +185,9 @@ def compared(
     """
     fixed = dict(usual)
     for other in (*asked[name].needs, name):
+        if other in usual:
+            chosen = {table: asked[other].stimuli.get(table) for table in find(other).given}
+            fixed[other] = usual[other].model_copy(update={"stimuli": usual[other].stimuli | chosen})
         if registration and (frozen := registration.fixed.studies.get(other)):
             if asked[name].quick:
                 frozen = frozen.model_copy(update={"settings": registration.fixed.quick.get(other, {})})

@@ -38,6 +38,7 @@ class _PlanToml(Table):
     order: int = Study.order
     on_request: bool = False
     needs: list[str] = []
+    given: list[str] = []
     twin: bool = False
     roles: list[Role] = ["model"]
     beside: list[Role] = []

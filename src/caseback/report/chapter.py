@@ -111,6 +111,7 @@ class Chapter(Record):
     is_analysed: bool = False
     findings: dict[str, Finding] = {}
     said: dict[str, Said] = {}
+    heading: str = ""  # the user's question, if the section answers one
     section: str | None = None  # HTML, with a slot for each claim and figure
     figures: dict[str, Spec] = {}  # packed
     captions: dict[str, str] = {}  # HTML, in the order of the page

@@ -46,6 +46,7 @@ def chapter_of(outcome: Outcome, manifest: Manifest) -> Chapter:
     try:
         written["said"] = {id: traces.said(words_of(outcome, id)) for id in outcome.findings}
         if outcome.analysis:
+            written["heading"] = outcome.analysis.heading
             written |= _exports(outcome, manifest)
             written |= _figures(outcome)
             written |= _notes(outcome, manifest)

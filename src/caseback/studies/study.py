@@ -32,12 +32,14 @@ class Analysis(Generic[Tables]):
     """A measurement for each claim, and the `tables` from which the figures and the section are made.
 
     `tables` is the study's own: a frozen dataclass, or a dict. `rows` holds further results to export, as a
-    dataset for each axis, such as "pair" or "trial".
+    dataset for each axis, such as "pair" or "trial". A `heading` is for a study that answers a question of the
+    user's. It heads the section and, if the run has no other study, the page, which then opens with that section.
     """
 
     measurements: Mapping[str, Measurement]
     tables: Tables = field(default_factory=dict)  # type: ignore[assignment]
     rows: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    heading: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Study:
     settings: Mapping[str, Any] = field(default_factory=dict)
     quick: Mapping[str, Any] = field(default_factory=dict)  # the settings that --quick changes
     stimuli: Mapping[str, Any] = field(default_factory=dict)
+    given: Sequence[str] = ()  # tables that, like the model, are the user's to choose under a built-in plan
     each: Mapping[str, str] = field(default_factory=dict)  # by claim, the table for whose entries it is made
     files: Mapping[str, StudyFile] = field(default_factory=dict)
     reads_text: bool = False

@@ -56,11 +56,10 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     excited = contexts.peaks(model, units, np.array(activations), settings.windows, setup.rng("windows"))
     found = xr.merge([graph, xr.concat(removals, "prompt"), excited], combine_attrs="override")
     return found.assign(
-        prompt_variables([asked.prompt for asked in prompts]),
+        **prompt_variables([asked.prompt for asked in prompts]),
         size=size[0],
         matched_size=("draw", size[1:]),
         vocabulary=model.network.vocabulary,
-        said=model.tokens.text(why.asked.said),
     )
 
 

@@ -28,8 +28,10 @@ class Question(Table):
     paraphrases: Annotated[list[_Prompt], Field(max_length=100)] = []
 
     @model_validator(mode="after")
-    def _each_prompt_once(self) -> Self:
+    def _has_no_repeats(self) -> Self:
         prompts = [self.prompt, *self.paraphrases]
         if repeated := [prompt for prompt in prompts if prompts.count(prompt) > 1]:
             raise ValueError(f"{repeated[0]!r:.60} is given twice. Give paraphrases that differ")
+        if self.answer and self.answer == self.against:
+            raise ValueError(f"{self.answer!r:.60} is set against itself. Give another word as `against`")
         return self
