@@ -51,6 +51,7 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - Guides:
+      - explaining.md
       - your-facts.md
       - your-pairs.md
       - your-plan.md
@@ -91,6 +92,7 @@ nav:
       - trace: studies/trace.md
       - circuit: studies/circuit.md
       - variable: studies/variable.md
+      - explain: studies/explain.md
   - Measurements:
       - results.md
       - calibration.md

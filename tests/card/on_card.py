@@ -43,6 +43,9 @@ METHODS = {
     "edges": lambda model: caseback.attribute(model, PAIRS, steps=2),
     "circuit": lambda model: caseback.circuit(model, PAIRS, ["input->a1.h0<v>", "a1.h0->logits"], "mean"),
     "find_circuit": lambda model: xr.DataArray(sorted(caseback.find_circuit(model, PAIRS, 20, updates=2))),
+    "explain": lambda model: caseback.explain(model, PROMPTS[0], " Paris", nodes=4).graph[
+        ["edges", "ablated"]
+    ],
     "direction": lambda model: caseback.direction(model, PROMPTS[:3], PROMPTS[3:]),
     "steer": lambda model: caseback.steer(model, PROMPTS[0], WAY, " Paris", " Tokyo", blocks=1),
     "project_out": lambda model: caseback.project_out(model, PROMPTS[0], WAY, " Paris", " Tokyo", control=1),

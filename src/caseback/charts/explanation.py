@@ -112,7 +112,7 @@ def _edges(sheet: _Sheet) -> alt.Chart:
         .transform_calculate(
             bow=f"datum.x0 === datum.x1 && datum.rise > {ROW + 4} ? {bow} : 0",
             thickness="0.6 + 5 * datum.weight",
-            opacity=f"{is_picked} ? 0.9 : 0.16 + 0.3 * datum.weight",
+            opacity=f"{is_picked} ? 0.9 : 0.22 + 0.35 * datum.weight",
         )
         .transform_calculate(
             x="lerp([datum.x0, datum.x1], [0, 0, 0.4, 1][datum.point]) + (datum.point % 3 ? datum.bow : 0)",
@@ -153,9 +153,9 @@ def _tokens(sheet: _Sheet) -> list[alt.Chart]:
         tokens.mark_rect(cornerRadius=3, **ends).encode(
             **shade, tooltip=["token:N", "position:N", "share:N"]
         ),
-        tokens.transform_calculate(y=f"{top} + ({fits} ? {_CELL / 2} : {_CELL + 5})")
-        .mark_text(**label)
-        .encode(text="label:N"),
+        tokens.mark_text(yOffset=alt.expr(f"{fits} ? {_CELL / 2} : {_CELL + 5}"), **label).encode(
+            text="label:N"
+        ),
         tokens.transform_filter(fits)
         .mark_text(**_text(middle, "center", dy=_CELL + 9, fontSize=9.5, opacity=0.8))
         .encode(text="share:N"),
@@ -209,19 +209,16 @@ def _nodes(sheet: _Sheet, picked: alt.Parameter) -> list[alt.Chart]:
 
 
 def _panel(sheet: _Sheet) -> list[alt.Chart]:
-    lines = sheet.layer(sheet.layout.panel).transform_filter(f"datum.rank === {_PICKED}")
-    weight = alt.expr(f"datum.line === {sheet.layout.panel_y} ? 700 : 400")
-    lines = lines.transform_calculate(line="datum.y", y=f"datum.y - ({sheet.fits} ? 36 : 0)")
-    split, room = "min(0.62 * width, 330)", f"floor(min(0.62 * width, 330) / {_CHARACTER})"
+    """It moves up when no slanted labels need the room. A long context loses its beginning."""
+    split = "min(0.62 * width, 330)"
+    room = f"floor({split} / {_CHARACTER})"
     before = f"length(datum.before) > {room} ? '…' + slice(datum.before, 1 - {room}) : datum.before"
-    return [
-        lines.mark_text(**_text(2, fontSize=12, fontWeight=weight, limit=alt.expr("width - 4"))).encode(
-            text="text:N"
-        ),
-        lines.transform_calculate(shown=before)
-        .mark_text(**_text(split, "right", opacity=0.75))
-        .encode(text="shown:N"),
-        lines.mark_text(**_text(split, dx=4, fontWeight=700, limit=alt.expr("0.36 * width"))).encode(
-            text="peak:N"
-        ),
-    ]
+    lines = sheet.layer(sheet.layout.panel).transform_filter(f"datum.rank === {_PICKED}")
+    lines, lift = lines.transform_calculate(shown=before), alt.expr(f"{sheet.fits} ? -36 : 0")
+    weight = alt.expr(f"datum.y === {sheet.layout.panel_y} ? 700 : 400")
+    styles = {
+        "text": _text(2, fontSize=12, fontWeight=weight, limit=alt.expr("width - 4")),
+        "shown": _text(split, "right", opacity=0.75),
+        "peak": _text(split, dx=4, fontWeight=700, limit=alt.expr("0.36 * width")),
+    }
+    return [lines.mark_text(dy=lift, **style).encode(text=f"{name}:N") for name, style in styles.items()]

@@ -78,7 +78,7 @@ def explain(
     or else of the assistant's turn that ends a conversation, or else of the model's own greedy reply.
 
     A share is a value times the score's gradient there, while attention, norms and gates are held fixed. It
-    only predicts what ablation would do. `caseback.plot` draws the largest `nodes`, and ablates each for real.
+    only predicts what ablation would do. `caseback.plot` draws the largest `nodes`, each really ablated.
     """
     ready(model)
     if (nodes := arguments.whole(nodes, "nodes", 1)) > MOST_NODES:
@@ -133,6 +133,6 @@ def _refuse_too_long(model: Model, length: int) -> None:
     needed = length * sizes.token_bytes("sites", recomputed=False)
     if needed > _SURELY_FITS and needed > (free := memory.free_beside(model.network.module)):
         raise CasebackError(
-            f"Explaining {length:,} tokens takes about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. "
-            "Shorten the prompt."
+            f"Explaining {length:,} tokens takes about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is "
+            "free. Shorten the prompt."
         )

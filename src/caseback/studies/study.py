@@ -32,8 +32,8 @@ class Analysis(Generic[Tables]):
     """A measurement for each claim, and the `tables` from which the figures and the section are made.
 
     `tables` is the study's own: a frozen dataclass, or a dict. `rows` holds further results to export, as a
-    dataset for each axis, such as "pair" or "trial". A `heading` is for a study that answers a question of the
-    user's. It heads the section and, if the run has no other study, the page, which then opens with that section.
+    dataset for each axis, such as "pair" or "trial". A `heading` is the user's question, if the study
+    answers one. It heads the section or, in a run of no other study, the page, which opens with that section.
     """
 
     measurements: Mapping[str, Measurement]
