@@ -6,7 +6,7 @@ from importlib import import_module
 
 from calibration.rates import MANY
 
-PARTS = ["thresholds", "budgets", "bounds", "nulls", "coverage", "power", "untrained"]
+PARTS = ["thresholds", "budgets", "bounds", "nulls", "coverage", "power", "untrained", "hypotheses"]
 
 parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -6,6 +6,8 @@ from .errors import CasebackWarning as CasebackWarning
 from .errors import FallbackWarning as FallbackWarning
 from .errors import NotFiniteError as NotFiniteError
 from .errors import UnsupportedError as UnsupportedError
+from .hypotheses.decorator import claim as claim
+from .hypotheses.evidence import Evidence as Evidence
 from .methods.ablate import ablate as ablate
 from .methods.attention import attention_patterns as attention_patterns
 from .methods.attention import head_scores as head_scores
@@ -39,4 +41,5 @@ from .report.saved import Run as Run
 from .report.saved import open as open
 from .runs.runner import run as run
 from .runs.verify import verify as verify
+from .studies.study import Study as Study
 from .tasks.reading import read_pairs as read_pairs

@@ -115,6 +115,8 @@ def _claim_changes(claim: Claim, before: Claim) -> Iterator[str]:
                 yield f"The {kind} for {criterion.statistic} was {old or 'none'}, and is {new or 'none'}."
     if claim.unit != before.unit and claim.controls_from_code:
         yield f"Its items were registered as {before.unit}."
+    if claim.statistic != before.statistic and claim.controls_from_code:
+        yield f"Its statistic was registered as the {before.statistic}."
     if (claim.controls.keys(), claim.controls_from_code) != (
         before.controls.keys(),
         before.controls_from_code,

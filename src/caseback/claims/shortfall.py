@@ -13,6 +13,7 @@ from scipy import special
 from caseback import formats
 from caseback.claims.findings import ControlResult, CriterionResult, Measurement
 from caseback.claims.plan import Claim, Criterion
+from caseback.maths.drawn import FEWEST_FOR_RANKS, DrawnControl
 from caseback.maths.intervals import FEWEST_ITEMS, LEVEL
 from caseback.maths.nulls import Control
 
@@ -49,6 +50,9 @@ def advice(
         need = min(missing, key=lambda need: need.growth)
     else:  # Support takes every bound and every control.
         unbeaten = [measured.controls[name] for name, control in controls.items() if not control.beaten]
+        for name, test in measured.controls.items():
+            if isinstance(test, DrawnControl) and test.p_across_draws > 1 - LEVEL + 1e-9:
+                return None, _for_draws(name, test)
         if not all(test.items and test.p < 0.5 for test in unbeaten):
             return None, "No number of items can be named that would beat the control."
         need = max([*needs.values(), *map(_for_control, unbeaten)], key=lambda need: need.growth)
@@ -85,7 +89,21 @@ def _for_control(test: Control) -> _Need:
     return _Need(test.items or 1, _SPARE * max(shortfall, 1) ** 2)
 
 
+def _for_draws(name: str, test: DrawnControl) -> str:
+    if test.as_good:
+        return (
+            f"Of the {test.draws} draws of “{name}”, {test.as_good} did as well, so the effect may be one "
+            "more such draw. More items would help only if the draws differ by the noise of the items."
+        )
+    return (
+        f"It beats all {test.draws} draws of “{name}”, but they are too few for a lead of that size. "
+        f"Return at least {FEWEST_FOR_RANKS} draws."
+    )
+
+
 def _where(study: str, claim: Claim, settings: Mapping[str, Any], growth: float) -> str:
+    if claim.controls_from_code and not claim.more:
+        return f"To go on, register the claim again with more {claim.unit}."
     raised, tables = [], []
     for key in claim.more:
         now = settings.get(key.removeprefix(f"{study}.settings."))

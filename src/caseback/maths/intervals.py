@@ -60,13 +60,14 @@ def proportion(outcomes: ArrayLike) -> Estimate:
     return Estimate(share, interval, share_bounds(rates), count)
 
 
-def share_bounds(rates: np.ndarray, level: float = LEVEL) -> Interval:
+def share_bounds(rates: np.ndarray, level: float = LEVEL, weights: np.ndarray | None = None) -> Interval:
     """Gaffke's one-sided bounds on the mean of `rates` [item], which lie from 0 to 1.
 
     They assume nothing of the rates' distribution, so they allow for a rare item that fails altogether even
-    when every item seen succeeds. For rates of 0 and 1 they are Clopper and Pearson's.
+    when every item seen succeeds. For rates of 0 and 1 they are Clopper and Pearson's. Unequal `weights` [item]
+    count as Kish's smaller number of equal ones.
     """
-    return _gaffke_floor(rates, level), 1 - _gaffke_floor(1 - rates, level)
+    return _gaffke_floor(rates, level, weights), 1 - _gaffke_floor(1 - rates, level, weights)
 
 
 def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
@@ -177,7 +178,7 @@ def _exact_floor(share: float, count: int) -> float:
     return special.betaincinv(share * count, (1 - share) * count + 1, 1 - LEVEL) if share > 0 else 0
 
 
-def _gaffke_floor(rates: np.ndarray, level: float) -> float:
+def _gaffke_floor(rates: np.ndarray, level: float, weights: np.ndarray | None) -> float:
     """A low quantile of the mean of the rates and one more of 0, under uniformly random weights.
 
     That mean is taken to follow the beta distribution with its range, mean and variance.
@@ -185,7 +186,12 @@ def _gaffke_floor(rates: np.ndarray, level: float) -> float:
     if (largest := rates.max()) <= 0:
         return 0.0
     points = np.append(rates / largest, 0)
-    centre, variance = points.mean(), points.var() / (len(points) + 1)
+    # In these units the added item weighs 1, and the others' weights sum to Kish's number.
+    counts = np.append(
+        np.ones(len(rates)) if weights is None else weights * weights.sum() / (weights @ weights), 1
+    )
+    centre = np.average(points, weights=counts)
+    variance = np.average((points - centre) ** 2, weights=counts) / (counts.sum() + 1)
     size = centre * (1 - centre) / variance - 1
     return float(largest * special.betaincinv(centre * size, (1 - centre) * size, 1 - level))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from caseback.claims.changes import brought_up_to_date, marked
 from caseback.claims.plan import Plan, Registration, StudyPlan
 from caseback.errors import CasebackError, CasebackWarning, first_line
+from caseback.hypotheses.study import rebuilt
 from caseback.inputs import arguments
 from caseback.inputs.checking import nearest
 from caseback.inputs.plans import PlanFile, blaming
@@ -85,7 +86,7 @@ def find(name: str) -> Study:
 
 def analyser(name: str, plan: StudyPlan) -> Study | None:
     """A study that may be able to analyse the captures of a saved run's `plan`, if one is at hand."""
-    return installed().get(name)
+    return rebuilt(name, plan) or installed().get(name)
 
 
 def select(asked: Asked) -> dict[str, Study]:

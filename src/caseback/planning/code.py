@@ -7,8 +7,8 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 from caseback.claims.plan import Code
+from caseback.coverage.walk import covering
 from caseback.hashing import PACKAGE, digest, digest_json, digest_python, digest_sources
-from caseback.planning.coverage import covering
 from caseback.studies.study import Study
 
 # No capture runs these. All else counts, so that a new package cannot be forgotten.

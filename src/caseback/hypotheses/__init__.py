@@ -1,0 +1,1 @@
+"""A claim of your own: one function of the model. See docs/your-claim.md."""
