@@ -1,7 +1,7 @@
 """The commands that plan and run studies."""
 
 import json
-from collections import defaultdict
+import warnings
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
@@ -48,6 +48,9 @@ def run(
         bool, Option("--dry-run", help="Show tokens, warnings, time and memory. Loads no weights.")
     ] = False,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
+    registration: Annotated[
+        Path | None, Option(metavar="FILE", help="A registration. The default is the one beside the plan.")
+    ] = None,
     text: Annotated[
         Path | None, Option(metavar="FILE", help="Your own ordinary text.", rich_help_panel="Your own files")
     ] = None,
@@ -84,12 +87,15 @@ def run(
     **files: Path | None,
 ) -> None:
     """Run studies on a model, or on several, and write the findings and the page."""
+    from caseback.runs.request import ExploratoryWarning
+
     if out is None and not dry_run:
         raise CasebackError("A run needs a folder to write to. Give --out DIR.")
+    warnings.simplefilter("ignore", ExploratoryWarning)
     options: dict[str, Any] = {"studies": study or None, "quick": quick, "plan": plan, "text": text, **files}
     options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
     options |= {"chat_options": _chat_options(chat_option or (), chat), "special": special}
-    options |= {"trust_remote_code": trust_remote_code, "engine": engine}
+    options |= {"trust_remote_code": trust_remote_code, "engine": engine, "registration": registration}
     revisions: list[str | None] = [*revision] if revision else [None]
     several = len(models) * len(revisions) > 1
     if dry_run or out is None:
@@ -196,22 +202,27 @@ def _chat_options(given: Iterable[str], chat: bool) -> dict[str, object] | None:
 
 
 def _show_dry_run(tried: "DryRun") -> None:
-    warnings = list(tried.warnings)
+    doubts = list(tried.warnings)
     for study, sets in tried.items.items():
         for found in sets:
             output.say(f"{study}, {found.name}{':' if found.items else '.'}")
             if found.items:
                 output.say("  " + "  ".join("|".join(map(token, pieces)) for _, pieces in found.items))
-            warnings += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
+            doubts += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
     output.say()
-    rows = [(name, f"{cost:,.0f}", _duration(cost / tried.speed)) for name, cost in tried.costs.items()]
+    rows = [
+        (name, f"{cost:,.0f}", _duration(cost / tried.speed)) if cost else (name, "unknown", "unknown")
+        for name, cost in tried.costs.items()
+    ]
     output.table(("Capture", "Tokens", "Time"), rows)
     output.say()
     _show_departures(tried.plan)
-    for warning in warnings:
+    for warning in doubts:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
-    output.say(f"Time: about {_duration(seconds)}, from a brief test of the device ({tried.device}).")
+    time = f"{'about' if all(tried.costs.values()) else 'at least'} {_duration(seconds)}"
+    tested = f"{time}, from a brief test of the device ({tried.device})"
+    output.say(f"Time: {tested if seconds else 'unknown, since no study estimates its cost'}.")
     process, together, card = (f"{size / 1e9:.1f} GB" for size in tried.memory)
     memory = f"about {process} for each process"
     if tried.workers > 1:
@@ -231,16 +242,14 @@ def _duration(seconds: float) -> str:
 
 def _show_departures(plan: "Plan") -> None:
     """The rows that were left out, and the claims that are not as registered."""
-    changed = defaultdict(list)
+    from caseback.runs.request import changed_claims
+
     for study in plan.studies.values():
         for row in study.left_out[:_MOST_ROWS_SHOWN]:
             output.say(f"left out: {row.row} ({row.content}): {row.reason}")
         if len(study.left_out) > _MOST_ROWS_SHOWN:
             output.say(f"left out: {counted(len(study.left_out) - _MOST_ROWS_SHOWN, 'more row')}")
-        for id, claim in study.claims.items():
-            if claim.change:
-                changed[claim.change].append(id)
-    for change, ids in changed.items():
+    for change, ids in changed_claims(plan).items():
         output.say(f"exploratory: {', '.join(ids)}: {change}")
     if plan.not_run:
         output.say(f"registered but not run: {', '.join(plan.not_run)}")

@@ -68,7 +68,7 @@ class Order:
     record: ModelRecord  # of the run's model, whose chat frame every capture uses
 
     def capture(
-        self, get_model: Callable[[], Model], text: Path, parts: Parts, progress: Progress
+        self, get_model: Callable[[], Model], text: Path, parts: Parts, progress: Progress, here: bool = False
     ) -> Attempt:
         """Make the capture. An error in the study is a result, and is not raised."""
         needs = {name: captures.decode(data) for name, data in self.needs.items()}
@@ -85,6 +85,8 @@ class Order:
         except UnsupportedError as error:
             result = NotCaptured("unsupported", str(error))
         except Exception as error:  # One study's fault must not cost the others their results.
+            if here and model and self.study.folder is None:
+                raise
             result = NotCaptured("failed", describe_failure(error))
         arisen = [why for why in model.fallbacks if why not in self.record.fallbacks] if model else []
         return Attempt(result, [f"For the untrained twin: {why}" if self.twin else why for why in arisen])

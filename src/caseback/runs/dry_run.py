@@ -1,10 +1,10 @@
 """A dry run: what a plan would do, from a model's config and tokenizer alone."""
 
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from caseback.inputs.plans import PlanSource
+from caseback.planning.catalogue import Asked
 from caseback.runs.request import checked_workers, requested
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def dry_run(
     model: str | os.PathLike,
-    studies: Iterable[str] | str | None = None,
+    studies: Asked = None,
     *,
     quick: bool = False,
     seed: int = 0,

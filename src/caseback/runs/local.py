@@ -84,7 +84,7 @@ def _attempt(
             return Attempt(order)
         parts = Saving(job.parts_of(name), keep_parts)
         try:
-            attempt = order.capture(get_model, job.text, parts, job.meter.advance)
+            attempt = order.capture(get_model, job.text, parts, job.meter.advance, here=True)
         except KeyboardInterrupt:
             parts.flush()
             raise

@@ -44,7 +44,13 @@ def make(
         profile = capturer.profile
         record = resume.with_earlier_frame(as_recorded(profile.record, model), folder)
         keys = resume.capture_keys(record, request.studies, request.plan)
-        working, manifest = resume.begin(folder, _manifest(record, profile, request), keys)
+        afresh = {
+            keys[capture]
+            for name, study in request.studies.items()
+            if not study.reusable
+            for capture in request.plan.studies[name].captures(name)
+        }
+        working, manifest = resume.begin(folder, _manifest(record, profile, request), keys, afresh)
         meter = Meter(
             costs(request.studies, request.plan, profile.shape, record.engine, done=manifest.captures),
             progress,

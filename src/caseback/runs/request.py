@@ -25,6 +25,10 @@ MOST_WORKERS = 60  # Windows cannot wait on more processes.
 LoadOptions = dict[str, Any]  # keywords of `caseback.load`
 
 
+class ExploratoryWarning(CasebackWarning):
+    """A claim is not as it was registered. The command lists these beside its verdicts instead."""
+
+
 @dataclass(frozen=True)
 class Request:
     """A run's arguments, checked, and its files, read."""
@@ -74,7 +78,7 @@ def requested(
                         f"Add one with --study {reading[0]}."
                     )
             for name, study in earlier.studies.items() if earlier else ():
-                if set(study.needs) & set(names):
+                if set(study.needs) & set(names) and name in catalogue.installed():
                     names[name] = catalogue.find(name)
             if "text" in written.files:
                 written = written.with_files({"text": stack.enter_context(private_copy(written.text))})
@@ -82,7 +86,19 @@ def requested(
         if files.get("text") is not None and not any(study.reads_text for study in planned.studies.values()):
             unread = f"No study that is asked for reads ordinary text, so {files['text']} is not used."
             warnings.warn(unread, CasebackWarning, stacklevel=4)
+        for change, ids in changed_claims(planned).items() if planned.registration else ():
+            warnings.warn(f"Exploratory: {', '.join(ids)}: {change}", ExploratoryWarning, stacklevel=4)
         yield Request(names, planned, seed, written.text, loading, fallbacks)
+
+
+def changed_claims(plan: Plan) -> dict[str, list[str]]:
+    """The claims that are not as registered, by what has changed."""
+    changed: dict[str, list[str]] = {}
+    for study in plan.studies.values():
+        for id, claim in study.claims.items():
+            if claim.change:
+                changed.setdefault(claim.change, []).append(id)
+    return changed
 
 
 def checked_workers(workers: object, cluster: str | None) -> int | None:

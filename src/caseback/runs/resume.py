@@ -42,7 +42,7 @@ def with_earlier_frame(model: ModelRecord, folder: Folder) -> ModelRecord:
     return model
 
 
-def begin(folder: Folder, fresh: Manifest, keys: dict[str, str]) -> tuple[Folder, Manifest]:
+def begin(folder: Folder, fresh: Manifest, keys: dict[str, str], afresh: set[str]) -> tuple[Folder, Manifest]:
     """Where to work, and the manifest that is saved there. Beside a finished run, the place is `rerun/`.
 
     It keeps each capture whose key and bytes are unchanged, and every study that this run leaves alone.
@@ -62,6 +62,9 @@ def begin(folder: Folder, fresh: Manifest, keys: dict[str, str]) -> tuple[Folder
         if other and other.model.fingerprint == fresh.model.fingerprint:
             manifest = manifest.model_copy(update={"tuning": other.tuning})
 
+    wanted = {name: "" if key in afresh else key for name, key in wanted.items()}
+    for key in afresh:
+        saved_parts.remove(working, key)
     present = begun.captures if begun else {}
     kept = {n: r for n, r in present.items() if r.key == wanted.get(n) and _intact(working, n, r)}
     for name in present.keys() - kept.keys():
@@ -131,7 +134,8 @@ def _refuse_mixing(folder: Folder, earlier: Manifest, fresh: Manifest) -> None:
 
 
 def _left_alone(earlier: Manifest, fresh: Manifest) -> dict[str, StudyPlan]:
-    return {name: study for name, study in earlier.plan.studies.items() if name not in fresh.plan.studies}
+    tried = {*earlier.captures, *earlier.failed, *earlier.unsupported} - fresh.plan.studies.keys()
+    return {name: study for name, study in earlier.plan.studies.items() if name in tried}
 
 
 def _with_studies_left_alone(fresh: Manifest, earlier: Manifest) -> Manifest:

@@ -1,12 +1,12 @@
 """Running a plan on a model."""
 
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from caseback.errors import CasebackError
 from caseback.inputs import arguments
 from caseback.inputs.plans import PlanSource
+from caseback.planning.catalogue import Asked
 from caseback.runs.progress import is_watched, log, narrating
 from caseback.runs.request import checked_workers, refuse_what_cannot_run, requested
 from caseback.store import replacing
@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 
 def run(
     model: Any,
-    studies: Iterable[str] | str | None = None,
+    studies: Asked = None,
     out: str | os.PathLike | None = None,
     *,
     quick: bool = False,
     seed: int = 0,
     plan: PlanSource | None = None,
+    registration: str | os.PathLike | None = None,
     text: str | os.PathLike | None = None,
     progress: bool = True,
     cluster: str | None = None,
@@ -51,7 +52,10 @@ def run(
         with folder.locked():
             replacing.finish_replacing(folder)
     earlier = folder.earlier_run()
-    given, earlier_plan = {"text": text, **options}, earlier.plan if earlier else None
+    given, earlier_plan = (
+        {"text": text, "registration": registration, **options},
+        earlier.plan if earlier else None,
+    )
     with requested(studies, plan, quick, seed, given, earlier_plan) as request, narrating(progress):
         refuse_what_cannot_run(request.studies, request.plan)
         # In a log, a model that cannot be loaded must leave one line, which is its error.
