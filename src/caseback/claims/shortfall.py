@@ -91,9 +91,10 @@ def _for_control(test: Control) -> _Need:
 
 def _for_draws(name: str, test: DrawnControl) -> str:
     if test.as_good:
+        is_rare = test.as_good == 1 or test.as_good <= 2 * (1 - LEVEL) * test.draws
         return (
             f"Of the {test.draws} draws of “{name}”, {test.as_good} did as well, so the effect may be one "
-            "more such draw. More items would help only if the draws differ by the noise of the items."
+            f"more such draw.{' More draws would show whether fewer than 1 in 20 do.' * is_rare}"
         )
     return (
         f"It beats all {test.draws} draws of “{name}”, but they are too few for a lead of that size. "

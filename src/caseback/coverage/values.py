@@ -40,6 +40,8 @@ class Hasher:
             return hex(value) if type(value) is int else repr(value)
         if type(value) is str and not may_be_path(value):
             return ascii(value)
+        if isinstance(value, FunctionType | type) and self._origins.is_users(value):
+            return self._cover(value)
         if id(value) not in self._seen:
             self._seen[id(value)] = value, f"a cycle to {type(value).__name__}"
             try:
@@ -65,8 +67,6 @@ class Hasher:
                 self._gaps.append("a module that is used as a whole, so that its parts in use are not known")
                 return self._origins.label(vars(value), "")
             return value.__name__
-        if isinstance(value, FunctionType | type) and self._origins.is_users(value):
-            return self._cover(value)
         if value is os.environ:
             self._gaps.append("the environment")
             return "the environment"
@@ -110,18 +110,22 @@ def closure_of(function: FunctionType) -> dict[str, object]:
     return held
 
 
-def members_of(kind: type) -> dict[str, object]:
+def members_of(kind: type, origins: Origins) -> dict[str, object]:
     """What the body of a class defines, with its methods as plain functions, and its fields' defaults."""
-    members: dict[str, object] = {}
-    for name, member in vars(kind).items():
-        member = _undecorated(member)
-        is_special = name.startswith("_") and (name.endswith("_") or name == "_abc_impl")
-        if is_special:  # Python and libraries add many of these, whose code has no file.
-            code = getattr(inspect.unwrap(member), "__code__", None) if inspect.isfunction(member) else None
-            is_written = code and code.co_qualname == f"{kind.__qualname__}.{name}"
-            members |= {name: member} if is_written else {}
-        elif not inspect.isdatadescriptor(member):
-            members[name] = member
+
+    def is_written(name: str, member: object) -> bool:
+        """Python and libraries add private members of their own, which differ between their versions."""
+        if name.startswith("_") and isinstance(member, FunctionType):
+            code = (inner := inspect.unwrap(member)).__code__
+            is_generated = (
+                code.co_filename == "<string>" and code.co_qualname != f"{kind.__qualname__}.{name}"
+            )
+            return origins.is_users(inner) and not is_generated and not name.startswith("__annotate")
+        is_special = name == "_abc_impl" or (name.startswith("_") and name.endswith("_"))
+        return not is_special and not inspect.isdatadescriptor(member)
+
+    plain = {name: _undecorated(member) for name, member in vars(kind).items()}
+    members = {name: member for name, member in plain.items() if is_written(name, member)}
     if dataclasses.is_dataclass(kind):
         members |= {field.name: (field.default, field.default_factory) for field in dataclasses.fields(kind)}
     if issubclass(kind, BaseModel):

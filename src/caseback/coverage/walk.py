@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -60,7 +60,7 @@ def _state(code: Code) -> str:
 class _Walk:
     """Everything is visited in the order in which the code names it, so that labels are repeatable."""
 
-    def __init__(self, functions: tuple[Callable, ...] | list[Callable]) -> None:
+    def __init__(self, functions: Iterable[Callable]) -> None:
         roots = [root for function in functions if (root := _users_part(function))]
         self.origins = Origins(_home(roots[0]) if roots else {})
         file = self.origins.home.get("__file__")
@@ -70,7 +70,7 @@ class _Walk:
         self.data: dict[str, str] = {}
         self.gaps: list[str] = []
         self.written: set[str] = set()  # labels of the data that the code itself changes
-        self._covered: dict[int, object] = {}
+        self._covered: dict[FunctionType | type, list[str]] = {}
         self._texts: list[str] = []  # that may name files
         self._readers: list[str] = []  # labels of the functions that seem to open files
         for root in roots:
@@ -86,23 +86,25 @@ class _Walk:
         hashed, gaps = self.hasher.hash(value)
         self.gaps += [f"“{label}” holds {gap}." for gap in gaps]
         self._texts += [value] if isinstance(value, str) and not may_be_path(value) else []
-        is_itself = self._covered.get(id(value)) == [label] or (
-            isinstance(value, ModuleType) and value.__name__ == label.rpartition(".")[2]
-        )
+        if isinstance(value, ModuleType):
+            is_itself = value.__name__ == label.rpartition(".")[2]
+        else:
+            is_itself = isinstance(value, FunctionType | type) and self._covered.get(value) == [label]
         return label if is_itself else _entered(self.data, label, hashed)
 
     def _cover(self, thing: FunctionType | type) -> object:
         """Its label, and any others that it takes to tell it from its namesakes."""
-        self._covered[id(thing)] = labels = (
-            self._class(thing) if isinstance(thing, type) else self._function(thing)
-        )
-        return labels
+        if thing not in self._covered:
+            self._covered[thing] = self._class(thing) if isinstance(thing, type) else self._function(thing)
+        return self._covered[thing]
 
     def _class(self, kind: type) -> list[str]:
         space = vars(sys.modules[kind.__module__]) if kind.__module__ in sys.modules else {}
         label = self.origins.label(space or {"__name__": kind.__module__}, kind.__qualname__)
-        self._covered[id(kind)] = [label]
-        members = members_of(kind) | ({"bases": kind.__bases__} if kind.__bases__ != (object,) else {})
+        self._covered[kind] = [label]
+        members = members_of(kind, self.origins) | (
+            {"bases": kind.__bases__} if kind.__bases__ != (object,) else {}
+        )
         bound = {f"{label}.{name}": self._bind(f"{label}.{name}", value) for name, value in members.items()}
         return [label, *(numbered for plain, numbered in bound.items() if numbered != plain)]
 
@@ -117,7 +119,7 @@ class _Walk:
             )
         else:
             label = _entered(self.sources, label, source)
-        self._covered[id(function)] = [label]
+        self._covered[function] = [label]
         changed, labels = changed_by(source or ""), [label]
         for name, full, value in self._reads(function, label):
             bound = full if value is _ABSENT else self._bind(full, value)
@@ -145,13 +147,9 @@ class _Walk:
             value = (space if use.is_global else outside).get(use.name, _ABSENT)
             if use.name in ("__file__", "__name__", "__class__") or (value is _ABSENT and not use.is_global):
                 continue
-            # A global or a local module has the label of its name, so that `np` is listed only once.
-            name, full = use.name, self.origins.label(space, use.name)
-            if value is _ABSENT or (isinstance(value, ModuleType) and not self.origins.is_users(value)):
-                self._note_dynamic(label, name, *use.attributes[:1])
-            elif callable(value) and not isinstance(value, type) and name == getattr(value, "__name__", ""):
-                self._note_dynamic(label, *[name] * (name in ("getenv", "import_module", "urlopen")))
-            yield from self._followed(name, full, value, use.attributes)
+            if value is _ABSENT or isinstance(value, ModuleType) or inspect.isroutine(value):
+                self._note_dynamic(label, getattr(value, "__name__", use.name), *use.attributes[:1])
+            yield from self._followed(use.name, self.origins.label(space, use.name), value, use.attributes)
 
     def _followed(
         self, name: str, label: str, value: object, attributes: tuple[str, ...]
@@ -162,9 +160,7 @@ class _Walk:
             return
         attribute, space = attributes[0], vars(value)
         if self.origins.is_users(value):
-            if (
-                label.rpartition(".")[2] != value.__name__.rpartition(".")[2]
-            ):  # It was imported as another name.
+            if label.rpartition(".")[2] != value.__name__.rpartition(".")[2]:  # an alias
                 _entered(self.data, label, digest_json(self.origins.label(space, "")))
             member = getattr(value, attribute, _ABSENT) if attribute != "__file__" else _ABSENT
             member = value if attribute == "__dict__" else member
@@ -197,7 +193,7 @@ class _Walk:
                 yield statement.name, value
 
     def _note_dynamic(self, label: str, *names: str) -> None:
-        for name in _DYNAMIC.intersection(names[:1]) or _DYNAMIC.intersection(names[1:2]):
+        for name in filter(_DYNAMIC.__contains__, names):
             self.gaps.append(f"“{label}” uses {name}, and what that reaches is not known before it runs.")
 
     def _cover_files(self) -> None:

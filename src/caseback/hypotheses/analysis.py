@@ -10,7 +10,7 @@ from caseback.claims.plan import Claim
 from caseback.hypotheses.evidence import Evidence
 from caseback.maths import clusters, intervals
 from caseback.maths.drawn import against_drawn
-from caseback.maths.intervals import LEVEL, Estimate
+from caseback.maths.intervals import Estimate
 from caseback.studies.study import Analysis, Setup
 
 CRITERION = "mean"
@@ -54,25 +54,12 @@ def measure(evidence: Evidence, smaller: bool, rng: np.random.Generator) -> Meas
     """The mean of the values, and whether they are larger than each control, or `smaller`."""
     values = evidence.values
     groups = np.unique(evidence.groups, return_inverse=True)[1] if evidence.groups else np.arange(len(values))
-    estimate = _grouped_mean(values, groups) if evidence.groups else _mean(values)
+    estimate = clusters.plain_mean(values, groups) if evidence.groups else _mean(values)
     controls = {
         name: against_drawn(values, draws, groups, rng, smaller) for name, draws in evidence.controls.items()
     }
     return Measurement({CRITERION: estimate}, controls, n=estimate.items, details={"values": len(values)})
 
 
-def _is_share(values: np.ndarray) -> bool:
-    return bool(np.isin(values, (0, 1)).all())
-
-
 def _mean(values: np.ndarray) -> Estimate:
-    return intervals.proportion(values) if _is_share(values) else intervals.mean(values)
-
-
-def _grouped_mean(values: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The plain mean, in which a group weighs as much as its items."""
-    if not _is_share(values):
-        return clusters.ratio(values, np.ones(len(values)), groups)
-    rates, sizes = clusters.by_cluster(values, groups), np.bincount(groups)
-    interval, bounds = (intervals.share_bounds(rates, level, sizes) for level in ((1 + LEVEL) / 2, LEVEL))
-    return Estimate(float(values.mean()), interval, bounds, len(sizes))
+    return intervals.proportion(values) if np.isin(values, (0, 1)).all() else intervals.mean(values)

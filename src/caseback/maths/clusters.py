@@ -51,6 +51,27 @@ def ratio(tops: ArrayLike, bottoms: ArrayLike, clusters: ArrayLike) -> Estimate:
     return intervals.jackknife(value, (top.sum() - top) / without)
 
 
+def plain_mean(values: np.ndarray, clusters: ArrayLike) -> Estimate:
+    """The mean of all the trials, so that a cluster weighs as much as its trials. The bounds count clusters.
+
+    A few large clusters can be most of the sample, so the clusters count as Kish's number of equal ones.
+    """
+    value, sizes = float(values.mean()), np.unique(clusters, return_counts=True)[1]
+    levels, count = ((1 + LEVEL) / 2, LEVEL), len(sizes)
+    if np.isin(values, (0, 1)).all():
+        interval, bounds = (intervals.share_bounds(by_cluster(values, clusters), at, sizes) for at in levels)
+        return Estimate(value, interval, bounds, count)
+    alone, freedom = ratio(values, np.ones(len(values)), clusters), sizes.sum() ** 2 / (sizes @ sizes) - 1
+
+    def wider(ends: Interval | None, level: float) -> Interval | None:
+        if ends is None:
+            return None
+        stretch = float(special.stdtrit(max(freedom, 1), level) / special.stdtrit(count - 1, level))
+        return value + stretch * (ends[0] - value), value + stretch * (ends[1] - value)
+
+    return Estimate(value, wider(alone.interval, levels[0]), wider(alone.bounds, levels[1]), count)
+
+
 def pooled(values: ArrayLike, clusters: ArrayLike, estimate: Callable[..., Estimate] = mean) -> Estimate:
     """For display: the plain mean or median of all the trials, in the interval that `estimate` gives.
 

@@ -64,8 +64,8 @@ def share_bounds(rates: np.ndarray, level: float = LEVEL, weights: np.ndarray | 
     """Gaffke's one-sided bounds on the mean of `rates` [item], which lie from 0 to 1.
 
     They assume nothing of the rates' distribution, so they allow for a rare item that fails altogether even
-    when every item seen succeeds. For rates of 0 and 1 they are Clopper and Pearson's. Unequal `weights` [item]
-    count as Kish's smaller number of equal ones.
+    when every item seen succeeds. For rates of 0 and 1 they are Clopper and Pearson's. Unequal `weights`
+    [item] count as Kish's smaller number of equal ones.
     """
     return _gaffke_floor(rates, level, weights), 1 - _gaffke_floor(1 - rates, level, weights)
 
