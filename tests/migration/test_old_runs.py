@@ -10,7 +10,7 @@ import tiny
 from small_runs import contents
 
 import caseback
-from caseback.records import FORMAT
+from caseback.records import FORMAT, same_numbers
 from caseback.report.page import embedded_figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
@@ -45,7 +45,7 @@ def assert_has_the_findings(run, before):
         )
         assert now.rule == then.get("rule", "estimate") and now.statistic
         for field in ("estimate", "interval", "null", "p", "q", "n"):
-            assert now[field] == pytest.approx(then[field], rel=1e-5), (now.id, field)
+            assert same_numbers(now[field], then[field]), (now.id, field)
 
 
 def figures_on(page):
@@ -82,7 +82,7 @@ def test_a_plug_in_s_run_needs_no_plug_in_and_is_not_registered(saved, tmp_path)
     run, (before,) = caseback.open(saved / "plug-in"), stored(saved / "plug-in")["findings"]
     assert_has_the_findings(run, [before | {"registered": False}])
     verified = caseback.verify(run)
-    assert verified and "its code is not installed" in verified.conclusion
+    assert verified and "the code is not installed" in verified.conclusion
     assert b"<svg" in caseback.export(run, tmp_path / "words.svg", "priming.words")[0].read_bytes()
     assert "As predicted" not in run.report().read_text(encoding="utf-8") and caseback.verify(run)
 
