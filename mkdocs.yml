@@ -51,6 +51,7 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - Guides:
+      - your-claim.md
       - your-facts.md
       - your-pairs.md
       - your-plan.md

@@ -103,6 +103,14 @@ def test_tutorial(follow):
     )
 
 
+def test_your_claim(follow):
+    with pytest.warns(caseback.CasebackWarning, match="The data that it reads differ: “PAIRS” changed."):
+        done = follow("your-claim.md")
+    finding, fewer = done.names["finding"], done.names["again"].finding("erasure")
+    assert (finding.registered, finding.n, fewer.registered, fewer.n) == (True, 16, False, 15)
+    assert finding.verdict != "supported" and "Everything else: Verified." in done.outputs[0]
+
+
 def test_your_facts(follow):
     dry, _ = follow("your-facts.md").outputs
     assert "·the|·United|·States" in dry and "left out: row 14" in dry

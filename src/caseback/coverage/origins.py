@@ -34,11 +34,10 @@ class Origins:
         """The same, of a module that may not be imported yet. One that cannot be found may be the user's."""
         if loaded := sys.modules.get(top := _top(module)):
             return self.is_users(loaded)
-        spec = find_spec(top)
-        place = spec and (
-            spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)
-        )
-        return self._is_users(top, place)
+        if (spec := find_spec(top)) is None:
+            return True
+        places = [spec.origin] if spec.has_location else spec.submodule_search_locations
+        return self._is_users(top, next(iter(places or ()), None))
 
     def label(self, space: Mapping[str, Any], name: str) -> str:
         """`name` after its module's, unless that is home. A script is called as it would be if imported."""

@@ -9,6 +9,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache
 from types import CodeType, FunctionType
 from weakref import WeakKeyDictionary
@@ -78,7 +79,7 @@ def _defines(node: _Definition, code: CodeType) -> bool:
     body = node.body
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     spans = [span for span in code.co_positions() if None not in span and span[3]]
-    is_inside = any(start <= (top, left) and (foot, right) <= end for top, foot, left, right in spans)  # type: ignore[operator]
+    is_inside = any(start <= (top, left) and (foot, right) <= end for top, foot, left, right in spans)
     return (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno) and is_inside
 
 
@@ -101,7 +102,8 @@ def _written(text: str, node: _Definition, function: FunctionType) -> str:
     source = textwrap.dedent(
         "".join(f"{line}\n" for part in (*kept, node) for line in lines[part.lineno - 1 : part.end_lineno])
     )
-    node = type(node)(**vars(node) | {"decorator_list": kept})
+    node = copy(node)
+    node.decorator_list = kept
     with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
         if ast.dump(ast.parse(source).body[0]) == ast.dump(node):
             return source

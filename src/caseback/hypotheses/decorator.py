@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from numbers import Real
 from typing import TYPE_CHECKING, Any, get_args
@@ -94,8 +94,9 @@ def claim(
             raise CasebackError('The claim needs a name. Give it one, as in name="erasure".')
         if inspect.isfunction(plain := inspect.unwrap(function)):
             source_of(plain)  # It is read now, before the file can be edited.
-        own = {"capture": _capture(function, wanted), "beside": [role for role in _ROLES if role in wanted]}
-        return Hypothesis(**vars(study_of(called, planned)) | own, __wrapped__=function)
+        beside = [role for role in _ROLES if role in wanted]
+        study = replace(study_of(called, planned), capture=_capture(function, wanted), beside=beside)
+        return Hypothesis(**vars(study), __wrapped__=function)
 
     return decorate
 
@@ -117,15 +118,12 @@ def _wanted(function: Callable) -> list[str]:
     """The names of the parameters that a run fills, after the model."""
     if not callable(function):
         raise arguments.wrong("the claim", function, "a function of the model")
-    first, *others = list(inspect.signature(function).parameters.values()) or [None]
-    if (
-        first is None
-        or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
-        or first.name in ("rng", "twin")
-    ):
+    parameters = list(inspect.signature(function).parameters.values())
+    first = parameters[0] if parameters else None
+    if not first or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD) or first.name in ("rng", "twin"):
         raise CasebackError("A claim's function takes the model first, as in `def erasure(model, rng):`.")
     wanted = []
-    for parameter in filter(None, others):
+    for parameter in parameters[1:]:
         if parameter.name in ("rng", *_ROLES) and parameter.kind != parameter.POSITIONAL_ONLY:
             wanted.append(parameter.name)
         elif parameter.default is parameter.empty and not parameter.kind.name.startswith("VAR"):
@@ -139,7 +137,7 @@ def _wanted(function: Callable) -> list[str]:
 def _capture(function: Callable[..., Evidence], wanted: list[str]) -> Callable[["Model", Setup], xr.Dataset]:
     @wraps(function)  # By `__wrapped__`, a registration finds the function.
     def capture(model: "Model", setup: Setup) -> xr.Dataset:
-        offered = {"rng": setup.rng("function"), **setup.models}
+        offered = dict([("rng", setup.rng("function")), *setup.models.items()])
         with calling(function, afresh=True), _seeded(int(setup.rng("globals").integers(2**32))):
             returned = function(model, **{name: offered[name] for name in wanted})
         ((name, planned),) = setup.claims.items()

@@ -136,7 +136,7 @@ def _plain(given: Any) -> Any:
     if hasattr(given, "detach"):
         return given.detach().cpu().tolist()  # NumPy has no bfloat16.
     if isinstance(given, np.ma.MaskedArray):
-        return given.astype(float).filled(np.nan)
+        return np.ma.filled(given.astype(float), np.nan)
     if hasattr(given, "__array__"):
         return np.asarray(given).tolist()
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set | frozenset):

@@ -22,7 +22,10 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.LayerChart]:
     rows |= {f"Control: {name}": draws for name, draws in evidence.controls.items()}
     height = _ROW * len(rows)
     x = alt.X(
-        "value:Q", title=tables.claim.statistic.removeprefix("mean "), scale=alt.Scale(zero=False, padding=12)
+        "value:Q",
+        title=tables.claim.statistic.removeprefix("mean "),
+        scale=alt.Scale(zero=False, padding=12, nice=False),
+        axis=alt.Axis(tickCount=7),
     )
     y = alt.Y("at:Q", axis=None, scale=alt.Scale(domain=[len(rows), 0], nice=False))
 

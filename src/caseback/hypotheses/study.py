@@ -19,10 +19,9 @@ if TYPE_CHECKING:
 SUITE = "claim"
 
 # The user's words come in as values, and are never read as a template.
-_RESULT = """The {{ claim.statistic }} is {{ mean | number }}
-{% if finding.interval %}(95% interval {{ finding.interval | interval }}){% endif %}
-over {{ finding.n | number }} {{ claim.unit }}
-{%- if values != finding.n %} with {{ values | number }} values{% endif %}
+_RESULT = """Over {{ finding.n | number }} {{ claim.unit }}
+{%- if values != finding.n %} with {{ values | number }} values{% endif %},
+the {{ claim.statistic }} is {{ mean | number }}
 {%- set needed = claim.criteria.mean.requirement %}
 {%- if needed %}, where the claim asks for {{ needed }}{% endif %}.
 {% if finding.null is not none %}The {{ "hardest" if finding.controls | length > 1 }} control gives
@@ -54,8 +53,18 @@ def study_of(name: str, claim: Claim) -> Study:
         "numbers": {"values": "the values that the function returned"},
     }
     wording = Wording(method=_METHOD, limits=_LIMITS, claims={name: words})
-    shown = {"wording": wording, "figures": figures, "notes": _notes, "section": _SECTION}
-    return Study(name, {name: claim}, _no_function, analyse, suite=SUITE, reusable=False, **shown)  # type: ignore[arg-type]
+    return Study(
+        name,
+        {name: claim},
+        _no_function,
+        analyse,
+        reusable=False,  # A function may read anything.
+        wording=wording,
+        figures=figures,
+        notes=_notes,
+        section=_SECTION,
+        suite=SUITE,
+    )
 
 
 def rebuilt(name: str, plan: StudyPlan) -> Study | None:

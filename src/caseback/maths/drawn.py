@@ -33,8 +33,8 @@ def against_drawn(
     draw, given enough items, so the mean must also stand out from the draws' means.
     """
     # Each group weighs as much as its items, as it does in the plain mean.
-    totals = [clusters.by_cluster(side, groups, np.sum) for side in (values, draws.mean(0))]
-    paired = against_paired(*totals, rng, smaller)
+    totals, control_totals = (clusters.by_cluster(side, groups, np.sum) for side in (values, draws.mean(0)))
+    paired = against_paired(totals, control_totals, rng, smaller)
     observed, means = float(values.mean()), draws.mean(1)
     rank = against_draws(observed, means, smaller)
     as_good = round(rank.p * (len(means) + 1)) - 1
