@@ -146,6 +146,7 @@ def test_a_run_with_a_twin_finds_what_the_cpu_finds(folder, tmp_path):
     on_card = small_run(folder, out=tmp_path / "card")
     on_cpu = small_run(folder, out=tmp_path / "cpu", device="cpu")
     assert (on_card.manifest.model.device, set(on_card.manifest.captures)) == (DEVICE.type, CAPTURES)
+    assert (on_card.manifest.model.card, on_cpu.manifest.model.card) == (DEVICE.type, None)
     assert [f.verdict for f in on_card.findings] == [f.verdict for f in on_cpu.findings]
     twins = (run.capture("faces.twin").state for run in (on_card, on_cpu))
     np.testing.assert_allclose(*twins, atol=1e-3)

@@ -21,7 +21,7 @@ from small_runs import digests, small_run
 
 import caseback
 from caseback.clocks import selection
-from caseback.runs import progress, shards, sharing, worker
+from caseback.runs import models, progress, shards, worker
 from caseback.store.parts import Parts
 
 
@@ -37,14 +37,14 @@ def client():
 
 
 def log_loads(log):
-    real = vars(worker).setdefault("real_load", worker.load)
+    real = vars(models).setdefault("real_load", models.load)
 
     def load(name, **options):
         with Path(log).open("a") as file:
-            file.write(f"{os.getpid()} {options.get('untrained', False)}\n")
+            file.write(f"{os.getpid()}\n")
         return real(name, **options)
 
-    worker.load = load
+    models.load = load
 
 
 def hang_once_in_faces(flag):
@@ -77,7 +77,7 @@ def local(tmp_path_factory, model_folder, asked):
     return small_run(model_folder, out=tmp_path_factory.mktemp("local"), **asked)
 
 
-def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(
+def test_the_run_equals_a_local_one_and_a_worker_loads_the_model_once(
     client, tmp_path, model_folder, asked, local
 ):
     client.run(log_loads, tmp_path / "loads")
@@ -85,9 +85,8 @@ def test_the_run_equals_a_local_one_and_a_worker_loads_each_model_once(
     assert {"lens", "faces", "turns", "faces.twin"} <= set(digests(spread))
     assert (spread.manifest, spread.findings) == (local.manifest, local.findings)
     loads = (tmp_path / "loads").read_text().splitlines()
-    assert len(loads) == len(set(loads))
-    assert len({line.split()[0] for line in loads}) == 2
-    assert not any(client.run(lambda: len(worker._held)).values())
+    assert len(loads) == len(set(loads)) == 2
+    assert not any(client.run(lambda: len(worker._models)).values())
 
 
 def log_parts(log):
@@ -108,11 +107,11 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
 ):
     monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
     client.run(log_parts, tmp_path / "parts")
-    left, count = [], progress.Meter.count_towards
+    left, count = [], progress.Meter.count
     monkeypatch.setattr(
         progress.Meter,
-        "count_towards",
-        lambda meter, *own: count(meter, *own) or left.append(meter.costs.get("turns", 0)),
+        "count",
+        lambda meter, *given: count(meter, *given) or left.append(meter.to_come.get("turns", 0)),
     )
     spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
@@ -162,16 +161,10 @@ def test_other_code_and_a_missing_model_are_named(client, tmp_path, model_folder
     (empty := tmp_path / "empty").mkdir()
     with pytest.raises(caseback.CasebackError, match=r"has no config\.json"):
         small_run(empty, out=tmp_path / "run", cluster=address)
-    monkeypatch.setattr(sharing, "study_code", lambda name: ["other", "code"])
+    monkeypatch.setattr(worker, "capture_digest", lambda study: "other code")
     with pytest.raises(caseback.CasebackError, match="another version"):
         small_run(model_folder, out=tmp_path / "run", cluster=address)
     assert not caseback.open(tmp_path / "run").manifest.captures
-
-
-def test_a_worker_with_other_weights_refuses(tmp_path, model_folder):
-    wanted = worker.profile(worker.Recipe(str(model_folder), {"seed": 0})).record
-    with pytest.raises(caseback.CasebackError, match="differ in weights"):
-        worker._model(worker.Recipe(str(tiny.save(tmp_path, seed=1)), {}), wanted)
 
 
 def test_no_scheduler_and_a_loaded_model_are_refused(tmp_path, model_folder):
@@ -186,14 +179,10 @@ def test_no_scheduler_and_a_loaded_model_are_refused(tmp_path, model_folder):
 
 
 @pytest.mark.slow
-def test_dask_is_needed_only_for_a_cluster(tmp_path, model_folder):
+def test_one_process_does_without_dask(tmp_path, model_folder):
     script = (
         "import sys; sys.modules['dask'] = sys.modules['distributed'] = None; import caseback\n"
         "caseback.run(sys.argv[1], 'lens', sys.argv[2], quick=True, progress=False)\n"
-        "caseback.run(sys.argv[1], 'lens', sys.argv[2], cluster='unused')"
     )
-    ended = subprocess.run(
-        [sys.executable, "-c", script, model_folder, tmp_path], capture_output=True, text=True
-    )
-    assert ".[cluster]" in ended.stderr.splitlines()[-1]
+    subprocess.run([sys.executable, "-c", script, model_folder, tmp_path], check=True)
     assert caseback.verify(tmp_path)

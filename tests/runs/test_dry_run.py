@@ -10,11 +10,12 @@ from typer.testing import CliRunner
 import caseback
 from caseback.cli.main import app
 from caseback.network import memory
+from caseback.planning import catalogue
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
-from caseback.runs import estimate, making
-from caseback.runs.costs import costs
+from caseback.runs import estimate, models
 from caseback.runs.dry_run import dry_run
+from caseback.runs.footprint import costs
 from caseback.store.setup import Shape
 from caseback.studies.previews import shared_tokens, too_few
 
@@ -28,13 +29,15 @@ def weightless(tmp_path_factory, model_folder):
 
 
 def warnings(tried):
-    own = [warning for sets in tried.items.values() for found in sets for warning in found.warnings]
-    return " ".join(own + tried.warnings)
+    of_items = [warning for sets in tried.items.values() for found in sets for warning in found.warnings]
+    return " ".join(of_items + tried.warnings)
 
 
-def test_every_study_is_dry_rund_without_weights(weightless, model_folder):
+def test_every_study_is_planned_without_weights(weightless, model_folder):
     tried, model = dry_run(weightless, quick=True), caseback.load(model_folder)
-    real = costs(tried.plan, Shape(model.blocks, model.heads, model.network.unembedding_share))
+    real = costs(
+        catalogue.installed(), tried.plan, Shape(model.blocks, model.heads, model.network.unembedding_share)
+    )
     assert tried.costs == pytest.approx(real, rel=0.02)
     assert tried.items["faces"][0].items[0] == ("Monday", (" Monday",))
     assert "Leak" not in warnings(tried) and "cannot be supported" not in warnings(tried)
@@ -44,7 +47,7 @@ def test_the_time_is_for_the_engine_that_the_model_will_get(weightless, tmp_path
     def tokens(folder, **options):
         return dry_run(folder, "faces", quick=True, **options).costs["faces"]
 
-    fast, batched, reference = (tokens(weightless, engine=own) for own in ("fast", "batched", "reference"))
+    fast, batched, reference = (tokens(weightless, engine=name) for name in ("fast", "batched", "reference"))
     assert fast < batched < reference
     hybrid = tiny.save(tmp_path, "lfm2")
     assert tokens(hybrid) == tokens(hybrid, engine="batched") < tokens(hybrid, engine="reference")
@@ -143,7 +146,7 @@ def test_a_run_is_in_bfloat16_if_float32_would_leave_no_room_for_its_pairs(tmp_p
     def load(name, dtype, **_):
         raise LookupError(dtype)
 
-    monkeypatch.setattr(making, "load", load)
+    monkeypatch.setattr(models, "load", load)
     with (
         pytest.warns(caseback.FallbackWarning, match="circuit needs"),
         pytest.raises(LookupError, match="bfloat16"),

@@ -15,7 +15,8 @@ from small_runs import small_run
 
 import caseback
 from caseback.errors import Fallbacks, without_folders
-from caseback.runs import sharing, worker
+from caseback.runs.models import Models
+from caseback.runs.request import requested
 from caseback.studies.lens import analyse, capture
 
 HOLDING = """
@@ -67,11 +68,11 @@ def test_a_fallback_is_kept_without_its_folders(home):
     assert kept == ["tiny holds two."]
 
 
-def test_a_worker_names_the_model_as_it_was_typed(home, monkeypatch):
-    recipe = sharing.recipe_for("models/tiny", {"seed": 0})
+def test_a_worker_in_another_directory_names_the_model_as_it_was_typed(home, monkeypatch):
+    with requested("concepts", None) as request:
+        models = Models("models/tiny", request, workers=2)
     monkeypatch.chdir(home.parent)
-    assert worker.profile(recipe).record.name == "models/tiny"
-    worker.release(recipe.run)
+    assert models.survey().records["model"].name == "models/tiny"
 
 
 @pytest.mark.parametrize(("module", "step"), [(capture, "capture"), (analyse, "analyse")])

@@ -7,6 +7,7 @@ import pytest
 import tiny
 import torch
 from small_runs import CAPTURES, PLAN, contents, digests, small_run
+from value_studies import scoring
 
 import caseback
 from caseback.engine.dispatch import Engine
@@ -14,15 +15,15 @@ from caseback.engine.settings import Tuning
 from caseback.hashing import PACKAGE
 from caseback.inputs.plans import read_plan
 from caseback.model.identity import describe
-from caseback.planning import catalogue
-from caseback.runs import code, resume
+from caseback.planning import catalogue, code
+from caseback.runs import models, resume
 from caseback.store.folder import Folder
 
 
 def keys(network=None, tokenizer=None, plan=None, seed=0, **loading):
     model = caseback.load(network or tiny.network("llama"), tokenizer or tiny.tokenizer(), **loading)
     planned = catalogue.make_plan(["lens", "faces"], seed=seed, plan=read_plan(plan))
-    return resume.capture_keys(describe(model), planned)
+    return resume.capture_keys(SimpleNamespace(model=describe(model), plan=planned), catalogue.installed())
 
 
 def nudged():
@@ -65,17 +66,26 @@ def test_what_changes_a_key(change, stale):
 
 
 @pytest.mark.parametrize(
-    "file", ["engine/outputs.py", "engine/deep/er.py", "new/module.py", "runs/shards.py"]
+    ("file", "line", "is_stale"),
+    [
+        ("runs/verify.py", "# A comment.", False),
+        ("runs/verify.py", "STRICTER = True", False),
+        ("engine/outputs.py", "FASTER = True", True),
+        ("new/module.py", "FASTER = True", True),
+    ],
 )
-def test_a_change_to_the_capturing_code_changes_every_key(tmp_path, monkeypatch, file):
-    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(PACKAGE, tmp_path / "caseback"))
+def test_only_a_change_to_the_capturing_code_changes_the_keys(tmp_path, monkeypatch, file, line, is_stale):
     before = keys()
-    (code.PACKAGE / "report" / "page.py").write_text("")
-    assert keys() == before
+    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(PACKAGE, tmp_path / "caseback"))
     (code.PACKAGE / file).parent.mkdir(exist_ok=True)
     with (code.PACKAGE / file).open("a") as source:
-        source.write("FASTER = True\n")
-    assert not set(keys().values()) & set(before.values())
+        source.write(f"{line}\n")
+    with monkeypatch.context() as patched:
+        patched.setattr(code, "_shared_files", code._shared_files.__wrapped__)
+        edited = code._shared_digest.__wrapped__()
+    monkeypatch.setattr(code, "_shared_digest", lambda: edited)
+    after = keys()
+    assert [before[name] != after[name] for name in before] == [is_stale] * len(before)
 
 
 @pytest.mark.parametrize(
@@ -99,11 +109,10 @@ def test_a_study_s_key_follows_its_imports(tmp_path, monkeypatch, file, stale):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(source)
     study = SimpleNamespace(package="lab.mine", folder=tmp_path / "lab" / "mine")
-    monkeypatch.setattr(catalogue, "find", lambda name: study)
-    before = code.study_code("mine")
+    before = code.capture_digest(study)
     with (tmp_path / file).open("a") as source:
         source.write("\nCHANGED = True\n")
-    assert (code.study_code("mine") != before) == stale
+    assert (code.capture_digest(study) != before) == stale
 
 
 def test_a_hooked_model_reuses_nothing():
@@ -134,6 +143,25 @@ def test_a_resumed_run_keeps_the_tuning_that_it_began_with(tmp_path, model_folde
     resumed = small_run(model, out=tmp_path)
     assert (resumed.manifest.tuning, digests(resumed)) == (odd, begun)
     assert model.engine.tuning == Tuning()
+
+
+def test_a_resume_on_another_card_reuses_nothing(model_folder, tmp_path, monkeypatch, capsys):
+    def run_on(study, **hardware):
+        monkeypatch.setattr(models, "describe", lambda model: describe(model).model_copy(update=hardware))
+        caseback.run(model, scoring(study), tmp_path)
+        return f"{study}: reused" in capsys.readouterr().err
+
+    model = caseback.load(model_folder)
+    assert not run_on("unrecorded") and not run_on("scores", card="A100") and run_on("scores", card="A100")
+    assert list(caseback.open(tmp_path).manifest.plan.studies) == ["scores", "unrecorded"]
+    with pytest.raises(
+        caseback.CasebackError, match="holds unrecorded from other weights, settings, hardware"
+    ):
+        run_on("scores", card="H100")
+    shutil.rmtree(tmp_path)
+    run_on("scores", card="A100")
+    with pytest.warns(caseback.CasebackWarning, match="differs in: model, hardware"):
+        assert not run_on("scores", card="H100") and not run_on("scores", card="H100", tf32=True)
 
 
 def test_another_model_s_run_is_not_overwritten(copy, finished):

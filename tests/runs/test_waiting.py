@@ -1,19 +1,24 @@
 """What a user sees while a run lasts, and what a run that is stopped keeps."""
 
 import inspect
+import io
+import re
 import subprocess
 import sys
+import warnings
+from functools import partialmethod
 
 import families
 import numpy as np
 import pytest
 import xarray as xr
 from judging import captured
-from small_runs import digests, small_run
+from small_runs import contents, digests, small_run
+from value_studies import scoring
 
 import caseback
 from caseback.inputs.plans import read_plan
-from caseback.model import options
+from caseback.model import options, progress
 from caseback.planning import catalogue
 from caseback.runs import room, runner, shards
 from caseback.store.parts import Parts
@@ -44,14 +49,55 @@ def test_a_study_that_is_stopped_keeps_its_parts(tmp_path, model_folder, finishe
     with monkeypatch.context() as patches, pytest.raises(how):
         counting_parts(patches, stop_at=1, how=how)
         small_run(model_folder, studies="lens", out=tmp_path)
-    (part,) = tmp_path.glob("parts/*/*")
-    if how is Killed:
-        part.with_stem("2-0").write_bytes(b"damaged")
+    (part,) = tmp_path.glob("unfinished/*/*")
+    part.with_stem("1").write_bytes(b"damaged")
     made = counting_parts(monkeypatch)
     resumed = small_run(model_folder, studies="lens", out=tmp_path)
     assert len(made) == 3  # of the model's two and the twin's two
     assert digests(resumed).items() <= digests(finished).items()
-    assert not (tmp_path / "parts").exists()
+    assert not (tmp_path / "unfinished").exists()
+
+
+@pytest.mark.parametrize("prompt", ["Swordfish is", "It is"], ids=["the same command", "other prompts"])
+def test_after_a_kill_and_a_report_shards_are_reused_or_else_removed(
+    tmp_path, model_folder, monkeypatch, prompt
+):
+    def capture(model, setup):
+        def part(number):
+            if not number and not made:
+                model.fall_back("A smaller batch.")
+            return xr.Dataset({"score": ("item", [-1.0]), "text": ("item", [setup.stimuli["prompt"]])})
+
+        return xr.concat(setup.parts.each(part, range(3)), "item")
+
+    def run(prompt):
+        study = scoring(capture=capture, stimuli={"prompt": prompt})
+        return caseback.run(model_folder, study, tmp_path, progress=False)
+
+    made = []
+    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
+    with monkeypatch.context() as patches, pytest.raises(Killed):
+        counting_parts(patches, stop_at=2)
+        run("Swordfish is")
+    with warnings.catch_warnings(action="ignore"):
+        caseback.open(tmp_path).report()
+        made = counting_parts(monkeypatch)
+        again = run(prompt)
+    is_same = prompt == "Swordfish is"
+    assert (made, again.fallbacks) == (([2], ["A smaller batch."]) if is_same else ([0, 1, 2], []))
+    assert any(b"Swordfish" in data for data in contents(tmp_path).values()) == is_same
+
+
+def test_a_terminal_has_a_bar_that_only_counts_where_the_cost_is_unknown(tmp_path, model_folder, monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(progress, "screen", lambda: screen)
+    eager = partialmethod(progress.tqdm.__init__, mininterval=0)
+    monkeypatch.setattr(progress, "tqdm", type("Eager", (progress.tqdm,), {"__init__": eager}))
+    studies = [scoring("known", cost=lambda setup, shape: 1000), scoring("unknown")]
+    caseback.run(model_folder, studies, tmp_path)
+    shown = screen.getvalue()
+    assert re.search(r"\rknown: +\d+%.* left", shown) and re.search(r"\runknown: [\d.]+ tokens in", shown)
+    assert "\rknown: captured\n" in shown and "unknown: captured (100%)" in shown
 
 
 def test_parts_are_joined_in_order_and_cannot_nest():
@@ -85,7 +131,9 @@ def test_no_capture_depends_on_the_size_of_its_parts():
     for name, plan in catalogue.make_plan(
         asked, quick=True, plan=read_plan(families.VERY_SMALL)
     ).studies.items():
-        usual, small = (captured(name, model, Setup(plan, parts=own)).captures for own in (Parts(), smallest))
+        usual, small = (
+            captured(name, model, Setup(plan, parts=parts)).captures for parts in (Parts(), smallest)
+        )
         for capture in usual:
             xr.testing.assert_allclose(small[capture], usual[capture], atol=1e-4)
 
@@ -98,7 +146,7 @@ def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished,
         return real(model, setup)
 
     monkeypatch.setattr(faces, "capture", looking)
-    monkeypatch.setattr(runner, "is_watched", lambda: True)
+    monkeypatch.setattr(runner, "screen", lambda: True)
     run = small_run(model_folder, out=tmp_path, progress=True)
     assert 'id="figure-lens' in seen[0] and 'id="figure-faces' not in seen[0]
     assert "unfinished" in seen[0]

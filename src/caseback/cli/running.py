@@ -54,6 +54,9 @@ def run(
     text: Annotated[
         Path | None, Option(metavar="FILE", help="Your own ordinary text.", rich_help_panel="Your own files")
     ] = None,
+    base: Annotated[
+        str | None, Option(metavar="MODEL", help="The model that MODEL was tuned from, if a study reads it.")
+    ] = None,
     untrained: Untrained = False,
     seed: Seed = 0,
     revision: Annotated[
@@ -95,7 +98,12 @@ def run(
     options: dict[str, Any] = {"studies": study or None, "quick": quick, "plan": plan, "text": text, **files}
     options |= {"seed": seed, "dtype": dtype, "device": device, "bos": bos, "chat": chat}
     options |= {"chat_options": _chat_options(chat_option or (), chat), "special": special}
-    options |= {"trust_remote_code": trust_remote_code, "engine": engine, "registration": registration}
+    options |= {
+        "trust_remote_code": trust_remote_code,
+        "engine": engine,
+        "registration": registration,
+        "base": base,
+    }
     revisions: list[str | None] = [*revision] if revision else [None]
     several = len(models) * len(revisions) > 1
     if dry_run or out is None:
@@ -202,6 +210,8 @@ def _chat_options(given: Iterable[str], chat: bool) -> dict[str, object] | None:
 
 
 def _show_dry_run(tried: "DryRun") -> None:
+    from caseback.model.progress import duration
+
     doubts = list(tried.warnings)
     for study, sets in tried.items.items():
         for found in sets:
@@ -211,7 +221,7 @@ def _show_dry_run(tried: "DryRun") -> None:
             doubts += [f"{study}, {found.name}: {warning}" for warning in found.warnings]
     output.say()
     rows = [
-        (name, f"{cost:,.0f}", _duration(cost / tried.speed)) if cost else (name, "unknown", "unknown")
+        (name, f"{cost:,.0f}", duration(cost / tried.speed)) if cost else (name, "unknown", "unknown")
         for name, cost in tried.costs.items()
     ]
     output.table(("Capture", "Tokens", "Time"), rows)
@@ -220,7 +230,7 @@ def _show_dry_run(tried: "DryRun") -> None:
     for warning in doubts:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
-    time = f"{'about' if all(tried.costs.values()) else 'at least'} {_duration(seconds)}"
+    time = f"{'about' if all(tried.costs.values()) else 'at least'} {duration(seconds)}"
     tested = f"{time}, from a brief test of the device ({tried.device})"
     output.say(f"Time: {tested if seconds else 'unknown, since no study estimates its cost'}.")
     process, together, card = (f"{size / 1e9:.1f} GB" for size in tried.memory)
@@ -231,13 +241,6 @@ def _show_dry_run(tried: "DryRun") -> None:
         memory = f"about {card} on {tried.device}, and in main memory {memory}"
     output.say(f"Memory: {memory}, in {tried.dtype}.")
     output.say("No weights were loaded, and nothing was written.")
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
 
 
 def _show_departures(plan: "Plan") -> None:

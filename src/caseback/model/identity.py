@@ -53,7 +53,18 @@ def describe(model: Model) -> ModelRecord:
         special=tokens.special,
         chat_frame=tokens.frame,
         fallbacks=list(model.fallbacks),
+        card=_card(network.module),
+        tf32=network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32",
     )
+
+
+def _card(module: torch.nn.Module) -> str | None:
+    """The name of each kind of accelerator that holds weights."""
+    cards = {weight.device for weight in module.parameters() if not (weight.is_cpu or weight.is_meta)}
+    names = {
+        getattr(getattr(torch, card.type), "get_device_name", lambda card: card.type)(card) for card in cards
+    }
+    return ", ".join(sorted(names)) or None
 
 
 def package_versions() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The progress of a long call, for someone who is watching. A run has a bar of its own."""
+"""The progress of long work, for someone who is watching. Runs and methods share it."""
 
 import sys
 import threading
@@ -12,7 +12,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 DELAY = 2.0  # seconds. A call that ends sooner shows nothing.
 _BAR = "{l_bar}{bar}| {n_fmt}/{total_fmt} {unit} in {elapsed}, {remaining} left"
-_COUNT = "{n_fmt} {unit} in {elapsed}"
+_COUNT = "{desc}{n_fmt} {unit} in {elapsed}"
 
 
 class _Loop(threading.local):
@@ -37,32 +37,50 @@ def tracked(items: Iterable[Item], unit: str, total: int | None, is_loop: bool) 
             outer.update(0)  # Its clock goes on.
             yield item
         return
-    if (screen := _screen()) is None:
-        yield from items
-        return
-    # Results come a batch at a time, so only the mean rate since the start says how long is left.
-    pace = {"delay": DELAY, "miniters": 0, "smoothing": 0}
-    with tqdm(
-        total=total,
-        unit=unit,
-        bar_format=_BAR if total else _COUNT,
-        file=screen,
-        leave=False,
-        position=0,
-        **pace,
-    ) as bar:
+    with bar(unit, total, delay=DELAY) as line:
         if is_loop:
-            _loop.bar, _loop.frame = bar, sys._getframe(1)
+            _loop.bar, _loop.frame = line, sys._getframe(1)
         try:
             for item in items:
                 yield item
-                bar.update()
+                line.update()
         finally:
-            if _loop.bar is bar:
+            if _loop.bar is line:
                 _loop.bar = _loop.frame = None
 
 
-def _screen() -> TextIO | None:
+def bar(unit: str, total: float | None = None, shown: bool = True, **options: Any) -> tqdm:
+    """A line that counts in `unit`, and is wiped at the end. It is drawn only for someone who is watching."""
+    # Results come a batch at a time, so only the mean rate since the start says how long is left.
+    options |= {"miniters": 0, "smoothing": 0, "leave": False, "position": 0, "file": screen()}
+    return tqdm(
+        total=total, unit=unit, bar_format=_format(total), disable=not (shown and screen()), **options
+    )
+
+
+def expect(line: tqdm, total: float | None) -> None:
+    """Give a bar another total. With none, it only counts."""
+    line.total, line.bar_format = total, _format(total)
+
+
+def write(text: str) -> None:
+    """Print a line above any bar."""
+    tqdm.write(text, file=screen() or sys.stderr)
+
+
+def duration(seconds: float) -> str:
+    """Roughly, in hours, minutes or seconds."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
+
+
+def _format(total: float | None) -> str:
+    return _BAR if total else _COUNT
+
+
+def screen() -> TextIO | None:
     """Where someone would see a line being redrawn. A notebook shows standard error as if it were a fault."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel"):

@@ -34,6 +34,8 @@ class ModelRecord(Record):
     special: bool = False  # whether control tokens typed in a prompt were control tokens
     chat_frame: ChatFrame | None = None
     fallbacks: list[str] = []  # each way in which the model was not run as was first chosen
+    card: str | None = None  # the accelerator's name. Runs of formats 1 and 2 did not record it.
+    tf32: bool = False  # whether the card was allowed to round products of float32
 
     @property
     def title(self) -> str:
@@ -48,5 +50,15 @@ class ModelRecord(Record):
     def fingerprint(self) -> str:
         """A SHA-256 digest that changes with anything about the model that could change a capture."""
         prompts = {"tokenizer", "bos", "chat", "special", "chat_frame"}
-        arithmetic = {"weights", "config", "dtype", "device", "engine", "packages"}
+        arithmetic = {"weights", "config", "dtype", "device", "card", "tf32", "engine", "packages"}
         return digest_json(self.model_dump(include=prompts | arithmetic))
+
+    def is_like(self, earlier: "ModelRecord") -> bool:
+        """Whether nothing is known to differ from the `earlier` record that could change a capture."""
+        unknown = {"card": self.card, "tf32": self.tf32} if earlier.card is None else {}
+        return self.fingerprint == earlier.model_copy(update=unknown).fingerprint
+
+    def with_frame_of(self, earlier: "ModelRecord") -> "ModelRecord":
+        """With the `earlier` chat frame, if that was rendered from the same template and options."""
+        is_same = earlier.chat_frame and self.chat_frame and earlier.chat_frame.stands_for(self.chat_frame)
+        return self.model_copy(update={"chat_frame": earlier.chat_frame}) if is_same else self

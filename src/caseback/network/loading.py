@@ -8,7 +8,6 @@ from caseback.network.architectures import from_config
 from caseback.network.explaining import explained
 from caseback.network.names import dtype_name, known_dtype
 from caseback.network.quantised import bits_per_weight, quantisation, quantised_count
-from caseback.network.source import Source as Source
 from caseback.network.types import Config
 
 FOR_WEIGHTS = 0.9  # the share of the free memory that weights may take

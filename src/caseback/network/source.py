@@ -136,6 +136,10 @@ class Source:
             )
         return self._adapter.applied(model, config.get_text_config(decoder=True).vocab_size)
 
+    def separate_base(self) -> "Source | None":
+        """If this is an adapter, the model that it adapts, unless that lies in the same folder."""
+        return None if self._base is self else self._base
+
     def _has_tokenizer(self) -> bool:
         return any(map(self._file, ("tokenizer_config.json", "tokenizer.json")))
 

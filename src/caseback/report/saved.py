@@ -19,9 +19,9 @@ from caseback.report.page import embedded_findings, page_of, write_page
 from caseback.report.report import Report, results_of
 from caseback.report.stored import is_intact
 from caseback.report.writing import figures_of
-from caseback.store import replacing
 from caseback.store.folder import FINDINGS, PAGE, RECORD, Folder
 from caseback.store.manifest import Findings, Manifest
+from caseback.store.work import Work
 
 
 class Run:
@@ -140,7 +140,7 @@ class Run:
         if os.path.realpath(page) != os.path.realpath(self.page):
             return write_page(page, self._html)
         with self.folder.locked():
-            replacing.finish_replacing(self.folder)
+            Work(self.folder).finish_moving()
             now = Run(self.folder.path)
             if now._may_be_rebuilt():
                 now._draft.publish(now.manifest)

@@ -1,62 +1,39 @@
-"""Capturing on the workers of a Dask scheduler."""
+"""A client of a Dask scheduler: the user's own, or one that is started for this run on this machine."""
 
-from collections.abc import Callable, Collection, Iterator
+import logging
+import os
+import signal
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from multiprocessing import resource_tracker
+from unittest.mock import patch
+
+import dask
+import psutil
+from distributed import Client, LocalCluster
 
 from caseback.errors import CasebackError, first_line
 from caseback.inputs import arguments
-from caseback.runs import progress, worker
-from caseback.runs.capturing import Attempt, NotCaptured
-from caseback.runs.request import LoadOptions
-from caseback.runs.sharing import Sharing, received, recipe_for
+from caseback.inputs.scratch import private_folder
 
-try:
-    import dask
-    from distributed import Client, Future, KilledWorker, wait
-except ImportError as error:
-    raise CasebackError("A cluster needs Dask. In Caseback's folder: pip install '.[cluster]'") from error
-
-_DIED = "killed every worker that took it. Give the workers more memory, and run the same command."
 # A shard carries the captures that it builds on. Scattered instead, they would be lost with a worker.
-_CONFIG = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
-
-
-class Cluster(Sharing):
-    """The first worker to be free describes the model."""
-
-    def __init__(self, client: Client, recipe: worker.Recipe) -> None:
-        self.client, self.recipe = client, recipe
-        try:
-            self.profile = received(self.submit(worker.profile, (recipe,), "profile", 0))
-        except KilledWorker as error:
-            raise CasebackError(f"Loading {recipe.name!r} {_DIED}") from error
-
-    def handed_over(self, text: Path) -> worker.Text:
-        """The workers may be on other machines."""
-        return worker.Text(text.name, text.read_bytes())
-
-    def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
-        """Dask's dashboard shows the task under `name`."""
-        key = f"{name}-{uuid4().hex}"
-        return self.client.submit(worker.with_warnings, task, *arguments, key=key, priority=priority)
-
-    def next_ended(self, running: Collection[Future]) -> tuple[Future, Attempt]:
-        """Dask has tried a shard on several workers before it gives up."""
-        ended = wait([*running], return_when="FIRST_COMPLETED").done.pop()
-        try:
-            return ended, received(ended)
-        except KilledWorker:
-            return ended, Attempt(NotCaptured("failed", f"It {_DIED}"))
+_LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+_LOCAL: dict[str, object] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
+    "distributed.scheduler.worker-saturation": 1.0,  # A shard waits for whichever worker is free first.
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ": {},  # Dask's setting of the allocator slows torch.
+}
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @contextmanager
-def connected(address: str, model: Any, options: LoadOptions, shown: bool) -> Iterator[Cluster]:
-    """The cluster at `address`, whose workers drop the model afterwards. `shown` allows messages."""
-    recipe = recipe_for(model, options)
+def connected(address: str) -> Iterator[Client]:
+    """To the scheduler at `address`."""
     if isinstance(address, int) or address == "":  # Dask would start a cluster of its own.
         raise arguments.wrong("cluster", address, "the address of a Dask scheduler")
     try:
@@ -66,16 +43,61 @@ def connected(address: str, model: Any, options: LoadOptions, shown: bool) -> It
             f"Cannot reach a Dask scheduler at {address!r}: {first_line(error)}. "
             "Start one with `dask scheduler`, and give the address that it prints."
         ) from error
-    with client, client.as_current(), dask.config.set(_CONFIG):
+    with client, client.as_current(), dask.config.set(_LARGE_TASKS):
         try:
-            if not client.nthreads():
-                progress.say(f"Waiting for a worker. Start one with `dask worker {address}`.", shown)
-            yield Cluster(client, recipe)
+            yield client
         except (CancelledError, OSError) as error:
             raise CasebackError(
                 f"The cluster at {address!r} was lost: {first_line(error)}. "
                 "Run the same command: finished work is kept."
             ) from error
-        finally:
-            with suppress(OSError):
-                client.run(worker.release, recipe.run, on_error="ignore")
+
+
+@contextmanager
+def started(count: int, threads: int) -> Iterator[Client]:
+    """To `count` new workers, named 0 and up. Dask ends them with this process, however that ends.
+
+    A scheduler runs any code that it is sent, so this one admits only the holders of a key made for the run.
+    """
+    with (
+        private_folder() as scratch,
+        dask.config.set(_LOCAL | _LARGE_TASKS | {"temporary-directory": str(scratch)}),
+        patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, str(threads))),  # It undoes Dask's changes too.
+        _local_cluster(count) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        client.as_current(),
+    ):
+        try:
+            yield client
+        finally:  # They hold nothing of value, and Dask would wait for their shards.
+            for nanny in cluster.workers.values():
+                nanny.close_gracefully()
+                with suppress(psutil.Error):
+                    nanny.pid and psutil.Process(nanny.pid).kill()
+
+
+def _local_cluster(count: int) -> LocalCluster:
+    if can_mask := hasattr(
+        signal, "pthread_sigmask"
+    ):  # Ctrl-C is for the run to answer, and not its workers.
+        resource_tracker.ensure_running()  # Starting it lifts the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            memory_limit=0,  # With no limit, nothing is spilled to the disk.
+            host="127.0.0.1",
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL + 1,
+        )
+    except RuntimeError as error:
+        raise CasebackError(
+            f"The workers did not start ({first_line(error)}). A script that asks for several must keep its "
+            'work under `if __name__ == "__main__":`. Or else give --workers 1.'
+        ) from error
+    finally:
+        if can_mask:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -14,9 +13,9 @@ from caseback.errors import CasebackError
 from caseback.network import loading, memory
 from caseback.network.attention import can_share_a_row
 from caseback.network.tokens import Tokens
-from caseback.runs import processes
-from caseback.runs.costs import costs
-from caseback.runs.footprint import Architecture, Peak, crowding
+from caseback.runs import room
+from caseback.runs.footprint import Architecture, Footprint, costs, crowding
+from caseback.runs.models import base_of
 from caseback.runs.request import Request, refuse_what_cannot_run
 from caseback.store.setup import Setup
 from caseback.studies.previews import Items
@@ -31,37 +30,26 @@ class DryRun:
     plan: Plan
     items: dict[str, list[Items]]  # by study
     warnings: list[str]  # those that concern no one set of items
-    costs: dict[str, float]  # by capture, in tokens through the whole stack
+    costs: dict[str, float]  # by capture, in tokens through the whole stack; 0 if unknown
     speed: float  # tokens a second
-    memory: Peak
+    memory: Footprint
     workers: int
     dtype: str
     device: str
 
 
-def estimate(
-    request: Request,
-    model: str | os.PathLike,
-    workers: int | None,
-    revision: str | None = None,
-    dtype: str | None = None,
-    device: str | None = None,
-    bos: bool | None = None,
-    chat: bool = False,
-    chat_options: Mapping[str, object] | None = None,
-    special: bool = False,
-    engine: str = "fast",
-    trust_remote_code: bool = False,
-) -> DryRun:
-    """What the run in `request` would do on `model`, loaded with these keywords of `caseback.load`."""
-    planned = request.plan
-    source = loading.Source(os.fspath(model), revision, trust_remote_code)
-    config, device = source.config(), loading.checked_device(device)
-    tokens = Tokens(source.tokenizer(), bos, chat, special=special, chat_options=chat_options)
-    architecture = Architecture.of(config, trust_remote_code)
+def estimate(request: Request, model: str | os.PathLike) -> DryRun:
+    """What the run in `request` would do on `model`."""
+    planned, options, source = request.plan, request.loading, room.source(model, request)
+    dtype, engine = options.get("dtype"), options.get("engine", "fast")
+    architecture, device = Architecture.of(source), loading.checked_device(options.get("device"))
+    config, prompting = architecture.config, options.keys() & {"bos", "chat", "special", "chat_options"}
+    tokens = Tokens(source.tokenizer(), **{name: options[name] for name in prompting})
+    if "base" in planned.roles:
+        base_of(model, request)
     precision, warnings = loading.named_dtype(dtype or "bfloat16"), []
     try:
-        precision = loading.fitting_dtype(config, dtype, device, trust_remote_code)
+        precision = loading.fitting_dtype(config, dtype, device, source.trust_remote_code)
         if dtype is None and precision != torch.float32:
             warnings.append("The weights do not fit in float32, so the run would fall back to bfloat16.")
         elif dtype is None and (
@@ -89,7 +77,7 @@ def estimate(
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
     placed = loading.best_device() if device == "auto" else device
-    workers = workers or processes.suitable_count(model, request.loading, len(planned.studies))
+    workers = request.workers or room.suitable_workers(model, request)
     peak = architecture.peak(request.studies, planned, precision, placed, workers)
     for place, needed in {device: peak.card, "cpu": peak.together}.items():
         if needed > (free := memory.free_bytes(place)):

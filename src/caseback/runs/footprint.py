@@ -1,6 +1,6 @@
-"""The memory that a run will take, from its plan and its model's config. benchmarks/memory.py checks it."""
+"""The tokens and memory that a run will take, from its plan. benchmarks/memory.py checks the memory."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from caseback.engine.outputs import ROWS_AT_ONCE
 from caseback.engine.settings import Tuning
 from caseback.network import loading
 from caseback.network.architectures import from_config
-from caseback.runs.room import has_room_for_twins
+from caseback.network.source import Source
+from caseback.runs.room import has_room_for_copies
 from caseback.store.setup import Memory, Setup, Shape
 from caseback.studies.study import Study
 
@@ -23,7 +24,20 @@ _HALF_PRECISION = 0.7e9  # A CPU keeps code and buffers for each shape of produc
 _STATES_A_TOKEN = 64  # in a batch of trials, with what it reads
 
 
-class Peak(NamedTuple):
+def costs(
+    studies: Mapping[str, Study], plan: Plan, shape: Shape, engine: str = "fast", done: Container[str] = ()
+) -> dict[str, float]:
+    """By capture that is not `done`, the tokens that `engine` will put through the whole stack, or 0."""
+    estimates = {}
+    for name, planned in plan.studies.items():
+        slowdown = 1 if engine == "fast" else getattr(studies[name].slowdown(), engine)
+        for capture, role in planned.captures(name).items():
+            if capture not in done:
+                estimates[capture] = slowdown * studies[name].cost(Setup(planned, role=role), shape)
+    return estimates
+
+
+class Footprint(NamedTuple):
     """In bytes: of the largest process and of all together, in main memory; and on a card."""
 
     process: float
@@ -40,8 +54,9 @@ class Architecture:
     empty: Any  # on the meta device
 
     @classmethod
-    def of(cls, config: Any, trust: bool) -> "Architecture":
-        """Builds it from `config`."""
+    def of(cls, source: Source) -> "Architecture":
+        """Builds it from the config of `source`."""
+        config, trust = source.config(), source.trust_remote_code
         with torch.device("meta"):
             return cls(config, trust, from_config(config, torch.float32, trust))
 
@@ -67,13 +82,15 @@ class Architecture:
 
     def peak(
         self, studies: Mapping[str, Study], plan: Plan, dtype: torch.dtype, device: str, workers: int
-    ) -> Peak:
+    ) -> Footprint:
         """If there are several `workers`, the command's own process holds only the page."""
         needs, on_cpu = self.needs(studies, plan), device == "cpu"
         vocabulary, width = self.empty.get_output_embeddings().weight.shape
         weights = loading.weight_bytes(self.config, dtype, self.trust)
-        twins = max(workers // 2, 1) if "twin" in plan.roles else 0
-        twins *= has_room_for_twins(int(weights), device, twins)
+        # The copies of a twin or a base: in every worker if a study holds them, or in half if there is room.
+        half, beside = max(workers // 2, 1), _most_beside(plan)
+        apart = (len(plan.roles - {"model"}) - beside) * has_room_for_copies(weights, device, half)
+        others = weights * (workers * beside + half * apart)
         batch = 4 * (Tuning().batch_tokens * _STATES_A_TOKEN * width + 2 * ROWS_AT_ONCE * vocabulary)
         on_device = max(batch, *(need.on_device for need in needs.values()))
         idle = _LIBRARIES + _KEPT_BY_THE_HEAP
@@ -88,23 +105,28 @@ class Architecture:
             for read in (*study.needs, name)
             if read in needs
         )
-        twin = weights * (on_cpu and twins > 0)
-        card = 0 if on_cpu else workers * (weights + on_device) + twins * weights
+        fullest = idle + on_cpu * weights * (beside + apart) + busiest[0]
+        card = 0 if on_cpu else workers * (weights + on_device) + others
         if workers == 1:
-            alone = idle + twin + busiest[0] + page
-            return Peak(alone, alone, card)
-        together = workers * idle + twins * twin + sum(busiest) + _LIBRARIES + page
-        return Peak(max(idle + twin + busiest[0], _LIBRARIES + page), together, card)
+            return Footprint(fullest + page, fullest + page, card)
+        together = workers * idle + on_cpu * others + sum(busiest) + _LIBRARIES + page
+        return Footprint(max(fullest, _LIBRARIES + page), together, card)
 
 
 def crowding(model: Architecture, studies: Mapping[str, Study], plan: Plan, free: int) -> str | None:
     """Why to run in bfloat16, if weights in float32 would fit and leave a study too little room."""
     name, need = max(model.needs(studies, plan).items(), key=lambda item: item[1].on_device)
     weights = loading.weight_bytes(model.config, torch.float32, model.trust)
-    if not weights < loading.FOR_WEIGHTS * free or weights + need.on_device < free:
+    if not weights < loading.FOR_WEIGHTS * free:  # The loader then chooses bfloat16 itself.
+        return None
+    if (weights := weights * (1 + _most_beside(plan))) + need.on_device < free:
         return None
     return (
-        f"In float32 the weights would leave {(free - weights) / 1e9:.1f} GB, and {name} needs "
+        f"In float32 the weights would leave {max(free - weights, 0) / 1e9:.1f} GB, and {name} needs "
         f"{need.on_device / 1e9:.1f} GB, so the model runs in bfloat16, where rounding can hide small "
         "effects. Pass dtype='bfloat16' to accept that."
     )
+
+
+def _most_beside(plan: Plan) -> int:
+    return max(len(set(study.beside) - {"model"}) for study in plan.studies.values())

@@ -1,68 +1,62 @@
-"""The progress bar of a run. It counts tokens through the whole stack, against each study's own estimate."""
+"""The progress of a run. It counts tokens through the whole stack, against each study's own estimate."""
 
 import logging
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from typing import Any
 
 from caseback.formats import printable
+from caseback.model import progress
 
 log = logging.getLogger("caseback")  # Whatever may take a while says here that it has begun.
 
 
 class Meter:
-    """A bar, and a line for each capture. `costs` are by capture, in tokens through the whole stack."""
+    """A bar, and a line for each capture. `costs` are by capture, in tokens, and are 0 if unknown."""
 
     def __init__(self, costs: dict[str, float], shown: bool) -> None:
-        self.costs = dict(costs)  # of what is still to come
-        self.done = self.within = 0.0
-        self.current = self.left = ""
-        self.started = time.monotonic()
-        self.console = _console(shown)
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-        left = TextColumn("{task.fields[left]}")
-        self.bar = Progress(*columns, TimeElapsedColumn(), left, console=self.console, disable=not shown)
-        self.task = self.bar.add_task("", total=1, left="")
+        self.to_come = dict(costs)
+        self._unknown = {name for name, cost in costs.items() if not cost}
+        self._spent, self._started, self._shown = 0.0, time.monotonic(), shown
 
     @contextmanager
-    def capturing(self, name: str) -> Iterator[None]:
-        """Count what is done here towards the capture `name`."""
-        self.current, self.within = name, 0.0
-        self.advance(0)
-        try:
-            yield
-        finally:
-            self.done += self.within
-            self.within = 0.0
-            self.finish(name)
+    def showing(self) -> Iterator[None]:
+        """Show the bar meanwhile. It makes way for warnings."""
+        usual = warnings.showwarning
 
-    def count_towards(self, name: str, tokens: float) -> None:
-        """Count a worker's shard. Several captures may be under way at once."""
-        self.current, self.costs[name] = name, max(self.costs[name] - tokens, 0)
-        self.done += tokens
-        self.advance(0)
+        def show(*warning: Any, **where: Any) -> None:
+            with self._bar.external_write_mode():
+                usual(*warning, **where)
 
-    def finish(self, name: str) -> None:
-        """Expect no more of the capture `name`."""
-        del self.costs[name]
-        self.advance(0)
+        with progress.bar("tokens", shown=self._shown, unit_scale=True) as self._bar:
+            warnings.showwarning = show
+            try:
+                yield
+            finally:
+                warnings.showwarning = usual
 
-    def advance(self, tokens: float) -> None:
-        """Count `tokens` more, and estimate the time that is left."""
-        self.within += tokens
-        spent = self.done + self.within
-        to_come = sum(self.costs.values()) - min(self.within, self.costs.get(self.current, 0))
-        elapsed = time.monotonic() - self.started
-        self.left = f"about {_duration(elapsed * to_come / spent)} left" if spent and self.costs else ""
-        share = spent / (spent + to_come) if spent else float(not self.costs)
-        self.bar.update(self.task, completed=share, description=self.current, left=self.left)
+    def count(self, name: str, tokens: float) -> None:
+        """Count `tokens` towards the capture `name`. Several may be under way at once."""
+        self._spent, self.to_come[name] = self._spent + tokens, max(self.to_come[name] - tokens, 0)
+        progress.expect(
+            self._bar, None if name in self._unknown else self._spent + sum(self.to_come.values())
+        )
+        self._bar.set_description(printable(name), refresh=False)
+        self._bar.update(tokens)
 
-    def say(self, name: str, what: str) -> None:
-        """A line for each capture, which also serves logs, where a bar cannot move."""
-        self.console.print(f"{name}: {what}{f' ({self.left})' if self.left else ''}", soft_wrap=True)
+    def finish(self, name: str, outcome: str) -> None:
+        """A line for each capture, which also serves logs, where no bar is drawn."""
+        was_expected = self.to_come.pop(name, None) is not None
+        to_come, is_known = sum(self.to_come.values()), self._unknown.isdisjoint(self.to_come)
+        notes = []
+        if was_expected and self._spent and is_known:
+            notes.append(f"{self._spent / (self._spent + to_come):.0%}")
+        if self._spent and to_come:
+            seconds = (time.monotonic() - self._started) * to_come / self._spent
+            notes.append(f"{'about' if is_known else 'at least'} {progress.duration(seconds)} left")
+        say(f"{name}: {outcome} ({', '.join(notes)})" if notes else f"{name}: {outcome}", self._shown)
 
 
 class _Narrator(logging.Handler):
@@ -87,19 +81,6 @@ def narrating(shown: bool) -> Iterator[None]:
 
 
 def say(line: str, shown: bool) -> None:
-    """Print a line on standard error, if progress is `shown`."""
-    _console(shown).print(printable(line), soft_wrap=True)
-
-
-def is_watched() -> bool:
-    """Whether progress goes to a terminal or a notebook, and not to a file."""
-    console = _console(shown=True)
-    return console.is_terminal or console.is_jupyter
-
-
-def _console(shown: bool) -> Console:
-    return Console(stderr=True, quiet=not shown, highlight=False, markup=False, emoji=False)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{max(seconds, 1):.0f} s"
+    """Print a line above any bar, if progress is `shown`."""
+    if shown:
+        progress.write(printable(line))

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from caseback.errors import CasebackError
 from caseback.inputs import arguments
+from caseback.planning.catalogue import Asked
 from caseback.report.comparison import COMPARISON, MOST_RUNS, Comparison
 from caseback.runs import progress
-from caseback.runs.request import checked_workers, refuse_what_cannot_run, requested
+from caseback.runs.request import refuse_what_cannot_run, requested
 from caseback.runs.runner import run
 from caseback.store.folder import HARMLESS, MANIFEST, Folder
 
@@ -23,7 +24,7 @@ class _Named(NamedTuple):
 
 
 def run_series(
-    models: Sequence[str], revisions: Sequence[str | None], out: Path, **options: Any
+    models: Sequence[str], revisions: Sequence[str | None], out: Path, studies: Asked = None, **options: Any
 ) -> tuple[Comparison, Path]:
     """Each model at each revision, in a folder of its own under `out`, and then the page of them all."""
     out = arguments.path(out, "out")
@@ -32,28 +33,20 @@ def run_series(
         raise CasebackError(f"A comparison takes at most {MOST_RUNS} runs, not {len(sources)}. Give fewer.")
     folders = [out / name for name in _folder_names(sources)]
     _check_folders(out, folders)
-    _check_request(**options)
-    if not options.get("cluster"):  # A misspelt name must not cost the hours of the runs before it.
+    # Each run will give the warnings itself.
+    with warnings.catch_warnings(action="ignore"), requested(studies, None, **options) as request:
+        refuse_what_cannot_run(request.studies, request.plan)
+    if not request.cluster:  # A misspelt name must not cost the hours of the runs before it.
         from caseback.network.source import Source  # It imports torch, so all else is checked first.
 
         for source in sources:
             Source(source.name, source.revision, options.get("trust_remote_code", False)).config()
     runs = []
     for number, (source, folder) in enumerate(zip(sources, folders, strict=True), 1):
-        progress.say(f"Model {number} of {len(sources)}: {folder.name}", options.get("progress", True))
-        runs.append(run(source.name, out=folder, revision=source.revision, **options))
+        progress.say(f"Model {number} of {len(sources)}: {folder.name}", request.progress)
+        runs.append(run(source.name, studies, folder, revision=source.revision, **options))
     compared = Comparison(runs)
     return compared, compared.write(out / COMPARISON)
-
-
-def _check_request(
-    studies: Any = None, plan: Any = None, quick: bool = False, seed: int = 0, **options: Any
-) -> None:
-    checked_workers(options.get("workers"), options.get("cluster"))
-    given = {name: value for name, value in options.items() if name not in ("progress", "cluster", "workers")}
-    # Each run will give the warnings itself.
-    with warnings.catch_warnings(action="ignore"), requested(studies, plan, quick, seed, given) as request:
-        refuse_what_cannot_run(request.studies, request.plan)
 
 
 def _folder_names(sources: list[_Named]) -> list[str]:

@@ -1,87 +1,74 @@
-"""Shards: as many of a capture's parts as take about half a minute. They are saved, or sent, together."""
+"""A shard: as many of a capture's parts as take about half a minute. They are saved, or sent, together."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from caseback.store.parts import Parts, Work
+from caseback.store.parts import Parts
 
 SHARD_SECONDS = 30.0
 
 
-class Saving(Parts):
-    """Makes the parts that are not `done`, and hands them to `save` a shard at a time."""
-
-    def __init__(self, done: Mapping[str, bytes], save: Callable[[dict[str, bytes]], None]) -> None:
-        super().__init__()
-        self._done, self._save, self._stages = done, save, 0
-        self._unsaved: dict[str, bytes] = {}
-        self._last_saved = time.monotonic()
-
-    def stage(self, parts: Iterable[Work]) -> list[bytes]:
-        """The bytes of each part."""
-        self._stages += 1
-        made = []
-        for index, make in enumerate(parts):
-            if (name := _name(self._stages, index)) in self._done:
-                made.append(self._done[name])
-                continue
-            made.append(make())
-            self._unsaved[name] = made[-1]
-            if time.monotonic() - self._last_saved >= SHARD_SECONDS:
-                self.flush()
-        return made
-
-    def flush(self) -> None:
-        """Save the parts of the shard in hand."""
-        self._save(self._unsaved)
-        self._unsaved, self._last_saved = {}, time.monotonic()
-
-
 @dataclass(frozen=True)
-class Unfinished:
-    """What came of a worker's shard, if the capture is not whole yet."""
+class Shard:
+    """What came of some work on a capture. The last one has the `whole` capture, or why there is none."""
 
-    made: dict[str, bytes]
-    left: list[list[str]]  # shards for other workers to take, each as the names of its parts
+    parts: dict[str, bytes] = field(default_factory=dict)
+    fallbacks: list[str] = field(default_factory=list)  # beyond those in the model's record
+    left: Sequence[Sequence[str]] = ()  # shards for other workers to take, each as the names of its parts
+    whole: bytes | None = None
+    unsupported: str | None = None  # the model lacks a part
+    failed: str | None = None
+
+    @property
+    def is_last(self) -> bool:
+        """Whether there is no more to do for its capture."""
+        return (self.whole, self.unsupported, self.failed) != (None, None, None)
 
 
 class OutOfTime(BaseException):
-    """Leaves a study's `capture`. It is no Exception, so that the study's own handlers let it through."""
-
-    def __init__(self, unfinished: Unfinished) -> None:
-        self.unfinished = unfinished
+    """Leaves a study's `capture`, with the shards that are left. The study's own handlers let it through."""
 
 
-class OneShard(Parts):
-    """Makes the parts that are `wanted` or, if none is named, the first that are not `done` for a shard."""
+class Sharded(Parts):
+    """Makes the parts that are `wanted` or, if none is named, the first that are not `done`, for `seconds`.
 
-    def __init__(self, done: Mapping[str, bytes], wanted: Sequence[str], seconds: float) -> None:
+    It then stops, unless it can `save` them and go on.
+    """
+
+    def __init__(
+        self,
+        done: Mapping[str, bytes],
+        wanted: Sequence[str],
+        seconds: float,
+        save: Callable[[], None] | None,
+    ) -> None:
         super().__init__()
-        self._parts, self._wanted, self._seconds = dict(done), wanted, seconds
-        self._made: dict[str, bytes] = {}
-        self._stages, self._spent = 0, 0.0
+        self._parts, self._wanted, self._seconds, self._save = dict(done), wanted, seconds, save
+        self._new: dict[str, bytes] = {}
+        self._spent = 0.0
 
-    def stage(self, parts: Iterable[Work]) -> list[bytes]:
+    def take(self) -> dict[str, bytes]:
+        """The parts that have been made since this was last called."""
+        taken, self._new, self._spent = self._new, {}, 0.0
+        return taken
+
+    def made(self, parts: Iterable[tuple[str, Callable[[], bytes]]]) -> list[bytes]:
         """The bytes of each part. Raises `OutOfTime` if any is left for another shard."""
-        self._stages += 1
-        names, made_before = [], len(self._made)
-        for index, make in enumerate(parts):
-            names.append(name := _name(self._stages, index))
-            if name not in self._parts and self._takes(name):
-                started = time.monotonic()
-                self._parts[name] = self._made[name] = make()
-                self._spent += time.monotonic() - started
+        names, made_before = [], len(self._new)
+        for name, make in parts:
+            names.append(name)
+            is_wanted = name in self._wanted if self._wanted else self._spent <= self._seconds
+            if is_wanted and name not in self._parts:
+                started = time.perf_counter()
+                self._parts[name] = self._new[name] = make()
+                self._spent += time.perf_counter() - started
+                if self._save and self._spent > self._seconds:
+                    self._save()
         if left := [name for name in names if name not in self._parts]:
             # As many to a shard as there was time for here. A shard that was named its parts hands on none.
-            size = 0 if self._wanted else len(self._made) - made_before
-            shards = [left[first : first + size] for first in range(0, len(left), size)] if size else []
-            raise OutOfTime(Unfinished(self._made, shards))
-        return [self._parts[name] for name in names]
-
-    def _takes(self, name: str) -> bool:
-        return name in self._wanted if self._wanted else self._spent <= self._seconds
-
-
-def _name(stage: int, index: int) -> str:
-    return f"{stage}-{index}"
+            size = 0 if self._wanted else len(self._new) - made_before
+            raise OutOfTime(
+                [left[first : first + size] for first in range(0, len(left), size)] if size else []
+            )
+        return [self._parts.pop(name) for name in names]

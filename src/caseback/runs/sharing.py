@@ -1,166 +1,134 @@
-"""Sharing a run's captures among workers, a shard at a time. This process loads no weights."""
+"""Sharing a run's captures among Dask's workers, a shard at a time. This process loads no weights."""
 
-import os
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+from uuid import uuid4
 
-from caseback.errors import CasebackError, CasebackWarning
-from caseback.planning.code import capture_digest
-from caseback.runs import shards, worker
-from caseback.runs.capturing import Attempt, NotCaptured, Order, Profile
+import cloudpickle
+import torch
+from distributed import Future, KilledWorker, fire_and_forget, wait
+
+from caseback.errors import CasebackError, first_line
+from caseback.runs import cluster, worker
+from caseback.runs.capturing import Capture
 from caseback.runs.job import Job
+from caseback.runs.models import Models, Survey
 from caseback.runs.progress import log
-from caseback.runs.request import LoadOptions
-from caseback.runs.shards import Unfinished
+from caseback.runs.request import Request
+from caseback.runs.shards import Shard
 
-Future = Any  # Dask's, or the standard library's
-
-
-@dataclass
-class _Underway:
-    """A capture that the workers have begun, and what has come back of it."""
-
-    name: str
-    order: Order
-    parts: dict[str, bytes]
-    fallbacks: list[str] = field(default_factory=list)
+_DIED = "killed every worker that took it. Give each more memory, as fewer workers have, and run again."
 
 
-class _Shard(NamedTuple):
-    capture: _Underway
-    wanted: list[str]  # its parts, or none for whichever come next
+class Workers:
+    """Those of the request's cluster, or else `count` on this machine, for as long as the `stack` lasts."""
 
-
-class Sharing(ABC):
-    """One worker begins a capture. If a shard's time is not enough, the rest of that stage is shared out."""
-
-    recipe: worker.Recipe
-    profile: Profile
-
-    def can_take(self, name: str) -> bool:
-        """Whether to hand over a shard of this capture now. A scheduler that heeds priorities takes all."""
-        return True
-
-    def handed_over(self, text: Path) -> Path | worker.Text:
-        """The ordinary text as a worker gets it. One on this machine reads the run's copy, and makes none."""
-        return text
-
-    @abstractmethod
-    def submit(self, task: Callable, arguments: tuple, name: str, priority: float) -> Future:
-        """Have a worker call `worker.with_warnings(task, *arguments)`."""
-
-    @abstractmethod
-    def next_ended(self, running: Collection[Future]) -> tuple[Future, Attempt]:
-        """Wait for any one of the shards."""
-
-    def capture(self, job: Job) -> None:
-        """Make every capture that `job` lacks, and keep each as it comes."""
-        job.warn_of(self.profile.record.fallbacks)
-        own, twins = job.lacking(twins=False), job.lacking(twins=True)
-        if self.recipe.beside_twin:
-            self._capture(job, own | twins)
+    def __init__(self, models: Models, request: Request, count: int, stack: ExitStack) -> None:
+        if models.is_loaded:
+            raise CasebackError(
+                "Workers load a model themselves. Give its name, or a folder that they all see."
+            )
+        self._models, self._request, address = models, request, request.cluster
+        self._local = list(range(count)) if address is None else []
+        # A twin takes seconds to build and check, so only half of them hold one beside the model.
+        self._with_twins = self._local[(count + 1) // 2 :]
+        if address is None:
+            log.info(f"Starting {count} workers. Each loads and checks the model, and one tunes the kernel.")
+            self._client = stack.enter_context(
+                cluster.started(count, max(torch.get_num_threads() // count, 1))
+            )
             return
-        self._capture(job, own)
-        if twins:  # They come last, so that no worker goes back to a model that it has dropped.
-            log.info("Building the untrained twin.")
-            self._capture(job, twins)
+        self._client = stack.enter_context(cluster.connected(address))
+        stack.callback(self._release)
+        if not self._client.nthreads():
+            log.info(f"Waiting for a worker. Start one with `dask worker {address}`.")
 
-    def _capture(self, job: Job, waiting: dict[str, str]) -> None:
-        ready: list[_Shard] = []
-        running: dict[Future, _Shard] = {}
-        while waiting or ready or running:
-            ready += _begun(job, waiting, {shard.capture.name for shard in (*ready, *running.values())})
-            ready.sort(key=lambda shard: -_priority(job, shard.capture.name))
-            held_back = []
-            for shard in ready:
-                if not running or self.can_take(shard.capture.name):
-                    running[self._submit(job, shard)] = shard
-                else:
-                    held_back.append(shard)
-            ready = held_back
+    def survey(self) -> Survey:
+        """One worker describes and tunes the model. Meanwhile, the others of this machine get ready."""
+        surveyed = self._submit(Models.survey, self._local[:1])
+        for name in self._local[1:]:
+            builds_twin = name in self._with_twins and "twin" in self._request.plan.roles
+            fire_and_forget(self._submit(partial(worker.get_ready, builds_twin=builds_twin), [name]))
+        try:
+            return _received(surveyed)
+        except KilledWorker as error:
+            raise CasebackError(f"Loading the model {_DIED}") from error
+
+    def capture(self, captures: Sequence[Capture], job: Job) -> None:
+        """One worker begins each capture. If a shard's time is not enough, the rest is shared out."""
+        waiting, running = list(captures), dict[Future, Capture]()
+        while waiting or running:
+            for capture in list(waiting):
+                unsettled = {other.name for other in (*waiting, *running.values()) if other is not capture}
+                if unsettled.isdisjoint([*capture.plan.needs, capture.study.name]):
+                    waiting.remove(capture)
+                    running |= self._shards(capture, [[]] if job.begin(capture) else [], job)
             job.refresh_page()  # Only now, so that no worker waits for the drawing.
-            if running:
-                self._go_on(job, ready, running)
+            for ended in wait(list(running), return_when="FIRST_COMPLETED").done if running else ():
+                if ended in running:
+                    self._go_on(ended, running, job)
         job.refresh_page()
 
-    def _go_on(self, job: Job, ready: list[_Shard], running: dict[Future, _Shard]) -> None:
-        """Keep what comes of the next shard to end, and add to `ready` those that can then follow."""
-        ended, attempt = self.next_ended(running)
-        capture = running.pop(ended).capture
-        job.meter.count_towards(capture.name, attempt.tokens)
-        capture.fallbacks = list(dict.fromkeys([*capture.fallbacks, *attempt.fallbacks]))
-        if isinstance(attempt.result, Unfinished):
-            job.keep_parts(capture.name, attempt.result.made)
-            capture.parts |= attempt.result.made
-            ready += [_Shard(capture, wanted) for wanted in attempt.result.left]
-            if not any(shard.capture is capture for shard in (*ready, *running.values())):
-                ready.append(_Shard(capture, []))  # The study can go on to its next stage.
-            return
-        # It has no other shards, unless this one failed.
-        ready[:] = [shard for shard in ready if shard.capture is not capture]
-        for future in [future for future, shard in running.items() if shard.capture is capture]:
-            del running[future]
-            future.cancel()
-        _keep(job, capture.name, capture.order.study.name, Attempt(attempt.result, capture.fallbacks))
+    def _go_on(self, ended: Future, running: dict[Future, Capture], job: Job) -> None:
+        capture = running.pop(ended)
+        try:
+            shard, tokens = _received(ended)
+        except KilledWorker:  # Dask has tried it on several.
+            shard, tokens = Shard(failed=f"It {_DIED}"), 0
+        job.meter.count(capture.name, tokens)
+        job.keep(capture, shard)
+        others = [future for future in running if running[future] is capture]
+        if shard.is_last:
+            for future in others:  # There are none, unless this one failed.
+                del running[future]
+                future.cancel()
+        else:  # When the last of those that were shared out is back, the study goes on from there.
+            capture.parts |= shard.parts
+            running |= self._shards(capture, shard.left or ([] if others else [[]]), job)
 
-    def _submit(self, job: Job, shard: _Shard) -> Future:
-        capture, order = shard.capture, shard.capture.order
-        parts = shards.OneShard(capture.parts, shard.wanted, shards.SHARD_SECONDS)
-        text = self.handed_over(job.text) if order.plan.text else job.text
-        arguments = self.recipe, self.profile, capture_digest(order.study), order, parts, text
-        return self.submit(worker.capture, arguments, capture.name, _priority(job, capture.name))
+    def _shards(self, capture: Capture, shards: Sequence[Sequence[str]], job: Job) -> dict[Future, Capture]:
+        """Each of the `shards` names its parts, or none for whichever come next."""
+        text, code = self._request.text, worker.code_digest(capture.study)
+        # A worker on this machine reads the run's copy of the text, and makes none.
+        content = text.read_bytes() if capture.plan.text and not self._local else None
+        names = self._with_twins if capture.role != "model" and capture.survey.together else []
+        task = partial(worker.make_shard, capture=capture, code=code, text=text, content=content)
+        priority = _priority(capture, job)
+        return {self._submit(partial(task, wanted=wanted), names, priority): capture for wanted in shards}
+
+    def _submit(self, task: Callable[[Models], Any], names: list[int], priority: float = 0) -> Future:
+        try:
+            sent = cloudpickle.dumps((self._models, task))
+        except Exception as error:  # A study's functions may hold anything.
+            raise CasebackError(
+                f"Cannot send a study to the workers: {first_line(error)}. Use one."
+            ) from error
+        key = f"shard-{uuid4().hex}"
+        return self._client.submit(worker.call, sent, key=key, priority=priority, workers=names or None)
+
+    def _release(self) -> None:
+        with suppress(OSError):
+            self._client.run(worker.release, self._models.run, on_error="ignore")
 
 
-def recipe_for(model: Any, options: LoadOptions) -> worker.Recipe:
-    """How workers are to load `model`."""
-    if not isinstance(model, str | os.PathLike):
-        raise CasebackError(
-            "Workers load the model themselves. Give its name, or a folder that they all see."
-        )
-    folder = str(Path(model).absolute()) if Path(model).exists() else None
-    return worker.Recipe(os.fspath(model), options, folder)
-
-
-def received(future: Future) -> Any:
-    """A task's result. Its warnings are given here."""
+def _received(future: Future) -> Any:
     result, said = future.result()
-    for message in said:
-        warnings.warn(message, CasebackWarning, stacklevel=2)
+    for warning in said:
+        warnings.warn(warning, stacklevel=2)
     return result
 
 
-def _begun(job: Job, waiting: dict[str, str], underway: set[str]) -> list[_Shard]:
-    """The first shard of each capture whose needs are settled. Those captures leave `waiting`."""
-    begun: list[_Shard] = []
-    for name, study in list(waiting.items()):
-        if {*waiting, *underway}.isdisjoint({*job.plan.studies[study].needs, study} - {name}):
-            del waiting[name]
-            if isinstance(order := job.order(name, study), NotCaptured):
-                _keep(job, name, study, Attempt(order))
-            else:
-                begun.append(_Shard(_Underway(name, order, job.parts_of(name)), []))
-                underway = underway | {name}
-    return begun
+def _priority(capture: Capture, job: Job) -> float:
+    """The work that waits on a capture. The first study and the other roles lead, for the sake of the page.
 
-
-def _priority(job: Job, name: str) -> float:
-    """The work that waits on a capture. The first study and the twins go ahead, for the sake of the page.
-
-    Studies that have a twin come next. Their two captures are made in turn, which would draw out the end.
+    Studies that have several roles come next. Their captures are made in turn, which would draw out the end.
     """
-    studies, costs = job.plan.studies, job.meter.costs
+    studies, costs = job.request.plan.studies, job.meter.to_come
     everything = sum(costs.values())
-    if name == next(iter(studies)) or name not in studies:
+    if capture.name == next(iter(studies)) or capture.role != "model":
         return 2 * everything
-    waiting = costs[name] + sum(costs.get(other, 0) for other in studies if name in studies[other].needs)
-    return everything + waiting if len(studies[name].roles) > 1 else waiting
-
-
-def _keep(job: Job, name: str, study: str, attempt: Attempt) -> None:
-    job.meter.finish(name)
-    job.keep(name, study, attempt)
-    job.warn_of(attempt.fallbacks)
+    waiting = costs[capture.name] + sum(costs.get(n, 0) for n in studies if capture.name in studies[n].needs)
+    return everything + waiting if len(capture.plan.roles) > 1 else waiting

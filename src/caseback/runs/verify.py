@@ -20,9 +20,9 @@ from caseback.report.draft import Draft
 from caseback.report.page import builder_digest, embedded_findings, page_of, without_findings
 from caseback.report.report import results_of
 from caseback.report.stored import is_intact
-from caseback.store import replacing
 from caseback.store.folder import FINDINGS, MANIFEST, PAGE, RECORD, DamagedRunError, Folder
 from caseback.store.manifest import Findings, Manifest
+from caseback.store.work import Work
 
 _MOST_NAMED = 5
 
@@ -64,7 +64,7 @@ def verify(path: str | os.PathLike) -> Verification:
     folder, result = Folder(arguments.path(path, "path")), Verification()
     with result.noting_damage():
         manifest = folder.manifest()
-        if replacing.is_being_replaced(folder):
+        if Work(folder).is_moving():
             raise DamagedRunError(
                 "A rerun was stopped while it was moved into place. `caseback report` ends that."
             )

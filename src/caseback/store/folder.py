@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,11 +27,11 @@ HARMLESS = {LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db"}
 Saved = TypeVar("Saved", bound=Record)
 
 
-@dataclass(frozen=True)
 class Folder:
     """The files of one run."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def earlier_run(self) -> Manifest | None:
         """The run that is already here, if any. Refuses a folder that holds anything else."""
@@ -103,10 +102,6 @@ class Folder:
         """Write the manifest."""
         self.write(MANIFEST, as_json(manifest))
 
-    def write_capture(self, name: str, key: str, data: bytes, fallbacks: list[str]) -> CaptureRecord:
-        """Write a capture whose inputs hash to `key`, and return its entry for the manifest."""
-        return CaptureRecord(key=key, sha256=self.write(capture_file(name), data), fallbacks=fallbacks)
-
     def capture_bytes(self, name: str, record: CaptureRecord) -> bytes:
         """A capture's file, checked against its hash."""
         data = self.read(capture_file(name))
@@ -124,12 +119,6 @@ class Folder:
                 f"{self.path / capture_file(name)} is not a capture ({first_line(error)}). "
                 "Run its study again."
             ) from error
-
-    def subfolder(self, name: str) -> "Folder":
-        """A folder within this one. It need not exist, and cannot be a link."""
-        if (path := self.path / name).is_symlink():
-            raise DamagedRunError(f"{path} is a link, and a run makes none. Remove it.")
-        return Folder(path)
 
     def inside(self, name: str) -> Path:
         """The path of the run's file `name`. Runs come from other people, so no link may lead out."""

@@ -11,6 +11,7 @@ part, or when.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -21,15 +22,14 @@ from caseback.store import captures
 
 Item = TypeVar("Item")
 USUAL_PARAMETERS = 4 * 10**8  # A study's sizes of parts suit a model up to this size, on a CPU.
-Work = Callable[[], bytes]  # makes one part
 
 
 class Parts:
-    """Makes every part at once, and keeps none. Each call of one of its methods is a *stage*."""
+    """Makes every part at once, and keeps none."""
 
     def __init__(self) -> None:
         self._within_a_part = False
-        self._divisor = 1
+        self._divisor, self._names = 1, map(str, count())
 
     def suit(self, parameters: int, device: str) -> None:
         """Give a larger model fewer items at a time, so that a part stays short. A GPU needs full batches."""
@@ -39,7 +39,7 @@ class Parts:
         """`function` of each item, as a part of its own. The items may be made lazily."""
         if self._within_a_part:
             raise CasebackError("A part of a capture cannot have parts. Divide the work in one place.")
-        made = self.stage(partial(self._encoded, function, item) for item in items)
+        made = self.made((next(self._names), partial(self._encoded, function, item)) for item in items)
         return [captures.decode(data) for data in made]
 
     def one(self, function: Callable[[], xr.Dataset]) -> xr.Dataset:
@@ -74,9 +74,9 @@ class Parts:
 
         return self.along("dim_0", as_dataset, items, size)["rows"].values
 
-    def stage(self, parts: Iterable[Work]) -> list[bytes]:
-        """The bytes of each part of one stage. A run replaces this, to reuse and to save them."""
-        return [make() for make in parts]
+    def made(self, parts: Iterable[tuple[str, Callable[[], bytes]]]) -> list[bytes]:
+        """The bytes of each named part. A run replaces this, to reuse and to save them."""
+        return [make() for _, make in parts]
 
     def _encoded(self, function: Callable[[Item], xr.Dataset], item: Item) -> bytes:
         self._within_a_part = True

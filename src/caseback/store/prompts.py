@@ -31,8 +31,8 @@ def text_variables(capture: xr.Dataset) -> dict[str, xr.Variable]:
 
 def joined(captures: Sequence[xr.Dataset]) -> xr.Dataset:
     """Captures of different prompts as one, with their ids padded to the longest."""
-    longest = max(own.sizes["prompt_token"] for own in captures)
+    longest = max(one.sizes["prompt_token"] for one in captures)
     padded = [
-        own.pad(prompt_token=(0, longest - own.sizes["prompt_token"]), constant_values=-1) for own in captures
+        one.pad(prompt_token=(0, longest - one.sizes["prompt_token"]), constant_values=-1) for one in captures
     ]
     return xr.concat(padded, "prompt")
