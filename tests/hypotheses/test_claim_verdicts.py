@@ -56,6 +56,7 @@ def test_eight_successes_do_not_show_nine_in_ten(groups):
 @pytest.mark.parametrize(
     ("evidence", "advice"),
     [
+        (Evidence([3.0], {"c": [0]}), "at least 5 words"),
         (Evidence(0.6 + NOISE[0]), "again with more words"),
         (Evidence(5 + NOISE[0], {"c": NOISE[1:4] + np.c_[[0, 2, 4]]}), "Return at least 19 draws"),
         (

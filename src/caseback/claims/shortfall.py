@@ -38,6 +38,8 @@ def advice(
     settings: Mapping[str, Any],
 ) -> tuple[int | None, str]:
     """The number of items that would decide the claim, if one can be named, and sentences that say so."""
+    if claim.controls_from_code and measured.n and measured.n < FEWEST_ITEMS:
+        return None, f"A verdict takes at least {FEWEST_ITEMS} {claim.unit}. {_where(study, claim, {}, 1)}"
     needs = {
         name: _for_threshold(claim.criteria[name], got, measured.estimates[name].items or measured.n or 1)
         for name, got in criteria.items()
