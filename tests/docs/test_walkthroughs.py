@@ -73,7 +73,8 @@ def follow(tmp_path, monkeypatch, tiny_folder):
             elif language == "python":
                 exec(body, done.names)
             elif language != "text":  # That is a real model's output.
-                for line in (line for line in body.splitlines() if line not in INSTALLING_CASEBACK):
+                is_setup = INSTALLING_CASEBACK if not Path("pyproject.toml").exists() else ()
+                for line in (line for line in body.splitlines() if line not in is_setup):
                     program, *arguments = shlex.split(line)
                     if program == "pip":
                         install()

@@ -9,6 +9,7 @@ import pytest
 import tiny
 
 import caseback
+from caseback.claims import verdict
 from caseback.planning import catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
@@ -233,3 +234,11 @@ def test_a_mistake_in_a_study_s_plan_is_named(install, run, old, new, cause):
     install({"plan.toml": PLAN.replace(old, new)})
     with pytest.raises(caseback.CasebackError, match=cause):
         run()
+
+
+def test_a_reason_that_a_later_release_rewords_is_still_recomputed(install, run, monkeypatch):
+    made = run()
+    install({"figures.py": "# Other code."})
+    monkeypatch.setattr(verdict, "_missed", lambda wanted, got: "Other words.")
+    verified = caseback.verify(made)
+    assert verified and "1 finding, recomputed" in " ".join(verified.checked)

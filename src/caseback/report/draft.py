@@ -150,7 +150,8 @@ def _may_stand(outcome: Outcome, stored: Chapter | None) -> bool:
 
 
 def _measured(findings: Mapping[str, Finding]) -> dict[str, object]:
-    return {id: finding.model_dump(exclude={"q", "registered"}) for id, finding in findings.items()}
+    apart = {"q", "registered", "reason", "caveat", "needed"}  # the run's, the plan's, and what is only said
+    return {id: finding.model_dump(exclude=apart) for id, finding in findings.items()}
 
 
 def _is_finished(manifest: Manifest, name: str) -> bool:

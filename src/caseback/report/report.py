@@ -93,6 +93,12 @@ class Report:
         return any(plan.code is None for plan in self.manifest.plan.studies.values())
 
     @property
+    def has_stack(self) -> bool:
+        """Whether to draw the model's stack: some study marks it, or might have."""
+        has_sections = any(chapter.section for chapter in self.chapters.values())
+        return bool(self.marks) or (self.has_built_in_studies and has_sections)
+
+    @property
     def chosen(self) -> list[Finding]:
         """The findings that the page opens with."""
         return opening.chosen_findings(self.findings.values())

@@ -121,7 +121,12 @@ def _check_results(folder: Folder, manifest: Manifest, result: Verification) -> 
             result.problems.append(f"{file} has changed since it was written.")
     draft, page = Draft(folder, earlier=folder), folder.read(PAGE)
     stored = draft.stored
-    expected = results_of(manifest, draft.record(manifest))
+    fresh = draft.record(manifest).chapters
+    # Other code may give the same numbers and put its reasons in other words.
+    standing = {
+        name: chapter for name, chapter in stored.chapters.items() if chapter.code != fresh[name].code
+    }
+    expected = results_of(manifest, RunRecord(chapters=fresh | standing))
     for where, saved in {FINDINGS: folder.findings(), PAGE: _embedded(page, manifest)}.items():
         result.problems += _differences(where, saved, expected)
     if result:
