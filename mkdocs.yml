@@ -52,6 +52,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - explaining.md
+      - your-claim.md
       - your-facts.md
       - your-pairs.md
       - your-plan.md
