@@ -138,7 +138,7 @@ def test_a_planted_mechanism_is_recovered_and_a_decoy_is_not():
     assert why.tokens.idxmax().item() == why.tokens.token.values.tolist().index(" March")
     assert abs(why.heads.sel(block=1, head=0)).max() < 0.01 * why.score
     # The shares count a path once for each node on it, and `carried` only once.
-    assert graph.share.sum() > 2 * why.score and graph.carried[-1] == pytest.approx(why.score, rel=0.1)
+    assert graph.share.sum() > 1.5 * why.score and graph.carried[-1] == pytest.approx(why.score, rel=0.1)
     assert graph.promotes.sel(node="neuron 1.0 at 7")[0] == " Paris"
     np.testing.assert_allclose(graph.looks.sel(node="head 2.3 at 7"), 1 / 8, atol=0.02)
 

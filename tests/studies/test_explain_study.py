@@ -1,6 +1,7 @@
 """Each claim on a planted mechanism and on an impostor; and the command, with its page in a browser."""
 
 import judging
+import numpy as np
 import pages
 import planted_answer
 import pytest
@@ -9,8 +10,10 @@ from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
+from caseback.engine.relevance import Unit
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
+from caseback.studies.explain import matching
 
 PLANTED = {"prompt": planted_answer.PROMPT, "answer": "Paris", "against": "Tokyo"}
 ALIKE = ["It is Friday May in Japan now", "Today is April now"]
@@ -46,13 +49,27 @@ def test_nodes_that_do_no_more_than_matched_sets_do_not_pass(planted):
     assert (judged["needed"], judged["general"]) == ("inconclusive", "inconclusive")
 
 
+@pytest.mark.parametrize("positions", [None, slice(1, None)])
+def test_a_stand_in_is_changed_by_just_as_much_as_its_node(positions):
+    model, nodes = tiny.model("opt"), [Unit("head", 1, 2, 0), Unit("neuron", 2, 3, 5)]
+    values = matching.values_of(model, model.prompt("The capital of France is"), nodes)
+    for node, other in zip(
+        nodes, matching.stand_ins(nodes, nodes, values, np.random.default_rng(0)), strict=True
+    ):
+        edit = matching.removed_like(other, node, values, positions)
+        held = values[node.site.whole][edit.positions]
+        change = np.linalg.norm(edit.value - held[..., other.number, :], axis=-1)
+        assert other[:3] == node[:3] and other != node
+        np.testing.assert_allclose(change, np.linalg.norm(held[..., node.number, :], axis=-1), atol=1e-5)
+
+
 def test_shares_that_do_not_predict_are_refuted(planted):
     ablated = planted.captures["explain"].ablated.values
     assert verdicts(planted, ablated=("node", ablated[::-1]))["predicts"] == "refuted"
 
 
-def test_an_answer_that_passes_through_no_node_survives_their_removal():
-    setup = captured(planted_answer.model(), **PLANTED | {"prompt": planted_answer.SHORTCUT})
+def test_an_answer_with_a_way_round_the_nodes_survives_their_removal():
+    setup = captured(planted_answer.model(), **PLANTED | {"prompt": f"{planted_answer.PROMPT} later"})
     assert verdicts(setup)["needed"] == "refuted"
 
 

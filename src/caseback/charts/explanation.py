@@ -25,7 +25,7 @@ _SIGN = alt.when("datum.value < 0").then(alt.value(charts.ORANGE)).otherwise(alt
 def graph_chart(graph: xr.Dataset, with_panel: bool = False) -> alt.LayerChart:
     """The slider `nodes` prunes it. The panel, which a paper can do without, describes the selected node."""
     layout = Layout(graph)
-    height = layout.panel_y + (LINE * (4 + CONTEXTS) if with_panel else -16)
+    height = layout.panel_y + (LINE * (4 + CONTEXTS) if with_panel else -56)
     sheet = _Sheet(layout, height)
     picked = alt.selection_point(
         name="picked",

@@ -62,7 +62,7 @@ def _needed(found: xr.Dataset, gates: dict[str, float]) -> Measurement:
         {"matched": nulls.against_draws(after, found.lead_matched[0], smaller=True)},
         gates,
         helping,
-        details={"before": float(found.lead[0]), "size": float(found.matched_size.mean() / found["size"])},
+        details={"before": float(found.lead[0])},
     )
 
 

@@ -17,7 +17,7 @@ from caseback.store.setup import Setup, Shape
 from caseback.studies.explain import contexts, matching
 from caseback.studies.explain.design import Question, Settings
 from caseback.studies.prompts import prompt_variables
-from caseback.trials import ALL, Activation, Logits, Trial
+from caseback.trials import Logits, Trial
 
 _USUAL_TOKENS = 20
 
@@ -37,30 +37,18 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     )
     prompts = [why.asked, *_paraphrases(model, question, why.asked)]
     graph, units = why.graph, units_of(why.graph)
-    wholes = list(dict.fromkeys(unit.site.whole for unit in units))
-    (read,) = model.run([Trial(why.asked.prompt, [Activation(site, ALL) for site in wholes])])
-    values = {
-        site: held.reshape(len(held), model.network.place(site).units, -1)
-        for site, held in zip(wholes, read, strict=True)
-    }
-    sizes = {site: np.linalg.norm(held, axis=-1) for site, held in values.items()}
+    values, rng = matching.values_of(model, why.asked.prompt, units), setup.rng("matched sets")
     helping = [unit for unit, share in zip(units, graph.share.values, strict=True) if share > 0]
-    rng = setup.rng("matched sets")
-    sets = [helping, *(matching.matched(helping, units, sizes, rng) for _ in range(settings.draws))]
-    size = [sum(float(sizes[u.site.whole][u.position, u.number]) for u in one) for one in sets]
-    removals = [_removed(model, asked, sets, everywhere=asked is not why.asked) for asked in prompts]
+    sets = [matching.stand_ins(helping, units, values, rng) for _ in range(settings.draws)]
+    removals = [_removed(model, asked, helping, sets, everywhere=asked is not why.asked) for asked in prompts]
     activations = [
         values[unit.site.whole][unit.position, unit.number, 0] if unit.kind == "neuron" else np.nan
         for unit in units
     ]
     excited = contexts.peaks(model, units, np.array(activations), settings.windows, setup.rng("windows"))
     found = xr.merge([graph, xr.concat(removals, "prompt"), excited], combine_attrs="override")
-    return found.assign(
-        **prompt_variables([asked.prompt for asked in prompts]),
-        size=size[0],
-        matched_size=("draw", size[1:]),
-        vocabulary=model.network.vocabulary,
-    )
+    texts = prompt_variables([asked.prompt for asked in prompts])
+    return found.assign(**texts, vocabulary=model.network.vocabulary)
 
 
 def _paraphrases(model: Model, question: Question, asked: NextToken) -> Iterator[NextToken]:
@@ -76,16 +64,22 @@ def _paraphrases(model: Model, question: Question, asked: NextToken) -> Iterator
         yield other
 
 
-def _removed(model: Model, asked: NextToken, sets: list[list[Unit]], everywhere: bool) -> xr.Dataset:
+def _removed(
+    model: Model, asked: NextToken, nodes: list[Unit], sets: list[list[Unit]], everywhere: bool
+) -> xr.Dataset:
     """A paraphrase has other positions, so there a unit is removed `everywhere` but at the first."""
     positions = slice(min(1, len(asked.prompt.ids) - 1), None) if everywhere else None
-    edits = [[zeroed(model, unit, positions) for unit in units] for units in ([], *sets)]
-    logits = np.concatenate(
-        [read for (read,) in model.run([Trial(asked.prompt, [Logits()], e) for e in edits])]
-    )
-    others = logits.copy()
-    others[:, asked.answer] = -np.inf
-    rivals = others.argmax(1) if asked.against is None else np.full(len(logits), asked.against)
+    values = matching.values_of(model, asked.prompt, nodes) if nodes else {}
+    edits = [[], [zeroed(model, node, positions) for node in nodes]]
+    for others in sets:
+        edits.append(
+            [matching.removed_like(*pair, values, positions) for pair in zip(others, nodes, strict=True)]
+        )
+    results = model.run([Trial(asked.prompt, [Logits()], edit) for edit in edits])
+    logits = np.concatenate([read for (read,) in results])
+    rest = logits.copy()
+    rest[:, asked.answer] = -np.inf
+    rivals = rest.argmax(1) if asked.against is None else np.full(len(logits), asked.against)
     leads = logits[:, asked.answer] - logits[np.arange(len(logits)), rivals]
     return xr.Dataset(
         {
