@@ -136,7 +136,8 @@ class Layout:
     def _described(self, rank: int) -> Iterator[dict[str, str]]:
         node, held = self.nodes.iloc[rank], self.graph.isel(node=rank)
         yield {"text": f"{node['name'].capitalize()}, at {node.token} (position {node['at']})"}
-        yield {"text": f"Its share is {node.share}, and ablating it loses {node.ablated} nats."}
+        change = f"{'gains' if held.ablated < 0 else 'loses'} {nats(abs(held.ablated.item()))}"
+        yield {"text": f"Its share is {node.share}, and ablating it {change} nats."}
         if node.promotes:
             yield {"text": f"Promotes: {node.promotes}"}
         if np.isfinite(looks := held.looks.values).all():
