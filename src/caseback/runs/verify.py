@@ -74,7 +74,9 @@ def verify(path: str | os.PathLike) -> Verification:
             with result.noting_damage():
                 folder.read_capture(name, record)
         if result:
-            result.checked.append(f"The plan and {len(manifest.captures)} captures match their hashes.")
+            result.checked.append(
+                f"The plan and {counted(len(manifest.captures), 'capture')} match their hashes."
+            )
             result.limits.append(f"that the captures came from {manifest.model.title}, under this plan")
             again = recheck(manifest.plan, manifest.built_in)
             _check_registration(again, result)
