@@ -34,7 +34,7 @@ def tested_graph(model: Model, asked: NextToken, count: int, score: float) -> xr
     if abs(graph.score - score) > tolerance(model.network.dtype) * max(abs(score), 1):
         raise CasebackError("The model has changed since this explanation was made. Call explain again.")
     units, label = units_of(graph), model.tokens.label
-    writes = [Activation(Site(_WRITES[unit.kind], unit.block), unit.position) for unit in units]
+    writes = [Activation(_write(model, unit), unit.position) for unit in units]
     trials = [Trial(asked.prompt, [Logits(), *writes])]
     trials += [
         Trial(asked.prompt, [Logits(), write], [zeroed(model, unit)])
@@ -102,6 +102,14 @@ def _largest(run: HeldRun, count: int, first: int) -> dict[Unit, float]:
             position, number = divmod(int(cell), shares.shape[1])
             found[Unit(site.kind, site.level, first + position, number)] = float(shares[position, number])
     return {unit: found[unit] for unit in sorted(found, key=lambda unit: (-abs(found[unit]), unit))[:count]}
+
+
+def _write(model: Model, unit: Unit) -> Site:
+    """Where a unit's output first shows. In a block whose writes do not add up, that is its own output."""
+    kind = _WRITES[unit.kind]
+    return (
+        Site(kind, unit.block) if unit.block in model.network.levels(kind) else Site("state", unit.block + 1)
+    )
 
 
 def _score(asked: NextToken, logits: np.ndarray) -> float:
