@@ -104,7 +104,7 @@ def test_facts_that_no_study_would_read_are_refused(weightless, tmp_path):
 
 def test_a_folder_keeps_to_one_registration(model_folder, tmp_path):
     (plan := tmp_path / "plan.toml").write_text(
-        'format = 1\nstudies = ["lens"]\nlens.settings.text_positions = 64'
+        'format = 3\nstudies = ["lens"]\nlens.settings.text_positions = 64'
     )
     register(plan)
     caseback.run(model_folder, out=tmp_path / "run", plan=plan, progress=False)

@@ -52,7 +52,7 @@ def test_each_is_one_plain_line_in_the_terminal(tmp_path, model_folder, monkeypa
     falling_back(monkeypatch, lens)
     (tmp_path / "own.txt").write_text("The café is open. " + tiny.WORDS * 20, encoding="cp1252")
     plan = tmp_path / "plan.toml"
-    plan.write_text('format = 1\nstudies = ["lens"]\nfiles.text = "own.txt"', encoding="utf-16")
+    plan.write_text('format = 3\nstudies = ["lens"]\nfiles.text = "own.txt"', encoding="utf-16")
     expected = [
         "plan.toml is not UTF-8, and was read as UTF-16.",
         "own.txt is not UTF-8, and was read as Windows-1252 (cp1252). "

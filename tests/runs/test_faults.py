@@ -37,7 +37,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(tmp_path, model_folder, fi
     sync = os.fsync
 
     def fills_up(descriptor):
-        if list(tmp_path.glob("captures/.faces.*")):
+        if len(list(tmp_path.glob("captures/*"))) == 2 and list(tmp_path.glob("unfinished/*/.whole.*")):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         sync(descriptor)
 
@@ -45,6 +45,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_file(tmp_path, model_folder, fi
         patched.setattr(os, "fsync", fills_up)
         small_run(model_folder, out=tmp_path)
     assert sorted(path.stem for path in (tmp_path / "captures").iterdir()) == ["lens", "lens.twin"]
+    assert not list(tmp_path.rglob("*.partial"))
     assert small_run(model_folder, out=tmp_path).findings == finished.findings
 
 
@@ -61,7 +62,7 @@ def test_a_study_that_raises_is_shown_as_failed_and_the_others_finish(
 
 def test_a_rebuild_that_fails_keeps_the_saved_findings(copy, finished, monkeypatch):
     monkeypatch.setattr(lens_analysis, "analyse", raising(KeyError("a planted fault")))
-    with pytest.raises(caseback.CasebackError, match="findings of lens cannot be recomputed"):
+    with pytest.warns(caseback.CasebackWarning, match="Not recomputed.*lens"):
         caseback.open(copy).report()
     assert contents(copy) == contents(finished.folder.path)
 

@@ -8,12 +8,14 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import saved_runs
 import tiny
 import xarray as xr
 from small_runs import PLAN, contents, digests, small_run
 from value_studies import scoring
 
 import caseback
+from caseback.model import identity
 from caseback.studies.faces import capture as faces
 from caseback.studies.lens import capture as lens
 
@@ -106,6 +108,19 @@ def test_a_finished_folder_holds_nothing_of_another_run(tmp_path, model_folder):
     assert [name for name, data in contents(tmp_path).items() if b"Swordfish" in data] == ["notes/mine.txt"]
     names = {"manifest.json", "findings.json", "record.json", "report.html", "captures", "notes"}
     assert {path.name for path in tmp_path.iterdir()} - {".lock"} == names
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::caseback.CasebackWarning")
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_folder_of_an_earlier_format_is_run_into_and_keeps_its_other_studies(tmp_path, format, monkeypatch):
+    before = caseback.open(saved_runs.unpack(format, tmp_path, "with-page") / "run")
+    monkeypatch.setattr(identity, "package_versions", lambda: before.manifest.model.packages)
+    verdicts = {finding.id: finding.verdict for finding in before.findings if finding.study != "lens"}
+    plan = tmp_path / "plan.toml"
+    after = caseback.run(before.manifest.model.name, "lens", before, plan=plan, quick=True, progress=False)
+    assert verdicts and verdicts.items() < {finding.id: finding.verdict for finding in after.findings}.items()
+    assert after.finding("lens.sudden").rule == "bound" and caseback.verify(after)
 
 
 def test_a_forgotten_file_is_announced(tmp_path, model_folder):
