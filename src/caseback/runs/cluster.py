@@ -25,7 +25,9 @@ _LOCAL: dict[str, object] = {
     "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
     "distributed.scheduler.worker-saturation": 1.0,  # A shard waits for whichever worker is free first.
     "distributed.scheduler.work-stealing-interval": "100ms",
-    "distributed.worker.profile.enabled": False,
+    "distributed.worker.profile.enabled": False,  # This and the next two only feed a dashboard.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "1 minute",
     "distributed.nanny.pre-spawn-environ": {},  # Dask's setting of the allocator slows torch.
 }
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
