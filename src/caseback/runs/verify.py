@@ -74,7 +74,9 @@ def verify(path: str | os.PathLike) -> Verification:
             with result.noting_damage():
                 folder.read_capture(name, record)
         if result:
-            result.checked.append(f"The plan and {len(manifest.captures)} captures match their hashes.")
+            result.checked.append(
+                f"The plan and {counted(len(manifest.captures), 'capture')} match their hashes."
+            )
             result.limits.append(f"that the captures came from {manifest.model.title}, under this plan")
             again = recheck(manifest.plan, manifest.built_in)
             _check_registration(again, result)
@@ -121,7 +123,12 @@ def _check_results(folder: Folder, manifest: Manifest, result: Verification) -> 
             result.problems.append(f"{file} has changed since it was written.")
     draft, page = Draft(folder, earlier=folder), folder.read(PAGE)
     stored = draft.stored
-    expected = results_of(manifest, draft.record(manifest))
+    fresh = draft.record(manifest).chapters
+    # Other code may give the same numbers and put its reasons in other words.
+    standing = {
+        name: chapter for name, chapter in stored.chapters.items() if chapter.code != fresh[name].code
+    }
+    expected = results_of(manifest, RunRecord(chapters=fresh | standing))
     for where, saved in {FINDINGS: folder.findings(), PAGE: _embedded(page, manifest)}.items():
         result.problems += _differences(where, saved, expected)
     if result:
