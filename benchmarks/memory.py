@@ -51,7 +51,7 @@ def watching(process):
         watcher.join()
 
 
-def gate_update(folder, tokens=200):
+def mask_update(folder, tokens=200):
     """The prompts part at their first token, so none of them is shared."""
     model = caseback.load(folder, untrained=True, dtype="float32", device="cpu")
     weights = sum(weight.nbytes for weight in model.network.module.parameters()) / 1e9
@@ -59,7 +59,7 @@ def gate_update(folder, tokens=200):
     pair = caseback.Pair(*rng.integers(100, 40_000, (2, tokens)).tolist(), " yes", " no")
     edges = len(edge_graph(model).sender_of)
     works = {
-        "two gate updates": lambda: learn_circuit(
+        "two updates of the mask": lambda: learn_circuit(
             model, [pair], edges // 100, updates=2, attribution=rng.random(edges)
         ),
         "edge attribution": lambda: caseback.attribute(model, [pair]),
@@ -110,7 +110,7 @@ def main():
     with TemporaryDirectory() as folder:
         save_shape("1.7B", folder)
         with fresh_process() as pool:
-            pool.submit(gate_update, folder).result()
+            pool.submit(mask_update, folder).result()
     with fresh_process() as pool:
         pool.submit(lens).result()
     for name, flags in RUNS:

@@ -34,7 +34,7 @@ class ModelRecord(Record):
     special: bool = False  # whether control tokens typed in a prompt were control tokens
     chat_frame: ChatFrame | None = None
     fallbacks: list[str] = []  # each way in which the model was not run as was first chosen
-    card: str | None = None  # the accelerator's name. Runs of formats 1 and 2 did not record it.
+    card: str | None = None  # the accelerator's name.
     tf32: bool = False  # whether the card was allowed to round products of float32
 
     @property
