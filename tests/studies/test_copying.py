@@ -8,7 +8,8 @@ import xarray as xr
 from judging import captured, headline, holding, judged, planned, render
 
 import caseback
-from caseback.report import page, specs
+from caseback.report import specs
+from caseback.report.writing import figures_of
 from caseback.store.setup import Shape
 from caseback.studies.copying.capture import capture, cost
 
@@ -68,7 +69,7 @@ def test_a_planted_circuit_is_found(run):
     assert outcome.findings["copying.two_step"].criteria["induction"].twin == pytest.approx(0.02)
     text = " ".join(render(run.manifest, [outcome]).split())
     assert "Of the 16 heads, 2 give the induction target a weight above 0.5, in blocks 2, 3." in text
-    for chart in page.figures_of(outcome).values():
+    for chart in figures_of(outcome).values():
         chart.to_dict(validate=True)
 
 
@@ -145,7 +146,7 @@ def test_the_cost_is_close_to_the_work():
 
 def test_the_page_unpacks_the_strongest_heads_pattern():
     outcome = planted()
-    scene = vl_convert.vegalite_to_scenegraph(page.figures_of(outcome)["copying.patterns"].to_dict())
+    scene = vl_convert.vegalite_to_scenegraph(figures_of(outcome)["copying.patterns"].to_dict())
 
     def descriptions(item):
         yield item.get("description", "")
@@ -159,7 +160,7 @@ def test_the_page_unpacks_the_strongest_heads_pattern():
 
 
 def test_a_large_models_figures_stay_small():
-    figures = page.figures_of(planted(shape=(36, 32), size=22))
+    figures = figures_of(planted(shape=(36, 32), size=22))
     packed = [specs.packed(specs.spec_of(chart)) for chart in figures.values()]
     assert len(json.dumps(packed)) < 400_000
 

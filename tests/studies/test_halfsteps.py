@@ -6,7 +6,7 @@ from planted_states import JUDGED, captured_from, counts, nowhere, on_circle, on
 
 import caseback
 from caseback.clocks import cycles
-from caseback.report import page
+from caseback.report.writing import figures_of
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
 
@@ -125,7 +125,7 @@ def test_a_format_that_is_not_answered_is_drawn_but_not_counted():
     )
     assert (finding.verdict, finding.details["counted"], finding.details["asked"]) == ("supported", 60, 72)
     assert bars[bars.depth == JUDGED].groupby("counted").prompts.sum().to_dict() == {True: 60, False: 12}
-    assert all(chart.to_dict() for id, chart in page.figures_of(outcome).items() if "hours" in id)
+    assert all(chart.to_dict() for id, chart in figures_of(outcome).items() if "hours" in id)
 
 
 def test_no_example_states_a_start_value_or_a_half_step_and_hours_are_shown_in_minutes():

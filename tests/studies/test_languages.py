@@ -9,7 +9,7 @@ from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_cir
 
 import caseback
 from caseback.charts import clock
-from caseback.report import page
+from caseback.report.writing import figures_of
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
 
@@ -83,7 +83,7 @@ def test_a_hand_that_stays_at_the_start_is_stated_but_not_computed(mixed):
 
 
 def test_the_figures_are_valid(mixed):
-    drawn = page.figures_of(mixed)
+    drawn = figures_of(mixed)
     assert len(drawn) == 4 + 2
     assert all(drawn[f"languages.{id}"].to_dict() for id in ("rings.zh", "stated", "computed"))
 

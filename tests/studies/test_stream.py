@@ -8,7 +8,7 @@ import caseback
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths import spectra
 from caseback.planning import catalogue
-from caseback.report import page
+from caseback.report.writing import figures_of
 from caseback.studies.stream.analyse import stretches
 
 WINDOWS, BLOCKS, WIDTH = 24, 8, 40
@@ -102,7 +102,7 @@ def test_planted_structure_is_found_and_described(run):
     deeper = run.manifest.model.model_copy(update={"blocks": BLOCKS})
     text = " ".join(render(run.manifest.model_copy(update={"model": deeper}), [outcome]).split())
     assert "Heads give it 8% of their weight in block 1 and 70% in block 2" in text
-    for chart in page.figures_of(outcome).values():
+    for chart in figures_of(outcome).values():
         chart.to_dict(validate=True)
 
 
