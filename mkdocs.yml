@@ -64,6 +64,7 @@ nav:
       - recipes/steering.md
       - recipes/probes.md
       - recipes/neurons.md
+      - recipes/features.md
       - recipes/ablation.md
       - recipes/lenses.md
       - recipes/plots.md

@@ -15,6 +15,9 @@ from .methods.direct import direct_effect as direct_effect
 from .methods.directions import direction as direction
 from .methods.directions import load_direction as load_direction
 from .methods.directions import save_direction as save_direction
+from .methods.features.audit import audit_features as audit_features
+from .methods.features.loading import load_features as load_features
+from .methods.features.loading import wrap_features as wrap_features
 from .methods.fitted_lens import FittedLens as FittedLens
 from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence
@@ -39,4 +42,5 @@ from .report.saved import Run as Run
 from .report.saved import open as open
 from .runs.runner import run as run
 from .runs.verify import verify as verify
+from .sparse.features import Features as Features
 from .tasks.reading import read_pairs as read_pairs

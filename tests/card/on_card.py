@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+import dictionaries
 import numpy as np
 import pytest
 import tiny
@@ -49,6 +50,9 @@ METHODS = {
     "generate": lambda model: caseback.generate(model, PROMPTS[0], WAY, tokens=3),
     "head_scores": lambda model: caseback.head_scores(model, "It is May it is May"),
     "top_contexts": lambda model: caseback.top_contexts(model, (1, 2), tokens=100, top=2).peak,
+    "features": lambda model: caseback.audit_features(
+        model, dictionaries.exact(model, ("mlp", 1)), PAIRS, sizes=2, tokens=200, window=32
+    )[["explained", "loss", "all_features"]],
     "residual_statistics": lambda model: caseback.residual_statistics(model, tokens=400).drop_vars(
         "directions"
     ),
@@ -72,6 +76,17 @@ def on_cpu(folder):
 
 def weight_bytes(model):
     return sum(weight.nbytes for weight in model.network.module.parameters())
+
+
+def test_a_transcoder_is_loaded_onto_the_card(model, on_cpu, tmp_path):
+    with pytest.warns(match="fits no other site"):
+        here, there = (
+            caseback.load_features(dictionaries.saved(tmp_path, "top-k skip"), m) for m in (model, on_cpu)
+        )
+    assert here.coder.decoder.device == DEVICE
+    xr.testing.assert_allclose(
+        caseback.ablate(model, PAIRS, here), caseback.ablate(on_cpu, PAIRS, there), atol=1e-3
+    )
 
 
 def test_the_card_can_fail():

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import dictionaries
 import pytest
 import tiny
 
@@ -30,6 +31,7 @@ def tiny_folder(tmp_path_factory):
 )
 def test_a_recipe_runs_and_draws(page, tiny_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    dictionaries.sparsify(tmp_path / "checkpoints" / "gpt2", module="h.6", width=24)
     code = "\n".join(CODE.findall(page.read_text(encoding="utf-8")))
     assert "caseback.plot(" in code
     exec(MODELS.sub(tiny_folder.as_posix(), code), {})

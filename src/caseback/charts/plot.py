@@ -12,7 +12,18 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.notebook import offline
-from caseback.charts.plots import ablation, arrays, circuits, contexts, lens, neurons, probe, steering, texts
+from caseback.charts.plots import (
+    ablation,
+    arrays,
+    audit,
+    circuits,
+    contexts,
+    lens,
+    neurons,
+    probe,
+    steering,
+    texts,
+)
 from caseback.charts.plots.kit import Look, choice
 from caseback.errors import CasebackError
 from caseback.inputs.arguments import wrong
@@ -21,6 +32,7 @@ from caseback.trials.values import plain
 # Each is asked in turn, and gives None for a result that is not of its kind. `arrays` draws the rest.
 DRAWERS = (
     ablation.draw,
+    audit.draw,
     circuits.draw,
     contexts.draw,
     lens.draw,

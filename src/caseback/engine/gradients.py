@@ -40,7 +40,31 @@ def site_effects(rows: PairRows, sites: Sequence[Site], fractions: Sequence[floa
     `fractions` of the way from the target's to the source's.
     """
     borrowing.leave_inference_mode()
-    network, wanted = rows.network, list(dict.fromkeys([EMBEDDING, *sites]))
+    changes = _changes(rows, sites)
+    effects: dict[Site, Tensor] = {}
+    for fraction in fractions:
+        gradients = _part_way(rows, sites, changes[EMBEDDING], fraction)
+        for site in sites:
+            products = changes[site] * gradients.pop(site).to(changes[site])
+            by_unit = products.unflatten(1, (rows.network.place(site).units, -1)).sum(-1) / len(fractions)
+            effects[site] = effects[site] + by_unit if site in effects else by_unit
+    return {
+        site: by_pair(rows, by_token.unflatten(0, (len(rows.rows), -1))) for site, by_token in effects.items()
+    }
+
+
+@borrowing.borrowing
+def site_gradients(rows: PairRows, site: Site, fractions: Sequence[float]) -> Tensor:
+    """[pair, token, width]: the gradient that `site_effects` takes at a whole `site`."""
+    borrowing.leave_inference_mode()
+    step = _changes(rows, [])[EMBEDDING]
+    mean = torch.stack([_part_way(rows, [site], step, f)[site].float() for f in fractions]).mean(0)
+    return by_pair(rows, mean.unflatten(0, (len(rows.rows), -1)))
+
+
+def _changes(rows: PairRows, sites: Sequence[Site]) -> Values:
+    """The source's values less the target's, at `sites` and at the embeddings."""
+    wanted = list(dict.fromkeys([EMBEDDING, *sites]))
     steps = [
         (row, position, partner)
         for row, owner in enumerate(rows.owners)
@@ -57,24 +81,20 @@ def site_effects(rows: PairRows, sites: Sequence[Site], fractions: Sequence[floa
         changes[site] = torch.zeros_like(baseline).index_copy_(
             0, filled, source.pop(site)[taken] - baseline[filled]
         )
+    return changes
 
-    def prepare(fraction: float, probes: Probes) -> None:
+
+def _part_way(rows: PairRows, sites: Sequence[Site], step: Tensor, fraction: float) -> dict[object, Tensor]:
+    """The gradients at `sites`, with the targets' embeddings moved by a `fraction` of the `step`."""
+    probes = Probes()
+
+    def prepare() -> None:
         rows.invoke_as("target", like="source" if fraction > 0.5 else "target")
-        network.change(EMBEDDING, lambda states: states + (fraction * changes[EMBEDDING]).to(states))
+        rows.network.change(EMBEDDING, lambda states: states + (fraction * step).to(states))
         for site in sites:
-            network.change(site, partial(probes.add, site))
+            rows.network.change(site, partial(probes.add, site))
 
-    effects: dict[Site, Tensor] = {}
-    for fraction in fractions:
-        probes = Probes()
-        gradients = probes.gradients(rows, "target", partial(prepare, fraction, probes))
-        for site in sites:
-            products = changes[site] * gradients.pop(site).to(changes[site])
-            by_unit = products.unflatten(1, (network.place(site).units, -1)).sum(-1) / len(fractions)
-            effects[site] = effects[site] + by_unit if site in effects else by_unit
-    return {
-        site: by_pair(rows, by_token.unflatten(0, (len(rows.rows), -1))) for site, by_token in effects.items()
-    }
+    return probes.gradients(rows, "target", prepare)
 
 
 def by_pair(rows: PairRows, values: Tensor) -> Tensor:

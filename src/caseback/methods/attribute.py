@@ -10,16 +10,18 @@ import xarray as xr
 from caseback.engine.edge_effects import edge_effects
 from caseback.engine.gradients import site_effects
 from caseback.engine.values import finite
+from caseback.methods.features import patching
 from caseback.methods.pairs import Aligned, Pairs
 from caseback.methods.token_pairs import each_batch, equally_long, named_pairs, token_pairs
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.network import sites
+from caseback.sparse.features import Features
 from caseback.trials import Site
 
 
 def attribute(
-    model: Model, pairs: Pairs | Sequence[Aligned], site: str = "edge", steps: int = 5
+    model: Model, pairs: Pairs | Sequence[Aligned], site: str | Features = "edge", steps: int = 5
 ) -> xr.DataArray:
     """Each part's share of the gap between the source's score and the target's, in nats: the mean over pairs.
 
@@ -28,16 +30,23 @@ def attribute(
     1 to `steps`. So one step is EAP, and more is EAP-IG.
 
     `site` is "edge", for [edge], with the gradient at the edge's receiver; "head", "query", "key" or "value",
-    for [block, head]; "neuron", for [block, neuron]; "attention" or "mlp", for [block]; or "state", for
-    [depth]. Edges need prompts of equal length, so other pairs are left out with a warning.
+    for [block, head]; "neuron", for [block, neuron]; "attention" or "mlp", for [block]; "state", for
+    [depth]; or `Features`, for [feature]. Edges need prompts of equal length, so other pairs are left out
+    with a warning.
     """
-    site = arguments.site(site, ["edge", *sites.editable()], "attribute to")
     steps = arguments.whole(steps, "steps", least=1)
-    if site == "edge":
+    if isinstance(site, Features):
+        found = patching.attributed(model, site, named_pairs(model, pairs).matches, _fractions(steps))
+        site = "feature"
+    elif arguments.site(site, ["edge", *sites.editable()], "attribute to") == "edge":
         found = _to_edges(model, equally_long(model, pairs).matches, steps)
     else:
         found = _to_sites(model, named_pairs(model, pairs).matches, sites.KINDS[site], steps)
     return found.rename("attribution").assign_attrs(long_name=f"Attribution to each {site} (nats)")
+
+
+def _fractions(steps: int) -> list[float]:
+    return [k / steps for k in range(1, steps + 1)]
 
 
 def _to_edges(model: Model, matches: Sequence[Aligned], steps: int) -> xr.DataArray:
@@ -48,7 +57,7 @@ def _to_edges(model: Model, matches: Sequence[Aligned], steps: int) -> xr.DataAr
 def _to_sites(model: Model, matches: Sequence[Aligned], kind: sites.SiteKind, steps: int) -> xr.DataArray:
     levels = model.network.require(kind.name)
     total = np.zeros((len(levels), model.network.units(kind.name)))
-    for _, maps in site_attributions(model, matches, [kind.name], [k / steps for k in range(1, steps + 1)]):
+    for _, maps in site_attributions(model, matches, [kind.name], _fractions(steps)):
         total += maps[kind.name].sum(1)
     mean = total / len(matches)
     if kind.unit is None:

@@ -9,8 +9,8 @@ import xarray as xr
 from caseback.engine.values import finite
 from caseback.errors import UnsupportedError
 from caseback.methods.pairs import Aligned, Pairs, aligned
-from caseback.methods.patch import gap, run_jobs
 from caseback.methods.scores import from_logits, last_tokens
+from caseback.methods.sweeps import gap, run_jobs
 from caseback.model.model import Model
 from caseback.model.ready import ready
 from caseback.trials import Activation, Patch, Prompt, Site, Trial

@@ -1,7 +1,8 @@
-"""What excites a neuron: its activation at each token of some prompts, or its peaks in a whole corpus."""
+"""What excites a neuron or a feature: its activation at each token of prompts, or its peaks in a corpus."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -11,39 +12,43 @@ from caseback.errors import CasebackError
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.methods import parts
 from caseback.methods.corpus import Corpus, windows
-from caseback.methods.patch import run_jobs
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
+from caseback.model.encoding import check_features, encoded
 from caseback.model.model import Model
 from caseback.model.reading import tokenise
 from caseback.model.ready import ready
-from caseback.trials import ALL, Activation, Site, Trial
+from caseback.sparse.features import Features
+from caseback.trials import ALL, Activation, Prompt, Site, Trial
 from caseback.trials.score import Ids
 from caseback.trials.values import is_whole, plain
 
-Neurons = tuple[int, int] | Iterable[tuple[int, int]]  # each as (block, index)
+# Each neuron as (block, index), or each feature as its index.
+Neurons = tuple[int, int] | Iterable[tuple[int, int]] | int | Iterable[int]
 MOST_CONTEXTS = 1000
 BEFORE, AFTER = 12, 3  # the tokens that a context shows on each side of its peak
 
 
-def neuron_activations(model: Model, prompts: Prompts, neurons: Neurons) -> xr.Dataset:
+def neuron_activations(
+    model: Model, prompts: Prompts, neurons: Neurons, *, site: str | Features = "neuron"
+) -> xr.Dataset:
     """`activation` [neuron, prompt, position] at each `token` [prompt, position]. Padding is NaN.
 
     `neurons` is one (block, index) or several. An activation is what the MLP's last projection takes in.
+    With `Features` as the `site`, they are the indices of features, and the first axis is `feature`.
     """
     ready(model)
-    sites, tokenised = _sites(model, neurons), tokenise(model, prompts)
+    (axis, names, read), tokenised = _units(model, neurons, site), tokenise(model, prompts)
     lengths = [len(prompt.ids) for prompt in tokenised]
-    values = arguments.padded((len(sites), len(tokenised), max(lengths)), len(sites) * sum(lengths))
+    values = arguments.padded((len(names), len(tokenised), max(lengths)), len(names) * sum(lengths))
     tokens = np.full(values.shape[1:], "", dtype=object)
-    results = model.run([Trial(prompt, [Activation(site, ALL) for site in sites]) for prompt in tokenised])
-    for row, (prompt, result) in enumerate(zip(tokenised, results, strict=True)):
-        values[:, row, : len(prompt.ids)] = np.hstack(result).T
+    for row, (prompt, activations) in enumerate(zip(tokenised, read(tokenised), strict=True)):
+        values[:, row, : len(prompt.ids)] = activations
         tokens[row, : len(prompt.ids)] = _spelt(model, prompt.ids)
     return xr.Dataset(
-        {"activation": (("neuron", "prompt", "position"), values)},
+        {"activation": ((axis, "prompt", "position"), values)},
         {
-            "neuron": list(map(parts.name, sites)),
+            axis: names,
             "prompt": [prompt.text for prompt in tokenised],
             "position": range(max(lengths)),
             "token": (("prompt", "position"), tokens),
@@ -56,6 +61,7 @@ def top_contexts(
     neurons: Neurons,
     text: Corpus = DEFAULT_TEXT,
     *,
+    site: str | Features = "neuron",
     top: int = 10,
     lowest: bool = False,
     tokens: int | None = None,
@@ -73,29 +79,32 @@ def top_contexts(
       from 1. The `sample` "random" is the control: as many places, drawn evenly from all that was read.
     - [neuron, sample, rank, offset]: the `activation` at each `token`. Offset 0 is the peak.
     - [neuron]: the `mean` activation, and the share of tokens at which it is `positive`, over all `tokens`.
+
+    With `Features` as the `site`, `neurons` are the indices of features, and the first axis is `feature`.
+    A place where a feature is inactive is never among its top contexts, so some ranks may be empty.
     """
     ready(model)
-    sites, top = _sites(model, neurons), arguments.whole(top, "top", 1)
+    (axis, names, read), top = _units(model, neurons, site), arguments.whole(top, "top", 1)
     if top > MOST_CONTEXTS:
         raise CasebackError(
             f"`top` can be at most {MOST_CONTEXTS:,}. For every token, use neuron_activations."
         )
     sign = -1 if arguments.switch(lowest, "lowest") else 1
     rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
-    kept = [_Samples(_Highest(top), _Highest(top)) for _ in sites]
-    reads = [Activation(site, ALL) for site in sites]
-    total, positive, count = np.zeros(len(sites)), np.zeros(len(sites)), 0
-    jobs = ((prompt.ids, [Trial(prompt, reads)]) for prompt in windows(model, text, window, tokens))
-    for ids, (result,) in run_jobs(model, jobs):
-        activations, lots = np.hstack(result).T, rng.random(len(ids))
+    floor = 0 if isinstance(site, Features) else -np.inf
+    kept = [_Samples(_Highest(top, floor), _Highest(top)) for _ in names]
+    total, positive, count = np.zeros(len(names)), np.zeros(len(names)), 0
+    ahead, behind = tee(windows(model, text, window, tokens))
+    for activations, prompt in zip(read(ahead), behind, strict=True):
+        ids, lots = prompt.ids, rng.random(len(prompt.ids))
         for samples, values in zip(kept, activations, strict=True):
             samples.top.offer(ids, values, sign * values)
             samples.random.offer(ids, values, lots)
         total += activations[:, 1:].sum(1, dtype=np.float64)
         positive += (activations[:, 1:] > 0).sum(1)
         count += len(ids) - 1
-    found = _dataset(model, kept).assign_coords(neuron=list(map(parts.name, sites)))
-    return found.assign(mean=("neuron", total / count), positive=("neuron", positive / count), tokens=count)
+    found = _dataset(model, kept, axis).assign_coords({axis: names})
+    return found.assign(mean=(axis, total / count), positive=(axis, positive / count), tokens=count)
 
 
 @dataclass(frozen=True)
@@ -107,17 +116,17 @@ class _Context:
 
 
 class _Highest:
-    """The `size` contexts with the highest scores so far, highest first."""
+    """The `size` contexts with the highest scores so far, highest first. Each is above the `floor`."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, floor: float = -np.inf) -> None:
+        self.size, self.floor = size, floor
         self.contexts: list[_Context] = []
 
     def offer(self, ids: Ids, activations: np.ndarray, scores: np.ndarray) -> None:
         """Consider every position of one window but its first."""
         peaks: list[int] = []
         for peak in 1 + np.argsort(-scores[1:], kind="stable"):
-            if len(self.contexts) == self.size and scores[peak] <= self.contexts[-1].score:
+            if scores[peak] <= (self.contexts[-1].score if len(self.contexts) == self.size else self.floor):
                 return
             if all(abs(peak - higher) > AFTER for higher in peaks):
                 peaks.append(peak)
@@ -136,9 +145,9 @@ class _Samples(NamedTuple):
     random: _Highest
 
 
-def _dataset(model: Model, kept: list[_Samples]) -> xr.Dataset:
+def _dataset(model: Model, kept: list[_Samples], axis: str) -> xr.Dataset:
     ranks = max(len(sample.contexts) for samples in kept for sample in samples)
-    dims, offsets = ("neuron", "sample", "rank", "offset"), range(-BEFORE, AFTER + 1)
+    dims, offsets = (axis, "sample", "rank", "offset"), range(-BEFORE, AFTER + 1)
     shape = len(kept), len(_Samples._fields), ranks, len(offsets)
     activations = np.full(shape, np.nan, dtype=np.float32)
     tokens, texts = np.full(shape, "", dtype=object), np.full(shape[:-1], "", dtype=object)
@@ -173,6 +182,36 @@ def _spelt(model: Model, ids: Ids) -> list[str]:
         texts.append(model.tokens.label(token) if stands_alone else complete[len(given) :])
         start, given = (end, "") if complete == text else (start, complete)
     return texts
+
+
+class _Units(NamedTuple):
+    """Some neurons or features, and what `read`s their activations [unit, position] in each prompt."""
+
+    axis: str
+    names: list
+    read: Callable[[Iterable[Prompt]], Iterator[np.ndarray]]
+
+
+def _units(model: Model, given: object, site: str | Features) -> _Units:
+    if isinstance(given, Features):
+        raise CasebackError("Give the indices of some features, and the dictionary as `site=features`.")
+    if isinstance(site, Features):
+        check_features(model, site)
+        chosen = site.indices(given, "`neurons`")
+
+        def of_features(prompts: Iterable[Prompt]) -> Iterator[np.ndarray]:
+            found = encoded(model, site, (Trial(prompt, site.reads(ALL)) for prompt in prompts))
+            return (activations[:, chosen].T for activations, _ in found)
+
+        return _Units("feature", chosen, of_features)
+    arguments.site(site, ["neuron"], "read here, other than features")
+    sites = _sites(model, given)
+    reads = [Activation(neuron, ALL) for neuron in sites]
+
+    def of_neurons(prompts: Iterable[Prompt]) -> Iterator[np.ndarray]:
+        return (np.hstack(result).T for result in model.run(Trial(prompt, reads) for prompt in prompts))
+
+    return _Units("neuron", list(map(parts.name, sites)), of_neurons)
 
 
 def _sites(model: Model, neurons: object) -> list[Site]:

@@ -11,8 +11,8 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
-from caseback.methods.patch import run_jobs
 from caseback.methods.positions import check_reach
+from caseback.methods.sweeps import run_jobs
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model

@@ -1,27 +1,27 @@
 """Activation patching: run the target with one value taken from the source."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product, tee
-from typing import NamedTuple, TypeVar
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.pairs import Aligned, Pair, Pairs, aligned
+from caseback.methods import sweeps
+from caseback.methods.features import patching
+from caseback.methods.pairs import Aligned, Pairs, aligned
 from caseback.methods.positions import check_reach
+from caseback.methods.sweeps import Metric, run_jobs
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.ready import ready
 from caseback.network import sites
 from caseback.network.tokens import shared_length
-from caseback.trials import Logits, Patch, Positions, Prompt, Result, Site, Trial
-from caseback.trials.values import numbers, plain, refuse_a_mask, whole_numbers
-
-# From the logits [vocabulary] at a prompt's last position, and the pair, to one number.
-Metric = Callable[[np.ndarray, Pair], float]
-Label = TypeVar("Label")
+from caseback.sparse.features import Features
+from caseback.trials import Logits, Patch, Positions, Prompt, Site, Trial
+from caseback.trials.values import plain, refuse_a_mask, whole_numbers
 
 
 class _Cell(NamedTuple):
@@ -38,7 +38,7 @@ class _Cell(NamedTuple):
 def patch(
     model: Model,
     pairs: Pairs,
-    site: str = "state",
+    site: str | Features = "state",
     *,
     position: Positions | None = None,
     blocks: int | Iterable[int] | None = None,
@@ -52,7 +52,8 @@ def patch(
     "head", "query", "key" or "value", for [pair, block, head]; or "neuron", for [pair, block, neuron]. Heads
     and neurons are patched at all of the prompt's positions unless `position` picks some, and `units` picks
     some of them. Heads that share a key and a value count as one there. `window` patches that many blocks at
-    once, centred on each.
+    once, centred on each. `Features` are patched as neurons are, for [pair, feature]. Only those that differ
+    between a pair's prompts take a run.
 
     A `position` that is "reply" or an open slice runs on through each answer, whose tokens take the values
     that they have after the source. On the axis `position`, they are patched together with the last.
@@ -62,6 +63,13 @@ def patch(
     a variable of that name replaces `logit_diff`. Positions that a pair lacks are NaN.
     """
     ready(model)
+    if metric is not None and not callable(metric):
+        raise CasebackError(f"`metric` must be a function of the logits and the pair, not {metric!r:.60}.")
+    position = None if position is None else arguments.positions(position)
+    if isinstance(site, Features):
+        if blocks is not None or window != 1:
+            raise CasebackError("Features are at one site. Leave out `blocks` and `window`.")
+        return patching.patched(model, site, *aligned(model, pairs), position, metric, units)
     site = arguments.site(site, [*sites.editable(), "writes"], "patch")
     names = [name for name in sites.writes() if model.network.levels(name)] if site == "writes" else [site]
     levels_of = {name: model.network.require(name) for name in names or ["attention"]}
@@ -70,15 +78,12 @@ def patch(
         raise CasebackError(
             f"A window is centred on its block, so it must be 1, 3, 5 and so on, not {window}."
         )
-    if metric is not None and not callable(metric):
-        raise CasebackError(f"`metric` must be a function of the logits and the pair, not {metric!r:.60}.")
     given, matches = aligned(model, pairs)
     # A block's output is the depth after it.
     offset, unit = int(kind.axis == "depth"), kind.unit
     present = sorted({level - offset for levels in levels_of.values() for level in levels if level >= offset})
     swept = arguments.levels(blocks, present)
-    position = None if position is None else arguments.positions(position)
-    chosen = [_positions(match, position) for match in matches]
+    chosen = [sweeps.counterparts(match, position) for match in matches]
     axis = unit or "position"
     columns = chosen_units(model, kind, units) or sorted({p for positions in chosen for p in positions})
     values = np.full((len(given), len(swept), len(columns)), np.nan)
@@ -92,8 +97,7 @@ def patch(
         taken = [match.counterpart[position] for position in positions]
         return [Patch(place, positions, match.source, taken) for place in places(block, one)]
 
-    is_open = isinstance(position, str) or (isinstance(position, slice) and position.stop is None)
-    onward = position if is_open and position is not None else ()
+    onward = sweeps.onward(position)
 
     # Before the prompts part, a patch copies in what is there already. Hooks and longrope can undo that.
     prefixes_agree = model.engine.name != "reference" and model.network.stable_length is None
@@ -139,7 +143,7 @@ def patch(
         if metric is None:
             cell.values[cell.place] = matches[cell.pair].difference(results)
         else:
-            cell.values[cell.place] = _measured(metric, results, given[cell.pair])
+            cell.values[cell.place] = sweeps.measured(metric, results, given[cell.pair])
 
     values = np.where(unchanged, targets[:, None, None], values)
     name = "logit_diff" if metric is None else "metric"
@@ -153,11 +157,7 @@ def patch(
     )
     if axis == "position":
         result = result.assign_coords(_position_labels(model, matches, columns))
-    result = result.assign(recovery=(result[name] - result.target) / gap(result))
-    part = {"mlp": "MLP", "writes": "block's writes"}.get(site, site)
-    for variable, measure in (("recovery", "recovery"), (name, "metric" if metric else "logit difference")):
-        result[variable].attrs["long_name"] = f"Total effect of patching each {part} ({measure})"
-    return result
+    return sweeps.with_recovery(result, {"mlp": "MLP", "writes": "block's writes"}.get(site, site))
 
 
 def chosen_units(model: Model, kind: sites.SiteKind, units: int | Iterable[int] | None) -> list[int]:
@@ -175,27 +175,6 @@ def chosen_units(model: Model, kind: sites.SiteKind, units: int | Iterable[int] 
     return chosen
 
 
-def run_jobs(
-    model: Model, jobs: Iterable[tuple[Label, list[Trial]]], total: int | None = None
-) -> Iterator[tuple[Label, list[Result]]]:
-    """Stream labelled groups of trials through the engine, and give each label its results."""
-    ahead, behind = tee(jobs)
-    results = model.run((trial for _, trials in ahead for trial in trials), total=total)
-    for label, trials in behind:
-        yield label, list(islice(results, len(trials)))
-
-
-def gap(result: xr.Dataset) -> xr.DataArray:
-    """[pair]: the source's value less the target's, which recovery is a share of."""
-    gaps = result.source - result.target
-    if (flat := gaps.pair[~(abs(gaps) > 0)]).size:
-        raise CasebackError(
-            f"The metric is the same for both prompts of {flat.values[0].item()!r}, so there is nothing to "
-            "recover. Use a pair, or a metric, that tells them apart."
-        )
-    return gaps
-
-
 def _run_on(trial: Trial, cell: _Cell) -> Trial:
     """`trial`, with its patches also at the `onward` positions of its answer, which the source gets too."""
     length = len(trial.prompt.ids)
@@ -209,21 +188,6 @@ def _run_on(trial: Trial, cell: _Cell) -> Trial:
         return Patch(edit.site, trial.locate(edit.positions) + later, source, taken)
 
     return replace(trial, edits=list(map(extended, cell.edits)))
-
-
-def _measured(metric: Metric, results: list[Result], pair: Pair) -> float:
-    ((logits,),) = results
-    return float(numbers(metric(logits[-1], pair), "What `metric` returns", axes=(0,)))
-
-
-def _positions(match: Aligned, position: Positions | None) -> list[int]:
-    positions = list(match.counterpart) if position is None else match.target.locate(position)
-    if not positions or not set(positions) <= set(match.counterpart):
-        raise CasebackError(
-            f"Position {position} of {match.target.text!r} has no counterpart in {match.source.text!r}. "
-            f"Use some of {list(match.counterpart)}."
-        )
-    return positions
 
 
 def _position_labels(model: Model, matches: list[Aligned], positions: list[int]) -> dict[str, tuple]:

@@ -11,8 +11,8 @@ import numpy as np
 from caseback import formats
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.pairs import Aligned
-from caseback.methods.patch import run_jobs
 from caseback.methods.positions import located
+from caseback.methods.sweeps import run_jobs
 from caseback.model.model import Model
 from caseback.trials import Activation, Edit, Patch, Positions, Prompt, Replace, Site, Trial
 from caseback.trials.score import Ids
@@ -72,6 +72,10 @@ class Peers:
         """Those positions."""
         return prompt.locate(self.positions)
 
+    def donor(self, prompt: Prompt, peer: Prompt) -> "AlignedDonor":
+        """One of the prompt's peers, in step with it."""
+        return AlignedDonor(peer, dict(zip(self.places(prompt), self.places(peer), strict=True)))
+
     def require(self, prompt: Prompt) -> None:
         """Refuse a prompt with no peer but itself, whose ablation would change nothing or be out of step."""
         if all(peer.ids == prompt.ids for peer in self.by_count[self.count(prompt)]):
@@ -106,7 +110,7 @@ def warn_of_few_targets(targets: Sequence[Prompt]) -> None:
 def _warn_of_few(prompt: Prompt, count: int, noun: str, remedy: str) -> None:
     few = formats.counted(count, noun)
     message = f"The means for {prompt.text!r} rest on only {few} of its length. {remedy}"
-    warnings.warn(message, CasebackWarning, stacklevel=5)
+    warnings.warn(message, CasebackWarning, stacklevel=7)
 
 
 class _Stretch(NamedTuple):
@@ -162,6 +166,12 @@ class AlignedDonor(NamedTuple):
     prompt: Prompt
     counterpart: dict[int, int]
 
+    def places(self, trial: Trial, places: list[int]) -> list[int]:
+        """Its positions for those `places` of `trial`, if it is continued with the same tokens."""
+        length = len(trial.prompt.ids)
+        shift = len(self.prompt.ids) - length
+        return [self.counterpart[place] if place < length else place + shift for place in places]
+
 
 @dataclass(frozen=True)
 class Resampled:
@@ -171,9 +181,8 @@ class Resampled:
 
     def edit(self, site: Site, item: int, trial: Trial, places: list[int]) -> Edit:
         """See `Replacement`."""
-        donor, length = self.donors[item], len(trial.prompt.ids)
-        shift = len(donor.prompt.ids) - length
-        taken = [donor.counterpart[place] if place < length else place + shift for place in places]
+        donor = self.donors[item]
+        taken = donor.places(trial, places)
         return Patch(site, places, replace(donor.prompt, ids=donor.prompt.ids + trial.continuation), taken)
 
 
@@ -181,8 +190,7 @@ def random_donor(prompt: Prompt, peers: Peers, rng: np.random.Generator) -> Alig
     """One of the prompt's peers, and never itself."""
     peers.require(prompt)
     others = [peer for peer in peers.by_count[peers.count(prompt)] if peer.ids != prompt.ids]
-    chosen = others[rng.integers(len(others))]
-    return AlignedDonor(chosen, dict(zip(peers.places(prompt), peers.places(chosen), strict=True)))
+    return peers.donor(prompt, others[rng.integers(len(others))])
 
 
 def target_donor(match: Aligned, positions: Positions) -> AlignedDonor:

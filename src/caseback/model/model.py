@@ -22,6 +22,7 @@ from caseback.network import activated, borrowing, untrained
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
 from caseback.network.types import CausalLM, Config
+from caseback.sparse.features import Features
 from caseback.trials import Positions, Prompt, Result, Trial
 
 PROBE = "Nine ships left port at dawn, and two came home"
@@ -124,7 +125,7 @@ class Model:
         return iter(items) if self.engine.is_reporting else tracked(items, unit, total or None, is_loop)
 
     def states(
-        self, prompts: reading.Prompts, site: str = "state", positions: Positions = -1
+        self, prompts: reading.Prompts, site: str | Features = "state", positions: Positions = -1
     ) -> xr.DataArray:
         """[prompt, depth, width]: the last token's state. See `caseback.model.reading.states`."""
         return reading.states(self, prompts, site, positions)

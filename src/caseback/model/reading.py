@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,9 @@ import xarray as xr
 from caseback.errors import CasebackError
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
+from caseback.model.encoding import check_features, encoded
 from caseback.network import sites
+from caseback.sparse.features import Features
 from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, Top, Trial
 
 if TYPE_CHECKING:
@@ -35,22 +38,52 @@ def tokenise(model: Model, prompts: Prompts) -> list[Prompt]:
     return [model.prompt(prompt) for prompt in arguments.prompts(prompts)]
 
 
-def states(model: Model, prompts: Prompts, site: str = "state", positions: Positions = -1) -> xr.DataArray:
+def states(
+    model: Model, prompts: Prompts, site: str | Features = "state", positions: Positions = -1
+) -> xr.DataArray:
     """What the model holds at `site`, at every level.
 
     States are [prompt, depth, width]; "attention" and "mlp" writes [prompt, block, width]; "head"
     outputs, "query", "key" and "value" [prompt, block, head, width]; and "neuron" [prompt, block, neuron].
-    Unless `positions` is one index, a `position` axis follows `prompt`. Shorter prompts, and blocks with
-    fewer or smaller heads, are padded with NaN.
+    `Features` give their activations, [prompt, feature].
+
+    Unless `positions` is one index, a `position` axis follows `prompt`. The coordinate `token` holds the text
+    of each position. Shorter prompts, and blocks with fewer or smaller heads, are padded with NaN.
     """
     model.keep_up()
-    kind = sites.named(arguments.site(site, sites.editable(), "read"))
     tokenised, positions = tokenise(model, prompts), arguments.positions(positions)
-    levels = model.network.require(site)
-    places = [model.network.places[site][level] for level in levels]
-    counts = [len(prompt.locate(positions)) for prompt in tokenised]
-    if not any(counts):
+    places = [prompt.locate(positions) for prompt in tokenised]
+    if not any(counts := list(map(len, places))):
         raise CasebackError(f"{positions!r} selects no position of any prompt. Choose other positions.")
+    if isinstance(site, Features):
+        array = _features(model, tokenised, site, positions, counts)
+    else:
+        array = _values(model, tokenised, arguments.site(site, sites.editable(), "read"), positions, counts)
+    tokens, label = np.full((len(tokenised), max(counts)), "", dtype=object), cache(model.tokens.label)
+    for row, prompt, chosen in zip(tokens, tokenised, places, strict=True):
+        row[: len(chosen)] = [label(prompt.ids[place]) for place in chosen]
+    array = array.assign_coords(prompt=[p.text for p in tokenised], token=(("prompt", "position"), tokens))
+    return array.isel(position=0) if isinstance(positions, int) else array
+
+
+def _features(
+    model: Model, prompts: list[Prompt], features: Features, positions: Positions, counts: list[int]
+) -> xr.DataArray:
+    check_features(model, features)
+    values = arguments.padded((len(prompts), max(counts), len(features)), sum(counts) * len(features))
+    reads = features.reads(positions)
+    found = encoded(model, features, [Trial(prompt, reads) for prompt in prompts])
+    for row, (activations, _) in zip(values, found, strict=True):
+        row[: len(activations)] = activations
+    coords = {"feature": range(len(features))}
+    return xr.DataArray(values, coords, ["prompt", "position", "feature"], name="activation")
+
+
+def _values(
+    model: Model, tokenised: list[Prompt], site: str, positions: Positions, counts: list[int]
+) -> xr.DataArray:
+    kind, levels = sites.named(site), model.network.require(site)
+    places = [model.network.places[site][level] for level in levels]
     units, size = max(place.units for place in places), max(place.size for place in places)
     values = arguments.padded(
         (len(tokenised), max(counts), len(levels), units, size), sum(counts) * len(levels) * units * size
@@ -59,18 +92,13 @@ def states(model: Model, prompts: Prompts, site: str = "state", positions: Posit
     for row, result in zip(values, model.run([Trial(prompt, reads) for prompt in tokenised]), strict=True):
         for index, (held, place) in enumerate(zip(result, places, strict=True)):
             row[: len(held), index, : place.units, : place.size] = held.reshape(-1, place.units, place.size)
-    coords: dict[str, Sequence] = {"prompt": [prompt.text for prompt in tokenised], kind.axis: levels}
+    dims, coords = ["prompt", "position", kind.axis], {kind.axis: levels}
+    if kind.unit is None:
+        return xr.DataArray(values[:, :, :, 0], coords, [*dims, "width"], name=site)
+    labels = coords | {kind.unit: list(range(units))}
     if kind.unit == "neuron":
-        dims = ["prompt", "position", kind.axis, kind.unit]
-        array = xr.DataArray(values[..., 0], coords | {kind.unit: range(units)}, dims, name=site)
-    elif kind.unit:
-        dims = ["prompt", "position", kind.axis, kind.unit, "width"]
-        array = xr.DataArray(values, coords | {kind.unit: range(units)}, dims, name=site)
-    else:
-        array = xr.DataArray(
-            values[:, :, :, 0], coords, ["prompt", "position", kind.axis, "width"], name=site
-        )
-    return array.isel(position=0) if isinstance(positions, int) else array
+        return xr.DataArray(values[..., 0], labels, [*dims, kind.unit], name=site)
+    return xr.DataArray(values, labels, [*dims, kind.unit, "width"], name=site)
 
 
 def scoring(question: Question, edits: Sequence[Edit] = ()) -> Trial:

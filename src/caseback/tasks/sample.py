@@ -10,7 +10,7 @@ import xarray as xr
 from caseback.claims.plan import LeftOut
 from caseback.errors import CasebackError
 from caseback.methods.pairs import Aligned, Pair, align_tokens
-from caseback.methods.patch import run_jobs
+from caseback.methods.sweeps import run_jobs
 from caseback.model.model import Model
 from caseback.network.tokens import Tokens
 from caseback.store.prompts import prompt_variables

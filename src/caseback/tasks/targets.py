@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from caseback.methods.pairs import Aligned
-from caseback.methods.patch import run_jobs
+from caseback.methods.sweeps import run_jobs
 from caseback.model.model import Model
 from caseback.store.parts import Parts
 from caseback.tasks.spans import from_source

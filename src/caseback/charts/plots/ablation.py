@@ -16,7 +16,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     """A bar for each mean over the prompts or pairs, and a dot for each random draw."""
     name = next((name for name in _MEASURES if name in result), None)
     is_ablation = name and {"baseline", "cost"} <= set(result.data_vars) and variable in (None, name)
-    is_circuit = not {"set", "block", "head", "neuron"} & set(result.coords)
+    is_circuit = not {"set", "block", "head", "neuron", "feature"} & set(result.coords)
     if not name or not is_ablation or not (is_circuit or "control" in result):
         return None
     items = [dim for dim in ("pair", "prompt") if dim in result.dims]

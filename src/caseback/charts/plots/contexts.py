@@ -1,4 +1,4 @@
-"""Lines of text, with each token shaded by a neuron's activation."""
+"""Lines of text, with each token shaded by the activation of a neuron or a feature."""
 
 import unicodedata
 
@@ -14,6 +14,7 @@ from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
 # A chart cannot measure its text, so the font is one whose letters are all equally wide.
 _FONT, _SIZE, _LETTER = "Menlo, Consolas, Liberation Mono, DejaVu Sans Mono, monospace", 11, 6.6
 _LINE, _MARGIN, _LONGEST = 20, 92, 24  # pixels, pixels, and letters of a token
+_MOST_FEATURES = 100  # in a menu
 _SHOWN = ("\t", "⇥"), ("\n", "↵")
 
 
@@ -21,8 +22,11 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     """Contexts in a corpus are lined up at their peaks. Whole prompts are wrapped like prose."""
     along = next((dim for dim in ("offset", "position") if dim in result.dims), None)
     is_shaded = "activation" in result and "token" in result.coords and variable in (None, "activation")
-    if not along or not is_shaded:
+    # `states` labels its tokens too, but a whole site has too many units to read one at a time.
+    is_whole = {"width", "block"} & set(result.dims) or ("block" in result.coords and "neuron" in result.dims)
+    if not along or not is_shaded or is_whole or result.sizes.get("feature", 0) > _MOST_FEATURES:
         return None
+    unit = "feature" if "feature" in result.coords else "neuron"
     down = ["sample", "rank"] if along == "offset" else ["prompt"]
     result = result[["activation"]].assign(text=result.token.broadcast_like(result.activation))
     menus = [dim for dim in result.dims if dim not in (*down, along)]
@@ -34,7 +38,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     frame["size"] = frame.token.map(_pixels)
     lines, width = [*menus, *down], look.width or (780 if along == "offset" else charts.WIDTH)
     frame = _at_peaks(frame, lines, width) if along == "offset" else _wrapped(frame, width)
-    title = "A neuron's activation" + (
+    title = f"A {unit}'s activation" + (
         " in contexts from the corpus" if along == "offset" else " at each token"
     )
     notes = ["The number is the activation at the token in bold"] if along == "offset" else []

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from caseback.methods.ablate import ablate, predicting
+from caseback.methods.ablate import ablate
 from caseback.methods.attention import attention_patterns, head_scores, repeated_tokens
+from caseback.methods.scored import predicting
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from caseback.methods.patch import run_jobs
+from caseback.methods.sweeps import run_jobs
 from caseback.model.model import Model
 from caseback.model.reading import scoring
 from caseback.network.spacing import is_spaced_word

@@ -1,0 +1,69 @@
+"""A sweep over the features of a dictionary on gpt2, against the same sweep with a hook.
+
+The dictionary is random, with the size and sparsity of a published one, since its weights do not affect time.
+"""
+
+import time
+from statistics import median
+
+import numpy as np
+import torch
+
+import caseback
+from benchmarks.timing import verdict
+
+DEPTH, FEATURES, ACTIVE, ROUNDS, TARGET = 7, 24_576, 32, 3, 5
+PAIR = caseback.Pair(
+    "When Mary and John went to the store, John gave a drink to the friends",
+    "When Mary and John went to the store, John gave a drink to the friend",
+    "are",
+    "is",
+)
+
+
+def hooked(model, encode, decoder):
+    """The hook is given each edit ready made, and only the features that differ are run, as in `patch`."""
+    network, block = model.network.module, model.network.blocks[DEPTH]
+    answers = [model.tokens.encode(f" {word}")[0] for word in (PAIR.source_answer, PAIR.target_answer)]
+    source, target = (torch.tensor([model.prompt(text).ids]) for text in (PAIR.source, PAIR.target))
+
+    def score(addition):
+        with block.register_forward_pre_hook(lambda _, args: (args[0] + addition, *args[1:])):
+            return -float(network(target, use_cache=False, logits_to_keep=1).logits[0, -1, answers].diff())
+
+    def activations(ids):
+        seen = []
+        with block.register_forward_pre_hook(lambda _, args: seen.append(args[0][0])):
+            network(ids, use_cache=False, logits_to_keep=1)
+        return encode(seen[0])
+
+    change, scores = activations(source) - activations(target), np.full(FEATURES, score(0))
+    for feature in change.abs().amax(0).gt(1e-3).nonzero()[:, 0].tolist():
+        scores[feature] = score(change[:, feature, None] * decoder[feature])
+    return scores
+
+
+@torch.no_grad()
+def main():
+    model = caseback.load("openai-community/gpt2", device="cpu")
+    decoder = torch.randn(FEATURES, 768, generator=torch.Generator().manual_seed(0)) / 768**0.5
+
+    def encode(states):
+        scores = states @ decoder.T
+        return scores * (scores >= scores.topk(ACTIVE).values[:, -1:])
+
+    features = caseback.wrap_features(model, ("state", DEPTH), encode, decoder, check=False)
+    slow, fast = [], []
+    for _ in range(ROUNDS):
+        start = time.process_time()
+        expected = hooked(model, encode, decoder)
+        middle = time.process_time()
+        got = caseback.patch(model, PAIR, features).logit_diff.values[0]
+        slow.append(middle - start)
+        fast.append(time.process_time() - middle)
+        np.testing.assert_allclose(got, expected, atol=2e-3, rtol=0)
+    print(
+        f"feature sweep, {len(np.unique(got)) - 1} of {FEATURES:,} differ: {verdict(np.divide(slow, fast), TARGET)}; "
+        f"{median(slow):.2f} against {median(fast):.2f} s of processor time; "
+        f"largest difference {np.abs(got - expected).max():.0e}"
+    )

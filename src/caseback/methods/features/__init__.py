@@ -1,0 +1,1 @@
+"""What the methods do when their site is a sparse dictionary, and the audit of one."""

@@ -1,0 +1,1 @@
+"""Sparse dictionaries: their arithmetic, their files, and where in a model they read and write."""
