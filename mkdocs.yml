@@ -58,6 +58,7 @@ nav:
       - registering.md
       - notebook.md
       - circuits.md
+      - dictionaries.md
       - page.md
       - writing-a-study.md
   - Recipes:

@@ -1,6 +1,6 @@
 """A sweep over the features of a dictionary on gpt2, against the same sweep with a hook.
 
-The dictionary is random, with the size and sparsity of a published one, since its weights do not affect time.
+The dictionary is random, with the size and sparsity of a published one. Its weights do not affect the time.
 """
 
 import time
@@ -63,7 +63,8 @@ def main():
         fast.append(time.process_time() - middle)
         np.testing.assert_allclose(got, expected, atol=2e-3, rtol=0)
     print(
-        f"feature sweep, {len(np.unique(got)) - 1} of {FEATURES:,} differ: {verdict(np.divide(slow, fast), TARGET)}; "
+        f"feature sweep, {len(np.unique(got)) - 1} of {FEATURES:,} differ: "
+        f"{verdict(np.divide(slow, fast), TARGET)}; "
         f"{median(slow):.2f} against {median(fast):.2f} s of processor time; "
         f"largest difference {np.abs(got - expected).max():.0e}"
     )

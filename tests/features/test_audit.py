@@ -1,5 +1,7 @@
 """The audit favours a dictionary that was planted, and no impostor."""
 
+from itertools import pairwise
+
 import dictionaries
 import numpy as np
 import plain_torch
@@ -98,10 +100,7 @@ def test_no_prompt_is_in_both_halves_and_linked_pairs_count_once(model):
     audit = caseback.audit_features(model, planted(model), both_ways, sizes=1, **TEXT)
     assert audit.sizes["pair"] == 2 * len(set(audit.group.values))
     months = ["January", "February", "March", "April", "May", "June", "July", "August", "October"]
-    chain = [
-        caseback.Pair(f"It {a}", f"It {b}", " Paris", " Tokyo")
-        for a, b in zip(months, months[1:], strict=False)
-    ]
+    chain = [caseback.Pair(f"It {a}", f"It {b}", " Paris", " Tokyo") for a, b in pairwise(months)]
     matches = aligned(model, chain)[1]
     halves = carrying._dealt(matches, np.random.default_rng(0))
     first, second = ({p for i in half for p in (chain[i].source, chain[i].target)} for half in halves)
@@ -124,6 +123,8 @@ def test_a_transcoder_s_rivals_are_the_mlp_s_own_neurons():
 
 
 def test_the_plot_gives_the_verdicts(audit):
-    assert "neurons: better" in " ".join(caseback.plot(audit).to_dict(validate=False)["title"]["subtitle"])
+    assert "better than: neurons" in " ".join(
+        caseback.plot(audit).to_dict(validate=False)["title"]["subtitle"]
+    )
     on_text = caseback.plot(audit[["explained", "loss_recovered"]]).to_dict(validate=False)
     assert "reconstructed" in on_text["title"]["text"]

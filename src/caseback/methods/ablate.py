@@ -81,7 +81,7 @@ def ablate(
     kept; random neurons come from the same blocks. `controls` counts the draws: 5 for `keep`, and else 0.
 
     With `Features` as the site, a part is a feature's index, and `to` is "zero" by default. Random features
-    are drawn in proportion to how far their ablation would move the site, since most are inactive.
+    are drawn in proportion to how far their ablation would move the site at the set's own positions.
     """
     ready(model)
     if not isinstance(site, Features):

@@ -8,6 +8,7 @@ from caseback import formats
 from caseback.charts import charts
 from caseback.charts.plots.kit import Drawing, Look, rows
 
+_VERDICTS = {"better": "better than", "worse": "worse than", "unclear": "not clearly different from"}
 _SHARES = {"explained": "Variance explained", "loss_recovered": "Loss recovered"}
 
 
@@ -31,13 +32,12 @@ def _curves(result: xr.Dataset, look: Look) -> Drawing:
         [f"Mean of {formats.counted(result.sizes['pair'], 'held-out pair')}"] if "pair" in result.dims else []
     )
     if "whole_site" in result and "all_features" in result:
-        whole, every = (
-            formats.percent(float(result[name].mean())) for name in ("whole_site", "all_features")
-        )
-        notes.append(f"The whole site carries {whole}, and all the features together {every}")
+        whole, every = (float(result[name].mean()) for name in ("whole_site", "all_features"))
+        notes.append(f"The whole site carries {whole:.0%}, and all the features together {every:.0%}")
     if "verdict" in result and "rival" in result.dims:
-        verdicts = (f"{rival}: {verdict}" for rival, verdict in result.verdict.to_series().items())
-        notes.append(f"The features against {'; '.join(verdicts)}")
+        for verdict, words in _VERDICTS.items():
+            if rivals := result.rival.values[result.verdict == verdict].tolist():
+                notes.append(f"The features are {words}: {', '.join(rivals)}")
     return Drawing(chart, "How much of the task the best units carry", [*notes, *look.clipped(frame.value)])
 
 
@@ -59,7 +59,6 @@ def _bars(result: xr.Dataset, look: Look) -> Drawing:
     notes = []
     if {"active", "dead", "tokens"} <= set(result.data_vars) and "features" in names:
         active, dead = float(result.active.sel(dictionary="features")), formats.percent(float(result.dead))
-        notes.append(
-            f"{active:.3g} features are active at a token, and {dead} at none of {int(result.tokens):,}"
-        )
+        tokens = int(result.tokens)
+        notes.append(f"{active:.3g} features are active at a token; {dead} never are in {tokens:,} tokens")
     return Drawing(chart, "How well the site is reconstructed", [*notes, *look.clipped(frame.value)])

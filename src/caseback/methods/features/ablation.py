@@ -70,9 +70,9 @@ def ablated(
         ]
 
     groups: list = list(choice.groups)
-    if draws:
-        pushes = _pushes(features, chain.from_iterable(map(moves, range(len(items)))))
-        groups += [_random_like(group, pushes, rng) for group in choice.groups for _ in range(draws)]
+    for group in choice.groups if draws else ():
+        pushes = _pushes(features, group, chain.from_iterable(map(moves, range(len(items)))))
+        groups += [_random_like(group, pushes, rng) for _ in range(draws)]
     if choice.kept is not None:
         groups = [np.setdiff1d(np.arange(len(features)), group) for group in groups]
     measures, members = [item.measure for item in items], membership(groups, len(features))
@@ -136,11 +136,12 @@ def _position_means(
     return lambda item, index: means[keys[item, index]].toarray()
 
 
-def _pushes(features: Features, moves: Iterable[Move]) -> np.ndarray:
-    """[feature]: how far the ablation of each would move the site, summed over all positions."""
+def _pushes(features: Features, group: list[int], moves: Iterable[Move]) -> np.ndarray:
+    """[feature]: how far the ablation of each would move the site, at the positions where `group` does."""
     total = np.zeros(len(features))
     for move in moves:
-        total[move.units] += np.abs(move.change).sum(0)
+        sizes = np.abs(move.change)
+        total[move.units] += sizes[:, np.isin(move.units, group)].sum(1) @ sizes
     return total * np.linalg.norm(features.decoder, axis=1)
 
 

@@ -57,11 +57,12 @@ def task(
     sizes: int | Iterable[int],
     rng: np.random.Generator,
 ) -> Task:
-    """The user's pairs in two halves. Nothing is run yet, so a mistake shows at once."""
+    """The user's pairs in two halves. Nothing is measured yet, so a mistake shows at once."""
     listed = plain(sizes) if isinstance(plain(sizes), Iterable) else [sizes]
     if not (counts := sorted({arguments.whole(size, "sizes", 1) for size in listed})):
         raise CasebackError("Give at least one of `sizes`, such as [1, 4, 16].")
     position = None if position is None else arguments.positions(position)
+    model.gradients.require_gradients()
     given = list(zip(*aligned(model, pairs), strict=True))
     if held_out is None:
         sides = [[given[index] for index in side] for side in _dealt([match for _, match in given], rng)]
