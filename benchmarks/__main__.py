@@ -7,7 +7,7 @@ from importlib import import_module
 import torch
 import transformers
 
-NAMES = ["sweeps", "use", "streaming", "hybrids", "long_prompts"]
+NAMES = ["sweeps", "use", "streaming", "hybrids", "long_prompts", "generation"]
 
 transformers.logging.disable_progress_bar()
 print(f"{platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}")

@@ -15,6 +15,9 @@ from .methods.direct import direct_effect as direct_effect
 from .methods.directions import direction as direction
 from .methods.directions import load_direction as load_direction
 from .methods.directions import save_direction as save_direction
+from .methods.erasure import Eraser as Eraser
+from .methods.erasure import fit_eraser as fit_eraser
+from .methods.erasure_audit import audit_eraser as audit_eraser
 from .methods.fitted_lens import FittedLens as FittedLens
 from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence
@@ -28,8 +31,11 @@ from .methods.pairs import Pair as Pair
 from .methods.patch import patch as patch
 from .methods.probe import probe as probe
 from .methods.projection import project_out as project_out
+from .methods.projection import projection_edits as projection_edits
+from .methods.replies import patch_reply as patch_reply
 from .methods.residual import residual_statistics as residual_statistics
 from .methods.steer import steer as steer
+from .methods.steer import steering_edits as steering_edits
 from .model.load import load as load
 from .model.model import Model as Model
 from .planning.registering import register as register

@@ -57,23 +57,28 @@ def test_a_planted_direction_beats_its_controls_which_are_steered_alike(model):
 
 
 @pytest.mark.parametrize("depth", [2, slice(None)], ids=["one vector", "each depth's own"])
-def test_projection_equals_torch_hooks(model, direction, depth):
+@pytest.mark.parametrize("options", [{}, {"to": "zero", "positions": slice(None)}], ids=["default", "zero"])
+def test_projection_equals_torch_hooks(model, direction, depth, options):
+    to, spared = options.get("to"), 0 if options else 1
     chosen, network = direction.sel(depth=depth), tiny.network("llama")
     for at, module in enumerate([network.model.embed_tokens, *network.model.layers]):
         unit = torch.nn.functional.normalize(torch.tensor(chosen.broadcast_like(direction).values[at]), dim=0)
 
-        def project(_, args, state, unit=unit):
-            return state - (state @ unit)[..., None] * unit
+        middle = torch.tensor(model.states(GOOD + BAD).mean("prompt").values[at]) * (to is None)
+
+        def project(_, args, state, unit=unit, middle=middle):
+            moved = state - ((state - middle) @ unit)[..., None] * unit
+            return torch.cat([state[:, :spared], moved[:, spared:]], dim=1)
 
         module.register_forward_hook(project)
     ids = model.network.row(model.prompt(PROMPTS[0]).ids)
     paris, tokyo = network(ids).logits[0, -1, list(model.tokens.encode(" Paris Tokyo"))].tolist()
-    got = caseback.project_out(model, PROMPTS[0], chosen, *WORDS, control=2)
+    got = caseback.project_out(model, PROMPTS[0], chosen, *WORDS, control=2, **options)
     assert got.projected.item() == pytest.approx(paris - tokyo, abs=1e-4)
     assert got.intact.item() == pytest.approx(-model.score(PROMPTS[0], WORDS).diff("prompt").item(), abs=1e-4)
     assert len({got.intact.item(), got.projected.item(), *got.control.values.flat}) == 4
     generated = network.generate(ids, max_new_tokens=6, do_sample=False, pad_token_id=0, use_cache=False)
-    texts = caseback.generate(model, PROMPTS[0], chosen, project=True, tokens=6, control=1)
+    texts = caseback.generate(model, PROMPTS[0], chosen, project=True, tokens=6, control=1, **options)
     assert texts.sel(projected=True, vector="the direction") == model.tokens.text(
         generated[0, ids.shape[1] :].tolist()
     )

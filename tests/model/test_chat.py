@@ -112,7 +112,7 @@ def test_generation_stops_where_the_template_ends_a_turn(monkeypatch, user, repl
     tokenizer.chat_template = template(user, reply).replace(" + eos_token", "")
     written = f" Tuesday{end} Friday"
     monkeypatch.setattr(
-        sys.modules["caseback.methods.generate"], "decoded", lambda *_: tokenizer.encode(written)
+        sys.modules["caseback.methods.writing"], "decoded", lambda *_: [(0, tuple(tokenizer.encode(written)))]
     )
     network = tiny.network("llama", vocab_size=len(tokenizer))
     plain, chat = (caseback.load(network, tokenizer, chat=chat) for chat in (False, True))

@@ -41,12 +41,17 @@ def _check_tokens(network: Network, ids: tuple[int, ...], owner: str) -> None:
         raise CasebackError(f"{owner} needs token ids from 0 to {network.vocabulary - 1}.")
 
 
-def _check_edit(network: Network, trial: Trial, edit: Edit) -> None:
+def check_site(network: Network, edit: Edit) -> None:
+    """Refuse an edit of a site that the model lacks, or that cannot be edited."""
     network.columns(edit.site)
     if not sites.KINDS[edit.site.kind].editable:
         raise CasebackError(
             f"{edit.site} can be read, and not edited. Edit one of {', '.join(sites.editable())}."
         )
+
+
+def _check_edit(network: Network, trial: Trial, edit: Edit) -> None:
+    check_site(network, edit)
     if not (count := len(trial.locate(edit.positions))):
         raise CasebackError(
             f"An edit at {edit.positions!r} reaches no position of {trial.prompt.text!r}, so it would change "

@@ -1,77 +1,183 @@
-"""Decoding under edits."""
+"""Decoding under edits, many texts at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from caseback.engine import checks
-from caseback.engine.dispatch import Engine
-from caseback.engine.values import edited, finite, given_rows
+from caseback.engine.dispatch import HALVED, Engine, is_out_of_memory
+from caseback.engine.lanes import Lanes
+from caseback.engine.values import finite, given_rows, highest
 from caseback.errors import CasebackError
-from caseback.network import activated, adapters, borrowing, hooks
+from caseback.network import activated, borrowing, memory
 from caseback.trials import Edit, Logits, Prompt, Site, Trial
+from caseback.trials.score import Ids
+from caseback.trials.standing import run_under, with_standing, with_values
 
 Choice = Callable[[np.ndarray], int]  # of the next token, from the logits [vocabulary]
+# Which texts can go through a model's cache together: any, those of equal length, one alone, or none.
+Caching = Literal["padded", "equal", "alone", "none"]
+TOKENS_PER_TEXT = 8  # A text's logits take as much room as this many of a batch's tokens.
+TOKENS_PER_PASS = 16  # Reading every weight once more takes about as long as this many tokens.
+STATES_IN_FLIGHT = 24  # for each token of a prompt, while it goes through a block
+
+
+class Draft(NamedTuple):
+    """A text that is to be written. An edit reaches its new tokens if its positions are an open slice."""
+
+    prompt: Prompt
+    edits: Sequence[Edit] = ()
+    sampler: Callable[[], Choice] | None = None  # makes a fresh one for each attempt; None is greedy
+    is_over: Callable[[Ids], bool] = lambda new: False
 
 
 def decoded(
-    engine: Engine, prompt: Prompt, edits: Sequence[Edit], count: int, choose: Choice
-) -> Iterator[int]:
-    """The ids of `count` new tokens, lazily. An edit reaches them if its positions are an open slice."""
-    network = engine.network
-    # The new tokens are not known yet, and only their number matters to where the edits fall.
-    whole = checks.checked(network, Trial(prompt, [Logits()], edits, (0,) * (count - 1)))
-    for edit in whole.edits:
-        rows = given_rows(edit)
-        is_by_position = rows is not None and rows.ndim == 2 and len(rows) > 1
-        if is_by_position and max(whole.locate(edit.positions)) >= len(prompt.ids):
-            raise CasebackError("An edit that reaches new tokens must be the same at each. Give one vector.")
-    # A cache cannot serve edits that take values from another run, nor positions that longrope would move.
-    stable = network.stable_length is None or len(prompt.ids) + count <= network.stable_length
-    cacheable = (
-        stable and not any(map(whole.donor, whole.edits)) and not adapters.takes_the_cache(network.module)
+    engine: Engine, drafts: Sequence[Draft], count: int, caching: Caching, standing: Sequence[Edit] = ()
+) -> Iterator[tuple[int, Ids]]:
+    """Each draft's index, with the ids of at most `count` new tokens. They come a batch at a time."""
+    writer = _Writer(engine, drafts, _wholes(engine, drafts, count, standing), count, caching)
+    for texts in writer.batches():
+        yield from writer.written(texts).items()
+
+
+def _wholes(engine: Engine, drafts: Sequence[Draft], count: int, standing: Sequence[Edit]) -> list[Trial]:
+    """The new tokens are not known yet, and only their number matters to where the edits fall."""
+    wholes = [Trial(draft.prompt, [Logits()], draft.edits, (0,) * (count - 1)) for draft in drafts]
+    for whole in wholes:
+        for edit in checks.checked(engine.network, with_standing(whole, standing)).edits:
+            if max(whole.locate(edit.positions)) >= len(whole.prompt.ids):
+                _check_onward(edit, is_under_others=bool(standing) and edit not in standing, whole=whole)
+    settled = with_values(partial(run_under, engine.run, standing), wholes, in_prompt=True)
+    return list(
+        with_values(engine.run, (with_standing(whole, standing) for whole in settled), in_prompt=True)
     )
-    # A caller's hook is written for `transformers`' own `generate`, which uses the cache.
-    cached = cacheable and (engine.executor == "fast" or hooks.has_foreign(network.module))
-    logits = partial(_from_cache, engine, whole, {}) if cached else partial(_from_scratch, engine, whole)
-    new: tuple[int, ...] = ()
-    for _ in range(count):
-        new = (*new, choose(logits(new)))
-        yield new[-1]
+
+
+def _check_onward(edit: Edit, is_under_others: bool, whole: Trial) -> None:
+    if (rows := given_rows(edit)) is not None and rows.ndim == 2 and len(rows) > 1:
+        raise CasebackError("An edit that reaches new tokens must be the same at each. Give one vector.")
+    if is_under_others and whole.donor(edit):
+        raise CasebackError(
+            f"A {type(edit).__name__} cannot reach new tokens while other edits are in force. Keep it to "
+            "the prompt's positions, or give all of the edits to the plain model."
+        )
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Writes `drafts`, which it knows by their indices."""
+
+    engine: Engine
+    drafts: Sequence[Draft]
+    wholes: list[Trial]
+    count: int
+    caching: Caching
+
+    def batches(self) -> Iterator[list[int]]:
+        """Shortest first. A prompt's texts stay together, so that they can share its work."""
+        batch: list[int] = []
+        room = self._room()
+        for text in sorted(range(len(self.wholes)), key=lambda t: (self._length(t), self.wholes[t].ids)):
+            if batch and not self._joins(batch, text, room):
+                yield batch
+                batch = []
+            batch.append(text)
+        yield batch
+
+    def written(self, texts: list[int]) -> dict[int, Ids]:
+        """If memory runs out, each half of the batch is written by itself."""
+        try:
+            return self._write(texts)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(texts) == 1:
+                raise CasebackError(
+                    f"One text of {len(self.wholes[texts[0]].ids):,} tokens does not fit in memory beside "
+                    "the model. Free some, ask for fewer tokens, or load the model in bfloat16."
+                ) from error
+        self.engine.fallbacks.note(HALVED)
+        return self.written(texts[: len(texts) // 2]) | self.written(texts[len(texts) // 2 :])
+
+    def _length(self, text: int) -> int:
+        return len(self.wholes[text].prompt.ids)
+
+    def _is_cached(self, text: int) -> bool:
+        """A cache cannot serve an edit that follows another run, nor positions that longrope would move."""
+        whole, stable = self.wholes[text], self.engine.network.stable_length
+        is_stable = stable is None or len(whole.ids) < stable
+        return self.caching != "none" and is_stable and not any(map(whole.donor, whole.edits))
+
+    def _room(self) -> float:
+        """For how many tokens, with their cache, a quarter of the free memory is enough."""
+        network = self.engine.network
+        state = network.width(Site("state", 0)) * network.dtype.itemsize
+        return memory.free_beside(network.module) / 4 / (state * (2 * network.depth + STATES_IN_FLIGHT))
+
+    def _joins(self, batch: list[int], text: int, room: float) -> bool:
+        engine, longest = self.engine, len(self.wholes[text].ids)
+        is_full = len(batch) >= engine.tuning.batch_tokens // TOKENS_PER_TEXT
+        if is_full or self.caching == "alone" or engine.executor == "reference":
+            return False
+        if not self._is_cached(batch[0]) or not self._is_cached(text):
+            return self._is_cached(batch[0]) == self._is_cached(text)
+        prompts = len({self.wholes[other].prompt.ids for other in batch})
+        padding = prompts * (self._length(text) - self._length(batch[-1]))
+        # Some models scale attention by a token's index in its row, which padding would move.
+        pads = self.caching == "padded" and longest <= (engine.network.longest_row or longest)
+        return padding <= pads * TOKENS_PER_PASS * self.count and (len(batch) + 1) * longest <= room
+
+    @borrowing.borrowing
+    def _write(self, texts: list[int]) -> dict[int, Ids]:
+        drafts, wholes = [self.drafts[text] for text in texts], [self.wholes[text] for text in texts]
+        borrowing.pause_collector()
+        step: Callable[[Mapping[int, Ids]], tuple[Tensor, Mapping[int, int]]]
+        if self._is_cached(texts[0]):
+            step = Lanes(self.engine, wholes).logits
+        else:
+            step = partial(_from_scratch, self.engine, wholes)
+        samplers = [draft.sampler and draft.sampler() for draft in drafts]
+        written: dict[int, Ids] = dict.fromkeys(range(len(texts)), ())
+        unfinished = dict(written)
+        while unfinished:
+            logits, rows = step(unfinished)
+            best, likeliest = highest(logits, 1)
+            finite(best, "the output")
+            on_host, greedy = logits.cpu().numpy() if any(samplers) else None, likeliest[:, 0].tolist()
+            for index in unfinished:
+                sampler, row = samplers[index], rows[index]
+                written[index] += (sampler(on_host[row]) if sampler and on_host is not None else greedy[row],)
+            unfinished = {
+                index: new
+                for index in unfinished
+                if len(new := written[index]) < self.count and not drafts[index].is_over(new)
+            }
+        return {texts[index]: new for index, new in written.items()}
 
 
 @borrowing.borrowing
-def _from_scratch(engine: Engine, whole: Trial, new: tuple[int, ...]) -> np.ndarray:
-    length = len(whole.prompt.ids) + len(new)
-    edits = []
+def _from_scratch(
+    engine: Engine, wholes: list[Trial], written: Mapping[int, Ids]
+) -> tuple[Tensor, Mapping[int, int]]:
+    """As `Lanes.logits`, by running each text whole."""
+    trials = [_so_far(wholes[text], new) for text, new in written.items()]
+    if len(trials) == 1:
+        activated.invoke_by(
+            engine.network.module, [trials[0].ids], [trials[0].prompt.ids], len(trials[0].ids)
+        )
+    logits = np.concatenate([logits for (logits,) in engine.run(trials)])
+    return torch.from_numpy(logits), {text: row for row, text in enumerate(written)}
+
+
+def _so_far(whole: Trial, new: Ids) -> Trial:
+    length, edits = len(whole.prompt.ids) + len(new), []
     for edit in whole.edits:
         positions = whole.locate(edit.positions)
         if reached := [position for position in positions if position < length]:
             edits.append(edit if reached == positions else replace(edit, positions=reached))
-    activated.invoke_by(engine.network.module, [whole.prompt.ids + new], [whole.prompt.ids], length)
-    ((logits,),) = engine.run([Trial(whole.prompt, [Logits(None, length - 1)], edits, new)])
-    return logits[0]
-
-
-@borrowing.borrowing
-def _from_cache(engine: Engine, whole: Trial, cache: dict, new: tuple[int, ...]) -> np.ndarray:
-    """Only the tokens that the model's own `cache` lacks go through it."""
-    network, ids = engine.network, whole.prompt.ids + new
-    fresh = range(len(ids) - 1 if cache else 0, len(ids))
-
-    def tap(site: Site, values: Tensor) -> None:
-        for edit in (edit for edit in whole.edits if edit.site.whole == site):
-            if rows := [
-                position - fresh.start for position in whole.locate(edit.positions) if position in fresh
-            ]:
-                place = rows, network.columns(edit.site)
-                values[place] = edited(edit, values[place], None)
-
-    taps = {edit.site.whole: partial(tap, edit.site.whole) for edit in whole.edits}
-    activated.invoke_by(network.module, [ids[fresh.start :]], [whole.prompt.ids], len(ids))
-    logits = network.forward(ids[fresh.start :], [-1], dict(taps), cache)
-    engine.progress(len(fresh))
-    return finite(logits[0], "the output")
+    return Trial(whole.prompt, [Logits(None, length - 1)], edits, new)

@@ -86,9 +86,16 @@ def dealt_folds(labels: np.ndarray, groups: np.ndarray, count: int, rng: np.rand
 
 
 def shuffled_labels(labels: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """[item]. If each group has one label, whole groups trade labels, so that chance varies as it should."""
+    """[item]. If each group has one label, whole groups trade labels, so that chance varies as it should.
+
+    If every group has several, as pairs do, labels are shuffled within each group.
+    """
     of_group = np.empty(groups.max() + 1, dtype=int)
     of_group[groups] = labels
     if np.array_equal(of_group[groups], labels):
         return rng.permutation(of_group)[groups]
-    return rng.permutation(labels)
+    if len(np.unique(groups[of_group[groups] != labels])) < len(np.unique(groups)):
+        return rng.permutation(labels)
+    shuffled = np.empty_like(labels)
+    shuffled[np.argsort(groups, kind="stable")] = labels[np.lexsort((rng.random(len(labels)), groups))]
+    return shuffled

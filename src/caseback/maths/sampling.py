@@ -1,7 +1,6 @@
 """Drawing a token from logits."""
 
 import numpy as np
-from scipy.special import softmax
 
 
 def sampled(logits: np.ndarray, temperature: float, top_p: float, rng: np.random.Generator) -> int:
@@ -11,8 +10,15 @@ def sampled(logits: np.ndarray, temperature: float, top_p: float, rng: np.random
     so two texts with one seed part because of an edit, and not by chance.
     """
     scaled = (logits.astype(np.float64) - logits.max()) / temperature
-    if top_p < 1:
-        order = np.argsort(-scaled, kind="stable")
-        probabilities = softmax(scaled[order])
-        scaled[order[np.cumsum(probabilities) - probabilities >= top_p]] = -np.inf
-    return int(np.argmax(scaled + rng.gumbel(size=len(scaled))))
+    with np.errstate(divide="ignore"):  # These are the values of rng.gumbel, which is several times as slow.
+        noisy = scaled - np.log(-np.log(1 - rng.random(len(scaled))))
+    token = int(noisy.argmax())
+    if top_p == 1:
+        return token
+    # Testing the winner spares sorting the vocabulary. Of equals, the earlier token counts as the likelier.
+    weights, tokens = np.exp(scaled), np.arange(len(scaled))
+    while True:
+        likelier = (scaled > scaled[token]) | ((scaled == scaled[token]) & (tokens < token))
+        if weights @ likelier < top_p * weights.sum():
+            return token
+        token = int(np.where(likelier, noisy, -np.inf).argmax())

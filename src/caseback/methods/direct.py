@@ -13,7 +13,8 @@ from caseback.methods.patch import gap, run_jobs
 from caseback.methods.scores import from_logits, last_tokens
 from caseback.model.model import Model
 from caseback.model.ready import ready
-from caseback.trials import Activation, Patch, Prompt, Site, Trial
+from caseback.trials import Activation, Add, Patch, Site, Trial
+from caseback.trials.standing import continued
 
 
 def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
@@ -30,11 +31,13 @@ def direct_effect(model: Model, pairs: Pairs) -> xr.Dataset:
     blocks = sorted(set(network.require("head")) & set(network.require("attention")))
     if "lens" in network.unproved or not blocks:
         raise UnsupportedError("Direct effects need a lens, and heads whose writes add to the stream.")
+    if any(edit.site.kind == "state" and not isinstance(edit, Add) for edit in model.in_force):
+        model.require_unedited("a path straight to the output", "Use caseback.patch, or the plain model.")
     final = Activation(Site("state", model.blocks), slice(-1, None))
 
     def trials(match: Aligned) -> Iterator[Trial]:
         lead = match.score.at_fork().source[0][:-1]
-        source, target = (Prompt(prompt.text, prompt.ids + lead) for prompt in (match.source, match.target))
+        source, target = (continued(prompt, lead) for prompt in (match.source, match.target))
         yield Trial(source, [final])
         yield Trial(target, [final, *(Activation(Site("attention", block)) for block in blocks)])
         for block in blocks:

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.maths.doses import shuffled_directions
+from caseback.maths.doses import look_paired, shuffled_directions, swapped_directions
 from caseback.methods import stamps
-from caseback.methods.vectors import Direction, as_array, fitting
+from caseback.methods.vectors import MIDPOINT, Direction, as_array, fitting
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
@@ -28,31 +28,56 @@ def direction(
     *,
     position: Positions = -1,
     shuffles: int = 0,
+    paired: bool | None = None,
     seed: int = 0,
 ) -> xr.DataArray:
     """[depth, width]: the mean state at `position` of the `positive` prompts, less that of the others.
 
     `position` may be several, or a name such as "reply". Each prompt then counts once, by its own mean.
+    The attribute `midpoint` holds the states half way between the two means, for `project_out`.
+
     With `shuffles`, the result is instead the direction's control, [draw, depth, width]: so many directions
-    from the same prompts, dealt at random into two groups of the same sizes.
+    from the same prompts, dealt at random into two groups of the same sizes. If the prompts are `paired`,
+    the first of one group with the first of the other and so on, only partners trade places. By default they
+    count as paired if partners' states are more alike than chance allows, which takes four pairs or more.
     """
     ready(model)
     sides = [tokenise(model, side) for side in (positive, negative)]
     shuffles, seed = arguments.whole(shuffles, "shuffles", 0), arguments.whole(seed, "seed", 0)
     if sorted(prompt.ids for prompt in sides[0]) == sorted(prompt.ids for prompt in sides[1]):
         raise CasebackError("The positive and negative prompts are the same. Give two sets that differ.")
+    if paired is not None and arguments.switch(paired, "paired"):
+        _check_pairs(positive, negative, sides)
     if shuffles:  # Each is drawn in float64, and kept in float32.
         _check_room(12 * shuffles * (model.blocks + 1) * model.network.width(Site("state", 0)))
     held = [mean_states(model, side, position) for side in sides]
+    middle = {MIDPOINT: np.mean([side.values.mean(0) for side in held], axis=0)}
     if not shuffles:
-        return stamps.stamped(model, difference(*held))
+        return stamps.stamped(model, difference(*held)).assign_attrs(middle)
+    if paired is None:
+        paired = look_paired(*(side.values for side in held))
     every = xr.concat(held, "prompt")
     # Measured from one of them, states that are all alike leave exactly nothing, and not rounding errors.
     flat = (every.values - every.values[0]).reshape(len(every), -1)
-    drawn = shuffled_directions(flat, len(sides[0]), shuffles, np.random.default_rng(seed))
+    count, rng = len(sides[0]), np.random.default_rng(seed)
+    if paired:
+        drawn = swapped_directions(flat[:count] - flat[count:], shuffles, rng)
+    else:
+        drawn = shuffled_directions(flat, count, shuffles, rng)
     vectors = drawn.reshape(shuffles, *every.shape[1:]).astype(np.float32)
     found = xr.DataArray(vectors, {"depth": every.depth}, ("draw", "depth", "width"), "direction")
-    return stamps.stamped(model, found).assign_attrs(kind="shuffled-label")
+    return stamps.stamped(model, found).assign_attrs(
+        middle, kind="swapped-pair" if paired else "shuffled-label"
+    )
+
+
+def _check_pairs(positive: Prompts, negative: Prompts, sides: list[list[Prompt]]) -> None:
+    if len(sides[0]) != len(sides[1]):
+        raise CasebackError(
+            f"There are {len(sides[0])} positive prompts and {len(sides[1])} negative ones. Give each its "
+            "partner, or leave out `paired`."
+        )
+    arguments.check_order(positive, negative, "partner")
 
 
 def _check_room(needed: int) -> None:

@@ -56,6 +56,23 @@ def unedited() -> xr.DataArray:
     return xr.DataArray(held)
 
 
+def only(edits: xr.DataArray) -> tuple[Edit, ...]:
+    """The one tuple of edits in an array of them."""
+    if edits.size != 1:
+        several = " and ".join(f"`{dim}`" for dim, size in edits.sizes.items() if size > 1)
+        raise CasebackError(f"That makes several sets of edits, along {several}. Select one.")
+    return edits.values.flat[0]
+
+
+def titled(result: xr.Dataset, titles: Mapping[str, str]) -> xr.Dataset:
+    """`result`, whose variables say what they are, so that a plot of any one of them does too."""
+    note = {"note": result.attrs["note"]} if "note" in result.attrs else {}
+    named = {
+        name: result[name].assign_attrs(note, long_name=titles[name]) for name in titles if name in result
+    }
+    return result.assign(named)
+
+
 @dataclass(frozen=True)
 class _Ballot:
     """One prompt with each word. The first `positive` of the `questions` have the positive ones."""

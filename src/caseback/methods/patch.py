@@ -17,6 +17,7 @@ from caseback.model.ready import ready
 from caseback.network import sites
 from caseback.network.tokens import shared_length
 from caseback.trials import Logits, Patch, Positions, Prompt, Result, Site, Trial
+from caseback.trials.standing import continued
 from caseback.trials.values import numbers, plain, refuse_a_mask, whole_numbers
 
 # From the logits [vocabulary] at a prompt's last position, and the pair, to one number.
@@ -97,6 +98,7 @@ def patch(
 
     # Before the prompts part, a patch copies in what is there already. Hooks and longrope can undo that.
     prefixes_agree = model.engine.name != "reference" and model.network.stable_length is None
+    prefixes_agree &= not model.in_force  # So can an edit that counts from the end of each prompt.
     unchanged = np.zeros(values.shape, dtype=bool)
 
     def cells() -> Iterator[_Cell]:
@@ -203,7 +205,7 @@ def _run_on(trial: Trial, cell: _Cell) -> Trial:
         return trial
 
     def extended(edit: Patch) -> Patch:
-        source = replace(edit.source, ids=edit.source.ids + trial.continuation)
+        source = continued(edit.source, trial.continuation)
         taken = edit.source.locate(edit.source_positions or ())
         taken += [place - length + len(edit.source.ids) for place in later]
         return Patch(edit.site, trial.locate(edit.positions) + later, source, taken)

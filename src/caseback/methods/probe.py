@@ -21,6 +21,7 @@ from caseback.maths.classifiers import (
 from caseback.methods.depths import Depths
 from caseback.methods.positions import located
 from caseback.methods.stamps import stamped
+from caseback.methods.vectors import MIDPOINT
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
@@ -71,23 +72,24 @@ def probe(
     rng = np.random.default_rng(arguments.whole(seed, "seed", 0))
     tokenised = tokenise(model, prompts)
     places = _places(tokenised, position)
-    classes, names = _coded(labels, "labels", prompts, len(tokenised))
+    classes, names = coded(labels, "labels", prompts, len(tokenised))
     # A state depends only on the tokens up to its own, so prompts that agree so far are duplicates.
     together, _ = pd.factorize(
         pd.Series(p.ids[: max(positions) + 1] for p, positions in zip(tokenised, places, strict=True))
     )
     if groups is not None:
-        together = _joined(together, _coded(groups, "groups", prompts, len(tokenised))[0])
+        together = _joined(together, coded(groups, "groups", prompts, len(tokenised))[0])
     _check_labels(classes, names, together)
 
     labelings = np.array([classes, *(shuffled_labels(classes, together, rng) for _ in range(shuffles))])
     splits = [dealt_folds(labeling, together, min(folds, len(classes)), rng) for labeling in labelings]
-    guesses, weights = [], []
+    guesses, weights, centres = [], [], []
     for points in model.track(_mean_states(model, tokenised, places), "depths"):
         with arguments.solving(ridge):
             each = zip(labelings, splits, strict=True)
             guesses.append([held_out_classes(points, *one, ridge) for one in each])
             weights.append(fit_classifier(points, classes, len(names), ridge).weights.T)
+        centres.append(np.mean([points[classes == one].mean(0) for one in range(len(names))], axis=0))
     right = np.array(guesses) == labelings  # [depth, labeling, prompt]
     _warn_of_twins(np.array(guesses)[:, 0], classes, together)
     result = xr.Dataset(
@@ -108,7 +110,7 @@ def probe(
         result[name].attrs["long_name"] = title
     direction = xr.DataArray(np.array(weights, dtype=np.float32), dims=("depth", "label", "width"))
     if len(names) == 2:
-        direction = direction.isel(label=1).assign_attrs(towards=str(names[1]))
+        direction = direction.isel(label=1).assign_attrs({MIDPOINT: np.array(centres)}, towards=str(names[1]))
     return result.assign(direction=stamped(model, direction.transpose(..., "depth", "width")))
 
 
@@ -150,7 +152,7 @@ def _mean_states(model: Model, prompts: list[Prompt], places: list[list[int]]) -
     return means
 
 
-def _coded(given: object, name: str, prompts: object, count: int) -> tuple[np.ndarray, np.ndarray]:
+def coded(given: object, name: str, prompts: object, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A value for each prompt, as codes [prompt] from 0, and the sorted values that the codes stand for."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]

@@ -4,12 +4,19 @@ import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
-from caseback.methods.odds import Words, log_odds, unedited
-from caseback.methods.vectors import Control, Direction, controls, fitting
+from caseback.methods.ablate import AFTER_FIRST
+from caseback.methods.odds import Words, log_odds, only, titled, unedited
+from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of, midpoint
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
 from caseback.model.ready import ready
-from caseback.trials import ALL, Positions, SetCoordinates, Site, Subspace
+from caseback.trials import Edit, Positions, SetCoordinates, Site, Subspace
+
+_TITLES = {
+    "intact": "Log-odds with no edit",
+    "projected": "Log-odds with the direction projected out",
+    "control": "Log-odds with a control projected out",
+}
 
 
 def project_out(
@@ -19,12 +26,17 @@ def project_out(
     positive: Words,
     negative: Words,
     *,
-    positions: Positions = ALL,
+    positions: Positions = AFTER_FIRST,
+    to: str | None = None,
     control: Control = 20,
     seed: int = 0,
     verbatim: bool = False,
 ) -> xr.Dataset:
-    """Set the state's part along `direction` to zero, at every depth and at `positions`.
+    """Set the state's part along `direction` to one value, at every depth and at `positions`.
+
+    `to` is "midpoint", the value half way between the two groups from which the direction was made, or
+    "zero", which may push both groups one way. By default it is the midpoint if the direction has one.
+    The first token is spared by default, since its state is unlike any other.
 
     One vector [width], such as `direction.sel(depth=8)`, is taken out of every depth. Given [depth, width],
     each of those depths loses its own vector, unless that is zero.
@@ -35,14 +47,31 @@ def project_out(
     """
     ready(model)
     direction = fitting(model, direction)
-    edits = {"intact": unedited(), "projected": projections(model, direction, positions)}
+    level = midpoint(model, direction, to)
+    edits = {"intact": unedited(), "projected": projections(model, direction, positions, level)}
     if (others := controls(model, direction, control, seed)) is not None:
-        edits["control"] = projections(model, others, positions).assign_attrs(others.attrs)
-    return log_odds(model, prompts, edits, positive, negative, verbatim)
+        edits["control"] = projections(model, others, positions, level).assign_attrs(kind_of(others))
+    result = log_odds(model, prompts, edits, positive, negative, verbatim)
+    return titled(result, _TITLES).assign_coords(to="zero" if level is None else "midpoint")
 
 
-def projections(model: Model, direction: xr.DataArray, positions: Positions) -> xr.DataArray:
-    """[...]: for each direction [..., depth, width] or [..., width], the tuple of edits that takes it out."""
+def projection_edits(
+    model: Model, direction: Direction, *, positions: Positions = AFTER_FIRST, to: str | None = None
+) -> tuple[Edit, ...]:
+    """The edits that `project_out` makes, for `model.edited` or for a trial."""
+    ready(model)
+    direction = fitting(model, direction)
+    return only(projections(model, direction, positions, midpoint(model, direction, to)))
+
+
+def projections(
+    model: Model, direction: xr.DataArray, positions: Positions, level: np.ndarray | None
+) -> xr.DataArray:
+    """[...]: for each direction [..., depth, width] or [..., width], the tuple of edits that takes it out.
+
+    A state's part along it becomes that of the states `level` [depth, width], or else zero.
+    """
+    origins = [None] * (model.blocks + 1) if level is None else list(level)
     if "depth" not in direction.dims:
         direction = direction.drop_vars("depth", errors="ignore").expand_dims(depth=range(model.blocks + 1))
     direction = direction.transpose(..., "depth", "width")
@@ -52,7 +81,9 @@ def projections(model: Model, direction: xr.DataArray, positions: Positions) -> 
         if not vectors.any():
             raise CasebackError("The direction is zero at every depth. Make it from prompts that differ.")
         edits[index] = tuple(
-            SetCoordinates(Site("state", depth), positions, Subspace(vector[:, None]), np.zeros(1))
+            SetCoordinates(
+                Site("state", depth), positions, Subspace(vector[:, None], origins[depth]), np.zeros(1)
+            )
             for depth, vector in zip(depths, vectors, strict=True)
             if vector.any()
         )

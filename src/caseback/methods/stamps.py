@@ -17,6 +17,7 @@ from caseback.errors import CasebackError, CasebackWarning, first_line
 from caseback.hashing import digest, digest_json
 from caseback.inputs import arguments
 from caseback.inputs.writing import save_as
+from caseback.methods.vectors import MIDPOINT
 from caseback.migration import stamps as migration
 from caseback.model.identity import has_weights, weights_checksum
 from caseback.model.model import Model
@@ -27,11 +28,19 @@ from caseback.trials.values import plain
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 _FORMAT = 2
 _VARIABLE = "saved {}"  # An axis may well be named for the noun alone.
+_MIDPOINT = _VARIABLE.format(MIDPOINT)
 
 
 def stamped(model: Model, found: Labelled) -> Labelled:
     """`found`, with a record of the model and its weights as they are now."""
-    return found.assign_attrs(_described(model), weights=weights_checksum(model))
+    edits = {"edits": _edits(model)} if model.in_force else {}
+    return found.assign_attrs(_described(model) | edits, weights=weights_checksum(model))
+
+
+def _edits(model: Model) -> str:
+    return ", ".join(
+        f"{type(edit).__name__} at {edit.site.kind} {edit.site.level}" for edit in model.in_force
+    )
 
 
 def _described(model: Model) -> dict[str, object]:
@@ -48,6 +57,8 @@ def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> No
         made, given = (f"{stamp.get('model')!r} in {stamp.get('dtype')}" for stamp in (then, now))
         changed = "they have changed since" if made == given else f"this model is {given}"
         cause = f"came from other weights ({made}, and {changed})"
+    elif then.get("edits", _edits(model)) != _edits(model):
+        cause = f"was found with other edits in force ({then['edits']:.80})"
     else:
         return
     message = f"The {noun} {cause}, so it may mean something else here. To be sure, make it with this model."
@@ -69,10 +80,12 @@ def save(array: xr.DataArray, path: str | os.PathLike, noun: str) -> None:
 def _as_dataset(array: xr.DataArray, noun: str) -> xr.Dataset:
     """Only a Dataset's attributes are encoded, so they hold the array's and those of its coordinates."""
     labels = {name: (axis.dims, _as_json(axis.to_dict()["data"])) for name, axis in array.coords.items()}
-    dataset = xr.Dataset({_VARIABLE.format(noun): array.variable}, labels)
+    dataset, attrs = xr.Dataset({_VARIABLE.format(noun): array.variable}, labels), dict(array.attrs)
+    if np.ndim(attrs.get(MIDPOINT)) == 2:  # As numbers, it is covered by the hash.
+        dataset[_MIDPOINT] = ("midpoint depth", "midpoint width"), np.asarray(attrs.pop(MIDPOINT))
     about = {
         "name": array.name,
-        "attrs": array.attrs,
+        "attrs": attrs,
         "coordinates": {name: axis.attrs for name, axis in array.coords.items()},
     }
     return dataset.assign_attrs(_as_json(about), format=_FORMAT, sha256=_digest(dataset))
@@ -113,6 +126,8 @@ def _as_array(dataset: xr.Dataset, noun: str) -> xr.DataArray:
     if about["sha256"] != _digest(dataset):
         raise ValueError("its values are not those that were saved")
     array.name, array.attrs = about["name"], about["attrs"]
+    if _MIDPOINT in dataset:
+        array.attrs[MIDPOINT] = dataset[_MIDPOINT].values
     for name, attrs in about["coordinates"].items():
         array[name].attrs.update(attrs)
     return array

@@ -8,19 +8,24 @@ import xarray as xr
 
 from caseback.errors import CasebackError
 from caseback.maths.doses import slopes
-from caseback.methods.odds import Words, log_odds
-from caseback.methods.vectors import Control, Direction, controls, fitting
+from caseback.methods.odds import Words, log_odds, only, titled
+from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import PROBE, Model
-from caseback.model.reading import states
 from caseback.model.ready import ready
-from caseback.trials import Add, LogProb, Positions, Prompt, Site, Trial
+from caseback.trials import Activation, Add, Edit, LogProb, Positions, Prompt, Site, Trial
 
 DOSES = (-0.4, -0.2, 0.0, 0.2, 0.4)
 ONWARD = slice(-1, None)  # the prompt's last token, and whatever follows it
 Doses = float | Sequence[float]
 Blocks = int | Sequence[int]
+_TITLES = {
+    "log_odds": "Log-odds with the direction added",
+    "control": "Log-odds with a control added",
+    "slope": "Rise in log-odds for each unit of dose",
+    "control_slope": "Rise in log-odds for each unit of a control's dose",
+}
 
 
 def steer(
@@ -56,13 +61,27 @@ def steer(
     amounts = arguments.distinct_numbers(doses, "doses")
     edits = {"log_odds": additions(model, direction, levels, amounts, positions)}
     if (others := controls(model, direction, control, seed)) is not None:
-        edits["control"] = additions(model, others, levels, amounts, positions).assign_attrs(others.attrs)
+        edits["control"] = additions(model, others, levels, amounts, positions).assign_attrs(kind_of(others))
     result = log_odds(model, prompts, edits, positive, negative, verbatim)
     for name, slope in (("log_odds", "slope"), ("control", "control_slope")):
         if name in result and len(amounts) > 1:
             odds = result[name]
             result[slope] = odds.dims[:-1], slopes(odds.values, odds.dose.values), odds.attrs
-    return result
+    return titled(result, _TITLES)
+
+
+def steering_edits(
+    model: Model,
+    direction: Direction,
+    dose: float,
+    *,
+    block: int | None = None,
+    positions: Positions = ONWARD,
+) -> tuple[Edit, ...]:
+    """The edit that `steer` makes at `block` (by default, the middle), for `model.edited` or for a trial."""
+    ready(model)
+    block = model.blocks // 2 if block is None else arguments.whole(block, "block")
+    return only(additions(model, direction, block, dose, positions))
 
 
 def steered_loss(
@@ -85,24 +104,25 @@ def additions(
     model.keep_up()
     levels = arguments.levels(blocks, list(range(model.blocks)))
     amounts, positions = arguments.distinct_numbers(doses, "doses"), arguments.positions(positions)
-    units, norms = _unit_vectors(fitting(model, direction), levels), _typical_norms(model)
+    units, norms = _unit_vectors(fitting(model, direction), levels), _typical_norms(model, levels)
     edits = np.empty((*units.shape[:-1], len(amounts)), dtype=object)
     for index in np.ndindex(edits.shape):
         depth, dose = levels[index[-2]] + 1, amounts[index[-1]]
-        vector = dose * norms[depth] * units.values[index[:-1]]
+        vector = dose * norms[index[-2]] * units.values[index[:-1]]
         edits[index] = (Add(Site("state", depth), positions, vector),) if dose else ()
     labelled = xr.DataArray(edits, units.isel(width=0, drop=True).coords, (*units.dims[:-1], "dose"))
-    return labelled.assign_coords(dose=amounts, norm=("block", norms[np.add(levels, 1)]))
+    return labelled.assign_coords(dose=amounts, norm=("block", norms))
 
 
-def _typical_norms(model: Model) -> np.ndarray:
-    """The median norm [depth] over a fixed sentence.
+def _typical_norms(model: Model, blocks: list[int]) -> np.ndarray:
+    """The median norm of each block's output over a fixed sentence, with no edit in force.
 
     A prompt's own norm would not do: on a first token it can be hundreds of times the rest.
     """
     ids = (model.tokens.start + model.tokens.encode(PROBE))[: model.network.context]
-    held = states(model, Prompt(PROBE, ids), positions=slice(1, None)).values[0]
-    return np.median(np.linalg.norm(held.astype(np.float64), axis=-1), axis=0)
+    reads = [Activation(Site("state", block + 1), slice(1, None)) for block in blocks]
+    (held,) = model.unedited().run(Trial(Prompt(PROBE, ids), reads))
+    return np.median(np.linalg.norm(np.array(held, dtype=np.float64), axis=-1), axis=1)
 
 
 def _unit_vectors(direction: xr.DataArray, blocks: list[int]) -> xr.DataArray:

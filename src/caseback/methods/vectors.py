@@ -12,6 +12,9 @@ from caseback.trials.values import is_whole, numbers, plain
 # [depth, width], or one vector [width] for every depth. A probe's result stands for its `direction`.
 Direction = xr.DataArray | xr.Dataset | np.ndarray
 Control = int | xr.DataArray  # so many random directions, or directions [draw, ..., width] of the user's
+# The attribute that holds the state [depth, width] half way between a direction's two groups. A coordinate
+# would not do: one depth's vector may be taken out of every depth, and `.sel` would drop the others.
+MIDPOINT = "midpoint"
 
 
 def as_array(direction: Direction) -> xr.DataArray:
@@ -68,6 +71,26 @@ def controls(model: Model, direction: xr.DataArray, control: object, seed: objec
     if "draw" in direction.dims:
         raise CasebackError("The direction has an axis `draw`, as its control does. Rename or select it.")
     return vectors.assign_coords(draw=range(vectors.sizes["draw"]))
+
+
+def midpoint(model: Model, direction: xr.DataArray, to: object) -> np.ndarray | None:
+    """[depth, width]: the states to whose level `direction` is to be projected. None stands for zero."""
+    if not (to is None or (isinstance(to, str) and to in ("midpoint", "zero"))):
+        raise CasebackError(f"A direction can be projected to 'midpoint' or to 'zero', not {to!r:.60}.")
+    held = direction.attrs.get(MIDPOINT)
+    if to == "zero" or (to is None and held is None):
+        return None
+    if np.shape(held) != (model.blocks + 1, _width(model)):
+        raise CasebackError(
+            "This direction holds no midpoint of two groups in this model. Make it with caseback.direction, "
+            "or give to='zero'."
+        )
+    return np.asarray(held)
+
+
+def kind_of(control: xr.DataArray) -> dict[str, str]:
+    """The attribute that tells a plot what the controls are."""
+    return {"kind": control.attrs["kind"]} if "kind" in control.attrs else {}
 
 
 def _width(model: Model) -> int:

@@ -23,6 +23,7 @@ _SUMMED_ON_CPU, _SUMMED_ON_CARD = 1 << 17, 1 << 24  # at once: a CPU's part stay
 
 def describe(model: Model) -> ModelRecord:
     """The model's record. Hashes are taken now, not at load, because a caller may have trained it since."""
+    model.require_unedited("a run's record", "Give it the plain model, and call `edited` within your claim.")
     model.keep_up()
     network, tokens = model.network, model.tokens
     settings = json.loads(network.module.config.to_json_string(use_diff=False))

@@ -1,5 +1,6 @@
 """A loaded, checked model: what every method and study is given."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +11,12 @@ from typing import cast
 import torch
 import xarray as xr
 
+from caseback.engine import checks
 from caseback.engine.dispatch import Engine
 from caseback.engine.settings import Executor, Tuning
 from caseback.engine.tuning import tuned
-from caseback.errors import CasebackError, Fallbacks
+from caseback.errors import CasebackError, Fallbacks, UnsupportedError
+from caseback.formats import counted
 from caseback.model import reading
 from caseback.model.gradient_checks import GradientChecks
 from caseback.model.progress import Item, tracked
@@ -22,7 +25,9 @@ from caseback.network import activated, borrowing, untrained
 from caseback.network.network import Network, placement
 from caseback.network.tokens import Tokens
 from caseback.network.types import CausalLM, Config
-from caseback.trials import Positions, Prompt, Result, Trial
+from caseback.trials import Edit, Positions, Prompt, Result, Trial
+from caseback.trials.standing import run_under
+from caseback.trials.trial import checked_edits
 
 PROBE = "Nine ships left port at dawn, and two came home"
 PROBE_TOKENS = 11
@@ -45,6 +50,7 @@ class Model:
     def __init__(self, module: CausalLM, tokens: Tokens, origin: Origin, engine: str = "fast") -> None:
         self.tokens, self.origin, self._wanted = tokens, origin, cast(Executor, engine)
         self.fallbacks = Fallbacks()  # each way in which this model is not run as was first chosen
+        self.in_force: tuple[Edit, ...] = ()  # see `edited`
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
         if max(probe) >= module.get_input_embeddings().weight.shape[0]:
             raise CasebackError(
@@ -66,7 +72,7 @@ class Model:
         self.engine.executor = executor
         self.later_checks: list[Check] = []  # of the parts that are proved when first used
         self.network.prove = partial(check_lazily, executor, self.later_checks)
-        self.gradients = GradientChecks(self.network, self.later_checks, self.fallbacks)
+        self._gradients = GradientChecks(self.network, self.later_checks, self.fallbacks)
         self.engine.tuning = tuned(self.network) if executor == "fast" else Tuning()
         for why in fallbacks(self.network, self.checks, self._wanted, executor):
             self.fall_back(why)
@@ -80,7 +86,41 @@ class Model:
             self._prove()
 
     def __repr__(self) -> str:
-        return f"<caseback.Model {self.origin.name!r}: {self.blocks} blocks, {self.engine.name} engine>"
+        made = f"{self.blocks} blocks, {self.engine.name} engine"
+        edits = f", {counted(len(self.in_force), 'edit')} in force" if self.in_force else ""
+        return f"<caseback.Model {self.origin.name!r}: {made}{edits}>"
+
+    def edited(self, edits: Edit | Iterable[Edit]) -> "Model":
+        """This model with `edits` in force in every method. It shares the weights, and this one is unchanged.
+
+        They fall on each prompt as a trial's edits do, and come before a method's own. A method's patches
+        copy from the edited model. One that cannot honour them, such as `attribute`, refuses the model.
+        """
+        self.keep_up()
+        added = checked_edits(edits)
+        self.tokens.check_sources(added)
+        for edit in added:
+            checks.check_site(self.network, edit)
+        edited = copy.copy(self)
+        edited.in_force = (*self.in_force, *added)
+        return edited
+
+    def unedited(self) -> "Model":
+        """This model with no edit in force."""
+        plain = copy.copy(self)
+        plain.in_force = ()
+        return plain if self.in_force else self
+
+    def require_unedited(self, what: str, remedy: str) -> None:
+        """Refuse to go on with edits in force, since `what` would pass over them."""
+        if self.in_force:
+            raise UnsupportedError(f"This model has edits in force, which {what} cannot honour. {remedy}")
+
+    @property
+    def gradients(self) -> GradientChecks:
+        """The way to every run with gradients."""
+        self.require_unedited("gradients and edges", "Use caseback.patch or ablate, or the plain model.")
+        return self._gradients
 
     @property
     def blocks(self) -> int:
@@ -113,7 +153,10 @@ class Model:
             raise CasebackError(f"A model runs trials, not {trials!r:.60}. Give a list of Trial.")
         self.keep_up()
         trials = [trials] if isinstance(trials, Trial) else trials
-        results = self.engine.run(map(self.tokens.checked, trials))
+        checked: Iterable[Trial] = map(self.tokens.checked, trials)
+        if self.in_force:  # A fault is then named before the trial is rewritten.
+            checked = map(partial(checks.checked, self.network), checked)
+        results = run_under(self.engine.run, self.in_force, checked)
         return self._tracked(results, "trials", total or length_hint(trials), is_loop=False)
 
     def track(self, items: Iterable[Item], unit: str, total: int | None = None) -> Iterator[Item]:
