@@ -6,6 +6,7 @@ Times are the processor's, on one thread. Both sides must write the same texts.
 import time
 from functools import partial
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import caseback
 from benchmarks.timing import verdict
+from caseback.engine import tuning
 from caseback.engine.settings import Tuning
 
 MODELS = {"openai-community/gpt2": "fast", "HuggingFaceTB/SmolLM2-135M": "batched"}
@@ -71,7 +73,7 @@ def main():
         tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
         tokenizer.pad_token = tokenizer.eos_token
         model = caseback.load(module, tokenizer, engine=engine, bos=False)
-        tuned = model.engine.tuning
+        kernel = tuning.for_few_rows(model.network)
         drawn = np.random.default_rng(0).normal(size=(1 + CONTROLS, module.config.hidden_size))
         vectors = xr.DataArray(drawn, dims=("draw", "width"))
         for what, prompts, used, doses, target in (
@@ -84,7 +86,7 @@ def main():
             baseline = partial(with_hook, module, tokenizer, rows, pushes, block)
             ours = partial(with_caseback, model, prompts, used, doses)
             title = f"{what}, {name} on the {engine} engine"
-            race(f"{title}, with the kernel {tuned.kernel}", baseline, ours, target)
-            if prompts is APART and tuned.kernel != "stock":
-                with model.engine.tuned_as(Tuning()):
+            race(f"{title}, with the kernel {kernel}", baseline, ours, target)
+            if prompts is APART and kernel != "stock":
+                with model.engine.tuned_as(Tuning()), patch.object(tuning, "FEWEST_WEIGHTS", np.inf):
                     race(f"{title}, with torch's kernel", baseline, ours, target)

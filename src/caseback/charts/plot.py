@@ -3,7 +3,7 @@
 import json
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Real
 
 import altair as alt
@@ -12,7 +12,19 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.notebook import offline
-from caseback.charts.plots import ablation, arrays, circuits, contexts, lens, neurons, probe, steering, texts
+from caseback.charts.plots import (
+    ablation,
+    arrays,
+    behaviour,
+    circuits,
+    contexts,
+    erasure,
+    lens,
+    neurons,
+    probe,
+    steering,
+    texts,
+)
 from caseback.charts.plots.kit import Look, choice
 from caseback.errors import CasebackError
 from caseback.inputs.arguments import wrong
@@ -21,8 +33,10 @@ from caseback.trials.values import plain
 # Each is asked in turn, and gives None for a result that is not of its kind. `arrays` draws the rest.
 DRAWERS = (
     ablation.draw,
+    behaviour.draw,
     circuits.draw,
     contexts.draw,
+    erasure.draw,
     lens.draw,
     steering.draw,
     neurons.draw,
@@ -59,7 +73,7 @@ def plot(
     drawings = (draw(dataset, variable, look) for draw in DRAWERS)
     drawing = next(filter(None, drawings), None) or arrays.draw(dataset, variable, look)
     size = {name: pixels for name, pixels in (("width", look.width), ("height", look.height)) if pixels}
-    notes = [*([str(drawing.title)] if title else []), *_described(dataset), *drawing.notes]
+    notes = [*([str(drawing.title)] if title else []), *_described(dataset, drawing.unmoved), *drawing.notes]
     heading = _heading(title or str(drawing.title), notes, drawing.menus, look.width or charts.WIDTH)
     chart = drawing.chart.properties(title=heading, **size)
     if drawing.menus:  # Another choice may have a longer heading, or longer labels.
@@ -71,7 +85,8 @@ def _dataset(result: object, variable: str | None) -> xr.Dataset:
     if isinstance(result, xr.DataArray):
         name = str(result.name or "value")
         is_an_axis = name in (*result.dims, *result.coords)  # as in the states of heads or of neurons
-        return result.to_dataset(name="activation" if is_an_axis else name)
+        note = {"note": result.attrs["note"]} if "note" in result.attrs else {}
+        return result.to_dataset(name="activation" if is_an_axis else name).assign_attrs(note)
     if not isinstance(result, xr.Dataset):
         raise CasebackError(
             f"plot draws a method's result, or any xarray value, not a {type(result).__name__}."
@@ -98,10 +113,10 @@ def _limits(given: object) -> tuple[float, float] | None:
     raise wrong("limits", given, "a low and a higher number, such as (-1, 1)")
 
 
-def _described(result: xr.Dataset) -> list[str]:
+def _described(result: xr.Dataset, unmoved: Collection[str]) -> list[str]:
     """The method's own note, and what `.sel` picked, which it leaves behind as coordinates with no axis."""
     picked = {str(name): coord.item() for name, coord in result.coords.items() if not coord.dims}
-    choices = [choice(name, value) for name, value in picked.items() if name not in _NOT_CHOICES]
+    choices = [choice(name, value) for name, value in picked.items() if name not in (*_NOT_CHOICES, *unmoved)]
     return [str(result.attrs["note"]), *choices] if "note" in result.attrs else choices
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from caseback.engine import kernels
+from caseback.engine import kernels, tuning
 from caseback.engine.dispatch import Engine
 from caseback.engine.row_planner import FEWEST_SPARED
 from caseback.engine.values import edited
@@ -20,8 +20,7 @@ from caseback.network import activated, borrowing, hooks
 from caseback.trials import Edit, Site, Trial
 from caseback.trials.score import Ids
 
-# A kernel is chosen on whole batches. Only oneDNN keeps its lead over torch's own on fewer tokens than this.
-FEWEST_TUNED = 64
+FEWEST_TUNED = 64  # tokens in a pass, from which the kernel that was chosen on whole batches is used
 
 
 class _Touch(NamedTuple):
@@ -47,7 +46,8 @@ class Lanes:
 
     def __init__(self, engine: Engine, wholes: Sequence[Trial]) -> None:
         self.network = network = engine.network
-        self.wholes, self.progress, self.kernel = wholes, engine.progress, engine.tuning.kernel
+        self.wholes, self.progress = wholes, engine.progress
+        self.kernels = tuning.for_few_rows(network), engine.tuning.kernel
         self.width = max(len(whole.prompt.ids) for whole in wholes)
         self.ranks = [
             [{position: rank for rank, position in enumerate(whole.locate(e.positions))} for e in whole.edits]
@@ -59,7 +59,7 @@ class Lanes:
         network.evaluate()
         network.read_out()
         if hooks.has_foreign(network.module):  # A caller's hooks expect the model as it is.
-            self.kernel = "stock"
+            self.kernels = "stock", "stock"
         else:
             network.fuse()
             borrowing.before(network.unembedding, lambda _, args, kwargs: ((args[0][:, -1:],), kwargs))
@@ -100,8 +100,9 @@ class Lanes:
                 cache.reorder_cache(network.row(parents)[0])
         self._tap(list(rows))
         ids = torch.tensor([lane.ids for lane in rows], device=network.device)
-        if ids.numel() >= (2 if self.kernel == "onednn" else FEWEST_TUNED):
-            kernels.use(self.kernel)
+        for_few, for_many = self.kernels
+        if ids.numel() > 1:
+            kernels.use(for_many if ids.numel() >= FEWEST_TUNED and for_many != "stock" else for_few)
         if len(self.wholes) == 1:
             activated.invoke_by(network.module, [of_texts[0].ids], [self.wholes[0].prompt.ids], end)
         padding = self._padding([lane.padding for lane in rows], end)

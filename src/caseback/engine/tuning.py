@@ -4,9 +4,11 @@ import logging
 import os
 import platform
 import time
+import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from pydantic import ValidationError
 
 from caseback.engine import kernels
 from caseback.engine.dispatch import Engine
-from caseback.engine.settings import Tuning
+from caseback.engine.settings import Kernel, Tuning
 from caseback.hashing import digest_json
 from caseback.network import borrowing, hooks, memory
 from caseback.network.network import Network
@@ -34,6 +36,7 @@ FEWEST_TOKENS = 8
 ROUNDS = 3
 SECONDS, TURN_SECONDS = 8.0, 0.5  # for all the timing, and for one batch of it
 GAIN = 1.05  # A smaller one may be noise, and a larger batch costs memory.
+FEW_ROWS, FEW_ROWS_GAIN = 12, 1.2  # This timing is brief, so it must show a wider margin.
 
 _log = logging.getLogger(__name__)
 _timed_under_load: dict[Path, Tuning] = {}  # Such a choice may be a poor one, so only this process keeps it.
@@ -66,6 +69,24 @@ def tuned(network: Network) -> Tuning:
             return _remembered(path, network)
     except OSError:
         return measured(network)
+
+
+def for_few_rows(network: Network) -> Kernel:
+    """The kernel for generation, whose steps have a row for each text. Whole batches say little of those."""
+    is_open = network.device.type == "cpu" and "onednn" in kernels.others(network.dtype)
+    is_timed = is_open and network.block_weights >= FEWEST_WEIGHTS
+    return "onednn" if is_timed and _onednn_leads(torch.get_num_threads()) else "stock"
+
+
+@cache
+def _onednn_leads(threads: int) -> bool:
+    """It takes about a twentieth of a second, once for each number of `threads`."""
+    rows, weight = (torch.ones(count, 1024, dtype=torch.float32, device="cpu") for count in (FEW_ROWS, 4096))
+    stock, onednn = (
+        min(timeit.repeat(partial(kernels.product, kernel, rows, weight), number=1, repeat=2 * ROUNDS))
+        for kernel in ("stock", "onednn")
+    )
+    return stock > FEW_ROWS_GAIN * onednn
 
 
 def fitting_batch(network: Network, free_bytes: int) -> int:

@@ -263,4 +263,4 @@ def _titled(result: xr.Dataset, kind: str, to: str, kept: int | None) -> xr.Data
     titles = {"cost": f"{change} in {measure}", "control": f"Random control's {measure}"}
     for name in result.data_vars.keys() - {"baseline"}:
         result[name].attrs["long_name"] = f"{titles.get(str(name), measure.capitalize())} {how} (nats)"
-    return result
+    return result if kept is None else result.assign_attrs(kept=kept)

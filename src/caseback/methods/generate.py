@@ -143,7 +143,9 @@ def _variants(
         if project:
             removed = projections(model, vectors, AFTER_FIRST if positions is None else positions, level)
             both = xr.concat(xr.broadcast(unedited(), removed), "projected")
-            return both.assign_coords(projected=[False, True]).transpose(..., "projected")
+            return both.assign_coords(
+                projected=[False, True], to="zero" if level is None else "midpoint"
+            ).transpose(..., "projected")
         return additions(model, vectors, block, doses, ONWARD if positions is None else positions).squeeze(
             "block"
         )

@@ -159,7 +159,10 @@ def patch(
     part = {"mlp": "MLP", "writes": "block's writes"}.get(site, site)
     for variable, measure in (("recovery", "recovery"), (name, "metric" if metric else "logit difference")):
         result[variable].attrs["long_name"] = f"Total effect of patching each {part} ({measure})"
-    return result
+    notes = [f"{window} blocks at once"] * (window > 1) + [f"at {position!r}"] * (
+        bool(unit) and position is not None
+    )
+    return result.assign_attrs(note=f"Patched {', '.join(notes)}") if notes else result
 
 
 def chosen_units(model: Model, kind: sites.SiteKind, units: int | Iterable[int] | None) -> list[int]:

@@ -16,8 +16,8 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     """A bar for each mean over the prompts or pairs, and a dot for each random draw."""
     name = next((name for name in _MEASURES if name in result), None)
     is_ablation = name and {"baseline", "cost"} <= set(result.data_vars) and variable in (None, name)
-    is_circuit = not {"set", "block", "head", "neuron"} & set(result.coords)
-    if not name or not is_ablation or not (is_circuit or "control" in result):
+    is_circuit = "kept" in result.attrs
+    if not name or not is_ablation or not (is_circuit or {"control", "set"} <= set(result.variables)):
         return None
     items = [dim for dim in ("pair", "prompt") if dim in result.dims]
     means = result.mean(items)
@@ -35,7 +35,8 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     bars = frame.groupby(["label", "kind"], sort=False, as_index=False).value.mean()
     notes = [f"Mean of {formats.counted(result.sizes[dim], dim)}" for dim in items]
     if "control" in result:
-        notes.append("Each dot is one draw of as many parts at random")
+        dots = "Each dot is one draw of" if "draw" in result.dims else "The dot is for"
+        notes.append(f"{dots} as many parts at random")
     title = result[name].attrs.get("long_name", _MEASURES[name])
     chart = _bars(bars, frame[frame.kind == "random"], _MEASURES[name], look)
     return Drawing(chart, title, [*notes, *look.clipped(frame.value)])

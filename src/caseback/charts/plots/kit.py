@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import altair as alt
@@ -16,17 +16,23 @@ from caseback.charts import charts
 from caseback.errors import CasebackError
 
 MOST_VALUES = 300_000
+FAINT = charts.GREY + "70"  # for controls
+PROJECTED = {False: "intact", True: "projected out"}
 _FAINT_BLUE, _FAINT_ORANGE = "rgba(0,114,178,0.04)", "rgba(213,94,0,0.04)"
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """A chart, and what it shows. The `notes`, and the choices in the `menus`, go under the title."""
+    """A chart, and what it shows. The `notes`, and the choices in the `menus`, go under the title.
+
+    So does whatever was selected from the result, unless the chart is `unmoved` by that axis.
+    """
 
     chart: charts.Figure
     title: str
     notes: Sequence[str] = ()
     menus: Sequence[str] = ()
+    unmoved: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,14 @@ def with_menus(drawing: Drawing, frame: pd.DataFrame, dims: Iterable[Hashable]) 
 def choice(dim: str, value: object) -> str:
     """As in "Block: 3"."""
     return f"{dim.capitalize()}: {f'{value:g}' if isinstance(value, float) else value}"
+
+
+def controls_note(control: xr.DataArray) -> str:
+    """What the directions of a `control` [..., draw] are, if they have not been averaged."""
+    kind = control.attrs.get("kind", "other")
+    if "draw" not in control.coords:
+        return f"The control is a mean over {kind} directions"
+    return f"The controls are {formats.counted(control.draw.size, f'{kind} direction')}"
 
 
 def shortened(labels: pd.Series, length: int = 48) -> pd.Series:

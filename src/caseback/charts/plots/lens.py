@@ -7,6 +7,7 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.plots.kit import Drawing, Look, rows, with_menus
+from caseback.charts.plots.titles import never_along
 from caseback.errors import CasebackError
 
 _TITLE = "The lens's top token"
@@ -65,4 +66,4 @@ def _table(
     shaded = cells.mark_rect().encode(look.colour([0, 1], "Probability", "rgba(0,114,178,0.65)"))
     halves = ["A half depth lies between a block's attention and its MLP"] if (frame.depth % 1).any() else []
     table = shaded + cells.mark_text(limit=limit).encode(text="token:N")
-    return Drawing(table, _TITLE, [*halves, *look.clipped(frame.value)])
+    return Drawing(table, _TITLE, [*halves, *look.clipped(frame.value)], unmoved=never_along("top_token"))

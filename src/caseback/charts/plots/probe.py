@@ -6,6 +6,7 @@ import xarray as xr
 from caseback import formats
 from caseback.charts import charts
 from caseback.charts.plots.kit import Drawing, Look, rows
+from caseback.charts.plots.titles import never_along
 
 _NAMES = {"accuracy": "true labels", "control": "shuffled labels"}
 
@@ -25,4 +26,4 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     if "majority" in result:
         chart += charts.guide(y=result.majority.item())
         notes.append(f"Dashed: always giving the commonest label ({formats.percent(result.majority.item())})")
-    return Drawing(chart, "Accuracy of a linear probe", notes)
+    return Drawing(chart, "Accuracy of a linear probe", notes, unmoved=never_along("accuracy"))

@@ -5,13 +5,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback import formats
 from caseback.charts import charts
-from caseback.charts.plots.kit import Drawing, Look, rows, shortened, with_menus
+from caseback.charts.plots.kit import FAINT, Drawing, Look, controls_note, rows, shortened, with_menus
 from caseback.charts.plots.means import rows_with_mean
+from caseback.charts.plots.titles import never_along
 
 _OWN, _CONTROL = "the direction", "controls"
-_FAINT = charts.GREY + "70"
 
 
 def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
@@ -19,23 +18,26 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     names = set(result.data_vars)
     if variable is None and {"intact", "projected"} <= names:
         return _projection(result, look)
-    if not {"log_odds", "control"} <= names or "draw" not in result.dims:
+    if not {"log_odds", "control"} <= names:
         return None
-    if variable in (None, "slope") and "slope" in names and result.sizes.get("block", 1) > 1:
+    is_one_dose = "dose" in result.coords and "dose" not in result.dims
+    is_slope = variable == "slope" or (variable is None and "slope" in names and not is_one_dose)
+    if is_slope and result.sizes.get("block", 1) > 1:
         return _curves(
             result.slope, result.control_slope, "block", "Rise in log-odds for each unit of dose", look
         )
-    if variable in (None, "log_odds") and "dose" in result.dims:
-        along = "dose" if result.sizes["dose"] > 1 or "block" not in result.dims else "block"
+    if variable in (None, "log_odds") and {"dose", "block"} & set(result.dims):
+        along = "dose" if result.sizes.get("dose", 1) > 1 or "block" not in result.dims else "block"
         return _curves(result.log_odds, result.control, along, "Log-odds", look)
     return None
 
 
 def _curves(steered: xr.DataArray, control: xr.DataArray, along: str, measure: str, look: Look) -> Drawing:
     others = [dim for dim in steered.dims if dim != along]
+    drawn = control if "draw" in control.dims else control.expand_dims("draw").assign_coords(draw=[0])
     # The direction comes last, so that it is drawn on top.
     both = xr.concat(
-        [control.broadcast_like(steered), steered.expand_dims(draw=[-1])],
+        [drawn.broadcast_like(steered), steered.drop_vars("draw", errors="ignore").expand_dims(draw=[-1])],
         "draw",
         coords="minimal",
         compat="override",
@@ -49,18 +51,20 @@ def _curves(steered: xr.DataArray, control: xr.DataArray, along: str, measure: s
         if along == "block"
         else alt.X("dose:Q", title="Dose", axis=alt.Axis(tickCount=8)),
         alt.Y("value:Q", title=measure, scale=look.scale()),
-        alt.Color("series:N", title=None, scale=alt.Scale(domain=series, range=[charts.BLUE, _FAINT])),
+        alt.Color("series:N", title=None, scale=alt.Scale(domain=series, range=[charts.BLUE, FAINT])),
         alt.Detail("draw:N"),
         tooltip=["series:N", f"{along}:Q", "value:Q"],
     )
-    notes = [_controls(control), *look.clipped(frame.value)]
-    return with_menus(Drawing(chart, "Adding a direction", notes), frame, others)
+    notes = [controls_note(control), *look.clipped(frame.value)]
+    return with_menus(
+        Drawing(chart, "Adding a direction", notes, unmoved=never_along(str(steered.name))), frame, others
+    )
 
 
 def _projection(result: xr.Dataset, look: Look) -> Drawing:
     """A row for each prompt. A mean would hide a gap that closes from both sides."""
     if "prompt" not in result.dims:
-        result = result.expand_dims("prompt")
+        result = result.expand_dims("prompt" if "prompt" in result.coords else {"prompt": ["all prompts"]})
     labels = {"control": _CONTROL, "intact": "intact", "projected": "projected out"}
     parts = {label: result[name] for name, label in labels.items() if name in result}
     frame = pd.concat(
@@ -74,18 +78,13 @@ def _projection(result: xr.Dataset, look: Look) -> Drawing:
         alt.X("value:Q", title="Log-odds", scale=look.scale()),
         alt.Y("prompt:N", title=None, sort=None, axis=alt.Axis(labelLimit=320, labelOverlap=True)),
         alt.Color(
-            "series:N", title=None, scale=alt.Scale(domain=series, range=[_FAINT, charts.ORANGE, charts.BLUE])
+            "series:N", title=None, scale=alt.Scale(domain=series, range=[FAINT, charts.ORANGE, charts.BLUE])
         ),
         alt.Shape(
             "series:N", title=None, scale=alt.Scale(domain=series, range=["circle", "square", "diamond"])
         ),
         tooltip=["prompt:N", "series:N", "value:Q"],
     )
-    notes = [*([_controls(result.control)] if "control" in result else []), *look.clipped(frame.value)]
+    notes = [*([controls_note(result.control)] if "control" in result else []), *look.clipped(frame.value)]
     others = [dim for dim in result.projected.dims if dim != "prompt"]
     return with_menus(Drawing(chart, "Projecting a direction out", notes), frame, others)
-
-
-def _controls(control: xr.DataArray) -> str:
-    kind = control.attrs.get("kind", "other")
-    return f"The controls are {formats.counted(control.sizes.get('draw', 1), f'{kind} direction')}"

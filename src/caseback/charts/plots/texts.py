@@ -7,10 +7,10 @@ import xarray as xr
 
 from caseback import formats
 from caseback.charts import charts
-from caseback.charts.plots.kit import Drawing, Look, rows, shortened, with_menus
+from caseback.charts.plots.kit import PROJECTED, Drawing, Look, rows, shortened, with_menus
+from caseback.charts.plots.titles import never_along, title_of
 
 _LINE, _CHARACTER = 15, 7  # pixels
-_PROJECTED = {False: "intact", True: "projected out"}
 
 
 def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
@@ -26,7 +26,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
     names = [[key if isinstance(key, str) else f"{dim} {key}" for key in frame[dim]] for dim in down]
     frame["label"] = list(map(", ".join, zip(*names, strict=True))) if down else ""
     frame["label"] = shortened(frame.label)
-    frame["column"] = frame[beside].map(_dose if beside == "dose" else _PROJECTED) if beside else ""
+    frame["column"] = frame[beside].map(_dose if beside == "dose" else PROJECTED) if beside else ""
     width = max((look.width or charts.WIDTH) // frame.column.nunique(), 70 if look.width else 200)
     lines = [textwrap.wrap(formats.printable(str(text)), width // _CHARACTER) for text in frame.value]
     frame["value"] = ["\n".join(wrapped) for wrapped in lines]
@@ -47,8 +47,8 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
             text="value:N",
         )
     )
-    title = array.attrs.get("long_name") or str(array.name).replace("_", " ").capitalize()
-    return with_menus(Drawing(table, title), frame, [dim for dim in others if dim not in down])
+    drawing = Drawing(table, title_of(array), unmoved=never_along(str(array.name)))
+    return with_menus(drawing, frame, [dim for dim in others if dim not in down])
 
 
 def _dose(dose: float) -> str:
