@@ -73,7 +73,8 @@ def follow(tmp_path, monkeypatch, tiny_folder):
             elif language == "python":
                 exec(body, done.names)
             elif language != "text":  # That is a real model's output.
-                for line in (line for line in body.splitlines() if line not in INSTALLING_CASEBACK):
+                is_setup = INSTALLING_CASEBACK if not Path("pyproject.toml").exists() else ()
+                for line in (line for line in body.splitlines() if line not in is_setup):
                     program, *arguments = shlex.split(line)
                     if program == "pip":
                         install()
@@ -101,6 +102,14 @@ def test_tutorial(follow):
     assert done.names["second"] == pytest.approx(done.names["first"], rel=0.1), (
         "An untrained model cannot copy."
     )
+
+
+def test_your_claim(follow):
+    with pytest.warns(caseback.CasebackWarning, match="The data that it reads differ: “PAIRS” changed."):
+        done = follow("your-claim.md")
+    finding, fewer = done.names["finding"], done.names["again"].finding("erasure")
+    assert (finding.registered, finding.n, fewer.registered, fewer.n) == (True, 16, False, 15)
+    assert finding.verdict != "supported" and "Everything else: Verified." in done.outputs[0]
 
 
 def test_your_facts(follow):
