@@ -188,4 +188,4 @@ def _titled(result: xr.Dataset, title: str, to: str, kept: int | None) -> xr.Dat
     titles = {"cost": f"{change} in {measure}", "control": f"Random control's {measure}"}
     for name in result.data_vars.keys() - {"baseline"}:
         result[name].attrs["long_name"] = f"{titles.get(str(name), measure.capitalize())} {how} (nats)"
-    return result
+    return result if kept is None else result.assign_attrs(kept=kept)

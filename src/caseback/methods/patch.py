@@ -21,6 +21,7 @@ from caseback.network import sites
 from caseback.network.tokens import shared_length
 from caseback.sparse.features import Features
 from caseback.trials import Logits, Patch, Positions, Prompt, Site, Trial
+from caseback.trials.standing import continued
 from caseback.trials.values import plain, refuse_a_mask, whole_numbers
 
 
@@ -101,6 +102,7 @@ def patch(
 
     # Before the prompts part, a patch copies in what is there already. Hooks and longrope can undo that.
     prefixes_agree = model.engine.name != "reference" and model.network.stable_length is None
+    prefixes_agree &= not model.in_force  # So can an edit that counts from the end of each prompt.
     unchanged = np.zeros(values.shape, dtype=bool)
 
     def cells() -> Iterator[_Cell]:
@@ -157,7 +159,11 @@ def patch(
     )
     if axis == "position":
         result = result.assign_coords(_position_labels(model, matches, columns))
-    return sweeps.with_recovery(result, {"mlp": "MLP", "writes": "block's writes"}.get(site, site))
+    result = sweeps.with_recovery(result, {"mlp": "MLP", "writes": "block's writes"}.get(site, site))
+    notes = [f"{window} blocks at once"] * (window > 1) + [f"at {position!r}"] * (
+        bool(unit) and position is not None
+    )
+    return result.assign_attrs(note=f"Patched {', '.join(notes)}") if notes else result
 
 
 def chosen_units(model: Model, kind: sites.SiteKind, units: int | Iterable[int] | None) -> list[int]:
@@ -182,7 +188,7 @@ def _run_on(trial: Trial, cell: _Cell) -> Trial:
         return trial
 
     def extended(edit: Patch) -> Patch:
-        source = replace(edit.source, ids=edit.source.ids + trial.continuation)
+        source = continued(edit.source, trial.continuation)
         taken = edit.source.locate(edit.source_positions or ())
         taken += [place - length + len(edit.source.ids) for place in later]
         return Patch(edit.site, trial.locate(edit.positions) + later, source, taken)
