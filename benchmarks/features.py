@@ -13,19 +13,17 @@ import caseback
 from benchmarks.timing import verdict
 
 DEPTH, FEATURES, ACTIVE, ROUNDS, TARGET = 7, 24_576, 32, 3, 5
-PAIR = caseback.Pair(
-    "When Mary and John went to the store, John gave a drink to the friends",
-    "When Mary and John went to the store, John gave a drink to the friend",
-    "are",
-    "is",
-)
+PAIRS = {
+    "the last token": "When Mary and John went to the store, John said that all of the friend{}",
+    "the second token": "The friend{} of the doctor",
+}
 
 
-def hooked(model, encode, decoder):
+def hooked(model, pair, encode, decoder):
     """The hook is given each edit ready made, and only the features that differ are run, as in `patch`."""
     network, block = model.network.module, model.network.blocks[DEPTH]
-    answers = [model.tokens.encode(f" {word}")[0] for word in (PAIR.source_answer, PAIR.target_answer)]
-    source, target = (torch.tensor([model.prompt(text).ids]) for text in (PAIR.source, PAIR.target))
+    answers = [model.tokens.encode(f" {word}")[0] for word in (pair.source_answer, pair.target_answer)]
+    source, target = (torch.tensor([model.prompt(text).ids]) for text in (pair.source, pair.target))
 
     def score(addition):
         with block.register_forward_pre_hook(lambda _, args: (args[0] + addition, *args[1:])):
@@ -53,17 +51,23 @@ def main():
         return scores * (scores >= scores.topk(ACTIVE).values[:, -1:])
 
     features = caseback.wrap_features(model, ("state", DEPTH), encode, decoder, check=False)
+    for where, text in PAIRS.items():
+        pair = caseback.Pair(text.format("s"), text.format(""), "are", "is")
+        _compare(f"feature sweep, prompts that part at {where}", model, pair, features, encode)
+
+
+def _compare(title, model, pair, features, encode):
     slow, fast = [], []
     for _ in range(ROUNDS):
         start = time.process_time()
-        expected = hooked(model, encode, decoder)
+        expected = hooked(model, pair, encode, features.coder.decoder)
         middle = time.process_time()
-        got = caseback.patch(model, PAIR, features).logit_diff.values[0]
+        got = caseback.patch(model, pair, features).logit_diff.values[0]
         slow.append(middle - start)
         fast.append(time.process_time() - middle)
         np.testing.assert_allclose(got, expected, atol=2e-3, rtol=0)
     print(
-        f"feature sweep, {len(np.unique(got)) - 1} of {FEATURES:,} differ: "
+        f"{title}, {len(np.unique(got)) - 1} of {FEATURES:,} differ: "
         f"{verdict(np.divide(slow, fast), TARGET)}; "
         f"{median(slow):.2f} against {median(fast):.2f} s of processor time; "
         f"largest difference {np.abs(got - expected).max():.0e}"

@@ -10,7 +10,7 @@ import xarray as xr
 
 import caseback
 from caseback import CasebackError, CasebackWarning
-from caseback.trials import ALL
+from caseback.trials import ALL, Add, Site
 
 PAIRS = [
     caseback.Pair("It is May the day", "It is June the day", " Paris", " Tokyo"),
@@ -71,6 +71,13 @@ def test_a_patch_and_an_ablation_equal_a_hook_that_keeps_the_error(model, featur
     np.testing.assert_allclose(
         ablated.logit_diff[0], [hooked(source, i, 0 * donated) for i in range(48)], atol=1e-4
     )
+
+
+def test_features_are_read_and_patched_under_the_edits_that_are_in_force(model):
+    edited = model.edited(Add(Site("state", 1), -1, np.linspace(-2, 2, 32)))
+    found = caseback.patch(edited, PAIRS, as_neurons(edited), units=[7, 2]).logit_diff
+    wanted = caseback.patch(edited, PAIRS, "neuron", blocks=1, units=[7, 2]).logit_diff[:, 0]
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
 def test_only_the_features_that_change_take_a_run(model, features, monkeypatch):
@@ -153,7 +160,7 @@ def test_a_feature_steers_at_its_own_block(model, features):
     wanted = caseback.steer(model, PROMPTS, features.decoder[7], *words, blocks=1, control=2)
     np.testing.assert_allclose(found.log_odds, wanted.log_odds, atol=1e-5)
     assert caseback.steer(model, PROMPTS, features.direction([7, 8]), *words).slope.shape == (3, 2, 1)
-    assert set(caseback.generate(model, PROMPTS[0], features.direction(7), tokens=2).block.values.flat) == {1}
+    assert caseback.generate(model, PROMPTS[0], features.direction(7), tokens=2).block == 1
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,12 @@ def test_no_prompt_is_in_both_halves_and_linked_pairs_count_once(model):
         caseback.audit_features(model, planted(model), PAIRS, held_out=PAIRS[:1])
 
 
+def test_a_target_may_be_the_start_of_its_source(model):
+    pairs = [caseback.Pair(f"{pair.source} day", pair.source, " Paris", " Tokyo") for pair in PAIRS[:4]]
+    audit = caseback.audit_features(model, planted(model), pairs, sizes=1, **TEXT)
+    np.testing.assert_allclose(audit.carried.sel(basis="probe", size=1), audit.whole_site, atol=1e-3)
+
+
 def test_a_transcoder_s_rivals_are_the_mlp_s_own_neurons():
     model = tiny.model("gpt_neox")
     mlp = model.network.blocks[0].mlp
@@ -120,6 +126,14 @@ def test_a_transcoder_s_rivals_are_the_mlp_s_own_neurons():
         audit.carried.sel(basis="features"), audit.carried.sel(basis="neurons"), atol=1e-4
     )
     assert audit.verdict.sel(rival="neurons") == "unclear"
+
+
+def test_an_audit_is_a_claim_s_evidence_as_it_is(audit):
+    carried = audit.carried.mean("size")
+    rivals = {"neurons": carried.sel(basis="neurons")}
+    evidence = caseback.Evidence(carried.sel(basis="features"), rivals, groups=audit.group)
+    assert evidence.labels == audit.pair.values.tolist()
+    assert (evidence.values > evidence.controls["neurons"]).all()
 
 
 def test_the_plot_gives_the_verdicts(audit):

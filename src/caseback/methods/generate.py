@@ -13,7 +13,7 @@ from caseback.methods.odds import unedited
 from caseback.methods.projection import projections
 from caseback.methods.scored import AFTER_FIRST
 from caseback.methods.steer import ONWARD, Doses, additions
-from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of, midpoint
+from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of, midpoint, usual_block
 from caseback.methods.writing import Sampling, Wanted, write
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
@@ -135,7 +135,7 @@ def _variants(
         raise CasebackError(
             "A direction is projected out whole, at every depth. Leave out `doses` and `block`."
         )
-    block = model.blocks // 2 if block is None else arguments.whole(block, "block")
+    block = usual_block(direction, model.blocks // 2) if block is None else arguments.whole(block, "block")
     direction = fitting(model, direction)
     level = midpoint(model, direction, to) if project else None
 

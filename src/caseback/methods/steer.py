@@ -9,7 +9,7 @@ import xarray as xr
 from caseback.errors import CasebackError
 from caseback.maths.doses import slopes
 from caseback.methods.odds import Words, log_odds, only, titled
-from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of
+from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of, usual_block
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import PROBE, Model
@@ -49,6 +49,7 @@ def steer(
     are two. Any further axes of `direction` follow `prompt`. With `verbatim`, no space is put before a word.
 
     `direction` is [depth, width], of which block b takes depth b + 1, or one vector [width] for every block.
+    If it has one depth, as `features.direction(12)` has, that depth's block is the default.
     Its length is ignored: a dose of 1 is as long as a typical state there, which is the coordinate `norm`.
 
     `control` is a number of random directions, drawn from `seed`, or the directions of shuffled labels from
@@ -57,6 +58,7 @@ def steer(
     """
     ready(model)
     direction = fitting(model, direction)
+    blocks = usual_block(direction, None) if blocks is None else blocks
     levels = arguments.levels(blocks, list(range(model.blocks)))
     amounts = arguments.distinct_numbers(doses, "doses")
     edits = {"log_odds": additions(model, direction, levels, amounts, positions)}
@@ -80,7 +82,7 @@ def steering_edits(
 ) -> tuple[Edit, ...]:
     """The edit that `steer` makes at `block` (by default, the middle), for `model.edited` or for a trial."""
     ready(model)
-    block = model.blocks // 2 if block is None else arguments.whole(block, "block")
+    block = usual_block(direction, model.blocks // 2) if block is None else arguments.whole(block, "block")
     return only(additions(model, direction, block, dose, positions))
 
 

@@ -1,17 +1,21 @@
 """What may be given as a direction, and the directions that serve as its control."""
 
+from typing import TypeVar
+
 import numpy as np
 import xarray as xr
 
 from caseback.errors import CasebackError
 from caseback.model import arguments
 from caseback.model.model import Model
+from caseback.sparse.features import Features
 from caseback.trials import Site
 from caseback.trials.values import is_whole, numbers, plain
 
 # [depth, width], or one vector [width] for every depth. A probe's result stands for its `direction`.
 Direction = xr.DataArray | xr.Dataset | np.ndarray
 Control = int | xr.DataArray  # so many random directions, or directions [draw, ..., width] of the user's
+Usual = TypeVar("Usual")
 # The attribute that holds the state [depth, width] half way between a direction's two groups. A coordinate
 # would not do: one depth's vector may be taken out of every depth, and `.sel` would drop the others.
 MIDPOINT = "midpoint"
@@ -25,6 +29,8 @@ def as_array(direction: Direction) -> xr.DataArray:
         return direction["direction"]
     if isinstance(direction, xr.DataArray):
         return direction
+    if isinstance(direction, Features):
+        raise CasebackError("A dictionary has many directions. Give one, as in features.direction(12).")
     array = numbers(direction, "A direction, [depth, width] or [width],")
     return xr.DataArray(array, dims=("depth", "width")[-array.ndim :])
 
@@ -47,6 +53,15 @@ def fitting(model: Model, direction: Direction) -> xr.DataArray:
                 "Make one for this model with caseback.direction, or give a single depth's vector."
             )
     return direction
+
+
+def usual_block(direction: Direction, otherwise: Usual) -> int | Usual:
+    """A direction of one depth, such as a feature's, can only be added to the block that ends there."""
+    if (array := as_array(direction)).sizes.get("depth") != 1:
+        return otherwise
+    if not (depth := int(array.depth[0])):
+        raise CasebackError("Depth 0 is no block's output. To steer with it, select it and name a block.")
+    return depth - 1
 
 
 def controls(model: Model, direction: xr.DataArray, control: object, seed: object) -> xr.DataArray | None:

@@ -43,7 +43,7 @@ class Features:
 
     def __repr__(self) -> str:
         kind = "a transcoder" if self.is_transcoder else "an autoencoder"
-        fit = "" if np.isnan(self.explained) else f", explaining {self.explained:.0%} of the variance"
+        fit = "" if np.isnan(self.explained) else f", explaining {max(self.explained, 0):.0%} of the variance"
         return f"<caseback.Features: {len(self):,} of {kind} at {self.site.kind} {self.site.level}{fit}>"
 
     @property

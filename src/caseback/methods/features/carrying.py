@@ -178,7 +178,8 @@ def _probe(model: Model, whole: Features, half: Half, rng: np.random.Generator) 
     """The directions that tell sources from targets. Pairs with the same answers are one kind."""
     readings, kinds = [], []
     for match, ((trial, positions), *_) in zip(half.matches, half.places, strict=True):
-        later = [place for place in positions if place >= shared_length(match.source.ids, match.target.ids)]
+        alike = shared_length(match.source.ids, match.target.ids)
+        later = [place for place in positions if place >= alike or match.counterpart[place] != place]
         readings += [
             reading(whole, trial, later, d) for d in (AlignedDonor(match.source, match.counterpart), None)
         ]

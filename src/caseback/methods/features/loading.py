@@ -53,7 +53,7 @@ def load_features(
     path, points = files.located(source, revision), Points(model.network)
     saved = (sae_lens if path.name == files.SAE_LENS else sparsify).read(path, model.network.device)
     read, written = _places(points, saved, site)
-    return placing.placed(model, points, saved, read, written, centre, check)
+    return placing.placed(model.unedited(), points, saved, read, written, centre, check)
 
 
 def wrap_features(
@@ -82,10 +82,10 @@ def wrap_features(
     written = _site(points, site)
     read = _input_of(written) if transcoder else written
     point, probe = points.at(read), Prompt("the probe", model.network.probe)
-    (values,) = model.run([Trial(probe, [Activation(part, ALL) for part in point.sites])])
+    (values,) = model.unedited().run([Trial(probe, [Activation(part, ALL) for part in point.sites])])
     sample = point.of([torch.from_numpy(rows).to(model.network.device) for rows in values])
     saved = Saved(wrapped(encode, decode, bias, sample), transcoder, None, None)
-    return placing.placed(model, points, saved, read, written, False, check)
+    return placing.placed(model.unedited(), points, saved, read, written, False, check)
 
 
 def _places(points: Points, saved: Saved, site: Where | None) -> tuple[Site, Site]:
