@@ -9,6 +9,7 @@ import tiny
 
 RECIPES = sorted((Path(__file__).parents[2] / "docs" / "recipes").glob("*.md"))
 CIRCUITS = Path(__file__).parents[2] / "docs" / "circuits.md"
+DICTIONARIES = CIRCUITS.with_name("dictionaries.md")
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M(-Instruct)?")
 CHAT = (
@@ -27,7 +28,9 @@ def tiny_folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", [*RECIPES, pytest.param(CIRCUITS, marks=pytest.mark.slow)], ids=lambda page: page.stem
+    "page",
+    [*RECIPES, DICTIONARIES, pytest.param(CIRCUITS, marks=pytest.mark.slow)],
+    ids=lambda page: page.stem,
 )
 def test_a_recipe_runs_and_draws(page, tiny_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

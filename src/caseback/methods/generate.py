@@ -53,6 +53,7 @@ def generate(
     the middle); dose 0 is unsteered. With `project` it is [prompt, projected], without and with the edit of
     `caseback.project_out`. `positions` and `to` are as in those two. Positions reach the new tokens if they
     are an open slice or "reply". A `control` adds the axis `vector`, with the direction first.
+    A direction of one depth, such as a feature's, is added at that depth's block by default.
 
     A `temperature` of 0 is greedy. Above 0, tokens are drawn from the likeliest that hold `top_p` of the
     probability, and more `samples` than one add the axis `sample`. The draws depend only on `seed`, the
