@@ -63,6 +63,9 @@ nav:
   - Recipes:
       - recipes/chat.md
       - recipes/steering.md
+      - recipes/behaviour.md
+      - recipes/erasure.md
+      - recipes/edits.md
       - recipes/probes.md
       - recipes/neurons.md
       - recipes/ablation.md

@@ -47,6 +47,13 @@ METHODS = {
     "steer": lambda model: caseback.steer(model, PROMPTS[0], WAY, " Paris", " Tokyo", blocks=1),
     "project_out": lambda model: caseback.project_out(model, PROMPTS[0], WAY, " Paris", " Tokyo", control=1),
     "generate": lambda model: caseback.generate(model, PROMPTS[0], WAY, tokens=3),
+    "scored": lambda model: caseback.generate(
+        model, PROMPTS, WAY, tokens=3, temperature=1, score=str.islower
+    ),
+    "erased": lambda model: caseback.lens(
+        model.edited(caseback.fit_eraser(model, PROMPTS, np.arange(len(PROMPTS)) % 2, shuffles=0)), PROMPTS
+    ),
+    "patch_reply": lambda model: caseback.patch_reply(model, PAIRS[0], blocks=1, control=1),
     "head_scores": lambda model: caseback.head_scores(model, "It is May it is May"),
     "top_contexts": lambda model: caseback.top_contexts(model, (1, 2), tokens=100, top=2).peak,
     "residual_statistics": lambda model: caseback.residual_statistics(model, tokens=400).drop_vars(

@@ -1,5 +1,6 @@
 """The plots of probes, lenses, ablations and neurons."""
 
+import numpy as np
 import pytest
 import tiny
 import vl_convert
@@ -46,3 +47,26 @@ def test_the_text_of_a_corpus_stays_text():
     found.token.values[found.token.values != ""] = "<b>&\x1b"
     svg = drawn(found)
     assert "&lt;b&gt;&amp;\\x1b" in svg and "<b>" not in svg and "\x1b" not in svg
+
+
+def steered(model):
+    return caseback.steer(model, PROMPTS, np.ones(32), "Paris", "Tokyo", control=2)
+
+
+# How to get a narrowed result, what its heading and axes must say, and what they must not.
+NARROWED = {
+    "a probe's prompt": (lambda m: RESULTS["probe"][0](m).isel(prompt=0), "linear probe", "Prompt:"),
+    "a sweep's mean": (lambda m: caseback.ablate(m, PAIR, "mlp").mean("block"), "Fall in logit", "circuit"),
+    "the lens's mean": (lambda m: caseback.lens(m, PROMPTS).mean("prompt"), "lens's top token", "Prompt"),
+    "a window": (lambda m: caseback.patch(m, PAIR, "mlp", window=3), "3 blocks at once", "Patched at"),
+    "one dose": (lambda m: steered(m).sel(dose=0.4), "Dose: 0.4", "each unit of dose"),
+    "the controls' mean": (lambda m: steered(m).mean("draw"), "a mean over random", "1 random"),
+    "one variable": (lambda m: steered(m).slope, "Paris over Tokyo", "Slope"),
+}
+
+
+@pytest.mark.parametrize("name", NARROWED)
+def test_a_plot_s_words_follow_what_it_shows(name):
+    method, said, unsaid = NARROWED[name]
+    spec = str(caseback.plot(method(tiny.model("llama"))).to_dict())
+    assert said in spec and unsaid not in spec

@@ -1,6 +1,6 @@
 """Decoding under edits, many texts at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -20,6 +20,7 @@ from caseback.trials.score import Ids
 from caseback.trials.standing import run_under, with_standing, with_values
 
 Choice = Callable[[np.ndarray], int]  # of the next token, from the logits [vocabulary]
+Track = Callable[[range], Iterable[int]]  # shows the progress of a batch's steps
 # Which texts can go through a model's cache together: any, those of equal length, one alone, or none.
 Caching = Literal["padded", "equal", "alone", "none"]
 TOKENS_PER_TEXT = 8  # A text's logits take as much room as this many of a batch's tokens.
@@ -37,10 +38,15 @@ class Draft(NamedTuple):
 
 
 def decoded(
-    engine: Engine, drafts: Sequence[Draft], count: int, caching: Caching, standing: Sequence[Edit] = ()
+    engine: Engine,
+    drafts: Sequence[Draft],
+    count: int,
+    caching: Caching,
+    standing: Sequence[Edit] = (),
+    track: Track = iter,
 ) -> Iterator[tuple[int, Ids]]:
     """Each draft's index, with the ids of at most `count` new tokens. They come a batch at a time."""
-    writer = _Writer(engine, drafts, _wholes(engine, drafts, count, standing), count, caching)
+    writer = _Writer(engine, drafts, _wholes(engine, drafts, count, standing), count, caching, track)
     for texts in writer.batches():
         yield from writer.written(texts).items()
 
@@ -77,6 +83,7 @@ class _Writer:
     wholes: list[Trial]
     count: int
     caching: Caching
+    track: Track
 
     def batches(self) -> Iterator[list[int]]:
         """Shortest first. A prompt's texts stay together, so that they can share its work."""
@@ -143,20 +150,19 @@ class _Writer:
             step = partial(_from_scratch, self.engine, wholes)
         samplers = [draft.sampler and draft.sampler() for draft in drafts]
         written: dict[int, Ids] = dict.fromkeys(range(len(texts)), ())
-        unfinished = dict(written)
-        while unfinished:
-            logits, rows = step(unfinished)
+        unfinished = list(written)
+        for _ in self.track(range(self.count)):
+            logits, rows = step({index: written[index] for index in unfinished})
             best, likeliest = highest(logits, 1)
             finite(best, "the output")
-            on_host, greedy = logits.cpu().numpy() if any(samplers) else None, likeliest[:, 0].tolist()
+            greedy, logits = likeliest[:, 0].tolist(), logits.cpu() if any(samplers) else logits
             for index in unfinished:
                 sampler, row = samplers[index], rows[index]
-                written[index] += (sampler(on_host[row]) if sampler and on_host is not None else greedy[row],)
-            unfinished = {
-                index: new
-                for index in unfinished
-                if len(new := written[index]) < self.count and not drafts[index].is_over(new)
-            }
+                written[index] += (sampler(logits[row].numpy()) if sampler else greedy[row],)
+            if not (
+                unfinished := [index for index in unfinished if not drafts[index].is_over(written[index])]
+            ):
+                break
         return {texts[index]: new for index, new in written.items()}
 
 

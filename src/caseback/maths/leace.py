@@ -21,11 +21,11 @@ class Leace(NamedTuple):
     dual: np.ndarray  # [rank, width]
 
 
-def fit_leace(points: np.ndarray, labels: np.ndarray, spared: np.ndarray | None, ridge: float) -> Leace:
+def fit_leace(points: np.ndarray, labels: np.ndarray, ridge: float) -> Leace:
     """The eraser of `labels` [item], which count from 0, from `points` [item, width].
 
-    The change is least over `points` and, with equal weight, over any `spared` [other, width]. Each variance
-    is raised by the share `ridge`, since a few points underrate the spread in most directions.
+    Each variance is raised by the share `ridge`. A sample underrates the spread in some directions, and an
+    eraser that trusted it would read other points along those, and move them far.
     """
     mean = points.mean(0, dtype=np.float64)
     centred = points - mean
@@ -34,9 +34,8 @@ def fit_leace(points: np.ndarray, labels: np.ndarray, spared: np.ndarray | None,
     basis = axes[:-1][sizes[:-1] > _ROUNDING * np.sqrt(np.square(points, dtype=np.float64).sum(1).mean())].T
     if not basis.size:
         return Leace(mean, basis, basis.T)
-    sets = [centred] if spared is None else [centred, spared - mean]
-    moments = np.sum([rows.T @ rows / len(rows) for rows in sets], axis=0)
-    variances = moments.diagonal()
-    moments = moments + np.diag(ridge * variances + _FLOOR * variances.mean())
-    whitened = linalg.cho_solve(linalg.cho_factor(moments), basis)
+    covariance = centred.T @ centred / len(points)
+    variances = covariance.diagonal()
+    raised = covariance + np.diag(ridge * variances + _FLOOR * variances.mean())
+    whitened = linalg.cho_solve(linalg.cho_factor(raised), basis)
     return Leace(mean, basis, linalg.solve(basis.T @ whitened, whitened.T))

@@ -7,11 +7,9 @@ import numpy as np
 
 from caseback.errors import CasebackError
 from caseback.formats import counted
-from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths.classifiers import shuffled_labels
 from caseback.maths.leace import fit_leace
 from caseback.methods.ablate import AFTER_FIRST
-from caseback.methods.corpus import Corpus, windows
 from caseback.methods.positions import located
 from caseback.methods.probe import coded
 from caseback.model import arguments
@@ -23,15 +21,13 @@ from caseback.trials import Activation, Edit, Positions, Prompt, SetCoordinates,
 from caseback.trials.oblique import ObliqueSubspace
 from caseback.trials.score import Ids
 
-WINDOW = 64
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Eraser:
     """Edits that erase a concept. Give it wherever edits are taken, as in `model.edited(eraser)`.
 
     Each of `controls` is the same from shuffled labels. The concept was read at `position`, and `seen` holds
-    the token ids of all that the eraser was fitted on.
+    the token ids of the prompts that the eraser was fitted on.
     """
 
     edits: tuple[Edit, ...]
@@ -56,8 +52,6 @@ def fit_eraser(
     depths: int | Iterable[int] | None = None,
     position: Positions = -1,
     positions: Positions = AFTER_FIRST,
-    text: Corpus | None = DEFAULT_TEXT,
-    tokens: int = 2048,
     ridge: float = 0.1,
     shuffles: int = 5,
     seed: int = 0,
@@ -68,8 +62,8 @@ def fit_eraser(
     but the first) and at `depths` (by default, the middle). With several, each is fitted with the earlier
     ones in force.
 
-    The change is least over the prompts and, with equal weight, over about the first `tokens` of ordinary
-    `text`. Each variance is raised by the share `ridge`. With text=None and ridge=0 it is the paper's eraser.
+    Each variance is raised by the share `ridge`, which spares text that is unlike the prompts. The means
+    become equal with any `ridge`, and with 0 the eraser is the paper's.
 
     So many `shuffles` of the labels give its controls. They respect `groups`, as those of `probe` do.
     """
@@ -92,8 +86,6 @@ def fit_eraser(
         np.arange(len(classes)) if groups is None else coded(groups, "groups", prompts, len(classes))[0]
     )
     _check_positions(tokenised, position, positions)
-    ordinary = [] if text is None else list(windows(model, text, WINDOW, tokens))
-    spared = _token_states(model, ordinary, levels) if ordinary else {}
     first = _mean_states(model, tokenised, levels[0], position)
 
     def fitted(labeling: np.ndarray) -> tuple[Edit, ...]:
@@ -102,7 +94,7 @@ def fit_eraser(
             is_first = depth == levels[0]
             points = first if is_first else _mean_states(model.edited(edits), tokenised, depth, position)
             with arguments.solving(ridge):
-                mean, basis, dual = fit_leace(points, labeling, spared.get(depth), ridge)
+                mean, basis, dual = fit_leace(points, labeling, ridge)
             if basis.size:
                 subspace = ObliqueSubspace(basis, mean, dual=dual)
                 edits.append(SetCoordinates(Site("state", depth), positions, subspace, np.zeros(len(dual))))
@@ -115,7 +107,7 @@ def fit_eraser(
             f"Every label has the same mean state at the depths {levels}, so there is nothing to erase. "
             "Choose later depths, or a `position` at which the prompts differ."
         )
-    return Eraser(edits, tuple(controls), position, frozenset(p.ids for p in (*tokenised, *ordinary)))
+    return Eraser(edits, tuple(controls), position, frozenset(prompt.ids for prompt in tokenised))
 
 
 def _check_positions(prompts: list[Prompt], read: Positions, edited: Positions) -> None:
@@ -131,10 +123,3 @@ def _mean_states(model: Model, prompts: list[Prompt], depth: int, position: Posi
     """[prompt, width]"""
     reads = [Activation(Site("state", depth), position)]
     return np.array([states.mean(0) for (states,) in model.run([Trial(prompt, reads) for prompt in prompts])])
-
-
-def _token_states(model: Model, text: list[Prompt], depths: list[int]) -> dict[int, np.ndarray]:
-    """[token, width] at each depth, without the windows' first tokens."""
-    reads = [Activation(Site("state", depth), AFTER_FIRST) for depth in depths]
-    by_depth = zip(*model.run([Trial(window, reads) for window in text]), strict=True)
-    return dict(zip(depths, map(np.concatenate, by_depth), strict=True))

@@ -1,6 +1,6 @@
 """What an erasure leaves of its concept, and what else it costs."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import xarray as xr
@@ -9,19 +9,18 @@ from caseback.errors import CasebackError
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.methods.ablate import predicting
 from caseback.methods.corpus import Corpus, windows
-from caseback.methods.erasure import WINDOW, Eraser
+from caseback.methods.erasure import Eraser
 from caseback.methods.odds import titled
 from caseback.methods.probe import coded, probe
-from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
 from caseback.model.reading import tokenise
 from caseback.model.ready import ready
 from caseback.trials import Edit, Positions, Prompt, Trial
-from caseback.trials.score import Ids
 from caseback.trials.standing import with_standing
 from caseback.trials.trial import checked_edits
 
+WINDOW = 64
 _TITLES = {
     "intact": "A probe's held-out accuracy with nothing erased",
     "erased": "A probe's held-out accuracy after the erasure",
@@ -41,7 +40,7 @@ def audit_eraser(
     *,
     position: Positions | None = None,
     text: Corpus = DEFAULT_TEXT,
-    tokens: int = 512,
+    tokens: int | None = 512,
     seed: int = 0,
 ) -> xr.Dataset:
     """Probe for what an `eraser`, or any edits, leave of `labels` in new `prompts`, and measure the harm.
@@ -50,7 +49,7 @@ def audit_eraser(
     `intact` and `erased` [prompt, depth] are 1 where it gives a held-out prompt its label, and `control`
     [prompt, draw, depth] is that under each of the eraser's controls. `majority` is as for `probe`.
 
-    `loss` [window] is in nats a token, on about `tokens` of the `text` that the eraser was not fitted on.
+    `loss` [window] is in nats a token, on about the first `tokens` of ordinary `text`.
     `cost` [window] is its rise under the eraser, and `control_cost` [window, draw] that under each control.
     """
     ready(model)
@@ -64,7 +63,7 @@ def audit_eraser(
         )
     classes, _ = coded(labels, "labels", prompts, len(tokenised))
     together = None if groups is None else coded(groups, "groups", prompts, len(tokenised))[0]
-    ordinary = list(_unseen(model, text, arguments.whole(tokens, "tokens", 1), fitted.seen))
+    ordinary = list(windows(model, text, WINDOW, tokens))
     variants = [(), fitted.edits, *fitted.controls]
     probes = [
         probe(model.edited(edits), tokenised, classes, together, position=position, shuffles=1, seed=seed)
@@ -100,14 +99,3 @@ def _predicting(window: Prompt, edits: tuple[Edit, ...]) -> Trial:
                 "measured. Audit one that acts at every position, as with positions=slice(1, None)."
             )
     return with_standing(trial, edits)
-
-
-def _unseen(model: Model, text: Corpus, tokens: int, seen: frozenset[Ids]) -> Iterator[Prompt]:
-    given = 0
-    for window in windows(model, text, WINDOW, None):
-        if window.ids not in seen:
-            yield window
-            if (given := given + len(window.ids) - 1) >= tokens:
-                return
-    if not given:
-        raise CasebackError("The eraser was fitted on all of this text. Give more text, or other text.")

@@ -61,7 +61,8 @@ def write(model: Model, wanted: Iterable[Wanted], tokens: int, sampling: Samplin
         Draft(text.prompt, text.edits, sampling.sampler(text), partial(endings.is_over, text.prompt))
         for text in distinct
     ]
-    done = decoded(model.engine, drafts, tokens, proved_caching(model), model.in_force)
+    steps = partial(model.track, unit="tokens")
+    done = decoded(model.engine, drafts, tokens, proved_caching(model), model.in_force, steps)
     return {
         distinct[index]: endings.trimmed(distinct[index].prompt, new)
         for index, new in model.track(done, "texts", len(drafts))

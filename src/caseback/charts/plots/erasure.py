@@ -44,7 +44,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
 def _cost(means: xr.Dataset) -> list[str]:
     if "cost" not in means:
         return []
-    controls = (
-        f", and by {means.control_cost.mean():+.3f} under the controls" if "control_cost" in means else ""
-    )
-    return [f"Loss on ordinary text changes by {means.cost.item():+.3f} nats a token{controls}"]
+    note = f"Loss on ordinary text changes by {means.cost.item():+.3f} nats a token"
+    if "control_cost" in means:
+        note += f", and by {means.control_cost.mean().item():+.3f} under the controls"
+    return [note.replace("-", "−")]
