@@ -44,6 +44,8 @@ def test_states_are_the_encoder_s_and_are_labelled_by_token(model, features):
     np.testing.assert_allclose(found[0], wanted, atol=1e-4)
     assert found.token.values[0, -2:].tolist() == [" is", " May"] and found.token.values[1, -1] == ""
     assert np.isnan(found[1, -1]).all()
+    states = model.states(PROMPTS)
+    assert "token" not in caseback.steer(model, "It", states[0] - states[1], " Paris", " Tokyo").coords
     assert model.states(PROMPTS, features).dims == ("prompt", "feature")
     assert model.states(["It is May", "It is"], "head").token.values.tolist() == [" May", " is"]
 
@@ -129,7 +131,7 @@ def test_random_controls_are_other_features_that_are_active(model, features):
         caseback.ablate(model, PROMPTS[0], features, units=np.setdiff1d(range(48), active), **options)
 
 
-@pytest.mark.parametrize("family", ["llama", "gpt2", "lfm2"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", pytest.param("lfm2", marks=pytest.mark.slow)])
 def test_attributions_of_an_exact_dictionary_sum_to_its_site_s(family):
     model = tiny.model(family)
     found = caseback.attribute(model, PAIRS, dictionaries.exact(model, ("state", 2)), steps=2)

@@ -52,7 +52,12 @@ def fitting(model: Model, direction: Direction) -> xr.DataArray:
                 f"The direction has the depths of a model of {made_for} blocks, and this one has {blocks}. "
                 "Make one for this model with caseback.direction, or give a single depth's vector."
             )
-    return direction
+    # A difference of two states keeps their token, which says nothing of the prompts that it is used on.
+    return (
+        direction.drop_vars("token")
+        if "token" in direction.coords and not direction.token.ndim
+        else direction
+    )
 
 
 def usual_block(direction: Direction, otherwise: Usual) -> int | Usual:
