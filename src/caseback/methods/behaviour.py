@@ -94,7 +94,7 @@ def _rates(by_text: xr.Dataset, distinct: list[int]) -> dict[str, xr.DataArray]:
     # One prompt's samples are alike, so prompts are the items unless there is only one.
     items = counted.shown.mean("sample") if len(distinct) > 1 else counted.shown.isel(prompt=0, drop=True)
     means = counted.mean(["prompt", "sample"])
-    low, high = np.apply_along_axis(lambda rates: intervals.proportion(rates).interval, 0, items.values)  # type: ignore[arg-type,return-value]
+    low, high = np.apply_along_axis(lambda rates: intervals.proportion(rates).interval, 0, items.values)
     rates = {
         "behaviour": own.shown.mean("sample"),
         "rate": means.shown,

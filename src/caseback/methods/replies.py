@@ -121,7 +121,7 @@ class _Reply:
         (source, *given), (target, *replaced) = model.run(plain)
         lengths = np.linalg.norm(np.subtract(given, replaced), axis=-1, keepdims=True)
         trials = (
-            Trial(self.match.target, [self._read(self.match.target, part)], edit, self.ids[:-1])
+            Trial(self.match.target, [self._read(self.match.target, part)], [edit], self.ids[:-1])
             for part, edit in self._edits(lengths, given[0].shape[-1], draws, rng)
         )
         patched = np.concatenate([logprobs for (logprobs,) in model.run(trials)])

@@ -81,7 +81,7 @@ def _as_dataset(array: xr.DataArray, noun: str) -> xr.Dataset:
     """Only a Dataset's attributes are encoded, so they hold the array's and those of its coordinates."""
     labels = {name: (axis.dims, _as_json(axis.to_dict()["data"])) for name, axis in array.coords.items()}
     dataset, attrs = xr.Dataset({_VARIABLE.format(noun): array.variable}, labels), dict(array.attrs)
-    if np.ndim(attrs.get(MIDPOINT)) == 2:  # As numbers, it is covered by the hash.
+    if np.ndim(attrs.get(MIDPOINT, ())) == 2:  # As numbers, it is covered by the hash.
         dataset[_MIDPOINT] = ("midpoint depth", "midpoint width"), np.asarray(attrs.pop(MIDPOINT))
     about = {
         "name": array.name,

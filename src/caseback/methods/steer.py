@@ -121,7 +121,7 @@ def _typical_norms(model: Model, blocks: list[int]) -> np.ndarray:
     """
     ids = (model.tokens.start + model.tokens.encode(PROBE))[: model.network.context]
     reads = [Activation(Site("state", block + 1), slice(1, None)) for block in blocks]
-    (held,) = model.unedited().run(Trial(Prompt(PROBE, ids), reads))
+    (held,) = model.unedited().run([Trial(Prompt(PROBE, ids), reads)])
     return np.median(np.linalg.norm(np.array(held, dtype=np.float64), axis=-1), axis=1)
 
 

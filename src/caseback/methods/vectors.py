@@ -80,7 +80,7 @@ def midpoint(model: Model, direction: xr.DataArray, to: object) -> np.ndarray | 
     held = direction.attrs.get(MIDPOINT)
     if to == "zero" or (to is None and held is None):
         return None
-    if np.shape(held) != (model.blocks + 1, _width(model)):
+    if held is None or np.shape(held) != (model.blocks + 1, _width(model)):
         raise CasebackError(
             "This direction holds no midpoint of two groups in this model. Make it with caseback.direction, "
             "or give to='zero'."
