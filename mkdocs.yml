@@ -58,13 +58,18 @@ nav:
       - registering.md
       - notebook.md
       - circuits.md
+      - dictionaries.md
       - page.md
       - writing-a-study.md
   - Recipes:
       - recipes/chat.md
       - recipes/steering.md
+      - recipes/behaviour.md
+      - recipes/erasure.md
+      - recipes/edits.md
       - recipes/probes.md
       - recipes/neurons.md
+      - recipes/features.md
       - recipes/ablation.md
       - recipes/lenses.md
       - recipes/plots.md

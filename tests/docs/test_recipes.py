@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+import dictionaries
 import pytest
 import tiny
 
 RECIPES = sorted((Path(__file__).parents[2] / "docs" / "recipes").glob("*.md"))
 CIRCUITS = Path(__file__).parents[2] / "docs" / "circuits.md"
+DICTIONARIES = CIRCUITS.with_name("dictionaries.md")
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MODELS = re.compile(r"openai-community/gpt2|HuggingFaceTB/SmolLM2-135M(-Instruct)?")
 CHAT = (
@@ -26,10 +28,13 @@ def tiny_folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", [*RECIPES, pytest.param(CIRCUITS, marks=pytest.mark.slow)], ids=lambda page: page.stem
+    "page",
+    [*RECIPES, DICTIONARIES, pytest.param(CIRCUITS, marks=pytest.mark.slow)],
+    ids=lambda page: page.stem,
 )
 def test_a_recipe_runs_and_draws(page, tiny_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    dictionaries.sparsify(tmp_path / "checkpoints" / "gpt2", module="h.6", width=24)
     code = "\n".join(CODE.findall(page.read_text(encoding="utf-8")))
     assert "caseback.plot(" in code
     exec(MODELS.sub(tiny_folder.as_posix(), code), {})
