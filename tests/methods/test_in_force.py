@@ -10,6 +10,7 @@ import xarray as xr
 
 import caseback
 from caseback import CasebackError, CasebackWarning, UnsupportedError
+from caseback.coverage.walk import covering
 from caseback.trials import ALL, Add, Logits, Replace, Rotate, Site, Subspace, Trial
 
 PROMPTS = ["The capital of France is", "The capital of Japan is", "It is May", "Today it is"]
@@ -163,3 +164,13 @@ def test_a_direction_remembers_that_edits_were_in_force(tmp_path):
 def test_refusals(call, cause):
     with pytest.raises(CasebackError, match=cause):
         call(tiny.model("llama"))
+
+
+def test_the_code_of_a_claim_covers_the_edits_of_a_model_that_it_holds():
+    def covered(model):
+        return covering(lambda: model.score(PROMPTS, "May"))
+
+    model = tiny.model("llama")
+    first, again, other = (model.edited(caseback.projection_edits(model, WAY + step)) for step in (0, 0, 1))
+    again.states(PROMPTS)  # Using an edit does not change it.
+    assert covered(model) != covered(first) == covered(again) != covered(other)

@@ -26,7 +26,8 @@ def contents(value: Any) -> object:
     if _is(value, "caseback.model.model", "Model"):
         from caseback.model.identity import weights_checksum  # A loaded model has brought torch already.
 
-        return weights_checksum(value), value.tokens.tokenizer, value.tokens.start, value.tokens.chat
+        tokens = value.tokens
+        return weights_checksum(value), tokens.tokenizer, tokens.start, tokens.chat, *value.in_force
     if _is(value, "transformers.modeling_utils", "PreTrainedModel"):
         return type(value), dict(value.state_dict())
     if _is(value, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):

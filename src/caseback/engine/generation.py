@@ -142,7 +142,6 @@ class _Writer:
     @borrowing.borrowing
     def _write(self, texts: list[int]) -> dict[int, Ids]:
         drafts, wholes = [self.drafts[text] for text in texts], [self.wholes[text] for text in texts]
-        borrowing.pause_collector()
         step: Callable[[Mapping[int, Ids]], tuple[Tensor, Mapping[int, int]]]
         if self._is_cached(texts[0]):
             step = Lanes(self.engine, wholes).logits
@@ -159,9 +158,8 @@ class _Writer:
             for index in unfinished:
                 sampler, row = samplers[index], rows[index]
                 written[index] += (sampler(logits[row].numpy()) if sampler else greedy[row],)
-            if not (
-                unfinished := [index for index in unfinished if not drafts[index].is_over(written[index])]
-            ):
+            unfinished = [index for index in unfinished if not drafts[index].is_over(written[index])]
+            if not unfinished:
                 break
         return {texts[index]: new for index, new in written.items()}
 

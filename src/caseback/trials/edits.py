@@ -26,6 +26,10 @@ class Subspace:
                     f"An origin of width {len(origin)} does not fit a basis [width, k] of {self.basis.shape}."
                 )
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is cached, so that using a subspace does not change the hash of a claim."""
+        return {name: value for name, value in vars(self).items() if name != "reader"}
+
     @cached_property
     def reader(self) -> np.ndarray:
         """[k, width]. Centred means are rank-deficient, and float32 noise must not count as a direction."""
