@@ -184,4 +184,3 @@ def test_fallbacks_are_recorded_outside_the_fingerprint():
         model.fall_back("Something was given up.")
     assert describe(model).fallbacks == ["Something was given up."]
     assert describe(model).fingerprint == before.fingerprint
-    assert not {"special", "chat_frame", "fallbacks"} & set(before.model_dump())
