@@ -20,7 +20,18 @@ WAY = np.linspace(-1, 1, 32)
 PLANE = Subspace(np.random.default_rng(0).normal(size=(32, 2)))
 SILENCE = Replace(Site("mlp", 1), ALL, np.zeros(32))
 OTHERS = [f"{text} now" for text in PROMPTS]
+ROWS = torch.randn(48, 32, generator=torch.Generator().manual_seed(0))
+
+
+def features(model):
+    return caseback.wrap_features(model, ("state", 2), lambda x: (x @ ROWS.T).relu(), ROWS / 32, check=False)
+
+
 HONOURED = {
+    "wrap_features": lambda m: m.states(PROMPTS, features(m)),
+    "patch of features": lambda m: caseback.patch(m, PAIR, features(m)).logit_diff,
+    "ablate of features": lambda m: caseback.ablate(m, PAIR, features(m), sets=[range(20)], controls=0).cost,
+    "audit_features": lambda m: caseback.audit_features(m, features(m), tokens=400, window=64).explained,
     "states": lambda m: m.states(PROMPTS),
     "score": lambda m: m.score(PROMPTS, "Tokyo is"),
     "run": lambda m: next(
@@ -52,6 +63,7 @@ HONOURED = {
 }
 REFUSED = {
     "attribute": lambda m: caseback.attribute(m, PAIR, "head"),
+    "attribute of features": lambda m: caseback.attribute(m, PAIR, features(m)),
     "circuit": lambda m: caseback.circuit(m, PAIR, ["input->logits"]),
     "find_circuit": lambda m: caseback.find_circuit(m, PAIR, 5),
 }
