@@ -11,8 +11,8 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from caseback.errors import CasebackError
-from caseback.methods.patch import run_jobs
 from caseback.methods.positions import check_reach
+from caseback.methods.sweeps import run_jobs
 from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
@@ -54,6 +54,23 @@ def unedited() -> xr.DataArray:
     held = np.empty((), dtype=object)
     held[()] = ()
     return xr.DataArray(held)
+
+
+def only(edits: xr.DataArray) -> tuple[Edit, ...]:
+    """The one tuple of edits in an array of them."""
+    if edits.size != 1:
+        several = " and ".join(f"`{dim}`" for dim, size in edits.sizes.items() if size > 1)
+        raise CasebackError(f"That makes several sets of edits, along {several}. Select one.")
+    return edits.values.flat[0]
+
+
+def titled(result: xr.Dataset, titles: Mapping[str, str]) -> xr.Dataset:
+    """`result`, whose variables say what they are, so that a plot of any one of them does too."""
+    note = {"note": result.attrs["note"]} if "note" in result.attrs else {}
+    named = {
+        name: result[name].assign_attrs(note, long_name=titles[name]) for name in titles if name in result
+    }
+    return result.assign(named)
 
 
 @dataclass(frozen=True)
