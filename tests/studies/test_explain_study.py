@@ -125,6 +125,7 @@ def run(tmp_path_factory):
 def test_the_command_writes_a_run_whose_page_opens_with_the_question(run):
     page = run.page.read_text(encoding="utf-8")
     assert "<h1>Why “Paris”?</h1>" in page and "<img" not in page.partition('<script type="module">')[0]
+    assert "<code>--against</code>" in page and "&lt;code&gt;" not in page
     assert page.index('id="figure-explain.graph"') < page.index('id="ledger"')
     assert MARKUP in pages.words(page, "explain") and all(found.registered for found in run.findings)
     assert CliRunner().invoke(app, ["verify", str(run.folder.path)]).exit_code == 0

@@ -46,4 +46,4 @@ def environment() -> Environment:
 
 def _with_code(text: str) -> Markup:
     """Text as HTML, with what stands between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
