@@ -64,6 +64,7 @@ HONOURED = {
 REFUSED = {
     "attribute": lambda m: caseback.attribute(m, PAIR, "head"),
     "attribute of features": lambda m: caseback.attribute(m, PAIR, features(m)),
+    "explain": lambda m: caseback.explain(m, PROMPTS[0]),
     "circuit": lambda m: caseback.circuit(m, PAIR, ["input->logits"]),
     "find_circuit": lambda m: caseback.find_circuit(m, PAIR, 5),
 }
