@@ -7,6 +7,7 @@ from importlib import import_module
 from calibration.rates import MANY
 
 PARTS = ["thresholds", "budgets", "bounds", "nulls", "coverage", "power", "untrained", "hypotheses"]
+PARTS += ["shapes"]
 
 parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

@@ -30,8 +30,12 @@ from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence
 from .methods.fitted_lens import load_lens as load_lens
 from .methods.generate import generate as generate
+from .methods.geometry import Geometry as Geometry
+from .methods.geometry import find_shapes as find_shapes
+from .methods.geometry import geometry as geometry
 from .methods.lens import lens as lens
 from .methods.masks import find_circuit as find_circuit
+from .methods.moving import move_along as move_along
 from .methods.neurons import neuron_activations as neuron_activations
 from .methods.neurons import top_contexts as top_contexts
 from .methods.pairs import Pair as Pair

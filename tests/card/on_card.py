@@ -47,6 +47,8 @@ METHODS = {
     "explain": lambda model: caseback.explain(model, PROMPTS[0], " Paris", nodes=4).graph[
         ["edges", "ablated"]
     ],
+    "proposals": lambda model: xr.DataArray(len(caseback.find_shapes(model))),
+    "geometry": lambda model: caseback.geometry(model, list("abcdef")).states.sortby("word"),
     "direction": lambda model: caseback.direction(model, PROMPTS[:3], PROMPTS[3:]),
     "steer": lambda model: caseback.steer(model, PROMPTS[0], WAY, " Paris", " Tokyo", blocks=1),
     "project_out": lambda model: caseback.project_out(model, PROMPTS[0], WAY, " Paris", " Tokyo", control=1),

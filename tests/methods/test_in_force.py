@@ -1,12 +1,15 @@
 """Edits that are in force in a model, against the same change made to its weights or by a hook."""
 
 import inspect
+from functools import cache
 
 import numpy as np
+import planted_ring
 import pytest
 import tiny
 import torch
 import xarray as xr
+from planted_ring import MONTHS
 
 import caseback
 from caseback import CasebackError, CasebackWarning, UnsupportedError
@@ -27,7 +30,29 @@ def features(model):
     return caseback.wrap_features(model, ("state", 2), lambda x: (x @ ROWS.T).relu(), ROWS / 32, check=False)
 
 
+@cache
+def shape(model):
+    return caseback.geometry(model, MONTHS, carriers=["It is {}", "Today {}"], depths=[1, 3])
+
+
+def with_a_ring(model):
+    """The model, with a ring planted in the embeddings for as long as it is searched."""
+    weights = model.network.module.get_input_embeddings().weight.data
+    kept = weights.clone()
+    weights.copy_(planted_ring.model().network.module.get_input_embeddings().weight)
+    try:
+        (found,) = caseback.find_shapes(model, carriers=["It is {}", "Today {}"])
+    finally:
+        weights.copy_(kept)
+    return found
+
+
 HONOURED = {
+    "geometry": lambda m: shape(m).states.sel(word=MONTHS),
+    "find_shapes": lambda m: with_a_ring(m).states.sel(word=MONTHS),
+    "move_along": lambda m: (
+        caseback.move_along(m, shape(planted_ring.model()), "It is {} now", "May", control=1).moved
+    ),
     "wrap_features": lambda m: m.states(PROMPTS, features(m)),
     "patch of features": lambda m: caseback.patch(m, PAIR, features(m)).logit_diff,
     "ablate of features": lambda m: caseback.ablate(m, PAIR, features(m), sets=[range(20)], controls=0).cost,

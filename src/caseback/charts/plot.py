@@ -3,7 +3,7 @@
 import json
 import sys
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from caseback.charts.plots import (
     arrays,
     audit,
     behaviour,
+    chosen,
     circuits,
     contexts,
     erasure,
@@ -25,6 +26,7 @@ from caseback.charts.plots import (
     lens,
     neurons,
     probe,
+    shapes,
     steering,
     texts,
 )
@@ -35,6 +37,7 @@ from caseback.trials.values import plain
 
 if TYPE_CHECKING:
     from caseback.methods.explain import Explanation
+    from caseback.methods.geometry import Geometry
 
 # Each is asked in turn, and gives None for a result that is not of its kind. `arrays` draws the rest.
 DRAWERS = (
@@ -49,6 +52,7 @@ DRAWERS = (
     steering.draw,
     neurons.draw,
     probe.draw,
+    shapes.draw,
     texts.draw,
 )
 _LARGEST = 10_000  # pixels
@@ -57,17 +61,22 @@ _NOT_CHOICES = ("norm",)  # coordinates that describe a value, and do not pick o
 
 
 def plot(
-    result: "xr.Dataset | xr.DataArray | Explanation | Sequence[str]",
+    result: "xr.Dataset | xr.DataArray | Explanation | Geometry | Sequence[str]",
     variable: str | None = None,
     *,
     title: str | None = None,
     width: int | None = None,
     height: int | None = None,
     limits: tuple[float, float] | None = None,
+    x: Hashable = None,
+    y: Hashable = None,
+    colour: Hashable = None,
 ) -> charts.Figure:
     """An Altair chart of a method's result, or of a selection or mean of one.
 
-    An explanation and a circuit are drawn as graphs, and so is a list of edges' names.
+    An explanation and a circuit are drawn as graphs, and so is a list of edges' names. A shape is drawn
+    as labelled points. For an array of your own, `x`, `y` and `colour` each name an axis, a coordinate or a
+    variable, and any axis that is left over becomes a menu.
 
     `variable` picks another of a Dataset's variables. `width` and `height` are the plotting area's, in
     pixels. `limits` are the low and high ends of a heat map's colours, or of the axis of values. With several
@@ -75,14 +84,17 @@ def plot(
 
     A notebook shows the chart, with no network; `.save("x.svg")` writes it, as do ".png" and ".pdf".
     """
-    result = circuits.of_names(explanation.graph_of(result))
+    result = circuits.of_names(explanation.graph_of(shapes.layout_in(result)))
     dataset = _dataset(result, variable)
     variable = variable if dataset is result else None
     if not isinstance(title, str | None):
         raise wrong("title", title, "text")
     look = Look(_pixels(width, "width"), _pixels(height, "height"), _limits(limits))
     drawings = (draw(dataset, variable, look) for draw in DRAWERS)
-    drawing = next(filter(None, drawings), None) or arrays.draw(dataset, variable, look)
+    if (x, y, colour) != (None, None, None):
+        drawing = chosen.draw(dataset, variable, look, x, y, colour)
+    else:
+        drawing = next(filter(None, drawings), None) or arrays.draw(dataset, variable, look)
     size = {name: pixels for name, pixels in (("width", look.width), ("height", look.height)) if pixels}
     notes = [*([str(drawing.title)] if title else []), *_described(dataset, drawing.unmoved), *drawing.notes]
     heading = _heading(title or str(drawing.title), notes, drawing.menus, look.width or charts.WIDTH)
@@ -136,8 +148,8 @@ def _heading(title: str, notes: Sequence[str], menus: Sequence[str], width: int)
     length = max(width // _CHARACTER, 40)
     text: list[str] | alt.ExprRef = textwrap.wrap(formats.printable(title), length)
     if menus:
-        chosen = " + '; ' + ".join(f"{json.dumps(choice(dim, ''))} + chosen_{dim}" for dim in menus)
-        wrapped = rf"trim(replace({chosen}, regexp('(.{{1,{length}}})(\\s|$)', 'g'), '$1\n'))"
+        picked = " + '; ' + ".join(f"{json.dumps(choice(dim, ''))} + chosen_{dim}" for dim in menus)
+        wrapped = rf"trim(replace({picked}, regexp('(.{{1,{length}}})(\\s|$)', 'g'), '$1\n'))"
         text = alt.ExprRef(rf"split(join({json.dumps(text)}, '\n') + '\n' + {wrapped}, '\n')")
     lines = [line for note in notes for line in textwrap.wrap(formats.printable(note), length)]
     style = {"subtitleColor": charts.INK, "subtitleFontSize": 12, "anchor": "start", "offset": 10}

@@ -6,12 +6,14 @@ import xarray as xr
 from caseback.errors import CasebackError
 from caseback.methods.odds import Words, log_odds, only, titled, unedited
 from caseback.methods.scored import AFTER_FIRST
-from caseback.methods.vectors import Control, Direction, controls, fitting, kind_of, midpoint
+from caseback.methods.vectors import MIDPOINT, Control, Direction, controls, fitting, kind_of, midpoint
+from caseback.model import arguments
 from caseback.model.arguments import Prompts
 from caseback.model.model import Model
 from caseback.model.ready import ready
 from caseback.trials import Edit, Positions, SetCoordinates, Site, Subspace
 
+_SPAN = "spanning vector"
 _TITLES = {
     "intact": "Log-odds with no edit",
     "projected": "Log-odds with the direction projected out",
@@ -39,17 +41,18 @@ def project_out(
     The first token is spared by default, since its state is unlike any other.
 
     One vector [width], such as `direction.sel(depth=8)`, is taken out of every depth. Given [depth, width],
-    each of those depths loses its own vector, unless that is zero.
+    each of those depths loses its own vector, unless that is zero. A `Subspace` is taken out whole from
+    every depth. Its origin serves as its midpoint, and its controls are random subspaces of the same size.
 
     `projected` [prompt] is the log-odds of any `positive` word coming next, over any `negative` one, and
     `intact` is that with no edit. `control` [prompt, draw] is that with other directions taken out instead:
     so many random ones, drawn from `seed`, or those that are given, as for `caseback.steer`.
     """
     ready(model)
-    direction = fitting(model, direction)
-    level = midpoint(model, direction, to)
-    edits = {"intact": unedited(), "projected": projections(model, direction, positions, level)}
-    if (others := controls(model, direction, control, seed)) is not None:
+    vectors = _spanning(model, direction)
+    level = midpoint(model, vectors, to)
+    edits = {"intact": unedited(), "projected": projections(model, vectors, positions, level)}
+    if (others := _controls(model, vectors, control, seed)) is not None:
         edits["control"] = projections(model, others, positions, level).assign_attrs(kind_of(others))
     result = log_odds(model, prompts, edits, positive, negative, verbatim)
     return titled(result, _TITLES).assign_coords(to="zero" if level is None else "midpoint")
@@ -60,8 +63,27 @@ def projection_edits(
 ) -> tuple[Edit, ...]:
     """The edits that `project_out` makes, for `model.edited` or for a trial."""
     ready(model)
-    direction = fitting(model, direction)
-    return only(projections(model, direction, positions, midpoint(model, direction, to)))
+    vectors = _spanning(model, direction)
+    return only(projections(model, vectors, positions, midpoint(model, vectors, to)))
+
+
+def _spanning(model: Model, direction: Direction) -> xr.DataArray:
+    """The direction with named axes. Those of a subspace are marked to be taken out together."""
+    vectors = fitting(model, direction)
+    if not isinstance(direction, Subspace):
+        return vectors
+    held = {} if direction.origin is None else {MIDPOINT: np.tile(direction.origin, (model.blocks + 1, 1))}
+    return vectors.rename(axis=_SPAN).assign_attrs(held)
+
+
+def _controls(model: Model, vectors: xr.DataArray, control: Control, seed: int) -> xr.DataArray | None:
+    if _SPAN not in vectors.dims:
+        return controls(model, vectors, control, seed)
+    draws, axes = arguments.whole(control, "control", 0), vectors.sizes[_SPAN]
+    if (drawn := controls(model, vectors, draws * axes, seed)) is None:
+        return None
+    spans = drawn.values.reshape(draws, axes, -1)
+    return xr.DataArray(spans, {"draw": range(draws)}, ("draw", _SPAN, "width"), attrs=drawn.attrs)
 
 
 def projections(
@@ -74,17 +96,20 @@ def projections(
     origins = [None] * (model.blocks + 1) if level is None else list(level)
     if "depth" not in direction.dims:
         direction = direction.drop_vars("depth", errors="ignore").expand_dims(depth=range(model.blocks + 1))
-    direction = direction.transpose(..., "depth", "width")
-    depths, edits = direction.depth.values.tolist(), np.empty(direction.shape[:-2], dtype=object)
+    if _SPAN not in direction.dims:
+        direction = direction.expand_dims(_SPAN)
+    direction = direction.transpose(..., "depth", "width", _SPAN)
+    depths, edits = direction.depth.values.tolist(), np.empty(direction.shape[:-3], dtype=object)
     for index in np.ndindex(edits.shape):
         vectors = direction.values[index]
         if not vectors.any():
             raise CasebackError("The direction is zero at every depth. Make it from prompts that differ.")
         edits[index] = tuple(
             SetCoordinates(
-                Site("state", depth), positions, Subspace(vector[:, None], origins[depth]), np.zeros(1)
+                Site("state", depth), positions, Subspace(basis, origins[depth]), np.zeros(basis.shape[1])
             )
-            for depth, vector in zip(depths, vectors, strict=True)
-            if vector.any()
+            for depth, basis in zip(depths, vectors, strict=True)
+            if basis.any()
         )
-    return xr.DataArray(edits, direction.isel(depth=0, width=0, drop=True).coords, direction.dims[:-2])
+    rest = direction.isel({"depth": 0, "width": 0, _SPAN: 0}, drop=True)
+    return xr.DataArray(edits, rest.coords, rest.dims)

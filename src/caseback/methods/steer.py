@@ -51,6 +51,7 @@ def steer(
     `direction` is [depth, width], of which block b takes depth b + 1, or one vector [width] for every block.
     If it has one depth, as `features.direction(12)` has, that depth's block is the default.
     Its length is ignored: a dose of 1 is as long as a typical state there, which is the coordinate `norm`.
+    A `Subspace` is steered along each of its axes in turn, so the results gain `axis`.
 
     `control` is a number of random directions, drawn from `seed`, or the directions of shuffled labels from
     `caseback.direction(..., shuffles=20)`, which are harder to beat. They are added in the same way, and give

@@ -9,11 +9,12 @@ from caseback.errors import CasebackError
 from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.sparse.features import Features
-from caseback.trials import Site
+from caseback.trials import Site, Subspace
 from caseback.trials.values import is_whole, numbers, plain
 
 # [depth, width], or one vector [width] for every depth. A probe's result stands for its `direction`.
-Direction = xr.DataArray | xr.Dataset | np.ndarray
+# A subspace stands for its axes, [axis, width].
+Direction = xr.DataArray | xr.Dataset | np.ndarray | Subspace
 Control = int | xr.DataArray  # so many random directions, or directions [draw, ..., width] of the user's
 Usual = TypeVar("Usual")
 # The attribute that holds the state [depth, width] half way between a direction's two groups. A coordinate
@@ -29,6 +30,8 @@ def as_array(direction: Direction) -> xr.DataArray:
         return direction["direction"]
     if isinstance(direction, xr.DataArray):
         return direction
+    if isinstance(direction, Subspace):
+        return xr.DataArray(direction.basis.T, {"axis": range(direction.basis.shape[1])}, ("axis", "width"))
     if isinstance(direction, Features):
         raise CasebackError("A dictionary has many directions. Give one, as in features.direction(12).")
     array = numbers(direction, "A direction, [depth, width] or [width],")
