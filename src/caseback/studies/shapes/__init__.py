@@ -1,0 +1,1 @@
+"""The shapes that sets of words have in the model, whether the user names them or a search does."""

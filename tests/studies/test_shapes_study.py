@@ -1,0 +1,125 @@
+"""The atlas of a planted ring, a user's files, and the page."""
+
+import judging
+import pages
+import planted_ring
+import pytest
+import tiny
+from planted_ring import MONTHS, OTHERS
+from typer.testing import CliRunner
+
+import caseback
+from caseback import CasebackError
+from caseback.cli.main import app
+from caseback.methods.word_states import CARRIERS
+from caseback.studies.shapes.reader import read_words
+
+SIX = MONTHS[:6]
+TABLE = "".join(f"{month},{number}\n" for number, month in enumerate(SIX))
+
+
+def read(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    return read_words(tmp_path / name)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    sets = {"year": {"words": sorted(MONTHS)}, "rest": {"words": [*OTHERS, "<img src=x>"]}}
+    scales = {"dates": {"words": MONTHS, "values": [[number] for number in range(12)]}}
+    settings = {"clouds": 99, "shuffles": 19}
+    plan = {
+        "shapes": {"sets": sets, "scales": scales, "settings": settings, "carriers": ["It is {}", "Today {}"]}
+    }
+    return caseback.run(planted_ring.model(), "shapes", tmp_path_factory.mktemp("run"), plan=plan)
+
+
+def test_the_planted_ring_passes_every_claim_and_other_words_none(run):
+    supported = {found.id for found in run.findings if found.verdict == "supported"}
+    assert supported == {
+        f"shapes.{name}" for name in ("vocabulary", "year_order", "year_ring", "dates_values")
+    }
+    assert run.finding("shapes.rest_ring").verdict == "untestable"
+
+
+def test_the_page_has_each_shape_and_the_run_verifies(run):
+    page = run.page.read_text(encoding="utf-8")
+    assert "finds 1 ring and 0 lines" in pages.words(page, "shapes") and "The period is 12" in pages.words(
+        page, "shapes"
+    )
+    assert "<img" not in page.partition('<script type="module">')[0]
+    assert CliRunner().invoke(app, ["verify", str(run.folder.path)]).exit_code == 0
+
+
+def test_the_study_reads_words_as_the_method_does():
+    assert tuple(judging.planned("shapes").stimuli["carriers"]) == CARRIERS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [None, "\n".join(MONTHS)])
+def test_the_command_finds_nothing_in_an_untrained_model(tmp_path, words):
+    arguments = ["shapes", str(tiny.save(tmp_path / "model")), "--quick", f"--out={tmp_path / 'run'}"]
+    if words:
+        (tmp_path / "words.txt").write_text(words)
+        arguments.append(f"--words={tmp_path / 'words.txt'}")
+    done = CliRunner().invoke(app, arguments)
+    assert done.exit_code == 0, done.output
+    assert "supported" not in {found.verdict for found in caseback.open(tmp_path / "run").findings}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [pages.DESK, pages.PHONE])
+def test_each_shape_plays_through_depth(run, width):
+    with pages.chromium() as browser:
+        visit = pages.Visit(browser, run.page, width).draw_all()
+        chart = visit.page.locator('[data-figure="shapes.words_1"][data-drawn]')
+        dot = chart.locator('path[aria-label*="word: May"]')
+        chart.locator("input[type=range]").fill("0")
+        before = dot.get_attribute("transform")
+        chart.locator("input[type=range]").fill("4")
+        chart.locator(f'path[aria-label*="word: May"]:not([transform="{before}"])').wait_for()
+        assert (visit.trouble, visit.blank_figures(), visit.sideways_scroll()) == ([], [], 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("words.txt", "\r\n".join(SIX) + "\r\n\r\n"),
+        ("words.txt", "\ufeffWord\n" + "\n".join(SIX)),
+        ("words.csv", "\n".join(SIX)),
+        ("words.csv", "word;note\n" + "".join(f"{month};a month\n" for month in SIX)),
+        ("words.json", str(SIX).replace("'", '"')),
+    ],
+)
+def test_a_list_is_read_however_it_is_saved(tmp_path, name, text):
+    assert read(tmp_path, name, text).tables == {
+        "searches": {},
+        "scales": {},
+        "sets": {"list": {"words": SIX}},
+    }
+
+
+def test_rows_that_cannot_be_used_are_named(tmp_path):
+    found = read(
+        tmp_path, "words.csv", f"word,value\n{TABLE}May,4\nJuly,\n,3\nAugust,#N/A\nnever,\N{MINUS SIGN}1e3\n"
+    )
+    assert found.tables["scales"]["table"] == {
+        "words": [*SIX, "never"],
+        "values": [[n] for n in (*range(6), -1000)],
+    }
+    assert [row.row for row in found.left_out] == ["row 8", "row 9", "row 10", "row 11"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"word,value\n{TABLE}May,9\n", "differs in row 6"),
+        (f'word,value\n{TABLE}July,"1,234"\n', "not a plain number"),
+        (f"word,year\n{TABLE}", "numbers under 'year'"),
+        (TABLE, "needs the columns word, value"),
+        ("May\nJune\n", "2 usable words"),
+    ],
+)
+def test_a_file_that_might_be_misread_is_refused(tmp_path, text, message):
+    with pytest.raises(CasebackError, match=message):
+        read(tmp_path, "words.csv", text)
