@@ -52,6 +52,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - explaining.md
+      - shapes.md
       - your-claim.md
       - your-facts.md
       - your-pairs.md
@@ -99,6 +100,7 @@ nav:
       - circuit: studies/circuit.md
       - variable: studies/variable.md
       - explain: studies/explain.md
+      - shapes: studies/shapes.md
   - Measurements:
       - results.md
       - calibration.md

@@ -63,6 +63,7 @@ _VALUED: dict[str, tuple[Maker, tuple[str, ...], float]] = {
     ),
     "values along a walk, called a ring or a helix": (partial(planted.walk, 40), ("ring", "helix"), 0.05),
     "values along an arc of 270°, called a ring": (lambda rng: planted.arc(40, 270), ("ring",), 0.05),
+    "values on a ring, found": (lambda rng: planted.arc(40), ("ring",), 1),
     "values on a helix, found": (lambda rng: planted.helix(_VALUES, rng.uniform(3, 12)), ("helix",), 1),
 }
 

@@ -37,9 +37,9 @@ def run(tmp_path_factory):
 def test_the_planted_ring_passes_every_claim_and_other_words_none(run):
     supported = {found.id for found in run.findings if found.verdict == "supported"}
     assert supported == {
-        f"shapes.{name}" for name in ("vocabulary", "year_order", "year_ring", "dates_values")
+        f"shapes.{name}" for name in ("found.vocabulary", "order.year", "ring.year", "values.dates")
     }
-    assert run.finding("shapes.rest_ring").verdict == "untestable"
+    assert run.finding("shapes.ring.rest").verdict == "untestable"
 
 
 def test_the_page_has_each_shape_and_the_run_verifies(run):
@@ -47,6 +47,7 @@ def test_the_page_has_each_shape_and_the_run_verifies(run):
     assert "finds 1 ring and 0 lines" in pages.words(page, "shapes") and "The period is 12" in pages.words(
         page, "shapes"
     )
+    assert "The order closes into a ring, which" in pages.words(page, "shapes")
     assert "<img" not in page.partition('<script type="module">')[0]
     assert CliRunner().invoke(app, ["verify", str(run.folder.path)]).exit_code == 0
 
@@ -99,6 +100,14 @@ def test_a_list_is_read_however_it_is_saved(tmp_path, name, text):
     }
 
 
+@pytest.mark.parametrize(("value", "words"), [(15, SIX), (7, [*SIX, "Total"])])
+def test_a_last_row_is_a_total_only_if_it_adds_up(tmp_path, value, words):
+    assert (
+        read(tmp_path, "words.csv", f"word,value\n{TABLE}Total,{value}").tables["scales"]["table"]["words"]
+        == words
+    )
+
+
 def test_rows_that_cannot_be_used_are_named(tmp_path):
     found = read(
         tmp_path, "words.csv", f"word,value\n{TABLE}May,4\nJuly,\n,3\nAugust,#N/A\nnever,\N{MINUS SIGN}1e3\n"
@@ -117,6 +126,7 @@ def test_rows_that_cannot_be_used_are_named(tmp_path):
         (f'word,value\n{TABLE}July,"1,234"\n', "not a plain number"),
         (f"word,year\n{TABLE}", "numbers under 'year'"),
         (TABLE, "needs the columns word, value"),
+        ("value\n1\n2\n3\n4\n5\n6\n", "needs the columns word, value"),
         ("May\nJune\n", "2 usable words"),
     ],
 )

@@ -10,7 +10,7 @@ from caseback.charts import charts, labels
 
 SIDE = 340
 _MOST_LABELS = 40
-_FILL = 0.72  # of the half-width, which leaves room for the labels
+_FILL = 0.8  # of the half-width, which leaves room for the labels
 
 
 def points(layout: xr.Dataset) -> charts.Figure:

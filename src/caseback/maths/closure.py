@@ -4,6 +4,7 @@
 """
 
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _ARCS = (0.5, 1e-3)  # the turns of the other open curves
 # The widest arc takes only the patterns that do not level off. With those, it is a ring with one long step.
 _PLAIN = 2
 _GROWTHS = (3, 10)  # from the first item to the last, of a magnitude that is held on a log scale
+_ALL_DEALS = 7  # So few items are the hardest to call, and their verdict should not hang on a seed.
 _REACHES = (1, 2, 4, 8)  # in steps, beyond which items may be all equally unlike
 
 
@@ -76,7 +78,10 @@ def closure(
     every = np.concatenate([ring, arcs])
     fit = fits(seen, every)
     noise = seen - fit.max() * every[fit.argmax()]
-    dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
+    if count <= _ALL_DEALS:
+        dealt = np.array(list(permutations(range(count))))
+    else:
+        dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
     null = fit.max() * widest[fits(seen, widest).argmax()] + noise[dealt[:, :, None], dealt[:, None, :]]
     observed = float(lead(seen))
     test = nulls.against_draws(observed, lead(relative(null)))

@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from caseback.maths import nulls
-from caseback.maths.closure import WIDEST_ARC
+from caseback.maths import closure, nulls, shapes
 from caseback.maths.shapes import ALPHA, Arrangement, bent, components, is_beaten, waves
 
 SIZES = range(6, 501)
 _FEWEST_VALUES, _LARGEST = 3, 1e100
-_COMPONENTS = 32
+_COMPONENTS = (4, 32)  # a quarter as many as items, within these. The rest are mostly each item's own.
 _FOLDS = 8
 _FINE = 10  # periods that are tried for each further turn over the whole range
 _PEAK = 2  # times the power on either side. A line that wanders has power at every long period, but no peak.
@@ -37,7 +36,7 @@ def arrangement(
 ) -> Arrangement:
     """The shape of items with `values` [item, 1 or 2]. Its null is the same search, with them shuffled."""
     count, by_depth = len(values), grams.mean(0)
-    points = components(by_depth.mean(0), _COMPONENTS)
+    points = components(by_depth.mean(0), int(np.clip(count // 4, *_COMPONENTS)))
     splits = np.array_split(rng.permutation(count), min(_FOLDS, count))
     folds = [_Fold(values, np.setdiff1d(np.arange(count), held_out)) for held_out in splits]
     errors = _errors(folds, points)
@@ -49,6 +48,12 @@ def arrangement(
     designs, periods = whole.designs(points)
     if winner not in designs:  # Its periods were found in some folds, and do not stand in the whole.
         winner = _winner({name: errors[name] for name in ("mean", *designs)})
+    if (
+        winner.startswith("line")
+        and periods
+        and _closes(by_depth.mean(0), values[:, 0], *periods["ring"], rng)
+    ):
+        winner = "ring"
     curve = designs[winner]
     predict = sum(fold.predictor(curve) for fold in folds)
     flat = sum(fold.predictor(curve[:, :0]) for fold in folds)
@@ -70,6 +75,15 @@ def arrangement(
     )
 
 
+def _closes(gram: np.ndarray, values: np.ndarray, period: float, rng: np.random.Generator) -> bool:
+    """Whether a few even steps make one turn and pass the test of closure, which is keener than prediction."""
+    order = np.argsort(values)
+    steps = np.diff(values[order])
+    if len(values) not in shapes.SIZES or period <= steps.sum() or not np.allclose(steps / steps.mean(), 1):
+        return False
+    return is_beaten(closure.closure(shapes.squared_distances(gram)[np.ix_(order, order)], rng)[1])
+
+
 def _shape(name: str) -> str:
     return "ring" if name == "cycles" else name.split()[0]
 
@@ -83,11 +97,11 @@ class _Fold:
         self.fixed = {}
         for column, suffix in zip(values.T, ("", " of the second"), strict=False):
             self.fixed[f"line{suffix}"] = bent(column)
-            self.fixed[f"line in an arc{suffix}"] = waves(column, np.ptp(column) / WIDEST_ARC)
+            self.fixed[f"line in an arc{suffix}"] = waves(column, np.ptp(column) / closure.WIDEST_ARC)
             if column.min() > 0:
                 self.fixed[f"log{suffix}"] = bent(np.log(column))
         if values.shape[1] == 2:
-            self.fixed["plane"] = values / values.std(0)
+            self.fixed["plane"] = np.hstack([bent(column) for column in values.T])
             return
         distinct = np.unique(values)
         step = np.median(np.diff(distinct))

@@ -96,7 +96,7 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
     pooled = bands.mean(1)
     # Directions keep odd items from ruling the fit, but would make two points of a straight line.
     second, first = np.linalg.eigvalsh(pooled[0])[-2:]
-    view = _distances if first > _STRAIGHT * second else _angles
+    view = squared_distances if first > _STRAIGHT * second else _angles
     found = _Found(*(field[0] for field in _search(view(bands)[None])))
     order, pattern, lead = found.order, found.pattern, float(found.lead)
     null, fits = _clouds(bands, lambda clouds: _search(view(clouds))[:2], lead, draws, rng)
@@ -104,7 +104,7 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
     scores = {"fit": float(found.fit), "tree": float(found.tree), "order": lead}
     groups, steps = None, np.argsort(order) / len(order)
     if is_beaten(tests["order"]):
-        in_order = _distances(bands[1, found.band])[np.ix_(order, order)]
+        in_order = squared_distances(bands[1, found.band])[np.ix_(order, order)]
         scores["closure"], tests["closure"] = closure.closure(in_order, rng)
         shape = "ring" if is_beaten(tests["closure"]) else "line"
         curve = waves(steps, 1) if shape == "ring" else bent(steps)
@@ -171,7 +171,8 @@ def _as_given(order: np.ndarray, shape: str) -> np.ndarray:
     return order[::-1] if shape == "line" and order[0] > order[-1] else order
 
 
-def _distances(grams: np.ndarray) -> np.ndarray:
+def squared_distances(grams: np.ndarray) -> np.ndarray:
+    """[..., item, item], from the items' products."""
     squares = np.einsum("...ii->...i", grams)
     return squares[..., :, None] + squares[..., None, :] - 2 * grams
 
@@ -179,7 +180,7 @@ def _distances(grams: np.ndarray) -> np.ndarray:
 def _angles(grams: np.ndarray) -> np.ndarray:
     """The distances of the items once each is at unit length."""
     lengths = np.sqrt(np.einsum("...ii->...i", grams).clip(1e-12))
-    return _distances(grams / lengths[..., :, None] / lengths[..., None, :])
+    return squared_distances(grams / lengths[..., :, None] / lengths[..., None, :])
 
 
 def _search(distances: np.ndarray) -> _Found:

@@ -53,23 +53,23 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         dealt = rng.permutation(np.argsort(words))  # so that the order of the file cannot help the search
         found = shapes.arrangement(grams[..., dealt[:, None], dealt], rng, settings.clouds).renumbered(dealt)
         own = {
-            f"shapes.{name}_order": _measured(found, "order", "clouds"),
-            f"shapes.{name}_ring": _closed(found),
+            f"shapes.order.{name}": _measured(found, "order", "clouds"),
+            f"shapes.ring.{name}": _closed(found),
         }
         measurements |= own
         shown.append(judged(found, words, grams, *own))
     for name, entry in setup.stimuli["scales"].items():
         ((words, grams),), values = _sets(capture, "scales", name), np.array(entry["values"], dtype=float)
         found = scales.arrangement(grams, values, setup.rng(f"shuffles {name}"), settings.shuffles)
-        measurements[f"shapes.{name}_values"] = _measured(found, "values", "shuffled")
-        shown.append(judged(found, words, grams, f"shapes.{name}_values"))
+        measurements[f"shapes.values.{name}"] = _measured(found, "values", "shuffled")
+        shown.append(judged(found, words, grams, f"shapes.values.{name}"))
     for name in setup.stimuli["searches"]:
         sets = list(_sets(capture, "searches", name))
         tried = shapes.discoveries([grams for _, grams in sets], setup.rng(f"search {name}"), settings.clouds)
         for found, (words, grams) in sorted(zip(tried, sets, strict=True), key=lambda pair: pair[0].test.p):
             (shown if shapes.is_discovery(found) else passed_over).append(judged(found, words, grams))
-        measurements[f"shapes.{name}"] = _searched(tried)
-    searches = [f"shapes.{name}" for name in setup.stimuli["searches"]]
+        measurements[f"shapes.found.{name}"] = _searched(tried)
+    searches = [f"shapes.found.{name}" for name in setup.stimuli["searches"]]
     heading = "What shapes does the vocabulary hold?" if searches else "What shape do these words have?"
     return Analysis(
         measurements, Tables(shown, passed_over, searches), _rows([*shown, *passed_over]), heading

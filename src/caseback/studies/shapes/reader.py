@@ -40,7 +40,10 @@ def read_words(path: Path) -> FileStimuli:
                 )
             reason = None if first is row else f"It repeats {first.place}."
         if reason:
-            left_out.append(LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=reason))
+            left_out.append(_left_out(row, reason))
+    if _ends_in_a_total(kept):
+        row, _ = kept.popitem()[1]
+        left_out.append(_left_out(row, "It is the total of the rows above it."))
     table = [values for _, values in kept.values()]
     if len(kept) not in (sizes := scales.SIZES if any(table) else shapes.SIZES):
         first_fault = f" {left_out[0].row.capitalize()}: {left_out[0].reason}" if left_out else ""
@@ -68,6 +71,7 @@ def _rows(path: Path) -> Iterable[Row]:
         lines = read_text(path, cells.MOST_MEGABYTES).split("\n")
         has_header = any(cells.columns_among([line], LAYOUTS) for line in lines[: cells.HEADER_WITHIN])
         is_headed = has_header and (suffix != ".txt" or cells.columns_among(lines[:1], LAYOUTS))
+        is_headed = is_headed or cells.heading(lines[0]) == "value"  # It has lost its column of words.
         if not is_headed and not any(re.search(r'[,;|"]|\S\t+\S', line) for line in lines):
             placed = enumerate(map(cells.tidied, lines), 1)
             return [
@@ -86,6 +90,18 @@ def _refuse_unread_values(path: Path, rows: list[Row]) -> None:
                 f"{path} has numbers under {name!r:.40}, which would not be read. Call that column value, "
                 "or call two columns x and y, or drop it."
             )
+
+
+def _ends_in_a_total(kept: dict[str, tuple[Row, list[float]]]) -> bool:
+    """Its name says so, and so do its numbers: 1, 2 and 3 alone would add up too."""
+    if len(kept) < 2 or not re.search(r"\b(total|sum)\b", list(kept)[-1], re.IGNORECASE):
+        return False
+    *above, last = (values for _, values in kept.values())
+    return bool(last) and np.allclose(np.sum(above, axis=0), last, rtol=1e-3)
+
+
+def _left_out(row: Row, reason: str) -> LeftOut:
+    return LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=reason)
 
 
 def _fault(row: Row) -> str | None:
