@@ -53,7 +53,7 @@ def follow(tmp_path, monkeypatch, tiny_folder):
         (group, points), *_ = tomllib.loads(Path("pyproject.toml").read_text())["project"][
             "entry-points"
         ].items()
-        (info := tmp_path / "own-1.dist-info").mkdir()
+        (info := tmp_path / "own-1.dist-info").mkdir(exist_ok=True)
         (info / "METADATA").write_text("Name: own\nVersion: 1\n")
         lines = [f"[{group}]", *(f"{name} = {package}" for name, package in points.items())]
         (info / "entry_points.txt").write_text("\n".join(lines))

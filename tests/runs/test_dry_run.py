@@ -131,6 +131,7 @@ def test_the_memory_counts_the_costliest_study_and_every_worker(tmp_path, monkey
     assert dry_run(folder, "lens", workers=2).memory.together > 1.9 * lens
 
 
+@pytest.mark.slow
 def test_a_run_is_in_bfloat16_if_float32_would_leave_no_room_for_its_pairs(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda _: 42 * 10**9)
     monkeypatch.setattr(estimate, "_flops", lambda *_: 1e11)

@@ -63,6 +63,7 @@ def another_thread_count():
     torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 def test_another_batch_size_and_thread_count_give_the_same_findings(tmp_path, finished, another_thread_count):
     model = caseback.load(tiny.network("llama"), tokenizer=tiny.tokenizer())
     model.engine.tuning = Tuning(batch_tokens=50)

@@ -24,6 +24,7 @@ def without_twins(monkeypatch):
     return tries
 
 
+@pytest.mark.slow
 def test_other_claims_keep_their_verdicts(tmp_path, monkeypatch):
     model, gates = families.taught("llama"), {"gates": {"answered": {"at_least": 0}}}
     plan = families.VERY_SMALL | {"claims": {"lens.sudden": gates}}

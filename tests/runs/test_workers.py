@@ -168,7 +168,7 @@ def test_workers_end_with_the_run_leave_no_file_and_its_work_is_kept(tmp_path, m
         else:
             (running if ending == "the run is killed" else first).kill()
         said = running.stderr.read()  # It ends only when every process that can write to it has.
-    assert (running.returncode == 0) == (ending == "a worker is killed")
+    assert (running.returncode == 0) == (ending == "a worker is killed"), said
     assert "Traceback" not in said and "distributed" not in said
     assert "leaked" not in said or ending == "the run is killed"
     assert not second.is_running() or second.status() == psutil.STATUS_ZOMBIE

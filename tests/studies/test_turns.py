@@ -8,7 +8,7 @@ from planted_cycles import JUDGED, STEP, notes, ring, with_turns
 
 from caseback.clocks.hands import Hands
 from caseback.maths import schedules, turning
-from caseback.report import specs
+from caseback.report.writing import figures_of
 
 
 def outcome_of(path, **options):
@@ -143,7 +143,10 @@ def test_three_answered_wordings_are_too_few_to_halve():
 )
 def test_a_model_that_answers_one_wording_is_not_said_to_be_unable(answered, phrase):
     outcome = outcome_of(planted.rotation, correct=lambda table: table.synonym < answered)
-    assert outcome.notes.cannot["turns.land.notes"] == phrase
+    assert (
+        outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings).cannot["turns.land.notes"]
+        == phrase
+    )
 
 
 def test_a_model_that_answers_nothing_is_asked_one_shift_and_one_illustration():
@@ -195,7 +198,7 @@ def calculations_in(view):
 
 
 def test_the_clock_has_a_dot_for_each_prompt_and_keeps_them_when_the_depth_changes():
-    spec = specs.figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
+    spec = figures_of(outcome_of(planted.rotation))["turns.notes"].to_dict()
     (dots,) = (rows for rows in spec["datasets"].values() if "turns" in rows[0])
     assert [len(row["turns"][JUDGED]) for row in dots] == [42] * 4  # the judged half
     np.testing.assert_allclose(dots[1]["turns"][JUDGED], np.degrees(2 * STEP), atol=5)

@@ -19,7 +19,7 @@ from caseback.errors import CasebackError, Fallbacks, UnsupportedError
 from caseback.formats import counted
 from caseback.model import reading
 from caseback.model.gradient_checks import GradientChecks
-from caseback.model.progress import Item, tracked
+from caseback.model.progress import Item, screen, tracked
 from caseback.model.selfcheck import NEEDS, Check, check_lazily, fallbacks, proved, self_check
 from caseback.network import activated, borrowing, untrained
 from caseback.network.network import Network, placement
@@ -165,7 +165,8 @@ class Model:
         return self._tracked(items, unit, total or length_hint(items), is_loop=True)
 
     def _tracked(self, items: Iterable[Item], unit: str, total: int, is_loop: bool) -> Iterator[Item]:
-        return iter(items) if self.engine.is_reporting else tracked(items, unit, total or None, is_loop)
+        is_shown = screen() is not None and not self.engine.is_reporting
+        return tracked(items, unit, total or None, is_loop) if is_shown else iter(items)
 
     def states(
         self, prompts: reading.Prompts, site: str | Features = "state", positions: Positions = -1

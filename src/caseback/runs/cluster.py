@@ -12,6 +12,7 @@ from unittest.mock import patch
 import dask
 import psutil
 from distributed import Client, LocalCluster
+from distributed.gc import disable_gc_diagnosis
 
 from caseback.errors import CasebackError, first_line
 from caseback.inputs import arguments
@@ -69,6 +70,7 @@ def started(count: int, threads: int) -> Iterator[Client]:
         Client(cluster, set_as_default=False) as client,
         client.as_current(),
     ):
+        disable_gc_diagnosis()  # Its callback would swallow a Ctrl-C that comes during a collection.
         try:
             yield client
         finally:  # They hold nothing of value, and Dask would wait for their shards.
@@ -79,9 +81,8 @@ def started(count: int, threads: int) -> Iterator[Client]:
 
 
 def _local_cluster(count: int) -> LocalCluster:
-    if can_mask := hasattr(
-        signal, "pthread_sigmask"
-    ):  # Ctrl-C is for the run to answer, and not its workers.
+    # Ctrl-C is for the run to answer, and not its workers.
+    if can_mask := hasattr(signal, "pthread_sigmask"):
         resource_tracker.ensure_running()  # Starting it lifts the mask.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
