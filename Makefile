@@ -72,6 +72,6 @@ $(PEERS)/installed: pyproject.toml constraints.txt
 
 $(OLDEST)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis peft playwright pytest pytest-xdist \
+	$(OLDEST)/bin/pip install --quiet --no-compile --editable . hypothesis peft playwright protobuf pytest pytest-xdist sentencepiece \
 		transformers==5.17.0 $$(grep '^torch==' constraints.txt)
 	touch $@

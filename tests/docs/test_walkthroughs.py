@@ -58,7 +58,7 @@ def follow(tmp_path, monkeypatch, tiny_folder):
         lines = [f"[{group}]", *(f"{name} = {package}" for name, package in points.items())]
         (info / "entry_points.txt").write_text("\n".join(lines))
         monkeypatch.syspath_prepend(tmp_path)
-        catalogue.installed.cache_clear()
+        catalogue.load_all.cache_clear()
 
     def follow(page):
         done = Followed()
@@ -85,7 +85,7 @@ def follow(tmp_path, monkeypatch, tiny_folder):
         return done
 
     yield follow
-    catalogue.installed.cache_clear()
+    catalogue.load_all.cache_clear()
     for name in [name for name in sys.modules if name.partition(".")[0] == "priming"]:
         del sys.modules[name]
 

@@ -62,11 +62,11 @@ def install(tmp_path, monkeypatch):
         (info / "METADATA").write_text("Name: own\nVersion: 1\n")
         (info / "entry_points.txt").write_text("[caseback.studies]\nwords = own_words")
         monkeypatch.syspath_prepend(package.parent)
-        catalogue.installed.cache_clear()
+        catalogue.load_all.cache_clear()
         return package.parent
 
     yield install
-    catalogue.installed.cache_clear()
+    catalogue.load_all.cache_clear()
     for name in [name for name in sys.modules if name.partition(".")[0] == "own_words"]:
         del sys.modules[name]
 

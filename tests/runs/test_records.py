@@ -64,7 +64,7 @@ def exports(analysis):
 
 
 def forget():
-    catalogue.installed.cache_clear()
+    catalogue.load_all.cache_clear()
     for name in [name for name in sys.modules if name.partition(".")[0] == "own_scores"]:
         del sys.modules[name]
 
@@ -89,9 +89,9 @@ def install(tmp_path, monkeypatch):
             (package / name).write_text(source)
         if files is None:
             shutil.rmtree(package.parent)
-        forget()
 
     install(BARE)
+    forget()
     yield install
     forget()
 
@@ -162,9 +162,10 @@ def test_report_never_gives_a_registered_run_the_findings_of_changed_code(instal
         assert caseback.open(made).findings == before
 
 
-def test_report_takes_up_new_figures_and_keeps_the_old_if_those_fail(install, run):
+def test_report_takes_up_new_figures_and_keeps_the_old_if_those_fail(install, run, tmp_path):
     made = run()
     install(PRESENTED)
+    assert caseback.export(made.folder.path, tmp_path / "list.txt", "scores.list")[0].read_text() == "a list"
     assert "Its own caption." in text(caseback.open(made).report())
     install({"figures.py": "def figures(analysis):\n    return 1 / 0"})
     assert "Its own caption." in text(caseback.open(made).report())

@@ -18,18 +18,26 @@ from caseback.planning import discovery
 from caseback.planning.amending import refuse_unknown
 from caseback.planning.code import code_of
 from caseback.planning.drafting import draft, read_files
-from caseback.planning.folders import from_folder
+from caseback.planning.folders import forget_if_edited, from_folder
 from caseback.studies.study import Study
 
 Asked = Iterable[str | Study] | str | Study | None  # studies, or the names of studies and suites
 
 
-@cache
 def installed() -> dict[str, Study]:
     """The built-in studies and those of other packages, in the order of the page.
 
-    One that cannot be loaded is left out with a warning, so that the others can still be used.
+    One that cannot be loaded is left out with a warning, so that the others can still be used. One whose
+    files have been edited is loaded again, so that the code which runs is the code which is recorded.
     """
+    if [study for study in load_all().values() if not study.ships and forget_if_edited(study)]:
+        load_all.cache_clear()
+    return load_all()
+
+
+@cache
+def load_all() -> dict[str, Study]:
+    """As `installed`, with no look for edits."""
     packages, studies = discovery.packages(), []
     for name in packages:
         try:
@@ -103,7 +111,8 @@ def select(asked: Asked) -> dict[str, Study]:
     for name in (name for name in names if name not in known):
         if name not in discovery.packages():
             raise CasebackError(f"There is no study {name!r}. {nearest(name, known)}")
-        find(name)
+        find(name)  # This says why it was left out, unless it has since been mended.
+        load_all.cache_clear()
     wanted = {name: study for name, study in installed().items() if name in names or study.suite in names}
     for study in (study for study in listed if isinstance(study, Study)):
         _refuse_unsound(study)

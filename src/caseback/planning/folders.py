@@ -1,9 +1,10 @@
 """Loading a study's folder into a `Study`. Its modules are imported only when they are called for."""
 
+import sys
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ _OPTIONAL = {
     "notes": ("notes", "notes"),
     "exports": ("exports", "exports"),
 }
+
+_seen: dict[Path, object] = {}  # by folder, its files' sizes and times when it was loaded
 
 
 class _PlanToml(Table):
@@ -71,6 +74,7 @@ class _Deferred:
 def from_folder(name: str, package: str) -> Study:
     """The study that the Python package `package` holds."""
     folder = Path(import_module(package).__path__[0])
+    _seen.setdefault(folder, _stamp(folder))
     if not (folder / "plan.toml").exists():
         raise CasebackError(f"{package} was installed without its plan.toml. Ship the .toml files with it")
     plan = checked(_PlanToml, _tables(folder / "plan.toml"), "plan.toml")
@@ -99,6 +103,23 @@ def from_folder(name: str, package: str) -> Study:
         for field, (module, called) in _OPTIONAL.items()
     }
     return replace(study, **hooks)
+
+
+def forget_if_edited(study: Study) -> bool:
+    """Whether the study's folder has changed since it was loaded. If so, its modules are imported afresh."""
+    assert study.folder
+    if _seen.get(study.folder) == _stamp(study.folder):
+        return False
+    _seen.pop(study.folder, None)
+    for module in [name for name in sys.modules if f"{name}.".startswith(f"{study.package}.")]:
+        del sys.modules[module]
+    invalidate_caches()
+    return True
+
+
+def _stamp(folder: Path) -> object:
+    files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return {file: (file.stat().st_size, file.stat().st_mtime_ns) for file in files}
 
 
 def _study_file(name: str, fields: dict[str, str], package: str) -> StudyFile:

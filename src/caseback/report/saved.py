@@ -11,6 +11,8 @@ import xarray as xr
 from caseback.claims.findings import Finding, FindingList, html_table
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
+from caseback.planning import catalogue
+from caseback.planning.code import analysis_digest
 from caseback.report import privacy, specs
 from caseback.report.analysis import Outcome
 from caseback.report.chapter import RunRecord
@@ -66,9 +68,12 @@ class Run:
 
     @cached_property
     def record(self) -> RunRecord:
-        """Each study's findings, words, figures and tables."""
+        """Each study's findings, words, figures and tables, as `report` would show them."""
         if is_intact(self.folder, self.manifest, RECORD):
-            return self._draft.stored
+            stored, plans = self._draft.stored, self.manifest.plan.studies
+            studies = filter(None, (catalogue.analyser(name, plan) for name, plan in plans.items()))
+            if all(stored.chapters[study.name].code == analysis_digest(study) for study in studies):
+                return stored
         return self._draft.record(self._checked)
 
     def parts(self, key: str = "") -> Report:
