@@ -13,6 +13,7 @@ from .methods.attention import attention_patterns as attention_patterns
 from .methods.attention import head_scores as head_scores
 from .methods.attribute import attribute as attribute
 from .methods.circuit import circuit as circuit
+from .methods.diff import diff as diff
 from .methods.direct import direct_effect as direct_effect
 from .methods.directions import direction as direction
 from .methods.directions import load_direction as load_direction
@@ -30,6 +31,7 @@ from .methods.fitted_lens import fit_lens as fit_lens
 from .methods.fitted_lens import lens_divergence as lens_divergence
 from .methods.fitted_lens import load_lens as load_lens
 from .methods.generate import generate as generate
+from .methods.graft import graft as graft
 from .methods.lens import lens as lens
 from .methods.masks import find_circuit as find_circuit
 from .methods.neurons import neuron_activations as neuron_activations

@@ -47,6 +47,11 @@ METHODS = {
     "explain": lambda model: caseback.explain(model, PROMPTS[0], " Paris", nodes=4).graph[
         ["edges", "ablated"]
     ],
+    "diff": lambda model: caseback.diff(model, tuned(model), PROMPTS)[["kl", "cosine", "weight_change"]],
+    "graft": lambda model: caseback.graft(model, tuned(model), PROMPTS, " Tokyo is").grafted,
+    "graft_weights": lambda model: (
+        caseback.graft(model, tuned(model), PROMPTS, None, "head", True, blocks=1).grafted
+    ),
     "direction": lambda model: caseback.direction(model, PROMPTS[:3], PROMPTS[3:]),
     "steer": lambda model: caseback.steer(model, PROMPTS[0], WAY, " Paris", " Tokyo", blocks=1),
     "project_out": lambda model: caseback.project_out(model, PROMPTS[0], WAY, " Paris", " Tokyo", control=1),
@@ -67,6 +72,10 @@ METHODS = {
         "directions"
     ),
 }
+
+
+def tuned(model):
+    return caseback.load(tiny.scrambled("llama").to(model.network.device), tiny.tokenizer())
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +106,18 @@ def test_a_transcoder_is_loaded_onto_the_card(model, on_cpu, tmp_path):
     xr.testing.assert_allclose(
         caseback.ablate(model, PAIRS, here), caseback.ablate(on_cpu, PAIRS, there), atol=1e-3
     )
+
+
+def test_a_base_with_no_room_on_the_card_is_compared_from_the_cpu(folder, tmp_path, monkeypatch):
+    base = tiny.save(tmp_path / "base", seed=1)
+    plan = {"diff": {"settings": {"prompts": 4, "windows": 1, "draws": 2}}}
+    options = {"base": base, "quick": True, "plan": plan, "progress": False}
+    wanted = caseback.run(folder, "diff", tmp_path / "beside", **options).capture("diff")
+    monkeypatch.setattr("caseback.runs.models.has_room_beside", lambda *_: False)
+    with pytest.warns(caseback.FallbackWarning, match="runs on the CPU"):
+        run = caseback.run(folder, "diff", tmp_path / "apart", **options)
+    assert (run.manifest.model.device, run.manifest.base.device) == (DEVICE.type, "cpu")
+    xr.testing.assert_allclose(run.capture("diff")[["kl", "alone"]], wanted[["kl", "alone"]], atol=1e-3)
 
 
 def test_the_card_can_fail():

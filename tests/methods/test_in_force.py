@@ -56,6 +56,8 @@ HONOURED = {
     "generate": lambda m: [
         m.tokens.encode(text)[:2] for text in caseback.generate(m, PROMPTS, tokens=4).values
     ],
+    "diff": lambda m: caseback.diff(m, tiny.scrambled_model("llama"), PROMPTS).kl,
+    "graft": lambda m: caseback.graft(m, tiny.scrambled_model("llama"), PROMPTS, "May", "attention").grafted,
     "fit_eraser": lambda m: caseback.fit_eraser(m, PROMPTS, LABELS, shuffles=0).edits[0].subspace.origin,
     "audit_eraser": lambda m: (
         caseback.audit_eraser(m, Add(Site("state", 3), ALL, WAY), OTHERS, LABELS, tokens=9).cost
@@ -65,6 +67,7 @@ REFUSED = {
     "attribute": lambda m: caseback.attribute(m, PAIR, "head"),
     "attribute of features": lambda m: caseback.attribute(m, PAIR, features(m)),
     "explain": lambda m: caseback.explain(m, PROMPTS[0]),
+    "graft of its weights": lambda m: caseback.graft(tiny.scrambled_model("llama"), m, PROMPTS, weights=True),
     "circuit": lambda m: caseback.circuit(m, PAIR, ["input->logits"]),
     "find_circuit": lambda m: caseback.find_circuit(m, PAIR, 5),
 }
@@ -100,7 +103,7 @@ def test_every_method_is_known_to_honour_edits_or_to_refuse_them():
         for name, found in public.items()
         if inspect.isfunction(found)
         and found.__module__.startswith("caseback.methods")
-        and next(iter(inspect.signature(found).parameters)) == "model"
+        and next(iter(inspect.signature(found).parameters)) in ("model", "base")
     }
     assert methods - {*HONOURED, *REFUSED, *MEASURE_NOTHING} == set()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from caseback.cli import explaining, output, reading, running
+from caseback.cli import diffing, explaining, output, reading, running
 from caseback.cli.files import with_file_flags
 from caseback.errors import CasebackError
 
@@ -21,7 +21,8 @@ def make_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for command in (with_file_flags(running.run), explaining.explain, *running.COMMANDS, *reading.COMMANDS):
+    questions = explaining.explain, diffing.diff
+    for command in (with_file_flags(running.run), *questions, *running.COMMANDS, *reading.COMMANDS):
         made.command()(_guarded(command))
     return made
 

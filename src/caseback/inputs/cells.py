@@ -29,6 +29,10 @@ class Listed(str):
     """The name of a column whose cells may be lists of text."""
 
 
+class Long(str):
+    """The name of a column whose cells may be of any length."""
+
+
 class Quoted(str):
     """Text that was inside quotation marks, in a table or in JSON. None of its spaces is padding."""
 
@@ -122,7 +126,7 @@ def cell(path: Path, place: str, column: str, value: object) -> str:
     if not isinstance(value, str | None):
         raise CasebackError(f"{path}, {place}: the {column} is not plain text. Save it as text.")
     text = tidied(value or "")
-    if len(text) > MOST_CHARACTERS:
+    if len(text) > MOST_CHARACTERS and not isinstance(column, Long):
         raise CasebackError(
             f"{path}, {place}: the {column} is over the limit of {MOST_CHARACTERS:,} characters. Shorten it."
         )

@@ -16,13 +16,13 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _TWICE = object()  # in the place of the values of a key that is there twice
 
 
-def json_values(path: Path) -> dict[str, object]:
+def json_values(path: Path, decoder: json.JSONDecoder | None = None) -> dict[str, object]:
     """The file's values by their place, such as "line 3" or "item 3". A lone list gives its items.
 
-    Numbers stay the text that is written, NaN is None, and keys are read as headings are.
+    By default, numbers stay the text that is written, NaN is None, and keys are read as headings are.
     """
     text = read_text(path, MOST_MEGABYTES)
-    decoder = json.JSONDecoder(
+    decoder = decoder or json.JSONDecoder(
         parse_int=str, parse_float=str, parse_constant=lambda name: None, object_pairs_hook=_object
     )
     values: dict[str, object] = {}

@@ -67,14 +67,18 @@ def check_stamp(model: Model, found: xr.DataArray | xr.Dataset, noun: str) -> No
 
 def save(array: xr.DataArray, path: str | os.PathLike, noun: str) -> None:
     """Write `array`, with its labels, its stamp and the hash of its values."""
+    save_as(path, encoded(array, noun))
+
+
+def encoded(array: xr.DataArray, noun: str) -> bytes:
+    """The bytes of the file that `save` writes."""
     try:
-        data = captures.encode(_as_dataset(array, noun))
+        return captures.encode(_as_dataset(array, noun))
     except (TypeError, ValueError) as error:
         raise CasebackError(
             f"The {noun} has an attribute or a label that cannot be saved ({first_line(error)}). "
             "Make it text or a number, or drop it."
         ) from error
-    save_as(path, data)
 
 
 def _as_dataset(array: xr.DataArray, noun: str) -> xr.Dataset:

@@ -17,6 +17,8 @@ from caseback.model.identity import describe, weights_checksum
 from caseback.model.load import load, with_frame
 from caseback.model.model import Model
 from caseback.model.record import ModelRecord
+from caseback.model.versions import adapters_base, base_within, has_room_beside
+from caseback.network import kinship
 from caseback.network.network import placement
 from caseback.network.source import Source
 from caseback.runs import room
@@ -119,7 +121,9 @@ class Models:
 
     def _get(self, role: Role) -> Model:
         if role not in self._held:
-            model = self._held[role] = self._loaded(self._given[role], self._options[role])
+            is_beside = role == "base" and role in self._beside and is_named(self._given[role])
+            model = self._base_beside() if is_beside else self._loaded(self._given[role], self._options[role])
+            self._held[role] = model
             record, adapters = describe(model), getattr(model.network.module, "peft_config", {}).values()
             # The name of an adapter's base was read from a file, and a loaded adapter goes by it.
             is_read = record.name in [adapter.base_model_name_or_path for adapter in adapters]
@@ -133,6 +137,22 @@ class Models:
                 self._options["base"] = _options_like(model, self._given.get("base"))
                 self._twin_makers = {place: model.twin_maker(self._seed, place) for place in (None, "cpu")}
         return self._held[role]
+
+    def _base_beside(self) -> Model:
+        """An adapter's base shares its weights. Another goes to the CPU if the card has no room for it."""
+        model, given, options = self._get("model"), self._given["base"], self._options["base"]
+        source = (
+            given
+            if isinstance(given, Source)
+            else Source(os.fspath(given), None, options["trust_remote_code"])
+        )
+        if source == adapters_base(model) and (within := base_within(model)):
+            return within
+        if options["device"] == "cpu" or has_room_beside(model, source):
+            return self._loaded(given, options)
+        base = self._loaded(given, options | {"device": "cpu"})
+        model.fall_back("The base does not fit beside the model, so it runs on the CPU, which is slow.")
+        return base
 
     def _loaded(self, given: Any, options: dict[str, Any]) -> Model:
         if not is_named(given):
@@ -170,10 +190,17 @@ def base_of(model: Any, request: Request) -> Any:
             base = Source(settings.base_model_name_or_path, settings.revision, trust)
     elif is_named(base):
         Source(os.fspath(base), None, trust).config()
+    if (
+        is_named(model)
+        and is_named(base)
+        and any("base" in one.beside for one in request.plan.studies.values())
+    ):
+        named = base if isinstance(base, Source) else Source(os.fspath(base), None, trust)
+        kinship.check_sources(named, room.source(model, request))
     if base is None:
         raise CasebackError(
             "A study compares the model with the one that it was tuned from. Give that with --base (base= in "
-            "Python), or give the model as an adapter."
+            "Python) or, to `caseback diff`, before the fine-tune. Only an adapter names its own."
         )
     return base
 

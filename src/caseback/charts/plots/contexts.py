@@ -18,7 +18,9 @@ _MOST_FEATURES = 100  # in a menu
 _SHOWN = ("\t", "⇥"), ("\n", "↵")
 
 
-def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None:
+def draw(
+    result: xr.Dataset, variable: str | None, look: Look, quantity: str = "Activation"
+) -> Drawing | None:
     """Contexts in a corpus are lined up at their peaks. Whole prompts are wrapped like prose."""
     along = next((dim for dim in ("offset", "position") if dim in result.dims), None)
     is_shaded = "activation" in result and "token" in result.coords and variable in (None, "activation")
@@ -42,7 +44,7 @@ def draw(result: xr.Dataset, variable: str | None, look: Look) -> Drawing | None
         " in contexts from the corpus" if along == "offset" else " at each token"
     )
     notes = ["The number is the activation at the token in bold"] if along == "offset" else []
-    drawing = Drawing(_shaded(frame, width, look), title, [*notes, *look.clipped(frame.value)])
+    drawing = Drawing(_shaded(frame, width, look, quantity), title, [*notes, *look.clipped(frame.value)])
     return with_menus(drawing, frame, menus)
 
 
@@ -88,7 +90,7 @@ def _wrapped(frame: pd.DataFrame, width: int) -> pd.DataFrame:
     return frame.merge(pd.DataFrame(places)).assign(label=None).drop(columns="prompt")
 
 
-def _shaded(frame: pd.DataFrame, width: int, look: Look) -> alt.LayerChart:
+def _shaded(frame: pd.DataFrame, width: int, look: Look, quantity: str) -> alt.LayerChart:
     count = frame.line.max() + 1
     frame = frame.assign(right=frame.left + frame["size"], top=frame.line - 0.45, bottom=frame.line + 0.45)
     across = alt.Scale(domain=[0, width], nice=False)
@@ -96,9 +98,9 @@ def _shaded(frame: pd.DataFrame, width: int, look: Look) -> alt.LayerChart:
     base = charts.chart(frame, int(np.ceil(_LINE * count)), width).encode(
         alt.X("left:Q", scale=across, axis=None),
         alt.Y("line:Q", scale=down, axis=None),
-        tooltip=["token:N", alt.Tooltip("value:Q", title="activation")],
+        tooltip=["token:N", alt.Tooltip("value:Q", title=quantity)],
     )
-    colour = look.colour(frame.value, "Activation")
+    colour = look.colour(frame.value, quantity)
     shades = base.mark_rect(opacity=0.7).encode(
         colour, x2="right:Q", y=alt.Y("top:Q", scale=down, axis=None), y2="bottom:Q"
     )

@@ -1,0 +1,1 @@
+"""What a fine-tune changed, where, along how many directions, and at what cost."""
