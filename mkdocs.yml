@@ -52,6 +52,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - explaining.md
+      - fine-tunes.md
       - your-claim.md
       - your-facts.md
       - your-pairs.md
@@ -99,6 +100,7 @@ nav:
       - circuit: studies/circuit.md
       - variable: studies/variable.md
       - explain: studies/explain.md
+      - diff: studies/diff.md
   - Measurements:
       - results.md
       - calibration.md

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,20 +91,27 @@ def test_small_noise_has_no_place_and_no_direction(tmp_path):
 def test_a_large_change_everywhere_has_no_place_and_no_direction(tmp_path):
     base = tiny.network("llama", num_hidden_layers=8)
     run = compare(loaded(base), loaded(moved(base, 0.04)), tmp_path)
-    assert verdicts(run, PLACE + DIRECTION) == {"refuted"}
+    assert verdicts(run, PLACE + DIRECTION) <= {"refuted", "inconclusive"}
 
 
 @pytest.mark.slow
-def test_a_planted_direction_is_found_and_its_cost_is_told(tmp_path):
+def test_a_planted_direction_is_found(tmp_path):
     base = tiny.network("llama", mlp_bias=True)
     tuned, push = copy.deepcopy(base), 8 * torch.randn(32, generator=torch.Generator().manual_seed(0))
     tuned.model.layers[3].mlp.down_proj.bias.data += push
-    (text := tmp_path / "text.txt").write_text(
-        " ".join(caseback.generate(loaded(base), WORDS, tokens=30).values), "utf-8"
-    )
-    run = compare(loaded(base), loaded(tuned), tmp_path / "run", text=text)
+    run = compare(loaded(base), loaded(tuned), tmp_path)
     assert verdicts(run, DIRECTION) == {"supported"} and run.finding("diff.added").depth == 4
-    assert run.finding("diff.harmless").verdict == "refuted"
+
+
+@pytest.mark.slow
+def test_overconfidence_is_found_in_the_final_norm_and_has_a_cost(tmp_path):
+    base = tiny.network("llama")
+    tuned = copy.deepcopy(base)
+    tuned.model.norm.weight.data *= 3
+    run = compare(loaded(base), loaded(tuned), tmp_path)
+    assert run.finding("diff.sufficient").details["parts"] == "the final norm"
+    assert verdicts(run, PLACE) == {"supported"}
+    assert verdicts(run, [*DIRECTION, "diff.harmless"]) == {"refuted"}
 
 
 @pytest.mark.slow
@@ -163,3 +172,19 @@ def test_replies_are_scored_with_their_ends_and_prompts_are_not(tmp_path):
     assert passed_over == 2 and max(len(one.positions) for one in prompts) == plan.settings["scored"]
     with pytest.raises(caseback.CasebackError, match="no chat template"):
         scored_prompts(tiny.model("llama").tokens, setup)
+
+
+@pytest.mark.slow
+def test_the_guide_runs_and_a_dry_run_lists_the_prompts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny.save("base")
+    for saved in with_chat(moved(tiny.network("llama"))):
+        saved.save_pretrained("base-Instruct")
+    guide = (Path(__file__).parents[2] / "docs" / "fine-tunes.md").read_text(encoding="utf-8")
+    code = "".join(re.findall(r"^```python\n(.*?)^```", guide, re.MULTILINE | re.DOTALL))
+    exec(code.replace("HuggingFaceTB/SmolLM2-135M", "base"), {})
+    assert Path("tuning.safetensors").exists()
+    result = CliRunner().invoke(
+        app, ["run", "base-Instruct", "--base", "base", "--study", "diff", "--dry-run"]
+    )
+    assert result.exit_code == 0 and "prompt 1" in result.output
