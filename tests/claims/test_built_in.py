@@ -12,9 +12,10 @@ def test_every_causal_or_representational_claim_has_a_control():
     ] == []
 
 
-def test_every_study_with_a_descriptive_claim_captures_the_twin():
+def test_every_study_with_a_descriptive_claim_captures_the_twin_or_compares_with_the_base():
     describing = {id.partition(".")[0] for id, claim in CLAIMS.items() if claim.evidence == "descriptive"}
-    assert [name for name in describing if "twin" not in STUDIES[name].roles] == []
+    alone = [name for name in describing if "base" not in STUDIES[name].beside]
+    assert [name for name in alone if "twin" not in STUDIES[name].roles] == []
 
 
 def test_every_claim_with_a_threshold_says_which_key_of_a_plan_gives_more_items():

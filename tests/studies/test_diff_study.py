@@ -187,4 +187,4 @@ def test_the_guide_runs_and_a_dry_run_lists_the_prompts(tmp_path, monkeypatch):
     result = CliRunner().invoke(
         app, ["run", "base-Instruct", "--base", "base", "--study", "diff", "--dry-run"]
     )
-    assert result.exit_code == 0 and "prompt 1" in result.output
+    assert result.exit_code == 0 and "↵|The|·capital|·of" in result.output

@@ -33,6 +33,7 @@ class Settings(Table):
     dissected: int
     depths: int
     windows: int
+    enough: float
 
 
 class Sample(Table):

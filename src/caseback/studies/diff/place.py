@@ -12,7 +12,6 @@ from caseback.studies.diff.halves import Half
 from caseback.trials import Site
 
 MOST_CHOSEN = 0.2  # of the parts
-ENOUGH = 0.8  # No part is added to a set that recovers so much, both ways, where it is chosen.
 
 
 def tested(choosing: Half, judging: Half, setup: Setup) -> xr.Dataset:
@@ -32,7 +31,7 @@ def tested(choosing: Half, judging: Half, setup: Setup) -> xr.Dataset:
     ranked = [parts[at] for at in np.argsort(-alone.mean(1), kind="stable")]
     most = int(np.clip((alone.mean(1) > 0).sum(), 1, max(MOST_CHOSEN * len(parts), 1)))
     size = 1
-    while size < most and recovered(choosing, [ranked[:size]]).min() < ENOUGH:
+    while size < most and recovered(choosing, [ranked[:size]]).min() < settings.enough:
         size = min(2 * size, most)
     chosen = ranked[:size]
 
