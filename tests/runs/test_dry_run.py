@@ -1,6 +1,7 @@
 import re
 import shutil
 import tomllib
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -10,12 +11,13 @@ from typer.testing import CliRunner
 import caseback
 from caseback.cli.main import app
 from caseback.network import memory
+from caseback.network.source import Source
 from caseback.planning import catalogue
 from caseback.planning.example import example_plan
 from caseback.planning.registering import register
 from caseback.runs import estimate, models
 from caseback.runs.dry_run import dry_run
-from caseback.runs.footprint import costs
+from caseback.runs.footprint import Architecture, costs, crowding
 from caseback.store.setup import Shape
 from caseback.studies.previews import shared_tokens, too_few
 
@@ -153,3 +155,10 @@ def test_a_run_is_in_bfloat16_if_float32_would_leave_no_room_for_its_pairs(tmp_p
         pytest.raises(LookupError, match="bfloat16"),
     ):
         caseback.run(folder, "circuit", tmp_path / "run", plan=plan, progress=False)
+
+
+def test_an_adapter_s_base_takes_no_room_of_its_own(model_folder):
+    studies, whole = catalogue.select("diff"), Architecture.of(Source(str(model_folder)))
+    plan, free = catalogue.make_plan("diff"), int(1.5 * 4 * whole.empty.num_parameters())
+    assert "bfloat16" in crowding(whole, studies, plan, free)
+    assert crowding(replace(whole, is_adapter=True), studies, plan, free) is None

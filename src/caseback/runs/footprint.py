@@ -52,13 +52,16 @@ class Architecture:
     config: Any
     trust: bool
     empty: Any  # on the meta device
+    is_adapter: bool = False
 
     @classmethod
     def of(cls, source: Source) -> "Architecture":
         """Builds it from the config of `source`."""
         config, trust = source.config(), source.trust_remote_code
         with torch.device("meta"):
-            return cls(config, trust, from_config(config, torch.float32, trust))
+            return cls(
+                config, trust, from_config(config, torch.float32, trust), source.separate_base() is not None
+            )
 
     @property
     def block_weights(self) -> int:
@@ -80,6 +83,11 @@ class Architecture:
             for name, planned in plan.studies.items()
         }
 
+    def held_beside(self, plan: Plan) -> int:
+        """The most models that a study holds beside this one. An adapter shares its weights with its base."""
+        shared = {"model", "base"} if self.is_adapter else {"model"}
+        return max(len(set(study.beside) - shared) for study in plan.studies.values())
+
     def peak(
         self, studies: Mapping[str, Study], plan: Plan, dtype: torch.dtype, device: str, workers: int
     ) -> Footprint:
@@ -88,8 +96,9 @@ class Architecture:
         vocabulary, width = self.empty.get_output_embeddings().weight.shape
         weights = loading.weight_bytes(self.config, dtype, self.trust)
         # The copies of a twin or a base: in every worker if a study holds them, or in half if there is room.
-        half, beside = max(workers // 2, 1), _most_beside(plan)
-        apart = (len(plan.roles - {"model"}) - beside) * has_room_for_copies(weights, device, half)
+        half, beside = max(workers // 2, 1), self.held_beside(plan)
+        in_turn = plan.roles - {"model", *(role for study in plan.studies.values() for role in study.beside)}
+        apart = len(in_turn) * has_room_for_copies(weights, device, half)
         others = weights * (workers * beside + half * apart)
         batch = 4 * (Tuning().batch_tokens * _STATES_A_TOKEN * width + 2 * ROWS_AT_ONCE * vocabulary)
         on_device = max(batch, *(need.on_device for need in needs.values()))
@@ -119,14 +128,10 @@ def crowding(model: Architecture, studies: Mapping[str, Study], plan: Plan, free
     weights = loading.weight_bytes(model.config, torch.float32, model.trust)
     if not weights < loading.FOR_WEIGHTS * free:  # The loader then chooses bfloat16 itself.
         return None
-    if (weights := weights * (1 + _most_beside(plan))) + need.on_device < free:
+    if (weights := weights * (1 + model.held_beside(plan))) + need.on_device < free:
         return None
     return (
         f"In float32 the weights would leave {max(free - weights, 0) / 1e9:.1f} GB, and {name} needs "
         f"{need.on_device / 1e9:.1f} GB, so the model runs in bfloat16, where rounding can hide small "
         "effects. Pass dtype='bfloat16' to accept that."
     )
-
-
-def _most_beside(plan: Plan) -> int:
-    return max(len(set(study.beside) - {"model"}) for study in plan.studies.values())
