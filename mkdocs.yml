@@ -53,6 +53,7 @@ nav:
   - Guides:
       - explaining.md
       - shapes.md
+      - fine-tunes.md
       - your-claim.md
       - your-facts.md
       - your-pairs.md
@@ -101,6 +102,7 @@ nav:
       - variable: studies/variable.md
       - explain: studies/explain.md
       - shapes: studies/shapes.md
+      - diff: studies/diff.md
   - Measurements:
       - results.md
       - calibration.md

@@ -73,7 +73,9 @@ def measure(seed: int = 0, only: str = "", most: int = MANY) -> Iterator[Rate]:
     for name, (make, counted, at_most) in (_UNORDERED | _VALUED).items():
         if only in name:
             rng, found = generator(seed, name), []
-            for _ in range(runs := min(most, RUNS // 2 if name in _VALUED else RUNS)):
+            # The clouds' test is exact, so their rate is at the target itself, and takes more runs.
+            usual = RUNS // 2 if name in _VALUED else 5 * RUNS if name.startswith("Gaussian") else RUNS
+            for _ in range(runs := min(most, usual)):
                 grams = shapes.grams_of(planted.states(make(rng), rng.uniform(0.1, 1), rng))
                 if name in _VALUED:
                     found.append(scales.arrangement(grams, _VALUES[:, None], rng, 19).shape)

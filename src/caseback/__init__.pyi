@@ -13,6 +13,7 @@ from .methods.attention import attention_patterns as attention_patterns
 from .methods.attention import head_scores as head_scores
 from .methods.attribute import attribute as attribute
 from .methods.circuit import circuit as circuit
+from .methods.diff import diff as diff
 from .methods.direct import direct_effect as direct_effect
 from .methods.directions import direction as direction
 from .methods.directions import load_direction as load_direction
@@ -33,6 +34,7 @@ from .methods.generate import generate as generate
 from .methods.geometry import Geometry as Geometry
 from .methods.geometry import find_shapes as find_shapes
 from .methods.geometry import geometry as geometry
+from .methods.graft import graft as graft
 from .methods.lens import lens as lens
 from .methods.masks import find_circuit as find_circuit
 from .methods.moving import move_along as move_along

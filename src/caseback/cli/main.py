@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from caseback.cli import explaining, output, reading, running, shapes
+from caseback.cli import diffing, explaining, output, reading, running, shapes
 from caseback.cli.files import with_file_flags
 from caseback.errors import CasebackError
 
@@ -21,7 +21,7 @@ def make_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    questions = explaining.explain, shapes.shapes
+    questions = explaining.explain, diffing.diff, shapes.shapes
     for command in (with_file_flags(running.run), *questions, *running.COMMANDS, *reading.COMMANDS):
         made.command()(_guarded(command))
     return made

@@ -76,7 +76,7 @@ def arrangement(
 
 
 def _closes(gram: np.ndarray, values: np.ndarray, period: float, rng: np.random.Generator) -> bool:
-    """Whether a few even steps make one turn and pass the test of closure, which is keener than prediction."""
+    """Whether a few even steps make one turn and pass the test of closure, which is the keener."""
     order = np.argsort(values)
     steps = np.diff(values[order])
     if len(values) not in shapes.SIZES or period <= steps.sum() or not np.allclose(steps / steps.mean(), 1):
