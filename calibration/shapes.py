@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from calibration.rates import MANY, Rate, generator
 from caseback.maths import scales, shapes
 from caseback.methods.word_states import CARRIERS, halves
 
-RUNS, DRAWS = 200, 99
+RUNS, SEARCHES, DRAWS = 200, 30, 99
 ORDERS = ("ring", "line")
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M")
 # No test was shaped on these words.
@@ -83,20 +84,44 @@ def measure(seed: int = 0, only: str = "", most: int = MANY) -> Iterator[Rate]:
                     dealt = rng.permutation(grams.shape[-1])
                     found.append(shapes.arrangement(grams[..., dealt[:, None], dealt], rng, DRAWS).shape)
             yield Rate(name, sum(shape in counted for shape in found), runs, at_most)
+    if only in (name := "searches of 20 sets, 3 planted: reported sets that are false"):
+        yield _false_discoveries(name, generator(seed, name), min(most, RUNS // 2))
+    if only in (name := "gpt2: searches of 20 sets of nouns that report any"):
+        rng, runs = generator(seed, name), min(most, SEARCHES)
+        nouns = _nouns(caseback.load(MODELS[0]), rng)
+        yield Rate(name, sum(any(_reported(list(islice(nouns, 20)), rng)) for _ in range(runs)), runs, 0.05)
     for name in MODELS:
         if only in f"{name}: real weights":
             yield from _real(name, generator(seed, name), min(most, RUNS))
 
 
-def _real(name: str, rng: np.random.Generator, runs: int) -> Iterator[Rate]:
-    model, short = caseback.load(name), name.partition("/")[2]
+def _reported(sets: list[np.ndarray], rng: np.random.Generator) -> list[bool]:
+    return list(map(shapes.is_discovery, shapes.discoveries(sets, rng, 999)))
+
+
+def _false_discoveries(name: str, rng: np.random.Generator, runs: int) -> Rate:
+    reported = np.zeros(20, dtype=int)
+    for _ in range(runs):
+        places = [planted.arc(7), planted.arc(9), planted.arc(8, 180)]
+        places += [planted.cloud(int(rng.integers(6, 11)), rng) for _ in range(17)]
+        reported += _reported(
+            [shapes.grams_of(planted.states(one, rng.uniform(0.1, 1), rng)) for one in places], rng
+        )
+    return Rate(name, int(reported[3:].sum()), max(int(reported.sum()), 1), 0.05)
+
+
+def _nouns(model: caseback.Model, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The grams of endless sets, each drawn from one kind of noun or from several."""
     states = halves(model, " ".join(KINDS).split(), CARRIERS, range(model.blocks + 1))
     by_kind = np.arange(states.shape[1]).reshape(len(KINDS), -1)
-    found: Counter[str] = Counter()
-    for _ in range(runs):
+    while True:
         pool = rng.choice(by_kind, rng.choice([1, 2, 3, 4, 8]), replace=False).ravel()
-        grams = shapes.grams_of(states[:, rng.choice(pool, rng.integers(6, 15), replace=False)])
-        found[shapes.arrangement(grams, rng, DRAWS).shape] += 1
+        yield shapes.grams_of(states[:, rng.choice(pool, rng.integers(6, 15), replace=False)])
+
+
+def _real(name: str, rng: np.random.Generator, runs: int) -> Iterator[Rate]:
+    model, short = caseback.load(name), name.partition("/")[2]
+    found = Counter(shapes.arrangement(grams, rng, DRAWS).shape for grams in islice(_nouns(model, rng), runs))
     yield Rate(f"{short}: nouns, called a ring or a line", found["ring"] + found["line"], runs, 0.05)
     yield Rate(
         f"{short}: untrained, searches that find any",

@@ -1,6 +1,8 @@
 """Finding a planted ring, moving along it, and steering with its subspace."""
 
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import planted_ring
@@ -155,5 +157,16 @@ def test_gpt2_holds_the_months_the_days_and_the_ordinals():
     for words, shape in ((MONTHS, "ring"), (days, "ring"), (ordinals, "line")):
         found = caseback.geometry(model, words)
         assert (found.shape, found.order) == (shape, words)
-    rings = [set(found.order) for found in caseback.find_shapes(model) if found.shape == "ring"]
-    assert set(MONTHS) in rings and set(days) in rings
+
+
+@pytest.mark.slow
+def test_the_guide_runs_on_gpt2_and_its_search_finds_the_calendar(capsys):
+    guide, made = (Path(__file__).parents[2] / "docs" / "shapes.md").read_text(encoding="utf-8"), {}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)), made)
+    rings = [
+        set(re.findall(r"'(\w+)'", line))
+        for line in capsys.readouterr().out.splitlines()
+        if line[:4] == "ring"
+    ]
+    assert set(MONTHS) in rings and set(tiny.WORDS.split()[-19:-12]) in rings
+    assert made["moved"].follows > 0.5 > 4 * made["moved"].control_follows.max()

@@ -24,7 +24,7 @@ def points(layout: xr.Dataset) -> charts.Figure:
     if "group" in layout.coords:
         colour = alt.Color("group:N", legend=None)
     elif shape == "none":
-        colour = alt.Color(value=charts.GREY)  # type: ignore[call-overload]
+        colour = alt.Color(value=charts.GREY)
     else:
         colour = alt.Color(
             "step:Q", legend=None, scale=alt.Scale(range=[charts.BLUE, charts.ORANGE], interpolate="hcl")
@@ -41,7 +41,7 @@ def points(layout: xr.Dataset) -> charts.Figure:
     ]
     if shape not in ("none", "clusters", "plane"):
         route = "linear-closed" if layout.attrs["closed"] else "linear"
-        path = base.mark_line(color=charts.GREY, strokeWidth=1, interpolate=route)  # type: ignore[arg-type]
+        path = base.mark_line(color=charts.GREY, strokeWidth=1, interpolate=route)
         layers.insert(0, path.encode(x, y, order="step:Q"))
     chart = alt.layer(*layers, data=charts.data(frame))
     if len(depths) == 1:

@@ -51,7 +51,7 @@ def arrangement(
     if (
         winner.startswith("line")
         and periods
-        and _closes(by_depth.mean(0), values[:, 0], *periods["ring"], rng)
+        and _closes(by_depth.mean(0), values[:, 0], periods["ring"][0], rng)
     ):
         winner = "ring"
     curve = designs[winner]
@@ -108,7 +108,9 @@ class _Fold:
         # A ring closes, so the longest period is one turn over all the values.
         span = np.ptp(distinct) + step
         most = max(min(span / step / 2, len(distinct)), 1)
-        self.turns = np.arange(_FINE, round(most * _FINE) + 1) / _FINE
+        turns = np.arange(_FINE, round(most * _FINE) + 1) / _FINE
+        # A period just over two steps holds all that two steps do, and a direction of noise besides.
+        self.turns = turns[(turns <= turns[-1] - 0.5) | (turns == turns[-1])]
         self.periods = span / self.turns
         tried, smooth = waves(values[seen, 0], self.periods), bent(values[:, 0], 3)[seen]
         self.scans = np.stack([_axes_beyond(tried, smooth[:, :0]), _axes_beyond(tried, smooth)])
@@ -119,7 +121,7 @@ class _Fold:
             return self.fixed, {}
         along = self.scans.reshape(-1, len(self.seen)) @ points[self.seen]
         power, beyond_line = np.square(along).reshape(2, len(self.periods), -1).sum(-1)
-        periods = {"ring": (float(self.periods[power.argmax()]),)}
+        periods: dict[str, tuple[float, ...]] = {"ring": (float(self.periods[power.argmax()]),)}
         if peaks := tuple(self.periods[self._peaks(beyond_line)].tolist()):
             periods |= {"cycles": peaks, "helix": peaks}
         designs = {
@@ -134,6 +136,7 @@ class _Fold:
         """The strongest periods that make two turns or more, and stand out from those a turn or two away."""
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(power, 2 * _FINE, "reflect"), 4 * _FINE + 1)
         beside = np.maximum(windows[:, : _FINE + 1].mean(1), windows[:, -_FINE - 1 :].mean(1))
+        beside = np.maximum(beside, _PEAK * np.median(power))  # Among many periods, noise has peaks too.
         is_highest = power >= windows[:, _FINE:-_FINE].max(1)
         found = np.flatnonzero(is_highest & (power > _PEAK * beside) & (self.turns >= 2))
         return found[np.argsort(-power[found])][:_MOST_PERIODS]

@@ -43,7 +43,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """The user's own sets are each judged alone."""
     settings, capture = setup.settings_as(Settings), setup.captures["shapes"]
     measurements: dict[str, Measurement] = {}
-    shown, passed_over = [], []
+    shown: list[Judged] = []
+    passed_over: list[Judged] = []
 
     def judged(found: shapes.Arrangement, words: list[str], grams: np.ndarray, *claims: str) -> Judged:
         return Judged(found, layout_of(found, words, grams, capture.depth.values.tolist()), claims)
