@@ -268,3 +268,9 @@ def test_the_interval_of_a_share_is_not_shown_to_pass_1():
     past = judge("a.b", "a", CLAIM, replace(MEASURED, estimates={"share": Estimate(0.9, (0.7, 1.1))}), [])
     shown = traces.quantities(worded(CLAIM, past, {"supported": "Yes.", "shares": ["share"]}))
     assert shown["criteria.share"].remarks == ("95% interval 0.700 to 1", "must be at least 0.5")
+
+
+def test_a_model_with_no_heads_has_a_page(spare):
+    model = spare.manifest.model.model_copy(update={"heads": 0})
+    page = render(spare.manifest.model_copy(update={"model": model}), spare.outcomes)
+    assert "<span>mixer</span>" in page and "0 heads" not in page
