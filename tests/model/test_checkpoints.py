@@ -12,6 +12,7 @@ import torch
 import transformers
 from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
+from transformers import AutoTokenizer
 
 import caseback
 from caseback.network import loading, memory, source, tokenizer_files
@@ -214,11 +215,14 @@ def test_tokenizer_model_alone_begins_with_the_bos_that_the_config_names(tmp_pat
     pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model"))
     network = tiny.network("llama", bos_token_id=pieces.bos_id())
     network.save_pretrained(tmp_path)
+    # transformers 5.17 leaves out the space that sentencepiece puts before the first word.
+    ids = AutoTokenizer.from_pretrained(tmp_path).encode(FRANCE, add_special_tokens=False)
+    assert ids[1:] == pieces.encode(FRANCE)[1:]
     for model in (caseback.load(tmp_path), caseback.load(network, tmp_path)):
-        assert list(model.prompt(FRANCE).ids) == pieces.encode(FRANCE, add_bos=True)
-    assert list(caseback.load(tmp_path, bos=False).prompt(FRANCE).ids) == pieces.encode(FRANCE)
+        assert list(model.prompt(FRANCE).ids) == [pieces.bos_id(), *ids]
+    assert list(caseback.load(tmp_path, bos=False).prompt(FRANCE).ids) == ids
     (tmp_path / "tokenizer_config.json").write_text('{"add_bos_token": false}')
-    assert list(caseback.load(tmp_path).prompt(FRANCE).ids) == pieces.encode(FRANCE)
+    assert list(caseback.load(tmp_path).prompt(FRANCE).ids) == ids
 
 
 def test_a_gated_repository_says_to_ask_for_access_and_log_in(monkeypatch):
