@@ -94,7 +94,7 @@ def test_only_the_features_that_change_take_a_run(model, features, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [{}, {"position": -1}, {"position": slice(-2, None)}, {"metric": lambda logits, pair: logits[5]}],
-    ids=str,
+    ids=lambda options: ", ".join(options),
 )
 def test_patching_neurons_as_features_is_patching_neurons(model, options):
     wanted = caseback.patch(model, PAIRS, "neuron", blocks=1, units=[7, 2], **options).isel(
