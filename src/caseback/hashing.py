@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def digest_sources(files: Iterable[Path]) -> str:
     return digest_json([file.read_text(encoding="utf-8") for file in sorted(files)])
 
 
+@cache
 def digest_python(source: str) -> str:
     """Of what Python `source` does, so that comments, docstrings and layout do not count."""
     try:

@@ -84,6 +84,7 @@ def renamed(run, folder, name, **changes):
     ("path", "labels"),
     [("/srv/quill/{}/final", ["a/final", "b/final"]), ("/home/quill{}/final", ["1. ~/final", "2. ~/final"])],
 )
+@pytest.mark.slow
 def test_a_comparison_holds_neither_and_tells_folders_of_one_name_apart(spelt_out, tmp_path, path, labels):
     runs = [renamed(spelt_out, tmp_path / f"home_quill_{one}", path.format(one)) for one in "ab"]
     compared = Comparison(runs)

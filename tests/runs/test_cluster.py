@@ -77,6 +77,7 @@ def local(tmp_path_factory, model_folder, asked):
     return small_run(model_folder, out=tmp_path_factory.mktemp("local"), **asked)
 
 
+@pytest.mark.slow
 def test_the_run_equals_a_local_one_and_a_worker_loads_the_model_once(
     client, tmp_path, model_folder, asked, local
 ):

@@ -123,6 +123,7 @@ def shaped(folder, blocks, width, heads):
     return folder
 
 
+@pytest.mark.slow
 def test_the_memory_counts_the_costliest_study_and_every_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda _: 10**12)
     monkeypatch.setattr(estimate, "_flops", lambda *_: 1e11)

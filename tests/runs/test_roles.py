@@ -63,6 +63,7 @@ def test_a_role_that_is_beside_the_model_is_held_with_it(model_folder, base_fold
 
 
 @pytest.mark.parametrize(("small_bytes", "held"), [(0, [1, 1, 1]), (10**9, [1, 2, 3])])
+@pytest.mark.slow
 def test_large_models_make_way_for_each_other(
     model_folder, base_folder, tmp_path, monkeypatch, small_bytes, held
 ):
@@ -108,6 +109,7 @@ def test_a_base_that_is_missing_or_unread_is_refused_before_any_weights_load(
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_replaced_before_it_is_loaded_again_stops_the_run(
     model_folder, base_folder, tmp_path, monkeypatch
 ):

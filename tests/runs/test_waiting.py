@@ -162,6 +162,7 @@ def test_there_is_a_page_after_the_first_study(tmp_path, model_folder, finished,
     assert sorted(steps, key=said.index) == steps
 
 
+@pytest.mark.slow
 def test_a_large_model_is_done_with_before_its_twin_is_built(tmp_path, model_folder, finished, monkeypatch):
     monkeypatch.setattr(room, "SMALL_BYTES", 0)
     run = small_run(model_folder, out=tmp_path)

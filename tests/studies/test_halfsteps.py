@@ -188,6 +188,7 @@ def test_a_half_step_ends_where_its_neighbours_do_and_has_no_answer():
     assert capture.point.shape == (3 * 5 * (12 + 7), model.blocks + 1, 2)
 
 
+@pytest.mark.slow
 def test_a_users_own_cycle_and_half_steps_run_and_verify(tmp_path):
     plan = {
         "faces": {"cycles": {"days": False, "months": False, "hours": False, "seasons": SEASONS}},

@@ -178,6 +178,7 @@ def test_labels_move_only_to_clear_each_other():
     assert clock.spaced(pd.Series([1.0, 359, 180]), 36) % 360 == pytest.approx([18, 342, 180])
 
 
+@pytest.mark.slow
 def test_a_users_languages_run_and_an_untrained_model_is_not_supported(tmp_path):
     def dutch(cycle, values):
         formats = [{"line": "Nu {start}, {wording} {result}", "wordings": {"0": ["dus"]}}]

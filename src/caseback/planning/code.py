@@ -84,26 +84,31 @@ def _python_files(study: Study, leaving: tuple[str, ...]) -> dict[str, Path]:
     assert study.folder and study.package
     root = study.folder.parents[study.package.count(".")]
     files = set(study.folder.rglob("*.py")) - {study.folder / name for name in leaving}
-    unread = list(files)
+    unread, seen = list(files), set[str]()
     while unread:
-        for module in _imported(root, unread.pop()):
+        file = unread.pop()
+        for module in _imported(file.read_bytes(), ".".join(file.parent.relative_to(root).parts)):
             is_its_own = module.partition(".")[0] == study.package.partition(".")[0]
-            if is_its_own or root.name not in _LIBRARY_FOLDERS:  # An installed library is no part of it.
+            # An installed library is no part of it.
+            if module not in seen and (is_its_own or root.name not in _LIBRARY_FOLDERS):
+                seen.add(module)
                 found = set(_files_of(module, root)) - files - _shared_files()
                 files |= found
                 unread += found
     return {file.relative_to(root).as_posix(): file for file in sorted(files)}
 
 
-def _imported(root: Path, file: Path) -> Iterator[str]:
-    """The full name of all that `file` imports. The source is read and not run, so nothing is imported."""
-    package = ".".join(file.parent.relative_to(root).parts)
-    for node in ast.walk(ast.parse(file.read_bytes())):
+@cache
+def _imported(source: bytes, package: str) -> list[str]:
+    """The full name of all that a module imports. Its source is read and not run, so nothing is imported."""
+    names: list[str] = []
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    return names
 
 
 def _files_of(module: str, root: Path) -> Iterator[Path]:
