@@ -1,5 +1,7 @@
 """Shares against values from a hand-written pass, against plain torch, and on a planted mechanism."""
 
+from copy import deepcopy
+
 import numpy as np
 import planted_answer
 import pytest
@@ -33,8 +35,11 @@ KNOWN = {
 
 
 def logits_of(model, ids):
+    module = model.network.module
+    if getattr(module.config, "attn_logit_softcapping", None):  # In transformers 5.17, sdpa drops the cap.
+        (module := deepcopy(module)).set_attn_implementation("eager")
     with torch.no_grad():
-        return model.network.module(torch.tensor([ids])).logits[0, -1].float().numpy()
+        return module(torch.tensor([ids])).logits[0, -1].float().numpy()
 
 
 def token(model, word):
