@@ -14,6 +14,7 @@ from caseback.records import Record
 EvidenceKind = Literal["descriptive", "representational", "causal"]
 # The model of the run; its architecture with random weights; and the model that it was tuned from.
 Role = Literal["model", "twin", "base"]
+ROLE_TITLES = {"twin": "untrained twin", "base": "base model"}
 _RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 

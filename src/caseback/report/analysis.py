@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from caseback.claims.findings import Finding, Measurement
-from caseback.claims.plan import StudyPlan
+from caseback.claims.plan import ROLE_TITLES, StudyPlan
 from caseback.claims.verdict import judge
 from caseback.errors import describe_failure
 from caseback.report import privacy
@@ -12,8 +12,6 @@ from caseback.store.folder import Folder
 from caseback.store.manifest import Manifest
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis, Study
-
-_ROLES = {"twin": "untrained twin", "base": "base model"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def analyse_study(folder: Folder, manifest: Manifest, study: Study) -> Outcome:
     shown = partial(privacy.shown_error, manifest.plan, name)
     roles = manifest.plan.captures_read_by(name)
     lost = {
-        capture: f"The {_ROLES[role]} could not be measured. {shown(manifest.failed[capture])}"
+        capture: f"The {ROLE_TITLES[role]} could not be measured. {shown(manifest.failed[capture])}"
         for capture, role in roles.items()
         if role != "model" and capture in manifest.failed
     }

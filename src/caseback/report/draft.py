@@ -54,13 +54,16 @@ class Draft:
             return RunRecord(chapters={})
         return stored_record(self._earlier, self._earlier.manifest())
 
+    def _kept(self, name: str) -> Chapter | None:
+        """A study that is being run keeps nothing of the earlier run."""
+        return None if name in self._studies else self.stored.chapters.get(name)
+
     def outcome(self, manifest: Manifest, name: str) -> Outcome | None:
         """The study, analysed afresh from its captures. None if its stored findings stand instead."""
         if name not in self._outcomes:
             study = self._studies.get(name) or catalogue.analyser(name, manifest.plan.studies[name])
             outcome = analyse_study(self._folder, manifest, study) if study else None
-            stored = None if name in self._studies else self.stored.chapters.get(name)
-            if outcome is None or not (name in self._studies or _may_stand(outcome, stored)):
+            if outcome is None or not (name in self._studies or _may_stand(outcome, self._kept(name))):
                 self.not_recomputed[name], outcome = OTHER_CODE if study else NO_CODE, None
             self._outcomes[name] = outcome
         return self._outcomes[name]
@@ -69,7 +72,7 @@ class Draft:
         """With a chapter for each of the studies that are named, or else for all."""
         names = list(manifest.plan.studies) if names is None else names
         for name in (name for name in names if name not in self._chapters):
-            stored = None if name in self._studies else self.stored.chapters.get(name)
+            stored = self._kept(name)
             if outcome := self.outcome(manifest, name):
                 chapter = self._chapters[name] = chapter_of(outcome, manifest)
                 if stored and chapter.fault and not stored.fault and chapter.code != stored.code:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import get_args
 
-from caseback.claims.plan import Role
+from caseback.claims.plan import ROLE_TITLES, Role
 from caseback.errors import FallbackWarning, without_folders
 from caseback.hashing import digest
 from caseback.report.draft import Draft
 from caseback.runs import resume
 from caseback.runs.capturing import Capture
 from caseback.runs.footprint import costs
-from caseback.runs.models import TITLES, Models, Survey
+from caseback.runs.models import Models, Survey
 from caseback.runs.progress import Meter, log
 from caseback.runs.recording import first_manifest
 from caseback.runs.request import Request
@@ -96,7 +96,7 @@ class Job:
             self._note("failed", name, why)
             if why not in self._warned:
                 self._warn_of(
-                    [f"The {TITLES[capture.role]} failed, so claims that need it are untestable: {why}"]
+                    [f"The {ROLE_TITLES[capture.role]} failed, so claims that need it are untestable: {why}"]
                 )
         else:
             if fallbacks:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from caseback.claims.plan import Role
+from caseback.claims.plan import ROLE_TITLES, Role
 from caseback.engine.settings import Tuning
 from caseback.errors import CasebackError, FallbackWarning, describe_failure
 from caseback.model.identity import describe, weights_checksum
@@ -26,8 +26,6 @@ from caseback.runs.progress import log
 from caseback.runs.request import Request
 from caseback.runs.room import is_named
 from caseback.store.setup import Shape
-
-TITLES = {"twin": "untrained twin", "base": "base model"}
 
 
 class NoTwinError(CasebackError):
@@ -51,7 +49,7 @@ class Survey:
         arisen = [
             (role, why) for role, model in models.items() for why in model.fallbacks if why not in known
         ]
-        named = [why if role == "model" else f"For the {TITLES[role]}: {why}" for role, why in arisen]
+        named = [why if role == "model" else f"For the {ROLE_TITLES[role]}: {why}" for role, why in arisen]
         return [*named, self.twin.why] if "twin" in models and self.twin.why else named
 
 
