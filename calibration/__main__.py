@@ -6,8 +6,8 @@ from importlib import import_module
 
 from calibration.rates import MANY
 
-PARTS = ["thresholds", "budgets", "bounds", "nulls", "coverage", "power", "untrained", "hypotheses"]
-PARTS += ["shapes"]
+PARTS = ["known", "thresholds", "budgets", "bounds", "nulls", "coverage", "power", "untrained"]
+PARTS += ["hypotheses", "shapes"]
 
 parser = argparse.ArgumentParser(prog="python -m calibration", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))

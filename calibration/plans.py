@@ -1,5 +1,6 @@
 """The built-in plans, from which the simulations take their claims and their sample sizes."""
 
+from dataclasses import replace
 from functools import cache
 
 from caseback.claims.findings import Finding, Measurement
@@ -22,5 +23,5 @@ def claim(id: str) -> Claim:
 
 
 def judged(id: str, measured: Measurement) -> Finding:
-    """The finding that the built-in claim `id` gives this measurement."""
-    return judge(id, id.partition(".")[0], claim(id), measured, [])
+    """The finding that the built-in claim `id` gives this measurement. A retrial changes no verdict."""
+    return judge(id, id.partition(".")[0], claim(id), replace(measured, retrial=None), [])

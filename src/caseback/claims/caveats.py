@@ -4,11 +4,20 @@ from collections.abc import Mapping
 
 from caseback.claims.findings import CriterionResult
 from caseback.claims.plan import Claim
+from caseback.claims.retrial import Retrial
+
+_NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim asks only for a sign
 
 
-def caveat(claim: Claim, criteria: Mapping[str, CriterionResult]) -> str | None:
-    """Sentences on an untrained twin that meets a threshold too, and on a value that has no interval."""
-    return " ".join([*_of_twin(claim, criteria), *_of_unbounded(claim, criteria)]) or None
+def caveat(claim: Claim, criteria: Mapping[str, CriterionResult], retrial: Retrial | None) -> str | None:
+    """Sentences on a twin that meets a threshold too, a value with no interval, and a fragile refutation."""
+    refuting = {
+        name: claim.criteria[name]
+        for name, got in criteria.items()
+        if not got.met and got.bounds and claim.criteria[name].missed_by(got.bounds)
+    }
+    flips = retrial.flips(refuting) if retrial and refuting else ()
+    return " ".join([*_of_twin(claim, criteria), *_of_unbounded(claim, criteria), *flips]) or None
 
 
 def _of_twin(claim: Claim, criteria: Mapping[str, CriterionResult]) -> list[str]:
@@ -17,6 +26,7 @@ def _of_twin(claim: Claim, criteria: Mapping[str, CriterionResult]) -> list[str]
         f"{wanted.statistic}: {round(twin, 6) + 0.0:.3g}"  # Float32 noise about 0 is not a reading.
         for name, wanted in judged.items()
         if criteria[name].met and (twin := criteria[name].twin) is not None and wanted.met_by(twin)
+        if wanted.thresholds != [0] or abs(twin) >= _NEGLIGIBLE * abs(criteria[name].value)
     ]
     if not shared:
         return []

@@ -73,7 +73,7 @@ def brought_up_to_date(frozen: StudyPlan, usual: StudyPlan, asked: StudyPlan) ->
     """
     claims = dict(frozen.claims)
     for id, claim in frozen.claims.items():
-        names = (name for name in usual.claims if name.replace("{}", claim.subject or "") == id)
+        names = (name for name in (id, claim.general(id)) if name in usual.claims)
         if id in asked.claims and (name := next(names, None)):
             parameters = _with_usual(
                 claim.parameters, usual.claims[name].parameters, asked.claims[id].parameters

@@ -9,6 +9,7 @@ from jinja2 import StrictUndefined, Template
 
 from caseback import formats
 from caseback.claims.plan import Claim, EvidenceKind
+from caseback.claims.retrial import Retrial
 from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
 from caseback.records import Record
@@ -24,6 +25,8 @@ class Measurement:
     `twin` has the untrained twin's values of a descriptive claim's criteria, keyed as `estimates` is.
     `readings` are for the page alone: values that the wording may quote, as it does `details`, but that are
     not saved. Give one as an Estimate, and its trace shows the interval.
+    With a `retrial`, a refutation that rests on a few items, or that hides a kind, says so.
+    `most` has, for a setting in the claim's `more`, the value past which the stimuli give no more items.
     """
 
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
@@ -35,6 +38,8 @@ class Measurement:
     details: Mapping[str, Any] = field(default_factory=dict)  # plain values that the wording may quote
     twin: Mapping[str, float] = field(default_factory=dict)
     readings: Mapping[str, Any] = field(default_factory=dict)
+    retrial: Retrial | None = None
+    most: Mapping[str, int] = field(default_factory=dict)
 
 
 class CriterionResult(Record):

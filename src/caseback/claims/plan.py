@@ -1,6 +1,7 @@
 """What is to be measured and how it is to be judged, written down before any model runs."""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -16,6 +17,11 @@ EvidenceKind = Literal["descriptive", "representational", "causal"]
 Role = Literal["model", "twin", "base"]
 ROLE_TITLES = {"twin": "untrained twin", "base": "base model"}
 _RELATIONS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+
+
+def entry_id(entry: str) -> str:
+    """How the name of a relation, a kind or a cycle stands in a claim's id: "past_tenses"."""
+    return re.sub(r"[^\w-]+", "_", entry).strip("_") or digest_json(entry)[:8]
 
 
 class Criterion(Record):
@@ -81,6 +87,15 @@ class Claim(Record):
     def statistic(self) -> str:
         """What the finding's estimate is, in words."""
         return next(iter(self.criteria.values())).statistic
+
+    def general(self, id: str) -> str:
+        """The id of the claim from which this one, called `id`, was made: "faces.{}" for "faces.days"."""
+        ends = (
+            (end for end in (self.subject, entry_id(self.subject)) if id.endswith(end))
+            if self.subject
+            else ()
+        )
+        return next((id.removesuffix(end) + "{}" for end in ends), id)
 
     def with_controls(self, measured: Iterable[str]) -> "Claim":
         """The claim with the controls that were `measured`, if its code is what names them."""

@@ -49,7 +49,7 @@ def judge(
     if not (reason := _obstacle(id, claim, measured, gates)):
         verdict, reason = _weigh(claim, criteria, controls)
     if verdict != "untestable":
-        caveat = caveats.caveat(claim, criteria)
+        caveat = caveats.caveat(claim, criteria, measured.retrial)
     if verdict == "inconclusive":
         needed, advice = shortfall.advice(study, claim, measured, criteria, controls, settings or {})
         reason = f"{reason} {advice}"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from pathlib import Path
 
-from caseback.claims.plan import Claim, LeftOut, StudyPlan
+from caseback.claims.plan import Claim, LeftOut, StudyPlan, entry_id
 from caseback.errors import CasebackError
 from caseback.inputs.checking import checked, nearest
 from caseback.inputs.files import FileStimuli
@@ -146,8 +146,14 @@ def _claims(study: Study, stimuli: Values, amendments: Mapping[str, Values]) -> 
         table = study.each[general]
         entries = stimuli.get(table, ())
         for subject in entries if isinstance(entries, dict | list) else ():
-            id = general.replace("{}", subject)
-            if not re.fullmatch(r"\w[\w-]{0,39}", subject) or id in study.claims or id in claims:
+            is_worded = table in study.worded
+            id = general.replace("{}", entry_id(subject) if is_worded else subject)
+            if id in claims and is_worded:
+                raise CasebackError(
+                    f"{subject!r} and {claims[id].subject!r} in {table} would both give the claim {id}. "
+                    "Rename one of them."
+                )
+            if not (is_worded or re.fullmatch(r"\w[\w-]{0,39}", subject)) or id in (*study.claims, *claims):
                 raise CasebackError(
                     f"{subject!r} cannot name an entry of {table}. Use a name that no other claim has, "
                     "of at most 40 letters, digits, _ or -."

@@ -24,6 +24,7 @@ _OPTIONAL = {
     "check": ("preview", "check"),
     "check_before_run": ("preview", "check_before_run"),
     "preview": ("preview", "preview"),
+    "best_case": ("preview", "best_case"),
     "cost": ("capture", "cost"),
     "slowdown": ("capture", "SLOWDOWN"),
     "memory_needed": ("capture", "memory_needed"),
@@ -42,6 +43,7 @@ class _PlanToml(Table):
     on_request: bool = False
     needs: list[str] = []
     given: list[str] = []
+    worded: list[str] = []
     twin: bool = False
     roles: list[Role] = ["model"]
     beside: list[Role] = []

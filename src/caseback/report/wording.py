@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from caseback import formats
-from caseback.claims import caveats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
 from caseback.maths.intervals import Estimate, Interval
@@ -24,7 +23,6 @@ _FALLBACKS = {
 _WITHOUT_WORDING = """The claim “{{ stated }}” is {{ finding.verdict }}
 {%- if finding.verdict != "untestable" %}: the estimate is {{ finding.estimate | number }}
 ({{ finding.statistic }}){% endif %}."""
-_NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim asks only for a sign
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
 
 
@@ -40,9 +38,8 @@ class Words:
     @cached_property
     def written(self) -> Mapping[str, Any]:
         """The claim's own table in the wording, which may be empty."""
-        id, subject = self.finding.id, self.claim.subject
-        general = id.removesuffix(subject) + "{}" if subject else id
-        return self.wording.claims.get(id) or self.wording.claims.get(general) or {}
+        id = self.finding.id
+        return self.wording.claims.get(id) or self.wording.claims.get(self.claim.general(id)) or {}
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -124,14 +121,8 @@ class Words:
 
     @property
     def caveat(self) -> str:
-        """The finding's caveat, less any twin that meets a threshold of 0 with next to nothing."""
-        criteria = dict(self.finding.criteria)
-        for name, got in criteria.items():
-            if [*self.claim.criteria[name].thresholds] == [0] and abs(got.twin or 0) < _NEGLIGIBLE * abs(
-                got.value
-            ):
-                criteria[name] = got.model_copy(update={"twin": None})
-        return (self.finding.caveat and caveats.caveat(self.claim, criteria)) or ""
+        """What a reader must know beside the verdict."""
+        return self.finding.caveat or ""
 
     def shown(self, criterion: str, ends: Interval | None) -> Interval | None:
         """An interval of a criterion, cut to 0 and 1 if the wording lists that among its `shares`."""

@@ -10,6 +10,7 @@ import xarray as xr
 from caseback.claims.findings import Finding, Measurement
 from caseback.claims.plan import Claim, Role
 from caseback.inputs.files import FileStimuli
+from caseback.maths.intervals import Estimate
 from caseback.records import Record
 from caseback.store.setup import Memory, Slowdown
 from caseback.store.setup import Setup as Setup
@@ -91,6 +92,7 @@ class Study:
     stimuli: Mapping[str, Any] = field(default_factory=dict)
     given: Sequence[str] = ()  # tables that, like the model, are the user's to choose under a built-in plan
     each: Mapping[str, str] = field(default_factory=dict)  # by claim, the table for whose entries it is made
+    worded: Sequence[str] = ()  # such tables whose entries may have any name: see `entry_id`
     files: Mapping[str, StudyFile] = field(default_factory=dict)
     reads_text: bool = False
 
@@ -99,6 +101,8 @@ class Study:
     check: Callable[["StudyPlan"], None] = lambda plan: None
     check_before_run: Callable[[Setup], None] = lambda setup: None
     preview: Callable[["Tokens", Setup], Iterable["Items"]] = lambda tokens, setup: ()
+    # By claim and criterion, the estimate if the model answered every prompt and every trial agreed.
+    best_case: Callable[[Setup], Mapping[str, Mapping[str, Estimate]]] = lambda setup: {}
 
     # What it takes
     cost: Callable[[Setup, Shape], float] = lambda setup, shape: 0  # in tokens through the whole stack

@@ -1,0 +1,1 @@
+"""Worlds whose answers are known, by study. See `calibration/known.py`."""
