@@ -1,4 +1,4 @@
-"""A whole quick run, from the command to the page, beside an earlier commit's. It needs the git history."""
+"""Whole quick runs, from the command to the page, beside an earlier commit's. It needs the git history."""
 
 import io
 import json
@@ -7,16 +7,20 @@ import resource
 import subprocess
 import sys
 import tarfile
+from collections import Counter
+from itertools import cycle, product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-
-import numpy as np
 
 from benchmarks.timing import seconds
 
-NAME, RELEASE = "HuggingFaceTB/SmolLM2-135M", "197cabe"
+RELEASE = "197cabe"
 ROOT = Path(__file__).parents[1]
+RUNS = {
+    "the demo": ["HuggingFaceTB/SmolLM2-360M-Instruct"],
+    "SmolLM2-135M": ["HuggingFaceTB/SmolLM2-135M"],
+    "pythia-160m on pairs": ["EleutherAI/pythia-160m", "--pairs", "{pairs}"],
+}
 
 
 def released_source(folder):
@@ -26,41 +30,58 @@ def released_source(folder):
     return folder / "src"
 
 
+def agreement_file(folder):
+    """160 pairs of prompts that differ in the number of the subject."""
+    subjects = ["boy", "girl", "farmer", "doctor", "teacher", "pilot", "author", "driver", "guard", "judge"]
+    places = product(["near", "behind", "beside", "by"], ["car", "desk", "window", "tree"])
+    rows = [
+        f"The {subject} {where} the {what},The {subject}s {where} the {what},is,are\n"
+        for (where, what), subject in product(places, subjects)
+    ]
+    (path := folder / "agreement.csv").write_text(
+        "source,target,source_answer,target_answer\n" + "".join(rows)
+    )
+    return path
+
+
 def processor_seconds():
     """Of every process that this one has started and waited for, and of their workers."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def timed_run(source):
+def timed_run(source, arguments):
     """Its seconds on each clock, and its verdicts. No cache is shared, so each run tunes its kernel."""
     with TemporaryDirectory() as scratch:
-        command = [sys.executable, "-c", "from caseback.cli.main import app; app()", "run", NAME, "--quick"]
-        command += ["--out", f"{scratch}/run"]
+        command = [sys.executable, "-c", "from caseback.cli.main import app; app()", "run", *arguments]
+        command += ["--quick", "--out", f"{scratch}/run"]
         environment = os.environ | {"PYTHONPATH": str(source), "CASEBACK_CACHE": f"{scratch}/cache"}
         before = processor_seconds()
         wall, _ = seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
         taken = {"processor": processor_seconds() - before, "wall": wall}
         findings = json.loads(Path(scratch, "run", "findings.json").read_bytes())["findings"]
-    return taken, {finding["id"]: finding["verdict"] for finding in findings}
+    return taken, Counter(finding["verdict"] for finding in findings)
 
 
-def main(rounds=3):
+def compare(name, arguments, sources, first):
+    """One run of each side. A machine's speed drifts, so the sides take turns to go `first`."""
+    print(f"a quick run: {name}")
+    times = {}
+    for side in sorted(sources, key=lambda side: side != first):
+        times[side], verdicts = timed_run(sources[side], arguments)
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+        print(
+            f"  {side}: {times[side]['processor']:.0f} s of processor, {times[side]['wall']:.0f} s; {counts}"
+        )
+    shares = (
+        f"{times['today'][clock] / then:.2f} of the {clock} time" for clock, then in times[RELEASE].items()
+    )
+    print(f"  today takes {' and '.join(shares)}", flush=True)
+
+
+def main():
     with TemporaryDirectory() as scratch:
         sources = {RELEASE: released_source(Path(scratch)), "today": ROOT / "src"}
-        times, verdicts = {side: [] for side in sources}, {}
-        for turn in range(rounds):
-            # A machine's speed drifts, so the sides take turns to go first.
-            for side in reversed(sources) if turn % 2 else sources:
-                taken, verdicts[side] = timed_run(sources[side])
-                times[side].append(taken)
-                print(f"  {side}: {taken['processor']:.0f} s of processor, {taken['wall']:.0f} s", flush=True)
-    changed = [id for id, verdict in verdicts[RELEASE].items() if verdicts["today"].get(id) != verdict]
-    print(f"a quick run of {NAME}; verdicts that differ from {RELEASE}'s: {', '.join(changed) or 'none'}")
-    for clock in ("processor", "wall"):
-        then, now = ([taken[clock] for taken in times[side]] for side in sources)
-        ratios = np.divide(then, now)
-        print(
-            f"  {clock} time: {median(then):.0f} s at {RELEASE}, {median(now):.0f} s today; "
-            f"{median(ratios):.3g}× ({min(ratios):.3g} to {max(ratios):.3g})"
-        )
+        pairs = agreement_file(Path(scratch))
+        for (name, arguments), first in zip(RUNS.items(), cycle(sources)):
+            compare(name, [argument.format(pairs=pairs) for argument in arguments], sources, first)
