@@ -5,6 +5,7 @@ import pytest
 
 from caseback.claims.findings import FindingList, Measurement
 from caseback.claims.plan import Claim
+from caseback.claims.retrial import Retrial
 from caseback.claims.verdict import disagreements, judge
 from caseback.maths import intervals
 from caseback.maths.intervals import Estimate
@@ -116,6 +117,40 @@ def test_several_keys_make_one_sentence():
         "In a plan, raise test.settings.prompts from 20 to about 190 and other.settings.draws, "
         "and add to test.words."
     )
+
+
+@pytest.mark.parametrize(
+    ("more", "most", "advice"),
+    [
+        (["test.words"], 400, "In a plan, raise test.settings.prompts from 20 to about 190."),
+        ([], 40, "from 20 to 40. The stimuli hold only 40, which may be too few."),
+        ([], 20, "has 10. The stimuli hold only 20, which may be too few."),
+        (["test.words"], 40, "write more of your own in test.words, and raise test.settings.prompts from 20"),
+    ],
+)
+def test_advice_asks_for_no_more_than_the_stimuli_hold(more, most, advice):
+    planned = claim(more=["test.settings.prompts", *more])
+    assert advice in finding(bounded(0.6, 0.4, 0.8), planned, most={"test.settings.prompts": most}).reason
+
+
+def retried(values, kinds=None):
+    values = np.array(values, dtype=float)
+    again = Retrial(lambda kept: {"effect": intervals.mean(values[kept])}, np.arange(len(values)), kinds)
+    return finding(intervals.mean(values), retrial=again)
+
+
+def test_a_refutation_that_rests_on_a_few_items_says_so():
+    fine = np.linspace(0.45, 0.55, 490)
+    fragile, firm = retried([*fine, *[-1] * 10]), retried(fine - 0.1)
+    assert fragile.verdict == firm.verdict == "refuted" and firm.caveat is None
+    assert fragile.caveat == "Without the most influential 10 of its 500 items, it is not refuted."
+
+
+def test_a_refutation_that_hides_a_kind_names_it():
+    kinds = ["lists"] * 10 + ["sums"] * 30
+    assert retried([0.9] * 10 + [0] * 30, kinds).caveat.endswith("meets the threshold for: lists.")
+    assert retried([0.3] * 10 + [0] * 30, kinds).caveat is None
+    assert retried([0.9] * 10 + [0.8] * 30, kinds).caveat is None  # It is supported.
 
 
 def test_a_paired_control_that_is_nearly_beaten_names_a_count_too():

@@ -66,8 +66,8 @@ def advice(
     items = measured.n or need.items  # in the claim's own unit, where one criterion counts something else
     needed = _rounded_up(items * need.growth)
     return needed, (
-        f"About {formats.number(needed)} items would probably decide it, where this run has "
-        f"{formats.number(items)}. {_where(study, claim, settings, need.growth)}"
+        f"About {formats.number(needed)} {claim.unit} would probably decide it, where this run has "
+        f"{formats.number(items)}. {_where(study, claim, settings, need.growth, measured.most)}"
     )
 
 
@@ -104,18 +104,39 @@ def _for_draws(name: str, test: DrawnControl) -> str:
     )
 
 
-def _where(study: str, claim: Claim, settings: Mapping[str, Any], growth: float) -> str:
+def _where(
+    study: str,
+    claim: Claim,
+    settings: Mapping[str, Any],
+    growth: float,
+    most: Mapping[str, int] | None = None,
+) -> str:
+    """A setting is never raised past the `most` that the stimuli hold, unless they grow too."""
     if claim.controls_from_code and not claim.more:
         return f"To go on, register the claim again with more {claim.unit}."
-    raised, tables = [], []
-    for key in claim.more:
+    raised, capped, tables = [], [], [key for key in claim.more if ".settings." not in key]
+    for key in (key for key in claim.more if key not in tables):
         now = settings.get(key.removeprefix(f"{study}.settings."))
-        if isinstance(now, int):
-            raised.append(f"{key} from {now} to about {_rounded_up(now * growth)}")
-        elif ".settings." in key:
+        if not isinstance(now, int):
             raised.append(key)
-        else:
-            tables.append(key)
+            continue
+        wanted, limit = _rounded_up(now * growth), (most or {}).get(key, math.inf)
+        if wanted > limit:
+            capped.append(limit)
+        if wanted <= limit or tables:
+            raised.append(f"{key} from {now} to about {wanted}")
+        elif limit > now:
+            raised.append(f"{key} from {now} to {limit}")
+    if capped and tables:
+        return (
+            f"The stimuli hold only {min(capped)}, so in a plan, write more of your own in "
+            f"{_listed(tables)}, and raise {_listed(raised)}."
+        )
+    if capped:
+        step = f"In a plan, raise {_listed(raised)}. " if raised else ""
+        return f"{step}The stimuli hold only {min(capped)}, which may be too few."
+    if most and raised:  # What the stimuli hold is enough.
+        tables = []
     steps = [f"{verb} {_listed(keys)}" for verb, keys in (("raise", raised), ("add to", tables)) if keys]
     return f"In a plan, {', and '.join(steps)}." if steps else "The study names no setting that gives more."
 

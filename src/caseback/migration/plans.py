@@ -4,7 +4,10 @@ The tables are not checked yet. Whatever is malformed is left as it is, for the 
 """
 
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import NamedTuple
+
+from caseback.migration import retired
 
 Keys = tuple[str, ...]  # a way through nested tables
 
@@ -42,9 +45,34 @@ class _Change(NamedTuple):
 
 def upgraded_plan(tables: Mapping[str, object]) -> tuple[dict[str, object], list[str]]:
     """Today's tables for a plan's own, and sentences to warn the user with. `format` is left as it is."""
-    plan = dict(tables)
-    if plan.get("format") != 1:
-        return plan, []
+    plan, sentences = _from_format_1(dict(tables)) if tables.get("format") == 1 else (dict(tables), [])
+    for keys, _, sentence in list(_retired(plan)):
+        plan = _with(plan, keys, None)
+        sentences += [sentence] if sentence else []
+    return plan, sentences
+
+
+def _retired(plan: dict[str, object]) -> Iterator[_Change]:
+    for pattern, instead in retired.KEYS.items():
+        for keys in _matches(plan, pattern):
+            where = ".".join(f'"{key}"' if "." in key or " " in key else key for key in keys)
+            yield _Change(keys, None, f"{where} is dropped. {instead}")
+    for id in _table(plan, ("claims",)):
+        if isinstance(id, str) and (successors := retired.successors(id)):
+            sentence = f'claims."{id}" is dropped, as that claim is retired. See {", ".join(successors)}.'
+            yield _Change(("claims", id), None, sentence)
+
+
+def _matches(tables: object, pattern: Keys) -> Iterator[Keys]:
+    if not pattern:
+        yield ()
+        return
+    for key, value in _table(tables, ()).items():
+        if isinstance(key, str) and fnmatchcase(key, pattern[0]):
+            yield from ((key, *rest) for rest in _matches(value, pattern[1:]))
+
+
+def _from_format_1(plan: dict[str, object]) -> tuple[dict[str, object], list[str]]:
     sentences = [_RULE]
     for step in (_swap_gates, _fixed_depths, _accuracies, _all_wordings, _replaced_stimuli):
         for keys, value, sentence in list(step(plan)):

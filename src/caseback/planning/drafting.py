@@ -18,6 +18,7 @@ from caseback.planning.amending import (
     refuse_unknown,
     type_like,
 )
+from caseback.planning.reach import refuse_unreached, with_prefixes
 from caseback.studies.study import Study
 
 
@@ -55,7 +56,8 @@ def draft(
                 other in plan.sections or other in from_files for other in (name, *study.needs)
             ):
                 study.check(drafts[name])
-        _refuse_unknown_claims(plan.claims, studies, drafts)
+        every: list[Study | StudyPlan] = [*studies.values(), *drafts.values()]
+        refuse_unreached(plan.claims, {id: claim for study in every for id, claim in study.claims.items()})
     return drafts
 
 
@@ -103,18 +105,6 @@ def _refuse_unknown_sections(sections: Collection[str], studies: Mapping[str, St
             raise CasebackError(f"there is no key {key!r}. {remedy}")
 
 
-def _refuse_unknown_claims(
-    ids: Collection[str], studies: Mapping[str, Study], drafts: Mapping[str, StudyPlan]
-) -> None:
-    known = [id for study in drafts.values() for id in study.claims]
-    general = [id for study in studies.values() for id in study.each]
-    for id in ids:
-        if id not in known and id not in general:
-            related = [other for other in known if other.split(".")[0] == id.split(".")[0]] or known
-            quote = "" if "." in id else f' Put the whole name in quotes, as in [claims."{related[0]}"].'
-            raise CasebackError(f"there is no claim {id!r}.{quote} {nearest(id, related)}")
-
-
 def _stimuli(study: Study, section: Values) -> dict[str, object]:
     usual = deepcopy(dict(study.stimuli))
     options = [file.options for file in study.files.values() if file.options]
@@ -139,7 +129,7 @@ def _claims(study: Study, stimuli: Values, amendments: Mapping[str, Values]) -> 
     """A claim with `each = TABLE` is made once for each entry of that table, whose name replaces `{}`."""
     claims: dict[str, Claim] = {}
     for general, written in study.claims.items():
-        claim = amended(written, amendments.get(general), general)
+        claim = amended(with_prefixes(written, general, amendments), amendments.get(general), general)
         if general not in study.each:
             claims[general] = claim
             continue

@@ -8,11 +8,13 @@ from typing import Any
 
 import xarray as xr
 
+from caseback import migration
 from caseback.claims.findings import Finding, FindingList, html_table
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
 from caseback.planning import catalogue
 from caseback.planning.code import analysis_digest
+from caseback.planning.reach import is_prefix
 from caseback.report import privacy, specs
 from caseback.report.analysis import Outcome
 from caseback.report.chapter import RunRecord
@@ -111,7 +113,12 @@ class Run:
 
     def finding(self, id: str) -> Finding:
         """The finding of the claim `id`, such as `lens.sudden`."""
-        return _pick("finding", id, {finding.id: finding for finding in self.findings})
+        found = {finding.id: finding for finding in self.findings}
+        if isinstance(id, str) and id not in found:
+            starts = [id, *migration.successors(id)]
+            if heirs := [name for name in found if name in starts or any(is_prefix(s, name) for s in starts)]:
+                raise CasebackError(f"This run has no finding {id!r}. In its place are: {', '.join(heirs)}.")
+        return _pick("finding", id, found)
 
     def capture(self, name: str) -> xr.Dataset:
         """A study's raw measurements, checked against their hash. The twin's are `NAME.twin`."""

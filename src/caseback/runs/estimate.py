@@ -2,23 +2,26 @@
 
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 
-from caseback.claims.plan import Plan
+from caseback.claims.plan import Plan, StudyPlan
 from caseback.engine import kernels
 from caseback.engine.settings import Kernel
 from caseback.errors import CasebackError
 from caseback.network import loading, memory
 from caseback.network.attention import can_share_a_row
 from caseback.network.tokens import Tokens
+from caseback.planning import catalogue
 from caseback.runs import room
 from caseback.runs.footprint import Architecture, Footprint, costs, crowding
 from caseback.runs.models import base_of
 from caseback.runs.request import Request, refuse_what_cannot_run
 from caseback.store.setup import Setup
 from caseback.studies.previews import Items
+from caseback.studies.study import Study
 
 _EFFICIENCY = 0.45  # of a sweep, against bare matrix products
 
@@ -71,8 +74,9 @@ def estimate(request: Request, model: str | os.PathLike) -> DryRun:
             budget |= costs(request.studies, alone, shape, engine)
         except CasebackError as refusal:
             warnings.append(f"{name} would refuse to run: {refusal}")
+        warnings += _out_of_reach(request.studies[name], Setup(study, text=request.text))
         if previewed := list(request.studies[name].preview(tokens, Setup(study, text=request.text))):
-            items[name] = previewed
+            items[name] = _about_the_users(previewed, request.studies[name], tokens, study)
             longest = max((found.longest for found in items[name]), default=0)
             if context and longest > context:
                 warnings.append(f"{name}: a prompt has {longest:,} tokens, and the model takes {context:,}.")
@@ -95,6 +99,35 @@ def estimate(request: Request, model: str | os.PathLike) -> DryRun:
         str(precision).removeprefix("torch."),
         placed,
     )
+
+
+def _out_of_reach(study: Study, setup: Setup) -> Iterator[str]:
+    """The claims whose bounds would miss their thresholds even if every trial agreed."""
+    short = [
+        id
+        for id, estimates in study.best_case(setup).items()
+        if id in setup.claims
+        for name, best in estimates.items()
+        if not (best.bounds and all(map(setup.claims[id].criteria[name].met_by, best.bounds)))
+    ]
+    by_remedy: dict[tuple[str, ...], list[str]] = {}
+    for id in dict.fromkeys(short):
+        by_remedy.setdefault(tuple(setup.claims[id].more), []).append(id)
+    for keys, ids in by_remedy.items():
+        remedy = f" A plan gives more through {', '.join(keys)}." if keys else ""
+        yield f"Even perfect data could not support {', '.join(ids)}, as there are too few items.{remedy}"
+
+
+def _about_the_users(previewed: list[Items], study: Study, tokens: Tokens, plan: StudyPlan) -> list[Items]:
+    """Without the warnings that the built-in stimuli raise too, which the study's controls answer."""
+    if not study.ships or not any(found.warnings for found in previewed):
+        return previewed
+    usual = catalogue.usual_plans(catalogue.select(study.name), plan.quick)[study.name]
+    try:
+        known = {(found.name, w) for found in study.preview(tokens, Setup(usual)) for w in found.warnings}
+    except CasebackError:  # It has nothing to read but what the user gives.
+        return previewed
+    return [replace(f, warnings=[w for w in f.warnings if (f.name, w) not in known]) for f in previewed]
 
 
 def _flops(width: int, dtype: torch.dtype, device: str) -> float:
