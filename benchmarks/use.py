@@ -7,7 +7,6 @@ import pandas as pd
 
 import caseback
 from benchmarks.timing import compare
-from caseback.clocks.selection import JUDGED
 from caseback.planning import catalogue
 from caseback.store.setup import Setup
 from caseback.studies.use.design import Design
@@ -24,7 +23,7 @@ def study_trials(model):
     setup = Setup(plans["use"], captures)
     design = Design.of(setup, "days")
     depth = round(design.settings.depth * model.blocks)
-    trials = pd.concat([design.curves(JUDGED), design.judged(depth, [])]).sort_values("row", kind="stable")
+    trials = pd.concat([design.curves(0), design.judged(depth, [])]).sort_values("row", kind="stable")
     first = next(Bench.of(model, setup, "days", design).rounds(trials))
     return [trial for checks in first.checks for check in checks for trial in check.trials()]
 

@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 from judging import holding, planned
 
-from caseback.clocks import cycles, selection
-from caseback.clocks.face import Face
+from caseback.clocks import cycles, screening
+from caseback.clocks.face import Face, spans_variable
 from caseback.store.setup import Setup
-from caseback.studies.faces.capture import with_halves
+from caseback.studies.faces.capture import with_kept
 
 BLOCKS, WIDTH, JUDGED = 18, 96, 16
 NOTES = {
@@ -25,7 +25,7 @@ STEP = 2 * np.pi / 7
 
 def about(study, asked, **settings):
     """A study's quick setup, with its claims made of these cycles alone."""
-    more = {} if study == "use" else {"wordings": 12}
+    more = {"use": {}, "turns": {"wordings": 12, "further": 12}}.get(study, {"wordings": 12})
     setup = planned(study, {"cycles": asked}, **more | settings)
     claims = {
         id.removesuffix("days") + name: claim.model_copy(update={"subject": name})
@@ -76,7 +76,9 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
         {"state": (("prompt", "depth", "width"), _in_use(side[table.start, None], table, rng, 0.01))}
         for side in (means, twin_means)
     )
-    faces = with_halves(as_capture(table, correct, **model), 0.6)
+    model["embedding"] = ("prompt", "width"), twin_means[table.start]
+    model["read_from"] = "prompt", np.full(len(table), JUDGED)
+    faces = with_kept(as_capture(table, correct, **model), 0.6)
     return holding(setup, {"faces": faces, "faces.twin": xr.Dataset(twin)})
 
 
@@ -89,14 +91,15 @@ def with_turns(
     table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
     start, end = (STEP * values.to_numpy()[:, None] for values in (table.start, table.start + table["shift"]))
     states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
-    points = Face.of(setup.captures["faces"], "notes").points(cycles.centred(states, table))
+    spans = Face.of(setup.captures["faces"], "notes").spans(states, table)
     variables = {
-        "point": (("prompt", "depth", "axis"), np.stack([points.real, points.imag], -1)),
+        "span": spans_variable(spans, 7),
         "second_only": ("prompt", np.full(len(table), second_only)),
     }
     variables["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(table), 1), dtype=int)
     every = as_capture(table, correct(table), **variables)
-    captures = {"turns": selection.screened(table, lambda some: every.isel(prompt=some.index), 0.6)}
+    screens = notes("turns").settings_as(screening.Screening)
+    captures = {"turns": screening.screened(table, lambda some: every.isel(prompt=some.index), screens)}
     steps = table[table.steps == "1"]
     ends = twin_means[(steps.start + twin_turn) % 7, None]
     state = ("prompt", "depth", "width"), _in_use(ends, steps, rng, 0.01)

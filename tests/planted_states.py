@@ -10,7 +10,7 @@ from judging import holding
 from caseback.clocks import cycles, questions
 from caseback.planning import catalogue
 from caseback.store import captures
-from caseback.studies.faces.capture import with_halves
+from caseback.studies.faces.capture import with_kept
 
 DEPTHS, WIDTH = 10, 48
 JUDGED = 8
@@ -40,7 +40,7 @@ def counts(table):
 def reader(planted, rng, noise=0.02, answered=lambda table: True):
     """Replaces `questions.read`. `planted(table)` [row, width] appears from depth 5; depth 0 is blank."""
 
-    def read(model, table, parts=None):
+    def read(model, table, parts=None, known=None):
         states = rng.normal(0, noise, (len(table), DEPTHS, WIDTH))
         states[:, 5:] += planted(table)[:, None]
         for rows in table.groupby(cycles.TEMPLATE).indices.values():
@@ -63,11 +63,11 @@ def reader(planted, rng, noise=0.02, answered=lambda table: True):
 def captured_from(name, setup, read, read_twin=None):
     """`setup`, holding the captures of `faces` and of this study."""
     study, plain = catalogue.find(name), cycles.items(setup, [0])
-    setup = replace(setup, captures={"faces": with_halves(read(None, plain), 0.6)})
+    setup = replace(setup, captures={"faces": with_kept(read(None, plain), 0.6)})
     with mock.patch.object(questions, "read", read):
         made = {name: study.capture(None, setup)}
     if read_twin:
-        with mock.patch.object(questions, "read", read_twin):
+        with mock.patch.object(questions, "states", read_twin):
             made |= {
                 "faces.twin": read_twin(None, plain),
                 f"{name}.twin": study.capture(None, replace(setup, role="twin")),

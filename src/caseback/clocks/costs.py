@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from caseback.clocks import selection
+from caseback.clocks import screening
 from caseback.clocks.examples import Examples
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.store.setup import Setup, Shape
@@ -26,10 +26,20 @@ def work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
     return setup.settings_as(FewShot).draws * one_draw
 
 
+def bare_work(lines: pd.DataFrame) -> float:
+    """As `work`, to read the states of `lines` with no examples and no answers."""
+    return sum(_distinct_beginnings(texts) for _, texts in lines.text.groupby([lines.cycle, lines["format"]]))
+
+
 def screened_work(setup: Setup, lines: pd.DataFrame, shape: Shape) -> float:
-    """As `work`, for `selection.screened`, on a model that answers half of the wordings."""
-    opening = selection.opening(lines)
-    return work(setup, lines[opening], shape) + work(setup, lines[~opening], shape) / 4
+    """As `work`, for `screening.screened`, on a model whose scouts answer a quarter of the other kinds."""
+    settings, at_first = setup.settings_as(screening.Screening), screening.opening(lines)
+    total = work(setup, lines[at_first], shape)
+    for _, rest in lines[~at_first].groupby("cycle"):
+        ranked = screening.in_turn(rest)
+        total += work(setup, screening.within(rest, ranked[: settings.scouts]), shape)
+        total += work(setup, screening.within(rest, ranked[settings.scouts : settings.further]), shape) / 4
+    return total
 
 
 def answer_lengths(table: pd.DataFrame) -> pd.Series:

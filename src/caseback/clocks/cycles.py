@@ -1,18 +1,17 @@
 """Tables of prompts about a cycle. The code knows nothing of weekdays: the stimuli of `faces` have them."""
 
 from collections.abc import Iterable
-from itertools import product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.clocks.examples import Examples
-from caseback.clocks.schema import Cycle, FewShot, cycles_of
-from caseback.clocks.steps import parts
+from caseback.clocks.schema import Cycle, FewShot, Format, cycles_of
+from caseback.clocks.steps import total
 from caseback.store.setup import Setup
 
-# A template is one format, draw of examples and phrase for the shift, over all start values.
+# A template is one format, draw of examples and phrase for the shift, over its start values.
 TEMPLATE = ["cycle", "format", "draw", "wording"]
 # What intervals count: one of a cycle's formats with its first synonym for each shift, or with its second.
 WORDING = ["format", "synonym"]
@@ -26,17 +25,17 @@ def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
     It has the COLUMNS but `draw`, and its `text` lacks the examples.
     """
     wanted = None if shifts is None else set(map(str, shifts))
-    rows = []
+    settings, rows = setup.settings_as(FewShot), []
     for name, cycle in cycles_of(setup).items():
-        asked = _asked_wordings(setup, cycle)
+        asked = _asked_wordings(settings, cycle)
         for index, form in enumerate(cycle.formats):
             values = cycle.spelt(index)
             for steps, synonyms in form.synonyms.items():
                 if wanted is not None and steps not in wanted:
                     continue
-                shift = sum(parts(steps))
-                for (synonym, wording), start in product(enumerate(synonyms), range(len(values))):
-                    if (index, synonym) in asked:
+                shift = total(steps)
+                for synonym, wording in enumerate(synonyms):
+                    for start in asked.get((index, synonym), ()):
                         rows.append(
                             {
                                 "cycle": name,
@@ -53,15 +52,31 @@ def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[name for name in COLUMNS if name != "draw"])
 
 
-def _asked_wordings(setup: Setup, cycle: Cycle) -> set[tuple[int, int]]:
-    """The formats and synonyms that the settings allow. Formats differ more, so they are taken first."""
+def starts_asked(count: int, fewest: int, turn: int) -> range:
+    """At least `fewest` of `count` values, evenly spaced to balance. Wordings take turns at them."""
+    stride = max((step for step in range(1, count // max(fewest, 3) + 1) if count % step == 0), default=1)
+    return range(turn % stride, count, stride)
+
+
+def _asked_wordings(settings: FewShot, cycle: Cycle) -> dict[tuple[int, int], range]:
+    """The starts of each format and synonym that is asked. Formats differ more, so they are taken first."""
+    formats = list(enumerate(cycle.formats))
+    if settings.shortest:
+        formats.sort(key=lambda numbered: _unshared(numbered[1]))
     every = [
         (index, synonym)
         for synonym in range(max(form.most_synonyms for form in cycle.formats))
-        for index, form in enumerate(cycle.formats)
+        for index, form in formats
         if synonym < form.most_synonyms
     ]
-    return set(every[: setup.settings_as(FewShot).wordings])
+    asked = enumerate(every[: settings.wordings])
+    return {wording: starts_asked(len(cycle.values), settings.starts, turn) for turn, wording in asked}
+
+
+def _unshared(form: Format) -> int:
+    """The characters that follow the start value, and so are run again for each."""
+    wording = form.wordings[str(form.example_shifts[:2][-1])][0]
+    return len(form.question("\0", wording).partition("\0")[2])
 
 
 def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
@@ -76,6 +91,11 @@ def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
             tables.append(asked.assign(draw=draw, text=examples.text(synonym, draw) + asked.text))
     table = pd.concat(tables, ignore_index=True) if tables else lines.assign(draw=0)
     return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
+
+
+def without_examples(table: pd.DataFrame) -> pd.DataFrame:
+    """The same prompts, cut to their last lines. An untrained twin learns nothing from examples."""
+    return table.assign(text=table.text.str.rpartition("\n")[2])
 
 
 def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
@@ -95,7 +115,10 @@ def sample_line(table: pd.DataFrame) -> str:
 
 
 def centred(states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
-    """`states` [row of table, ...] less their template's mean, which removes the wording."""
+    """`states` [row of table, ...] less their template's mean, which removes the wording.
+
+    That also removes a shift along any direction that does not wrap round. `Hands.from_spans` restores it.
+    """
     result = states.astype(np.float64)
     for rows in table.groupby(TEMPLATE, sort=False).indices.values():
         result[rows] -= result[rows].mean(0)

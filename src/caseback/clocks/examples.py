@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from caseback.clocks.schema import Cycle, FewShot, Format, cycles_of
-from caseback.clocks.steps import parts
+from caseback.clocks.steps import total
 from caseback.errors import CasebackError
 from caseback.store.setup import Setup
 
@@ -57,9 +57,16 @@ class Examples:
             return cls(setup, name, index, other.formats[place], values, range(len(values)))
         if form.example_values is None:
             return cls(setup, name, index, form, [], range(0))
+        if form.examples_wrap:
+            return cls(setup, name, index, form, form.example_values, range(len(form.example_values)))
         # These are a stretch of a line, and do not wrap.
         starts = range(-min(form.example_shifts), len(form.example_values) - max(form.example_shifts))
         return cls(setup, name, index, form, form.example_values, starts)
+
+    @property
+    def endings(self) -> list[str]:
+        """What follows the values of each example in turn. Values that are borrowed have none."""
+        return self.form.example_endings if self.values == self.form.example_values else [""]
 
     def drawn(self, synonym: int, draw: int, count: int | None = None) -> list[Example]:
         """`count` examples, or as many as the settings ask for. They include a plain statement."""
@@ -70,13 +77,16 @@ class Examples:
         rng = self.setup.rng(f"{purpose} synonym {synonym}" if synonym else purpose)
         starts = repeated(rng.permutation(np.array(self.starts)))
         shifts = rng.permutation(list(islice(repeated(self.form.example_shifts), count)))
+        places = list(islice(starts, count))
+        if self.form.examples_wrap and shifts.any():  # One example passes the end, which chance seldom gives.
+            longest = np.abs(shifts).argmax()
+            places[longest] = len(self.values) - 1 if shifts[longest] > 0 else 0
         shown = []
-        for shift, start in zip(shifts, starts, strict=False):
+        for shift, start, ending in zip(shifts, places, repeated(self.endings), strict=False):
             synonyms = self.form.wordings[str(shift)]
             wording = synonyms[rng.integers(len(synonyms))]
-            result = self.values[(start + shift) % len(self.values)]
-            line = self.form.filled(self.values[start], wording, result)
-            shown.append(Example(self.values[start], shift, line))
+            first, result = (self.values[at % len(self.values)] + ending for at in (start, start + shift))
+            shown.append(Example(first, shift, self.form.filled(first, wording, result)))
         return shown
 
     def text(self, synonym: int, draw: int, count: int | None = None) -> str:
@@ -123,10 +133,11 @@ def refuse_leaks(setup: Setup) -> None:
 
 def _leaking(examples: Examples, cycle: Cycle) -> list[Example]:
     asked = {value.casefold() for index in range(len(cycle.formats)) for value in cycle.spelt(index)}
-    if not any(examples.values[start].casefold() in asked for start in examples.starts):
+    shown_values = (examples.values[start] + end for start in examples.starts for end in examples.endings)
+    if not any(value.casefold() in asked for value in shown_values):
         return []  # No draw can leak, so none need be made.
     form = cycle.formats[examples.index]
-    tested = {sum(parts(steps)) for steps in form.synonyms}
+    tested = {total(steps) for steps in form.synonyms}
     draws = max(examples.setup.settings_as(FewShot).draws, _DRAWS_CHECKED)
     for synonym, draw in product(range(form.most_synonyms), range(draws)):
         shown = examples.drawn(synonym, draw)

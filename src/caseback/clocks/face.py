@@ -64,9 +64,14 @@ class Face:
         return [depth for depth, means in enumerate(self.means) if circles.has_variance(means, scales[depth])]
 
     @cached_property
+    def stated(self) -> np.ndarray:
+        """[value, depth]: the means, as `points`."""
+        return self.points(self.means.swapaxes(0, 1))
+
+    @cached_property
     def angles(self) -> np.ndarray:
         """[depth, value]: where the stated values lie, in radians."""
-        return np.angle(self.points(self.means.swapaxes(0, 1))).T
+        return np.angle(self.stated).T
 
     def points(self, centred: np.ndarray) -> np.ndarray:
         """States [row, depth, width], less their template's mean, as complex numbers [row, depth].
@@ -77,6 +82,41 @@ class Face:
         for depth in self.depths:
             points[:, depth] = circles.points_on_face(self.means[depth], centred[:, depth])
         return points
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """[depth, width, value]: orthonormal axes for the span of the means, scaled to their mean square.
+
+        Of all such axes these are nearest to the means themselves, so each belongs to one value.
+        """
+        basis = np.zeros(self.means.swapaxes(1, 2).shape)
+        for depth in self.depths:
+            values, sizes, axes = np.linalg.svd(self.means[depth], full_matrices=False)
+            real = sizes > 1e-5 * sizes[0]
+            basis[depth] = (values[:, real] @ axes[real]).T / np.sqrt(np.square(sizes).sum() / self.count)
+        return basis
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """[depth, value, axis]: the means on those axes."""
+        return self.means @ self.basis
+
+    def spans(self, states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+        """[row, depth, axis]: `states` [row of table, depth, width] on those axes, less templates' means."""
+        return (cycles.centred(states, table).swapaxes(0, 1) @ self.basis).swapaxes(0, 1)
+
+    def points_of_spans(self, spans: np.ndarray) -> np.ndarray:
+        """As `points`, for states [row, depth, axis] on those axes."""
+        points = np.zeros(spans.shape[:2], dtype=complex)
+        for depth in self.depths:
+            points[:, depth] = circles.points_on_face(self.places[depth], spans[:, depth])
+        return points
+
+
+def spans_variable(spans: np.ndarray, axes: int) -> xr.Variable:
+    """`spans` as a capture holds them: in float32, and padded to the `axes` of its largest cycle."""
+    padding = (0, 0), (0, 0), (0, axes - spans.shape[-1])
+    return xr.Variable(("prompt", "depth", "span_axis"), np.pad(spans, padding).astype(np.float32))
 
 
 def with_twins_states(captures: Mapping[str, xr.Dataset]) -> xr.Dataset:

@@ -11,10 +11,14 @@ import xarray as xr
 
 from caseback.claims.plan import Criterion
 from caseback.clocks import cycles, selection
-from caseback.clocks.face import Face, points_from
-from caseback.clocks.steps import PLAIN, is_double, is_single, parts
-from caseback.maths import turning
+from caseback.clocks.face import Face
+from caseback.clocks.schema import Cycle, cycles_of
+from caseback.clocks.steps import PLAIN, is_double, is_single, total
+from caseback.maths import blends, turning
+from caseback.maths.blends import Blend
 from caseback.store.setup import Setup
+
+Depth = int | np.ndarray  # one for all the rows of a table, or one for each
 
 
 @dataclass(frozen=True)
@@ -24,21 +28,41 @@ class Hands:
     face: Face
     table: pd.DataFrame  # the shifted prompts
     points: np.ndarray  # complex, [row of table, depth]
+    blend: Blend | None = None  # of each row's template. Without it, no start is set aside.
 
     @classmethod
     def of(cls, setup: Setup, name: str) -> Self:
         """The shifted prompts of the cycle `name`, from the captures of `faces` and `turns`."""
         captured = setup.captures["turns"]
-        table = cycles.table_of(captured)
-        in_cycle = (table.cycle == name).to_numpy()
-        points = points_from(captured.point)[in_cycle]
-        return cls(Face.of(setup.captures["faces"], name), table[in_cycle].reset_index(drop=True), points)
+        captured = captured.isel(prompt=captured.cycle.values == name)
+        face = Face.of(setup.captures["faces"], name)
+        return cls.from_spans(face, cycles.table_of(captured), captured.span.values, cycles_of(setup)[name])
 
     @classmethod
-    def from_states(cls, face: Face, captured: xr.Dataset) -> Self:
+    def from_states(cls, face: Face, captured: xr.Dataset, cycle: Cycle) -> Self:
         """The prompts of a capture that kept their whole `state` [prompt, depth, width], read on `face`."""
         table = cycles.table_of(captured)
-        return cls(face, table, face.points(cycles.centred(captured.state.values, table)))
+        return cls.from_spans(face, table, face.spans(captured.state.values, table), cycle)
+
+    @classmethod
+    def from_spans(cls, face: Face, table: pd.DataFrame, spans: np.ndarray, cycle: Cycle) -> Self:
+        """Prompts whose `spans` are those of `Face.spans`. A `shift` in the table may be a part of a step.
+
+        Each template is centred on matched results: its prompts that do not pass the end of the cycle are set
+        against the stated values that they hold. So a shift along a number line is kept.
+        """
+        matched, fits = (
+            spans[..., : face.count].astype(float),
+            np.zeros((len(Blend._fields), *spans.shape[:2])),
+        )
+        starts, shifts = table.start.to_numpy(), table["shift"].to_numpy()
+        for rows in table.groupby(cycles.TEMPLATE, sort=False).indices.values():
+            shift = shifts[rows[0]]
+            wraps = cycle.wraps(starts[rows], int(np.sign(shift) * np.ceil(abs(shift))))
+            blend, offset = blends.fitted(matched[rows], face.places, starts[rows], shift, wraps)
+            matched[rows] -= offset
+            fits[:, rows] = np.array(blend)[:, None]
+        return cls(face, table, face.points_of_spans(matched), Blend(*fits))
 
     @property
     def count(self) -> int:
@@ -89,25 +113,21 @@ class Hands:
     def accuracies(self, table: pd.DataFrame) -> np.ndarray:
         """[row of table]: the share answered of its shift, in its wording.
 
-        Two steps get their worse single shift's, so that failing to compose shows.
+        Two steps get that of the single shift which equals their sum, so that only composing is tested.
         """
+        each = zip(selection.wordings(table), table.steps, strict=True)
+        return np.array([self._shares.get((*wording, str(total(steps))), 0.0) for wording, steps in each])
+
+    @cached_property
+    def _shares(self) -> dict[tuple[object, ...], float]:
         keys = [*cycles.WORDING, "steps"]
-        shares: dict[tuple[object, ...], float] = {}
-        for asked in (self.face.table, self.table):
-            shares |= {key: prompts.correct.mean() for key, prompts in asked.groupby(keys)}
-        return np.array(
-            [
-                min(shares.get((*wording, str(shift)), 0.0) for shift in parts(steps))
-                for *wording, steps in table[keys].itertuples(index=False)
-            ]
-        )
+        stated, shifted = (asked.groupby(keys).correct.mean() for asked in (self.face.table, self.table))
+        return stated.to_dict() | shifted.to_dict()
 
     def counted(self, kinds: list[str], gate: Criterion) -> np.ndarray:
-        """The places in `table` of the judged half's prompts with these `steps` that meet the `gate`."""
+        """The places in `table` of the prompts with these `steps` that meet the `gate`."""
         rows = self.rows(kinds)
-        asked = self.table.iloc[rows]
-        met = [gate.met_by(share) for share in self.accuracies(asked)]
-        return rows[selection.in_half(asked, selection.JUDGED) & np.array(met, dtype=bool)]
+        return rows[np.array([gate.met_by(share) for share in self.accuracies(self.table.iloc[rows])], bool)]
 
     def shown(self, kinds: list[str], gate: Criterion) -> np.ndarray:
         """As `counted` or, if none counts, all of them, so that an untestable claim still has a reading."""
@@ -122,20 +142,23 @@ class Hands:
         """The best accuracy on the plain prompts, and on those with these `steps`."""
         return {"plain": self.face.accuracy} | ({"shift": self.best_accuracy(kinds)} if kinds else {})
 
-    def depth(self, kinds: list[str], rule: Mapping[str, float]) -> int:
-        """Where the choosing half's prompts with these `steps` land best: see `selection.chosen_depth`."""
-        rows = self.rows(kinds)
-        return self.best_depth(rows[selection.in_half(self.table.iloc[rows], selection.CHOOSING)], rule)
+    def cross_fitted(self, rule: Mapping[str, float]) -> selection.CrossFit:
+        """For each fold of these prompts, the depth at which the other lands best."""
+        return selection.cross_fitted(self.table, self._scores, self.face.blocks, rule)
 
     def best_depth(self, rows: np.ndarray, rule: Mapping[str, float]) -> int:
-        """Where these prompts land best. Under twice chance does not count, or mere noise would be chosen."""
-        landed = {depth: self.hits(depth)[rows].mean() for depth in self.face.depths} if len(rows) else {}
-        scores = {depth: share for depth, share in landed.items() if share >= 2 / self.count}
-        return selection.chosen_depth(scores, self.face.blocks, rule)
+        """Where these prompts land best."""
+        return selection.chosen_depth(self._scores(rows) if len(rows) else {}, self.face.blocks, rule)
+
+    def _scores(self, rows: np.ndarray) -> dict[int, float]:
+        """The share that lands, by depth. Under twice chance does not count, or noise would be chosen."""
+        landed = (self.landings[rows] == self.results[rows, None]).mean(0)
+        return {depth: landed[depth] for depth in self.face.depths if landed[depth] >= 2 / self.count - 1e-9}
 
     def only(self, rows: np.ndarray) -> Self:
         """The prompts at these places in `table`, on the same face."""
-        return type(self)(self.face, self.table.iloc[rows].reset_index(drop=True), self.points[rows])
+        blend = None if self.blend is None else Blend(*(part[rows] for part in self.blend))
+        return type(self)(self.face, self.table.iloc[rows].reset_index(drop=True), self.points[rows], blend)
 
     def rows(self, steps: list[str]) -> np.ndarray:
         """The places in `table` of the prompts with any of these `steps`."""
@@ -143,12 +166,29 @@ class Hands:
 
     def rows_with_fraction(self, steps: list[str]) -> np.ndarray:
         """As `rows`, without whole and half turns, which have no fraction of their ideal."""
-        return self.rows([kind for kind in steps if turning.has_fraction(sum(parts(kind)), self.count)])
+        return self.rows([kind for kind in steps if turning.has_fraction(total(kind), self.count)])
 
-    def landed(self, depth: int) -> np.ndarray:
-        """[row of table]: the stated value that each prompt lies nearest."""
-        return turning.nearest(np.angle(self.points[:, depth]), self.face.angles[depth])
+    @cached_property
+    def left(self) -> np.ndarray:
+        """[row of table, depth]: the points, less as much of their start's own as they keep."""
+        if self.blend is None:
+            return self.points
+        return self.points - self.blend.kept * self.face.stated[self.table.start.to_numpy()]
 
-    def hits(self, depth: int) -> np.ndarray:
-        """[row of table]: whether each prompt lies nearest its right answer."""
+    @cached_property
+    def landings(self) -> np.ndarray:
+        """[row of table, depth]: the stated value that is nearest to what is `left`."""
+        return turning.nearest(np.angle(self.left), self.face.angles)
+
+    def landed(self, depth: Depth) -> np.ndarray:
+        """[row of table]: those `landings` at one depth, or at each row's own."""
+        return at(self.landings, depth)
+
+    def hits(self, depth: Depth) -> np.ndarray:
+        """[row of table]: whether each prompt lands on its right answer."""
         return self.landed(depth) == self.results
+
+
+def at(values: np.ndarray, depth: Depth) -> np.ndarray:
+    """[row, ...]: `values` [row, depth, ...] at one depth, or at each row's own."""
+    return values[np.arange(len(values)), depth]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from caseback.clocks.schema import Cycle
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.model.model import Model
 from caseback.network.tokens import Tokens, shared_length
@@ -54,14 +55,18 @@ class Reply:
     reads: Result
 
 
-def tokenised(model: Model, table: pd.DataFrame) -> list[Question]:
-    """A question for each row of a table of items, which holds whole templates.
+def tokenised(model: Model, table: pd.DataFrame, known: Mapping[str, Cycle] | None = None) -> list[Question]:
+    """A question for each row of a table of items. Without the `known` cycles, it must hold every answer.
 
     A prompt runs up to the first token in which the values differ. So its last position predicts something
     of the answer (a space before a digit is the prompt's), and its tokens give none of the answer away.
     """
     endings = {
-        key: _endings(model.tokens, prompts.text.iloc[0], prompts.answer.unique())
+        key: _endings(
+            model.tokens,
+            prompts.text.iloc[0],
+            known[key[0]].spelt(key[1]) if known else prompts.answer.unique(),
+        )
         for key, prompts in table.groupby(_WORDING, sort=False)
     }
     made = []
@@ -108,9 +113,11 @@ def begin_rightly(model: Model, checks: Sequence[AnswerCheck]) -> list[bool]:
     ]
 
 
-def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
+def read(
+    model: Model, table: pd.DataFrame, parts: Parts, known: Mapping[str, Cycle] | None = None
+) -> xr.Dataset:
     """The items, with `correct`, `said` and the last token's `state` [prompt, depth, width], in one pass."""
-    asked = tokenised(model, table)
+    asked = tokenised(model, table, known)
     reads = [Activation(Site("state", depth)) for depth in range(model.blocks + 1)]
     checks = [AnswerCheck(question, answer) for question, answer in zip(asked, table.answer, strict=True)]
 
@@ -125,6 +132,16 @@ def read(model: Model, table: pd.DataFrame, parts: Parts) -> xr.Dataset:
         )
 
     return listed(table, asked).assign(parts.along("prompt", answered, checks, PROMPTS_IN_A_PART))
+
+
+def states(
+    model: Model, table: pd.DataFrame, parts: Parts, known: Mapping[str, Cycle] | None = None
+) -> xr.Dataset:
+    """As `read`, with the `state` alone, for a model whose answers do not matter."""
+    asked = tokenised(model, table, known)
+    prompts = [question.prompt for question in asked]
+    held = parts.rows(lambda some: model.states(some).values, prompts, PROMPTS_IN_A_PART)
+    return listed(table, asked).assign(state=(("prompt", "depth", "width"), held))
 
 
 def listed(table: pd.DataFrame, asked: Sequence[Question]) -> xr.Dataset:

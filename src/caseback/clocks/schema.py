@@ -24,6 +24,8 @@ class FewShot(Table, extra="ignore"):
     wordings: int  # the most for one cycle
     draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
+    starts: int = MOST_VALUES  # the fewest start values for each wording: see `cycles.starts_asked`
+    shortest: bool = False  # whether the formats whose prompts share the most tokens are taken first
 
 
 class Format(Record):
@@ -34,6 +36,8 @@ class Format(Record):
     two_steps: dict[str, _Synonyms] = {}
     values: list[_Text] | None = None
     example_values: list[_Text] | None = None
+    example_endings: Annotated[list[str], Field(min_length=1)] = [""]
+    examples_wrap: bool = False
     examples_from: str | None = None
 
     @property
@@ -74,6 +78,8 @@ class Format(Record):
             if len(shifts) != 2 or not set(shifts) <= set(self.wordings) - {PLAIN}:
                 raise ValueError(f"the two steps {steps!r} must join two of its shifts, as in '1+2'")
         _refuse_repeats([wording for synonyms in self.synonyms.values() for wording in synonyms], "wording")
+        if self.example_values is None and (self.examples_wrap or any(self.example_endings)):
+            raise ValueError("examples_wrap and example_endings need example_values")
         if self.example_values is not None:
             if self.examples_from is not None:
                 raise ValueError("give examples_from or example_values, not both")

@@ -1,28 +1,49 @@
-"""Which wordings a claim counts, and at which depth it is judged.
+"""At which depth each wording is judged.
 
-A wording is kept if the model answers it, whatever its states show. Half of those that are kept choose the
-depth, and the claim is judged on the other half.
+The wordings that a claim counts are dealt into two folds. Each fold is judged at the depth where the other
+does best, so every wording both chooses and is judged, and none is judged at a depth that it chose.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from caseback.clocks.cycles import WORDING
-from caseback.clocks.steps import PLAIN, is_single
-from caseback.store.prompts import joined
 
-JUDGED, CHOOSING, LEFT_OUT = "judged", "choosing", "left out"
+FOLDS = (0, 1)
 # Not in turn, since formats may alternate too, as the hours do between digits and words.
-_DEAL = (JUDGED, CHOOSING, CHOOSING, JUDGED)
+_DEAL = (0, 1, 1, 0)
 Wording = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """The `fold` of each wording, and the depth at which each fold is judged."""
+
+    fold: Mapping[Wording, int]
+    depths: tuple[int, int]
+
+    @property
+    def depth(self) -> int:
+        """The one that a finding names: that of the first wording's fold."""
+        return self.depths[0]
+
+    @property
+    def details(self) -> dict[str, int | None]:
+        """For a finding: `other_depth` is the second fold's, if that is another."""
+        differs = 1 in self.fold.values() and self.depths[1] != self.depth
+        return {"other_depth": self.depths[1] if differs else None}
+
+    def of(self, table: pd.DataFrame) -> np.ndarray:
+        """[row of table]: its depth. A wording that is in neither fold gets the named one."""
+        return np.array([self.depths[self.fold.get(wording, 0)] for wording in wordings(table)], dtype=int)
 
 
 def wordings(table: pd.DataFrame) -> list[Wording]:
     """[row of table]: its format and synonym."""
-    return list(table[WORDING].itertuples(index=False, name=None))
+    return list(zip(*(table[column].tolist() for column in WORDING), strict=True))
 
 
 def answered(table: pd.DataFrame, accuracy: float) -> set[Wording]:
@@ -31,54 +52,39 @@ def answered(table: pd.DataFrame, accuracy: float) -> set[Wording]:
     return set(shares.index[shares >= accuracy])
 
 
-def dealt(table: pd.DataFrame, kept: Iterable[Wording]) -> np.ndarray:
-    """[row of table]: the half that its wording is in, if it is among those `kept`."""
-    halves = {wording: _DEAL[place % len(_DEAL)] for place, wording in enumerate(sorted(set(kept)))}
-    return np.array([halves.get(wording, LEFT_OUT) for wording in wordings(table)], dtype=str)
+def folds(table: pd.DataFrame) -> np.ndarray:
+    """[row of table]: the fold of its wording, when the wordings of this table are dealt."""
+    each = wordings(table)
+    dealt = {wording: _DEAL[place % len(_DEAL)] for place, wording in enumerate(sorted(set(each)))}
+    return np.array([dealt[wording] for wording in each], dtype=int)
 
 
-def in_half(table: pd.DataFrame, half: str) -> np.ndarray:
-    """[row of table]: whether it is in that half."""
-    return (table.half == half).to_numpy()
-
-
-def screened(table: pd.DataFrame, ask: Callable[[pd.DataFrame], xr.Dataset], accuracy: float) -> xr.Dataset:
-    """What `ask` gives for those of one cycle's prompts that can be judged, with the `half` of each.
-
-    Every wording is asked its plain prompts and its smallest shift, which are kept and dealt apart. The other
-    shifts are asked only in the judged half, and in the first wording as an illustration.
-    """
-    plain = (table.steps == PLAIN).to_numpy()
-    at_first = opening(table)
-    found = [ask(table[at_first])]
-    replies = table[at_first].assign(correct=found[0].correct.values)
-    half = np.empty(len(table), dtype=object)
-    for kind in (plain, ~plain):
-        half[kind] = dealt(table[kind], answered(replies[kind[at_first]], accuracy))
-    first = (table[WORDING] == table[WORDING].iloc[0]).all(axis=1).to_numpy()
-    if (later := ~at_first & ((half == JUDGED) | first)).any():
-        found.append(ask(table[later]))
-    return joined(found).assign(half=("prompt", [*half[at_first], *half[later]]))
+def cross_fitted(
+    table: pd.DataFrame,
+    scores: Callable[[np.ndarray], Mapping[int, float]],
+    blocks: int,
+    rule: Mapping[str, float],
+) -> CrossFit:
+    """The depths for the wordings of `table`. `scores` takes a mask [row of table], and scores each depth."""
+    dealt = folds(table)
+    first, second = (
+        chosen_depth(scores(dealt != fold) if (dealt != fold).any() else {}, blocks, rule) for fold in FOLDS
+    )
+    return CrossFit(dict(zip(wordings(table), dealt.tolist(), strict=True)), (first, second))
 
 
 def chosen_depth(scores: Mapping[int, float], blocks: int, rule: Mapping[str, float]) -> int:
-    """The depth with the best of the `scores`, which come from the choosing half.
+    """The depth with the best of the `scores`.
 
     `rule` has the usual `depth`, as a share of the stack. It breaks ties, and it serves if there is nothing
     to choose on or if `choose` is false.
     """
-    usual = round(rule["depth"] * blocks)
+    usual = usual_depth(blocks, rule)
     if not (rule["choose"] and scores):
         return usual
     return max(scores, key=lambda depth: (scores[depth], -abs(depth - usual)))
 
 
-def opening(table: pd.DataFrame) -> np.ndarray:
-    """[row of table]: whether it is plain, or has its wording's smallest shift."""
-
-    def smallest(kinds: pd.Series) -> str:
-        singles = filter(is_single, kinds.unique())
-        return min(singles, key=lambda steps: (abs(int(steps)), int(steps) < 0), default=PLAIN)
-
-    least = table.groupby(["cycle", *WORDING]).steps.transform(smallest)
-    return ((table.steps == PLAIN) | (table.steps == least)).to_numpy()
+def usual_depth(blocks: int, rule: Mapping[str, float]) -> int:
+    """The `depth` of the `rule`, in a model with so many blocks."""
+    return round(rule["depth"] * blocks)

@@ -8,6 +8,11 @@ def parts(steps: str) -> list[int]:
     return [int(part) for part in steps.split("+")]
 
 
+def total(steps: str) -> int:
+    """The sum of the shifts."""
+    return sum(parts(steps))
+
+
 def is_double(steps: str) -> bool:
     """Whether it is one shift after another."""
     return len(parts(steps)) == 2

@@ -15,7 +15,7 @@ from caseback.formats import counted
 from caseback.maths import clusters
 from caseback.maths.intervals import Estimate
 
-FEWEST_WORDINGS = 12  # Half are judged, and with fewer than six even a perfect score is not bound above 0.6.
+FEWEST_WORDINGS = 6  # With fewer, even a perfect score is not bound above 0.6.
 
 
 def labels(table: pd.DataFrame) -> np.ndarray:

@@ -47,8 +47,8 @@ def step_ratio(turns: np.ndarray, labels: np.ndarray, ideal: float) -> Estimate:
 
 
 def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
-    """For each of `angles` [prompt], the value whose angle in `stated` [value] is closest."""
-    return np.abs(wrap(angles[:, None] - stated)).argmin(-1)
+    """For each of `angles` [prompt, ...], the value whose angle in `stated` [..., value] is closest."""
+    return np.abs(wrap(angles[..., None] - stated)).argmin(-1)
 
 
 def landing_scores(

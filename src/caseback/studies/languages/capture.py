@@ -1,12 +1,13 @@
-"""Asks in each language, and keeps where the last token lies on the English face and on its own."""
+"""Asks in each language, and keeps where the last token lies among the English values and on its own face."""
 
 from functools import partial
 
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import costs, cycles, questions, selection
-from caseback.clocks.face import Face, points_variable
+from caseback.clocks import costs, cycles, questions, screening
+from caseback.clocks.face import Face, points_variable, spans_variable
+from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
@@ -19,37 +20,46 @@ SLOWDOWN = Slowdown(batched=1, reference=7.7)
 
 
 def cost(setup: Setup, shape: Shape) -> float:
-    """In tokens through the whole stack: the mean of the model's and the twin's, as a run counts both."""
+    """In tokens through the whole stack."""
     total = 0.0
     for language in design.comparable(setup).values():
         speaking = design.speaking(setup, language)
-        total += costs.screened_work(speaking, design.lines(setup, language), shape)
-        total += costs.work(speaking, design.lines(setup, language, [0]), shape)
-    return total / 2
+        if setup.role == "twin":
+            total += costs.bare_work(design.twins_lines(setup, language))
+        else:
+            total += costs.screened_work(speaking, design.lines(setup, language), shape)
+    return total
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The prompts, with `point` [prompt, depth, 2] on the English face and `own_point` on their own."""
+    """The prompts, with the English `span` (see `Face`) and `own_point` [prompt, depth, 2] on their face."""
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
     # One cycle in one language at a time, so that only its states are ever held.
     tables = (prompts for _, prompts in table.groupby(["language", "cycle"], sort=False))
-    return joined(setup.parts.each(partial(_placed, model, setup), tables))
+    return joined(setup.parts.each(partial(_placed, model, setup, design.comparable(setup)), tables))
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
-    """The plain prompts' whole `state` [prompt, depth, width], as the twin's English face is not at hand."""
-    stated = design.items(setup, [0]).groupby("language", sort=False)
-    return joined([questions.read(model, prompts, setup.parts) for _, prompts in stated])
+    """A few plain prompts' `state` [prompt, depth, width], as the twin's English face is not at hand."""
+    read = []
+    for code, language in design.comparable(setup).items():
+        table = design.twins_lines(setup, language).assign(draw=0, language=code)
+        read.append(questions.states(model, table, setup.parts, cycles_of(design.speaking(setup, language))))
+    return joined(read) if read else xr.Dataset()
 
 
-def _placed(model: Model, setup: Setup, table: pd.DataFrame) -> xr.Dataset:
-    read = selection.screened(
-        table, lambda some: questions.read(model, some, Parts()), setup.settings["accuracy"]
+def _placed(
+    model: Model, setup: Setup, languages: dict[str, design.Language], table: pd.DataFrame
+) -> xr.Dataset:
+    known = cycles_of(design.speaking(setup, languages[table.language.iloc[0]]))
+    read = screening.screened(
+        table, lambda some: questions.read(model, some, Parts(), known), setup.settings_as(design.Settings)
     )
     asked, states = cycles.table_of(read), read.state.values
-    plain, centred = (asked.steps == PLAIN).to_numpy(), cycles.centred(states, asked)
-    read["point"] = points_variable(Face.of(setup.captures["faces"], table.cycle.iloc[0]).points(centred))
-    read["own_point"] = points_variable(Face(asked, states).only(plain).points(centred))
+    spans = Face.of(setup.captures["faces"], table.cycle.iloc[0]).spans(states, asked)
+    read["span"] = spans_variable(spans, max(len(language.values) for language in languages.values()))
+    native = Face(asked, states).only((asked.steps == PLAIN).to_numpy())
+    read["own_point"] = points_variable(native.points(cycles.centred(states, asked)))
     return read.drop_vars("state")

@@ -4,10 +4,18 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from caseback.clocks import cycles, examples, schema
+from caseback.clocks import cycles, examples, schema, screening
 from caseback.errors import CasebackError
 from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
+
+TWINS_WORDINGS = 2  # Its days share tokens with the English ones however they are asked about.
+
+
+class Settings(screening.Screening):
+    """plan.toml says what each is."""
+
+    longest: int
 
 
 class Language(Table):
@@ -60,7 +68,14 @@ def comparable(setup: Setup) -> dict[str, Language]:
 def lines(setup: Setup, language: Language, shifts: Iterable[int] | None = None) -> pd.DataFrame:
     """As `cycles.lines`, for the cycle that this language is asked about."""
     every = cycles.lines(speaking(setup, language), shifts)
-    return every[every.cycle == language.cycle]
+    near = every["shift"].abs() <= setup.settings_as(Settings).longest
+    return every[(every.cycle == language.cycle) & near]
+
+
+def twins_lines(setup: Setup, language: Language) -> pd.DataFrame:
+    """The plain `lines` that the twin reads."""
+    plain = lines(setup, language, [0])
+    return screening.within(plain, screening.in_turn(plain)[:TWINS_WORDINGS])
 
 
 def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import costs, cycles, questions, selection
+from caseback.clocks import costs, cycles, questions
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.model.model import Model
 from caseback.store.setup import Setup, Shape, Slowdown
@@ -62,7 +62,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
 
 def _by_halves(design: Design, bench: Bench) -> list[pd.DataFrame]:
     """Half of the wordings choose the depth, and then the planes. The claims' trials are on the others."""
-    curves = bench.played(design.curves(selection.CHOOSING))
+    curves = bench.played(design.curves(1))
     depth = design.depth(curves)
     if depth not in design.hands.face.depths:
         return []

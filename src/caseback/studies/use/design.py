@@ -63,7 +63,7 @@ class Design:
         """The harmonics whose planes make up the span. With an even count of values, the last is a line."""
         return range(1, self.hands.count // 2 + 1)
 
-    def curves(self, half: str) -> pd.DataFrame:
+    def curves(self, half: int) -> pd.DataFrame:
         """A few pushes in that half of the wordings, each made at every depth."""
         planned = []
         for row in self.rng.permutation(self._rows(half))[: self.settings.curve_trials]:
@@ -85,7 +85,7 @@ class Design:
     def single_planes(self, depth: int) -> pd.DataFrame:
         """Each plane rotated alone, in the choosing half."""
         planned = []
-        for row in self._rows(selection.CHOOSING):
+        for row in self._rows(1):
             k = int(self.rng.integers(1, self.hands.count))
             for plane in self.planes:
                 planned += _test("plane", row, depth, k, [plane])
@@ -93,7 +93,7 @@ class Design:
 
     def judged(self, depth: int, ranked: list[int]) -> pd.DataFrame:
         """The claims' trials, in the judged half. `ranked` has the planes, best first."""
-        rows, planned = self._rows(selection.JUDGED), []
+        rows, planned = self._rows(0), []
         rotated, middle = self._rotated(rows), self._midturn(depth)
         for row in rows:
             for k in 1 + self.rng.permutation(self.hands.count - 1)[: self.settings.targets]:
@@ -107,8 +107,8 @@ class Design:
                     planned += _test(test, row, depth, k, ranked[:count])
         return _table(planned)
 
-    def _rows(self, half: str) -> pd.Index:
-        return self.sample.index[selection.in_half(self.sample, half)]
+    def _rows(self, half: int) -> pd.Index:
+        return self.sample.index[self.sample.half == half]
 
     def _rotated(self, rows: pd.Index) -> pd.Index:
         """With no shift answered the circle's claim is untestable, so one wording serves to illustrate it."""
@@ -138,8 +138,10 @@ def ranked(single_planes: pd.DataFrame) -> list[int]:
 def _passing(hands: Hands, accuracy: float) -> pd.DataFrame:
     """The plain and singly shifted prompts that are answered so well, dealt into halves afresh."""
     table = pd.concat([hands.face.table, hands.table.iloc[hands.rows(hands.singles)]])
-    table = table[hands.accuracies(table) >= accuracy].drop(columns=["second_only", "kept"])
-    table = table.assign(half=selection.dealt(table, selection.wordings(table)))
+    table = table[hands.accuracies(table) >= accuracy].drop(
+        columns=["second_only", "kept", "read_from"], errors="ignore"
+    )
+    table = table.assign(half=selection.folds(table))
     return table.sort_values([*WORDING, "draw"], kind="stable", ignore_index=True)
 
 

@@ -49,7 +49,7 @@ class Bench:
     def of(cls, model: Model, setup: Setup, name: str, design: Design) -> Self:
         """Reads the unedited states of the design's prompts, of which there must be some."""
         sets = [prompts for _, prompts in design.prompts.groupby(_SET)]
-        asked = [questions.tokenised(model, prompts) for prompts in sets]
+        asked = [questions.tokenised(model, prompts, cycles_of(setup)) for prompts in sets]
 
         def unedited(some: list[Question]) -> xr.Dataset:
             return xr.Dataset({"state": model.states([question.prompt for question in some]).variable})
