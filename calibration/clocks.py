@@ -1,13 +1,23 @@
-"""Simulated prompts on a clock face, measured as in turns, halfsteps and languages."""
+"""Simulated prompts on a clock face, measured as in faces, turns, halfsteps and languages."""
+
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from calibration import noise
+from calibration import hands, noise
 from caseback.claims.findings import Measurement
-from caseback.maths import between, circles, clusters, nulls, turning
+from caseback.clocks.face import Face
+from caseback.clocks.hands import Hands
+from caseback.clocks.judged import Judged
+from caseback.clocks.schema import Cycle
+from caseback.maths import between, closure, nulls
+from caseback.studies.faces import analyse as faces
 from caseback.studies.halfsteps import analyse as halfsteps
+from caseback.studies.languages import analyse as languages
+from caseback.studies.languages.design import TWINS_WORDINGS
+from caseback.studies.turns import analyse as turns
 
 RING_SHARE = 0.5  # of the variance of the English values, about what trained models have
 
@@ -22,19 +32,31 @@ def wordings_of(templates: int, count: int) -> np.ndarray:
     return np.repeat(np.arange(templates), count)
 
 
+def face(
+    rng: np.random.Generator, effect: float, count: int, tokens: np.ndarray | None = None, arc: float = 0
+) -> Measurement:
+    """A ring of `count` values with `effect` of the variance, beside an open `arc` that has so much of it.
+
+    The lens knows nothing of the values' order. Here it chooses the depth at which they differ most.
+    """
+    model, twin = (noise.states(rng, wordings, count, hands.DEPTHS, tokens) for wordings in (6, 2))
+    angles = 2 * np.pi * closure.WIDEST_ARC * np.arange(count) / (count - 1)
+    model = noise.mixed(noise.embedded(rng, np.column_stack([np.cos(angles), np.sin(angles)])), model, arc)
+    means = noise.mixed(noise.embedded(rng, noise.ring(count)), model, effect).mean(0)
+    depth, orders = means.var(0).sum(-1).argmax(), nulls.relabelings(count, rng, ring=True)
+    return Measurement(*faces.measure(means[:, depth], twin.mean(0)[:, depth], orders, rng))
+
+
 def landing(
     rng: np.random.Generator, effect: float, count: int, templates: int, stays: float = 0
 ) -> Measurement:
-    """`effect` is the share of the variance in the plane that points at the result; `stays`, at the start."""
-    stated, starts = circles.ideal_angles(count), starts_of(templates, count)
-    scatter = noise.trials(rng, templates, count, 2) @ [1, 1j] / np.sqrt(2)
-    unturned = noise.mixed(np.exp(1j * stated), scatter, stays)
-    points = noise.mixed(np.exp(1j * np.roll(stated, -1)), unturned, effect)
-    landed = turning.nearest(np.angle(points - points.mean(1, keepdims=True)).ravel(), stated)
-    return Measurement(
-        {"landed": clusters.share(landed == (starts + 1) % count, wordings_of(templates, count))},
-        {"relabelings": turning.landing_control(landed, starts, 1, count, rng)},
-    )
+    """`effect` is the share of the variance in the span that is the result's; `stays`, the start's."""
+    english = _english(count)
+    stated = english.places.swapaxes(0, 1)
+    scatter = noise.through_depth(noise.trials(rng, templates, *stated.shape), axis=2) / np.sqrt(count)
+    spans = noise.mixed(np.roll(stated, -1, 0), noise.mixed(stated, scatter, stays), effect)
+    turned = Hands.from_spans(english, _table(templates, count, 1), np.concatenate(spans), _cycle(count))
+    return turns.land(Judged(turned, hands.RULE), rng)
 
 
 def half_steps(
@@ -58,25 +80,37 @@ def language(
     With `cognates` each shares a token with its English word, in the twin too. With `own_ring` the model
     has a ring for them as well, in a plane that has nothing to do with the English one.
     """
-    count, templates, seed = 7, 20, rng.integers(2**32)
-    starts = starts_of(templates, count)
+    count = 7
 
-    def landed(trained: bool) -> np.ndarray:
+    def read(trained: bool, templates: int) -> Hands:
         tokens = np.tile(np.arange(count), 2) if cognates else None
-        english, other = np.split(noise.states(rng, templates, 2 * count, tokens=tokens), 2, axis=1)
+        english, other = np.split(noise.states(rng, templates, 2 * count, hands.DEPTHS, tokens), 2, axis=1)
         if trained:
-            ring, second = (noise.embedded(rng, noise.ring(count)) for _ in range(2))
+            ring = noise.embedded(rng, noise.ring(count))
+            drifting = [noise.embedded(rng, noise.ring(count)) for _ in range(hands.DEPTHS)]
+            second = noise.through_depth(np.concatenate(drifting, 1), axis=1)
             other = noise.mixed(ring, noise.mixed(second, other, RING_SHARE * own_ring), effect)
             english = noise.mixed(ring, english, RING_SHARE * (not cognates))
-        means, centred = english.mean(0)[:, 0], other - other.mean(1, keepdims=True)
-        points = circles.points_on_face(means, centred.reshape(len(starts), -1))
-        return turning.nearest(np.angle(points), circles.fitted_angles(means))
+        table, found = _table(templates, count, 0), Face(_table(1, count, 0), english.mean(0))
+        return Hands.from_spans(found, table, found.spans(np.concatenate(other), table), _cycle(count))
 
-    sides = landed(True), landed(False)
-    model, twin = (
-        turning.landing_scores(landed, starts, 0, count, np.random.default_rng(seed)) for landed in sides
-    )
-    return Measurement(
-        {"landed": clusters.share(sides[0] == starts, wordings_of(templates, count))},
-        {"relabelings": nulls.against_relabelings(model), "twin": nulls.against_twin(model, twin)},
-    )
+    return languages.measure(Judged(read(True, 8), hands.RULE), read(False, TWINS_WORDINGS), rng)
+
+
+@cache
+def _table(templates: int, count: int, shift: int) -> pd.DataFrame:
+    columns = {"format": wordings_of(templates, count), "start": starts_of(templates, count), "shift": shift}
+    constant = {"cycle": "", "synonym": 0, "draw": 0, "wording": "", "steps": str(shift), "correct": True}
+    return pd.DataFrame(columns | constant)
+
+
+@cache
+def _english(count: int) -> Face:
+    """A face with RING_SHARE of its variance on the ring."""
+    rng = np.random.default_rng(count)
+    states = noise.states(rng, 1, count, hands.DEPTHS)[0]
+    return Face(_table(1, count, 0), noise.mixed(noise.embedded(rng, noise.ring(count)), states, RING_SHARE))
+
+
+def _cycle(count: int) -> Cycle:
+    return Cycle.model_construct(values=list(map(str, range(count))))

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from calibration.cases import Case
-from calibration.clocks import half_steps, landing, language
+from calibration.clocks import face, half_steps, landing, language
 from calibration.edits import ablation, steering, swaps
 from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
-from calibration.structure import face, families, numbers, ordered_set
+from calibration.structure import families, numbers, ordered_set
 from calibration.studies import circuit
 from calibration.studies.lens import placeholder
 from calibration.studies.trace import patched
@@ -29,6 +29,7 @@ CHEAP = {
     "face, 7 values": Case("faces.days", face, count=7),
     "face, 12 values": Case("faces.months", face, count=12),
     "face, shared tokens": Case("faces.hours", face, count=12, tokens=HOURS),
+    "face, an open arc": Case("faces.months", face, count=12, arc=0.5),
     "directions, quick": Case("steering.sentiment", steering, quick=True),
     "directions, full": Case("steering.sentiment", steering, quick=False),
     "head sets, of 16": Case("copying.heads", ablation, blocks=4, heads=4, quick=False),
@@ -36,7 +37,7 @@ CHEAP = {
     "sign flips, quick": Case("use.span.days", swaps, wordings=6, trials=6, control=0.7),
     "sign flips, full": Case("use.span.months", swaps, wordings=20, trials=28, control=0.7),
     "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=6),
-    "landing, 12, full": Case("turns.land.months", landing, count=12, templates=20),
+    "landing, 12, full": Case("turns.land.months", landing, count=12, templates=14),
     "landing, no turn": Case("turns.land.days", landing, count=7, templates=6, stays=0.5),
     "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=5),
     "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),

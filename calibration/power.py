@@ -7,11 +7,11 @@ import numpy as np
 
 from calibration import plans
 from calibration.cases import Case
-from calibration.clocks import half_steps, landing, language
+from calibration.clocks import face, half_steps, landing, language
 from calibration.edits import ablation, steering, swaps
 from calibration.patching import mover
 from calibration.rates import generator
-from calibration.structure import face, families, numbers, ordered_set
+from calibration.structure import families, numbers, ordered_set
 from calibration.studies.lens import placeholder
 
 POWER, RUNS = 0.8, 250
@@ -32,7 +32,7 @@ CASES = {
         "directions, quick": Case("steering.sentiment", steering, quick=True),
         "directions, full": Case("steering.sentiment", steering, quick=False),
         "landing, 7, quick": Case("turns.land.days", landing, count=7, templates=6),
-        "landing, 12, full": Case("turns.land.months", landing, count=12, templates=20),
+        "landing, 12, full": Case("turns.land.months", landing, count=12, templates=14),
         "language": Case("languages.stated.zh", language),
     },
     "of all heads' cost": {

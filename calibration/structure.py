@@ -1,4 +1,4 @@
-"""Simulated states of words, measured as in faces, manifolds and concepts.
+"""Simulated states of words, measured as in manifolds and concepts.
 
 `effect` is the share of the model's variance that is planted structure. The twin has none. `tokens` [word]
 gives both sides the same shared tokens, each with its own random embeddings.
@@ -9,29 +9,16 @@ import numpy as np
 from calibration import noise, plans
 from caseback.claims.findings import Measurement
 from caseback.claims.verdict import ALPHA
-from caseback.maths import circles, intervals, nulls, probes, scans
+from caseback.maths import intervals, nulls, probes, scans
 from caseback.maths.intervals import Estimate
 from caseback.studies.concepts.analyse import guesses
 from caseback.studies.manifolds import design
 from caseback.studies.manifolds.analyse import decade_orders, order_scores
 
-DEPTHS, CARRIERS, TEMPLATES = 13, 6, 4
+DEPTHS, CARRIERS = 13, 6
 # Probes are refitted for each relabeling, so they get fewer of them, and the numbers fewer depths.
 PROBE_RELABELINGS, NUMBER_DEPTHS = 100, 3
 FAMILIES, MEMBERS, UNSEEN = 15, 12, 4
-
-
-def face(
-    rng: np.random.Generator, effect: float, count: int, tokens: np.ndarray | None = None
-) -> Measurement:
-    """A ring of `count` values, read at one depth."""
-    orders = nulls.relabelings(count, rng, ring=True)
-    model, twin = (
-        circles.shares(side.mean(0)[:, 0], orders)
-        for side in _sides(rng, effect, noise.ring(count), TEMPLATES, 1, tokens)
-    )
-    controls = {"relabelings": nulls.against_relabelings(model), "twin": nulls.against_twin(model, twin)}
-    return Measurement({"share": Estimate(model[0])}, controls)
 
 
 def ordered_set(

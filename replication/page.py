@@ -83,7 +83,8 @@ class Studied:
         """For each format in which +1 is answered: its `line`, and its share `answered` and `landed`."""
         turns = self.tables["turns"].cycles[cycle].turns
         hands, gate = turns.asked, self.outcomes["turns"].plan.claims[f"turns.land.{cycle}"].gates["shift"]
-        table = hands.table.assign(landed=hands.hits(turns.depth), accuracy=hands.accuracies(hands.table))
+        depths = turns.judged["land"].fit.of(hands.table)
+        table = hands.table.assign(landed=hands.hits(depths), accuracy=hands.accuracies(hands.table))
         table = table[(table.steps == "1") & table.accuracy.map(gate.met_by)]
         found = table.groupby("format").agg(
             line=("text", lambda texts: texts.iloc[0].splitlines()[-1].strip()),

@@ -79,7 +79,7 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
     model["embedding"] = ("prompt", "width"), twin_means[table.start]
     model["read_from"] = "prompt", np.full(len(table), JUDGED)
     faces = with_kept(as_capture(table, correct, **model), 0.6)
-    return holding(setup, {"faces": faces, "faces.twin": xr.Dataset(twin)})
+    return holding(setup, {"faces": faces, "faces.twin": as_capture(table, **twin)})
 
 
 def with_turns(

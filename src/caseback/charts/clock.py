@@ -9,6 +9,7 @@ from caseback.charts.charts import GREY, chart
 
 SIZE = 340
 REACH = 1.58  # of the drawing, where the rim's radius is 1
+RIM_ROOM = 7  # degrees between two of the `rim_labels`, so that they do not overprint
 
 
 def _at(base: alt.Chart, angle: str, radius: float | str, inner: float = 0) -> alt.Chart:
@@ -52,11 +53,11 @@ def thread(
     return spokes(base, angle, 0, radius, **style).transform_calculate(**ends)
 
 
-def spaced(angles: pd.Series, room: float) -> np.ndarray:
+def spaced(angles: pd.Series | np.ndarray, room: float) -> np.ndarray:
     """Angles for labels, in degrees: each at its own, unless it must move to be `room` from the next."""
     ordered = np.sort(angles % 360)
     first = ordered[np.diff(ordered, prepend=ordered[-1] - 360).argmax()]  # the one after the widest gap
-    along = (angles.to_numpy() % 360 - first) % 360
+    along = (np.asarray(angles) % 360 - first) % 360
     order, least = np.argsort(along), min(room, 360 / len(along)) * np.arange(len(along))
     along[order] = isotonic_regression(along[order] - least).x + least
     return first + along
@@ -107,5 +108,5 @@ def text_table(base: alt.Chart, row: str, columns: dict[str, str], rows: int) ->
             alt.Y(f"{row}:N", title=None, sort=None, axis=alt.Axis(**bare)),
             text="cell:N",
         )
-        .properties(width=SIZE - 110, height=19 * rows)
+        .properties(width=max(SIZE - 110, 46 * len(columns)), height=19 * rows)
     )

@@ -93,9 +93,10 @@ def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
     return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
 
 
-def without_examples(table: pd.DataFrame) -> pd.DataFrame:
-    """The same prompts, cut to their last lines. An untrained twin learns nothing from examples."""
-    return table.assign(text=table.text.str.rpartition("\n")[2])
+def for_twin(lines: pd.DataFrame, wordings: int) -> pd.DataFrame:
+    """The `lines` of each cycle's first few wordings, as prompts: a twin learns nothing from examples."""
+    first = lines[["cycle", *WORDING]].drop_duplicates().groupby("cycle").head(wordings)
+    return lines.merge(first).assign(draw=0)
 
 
 def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:

@@ -68,15 +68,23 @@ class Examples:
         """What follows the values of each example in turn. Values that are borrowed have none."""
         return self.form.example_endings if self.values == self.form.example_values else [""]
 
+    @property
+    def shifts(self) -> list[int]:
+        """Those that the examples show, in turn. The smallest replaces an unwanted plain statement."""
+        plain, *moving = self.form.example_shifts
+        if self.setup.settings_as(FewShot).plain_example or not moving:
+            return [plain, *moving]
+        return [*moving[:2], moving[0], *moving[2:]]
+
     def drawn(self, synonym: int, draw: int, count: int | None = None) -> list[Example]:
-        """`count` examples, or as many as the settings ask for. They include a plain statement."""
+        """`count` examples, or as many as the settings ask for."""
         if not self.values:
             return []
         count = self.setup.settings_as(FewShot).examples if count is None else count
         purpose = f"examples {self.name} {self.index} {draw}"
         rng = self.setup.rng(f"{purpose} synonym {synonym}" if synonym else purpose)
         starts = repeated(rng.permutation(np.array(self.starts)))
-        shifts = rng.permutation(list(islice(repeated(self.form.example_shifts), count)))
+        shifts = rng.permutation(list(islice(repeated(self.shifts), count)))
         places = list(islice(starts, count))
         if self.form.examples_wrap and shifts.any():  # One example passes the end, which chance seldom gives.
             longest = np.abs(shifts).argmax()

@@ -120,8 +120,10 @@ def spans_variable(spans: np.ndarray, axes: int) -> xr.Variable:
 
 
 def with_twins_states(captures: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    """The capture `faces`, with the untrained twin's states in place of the model's."""
-    return captures["faces"].assign(state=captures["faces.twin"].state)
+    """The untrained twin's plain prompts, with what the model made of each: `correct` and `kept`."""
+    keys, twin = ["cycle", *cycles.WORDING, "draw", "start"], captures["faces.twin"]
+    replies = cycles.table_of(twin)[keys].merge(cycles.table_of(captures["faces"]), "left", keys)
+    return twin.assign({name: ("prompt", replies[name].to_numpy()) for name in ("correct", "kept")})
 
 
 def no_face(depth: int, whose: str = "model", value: str = "value") -> str:

@@ -1,7 +1,7 @@
 """One cycle's shifted prompts, as hands on its face."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -19,6 +19,7 @@ from caseback.maths.blends import Blend
 from caseback.store.setup import Setup
 
 Depth = int | np.ndarray  # one for all the rows of a table, or one for each
+_UNFITTED = Blend(*np.empty((len(Blend._fields), 0)))
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Hands:
     face: Face
     table: pd.DataFrame  # the shifted prompts
     points: np.ndarray  # complex, [row of table, depth]
-    blend: Blend | None = None  # of each row's template. Without it, no start is set aside.
+    # Prompts that are known only by their points have neither of these, and no start is set aside.
+    blend: Blend = field(default=_UNFITTED)  # of each row's template
+    spans: np.ndarray = field(default_factory=lambda: np.empty(0))  # [row of table, depth, axis]: see `Face`
 
     @classmethod
     def of(cls, setup: Setup, name: str) -> Self:
@@ -58,11 +61,13 @@ class Hands:
         starts, shifts = table.start.to_numpy(), table["shift"].to_numpy()
         for rows in table.groupby(cycles.TEMPLATE, sort=False).indices.values():
             shift = shifts[rows[0]]
+            if shift == 0 and len(rows) == face.count:
+                continue  # Its own mean is that of the stated values.
             wraps = cycle.wraps(starts[rows], int(np.sign(shift) * np.ceil(abs(shift))))
             blend, offset = blends.fitted(matched[rows], face.places, starts[rows], shift, wraps)
             matched[rows] -= offset
             fits[:, rows] = np.array(blend)[:, None]
-        return cls(face, table, face.points_of_spans(matched), Blend(*fits))
+        return cls(face, table, face.points_of_spans(matched), Blend(*fits), matched)
 
     @property
     def count(self) -> int:
@@ -150,15 +155,20 @@ class Hands:
         """Where these prompts land best."""
         return selection.chosen_depth(self._scores(rows) if len(rows) else {}, self.face.blocks, rule)
 
+    @property
+    def least_share(self) -> float:
+        """That must land for a depth to be chosen: twice chance, or mere noise would be."""
+        return 2 / self.count - 1e-9
+
     def _scores(self, rows: np.ndarray) -> dict[int, float]:
-        """The share that lands, by depth. Under twice chance does not count, or noise would be chosen."""
         landed = (self.landings[rows] == self.results[rows, None]).mean(0)
-        return {depth: landed[depth] for depth in self.face.depths if landed[depth] >= 2 / self.count - 1e-9}
+        return {depth: landed[depth] for depth in self.face.depths if landed[depth] >= self.least_share}
 
     def only(self, rows: np.ndarray) -> Self:
         """The prompts at these places in `table`, on the same face."""
-        blend = None if self.blend is None else Blend(*(part[rows] for part in self.blend))
-        return type(self)(self.face, self.table.iloc[rows].reset_index(drop=True), self.points[rows], blend)
+        table, fitted = self.table.iloc[rows].reset_index(drop=True), len(self.spans) > 0
+        further = (Blend(*(part[rows] for part in self.blend)), self.spans[rows]) if fitted else ()
+        return type(self)(self.face, table, self.points[rows], *further)
 
     def rows(self, steps: list[str]) -> np.ndarray:
         """The places in `table` of the prompts with any of these `steps`."""
@@ -171,9 +181,15 @@ class Hands:
     @cached_property
     def left(self) -> np.ndarray:
         """[row of table, depth]: the points, less as much of their start's own as they keep."""
-        if self.blend is None:
+        if not len(self.spans):
             return self.points
         return self.points - self.blend.kept * self.face.stated[self.table.start.to_numpy()]
+
+    @cached_property
+    def moved(self) -> np.ndarray:
+        """[row of table, depth]: the steps that its template has made, apart from the start that it keeps."""
+        step = turning.ideal_turn(1, self.count)
+        return turning.unwrapped(self.blend.steps * step, self.ideals[:, None]) / step
 
     @cached_property
     def landings(self) -> np.ndarray:

@@ -25,6 +25,7 @@ class FewShot(Table, extra="ignore"):
     draws: int  # sets of few-shot examples for each wording
     examples: int  # lines in each
     starts: int = MOST_VALUES  # the fewest start values for each wording: see `cycles.starts_asked`
+    plain_example: bool = True  # whether the examples include a plain statement
     shortest: bool = False  # whether the formats whose prompts share the most tokens are taken first
 
 
@@ -111,6 +112,11 @@ class Cycle(Record):
             if any(abs(int(shift)) >= count for shift in form.wordings):
                 raise ValueError(f"a shift must be smaller than its {count} values")
         return self
+
+    @property
+    def wordings(self) -> int:
+        """How many are written: each format has as many as its synonyms."""
+        return sum(form.most_synonyms for form in self.formats)
 
     def spelt(self, format: int) -> list[str]:
         """[value]: as the format with this index spells them."""

@@ -5,6 +5,7 @@ What some scout answers is then asked in more wordings, so a model that cannot a
 """
 
 from collections.abc import Callable
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def screened(
     found = [ask(table[at_first])]
     kept = selection.answered(cycles.table_of(found[0]), settings.accuracy)
     rest = table[~at_first]
-    ranked = in_turn(rest)
+    ranked = in_turn(rest[rest.draw == 0])
     answered = [wording for wording in ranked if wording in kept]
     # If none is answered, one wording still shows what the model makes of the other kinds.
     scouts = answered[: settings.scouts] or ranked[:1]
@@ -55,10 +56,14 @@ def opening(table: pd.DataFrame) -> np.ndarray:
 
 
 def in_turn(table: pd.DataFrame) -> list[selection.Wording]:
-    """The wordings of `table`: first those with the most kinds of prompt, and of those the shortest."""
-    sizes = table.assign(length=table.text.str.len()).groupby(cycles.WORDING)
-    order = sizes.agg(kinds=("steps", "nunique"), length=("length", "mean"))
-    return list(order.sort_values(["kinds", "length"], ascending=[False, True], kind="stable").index)
+    """The wordings of `table`: first those with the most kinds of prompt, and of those the cheapest."""
+
+    def unshared(texts: pd.Series) -> int:
+        return len(texts.iloc[0]) - len(commonprefix(texts.tolist()))  # noqa: RUF071 (they are not paths)
+
+    kinds = table.groupby([*cycles.WORDING, "steps"]).text.agg(unshared).groupby(cycles.WORDING)
+    order = kinds.agg(["size", "mean"]).sort_values(["size", "mean"], ascending=[False, True], kind="stable")
+    return list(order.index)
 
 
 def within(table: pd.DataFrame, wordings: list[selection.Wording]) -> pd.DataFrame:

@@ -5,6 +5,9 @@ count wordings: a format, one of its synonyms for each shift, and examples of it
 cycle's prompts.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -38,12 +41,27 @@ def share(hits: ArrayLike, table: pd.DataFrame) -> Estimate:
     return clusters.share(hits, labels(table))
 
 
+def mean(values: ArrayLike, table: pd.DataFrame) -> Estimate:
+    """The mean of the wordings' means of `values` [row of table], in an interval that holds its bounds."""
+    found = clusters.mean(values, labels(table))
+    if not (found.interval and found.bounds):
+        return found
+    ends = *found.interval, *found.bounds
+    return replace(found, interval=(min(ends), max(ends)))
+
+
+def agreeing(
+    estimator: Callable[[ArrayLike, pd.DataFrame], Estimate], wordings: int, value: float = 1
+) -> Estimate:
+    """What `share` or `mean` gives if so many wordings all have this value."""
+    return estimator(np.full(wordings, value), pd.DataFrame({"format": range(wordings), "synonym": 0}))
+
+
 def too_few_wordings(cycle: Cycle) -> list[str]:
     """A warning for the dry run, if a cycle is written in too few ways for a share to clear its threshold."""
-    written = sum(form.most_synonyms for form in cycle.formats)
-    if written >= FEWEST_WORDINGS:
+    if cycle.wordings >= FEWEST_WORDINGS:
         return []
     return [
-        f"It has {counted(written, 'wording')}, and a claim about a share of its prompts needs "
+        f"It has {counted(cycle.wordings, 'wording')}, and a claim about a share of its prompts needs "
         f"{FEWEST_WORDINGS} or more to be supported. Add formats, or synonyms for each shift."
     ]

@@ -2,7 +2,8 @@
 
 A face is fitted where the start is also the answer, so a value's mean holds a code for each. A state that
 keeps the one and moves the other then lies between two values, and its bare angle reads as part of a step.
-The two parts are told apart by fitting every harmonic of the means, and not the first alone.
+The two parts are told apart by fitting every harmonic of the means, and not the first alone. The two codes
+need not be equally round, so the plane of the face and the rest of the span have weights of their own.
 """
 
 from functools import cache
@@ -10,21 +11,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_KEPT = 0.75  # of a blend. Beyond this only a trace is left, which must not be magnified.
+from caseback.maths import circles
+
+MOST_KEPT = 0.75  # of a blend on the face. Beyond this only a trace is left, which is not magnified.
 _GRAIN = 50  # places that are tried in each step
-# Means that have only a first harmonic fit a blend at any place. The one whose weights sum to 1 is then taken.
-_TIE = 0.03
+# On the face alone, a blend fits at any place. Where the rest of the span does not choose among them, the
+# one is taken whose weights sum as they do there, or to 1 if the means have no other harmonic.
+_TIE, _LEAST_REST = 0.01, 0.01
 
 
 class Blend(NamedTuple):
     """Each is [depth] for one template, or [row, depth] for the prompts of several."""
 
-    kept: np.ndarray  # the start's weight, beside a part that may lie anywhere
+    kept: np.ndarray  # the start's weight on the face, beside a part that may lie anywhere
     steps: np.ndarray  # how far past the start that part lies, from 0 to the count of values
-    start: np.ndarray  # the weights in the best mixture of the start and the right result
+    start: np.ndarray  # the weights in the best mixture of the start and the right result, over the span
     result: np.ndarray
     mixture: np.ndarray  # the share of the variance within the span that this mixture explains
     rotation: np.ndarray  # the same, for the best rotation of every harmonic by one number of steps
+
+
+class _Products(NamedTuple):
+    """Mean products, [depth, place], of the states, their start's mean, and that mean moved to each place."""
+
+    seen_start: np.ndarray
+    seen_moved: np.ndarray
+    start_start: np.ndarray
+    start_moved: np.ndarray
+    moved_moved: np.ndarray
 
 
 def fitted(
@@ -36,57 +50,66 @@ def fitted(
     means have a mean square of 1. `wraps` [prompt] says which pass the end of the cycle. On a number line
     those lie a whole cycle further on, so the offset is taken from the larger side alone.
     """
-    count = means.shape[1]
-    ahead = means[:, (starts[:, None] + np.arange(count)) % count].swapaxes(
-        0, 1
-    )  # [prompt, depth, step, axis]
-    seen, parts = _less_sides(states, wraps), _less_sides(ahead, wraps)
-    overlap = np.einsum("pdsa,pda->ds", parts, seen) / len(starts)
-    gram = (parts @ parts.swapaxes(-1, -2)).mean(0)
-    total = np.maximum(np.square(seen).sum(-1).mean(0), 1e-12)
+    count, seen = means.shape[1], _less_sides(states, wraps)
+    places, ahead = _kernels(count), (starts[:, None] + np.arange(count)) % count
+    planes = circles.plane(means)
+    on_face = means @ planes @ np.linalg.pinv(planes, rtol=1e-5)
+    # Each is [prompt, depth, step past its start, axis].
+    face, rest = (part[:, ahead].swapaxes(0, 1) for part in (on_face, means - on_face))
+    of_face, of_rest = (_sums(seen, _less_sides(part, wraps)) for part in (face, rest))
 
-    places, depths = _kernels(count), np.arange(len(gram))
-    towards, across = overlap @ places.T, gram[:, 0] @ places.T  # [depth, place]
-    sizes = np.maximum((places @ gram * places).sum(-1), 1e-12)
-    share, place = _best_blend(overlap[:, :1], towards, gram[:, 0, :1], across, sizes)
-    weights = (1 - share[:, None]) * places[place] + share[:, None] * places[0]  # [depth, step]
-    size = np.maximum(np.einsum("ds,dst,dt->d", weights, gram, weights), 1e-12)
-    gain = np.maximum((weights * overlap).sum(-1), 0) / size
+    rest_fit, *rest_weights = _best_weights(_products(*of_rest, places), most_kept=1)
+    strength = np.trace(of_rest[1], axis1=1, axis2=2)[:, None] / count
+    gain = (sum(rest_weights) * strength + _LEAST_REST) / (strength + _LEAST_REST)
+    tied = _products(of_face[0], of_face[1] + _TIE, places)
+    tied = tied._replace(seen_start=tied.seen_start + _TIE * gain, seen_moved=tied.seen_moved + _TIE * gain)
+    face_fit, *face_weights = _best_weights(tied, MOST_KEPT)
+    place = (rest_fit + face_fit - _TIE * gain**2).argmax(-1)
 
-    pair = _kernel(np.array([0, shift]), count)
-    mixed = (np.linalg.pinv(pair @ gram @ pair.T, rtol=1e-6) @ (overlap @ pair.T)[..., None])[..., 0]
-    blend = Blend(
-        kept=gain * share * (shift != 0),
-        steps=place / _GRAIN,
-        start=mixed[depths, 0],
-        result=mixed[depths, 1],
-        mixture=(mixed * (overlap @ pair.T)).sum(-1) / total,
-        rotation=(np.maximum(towards, 0) ** 2 / sizes).max(-1) / total,
-    )
-    larger = wraps == (wraps.mean() > 0.5)
-    expected = np.einsum("ds,dsa->da", gain[:, None] * weights, ahead[larger].mean(0))
-    return blend, states[larger].mean(0) - expected
+    larger, chosen = wraps == (wraps.mean() > 0.5), (np.arange(len(place)), place)
+    offset = states[larger].mean(0)
+    for part, (kept, moved) in ((face, face_weights), (rest, rest_weights)):
+        weights = kept[chosen][:, None] * places[0] + moved[chosen][:, None] * places[place]
+        offset = offset - np.einsum("ds,dsa->da", weights, part[larger].mean(0))
+    whole = (first + second for first, second in zip(of_face, of_rest, strict=True))
+    compared = _mixture_and_rotation(*whole, shift, np.square(seen).sum(-1).mean(0))
+    return Blend(face_weights[0][chosen] * (shift != 0), place / _GRAIN, *compared), offset
 
 
-def _best_blend(
-    at_start: np.ndarray, towards: np.ndarray, own: np.ndarray, across: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """[depth]: the start's share of the best blend, and the index of its other part's place.
+def _mixture_and_rotation(
+    overlap: np.ndarray, gram: np.ndarray, shift: float, variance: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The last four fields of a `Blend`. Each of the two accounts has two free numbers."""
+    count, variance = overlap.shape[-1], np.maximum(variance, 1e-12)
+    pair, turned = _kernel(np.array([0, shift]), count), _products(overlap, gram, _kernels(count))
+    weights = (np.linalg.pinv(pair @ gram @ pair.T, rtol=1e-6) @ (overlap @ pair.T)[..., None])[..., 0]
+    rotation = (np.maximum(turned.seen_moved, 0) ** 2 / np.maximum(turned.moved_moved, 1e-12)).max(-1)
+    return *weights.T, (weights * (overlap @ pair.T)).sum(-1) / variance, rotation / variance
 
-    The arguments are [depth, place]: the states' products with the start and with each place, and those of
-    the start with itself, of the start with each place, and of each place with itself.
-    """
-    at_start, towards, own, across, sizes = (part + _TIE for part in (at_start, towards, own, across, sizes))
-    first, second = sizes * at_start - across * towards, own * towards - across * at_start
-    free = np.divide(first, first + second, out=np.zeros_like(first), where=first + second > 1e-9)
-    shares = np.stack([np.zeros_like(free), free.clip(0, MOST_KEPT), np.full_like(free, MOST_KEPT)], 1)
-    at_start, towards, own, across, sizes = (
-        part[:, None] for part in (at_start, towards, own, across, sizes)
-    )
-    product = shares * at_start + (1 - shares) * towards
-    size = shares**2 * own + 2 * shares * (1 - shares) * across + (1 - shares) ** 2 * sizes
-    best = (np.maximum(product, 0) ** 2 / size).reshape(len(free), -1).argmax(-1)
-    return shares.reshape(len(free), -1)[np.arange(len(free)), best], best % free.shape[1]
+
+def _best_weights(products: _Products, most_kept: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[depth, place]: the variance explained, and the weights on the start and the place, from 0 up."""
+    seen_start, seen_moved, start_start, start_moved, moved_moved = products
+    kept = moved_moved * seen_start - start_moved * seen_moved
+    both = kept + start_start * seen_moved - start_moved * seen_start
+    free = np.divide(kept, both, out=np.zeros_like(kept), where=both > 1e-12)
+    shares = np.stack([np.zeros_like(free), free.clip(0, most_kept), np.full_like(free, most_kept)])
+    overlap = np.maximum(shares * seen_start + (1 - shares) * seen_moved, 0)
+    size = shares**2 * start_start + 2 * shares * (1 - shares) * start_moved + (1 - shares) ** 2 * moved_moved
+    gains = overlap / np.maximum(size, 1e-9)
+    best = (gains * overlap).argmax(0)[None]
+    share, gain, overlap = (np.take_along_axis(each, best, 0)[0] for each in (shares, gains, overlap))
+    return gain * overlap, gain * share, gain * (1 - share)
+
+
+def _sums(seen: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean products of the states with the parts [depth, step], and of those [depth, step, step]."""
+    return np.einsum("pdsa,pda->ds", parts, seen) / len(seen), (parts @ parts.swapaxes(-1, -2)).mean(0)
+
+
+def _products(overlap: np.ndarray, gram: np.ndarray, places: np.ndarray) -> _Products:
+    moved_moved = np.einsum("dps,ps->dp", places @ gram, places)
+    return _Products(overlap[:, :1], overlap @ places.T, gram[:, 0, :1], gram[:, 0] @ places.T, moved_moved)
 
 
 def _less_sides(values: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -6,6 +6,8 @@ Angles are radians, and grow with the value; figures draw them clockwise from th
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from caseback.maths.nulls import Control
+
 
 def ideal_angles(count: int) -> np.ndarray:
     """[value]: `count` angles, evenly spaced from 0."""
@@ -28,8 +30,9 @@ def has_variance(means: np.ndarray, scale: float) -> bool:
 
 
 def plane(means: np.ndarray) -> np.ndarray:
-    """[width, 2]: the first Fourier harmonic of the means."""
-    return 2 / len(means) * (means - means.mean(0)).T @ _harmonic(len(means))
+    """[..., width, 2]: the first Fourier harmonic of the means, which may be [..., value, width]."""
+    count = means.shape[-2]
+    return 2 / count * (means - means.mean(-2, keepdims=True)).swapaxes(-1, -2) @ _harmonic(count)
 
 
 def harmonics(means: np.ndarray) -> np.ndarray:
@@ -97,6 +100,20 @@ def is_ring(points: np.ndarray) -> bool:
     if np.ptp(distances) == 0 or np.ptp(around) == 0:
         return False
     return bool(np.corrcoef(distances, around)[0, 1] > np.corrcoef(distances, along)[0, 1])
+
+
+def against_any_plane(spans: np.ndarray, values: np.ndarray) -> Control:
+    """Whether the ring of some states lies in the first harmonic of a face, more than chance would put it.
+
+    `spans` [state, axis] are on the face's orthonormal axes, one for each value, and `values` [state] says
+    which each state holds. The ring of an unrelated plane falls alike on every harmonic, either way round, so
+    the first one's share of it follows a beta distribution.
+    """
+    count = spans.shape[1]
+    waves = np.exp(-1j * ideal_angles(count))[values]
+    powers = np.abs(np.fft.ifft((waves - waves.mean()) @ spans)[1:]) ** 2
+    share = powers[0] / max(powers.sum(), 1e-30)
+    return Control(1 / (count - 1), float((1 - share) ** (count - 2)))
 
 
 def another_ring(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,14 +1,12 @@
 """How far states have turned on a clock face, and where they land. Angles are radians."""
 
 import math
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
-from caseback.maths import intervals, nulls
+from caseback.maths import nulls
 from caseback.maths.circles import circular_mean, wrap
-from caseback.maths.intervals import Estimate
 
 
 def ideal_turn(shift: int, count: int) -> float:
@@ -39,11 +37,11 @@ def spread(angles: np.ndarray) -> np.ndarray:
     return np.sqrt((wrap(angles - circular_mean(angles)[..., None]) ** 2).mean(-1))
 
 
-def step_ratio(turns: np.ndarray, labels: np.ndarray, ideal: float) -> Estimate:
-    """The circular mean of `turns` [prompt] over the ideal, with a t interval over `labels` [prompt]."""
-    by_label = np.array([circular_mean(turns[labels == label]) for label in np.unique(labels)])
-    centre = unwrapped(circular_mean(by_label), ideal)
-    return intervals.mean((centre + wrap(by_label - centre)) / ideal)
+def by_label(turns: np.ndarray, labels: np.ndarray, ideal: float) -> np.ndarray:
+    """[..., label]: the circular means of `turns` [..., prompt], unwrapped together so that they average."""
+    means = np.stack([circular_mean(turns[..., labels == label]) for label in np.unique(labels)], -1)
+    centre = unwrapped(circular_mean(means), ideal)[..., None]
+    return centre + wrap(means - centre)
 
 
 def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
@@ -51,31 +49,25 @@ def nearest(angles: np.ndarray, stated: np.ndarray) -> np.ndarray:
     return np.abs(wrap(angles[..., None] - stated)).argmin(-1)
 
 
-def landing_scores(
-    landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """[relabeling of the start values], the true one first: the share that have `landed` on start + shift.
+def pairings(count: int, rng: np.random.Generator) -> np.ndarray:
+    """[relabeling, value], the true one first: every order, or a sample if there are too many.
 
-    The face is fitted to other prompts, so it stays as it is. A cycle read backwards is a different
-    matching here, which is why these are not `nulls.relabelings`.
+    A cycle that is turned or read backwards is another pairing, so these are not `nulls.relabelings`.
     """
     if math.factorial(count) <= nulls.MOST_RELABELINGS:
-        orders = np.array(list(permutations(range(count))))
-    else:
-        sample = rng.permuted(np.tile(np.arange(count), (nulls.MOST_RELABELINGS, 1)), axis=1)
-        orders = np.vstack([np.arange(count), sample])
-    implied = np.zeros((count, count))  # [true start, the start that the landing implies]
-    np.add.at(implied, (starts, (landed - shifts) % count), 1 / len(landed))
-    return implied[np.arange(count), orders].sum(-1)
+        return np.array(list(permutations(range(count))))
+    sample = rng.permuted(np.tile(np.arange(count), (nulls.MOST_RELABELINGS, 1)), axis=1)
+    return np.vstack([np.arange(count), sample])
 
 
-def landing_control(
-    landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray | int, count: int, rng: np.random.Generator
-) -> nulls.Control:
-    """Whether prompts land on start + shift more often than relabeled ones. The arrays are [prompt].
+def landing_counts(
+    landed: np.ndarray, starts: np.ndarray, shifts: np.ndarray, orders: np.ndarray
+) -> np.ndarray:
+    """[order, depth]: how many prompts have `landed` [prompt, depth] a shift past their relabeled start.
 
-    Unturned prompts stray onto a neighbour above chance, so as many must arrive as stay at the start.
+    The face is fitted to other prompts, so it stays as it is.
     """
-    control = nulls.against_relabelings(landing_scores(landed, starts, shifts, count, rng))
-    arrived, stayed = (landed == (starts + shifts) % count).sum(), (landed == starts).sum()
-    return replace(control, cleared=bool(arrived >= stayed))
+    count, depths = orders.shape[1], landed.shape[1]
+    implied = np.zeros((count, count, depths))  # [true start, the start that the landing implies, depth]
+    np.add.at(implied, (starts[:, None], (landed - shifts[:, None]) % count, np.arange(depths)), 1)
+    return sum(implied[start][orders[:, start]] for start in range(count))

@@ -1,16 +1,19 @@
 """What the clock studies tell the page about their prompts. Each `table` has one cycle's, with replies."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Finding
-from caseback.clocks import selection, units
+from caseback.clocks import screening, selection, units
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
 from caseback.store.setup import Setup
 from caseback.studies.notes import Example, Notes
+
+_MOSTLY = 0.6  # of a wording's prompts, for the page to say that the model answers it
 
 
 def listed(table: pd.DataFrame, results: dict[str, object] | None = None) -> pd.DataFrame:
@@ -35,13 +38,13 @@ def hedge(accuracy: float, count: int, answers_a_wording: bool = False) -> str:
 
 def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
     """What the model cannot do, with an example, for each finding that a gate on accuracy kept out."""
-    cannot, examples = {}, {}
+    cannot, examples, hands_of = {}, {}, cache(partial(Hands.of, setup))
     for id, finding in findings.items():
         name = str(setup.claims[id].subject)
         failed = {gate: result.value for gate, result in finding.gates.items() if not result.met}
         if not failed:
             continue
-        hands = Hands.of(setup, name)
+        hands = hands_of(name)
         singles = hands.table.iloc[hands.rows(hands.singles)]
         if "shift" in finding.gates and {"shift", "wordings"} & failed.keys():
             # Where only some shifts fail, the example is of the one that kept this claim out.
@@ -59,8 +62,6 @@ def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
 
 def hardly_kept(table: pd.DataFrame) -> bool:
     """Whether most wordings are not answered, and under two are left to judge."""
-    judged = units.count(table[selection.in_half(table, selection.JUDGED)])
-    return (
-        judged < 2
-        and selection.in_half(table.iloc[selection.opening(table)], selection.LEFT_OUT).mean() > 0.5
-    )
+    opening = table[screening.opening(table)]
+    kept = len(selection.answered(opening, _MOSTLY))
+    return kept < 2 and kept < units.count(opening) / 2

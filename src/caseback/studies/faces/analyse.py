@@ -1,88 +1,120 @@
-"""How much of the values' variance lies on a circle, against other orders and the untrained twin."""
+"""Whether the values lie on a closed ring, at the depth where the model's answer can first be read."""
 
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from caseback.claims.findings import Measurement
-from caseback.clocks import selection
+from caseback.clocks import selection, units
 from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.schema import cycles_of
-from caseback.maths import circles, nulls
+from caseback.maths import circles, intervals, nulls
+from caseback.maths.closure import closure
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
-from caseback.studies.faces.tables import FaceTables, Tables, angles, describe, judged_half
+from caseback.studies.faces.tables import FaceTables, Tables, angles, describe
 from caseback.studies.study import Analysis
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
     """The claim of each cycle, from the captures `faces` and `faces.twin`."""
+    captured, of_twin = setup.captures["faces"], with_twins_states(setup.captures)
+    # The values' tokens, as if they were a model with one depth.
+    of_embeddings = captured.drop_vars("state").assign(state=captured.embedding.expand_dims("depth", 1))
     measurements = {}
     described: dict[str, FaceTables | None] = {}
     for name, cycle in cycles_of(setup).items():
-        id = f"faces.{name}"
-        face, twin = (
-            Face.whole(setup.captures["faces"], name),
-            Face.whole(with_twins_states(setup.captures), name),
-        )
-        orders = nulls.relabelings(face.count, setup.rng(f"relabelings {name}"), ring=True)
-        measurements[id] = measured = _measured(cycle.values, face, twin, orders, setup.claims[id].parameters)
-        if measured.untestable or measured.depth is None:
+        id, rng = f"faces.{name}", setup.rng(f"relabelings {name}")
+        face, twin, embeddings = (Face.of(side, name) for side in (captured, of_twin, of_embeddings))
+        orders, gates = nulls.relabelings(face.count, rng, ring=True), {"plain": face.accuracy}
+        depth, by_lens = _depth(face, setup.claims[id].parameters)
+        if obstacle := _obstacle(face, twin, orders, depth):
+            measurements[id] = Measurement(gates=gates, n=face.count, depth=depth, untestable=obstacle)
             described[name] = None
-        else:
-            described[name] = describe(cycle, face, twin, orders, measured.depth)
+            continue
+        estimates, controls = measure(face.means[depth], twin.means[depth], orders, rng)
+        estimates["closure"] = _over_wordings(estimates["closure"], face, depth, rng)
+        details = _of_angles(face, twin, depth, cycle.values) | _of_embeddings(embeddings, orders, rng)
+        details |= {
+            "twin": controls["twin"].null,
+            "even": 2 / (face.count - 1),
+            "ring": estimates["closure"].value > 0,
+            "least_p": 1 / len(orders),
+            "by_lens": by_lens,
+        }
+        whole = Face.whole(captured, name), Face.whole(of_twin, name)
+        described[name] = shown = describe(cycle, face, twin, whole, orders, depth, details["embedded"])
+        details |= _tightening(shown, face.blocks)
+        measurements[id] = Measurement(estimates, controls, gates, face.count, depth, details=details)
     return Analysis(measurements, Tables(described))
 
 
-def chosen_depths(face: Face, orders: np.ndarray, rule: Mapping[str, float]) -> list[int]:
-    """[order]: the depth at which each has its largest share, on the choosing half.
-
-    Both halves have the same values, so a depth that flatters an order on one flatters it on the other. Every
-    order therefore makes its own choice, and the true one gains no more by it than the rest.
-    """
-    choosing = selection.in_half(face.table, selection.CHOOSING)
-    shares = {}
-    if choosing.any():
-        chooser = face.only(choosing)
-        shares = {depth: circles.shares(chooser.means[depth], orders) for depth in chooser.depths}
-    return [
-        selection.chosen_depth({depth: of[order] for depth, of in shares.items()}, face.blocks, rule)
-        for order in range(len(orders))
-    ]
-
-
-def _measured(
-    values: list[str], whole: Face, whole_twin: Face, orders: np.ndarray, rule: Mapping[str, float]
-) -> Measurement:
-    count = len(values)
-    if len(orders) < 2:
-        return Measurement(n=count, untestable=f"{count} values make a ring in any order.")
-    depths, twin_depths = (chosen_depths(side, orders, rule) for side in (whole, whole_twin))
-    face, twin, depth = judged_half(whole), judged_half(whole_twin), depths[0]
-    for whose, side, needed in (("model", face, depths), ("twin", twin, [depth, *twin_depths])):
-        if lacking := set(needed) - set(side.depths):
-            return Measurement(n=count, depth=depth, untestable=no_face(min(lacking), whose))
-
-    shares, twin_shares = _shares(face, orders, depths), _shares(twin, orders, twin_depths)
-    judged, twin_judged = angles(face.means[depth], values), angles(twin.means[depth], values)
+def measure(
+    means: np.ndarray, twin_means: np.ndarray, orders: np.ndarray, rng: np.random.Generator
+) -> tuple[dict[str, Estimate], dict[str, nulls.Control]]:
+    """The criteria and the controls, for the means [value, width] of the model and of its twin."""
+    shares, twin_shares = circles.shares(means, orders), circles.shares(twin_means, orders)
+    lead, against_open = _closure(means, rng)
     controls = {
         "relabelings": nulls.against_relabelings(shares),
         "twin": nulls.against_twin(shares, twin_shares),
+        "open": against_open,
     }
-    details = {
-        "twin": twin_shares[0],
-        "even": 2 / (count - 1),
-        "ring": circles.is_ring(face.means[depth]),
-        "fitted_error": judged.fitted_error.abs().max(),
-        "held_out_error": judged.held_out_error.abs().mean(),
-        "twin_fitted_error": twin_judged.fitted_error.abs().max(),
-        "twin_held_out_error": twin_judged.held_out_error.abs().mean(),
-        "least_p": 1 / len(orders),
-    }
-    return Measurement({"share": Estimate(shares[0])}, controls, n=count, depth=depth, details=details)
+    return {"share": Estimate(shares[0]), "closure": Estimate(lead)}, controls
 
 
-def _shares(face: Face, orders: np.ndarray, depths: list[int]) -> np.ndarray:
-    """[order]: each one's share, at its own depth."""
-    by_depth = {depth: circles.shares(face.means[depth], orders) for depth in set(depths)}
-    return np.array([by_depth[depth][order] for order, depth in enumerate(depths)])
+def _closure(means: np.ndarray, rng: np.random.Generator) -> tuple[float, nulls.Control]:
+    return closure(squareform(pdist(means, "sqeuclidean")), rng)
+
+
+def _over_wordings(lead: Estimate, face: Face, depth: int, rng: np.random.Generator) -> Estimate:
+    """The closure with bounds, which can refute it, if enough wordings are answered to leave each out."""
+    labels = units.labels(face.table)
+    if labels.max() + 1 < intervals.FEWEST_ITEMS:
+        return lead
+    there = Face(face.table, face.states[:, depth : depth + 1])
+    left_out = [_closure(there.only(labels != label).means[0], rng)[0] for label in np.unique(labels)]
+    return intervals.jackknife(lead.value, left_out)
+
+
+def _depth(face: Face, rule: Mapping[str, float]) -> tuple[int, bool]:
+    """The depth from which the lens gives most of the answers, and whether that is what chose it.
+
+    The order of the values plays no part, so no control has a search to pay for.
+    """
+    read = face.table.read_from[face.table.read_from > 0]
+    if rule["choose"] and len(read):
+        return int(read.quantile(0.5, interpolation="higher")), True
+    return selection.usual_depth(face.blocks, rule), False
+
+
+def _obstacle(face: Face, twin: Face, orders: np.ndarray, depth: int) -> str | None:
+    if len(orders) < 2:
+        return f"{face.count} values make a ring in any order."
+    lacking = (whose for whose, side in (("model", face), ("twin", twin)) if depth not in side.depths)
+    return next((no_face(depth, whose) for whose in lacking), None)
+
+
+def _of_angles(face: Face, twin: Face, depth: int, values: list[str]) -> dict[str, float | None]:
+    details = {}
+    for whose, side in (("", face), ("twin_", twin)):
+        found = angles(side.places[depth], values)
+        details[f"{whose}fitted_error"] = found.fitted_error.abs().max()
+        details[f"{whose}held_out_error"] = found.held_out_error.abs().mean()
+    return details
+
+
+def _of_embeddings(embeddings: Face, orders: np.ndarray, rng: np.random.Generator) -> dict[str, float | None]:
+    """The two criteria, for the values' tokens before any block."""
+    if not embeddings.depths:
+        return {"embedded": None, "embedded_closure": None}
+    (means,) = embeddings.means
+    return {"embedded": circles.shares(means, orders[:1])[0], "embedded_closure": _closure(means, rng)[0]}
+
+
+def _tightening(shown: FaceTables, blocks: int) -> dict[str, float | None]:
+    """The mean held-out error in the last third of the stack, and before it."""
+    of_model = shown.angles[shown.angles.network == "model"]
+    errors = of_model.held_out_error.abs().groupby(of_model.depth > 2 * blocks / 3).mean()
+    return {"early_error": errors.get(False), "late_error": errors.get(True)}

@@ -20,9 +20,9 @@ _LENS_SHARE = 0.2  # of the depths, about, at which the lens already gives the a
 
 def cost(setup: Setup, shape: Shape) -> float:
     """In tokens through the whole stack."""
-    lines = cycles.lines(setup, [0])
     if setup.role == "twin":
-        return costs.bare_work(lines)
+        return costs.bare_work(_twins_items(setup))
+    lines = cycles.lines(setup, [0])
     lensed = _LENS_WORDINGS * lines.groupby("cycle").start.nunique().sum() * _LENS_SHARE * shape.blocks
     return costs.work(setup, lines, shape) + lensed * shape.unembedding
 
@@ -56,9 +56,13 @@ def with_kept(read: xr.Dataset, accuracy: float) -> xr.Dataset:
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
-    """`state` [prompt, depth, width], for the last lines of the same prompts in the same order."""
-    table = cycles.without_examples(cycles.items(setup, [0]))
-    return questions.states(model, table, setup.parts, cycles_of(setup))[["state"]]
+    """The plain prompts of the first few wordings, with their `state` [prompt, depth, width]."""
+    return questions.states(model, _twins_items(setup), setup.parts, cycles_of(setup))
+
+
+def _twins_items(setup: Setup) -> pd.DataFrame:
+    # What the values' tokens share does not depend on the wording, so a few serve.
+    return cycles.for_twin(cycles.lines(setup, [0]), 2 if setup.plan.quick else 4)
 
 
 def _first_and_last(model: Model, setup: Setup, read: xr.Dataset) -> xr.Dataset:

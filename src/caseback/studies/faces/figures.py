@@ -42,7 +42,8 @@ def _shares(shares: pd.DataFrame) -> Curves:
 
 def _clock(angles: pd.DataFrame, depth: int) -> alt.HConcatChart:
     values = angles.value.unique()
-    shown = angles[["network", "depth", "value", *_COLUMNS]].round(1)
+    labels = angles.groupby(["network", "depth"]).fitted.transform(clock.spaced, clock.RIM_ROOM)
+    shown = angles[["network", "depth", "value", *_COLUMNS]].assign(label=labels).round(1)
     face = clock.dial(shown).transform_filter(charts.chosen("network", "depth"))
     picked = face.transform_filter(charts.chosen("value"))
     tooltip = [
@@ -58,7 +59,7 @@ def _clock(angles: pd.DataFrame, depth: int) -> alt.HConcatChart:
         clock.dots(face, "fitted", 1, color=charts.BLUE).encode(tooltip=tooltip),
         clock.dots(face, "held_out", 0.8, color=charts.ORANGE, shape="diamond").encode(tooltip=tooltip),
         clock.dots(picked, "held_out", 0.8, color=charts.ORANGE, filled=False, size=220),
-        clock.rim_labels(face, "fitted", "value"),
+        clock.rim_labels(face, "label", "value"),
     )
     texts = face.transform_calculate(
         **{f"{field}_text": f"format(datum.{field}, '.1f') + '°'" for field in _COLUMNS}

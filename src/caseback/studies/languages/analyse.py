@@ -1,18 +1,21 @@
 """Whether values that are stated or computed in another language land on the same English values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from caseback.claims.findings import Measurement
-from caseback.clocks import selection
+from caseback.claims.plan import Claim
+from caseback.clocks import units
 from caseback.clocks.face import no_face
 from caseback.clocks.hands import Hands
+from caseback.clocks.judged import Judged
 from caseback.clocks.schema import cycles_of
-from caseback.clocks.steps import PLAIN, label
-from caseback.maths import circles, nulls, turning
+from caseback.clocks.steps import PLAIN
+from caseback.maths import circles, nulls
 from caseback.store.setup import Setup
 from caseback.studies.languages import design, tables
-from caseback.studies.languages.design import Language
-from caseback.studies.languages.reading import Reading, Selected, angles, landed
+from caseback.studies.languages.reading import Reading, angles
 from caseback.studies.languages.tables import LanguageTables, Tables
 from caseback.studies.study import Analysis
 
@@ -21,75 +24,73 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """The two claims of each language, from the captures of `faces` and `languages`, and their twins."""
     measurements, shown = {}, {}
     for code, language in design.languages(setup).items():
-        stated, computed = f"languages.stated.{code}", f"languages.computed.{code}"
+        mismatch, judged = design.mismatch(setup, language), {}
+        reading = None if mismatch else Reading.of(setup, code, language.cycle)
+        for kind in ("stated", "computed"):
+            id = f"languages.{kind}.{code}"
+            if reading is None:
+                measured = Measurement(untestable=mismatch)
+            elif kinds := [PLAIN] if kind == "stated" else reading.singles:
+                measured, judged[kind] = _measured(reading, kinds, setup.claims[id], setup.rng(id))
+            else:
+                measured = Measurement(untestable=f"{language.name} has no wording for any shift.")
+            details = {
+                **measured.details,
+                "language": language.name,
+                "cycle": language.cycle.replace("_", " "),
+            }
+            most = dict.fromkeys(setup.claims[id].more, language.asked.wordings)
+            measurements[id] = replace(measured, details=details, most=most)
         shown[code] = LanguageTables(language.name, None)
-        if reason := design.mismatch(setup, language):
-            measurements[stated] = measurements[computed] = Measurement(untestable=reason)
-            continue
-        reading = Reading.of(setup, code, language.cycle)
-        kinds = {"stated": Selected.of(reading, [PLAIN], setup.claims[stated])}
-        measurements[stated] = measure_stated(setup, stated, kinds["stated"], reading.twin, language)
-        if reading.singles:
-            kinds["computed"] = Selected.of(reading, reading.singles, setup.claims[computed])
-            measurements[computed] = measure_computed(setup, computed, kinds["computed"], language)
-        else:
-            measurements[computed] = Measurement(untestable=f"{language.name} has no wording for any shift.")
-        if all(selected.depth in reading.english.face.depths for selected in kinds.values()):
-            english = cycles_of(setup)[language.cycle].values
+        if reading and all(counted.faceless is None for counted in judged.values()):
+            english, gate = cycles_of(setup)[language.cycle].values, setup.claims[id].gates["answered"]
             shown[code] = LanguageTables(
-                language.name, tables.rings(reading, kinds, english, language.values)
+                language.name, tables.rings(reading, judged, gate, english, language.values)
             )
     return Analysis(measurements, Tables(shown))
 
 
-def measure_stated(
-    setup: Setup, id: str, selected: Selected, twin: Hands | None, language: Language
-) -> Measurement:
-    """The share of plain prompts that land on the same English value, against relabelings and the twin."""
-    hands, depth, gates = selected.hands, selected.depth, selected.gates
-    if twin is None:
-        return Measurement(gates=gates, depth=depth, untestable="There is no untrained twin.")
-    for whose, side in (("model", hands), ("twin", twin)):
-        if depth not in side.face.depths:
-            return Measurement(gates=gates, depth=depth, untestable=no_face(depth, whose, "English value"))
-    counted = set(selection.wordings(hands.table))
-    twin = twin.only(np.flatnonzero([wording in counted for wording in selection.wordings(twin.table)]))
+def measure(judged: Judged, twin: Hands | None, rng: np.random.Generator) -> Measurement:
+    """The share of prompts that land on their English result, and the controls, with any `twin`."""
+    hands, depth, seed = judged.hands, judged.fit.depth, rng.integers(2**32)
     # Each takes a new stream of the same draws, so that both get the same relabelings.
-    scores, twin_scores = _scores(hands, depth, setup.rng(id)), _scores(twin, depth, setup.rng(id))
-    controls = {
-        "relabelings": nulls.against_relabelings(scores),
-        "twin": nulls.against_twin(scores, twin_scores),
-    }
-    details = _details(hands, depth, language)
-    details |= {"twin": twin_scores[0], "answered": hands.table.correct.mean()}
-    estimates = {"landed": landed(hands, depth)}
-    return Measurement(estimates, controls, gates, n=estimates["landed"].items, depth=depth, details=details)
-
-
-def measure_computed(setup: Setup, id: str, selected: Selected, language: Language) -> Measurement:
-    """The share of the shifted prompts that land on the English result, against relabelings."""
-    hands, depth, gates = selected.hands, selected.depth, selected.gates
-    if depth not in hands.face.depths:
-        return Measurement(gates=gates, depth=depth, untestable=no_face(depth, value="English value"))
-    controls = {"relabelings": nulls.against_relabelings(_scores(hands, depth, setup.rng(id)))}
-    details = _details(hands, depth, language) | {"shifts": ", ".join(map(label, hands.table.steps.unique()))}
-    estimates = {"landed": landed(hands, depth)}
-    return Measurement(estimates, controls, gates, n=estimates["landed"].items, depth=depth, details=details)
-
-
-def _scores(hands: Hands, depth: int, rng: np.random.Generator) -> np.ndarray:
-    """[relabeling] of the language's values. Each prompt counts under its result, whatever its start."""
-    return turning.landing_scores(hands.landed(depth), hands.results, 0, hands.count, rng)
-
-
-def _details(hands: Hands, depth: int, language: Language) -> dict[str, str | float]:
+    scores = judged.relabeled(np.random.default_rng(seed), by_result=True)
+    controls = {"relabelings": nulls.against_relabelings(scores), "unrelated": _against_unrelated(judged)}
     by_depth = angles(hands)
-    judged = by_depth[by_depth.depth == depth]
-    return {
-        "language": language.name,
-        "cycle": language.cycle.replace("_", " "),
-        "chance": 1 / hands.count,
-        "furthest": judged.difference.abs().max(),
-        "radius": judged.radius.mean(),
+    details = judged.details | {
+        "furthest": by_depth.difference[by_depth.depth == depth].abs().max(),
+        "radius": by_depth.radius[by_depth.depth == depth].mean(),
         "ring": circles.is_ring(hands.face.means[depth]),
+        "answered": hands.table.correct.mean(),
     }
+    if twin:
+        twin_scores = Judged(twin, judged.rule).relabeled(np.random.default_rng(seed), by_result=True)
+        controls["twin"], details["twin"] = nulls.against_twin(scores, twin_scores), twin_scores[0]
+    estimates, retrial = judged.measured(units.share, landed=judged.hits)
+    return Measurement(estimates, controls, n=units.count(judged.table), details=details, retrial=retrial)
+
+
+def _measured(
+    reading: Reading, kinds: list[str], claim: Claim, rng: np.random.Generator
+) -> tuple[Measurement, Judged]:
+    judged = Judged.of(reading.english, kinds, claim.gates["answered"], claim.parameters)
+    gates = {"answered": reading.english.best_accuracy(kinds), "wordings": judged.wordings}
+    twin, depth = reading.twin if "twin" in claim.controls else None, judged.fit.depth
+    if judged.faceless is not None:
+        measured = Measurement(untestable=no_face(judged.faceless, value="English value"))
+    elif "twin" in claim.controls and not twin:
+        measured = Measurement(untestable="There is no untrained twin.")
+    elif twin and depth not in twin.face.depths:
+        measured = Measurement(untestable=no_face(depth, "twin", "English value"))
+    else:
+        measured = measure(judged, twin, rng)
+    return replace(measured, gates=gates, depth=depth), judged
+
+
+def _against_unrelated(judged: Judged) -> nulls.Control:
+    """A ring of the language's own casts a faint shadow on the English span, and that may line up by luck.
+
+    Other pairings do not detect it, since they break the ring. But such a shadow falls on every English
+    harmonic alike, where a shared ring falls on the first.
+    """
+    return circles.against_any_plane(judged.own(judged.hands.spans), judged.hands.results)

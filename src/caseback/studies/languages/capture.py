@@ -17,6 +17,7 @@ from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.languages import design
 
 SLOWDOWN = Slowdown(batched=1, reference=7.7)
+_TOKENS_IN_A_PIECE = 1.5  # Tokenizers split other languages more finely than English.
 
 
 def cost(setup: Setup, shape: Shape) -> float:
@@ -28,7 +29,7 @@ def cost(setup: Setup, shape: Shape) -> float:
             total += costs.bare_work(design.twins_lines(setup, language))
         else:
             total += costs.screened_work(speaking, design.lines(setup, language), shape)
-    return total
+    return _TOKENS_IN_A_PIECE * total
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
@@ -45,7 +46,7 @@ def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
     """A few plain prompts' `state` [prompt, depth, width], as the twin's English face is not at hand."""
     read = []
     for code, language in design.comparable(setup).items():
-        table = design.twins_lines(setup, language).assign(draw=0, language=code)
+        table = design.twins_lines(setup, language).assign(language=code)
         read.append(questions.states(model, table, setup.parts, cycles_of(design.speaking(setup, language))))
     return joined(read) if read else xr.Dataset()
 

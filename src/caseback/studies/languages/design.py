@@ -26,9 +26,14 @@ class Language(Table):
     cycles: dict[str, object]  # as written, so that `schema.checked` can refuse a faulty one by its name
 
     @property
+    def asked(self) -> schema.Cycle:
+        """The cycle that translates the English one."""
+        return schema.checked(self.cycles)[self.cycle]
+
+    @property
     def values(self) -> list[str]:
         """[value]: the translations of the English cycle's values."""
-        return schema.checked(self.cycles)[self.cycle].values
+        return self.asked.values
 
 
 def languages(setup: Setup) -> dict[str, Language]:
@@ -75,7 +80,7 @@ def lines(setup: Setup, language: Language, shifts: Iterable[int] | None = None)
 def twins_lines(setup: Setup, language: Language) -> pd.DataFrame:
     """The plain `lines` that the twin reads."""
     plain = lines(setup, language, [0])
-    return screening.within(plain, screening.in_turn(plain)[:TWINS_WORDINGS])
+    return cycles.for_twin(screening.within(plain, screening.in_turn(plain)[:TWINS_WORDINGS]), TWINS_WORDINGS)
 
 
 def items(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:

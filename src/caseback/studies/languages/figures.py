@@ -6,9 +6,9 @@ import pandas as pd
 
 from caseback.charts import bands, charts, clock
 from caseback.charts.curves import Curves, Menu, named_items
+from caseback.clocks import units
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import PLAIN, label
-from caseback.studies.languages.reading import landed
 from caseback.studies.languages.tables import Rings, Tables
 from caseback.studies.study import Analysis
 
@@ -56,7 +56,7 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 
 def _landing(hands: Hands, steps: str) -> pd.DataFrame:
     shifted = hands.only(hands.rows([steps]))
-    by_depth = {depth: landed(shifted, depth) for depth in hands.face.depths}
+    by_depth = {depth: units.share(shifted.hits(depth), shifted.table) for depth in hands.face.depths}
     return bands.of_estimates(by_depth).assign(steps=steps, prompts=named_items(shifted.table.text, "prompt"))
 
 
@@ -67,6 +67,7 @@ def _rings(shown: Rings, language: str) -> alt.HConcatChart:
         value=english,
         word=other,
         label=angles.groupby(["kind", "depth"]).other.transform(clock.spaced, _LABEL_ROOM),
+        outer_label=angles.groupby(["kind", "depth"]).english.transform(clock.spaced, clock.RIM_ROOM),
     )
     face = clock.dial(frame).transform_filter(charts.chosen("depth", "kind"))
     picked = face.transform_filter(charts.chosen("value"))
@@ -85,7 +86,7 @@ def _rings(shown: Rings, language: str) -> alt.HConcatChart:
         clock.thread(face, "label", _INNER + 0.12, "other", _INNER, color=charts.ORANGE),
         clock.dots(face, "english", 1, color=charts.BLUE).encode(tooltip=tooltip),
         clock.dots(face, "other", _INNER, color=charts.ORANGE).encode(tooltip=tooltip),
-        clock.rim_labels(face, "english", "value"),
+        clock.rim_labels(face, "outer_label", "value"),
         clock.labels(face, "label", "word", _INNER_LABELS, fontSize=10),
     )
     drawing = charts.keyed(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from caseback.claims.findings import Finding
-from caseback.clocks.steps import PLAIN
 from caseback.store.setup import Setup
-from caseback.studies.cycle_notes import first_wrong, hardly_kept, hedge, listed
+from caseback.studies.cycle_notes import first_wrong, hedge, listed
 from caseback.studies.languages.tables import Tables
 from caseback.studies.notes import Notes
 from caseback.studies.study import Analysis
@@ -28,19 +27,17 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         if (rings := language.rings) is None:
             continue
         asked = rings.reading.english.table
-        for kind, selected in rings.selected.items():
-            hands, finding = selected.hands, findings[f"languages.{kind}.{code}"]
-            landing = np.array(rings.english)[hands.landed(selected.depth)]
-            prompts[finding.id] = listed(hands.table, {"lands on": landing})
+        for kind, judged in rings.judged.items():
+            hands, finding = judged.hands, findings[f"languages.{kind}.{code}"]
+            landing = np.array(rings.english)[hands.landed(judged.depths)]
+            prompts[finding.id] = listed(hands.table, {"depth": judged.depths, "lands on": landing})
             if all(gate.met for gate in finding.gates.values()):
                 continue
             accuracy = rings.reading.accuracy[hands.table.steps.unique()]
             if example := first_wrong(asked[asked.steps == accuracy.idxmax()]):
                 examples[finding.id] = example
-            if kind == "computed" and (
-                not finding.gates["answered"].met or hardly_kept(asked[asked.steps != PLAIN])
-            ):
-                word = hedge(accuracy.max(), hands.count, finding.gates["answered"].met)
+            if kind == "computed" and not finding.gates["answered"].met:
+                word = hedge(accuracy.max(), hands.count)
                 failure = _Failure(finding.id, language.name, word)
                 failing.setdefault(str(finding.details["cycle"]), []).append(failure)
     cannot = {

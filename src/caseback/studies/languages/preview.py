@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caseback.claims.plan import StudyPlan
-from caseback.clocks import schema
+from caseback.clocks import schema, units
 from caseback.clocks.examples import longest_prompt
 from caseback.clocks.steps import PLAIN
-from caseback.clocks.units import too_few_wordings
 from caseback.inputs.checking import checked
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
 from caseback.studies.previews import Items, as_answer, longest, shared_tokens
@@ -27,6 +27,19 @@ def check(plan: StudyPlan) -> None:
     design.languages(Setup(plan))
 
 
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """By claim and criterion, the estimate if every wording that is asked were answered, and landed."""
+    settings, best = setup.settings_as(design.Settings), {}
+    for code, language in design.comparable(setup).items():
+        stated = min(settings.wordings, language.asked.wordings)
+        for kind, count in (
+            ("stated", stated),
+            ("computed", min(stated, max(settings.further, settings.scouts))),
+        ):
+            best[f"languages.{kind}.{code}"] = {"landed": units.agreeing(units.share, count)}
+    return best
+
+
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
     """For each language, its values' tokens as answers, and the length of its longest prompt."""
     for code, language in design.languages(setup).items():
@@ -36,6 +49,6 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
         lines, speaking = design.lines(setup, language), design.speaking(setup, language)
         plain = lines[(lines.format == 0) & (lines.steps == PLAIN)].drop_duplicates("start")
         values = [as_answer(tokens, row.text, row.answer) for row in plain.itertuples()]
-        warnings = shared_tokens(values) + too_few_wordings(schema.cycles_of(speaking)[language.cycle])
+        warnings = shared_tokens(values) + units.too_few_wordings(language.asked)
         length = longest_prompt(speaking, lines, lambda text: longest(tokens, [text]))
         yield Items(code, values, warnings, length)

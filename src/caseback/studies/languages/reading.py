@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.claims.plan import Claim
-from caseback.clocks import cycles, units
+from caseback.clocks import cycles
 from caseback.clocks.face import Face, points_from, with_twins_states
 from caseback.clocks.hands import Hands
+from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import is_single
 from caseback.maths import circles
-from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 
 
@@ -23,18 +22,18 @@ class Reading:
 
     english: Hands
     own_points: np.ndarray  # complex, [row, depth]
-    twin: Hands | None  # the plain prompts alone
+    twin: Hands | None  # a few plain prompts
 
     @classmethod
     def of(cls, setup: Setup, code: str, cycle: str) -> Self:
         """The language `code` on the English `cycle`, from the captures of `faces` and `languages`."""
         captured = _in_language(setup.captures["languages"], code)
-        face = Face.of(setup.captures["faces"], cycle)
-        english = Hands(face, cycles.table_of(captured), points_from(captured.point))
+        face, known = Face.of(setup.captures["faces"], cycle), cycles_of(setup)[cycle]
+        english = Hands.from_spans(face, cycles.table_of(captured), captured.span.values, known)
         twin = None
         if setup.captures.keys() >= {"faces.twin", "languages.twin"}:
             twins_prompts = _in_language(setup.captures["languages.twin"], code)
-            twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts)
+            twin = Hands.from_states(Face.of(with_twins_states(setup.captures), cycle), twins_prompts, known)
         return cls(english, points_from(captured.own_point), twin)
 
     @property
@@ -48,37 +47,15 @@ class Reading:
         return [steps for steps in self.accuracy.index if is_single(steps)]
 
 
-@dataclass(frozen=True)
-class Selected:
-    """The prompts that a claim counts or, if there are none, all of their kind; its depth; and its gates."""
-
-    hands: Hands
-    depth: int
-    gates: dict[str, float]
-
-    @classmethod
-    def of(cls, reading: Reading, kinds: list[str], claim: Claim) -> Self:
-        """Among the prompts with these `steps`."""
-        hands, gate = reading.english, claim.gates["answered"]
-        counted = hands.table.iloc[hands.counted(kinds, gate)]
-        gates = {"answered": hands.best_accuracy(kinds), "wordings": units.count(counted)}
-        return cls(hands.only(hands.shown(kinds, gate)), hands.depth(kinds, claim.parameters), gates)
-
-
-def landed(hands: Hands, depth: int) -> Estimate:
-    """The share of the prompts that lie nearest their English result."""
-    return units.share(hands.hits(depth), hands.table)
-
-
 def centres(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """[value, depth]: the mean of the `points` [row, depth] that have each of `values` [row]."""
     return np.stack([points[values == value].mean(0) for value in np.unique(values)])
 
 
 def angles(hands: Hands) -> pd.DataFrame:
-    """At each depth that has a face, each value's angle in both languages, in degrees."""
+    """At each depth that has a face, each result's angle in both languages, in degrees, without starts."""
     face = hands.face
-    other = centres(hands.points, hands.results).T[face.depths].ravel()
+    other = centres(hands.left, hands.results).T[face.depths].ravel()
     english = face.angles[face.depths].ravel()
     return pd.DataFrame(
         {

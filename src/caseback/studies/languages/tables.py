@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caseback.claims.plan import Criterion
+from caseback.clocks import units
+from caseback.clocks.hands import at
+from caseback.clocks.judged import Judged
 from caseback.clocks.steps import PLAIN, is_double, label, parts
 from caseback.maths import turning
-from caseback.studies.languages.reading import Reading, Selected, angles, centres
+from caseback.studies.languages.reading import Reading, angles, centres
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class Shift:
 
     label: str
     two_steps: bool
+    wordings: int  # those that are answered or, if none is, all that were asked
+    depths: list[int]  # at which its claim judges them
     correct: float
     english: float
     native: float  # landed on the language's own face
@@ -33,7 +39,7 @@ class Rings:
     words: list[str]  # the same in this language
     angles: pd.DataFrame  # the columns of `reading.angles`, for each kind
     reading: Reading
-    selected: Mapping[str, Selected]  # by kind
+    judged: Mapping[str, Judged]  # by kind
     shifts: list[Shift]
 
 
@@ -52,24 +58,35 @@ class Tables:
     languages: Mapping[str, LanguageTables]
 
 
-def rings(reading: Reading, selected: Mapping[str, Selected], english: list[str], words: list[str]) -> Rings:
-    """`selected` has the prompts of each kind that its claim counts."""
-    by_kind = pd.concat(angles(counted.hands).assign(kind=kind) for kind, counted in selected.items())
-    shifts = _shifts(reading, selected.get("computed", selected["stated"]).depth)
-    return Rings(selected["stated"].depth, english, words, by_kind, reading, selected, shifts)
-
-
-def _shifts(reading: Reading, depth: int) -> list[Shift]:
-    hands, table = reading.english, reading.english.table
-    plain, starts = hands.rows([PLAIN]), table.start.to_numpy()
-    stated = np.angle(centres(reading.own_points[plain], starts[plain])[:, depth])
-    nearest = turning.nearest(np.angle(reading.own_points[:, depth]), stated)
-    last_alone = (starts + [parts(steps)[-1] for steps in table.steps]) % hands.count
-    outcomes = table.assign(
-        english=hands.hits(depth), native=nearest == hands.results, second=nearest == last_alone
-    )
-    outcomes["both"] = outcomes.native & outcomes.correct
-    shares = outcomes.groupby("steps", sort=False)[["correct", "english", "native", "both", "second"]].mean()
-    return [
-        Shift(label(steps), is_double(steps), **columns) for steps, columns in shares.to_dict("index").items()
+def rings(
+    reading: Reading, judged: Mapping[str, Judged], gate: Criterion, english: list[str], words: list[str]
+) -> Rings:
+    """`judged` has the prompts of each kind that its claim counts. `gate` is that of the computed ones."""
+    by_kind = pd.concat(angles(counted.hands).assign(kind=kind) for kind, counted in judged.items())
+    shifts = [
+        _shift(reading, steps, judged["stated" if steps == PLAIN else "computed"], gate)
+        for steps in reading.accuracy.index
     ]
+    return Rings(judged["stated"].fit.depth, english, words, by_kind, reading, judged, shifts)
+
+
+def _shift(reading: Reading, steps: str, judged: Judged, gate: Criterion) -> Shift:
+    """In the wordings, and at the depths, of the claim about such prompts."""
+    asked = reading.english
+    plain, rows = asked.rows([PLAIN]), asked.shown([steps], gate)
+    hands = asked.only(rows)
+    table, depths = hands.table, judged.fit.of(hands.table)
+    stated = np.angle(centres(reading.own_points[plain], asked.table.start.to_numpy()[plain])).T
+    nearest = at(turning.nearest(np.angle(reading.own_points[rows]), stated), depths)
+    native = nearest == hands.results
+    outcomes = {
+        "correct": table.correct,
+        "english": hands.hits(depths),
+        "native": native,
+        "both": native & table.correct,
+        "second": nearest == (table.start + parts(steps)[-1]) % hands.count,
+    }
+    shares = {name: units.rates(outcome, table).mean() for name, outcome in outcomes.items()}
+    return Shift(
+        label(steps), is_double(steps), units.count(table), list(dict.fromkeys(depths.tolist())), **shares
+    )

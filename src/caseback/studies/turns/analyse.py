@@ -4,34 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
 from caseback.clocks import units
 from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.hands import Hands
-from caseback.clocks.schema import cycles_of
-from caseback.clocks.steps import is_double, is_single, label
-from caseback.maths import turning
-from caseback.maths.intervals import Estimate
+from caseback.clocks.judged import Judged
+from caseback.clocks.schema import Cycle, cycles_of
+from caseback.clocks.steps import is_double, is_single
+from caseback.maths import nulls, turning
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
-from caseback.studies.turns.tables import Tables, describe
-
-
-@dataclass(frozen=True)
-class Judged:
-    """The `rows` of `hands` that a claim counts, and the `depth` at which it is judged."""
-
-    hands: Hands
-    rows: np.ndarray
-    depth: int
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The prompts in those rows."""
-        return self.hands.table.iloc[self.rows]
+from caseback.studies.turns.tables import Tables, Turns, describe, whole_turn
 
 
 @dataclass(frozen=True)
@@ -42,89 +27,127 @@ class _Test:
     takes: Callable[[str], bool]  # whether it is about prompts with these `steps`
     needs: str  # the same, in words
     measure: Callable[[Judged, np.random.Generator], Measurement]
+    by_weights: bool = False  # Such a claim chooses its depth by them, and shows the twin's.
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
-    """The three claims of each cycle, from the captures of `faces` and `turns`, and their twins."""
+    """The claims of each cycle, from the captures of `faces` and `turns`, and their twins."""
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
-        hands = Hands.of(setup, name)
+        hands, twin, judged = Hands.of(setup, name), _twins_hands(setup, name, cycle), {}
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
-            measured = _measured(test, hands, setup.claims[id], setup.rng(id))
-            if setup.captures.keys() >= {"faces.twin", "turns.twin"} and "ratio" in measured.estimates:
-                measured = replace(measured, twin=_twins_step(setup, name, measured.depth))
-            measurements[id] = measured
-        stated = Face.whole(setup.captures["faces"], name).table
-        described[name] = describe(hands, stated, setup.claims[f"turns.land.{name}"], cycle)
+            measured, counted = _measured(test, hands, twin, setup.claims[id], setup.rng(id))
+            measurements[id] = replace(measured, most=dict.fromkeys(setup.claims[id].more, cycle.wordings))
+            judged |= {test.name: counted} if counted else {}
+        stated, id = Face.whole(setup.captures["faces"], name).table, f"turns.step.{name}"
+        described[name] = shown = describe(hands, stated, setup.claims[f"turns.land.{name}"], cycle, judged)
+        if shown and shown.turns:
+            details = {**measurements[id].details, **_each_shift(shown.turns)}
+            measurements[id] = replace(measurements[id], details=details)
     return Analysis(measurements, Tables(described))
 
 
 def land(judged: Judged, rng: np.random.Generator) -> Measurement:
-    """The share of prompts that lie nearest their result, against relabeled start values."""
-    hands, rows, depth = judged.hands, judged.rows, judged.depth
-    starts, shifts = judged.table.start.to_numpy(), judged.table["shift"].to_numpy()
-    landed = hands.landed(depth)[rows]
+    """The share of prompts that land on their result once their start is set aside, against relabelings."""
+    hands, table = judged.hands, judged.table
+    stayed = hands.landed(judged.depths) == table.start.to_numpy()
+    whole = judged.own(turning.nearest(np.angle(hands.points), hands.face.angles)) == hands.results
+    # Unturned prompts stray onto a neighbour above chance, so more must arrive than stay at the start.
+    control = nulls.against_relabelings(judged.relabeled(rng))
+    control = replace(control, cleared=bool(judged.hits.sum() > stayed.sum()))
+    estimates, retrial = judged.measured(units.share, landed=judged.hits)
+    readings = {"stayed": units.share(stayed, table), "whole": units.share(whole, table)}
+    details = {name: reading.value for name, reading in readings.items()}
+    details["radius"] = np.abs(judged.own(hands.points)).mean()
     return Measurement(
-        {"landed": units.share(hands.hits(depth)[rows], judged.table)},
-        {"relabelings": turning.landing_control(landed, starts, shifts, hands.count, rng)},
-        details={"stayed": (landed == starts).mean(), "radius": np.abs(hands.points[rows, depth]).mean()},
-        readings={"stayed": units.share(landed == starts, judged.table)},
+        estimates, {"relabelings": control}, details=details, readings=readings, retrial=retrial
     )
 
 
 def step(judged: Judged) -> Measurement:
-    """The mean turn of prompts with a shift of one, over the ideal turn. The details' angles are degrees."""
-    moves, ideal = judged.hands.moves[judged.rows, judged.depth], turning.ideal_turn(1, judged.hands.count)
-    ratio = turning.step_ratio(np.angle(moves), units.labels(judged.table), ideal)
+    """How many steps prompts with a shift of one move, apart from their start. Angles are degrees.
+
+    The `turn` is that of the whole state, in every wording at the named depth.
+    """
+    hands, depth = judged.hands, judged.fit.depth
+    estimates, retrial = judged.measured(units.mean, ratio=judged.own(hands.moved))
+    turn, moves = whole_turn(hands, depth), hands.moves[:, depth]
     details = {
-        "turn": np.degrees(ratio.value * ideal),
-        "ideal": np.degrees(ideal),
+        "turn": turn.value,
+        "ideal": np.degrees(turning.ideal_turn(1, hands.count)),
         "spread": np.degrees(turning.spread(np.angle(moves))),
         "radius": np.abs(moves).mean(),
     }
-    ends = ratio.interval and (np.degrees(ratio.interval[0] * ideal), np.degrees(ratio.interval[1] * ideal))
-    return Measurement({"ratio": ratio}, details=details, readings={"turn": Estimate(details["turn"], ends)})
+    return Measurement(estimates, details=details, readings={"turn": turn}, retrial=retrial)
 
 
-def compose(judged: Judged, rng: np.random.Generator) -> Measurement:
-    """The shares of two-step prompts that land on their sum, and that are answered with it."""
-    landing, asked = land(judged, rng), judged.table
-    return replace(
-        landing,
-        estimates={**landing.estimates, "answered": units.share(asked.correct, asked)},
-        details={"second_only": asked.second_only.mean()},
-        readings={"second_only": units.share(asked.second_only, asked)},
+def mixture(judged: Judged) -> Measurement:
+    """The weights on the start and the result, and by how much that mixture fits better than any rotation."""
+    blend = judged.hands.blend
+    mixed, rotated = judged.own(blend.mixture), judged.own(blend.rotation)
+    estimates, retrial = judged.measured(
+        units.mean, start=judged.own(blend.start), result=judged.own(blend.result), lead=mixed - rotated
     )
+    readings = {"mixed": units.mean(mixed, judged.table), "rotated": units.mean(rotated, judged.table)}
+    details = {name: reading.value for name, reading in readings.items()}
+    return Measurement(estimates, details=details, readings=readings, retrial=retrial)
 
 
-def _measured(test: _Test, hands: Hands, claim: Claim, rng: np.random.Generator) -> Measurement:
-    candidates = [steps for steps in hands.accuracy if test.takes(steps)]
-    depth, gates = hands.depth(hands.singles, claim.parameters), hands.gates(candidates)
-    if not candidates:
-        return Measurement(gates=gates, untestable=f"This cycle has no wording for {test.needs}.")
-    if depth not in hands.face.depths:
-        return Measurement(gates=gates, depth=depth, untestable=no_face(depth))
-    gates["wordings"] = units.count(hands.table.iloc[hands.counted(candidates, claim.gates["shift"])])
-    judged = Judged(hands, hands.shown(candidates, claim.gates["shift"]), depth)
-    measured = test.measure(judged, rng)
-    shifts = ", ".join(map(label, judged.table.steps.unique()))
-    details = {**measured.details, "shifts": shifts, "chance": 1 / hands.count}
-    return replace(measured, gates=gates, n=units.count(judged.table), depth=depth, details=details)
+def answers(judged: Judged) -> Measurement:
+    """The share of two-step prompts that are answered with their sum."""
+    table = judged.table
+    estimates, retrial = judged.measured(units.share, answered=table.correct.to_numpy())
+    second_only = units.share(table.second_only, table)
+    details, readings = {"second_only": second_only.value}, {"second_only": second_only}
+    return Measurement(estimates, details=details, readings=readings, retrial=retrial)
 
 
-def _twins_step(setup: Setup, name: str, depth: int | None) -> dict[str, float]:
-    """The untrained twin's `ratio`, if it has a face on which to turn."""
+def _measured(
+    test: _Test, hands: Hands, twin: Hands | None, claim: Claim, rng: np.random.Generator
+) -> tuple[Measurement, Judged | None]:
+    kinds = [steps for steps in hands.accuracy if test.takes(steps)]
+    gates = hands.gates(kinds)
+    if not kinds:
+        return Measurement(gates=gates, untestable=f"No prompt was asked that has {test.needs}."), None
+    reads_states = "depth" in claim.parameters
+    judged = Judged.of(hands, kinds, claim.gates["shift"], claim.parameters if reads_states else _NO_DEPTH)
+    judged = replace(judged, by_weight=test.by_weights)
+    if reads_states and judged.faceless is not None:
+        return Measurement(gates=gates, depth=judged.faceless, untestable=no_face(judged.faceless)), None
+    measured, depth = test.measure(judged, rng), judged.fit.depth if reads_states else None
+    if test.by_weights and twin and depth in twin.face.depths:
+        untrained = test.measure(Judged(twin, {"choose": False, "depth": depth / twin.face.blocks}), rng)
+        measured = replace(measured, twin={name: got.value for name, got in untrained.estimates.items()})
+    details, gates = {**measured.details, **judged.details}, gates | {"wordings": judged.wordings}
+    return replace(measured, gates=gates, n=units.count(judged.table), depth=depth, details=details), judged
+
+
+def _each_shift(turns: Turns) -> dict[str, float]:
+    """The whole turn of each shift forwards, as the clock's table gives it, and the share answered."""
+    details = {}
+    for row in turns.means[turns.means.depth == turns.depth].itertuples():
+        if row.steps.isdigit():
+            details |= {f"turn_{row.steps}": row.turn, f"answered_{row.steps}": row.answered}
+    return details
+
+
+def _twins_hands(setup: Setup, name: str, cycle: Cycle) -> Hands | None:
+    """The untrained twin's prompts with a shift of one, on its own face."""
+    if not (
+        setup.captures.keys() >= {"faces.twin", "turns.twin"} and "state" in setup.captures["turns.twin"]
+    ):
+        return None
     face, captured = Face.of(with_twins_states(setup.captures), name), setup.captures["turns.twin"]
-    if depth is None or depth not in face.depths:
-        return {}
-    hands = Hands.from_states(face, captured.isel(prompt=captured.cycle.values == name))
-    measured = step(Judged(hands, hands.rows(["1"]), depth))
-    return {"ratio": measured.estimates["ratio"].value}
+    rows = captured.cycle.values == name
+    return Hands.from_states(face, captured.isel(prompt=rows), cycle) if rows.any() else None
 
 
+_NO_DEPTH = {"choose": False, "depth": 1.0}
 _TESTS = [
     _Test("land", is_single, "a shift", land),
-    _Test("step", lambda steps: steps == "1", "a shift of one", lambda judged, _: step(judged)),
-    _Test("compose", is_double, "two steps", compose),
+    _Test("step", lambda steps: steps == "1", "a shift of one", lambda judged, _: step(judged), True),
+    _Test("mixture", lambda steps: steps == "1", "a shift of one", lambda judged, _: mixture(judged), True),
+    _Test("compose", is_double, "two steps", land),
+    _Test("sum", is_double, "two steps", lambda judged, _: answers(judged)),
 ]

@@ -19,7 +19,7 @@ SLOWDOWN = Slowdown(batched=1.8, reference=12)
 def cost(setup: Setup, shape: Shape) -> float:
     """In tokens through the whole stack."""
     if setup.role == "twin":
-        return costs.bare_work(_twins_lines(setup))
+        return costs.bare_work(_twins_items(setup))
     return costs.screened_work(setup, _shifted_lines(setup), shape)
 
 
@@ -62,15 +62,13 @@ def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
 
     The twin's face is not at hand until the analysis.
     """
-    table = _twins_lines(setup).assign(draw=0)
+    table = _twins_items(setup)
     return xr.Dataset() if table.empty else questions.states(model, table, setup.parts, cycles_of(setup))
 
 
-def _twins_lines(setup: Setup) -> pd.DataFrame:
-    lines = cycles.lines(setup, [1])
-    wordings = lines[["cycle", *cycles.WORDING]].drop_duplicates()
+def _twins_items(setup: Setup) -> pd.DataFrame:
     # The twin's step is only shown beside the model's, with no interval, so a few wordings serve.
-    return lines.merge(wordings.groupby("cycle").head(1 if setup.plan.quick else 4))
+    return cycles.for_twin(cycles.lines(setup, [1]), 1 if setup.plan.quick else 4)
 
 
 def _shifted_lines(setup: Setup) -> pd.DataFrame:

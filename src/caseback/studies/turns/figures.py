@@ -4,13 +4,13 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from caseback.charts import bands, charts, clock
-from caseback.charts.curves import Curves, Menu, named_items
-from caseback.clocks import units
+from caseback.charts import charts, clock
+from caseback.charts.curves import Curves, Menu
 from caseback.clocks.hands import Hands
 from caseback.clocks.steps import label
 from caseback.maths import circles, turning
 from caseback.studies.study import Analysis
+from caseback.studies.turns.lines import fractions, scale_holding, weights
 from caseback.studies.turns.tables import Tables, Turns
 
 _SMALL = 68  # the side of a small clock
@@ -18,12 +18,20 @@ _SMALL_RIM = 1.42  # It has no labels, so its rim takes their room.
 _FURTHEST = 1.35  # A dot beyond this radius is drawn at it.
 _MOST_DOTS = 12_000  # for a cycle, over all depths; a deeper model shows fewer, except at the judged depth
 _GOLDEN = (1 + 5**0.5) / 2
-_FRACTION, _FRACTIONS = "Share of the ideal turn, or radius", {"domain": [-0.5, 1.5], "clamp": True}
+_FRACTION, _WEIGHT = "Share of the ideal turn, or radius", "Weight, or share of variance"
 _ALL = -1  # in the menu of starts
-_COLUMNS = {"ideal": "Ideal", "turn": "Turn", "spread": "Spread", "radius": "Radius", "landed": "Landed"}
+_COLUMNS = {
+    "ideal": "Ideal",
+    "turn": "Turn",
+    "moved": "Moved",
+    "spread": "Spread",
+    "radius": "Radius",
+    "landed": "Landed",
+}
 _KEY = [
     charts.Entry("start", charts.INK),
     charts.Entry("mean turn", charts.BLUE),
+    charts.Entry("without the start", charts.ORANGE),
     charts.Entry("ideal turn", charts.GREY, dashed=True),
     charts.Entry("one prompt", charts.BLUE, "circle"),
 ]
@@ -36,9 +44,10 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     for name, turns in _turning(analysis.tables).items():
         drawn[f"turns.{name}"] = _clock(turns)
         drawn[f"turns.{name}.depths"] = _small_clocks(turns)
+        judged = charts.guide(x=turns.depth, label="judged")
         if (id := f"turns.{name}.fraction") in lines:
-            guides = charts.guide(x=turns.depth, label="judged") + charts.guide(y=1, label="ideal")
-            drawn[id] = guides + lines[id].chart()
+            drawn[id] = judged + charts.guide(y=1, label="ideal") + lines[id].chart()
+        drawn[f"turns.{name}.weights"] = judged + lines[f"turns.{name}.weights"].chart()
     return drawn
 
 
@@ -46,15 +55,15 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """What a comparison overlays, by the name of its figure."""
     found = {}
     for name, turns in _turning(analysis.tables).items():
-        hands = turns.hands
-        if kinds := [
-            steps for steps in hands.singles + hands.doubles if len(hands.rows_with_fraction([steps]))
-        ]:
-            frame = pd.concat(_fractions(turns, steps).assign(steps=steps) for steps in kinds)
-            menus = [_shifts(turns, kinds)]
+        means = turns.means
+        if kinds := list(means.steps[means.ideal != 0].unique()):
+            frame = pd.concat(fractions(turns, steps).assign(steps=steps) for steps in kinds)
+            scale, menus = scale_holding(frame[frame.depth == turns.depth]), [_shifts(turns, kinds)]
             found[f"turns.{name}.fraction"] = Curves(
-                frame, "depth", "value", _FRACTION, _FRACTIONS, menus, absolute=True
+                frame, "depth", "value", _FRACTION, scale, menus, absolute=True
             )
+        scale, menus = {"domain": [-0.25, 1.25], "clamp": True}, [_shifts(turns, list(means.steps.unique()))]
+        found[f"turns.{name}.weights"] = Curves(weights(turns), "depth", "value", _WEIGHT, scale, menus)
     return found
 
 
@@ -78,18 +87,32 @@ def _clock(turns: Turns) -> alt.HConcatChart:
     angles, pooled = np.degrees(hands.face.angles).round(1), f"chosen_start === {_ALL}"
     ideal = np.degrees(circles.ideal_angles(len(values)))
     steps = ["start", *(f"+{count}" for count in range(1, len(values)))]
-    stated = pd.DataFrame({"value": values, "step": steps, "ideal": ideal, "angles": angles.T.tolist()})
+    labels = np.array([clock.spaced(at_depth, clock.RIM_ROOM) for at_depth in angles]).round(1)
+    stated = pd.DataFrame(
+        {
+            "value": values,
+            "step": steps,
+            "ideal": ideal,
+            "angles": angles.T.tolist(),
+            "labels": labels.T.tolist(),
+        }
+    )
     face = clock.dial(stated).transform_calculate(
         angle=f"{pooled} ? datum.ideal : datum.angles[chosen_depth]",
+        label=f"{pooled} ? datum.ideal : datum.labels[chosen_depth]",
         name=f"{pooled} ? datum.step : datum.value",
     )
-    means = clock.dial(turns.means.assign(by_start=_by_start(turns)).round(2)).transform_filter(
-        charts.chosen("depth")
-    )
+    shown = turns.means[["steps", "label", "depth", *_COLUMNS]].assign(by_start=_by_start(turns))
+    means = clock.dial(shown.round(3)).transform_filter(charts.chosen("depth"))
     hand = (
         means.transform_filter(charts.chosen("steps"))
         .transform_calculate(own=f"{pooled} ? datum.turn : datum.by_start[chosen_start]")
-        .transform_calculate(origin="origin", measured="origin + datum.own", aim="origin + datum.ideal")
+        .transform_calculate(
+            origin="origin",
+            measured="isValid(datum.own) ? origin + datum.own : null",
+            left="origin + datum.moved",
+            aim="origin + datum.ideal",
+        )
     )
     dots = (
         clock.dial(_dots(hands, turns.depth))
@@ -109,9 +132,10 @@ def _clock(turns: Turns) -> alt.HConcatChart:
         clock.arc(hand, "origin", "own", 0.3, color=charts.BLUE, strokeWidth=2),
         clock.spokes(hand, "aim", 0, 0.9, color=charts.GREY, strokeDash=[4, 4], strokeWidth=1.5),
         clock.spokes(hand, "origin", 0, 0.55, color=charts.INK, strokeWidth=4),
+        clock.spokes(hand, "left", 0, 0.8, color=charts.ORANGE, strokeWidth=2),
         clock.spokes(hand, "measured", 0, 0.9, color=charts.BLUE, strokeWidth=3),
         clock.dots(dots, "angle", "reach", color=charts.BLUE, size=22, opacity=0.45).encode(tooltip=tooltip),
-        clock.rim_labels(face, "angle", "name"),
+        clock.rim_labels(face, "label", "name"),
     )
     formats = {"radius": "format(datum.radius, '.2f')", "landed": "format(datum.landed, '.0%')"}
     texts = means.transform_calculate(
@@ -130,16 +154,17 @@ def _clock(turns: Turns) -> alt.HConcatChart:
     )
 
 
-def _by_start(turns: Turns) -> list[list[int]]:
-    """[row of `means`][start]: the mean turn of the prompts with that start, in degrees."""
+def _by_start(turns: Turns) -> list[list[int | None]]:
+    """[row of `means`][start]: the mean turn of the prompts with that start, in degrees, if any was asked."""
     hands, found = turns.hands, []
     for steps, of_shift in turns.means.groupby("steps", sort=False):
         rows = hands.rows([steps])
         made, starts = np.angle(hands.moves[rows][:, of_shift.depth]).T, hands.table.start.to_numpy()[rows]
-        means = np.stack(
-            [circles.circular_mean(made[:, starts == start]) for start in range(hands.count)], -1
-        )
-        found += np.rint(np.degrees(turning.unwrapped(means, hands.ideals[rows[0]]))).astype(int).tolist()
+        means = np.full((len(made), hands.count), None)
+        for start in np.unique(starts):
+            mean = turning.unwrapped(circles.circular_mean(made[:, starts == start]), hands.ideals[rows[0]])
+            means[:, start] = np.rint(np.degrees(mean)).astype(int).tolist()
+        found += means.tolist()
     return found
 
 
@@ -188,32 +213,3 @@ def _small_clocks(turns: Turns) -> alt.FacetChart:
         .transform_filter(charts.chosen("steps"))
         .add_params(_shift_picker(turns))
     )
-
-
-def _fractions(turns: Turns, steps: str) -> pd.DataFrame:
-    """One shift through depth: the mean turn as the claim takes it, the median prompt's, and the radius.
-
-    Models answer different wordings, so the mean over all that were asked is there for comparisons.
-    """
-    hands, depths = turns.hands, turns.hands.face.depths
-    rows = hands.rows([steps])
-    moves, ideal = hands.moves[rows], hands.ideals[rows[0]]
-    mean = _mean_turn(hands, steps).assign(series="mean turn")
-    others = {
-        "the median prompt's turn": np.median(turning.fractions(np.angle(moves), ideal), axis=0),
-        "mean radius": np.abs(moves).mean(0),
-    }
-    lines = [
-        mean[["depth", "prompts"]].assign(value=values[depths], series=name)
-        for name, values in others.items()
-    ]
-    everywhere = _mean_turn(turns.asked, steps).drop(columns=["low", "high"])
-    return pd.concat([mean, *lines, everywhere.assign(series="mean turn, in every wording asked")])
-
-
-def _mean_turn(hands: Hands, steps: str) -> pd.DataFrame:
-    rows = hands.rows([steps])
-    asked, ideal = hands.table.iloc[rows], hands.ideals[rows[0]]
-    turns, labels = np.angle(hands.moves[rows]), units.labels(asked)
-    means = {depth: turning.step_ratio(turns[:, depth], labels, ideal) for depth in hands.face.depths}
-    return bands.of_estimates(means).assign(prompts=named_items(asked.text, "prompt"))

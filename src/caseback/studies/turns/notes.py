@@ -20,7 +20,6 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     for name, cycle in analysis.tables.cycles.items():
         if cycle is None or (turns := cycle.turns) is None:
             continue
-        hands, depth = turns.asked, turns.depth
         landmarks += [
             Landmark(
                 f"turns.land.{name}",
@@ -30,15 +29,17 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             for timing in turns.timings
             if timing.label in map(label, turns.passing)
         ]
-        results = {
-            "lands on": np.array(turns.values)[hands.landed(depth)],
-            "turn (°)": np.angle(hands.moves[:, depth], deg=True),
-            "radius": np.abs(hands.moves[:, depth]),
-        }
-        every = listed(hands.table, results)
-        for id, finding in findings.items():
-            if setup.claims[id].subject == name and "shifts" in finding.details:
-                shifts = str(finding.details["shifts"]).split(", ")
-                kinds = [steps for steps in hands.accuracy if label(steps) in shifts]
-                prompts[id] = every.iloc[hands.shown(kinds, setup.claims[id].gates["shift"])]
+        for test, judged in turns.judged.items():
+            hands = judged.hands
+            results = {
+                "depth": judged.depths,
+                "lands on": np.array(turns.values)[hands.landed(judged.depths)],
+                "turn (°)": np.angle(judged.own(hands.moves), deg=True),
+                "radius": np.abs(judged.own(hands.moves)),
+                "its wording's steps": judged.own(hands.moved),
+                "its wording's weight on the start": judged.own(hands.blend.start),
+                "and on the result": judged.own(hands.blend.result),
+            }
+            id = f"turns.{test}.{name}"
+            prompts[id] = listed(hands.table, None if findings[id].depth is None else results)
     return replace(failed_gates(setup, findings), landmarks=landmarks[:1], prompts=prompts)

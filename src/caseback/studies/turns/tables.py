@@ -10,9 +10,11 @@ from caseback.claims.plan import Claim
 from caseback.clocks import units
 from caseback.clocks.cycles import sample_line
 from caseback.clocks.hands import Hands
+from caseback.clocks.judged import Judged
 from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import label, parts
-from caseback.maths import circles, schedules, turning
+from caseback.maths import intervals, schedules, turning
+from caseback.maths.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,14 @@ class Wrapping:
 
 @dataclass(frozen=True)
 class Turns:
-    """The turns of a cycle that has a face at the judged `depth`."""
+    """The turns of a cycle that has a face at `depth`, where its step is judged."""
 
     hands: Hands  # of each shift, the prompts that count or, if none does, all that were asked
     asked: Hands  # every shifted prompt
+    judged: Mapping[str, Judged]  # by the kind of claim, such as "land"
     values: list[str]
     depth: int
-    means: pd.DataFrame  # for each `steps` and `depth`: label, ideal, turn, spread, radius, landed
+    means: pd.DataFrame  # for each `steps` and `depth`: see `_through_depth`
     passing: list[str]  # the single `steps` that are answered well enough
     timed_from: float  # the shares of a turn's final size between which it is timed
     timed_to: float
@@ -92,11 +95,12 @@ class Tables:
     cycles: Mapping[str, CycleTables | None]
 
 
-def describe(hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle) -> CycleTables | None:
-    """`stated` has all the plain prompts. `claim` is `turns.land`, with the depth, gate and timing."""
+def describe(
+    hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle, judged: Mapping[str, Judged]
+) -> CycleTables | None:
+    """`stated` has all the plain prompts. `claim` is `turns.land`, with the gate and the timing."""
     if hands.table.empty:
         return None
-    depth = hands.depth(hands.singles, claim.parameters)
     asked = pd.concat([hands.table, stated])
     shares = asked.pivot_table("correct", "format", "steps")
     answered = [
@@ -106,54 +110,65 @@ def describe(hands: Hands, stated: pd.DataFrame, claim: Claim, cycle: Cycle) -> 
         )
         for index, by_shift in shares[list(hands.accuracy)].iterrows()
     ]
-    turns = _turns(hands, claim, cycle, depth) if depth in hands.face.depths else None
+    turns = _turns(hands, claim, cycle, judged) if "land" in judged else None
     overall = asked.groupby("steps").correct.mean()[list(hands.accuracy)].tolist()
     return CycleTables(list(map(label, hands.accuracy)), overall, answered, turns)
 
 
-def _turns(asked: Hands, claim: Claim, cycle: Cycle, depth: int) -> Turns:
-    kinds, gate = asked.singles + asked.doubles, claim.gates["shift"]
-    counted = asked.table.iloc[asked.counted(asked.singles, gate)]
-    hands, passing = asked, []
-    if claim.gates["wordings"].met_by(units.count(counted)):
-        hands = asked.only(np.concatenate([asked.shown([steps], gate) for steps in kinds]))
-        passing = counted.steps.unique().tolist()
+def whole_turn(hands: Hands, depth: int) -> Estimate:
+    """The mean turn of prompts that have one shift, with their start left in. Each wording weighs alike."""
+    labels, turns = units.labels(hands.table), np.angle(hands.moves[:, depth])
+    return intervals.mean(np.degrees(turning.by_label(turns, labels, hands.ideals[0])))
+
+
+def _turns(asked: Hands, claim: Claim, cycle: Cycle, judged: Mapping[str, Judged]) -> Turns:
+    kinds, landing = asked.singles + asked.doubles, judged["land"]
+    hands = asked.only(np.concatenate([asked.shown([steps], claim.gates["shift"]) for steps in kinds]))
+    passing = (
+        landing.table.steps.unique().tolist() if claim.gates["wordings"].met_by(landing.wordings) else []
+    )
+    depth = judged.get("step", landing).fit.depth
     timings = [_timing(hands, steps, depth, claim) for steps in kinds]
     return Turns(
         hands,
         asked,
+        judged,
         cycle.values,
         depth,
-        means=pd.concat([_through_depth(hands, steps) for steps in kinds], ignore_index=True),
+        means=pd.concat(
+            [_through_depth(hands.only(hands.rows([steps]))) for steps in kinds], ignore_index=True
+        ),
         passing=passing,
         timed_from=claim.parameters["from"],
         timed_to=claim.parameters["to"],
         timings=[timing for timing in timings if timing is not None],
-        doubles=[_two_steps(hands, steps, depth) for steps in hands.doubles],
-        wrapping=[row for steps in passing for row in _wrapping(hands, steps, depth, cycle)],
+        doubles=[
+            _two_steps(hands, steps, judged["compose"]) for steps in hands.doubles if "compose" in judged
+        ],
+        wrapping=[row for steps in passing for row in _wrapping(landing, steps, cycle)],
     )
 
 
-def _through_depth(hands: Hands, steps: str) -> pd.DataFrame:
-    """The turn and the share that lands are the claims' own statistics, which weigh each wording alike."""
-    rows, depths = hands.rows([steps]), hands.face.depths
-    moves, ideal = hands.moves[rows][:, depths].T, hands.ideals[rows[0]]
-    turns, asked = np.angle(moves), hands.table.iloc[rows]
-    labels = units.labels(asked)
-    by_wording = np.stack(
-        [circles.circular_mean(turns[:, labels == wording]) for wording in np.unique(labels)], -1
-    )
-    centre = turning.unwrapped(circles.circular_mean(by_wording), ideal)
+def _through_depth(hands: Hands) -> pd.DataFrame:
+    """For prompts that have one shift. Each wording weighs alike, as it does in the claims."""
+    depths, steps, labels = hands.face.depths, hands.table.steps.iloc[0], units.labels(hands.table)
+    moves, weights = hands.moves[:, depths], 1 / np.bincount(labels)[labels]
+    by_prompt = {
+        "moved": hands.moved * 360 / hands.count,
+        "landed": hands.landings == hands.results[:, None],
+        **{name: getattr(hands.blend, name) for name in ("start", "result", "mixture", "rotation")},
+    }
     return pd.DataFrame(
         {
             "steps": steps,
             "label": label(steps),
             "depth": depths,
-            "ideal": np.degrees(ideal),
-            "turn": np.degrees(centre + circles.wrap(by_wording - centre[:, None]).mean(-1)),
-            "spread": np.degrees(turning.spread(turns)),
-            "radius": np.abs(moves).mean(-1),
-            "landed": [units.rates(hands.hits(depth)[rows], asked).mean() for depth in depths],
+            "answered": np.average(hands.table.correct, weights=weights),
+            "ideal": np.degrees(hands.ideals[0]),
+            "turn": np.degrees(turning.by_label(np.angle(moves).T, labels, hands.ideals[0])).mean(-1),
+            "spread": np.degrees(turning.spread(np.angle(moves).T)),
+            "radius": np.abs(moves).mean(0),
+            **{name: np.average(values[:, depths], 0, weights) for name, values in by_prompt.items()},
         }
     )
 
@@ -177,30 +192,29 @@ def _timing(hands: Hands, steps: str, depth: int, claim: Claim) -> Timing | None
     )
 
 
-def _two_steps(hands: Hands, steps: str, depth: int) -> TwoSteps:
-    rows = hands.rows([steps])
-    asked = hands.table.iloc[rows]
-    _, second = parts(steps)
-    return TwoSteps(
-        label(steps),
-        landed=hands.hits(depth)[rows].mean(),
-        answered=asked.correct.mean(),
-        landed_second=(hands.landed(depth)[rows] == (asked.start + second) % hands.count).mean(),
-        answered_second=asked.second_only.mean(),
+def _two_steps(hands: Hands, steps: str, judged: Judged) -> TwoSteps:
+    pair = hands.only(hands.rows([steps]))
+    asked, landed, (_, second) = pair.table, pair.landed(judged.fit.of(pair.table)), parts(steps)
+    outcomes = (
+        landed == pair.results,
+        asked.correct,
+        landed == (asked.start + second) % pair.count,
+        asked.second_only,
     )
+    return TwoSteps(label(steps), *(units.rates(outcome, asked).mean() for outcome in outcomes))
 
 
-def _wrapping(hands: Hands, steps: str, depth: int, cycle: Cycle) -> list[Wrapping]:
-    rows = hands.rows([steps])
+def _wrapping(judged: Judged, steps: str, cycle: Cycle) -> list[Wrapping]:
+    hands, rows = judged.hands, judged.hands.rows([steps])
     wraps = cycle.wraps(hands.table.start.to_numpy()[rows], int(steps))
     found = []
-    for side in (False, True):
+    for side in np.unique(wraps).tolist():
         on_side = rows[wraps == side]
         arrival = None
-        for level in range(depth, 0, -1):
+        for level in range(judged.fit.depth, 0, -1):
             if level not in hands.face.depths or hands.hits(level)[on_side].mean() < 0.5:
                 break
             arrival = level
-        answered, landed = hands.table.correct.iloc[on_side].mean(), hands.hits(depth)[on_side].mean()
+        answered, landed = hands.table.correct.iloc[on_side].mean(), judged.hits[on_side].mean()
         found.append(Wrapping(label(steps), side, len(on_side), answered, landed, arrival))
     return found
