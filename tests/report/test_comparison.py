@@ -1,5 +1,6 @@
 import re
 import shutil
+from copy import deepcopy
 
 import pages
 import pandas as pd
@@ -7,8 +8,12 @@ import pytest
 
 from caseback import CasebackError
 from caseback.charts.curves import Curves
+from caseback.claims.findings import Measurement
+from caseback.claims.verdict import judge
+from caseback.maths.intervals import Estimate
 from caseback.report import overlay
 from caseback.report.comparison import Comparison
+from caseback.studies.notes import Landmark
 
 LINES = pd.DataFrame(
     {"block": [0, 1] * 2, "value": [1.0, 2, 3, 4], "series": list("aabb"), "set": list("xxyy")}
@@ -17,6 +22,31 @@ LINES = pd.DataFrame(
 
 def variant(tmp_path, plan):
     return pages.small_run(tmp_path / "variant", "lens", "lab/shallow", plan, num_hidden_layers=2)
+
+
+def plant(compared, id, *estimates):
+    """Give each run a finding from its `estimates` by criterion, or an untestable one for None."""
+    for report, given in zip(compared.reports.values(), estimates, strict=True):
+        report.chapters, report.words = deepcopy(report.chapters), deepcopy(report.words)
+        claim = report.claims[id]
+        gates = dict.fromkeys(claim.gates, 1000)
+        measured = Measurement(given or {}, gates=gates, n=30, untestable=None if given else "No answers.")
+        finding = judge(id, "lens", claim.model_copy(update={"controls": {}}), measured, [])
+        report.findings[id] = report.chapters["lens"].findings[id] = finding
+        report.words[id].intervals.update({name: got.interval for name, got in (given or {}).items()})
+
+
+def about(value, reach):
+    return Estimate(value, (value - reach, value + reach), (value - 0.8 * reach, value + 0.8 * reach), 30)
+
+
+def written(compared, tmp_path):
+    return compared.write(tmp_path / "both.html").read_text(encoding="utf-8")
+
+
+def drawn_rows(made):
+    (rows,) = made.spec["datasets"].values()
+    return rows
 
 
 def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, command):
@@ -40,7 +70,7 @@ def test_copies_of_one_checkpoint_are_named_in_the_terminal_and_on_the_page(pair
 
 def test_curves_are_set_against_relative_depth(pair):
     (study,) = Comparison(pair).studies
-    (rows,) = next(o for o in study.overlays if o.figure == "lens.entropy").spec["datasets"].values()
+    rows = drawn_rows(study.overlays["lens.entropy"][0])
     for run, (_, curve) in zip(pair, pd.DataFrame(list(rows)).groupby("model", sort=False), strict=True):
         blocks = run.manifest.model.blocks
         assert curve.relative.tolist() == pytest.approx([depth / blocks for depth in range(blocks + 1)])
@@ -52,12 +82,14 @@ def test_runs_with_other_stimuli_are_named_and_never_share_a_chart(pair, tmp_pat
     compared = Comparison([*pair, other])
     *alike, odd = compared.runs
     (study,), (difference,) = compared.studies, compared.differences
-    assert (difference.where, difference.what, difference.unlike) == ("lens", "stimuli (kinds)", True)
-    assert study.claims["lens.sudden"] == [alike, [odd]] and odd == "shallow (variant)"
-    drawn = {row["model"] for o in study.overlays for rows in o.spec["datasets"].values() for row in rows}
-    assert drawn == set(alike)
-    page = compared.write(tmp_path / "all.html").read_text(encoding="utf-8")
-    assert "not all asked the same questions" in page and page.count(">plan B<") == 2
+    assert (difference.where, difference.what, difference.unlike) == ("lens", "the stimuli “kinds”", True)
+    assert list(difference.values.values()) == ["version 1", "version 1", "version 2"]
+    sudden = [(claim.plan, claim.runs) for claim in compared.claims if claim.id == "lens.sudden"]
+    assert sudden == [("A", alike), ("B", [odd])] and odd == "shallow (variant)"
+    drawn = {row["model"] for o in study.overlays["lens.entropy"] for row in drawn_rows(o)}
+    assert drawn == {f"{run} (not judged)" for run in alike}
+    page = written(compared, tmp_path)
+    assert "not all asked the same questions" in page and page.count(">plan B<") == len(study.claims)
 
 
 def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_path):
@@ -71,7 +103,8 @@ def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_pa
         ("lens.sudden", True, ["at most 2", "at most 3"]),
     ]
     (study,) = compared.studies
-    assert [len(groups) for groups in study.claims.values()] == [1, 2] and study.overlays
+    assert {claim.id for claim in compared.claims if claim.plan} == {"lens.sudden"}
+    assert study.overlays["lens.entropy"]
 
 
 def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
@@ -82,14 +115,13 @@ def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
 
 def test_the_depth_curves_of_every_study_can_be_overlaid(run):
     overlaid = {
-        id: drawn
+        id: drawn_rows(made)
         for id, curves in run.parts().curves.items()
-        for _, depth, drawn in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6}, "ab")
-        if depth == "relative"
+        for made in overlay.overlays(dict.fromkeys("ab", curves), {"a": 3, "b": 6})
+        if made.depth == "relative"
     }
     assert {"lens.entropy", "facts.handoff", "stream.cosine", "faces.days.share"} <= overlaid.keys()
-    for id, drawn in overlaid.items():
-        (rows,) = drawn["datasets"].values()
+    for id, rows in overlaid.items():
         assert {row["model"] for row in rows} == {"a", "b"} and all(
             0 <= row["relative"] <= 1 for row in rows
         ), id
@@ -102,15 +134,14 @@ def test_a_run_given_twice_is_refused(pair):
 
 def test_a_block_s_curve_stands_at_the_depth_that_it_gives():
     curves = Curves(LINES, "block", "value", "Loss")
-    ((*_, drawn),) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
-    (rows,) = drawn["datasets"].values()
-    assert [row["relative"] for row in rows] == [0.5, 1, 0.5, 1, 0.25, 0.5, 0.25, 0.5]
+    (made,) = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4})
+    assert [row["relative"] for row in drawn_rows(made)] == [0.5, 1, 0.5, 1, 0.25, 0.5, 0.25, 0.5]
 
 
 def test_an_absolute_curve_is_also_overlaid_against_depth_itself():
     curves = Curves(LINES, "block", "value", "Turn", absolute=True)
-    made = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4}, "ab")
-    rows = {depth: next(iter(drawn["datasets"].values())) for _, depth, drawn in made}
+    made = overlay.overlays({"a": curves, "b": curves}, {"a": 2, "b": 4})
+    rows = {one.depth: drawn_rows(one) for one in made}
     assert list(rows) == ["relative", "absolute"]
     assert [row["absolute"] for row in rows["absolute"]] == [1, 2] * 4
 
@@ -126,22 +157,104 @@ def test_a_line_is_overlaid_only_among_runs_that_drew_it_from_the_same_prompts()
 
     by_run = {"p": curves("shifts +1, +2"), "q": curves("shift +3"), "r": curves("shift +3")}
     blocks = dict.fromkeys(by_run, 2)
-    ((*_, drawn),) = overlay.overlays(by_run, blocks, "pqr")
-    (rows,) = drawn["datasets"].values()
-    assert {row["model"] + row["series"] for row in rows} == {"pa", "qa", "ra", "qb", "rb"}
-    assert overlay.left_out(by_run, blocks) == ["p, b, shifts +1, +2"]
+    (made,) = overlay.overlays(by_run, blocks)
+    assert {row["model"] + row["series"] for row in drawn_rows(made)} == {"pa", "qa", "ra", "qb", "rb"}
+    assert made.left_out == ["“b” (in p)"]
     unlike = {run: Curves(LINES.assign(prompts=run), "block", "value", "Loss") for run in "pq"}
-    assert list(overlay.overlays(unlike, blocks, "pq")) == []
+    (made,) = overlay.overlays(unlike, blocks)
+    assert made.spec is None and made.left_out == ["“a”", "“b”"]
 
 
-def test_a_comparison_opens_with_the_verdicts_that_differ(pair, tmp_path):
+def test_the_one_line_that_is_left_keeps_its_name():
+    by_run = {
+        run: Curves(LINES.assign(prompts=[run] * 2 + ["all"] * 2), "block", "value", "Turn") for run in "pq"
+    }
+    (made,) = overlay.overlays(by_run, dict.fromkeys(by_run, 2))
+    assert (made.series, made.left_out) == (["b"], ["“a”"])
+    assert made.spec["encoding"]["strokeDash"]["scale"]["domain"] == ["b"]
+
+
+def test_a_band_that_passes_the_scale_keeps_its_true_ends():
+    curves = Curves(LINES.assign(low=-1.0, high=9.0), "block", "value", "Share", {"domain": [0, 5]})
+    spec = curves.chart().to_dict(validate=False)
+    assert {(row["low"], row["high"]) for rows in spec["datasets"].values() for row in rows} == {(-1, 9)}
+    assert spec["layer"][1]["encoding"]["y"]["scale"] == {"domain": [0, 5], "clamp": True}
+
+
+def test_a_comparison_leads_with_tested_differences_and_not_with_verdicts(pair, tmp_path):
     compared = Comparison(pair)
-    verdicts = [("untestable", "supported"), ("refuted", "refuted")]
-    for report, own in zip(compared.reports.values(), verdicts, strict=True):
-        for id, verdict in zip(("lens.placeholder", "lens.sudden"), own, strict=True):
-            report.findings[id] = report.findings[id].model_copy(update={"verdict": verdict})
-    page = compared.write(tmp_path / "both.html").read_text(encoding="utf-8")
-    assert "2 of 2 shared claims differ in verdict." in page
-    opening = page.partition("<main>")[2].partition("</section>")[0]
-    assert re.findall(r'data-claim="([^"]+)"', opening) == ["lens.sudden", "lens.placeholder"]
-    assert "Supported in one, refuted in another (1)" in opening
+    first, second = compared.runs
+    plant(compared, "lens.sudden", {"blocks": about(1.5, 0.6)}, {"blocks": about(1.6, 0.6)})
+    plant(
+        compared,
+        "lens.placeholder",
+        {"share": about(0.9, 0.05), "ratio": about(0.5, 0.2)},
+        {"share": about(0.9, 0.05), "ratio": about(40.5, 5)},
+    )
+    page = written(compared, tmp_path)
+    assert "A test shows a difference in 1 of the 2 claims that could be compared." in page
+    assert [claim.id for claim in compared.leading] == ["lens.placeholder"]
+    (other,) = compared.other_verdicts
+    assert (other.id, other.verdicts) == ("lens.sudden", {"supported", "inconclusive"})
+    lead = page.partition('<section id="differing">')[2].partition("<details")[0]
+    assert re.findall(r'data-claim="([^"]+)"', lead) == ["lens.placeholder"]
+    assert f"Higher in {second} than in {first}, by 40 (adjusted p < 0.001)." in pages.words(
+        page, "differing"
+    )
+    _, share, ratio = lead.split("<tr>")
+    assert "refuted" in ratio and "refuted" not in share
+
+
+@pytest.mark.parametrize(
+    ("second", "said"),
+    [
+        ({"blocks": about(1.6, 0.6)}, "No difference is shown in the 1 claim that could be compared."),
+        ({"blocks": Estimate(9.5)}, "1 claim was not tested, for want of an interval"),
+        ({"blocks": Estimate(9.5, (9.4, 9.6), items=3)}, "1 claim was not tested, for want of an interval"),
+        (None, "claims were not tested, since fewer than two runs could judge them."),
+    ],
+)
+def test_a_comparison_says_why_it_shows_no_difference(pair, tmp_path, second, said):
+    compared = Comparison(pair)
+    plant(compared, "lens.sudden", {"blocks": about(1.5, 0.6)}, second)
+    assert said in written(compared, tmp_path) and not compared.leading
+
+
+@pytest.mark.parametrize("change", ["unit", "depth", "statistic", "code", None])
+def test_a_claim_that_was_measured_in_another_way_is_not_tested(pair, change):
+    compared = Comparison(pair)
+    plant(compared, "lens.sudden", {"blocks": about(1.5, 0.1)}, {"blocks": about(9.5, 0.1)})
+    report = next(iter(compared.reports.values()))
+    plan, claim = report.plans["lens"], report.claims["lens.sudden"]
+    other = {"blocks": claim.criteria["blocks"].model_copy(update={"statistic": "another"})}
+    update = {"unit": {"unit": "words"}, "depth": {"depth": "The last."}, "statistic": {"criteria": other}}
+    claims = plan.claims | {"lens.sudden": claim.model_copy(update=update.get(change, {}))}
+    report.plans["lens"] = plan.model_copy(update={"claims": claims})
+    if change == "code":  # as in a run whose findings today's code does not repeat
+        report.chapters["lens"] = report.chapters["lens"].model_copy(update={"code": ""})
+    outcomes = [claim.outcome for claim in compared.claims if claim.id == "lens.sudden"]
+    assert outcomes == (["unlike"] * 2 if change else ["differs"])
+
+
+def test_only_the_run_that_could_judge_nothing_has_its_figures_marked(pair, tmp_path):
+    compared = Comparison(pair)
+    first, second = compared.runs
+    plant(compared, "lens.sudden", {"blocks": about(1.5, 0.6)}, None)
+    (study,) = compared.studies
+    (made,) = study.overlays["lens.entropy"]
+    drawn = {(row["model"], row["judged"]) for row in drawn_rows(made)}
+    assert drawn == {(first, True), (f"{second} (not judged)", False)}
+    assert study.is_unjudged(first, "lens.placeholder") and not study.is_unjudged(first, "lens.sudden")
+    figure = written(compared, tmp_path).partition('id="figure-lens.table"')[2].partition("</figure>")[0]
+    assert ["Not judged." in version for version in figure.split('class="version"')[1:]] == [False, True]
+
+
+def test_a_colour_marks_one_thing_in_every_stack(pair, tmp_path):
+    compared = Comparison(pair)
+    plant(compared, "lens.sudden", *[{"blocks": about(1.5, 0.6)}] * 2)
+    for report, labels in zip(compared.reports.values(), ("abcdefg", "kjihgf"), strict=True):
+        marks = [Landmark("lens.sudden", label, [0]) for label in labels]
+        report.chapters["lens"] = report.chapters["lens"].model_copy(update={"landmarks": marks})
+    hues = re.findall(r'style="--hue: (#\w{6})"', written(compared, tmp_path))
+    named = set(zip("abcdefgkjihgf", hues, strict=True))
+    assert len(named) == len(set(hues)) == 11

@@ -28,8 +28,11 @@ class Menu:
     def picker(self, frame: pd.DataFrame) -> alt.Parameter:
         """The menu of the values that `frame` has."""
         values = frame[self.field].dropna().unique()
-        shown = [self.labels.get(value, str(value)) for value in values]
-        return charts.picker(self.field, values, self.label, self.first, shown)
+        return charts.picker(self.field, values, self.label, self.first, list(map(self.shown, values)))
+
+    def shown(self, value: object) -> str:
+        """The words for one of its values."""
+        return self.labels.get(value, str(value).replace("_", " "))
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,19 @@ class Curves:
         if self.frame.duplicated(keys).any():
             raise ValueError(f"The curves of {self.title!r} have two rows for one {' and '.join(keys)}.")
 
+    @property
+    def y_scale(self) -> dict[str, Any]:
+        """`scale`, at whose ends a band stops. The data keep its true ends, which a reader can point at."""
+        return {**self.scale, "clamp": True} if "domain" in self.scale else dict(self.scale)
+
     def chart(self) -> charts.Figure:
         """A line for each series, with its band and the menus."""
         frame = self.frame if "series" in self.frame else self.frame.assign(series=self.title)
         frame = frame.drop(columns="prompts", errors="ignore")
-        has_band = {"low", "high"} <= set(frame)
-        if has_band and "domain" in self.scale:  # A t interval can pass the end of a share's scale.
-            frame = frame.assign(**{end: frame[end].clip(*self.scale["domain"]) for end in ("low", "high")})
-        lines = charts.curves(frame, self.x, self.y, self.title, **self.scale)
+        lines = charts.curves(frame, self.x, self.y, self.title, **self.y_scale)
         if self.menus:
             lines = lines.transform_filter(charts.chosen(*(menu.field for menu in self.menus)))
-        if has_band:
+        if {"low", "high"} <= set(frame):
             lines = charts.banded(
                 lines, self.title, max(frame.series[frame.low.notna().to_numpy()].nunique(), 1)
             )

@@ -115,7 +115,7 @@ def _findings_table(findings: Sequence[Finding]) -> None:
 
 
 def comparison(compared: Comparison, page: Path) -> None:
-    """Print each claim's verdict in each run, and how the runs are not alike."""
+    """Print each claim's verdict in each run, how the runs are not alike, and the tested differences."""
     rows = [
         (
             id,
@@ -128,9 +128,13 @@ def comparison(compared: Comparison, page: Path) -> None:
         for id in study.claims
     ]
     table(("Claim", *compared.reports), rows)
-    for difference in compared.differences:
-        if difference.unlike:
-            say(f"Not alike: {difference.where}, in {difference.what}.")
+    if unlike := dict.fromkeys(difference.where for difference in compared.differences if difference.unlike):
+        say(f"Not alike, and so not compared: {', '.join(unlike)}. The page says how they differ.")
+    say(compared.headline)
+    for claim in compared.leading:
+        gap = claim.gaps[0]
+        statistic = claim.claim.criteria[gap.criterion].statistic
+        say(f"  {claim.id}: higher in {gap.higher} than in {gap.lower} ({statistic}).")
     for notice in compared.same_weights:
         say(notice)
     _close(compared.failed, page)

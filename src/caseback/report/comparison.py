@@ -3,59 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from caseback import formats
-from caseback.claims.plan import Claim
 from caseback.errors import CasebackError, without_home
 from caseback.inputs import arguments
-from caseback.report import differences, overlay, privacy, specs
+from caseback.report import differences, overlay, privacy
+from caseback.report.compared_claims import OUTCOMES, ComparedClaim, Outcome, tested
+from caseback.report.compared_study import ComparedStudy
 from caseback.report.page import bundle, write_page
 from caseback.report.report import Report
 from caseback.report.saved import Run
 from caseback.report.templating import environment
-from caseback.studies.study import Wording
 
 MOST_RUNS = 24
 COMPARISON = "comparison.html"
 _HOMES = ("home_", "Users_")
-
-
-@dataclass(frozen=True)
-class Overlay:
-    """One figure's curves from several runs, on one chart."""
-
-    figure: str
-    title: str
-    depth: str  # "relative" or "absolute"
-    spec: specs.Spec
-
-
-@dataclass(frozen=True)
-class SideBySide:
-    """One study in every run that has it. Runs are named by their labels."""
-
-    name: str
-    words: Wording
-    groups: list[list[str]]  # runs with the same inputs
-    claims: dict[str, list[list[str]]]  # for each, the runs with the same inputs and the same rule
-    figures: dict[str, list[str]]  # for each, the runs that have it
-    overlays: list[Overlay]
-    subjects: set[str | None]
-    left_out: dict[str, list[str]]  # by figure, the lines that rest on prompts which other runs do not share
-
-    def subject_of(self, figure: str) -> str:
-        """The cycle or set that a figure's name holds. On a run's own page, a heading says this."""
-        return " ".join(part.replace("_", " ") for part in figure.split(".") if part in self.subjects)
-
-    def by_subject(self) -> dict[str, list[str]]:
-        """The figures under their cycles or sets. Those of the whole study are under an empty name."""
-        found: dict[str, list[str]] = {"": []}
-        for figure in self.figures:
-            found.setdefault(self.subject_of(figure), []).append(figure)
-        return found
 
 
 class Comparison:
@@ -80,46 +44,48 @@ class Comparison:
         return {label: run.parts(f"run{index}-") for index, (label, run) in enumerate(self.runs.items())}
 
     @cached_property
-    def studies(self) -> list[SideBySide]:
+    def studies(self) -> list[ComparedStudy]:
         """Every study that any of the runs has, in the order of the page."""
         order = {name: plan.order for report in self.reports.values() for name, plan in report.plans.items()}
-        return [self._study(name) for name in sorted(order, key=lambda name: order[name])]
+        return [ComparedStudy(name, self.reports) for name in sorted(order, key=lambda name: order[name])]
 
     @cached_property
-    def disagreements(self) -> dict[str, list[tuple[SideBySide, str]]]:
-        """The claims whose verdict differs between runs, each with its study, by how much it differs."""
-        found: dict[str, list[tuple[SideBySide, str]]] = {"opposite": [], "unsettled": [], "untestable": []}
-        for study in self.studies:
-            for id in study.claims:
-                verdicts = set(self.verdicts(id))
-                if {"supported", "refuted"} <= verdicts:
-                    found["opposite"].append((study, id))
-                elif len(verdicts) > 1:
-                    found["unsettled" if len(verdicts - {"untestable"}) > 1 else "untestable"].append(
-                        (study, id)
-                    )
-        return found
+    def claims(self) -> list[ComparedClaim]:
+        """Every claim, once for each way in which it was planned, with the tests of its differences."""
+        return tested([claim for study in self.studies for claim in study.compared_claims()])
 
     @property
-    def shared_claims(self) -> int:
-        """How many claims have a verdict in two runs or more."""
-        return sum(len(self.verdicts(id)) > 1 for study in self.studies for id in study.claims)
+    def leading(self) -> list[ComparedClaim]:
+        """The claims in which a test shows a difference. Those with opposite verdicts come first."""
+        shown = (claim for claim in self.claims if claim.outcome == "differs")
+        return sorted(shown, key=lambda c: (not {"supported", "refuted"} <= c.verdicts, c.gaps[0].p))
 
-    def verdicts(self, id: str) -> list[str]:
-        """The verdict of the claim `id` in each run that has one."""
-        return [report.findings[id].verdict for report in self.reports.values() if id in report.findings]
+    @property
+    def other_verdicts(self) -> list[ComparedClaim]:
+        """The claims whose verdicts differ, although no test shows that their estimates do."""
+        return [claim for claim in self.claims if len(claim.verdicts) > 1 and claim.outcome != "differs"]
 
-    def deciding(self, claim: Claim, id: str) -> str:
-        """The criterion that the tables show: the first that any run misses, or else leaves in doubt."""
-        judged = [report.findings[id] for report in self.reports.values() if id in report.findings]
-        results = [pair for f in judged if f.verdict != "untestable" for pair in f.criteria.items()]
-        missed = {name for name, got in results if not got.met}
-        unsure = {name for name, got in results if got.cleared is False}
-        return min(claim.criteria, key=lambda name: (name not in missed, name not in unsure))
+    @property
+    def outcomes(self) -> Counter[Outcome]:
+        """How many claims have each. One that was planned in several ways counts once."""
+        least_first = sorted(self.claims, key=lambda claim: -OUTCOMES.index(claim.outcome))
+        return Counter({claim.id: claim.outcome for claim in least_first}.values())
 
-    def is_folded(self, figure: str) -> bool:
-        """Whether every run that has the figure folds it away on its own page."""
-        return all(figure in report.folded for report in self.reports.values() if figure in report.captions)
+    @property
+    def headline(self) -> str:
+        """The answer that the page opens with."""
+        shown = self.outcomes["differs"]
+        if not (count := shown + self.outcomes["not shown"]):
+            return "No claim could be tested for a difference between these runs."
+        among = f"the {formats.counted(count, 'claim')} that could be compared"
+        if not shown:
+            return f"No difference is shown in {among}."
+        return f"A test shows a difference in {f'{shown} of ' * (count > 1)}{among}."
+
+    @cached_property
+    def hues(self) -> dict[str, str]:
+        """A colour for each landmark, by its label, which it has in every run's stack."""
+        return overlay.colours(mark.landmark.label for r in self.reports.values() for mark in r.marks)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -134,50 +100,6 @@ class Comparison:
         """Write the page to `out`, and return that path."""
         template = environment().get_template("page/comparison.html")
         return write_page(arguments.path(out, "out"), lambda: template.render(compared=self, bundle=bundle()))
-
-    def _study(self, name: str) -> SideBySide:
-        reports = {label: report for label, report in self.reports.items() if name in report.plans}
-        plans = {label: report.plans[name] for label, report in reports.items()}
-        budget = differences.budget(name, reports.values())
-        inputs = {label: differences.inputs(plan, budget) for label, plan in plans.items()}
-        claims = {
-            id: differences.grouped(
-                {
-                    run: (inputs[run], differences.rule(p.claims[id]))
-                    for run, p in plans.items()
-                    if id in p.claims
-                }
-            )
-            for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims)
-        }
-        figures: dict[str, list[str]] = {}
-        # The run with the most figures sets their order.
-        drawn = {label: list(report.study_of.values()).count(name) for label, report in reports.items()}
-        for fullest in sorted(reports, key=lambda label: -drawn[label]):
-            report = reports[fullest]
-            for id in report.captions:
-                if report.study_of[id] == name:
-                    figures[id] = [label for label, other in reports.items() if id in other.captions]
-        groups = differences.grouped(inputs)
-        words = next(iter(reports.values())).chapters[name].wording
-        overlays, left_out = self._overlays(figures, groups)
-        subjects = {claim.subject for plan in plans.values() for claim in plan.claims.values()}
-        return SideBySide(name, words, groups, claims, figures, overlays, subjects, left_out)
-
-    def _overlays(
-        self, figures: dict[str, list[str]], groups: list[list[str]]
-    ) -> tuple[list[Overlay], dict[str, list[str]]]:
-        blocks = {label: run.manifest.model.blocks for label, run in self.runs.items()}
-        drawn: list[Overlay] = []
-        left_out: dict[str, list[str]] = {}
-        for id, having in figures.items():
-            for group in groups:
-                curves = {label: self.reports[label].curves for label in group if label in having}
-                versions = {label: by_figure[id] for label, by_figure in curves.items() if id in by_figure}
-                drawn += [Overlay(id, *made) for made in overlay.overlays(versions, blocks, list(self.runs))]
-                if unlike := overlay.left_out(versions, blocks):
-                    left_out.setdefault(id, []).extend(unlike)
-        return drawn, left_out
 
 
 def compare(runs: Iterable[Run | str | os.PathLike], out: str | os.PathLike) -> Path:

@@ -1,24 +1,27 @@
 """Where the runs of a comparison did not ask the same question."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from caseback.claims.plan import Claim, StudyPlan
+from caseback import formats
+from caseback.claims.plan import Claim
 from caseback.errors import without_folders
-from caseback.hashing import digest_json
 from caseback.report.report import Report
 from caseback.store.manifest import Manifest
 
-_SHORT = 40  # characters; a longer value, or a path, is shown by its hash
+_SHORT = 40  # characters; a longer value, or a path, is only numbered
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`values` are by run. It is `unlike` if the numbers then mean different things."""
+    """`values` are by run. It is `unlike` if the numbers then mean different things.
+
+    `where` is a study's name or a claim's id, and `title` is the same in words.
+    """
 
     where: str
+    title: str
     what: str
     values: dict[str, str]
     unlike: bool
@@ -26,19 +29,21 @@ class Difference:
 
 def differences(reports: Mapping[str, Report]) -> list[Difference]:
     """Every condition, budget, input and rule on which the runs, named by their labels, disagree."""
-    manifests = {run: report.manifest for run, report in reports.items()}
-    found = [*_among("all studies", {run: _conditions(m) for run, m in manifests.items()}, unlike=False)]
-    for name in dict.fromkeys(name for m in manifests.values() for name in m.plan.studies):
-        plans = {run: m.plan.studies[name] for run, m in manifests.items() if name in m.plan.studies}
-        keys = budget(name, reports.values())
+    conditions = {run: _conditions(report.manifest) for run, report in reports.items()}
+    found = [*_among("all studies", "All studies", conditions, unlike=False)]
+    for name in dict.fromkeys(name for report in reports.values() for name in report.plans):
+        having = {run: report for run, report in reports.items() if name in report.plans}
+        plans = {run: report.plans[name] for run, report in having.items()}
+        title, keys = next(iter(having.values())).chapters[name].wording.title, _budget(name, having.values())
         budgets = {
-            run: {"seed": p.seed} | {key: p.settings.get(key) for key in keys} for run, p in plans.items()
+            run: {"the seed": plan.seed} | {_named("setting", key): plan.settings.get(key) for key in keys}
+            for run, plan in plans.items()
         }
-        found += _among(name, budgets, unlike=False)
-        found += _among(name, {run: inputs(plan, keys) for run, plan in plans.items()}, unlike=True)
+        found += _among(name, title, budgets, unlike=False)
+        found += _among(name, title, inputs(name, having), unlike=True)
         for id in dict.fromkeys(id for plan in plans.values() for id in plan.claims):
             rules = {run: rule(plan.claims[id]) for run, plan in plans.items() if id in plan.claims}
-            found += _among(id, rules, unlike=True)
+            found += _among(id, having[next(iter(rules))].statements[id], rules, unlike=True)
     return found
 
 
@@ -53,24 +58,45 @@ def same_weights(manifests: Mapping[str, Manifest]) -> list[str]:
     return notices
 
 
-def inputs(plan: StudyPlan, budget: list[str]) -> dict[str, Any]:
-    """What a study was given, less the settings that only change how much of it was used."""
-    settings = {key: value for key, value in plan.settings.items() if key not in budget}
-    stimuli = {f"stimuli ({key})": value for key, value in plan.stimuli.items()}
-    return {"ordinary text": plan.text, "code": plan.code and plan.code.digest} | settings | stimuli
+def inputs(name: str, reports: Mapping[str, Report]) -> dict[str, dict[str, Any]]:
+    """By run, what a study was given and what analysed it, less the settings that only set its budget."""
+
+    def settings(study: str, report: Report) -> dict[str, Any]:
+        budget, suffix = _budget(study, reports.values()), f" of {study}" * (study != name)
+        given = report.plans[study].settings
+        return {_named("setting", key) + suffix: given[key] for key in given if key not in budget}
+
+    def of(report: Report) -> dict[str, Any]:
+        plan = report.plans[name]
+        # A built-in study is analysed afresh whenever today's code repeats its findings. So if this digest
+        # differs, one run keeps numbers that today's code does not give, even if the plans read alike.
+        code = plan.code.digest if plan.code else report.chapters[name].code
+        given = {
+            key: value for study in (name, *plan.needs) for key, value in settings(study, report).items()
+        }
+        stimuli = {_named("stimuli", key): value for key, value in plan.stimuli.items()}
+        return {"the ordinary text": plan.text, "the code": code} | given | stimuli
+
+    return {run: of(report) for run, report in reports.items()}
 
 
 def rule(claim: Claim) -> dict[str, Any]:
-    """How a claim is judged, whatever its words."""
+    """What a claim measures and how it is judged, whatever its statement."""
     bounds = {
-        f"the {kind} “{name}”": criterion.requirement
+        f"the {kind} for {criterion.statistic}": criterion.requirement
         for kind, criteria in (("threshold", claim.criteria), ("gate", claim.gates))
-        for name, criterion in criteria.items()
+        for criterion in criteria.values()
     }
     return (
-        bounds
-        | {"controls": sorted(claim.controls), "what must meet a threshold": claim.rule}
-        | {f"the parameter “{k}”": v for k, v in claim.parameters.items()}
+        {
+            "what is measured": {name: criterion.statistic for name, criterion in claim.criteria.items()},
+            "what counts as an item": claim.unit,
+            "how the depth is chosen": claim.depth,
+            "the controls": claim.controls,
+            "what must meet a threshold": claim.rule,
+        }
+        | bounds
+        | {_named("parameter", key): value for key, value in claim.parameters.items()}
     )
 
 
@@ -87,6 +113,7 @@ def grouped(values: Mapping[str, Any]) -> list[list[str]]:
 def _conditions(manifest: Manifest) -> dict[str, Any]:
     model = manifest.model
     return {
+        "base model": manifest.base and manifest.base.title,
         "precision": model.dtype,
         "starts with BOS": bool(model.bos),
         "chat template": model.chat,
@@ -96,24 +123,35 @@ def _conditions(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def budget(name: str, reports: Iterable[Report]) -> list[str]:
+def _budget(name: str, reports: Iterable[Report]) -> list[str]:
     """The settings of the study `name` that a quick run lowers."""
     chapters = (report.chapters[name] for report in reports if name in report.chapters)
     return list(dict.fromkeys(key for chapter in chapters for key in chapter.budget))
 
 
-def _among(where: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool) -> Iterator[Difference]:
+def _named(kind: str, key: str) -> str:
+    return f"the {kind} “{key.replace('_', ' ')}”"
+
+
+def _among(
+    where: str, title: str, by_run: Mapping[str, Mapping[str, Any]], unlike: bool
+) -> Iterator[Difference]:
     for what in dict.fromkeys(key for given in by_run.values() for key in given):
         values = {run: given.get(what) for run, given in by_run.items()}
-        if len(grouped(values)) > 1:
-            shown = {run: _shown(value) for run, value in values.items()}
-            yield Difference(where, what.replace("_", " "), shown, unlike)
+        if len(groups := grouped(values)) > 1:
+            number = {run: index for index, group in enumerate(groups, 1) for run in group}
+            shown = {run: _shown(value) or f"version {number[run]}" for run, value in values.items()}
+            yield Difference(where, title, what, shown, unlike)
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any) -> str | None:
+    """None for a value that is too long, or too much like code, to be read in a table."""
     if value is None:
         return "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _SHORT and text == without_folders(text) else f"hash {digest_json(value)[:8]}"
+    parts = value if isinstance(value, list) else [value]
+    if not all(isinstance(part, str | int | float) for part in parts):
+        return None
+    text = formats.printable(", ".join(map(str, parts)))
+    return text if len(text) <= _SHORT and text == without_folders(text) else None

@@ -1,7 +1,8 @@
 """Several models' depth curves on one chart, against relative or absolute depth."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+import colorsys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import altair as alt
@@ -12,35 +13,78 @@ from caseback.charts.curves import Curves, Menu
 from caseback.report import specs
 
 _DASHES = [[1, 0], [6, 3], [1.5, 3]]
+_FAINT = 0.35  # the opacity of readings that were not judged
 _ACROSS = {"relative": "Relative depth (share of blocks applied)", "absolute": "Depth (blocks applied)"}
 _SCALE_OPTIONS = ("type", "domain", "zero", "nice", "clamp")  # those that mean the same on any chart
 
 
-def overlays(
-    by_run: Mapping[str, Curves], blocks: Mapping[str, int], runs: Sequence[str]
-) -> Iterator[tuple[str, str, specs.Spec]]:
-    """For each vertical axis that two runs' curves of a figure share: its title, kind of depth and chart.
+@dataclass(frozen=True)
+class Overlay:
+    """One figure's curves from several runs, against "relative" or "absolute" `depth`.
 
-    `blocks` counts each run's blocks. `runs` lists every run on the page, so that each keeps its colour.
-    A line is drawn only among runs in which it rests on the same prompts.
+    `series` names the lines that are drawn, and `left_out` those that rest on different prompts in different
+    runs. There is no `spec` if that leaves nothing to compare. The `unjudged` runs are drawn faint.
+    """
+
+    title: str
+    depth: str
+    spec: specs.Spec | None
+    series: list[str]
+    left_out: list[str]
+    unjudged: list[str]
+
+
+def overlays(
+    by_run: Mapping[str, Curves], blocks: Mapping[str, int], unjudged: Collection[str] = ()
+) -> Iterator[Overlay]:
+    """A chart for each vertical axis that two runs' curves of a figure share, and each kind of depth.
+
+    `blocks` counts the blocks of every run on the page, so that each keeps its colour. The curves of the
+    `unjudged` runs are only readings. A line is drawn only among runs in which it rests on the same prompts.
     """
     for title, sharing in _by_title(by_run).items():
         lines = _lines(sharing, blocks)
-        alike = lines[_rests_on_shared_prompts(lines, sharing)]
-        if alike.model.nunique() > 1:
-            for depth in ["relative", "absolute"] if next(iter(sharing.values())).absolute else ["relative"]:
-                yield title, depth, specs.spec_of(charts.themed(_chart(alike, sharing, runs, depth)))
+        is_shared = _rests_on_shared_prompts(lines, sharing)
+        alike, left_out = lines[is_shared], _named(lines, ~is_shared, sharing)
+        if alike.model.nunique() < 2:
+            yield Overlay(title, "relative", None, [], left_out, [])
+            continue
+        series = [name for name in alike.series.unique() if name]
+        faint = [run for run in alike.model.unique() if run in unjudged]
+        for depth in ["relative", "absolute"] if next(iter(sharing.values())).absolute else ["relative"]:
+            chart = _chart(alike, sharing, colours(blocks), faint, depth)
+            yield Overlay(title, depth, specs.spec_of(charts.themed(chart)), series, left_out, faint)
 
 
-def left_out(by_run: Mapping[str, Curves], blocks: Mapping[str, int]) -> list[str]:
-    """The lines that `overlays` does not draw, each named by its run, its choices and its prompts."""
-    names: list[str] = []
-    for sharing in _by_title(by_run).values():
-        lines = _lines(sharing, blocks)
-        unlike = lines[~_rests_on_shared_prompts(lines, sharing)]
-        named = unlike[["model", *_line_keys(sharing), "prompts"]].drop_duplicates().fillna("")
-        names += [", ".join(filter(None, map(str, row))) for row in named.values]
-    return list(dict.fromkeys(names))
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each name, which no other name has."""
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) <= len(charts.PALETTE):
+        return dict(zip(distinct, charts.PALETTE, strict=False))
+    # Hues are evenly spaced, and those that are neighbours differ in lightness.
+    shades = (colorsys.hls_to_rgb(i / len(distinct), (0.36, 0.58)[i % 2], 0.7) for i in range(len(distinct)))
+    return {
+        name: "#" + bytes(round(255 * part) for part in shade).hex()
+        for name, shade in zip(distinct, shades, strict=True)
+    }
+
+
+def _named(lines: pd.DataFrame, chosen: pd.Series, by_run: Mapping[str, Curves]) -> list[str]:
+    """The `chosen` lines in words, with their runs and their menus' settings unless all are meant."""
+    menus = {menu.field: menu for curves in by_run.values() for menu in curves.menus}
+    names = []
+    for series, rows in lines[chosen].groupby("series", sort=False):
+        whole = lines[lines.series == series]
+        limits = [
+            f"{menu.label.lower()}: {', '.join(map(menu.shown, rows[field].dropna().unique()))}"
+            for field, menu in menus.items()
+            if rows[field].nunique() < whole[field].nunique()
+        ]
+        if rows.model.nunique() < len(by_run):
+            limits.append(f"in {', '.join(rows.model.unique())}")
+        name = f"“{series}”" if series else "the curve"
+        names.append(f"{name} ({'; '.join(limits)})" if limits else name)
+    return names
 
 
 def _by_title(by_run: Mapping[str, Curves]) -> dict[str, dict[str, Curves]]:
@@ -90,7 +134,7 @@ def _relative(curves: Curves, blocks: int) -> pd.DataFrame:
 
 def _shared_scale(versions: Sequence[Curves]) -> dict[str, Any]:
     """The first run's scale, without its limits if another run has others."""
-    first, *others = [{k: v for k, v in curves.scale.items() if k in _SCALE_OPTIONS} for curves in versions]
+    first, *others = [{k: v for k, v in curves.y_scale.items() if k in _SCALE_OPTIONS} for curves in versions]
     if any(other != first for other in others):
         first.pop("domain", None)
     return first
@@ -106,7 +150,9 @@ def _picker(frame: pd.DataFrame, menus: Sequence[Menu]) -> Any:
     return replace(first, first=opening, labels=labels).picker(frame)
 
 
-def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str], depth: str) -> Any:
+def _chart(
+    frame: pd.DataFrame, by_run: Mapping[str, Curves], hues: Mapping[str, str], faint: list[str], depth: str
+) -> Any:
     by_run = {run: curves for run, curves in by_run.items() if run in set(frame.model)}
     first, scale = next(iter(by_run.values())), _shared_scale(list(by_run.values()))
     series = list(frame.series.unique())
@@ -114,39 +160,43 @@ def _chart(frame: pd.DataFrame, by_run: Mapping[str, Curves], runs: Sequence[str
     pickers = {
         m.field: _picker(frame, [menu for menu in menus if menu.field == m.field]) for m in first.menus
     }
-    colours = [charts.PALETTE[runs.index(run) % len(charts.PALETTE)] for run in by_run]
-    legend = alt.Legend(columns=2, symbolType="stroke", symbolOpacity=1)
-    encoding = [
-        alt.X(
-            f"{depth}:Q",
-            title=_ACROSS[depth],
-            axis=alt.Axis(tickCount=5),
-            scale=alt.Scale(domain=[0, 1 if depth == "relative" else int(frame.absolute.max())]),
-        ),
-        alt.Y("value:Q", title=first.title, scale=scale),
-        alt.Color("model:N", title=None, scale=alt.Scale(domain=list(by_run), range=colours), legend=legend),
-    ]
+    names = {run: f"{run} (not judged)" if run in faint else run for run in by_run}
+    frame = frame.assign(model=frame.model.map(names), judged=~frame.model.isin(faint))
+    across = alt.X(
+        f"{depth}:Q",
+        title=_ACROSS[depth],
+        axis=alt.Axis(tickCount=5),
+        scale=alt.Scale(domain=[0, 1 if depth == "relative" else int(frame.absolute.max())]),
+    )
+    colour = alt.Color(
+        "model:N",
+        title=None,
+        scale=alt.Scale(domain=list(names.values()), range=[hues[run] for run in names]),
+        legend=alt.Legend(columns=2, symbolType="stroke", symbolOpacity=1),
+    )
+    encoding: list[Any] = [across, alt.Y("value:Q", title=first.title, scale=scale), colour]
     if len(series) > len(_DASHES):
         pickers["series"] = charts.picker("series", series, "Curve")
-    elif len(series) > 1:
+    elif any(series):  # A lone line is named too, or it would be taken for one that was left out.
         dashes = alt.Scale(domain=series, range=_DASHES)
         key = alt.Legend(
             columns=2, orient="bottom", symbolType="stroke", symbolStrokeColor=charts.GREY, symbolSize=400
         )
         encoding.append(alt.StrokeDash("series:N", title=None, scale=dashes, legend=key))
-    names = ["model:N", "series:N"] if len(series) > 1 else ["model:N"]
-    tooltip = [*names, alt.Tooltip("level:N", title="at"), alt.Tooltip("value:Q", title=first.title)]
-    ends = [end for end in ("low", "high") if end in frame]
-    if "domain" in scale:
-        frame = frame.assign(**{end: frame[end].clip(*scale["domain"]) for end in ends})
+    tooltip = [
+        alt.Tooltip("model:N"),
+        *[alt.Tooltip("series:N", title="curve")] * any(series),
+        alt.Tooltip("level:N", title="at"),
+        alt.Tooltip("value:Q", title=first.title),
+    ]
     base = charts.chart(frame.drop(columns=["prompts", *(_ACROSS.keys() - {depth})]))
     if pickers:
         base = base.transform_filter(charts.chosen(*pickers))
-    drawn: Any = base.mark_line(point={"size": 12}, strokeWidth=2).encode(*encoding, tooltip=tooltip)
-    if ends:
-        across, _, colour, *_ = encoding
+    opacity = alt.when("datum.judged").then(alt.value(1)).otherwise(alt.value(_FAINT))
+    drawn: Any = base.mark_line(point={"size": 12}, strokeWidth=2)
+    drawn = drawn.encode(*encoding, tooltip=tooltip, opacity=opacity)
+    if "low" in frame:
+        band = base.transform_filter("datum.judged && isValid(datum.low)").mark_area(opacity=0.14)
         low = alt.Y("low:Q", title=first.title, scale=scale)
-        drawn = (
-            base.mark_area(opacity=0.14).encode(across, low, colour, y2="high:Q", detail="series:N") + drawn
-        )
+        drawn = band.encode(across, low, colour, y2="high:Q", detail="series:N") + drawn
     return drawn.add_params(*pickers.values())

@@ -4,12 +4,14 @@ const choices = new Map(); // by holder: its choices, by the name and label of t
 
 const controlsOf = (holder) => all("select, input[type=range]", holder);
 const labelOf = (control) => control.closest(".vega-bind").querySelector(".vega-bind-name").textContent.trim();
+const runOf = (holder) => holder.closest("[data-run]")?.dataset.run;
 const keyOf = (control) => `${control.name} ${labelOf(control)}`;
 
 // A menu's choice is what it shows, since one value may mean different things in two figures.
 function choiceOf(control, holder) {
   if (control.options) return { shown: control.selectedOptions[0]?.text, value: control.value };
-  return { value: Number(control.value), blocks: Number(holder.dataset.blocks) };
+  const [value, isLowest] = [Number(control.value), control.value === control.min];
+  return { value, isLowest, blocks: Number(holder.dataset.blocks), run: runOf(holder) };
 }
 
 function setControl(control, value) {
@@ -19,17 +21,22 @@ function setControl(control, value) {
   control.dispatchEvent(event);
 }
 
-// What `choice` comes to in this control, if it has such a value. In another model, a depth is the same share of the way up.
+// In another model, a depth or a block is the same share of the way up, or as near to that as its slider goes.
+function levelFor(control, holder, { value, isLowest, blocks }) {
+  const offset = control.name === "chosen_block" ? 1 : 0; // A block's result is the next depth.
+  const level = isLowest ? value : Math.round(((value + offset) * holder.dataset.blocks) / blocks) - offset;
+  return Math.min(Math.max(level, control.min), control.max);
+}
+
+// What `choice` comes to in this control, if it has such a value.
 function valueFor(control, holder, choice) {
   if (control.options) {
     const alike = [...control.options].filter(({ text }) => text === choice.shown);
     return (alike.find(({ value }) => value === choice.value) ?? alike[0])?.value;
   }
-  const scale = holder.dataset.blocks / choice.blocks;
-  let value = choice.value;
-  if (control.name === "chosen_depth") value = Math.round(value * scale);
-  if (control.name === "chosen_block") value = Math.max(Math.round((value + 1) * scale) - 1, 0);
-  return value >= control.min && value <= control.max ? value : undefined;
+  const isLevel = ["chosen_depth", "chosen_block"].includes(control.name);
+  if (isLevel && choice.run !== runOf(holder)) return levelFor(control, holder, choice);
+  return choice.value >= control.min && choice.value <= control.max ? choice.value : undefined;
 }
 
 function applyChoices(holder) {

@@ -10,3 +10,23 @@ function showModels() {
 
 modelBoxes.forEach((box) => box.addEventListener("change", showModels));
 showModels();
+
+// A claim about one relation or kind may share its figure with others. Its link sets that figure's menus to it.
+async function chooseSubject() {
+  const landing = document.getElementById(decodeURIComponent(location.hash.slice(1)));
+  if (!landing?.matches(".landing[data-subject]")) return;
+  const charts = all(".chart", landing.closest("figure, .part, section")).filter((holder) => !holder.closest("[hidden]"));
+  for (const holder of charts) {
+    draw(holder);
+    await drawn.get(holder).view;
+    for (const menu of all("select", holder)) {
+      const option = [...menu.options].find(({ text }) => text === landing.dataset.subject);
+      if (!option) continue;
+      setControl(menu, option.value);
+      return carry(menu);
+    }
+  }
+}
+
+addEventListener("hashchange", chooseSubject);
+chooseSubject();
