@@ -86,6 +86,11 @@ def test_a_value_with_no_sampling_error_is_tested_only_if_it_is_a_count():
     assert gaps.gap_p(intervals.exact(1), intervals.exact(2)) > 0.01
 
 
+def test_medians_that_are_one_count_apart_are_not_taken_as_exact():
+    lower, higher = intervals.Estimate(0, (0, 0.5), items=57), intervals.Estimate(1, (1, 2), items=57)
+    assert gaps.gap_p(lower, higher) > ALPHA
+
+
 def test_holm_s_values():
     assert gaps.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
     assert gaps.holm([]) == []

@@ -41,8 +41,9 @@ def _error(estimate: Estimate, side: int, freedom: int) -> float | None:
     known = [(ends, level) for ends, level in offered if ends]
     numbers = {estimate.value, *(end for ends, _ in known for end in ends)}
     # A count's interval can end at the count itself, although a little more noise would have moved it by one.
-    slack = _HALF_STEP if all(float(number).is_integer() for number in numbers) else 0
-    if not known or (len(numbers) == 1 and not slack):
+    is_count = all(number % _HALF_STEP == 0 for number in numbers)  # A median may lie between two counts.
+    slack = _HALF_STEP if is_count else 0
+    if not known or (len(numbers) == 1 and not is_count):
         return None
     return max(
         (abs(ends[side] - estimate.value) + slack) / special.stdtrit(freedom, level) for ends, level in known

@@ -13,6 +13,7 @@ from caseback.charts.curves import Curves, Menu
 from caseback.report import specs
 
 _DASHES = [[1, 0], [6, 3], [1.5, 3]]
+_COLOURS = [*charts.PALETTE, "#8571dc", "#c1272d", "#8fb521", "#9c5a1e", "#b030b8", "#2a7f86", "#f29bb0"]
 _FAINT = 0.35  # the opacity of readings that were not judged
 _ACROSS = {"relative": "Relative depth (share of blocks applied)", "absolute": "Depth (blocks applied)"}
 _SCALE_OPTIONS = ("type", "domain", "zero", "nice", "clamp")  # those that mean the same on any chart
@@ -59,8 +60,8 @@ def overlays(
 def colours(names: Iterable[str]) -> dict[str, str]:
     """A colour for each name, which no other name has."""
     distinct = list(dict.fromkeys(names))
-    if len(distinct) <= len(charts.PALETTE):
-        return dict(zip(distinct, charts.PALETTE, strict=False))
+    if len(distinct) <= len(_COLOURS):
+        return dict(zip(distinct, _COLOURS, strict=False))
     # Hues are evenly spaced, and those that are neighbours differ in lightness.
     shades = (colorsys.hls_to_rgb(i / len(distinct), (0.36, 0.58)[i % 2], 0.7) for i in range(len(distinct)))
     return {

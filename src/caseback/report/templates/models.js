@@ -29,4 +29,6 @@ async function chooseSubject() {
 }
 
 addEventListener("hashchange", chooseSubject);
+// A link to the address that is already shown changes no hash.
+addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && chooseSubject());
 chooseSubject();
