@@ -69,6 +69,14 @@ def test_a_name_keeps_away_from_another_word_s_point():
     assert own < other
 
 
+def test_a_name_leaves_a_crowd_rather_than_lie_under_its_points():
+    points = np.array(
+        [(x, y) for x in range(-40, 41, 8) for y in range(-16, 17, 8) if (x, y) != (0, 16)], float
+    )
+    (box,) = labels.place(np.zeros((1, 2)), ["a"], points, np.array([150, 150]), np.empty((0, 4)))
+    assert not (np.abs(points - box[:2]) < box[2:]).all(1).any()
+
+
 def test_only_the_same_prompts_get_the_same_name():
     assert named_items("ab", "prompt") == named_items("ba", "prompt") != named_items("ac", "prompt")
 

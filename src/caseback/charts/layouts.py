@@ -56,7 +56,9 @@ def labelled(frame: pd.DataFrame, points: pd.DataFrame, height: int = SIZE) -> p
     groups = pd.factorize(frame["group"])[0] if "group" in frame else np.full(len(frame), -1)
     placed = np.full((len(frame), 4), np.nan)
     for depth, here in points.groupby("depth"):
-        dots, rows = here[["x", "y"]].to_numpy() * pixels, (frame.depth == depth).to_numpy()
+        rows = (frame.depth == depth).to_numpy()
+        # What is named is drawn too, even if it is only the centre of some points.
+        dots = np.unique(np.vstack([here[["x", "y"]].to_numpy() * pixels, anchors[rows]]), axis=0)
         for group in np.unique(groups[rows]):
             members = rows & (groups == group)
             placed[members] = labels.place(

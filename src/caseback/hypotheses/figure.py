@@ -4,6 +4,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from caseback import formats
 from caseback.charts import charts
 from caseback.charts.charts import Entry
 from caseback.hypotheses.analysis import Tables
@@ -36,13 +37,16 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.LayerChart]:
     colour = alt.condition("datum.at < 1", alt.value(charts.BLUE), alt.value(charts.GREY))
     titles = pd.DataFrame({"at": np.arange(len(rows)) + 0.14, "row": list(rows)})
     low, high = estimate.interval or (None, None)
-    mean = layer(pd.DataFrame({"value": [estimate.value], "low": low, "high": high, "at": 0.84}))
-    told = [alt.Tooltip("value:Q", title="mean"), "low:Q", "high:Q"]
+    shown = formats.interval(estimate.interval)
+    mean = layer(
+        pd.DataFrame({"value": [estimate.value], "low": low, "high": high, "interval": shown, "at": 0.84})
+    )
+    told = [alt.Tooltip("value:Q", title="mean"), alt.Tooltip("interval:N", title="95% interval")]
     layers = [
         *(charts.guide(height, "threshold", x=at) for at in tables.claim.criteria["mean"].thresholds),
         charts.chart(titles, height)
-        .mark_text(align="left", x=2, fontWeight=600, limit=300)
-        .encode(y, text="row:N"),
+        .mark_text(align="left", x=2, fontWeight=600, limit=alt.expr("width - 4"))
+        .encode(y, text="row:N", tooltip="row:N"),
         layer(dots)
         .mark_circle(size=42, opacity=0.6)
         .encode(color=colour, tooltip=["item:N", "value:Q", "row:N"]),

@@ -58,7 +58,8 @@ def figures(analysis: Analysis[Tables]) -> dict[str, charts.Figure]:
             .reset_index()
             .rename(columns={"tried": "depth"})
         )
-        drawn["diff.depths"] = charts.curves(frame, "depth", "scan", _RECOVERY, "way")
+        judged = charts.guide(x=int(found.pushed_depth), label="judged")
+        drawn["diff.depths"] = judged + charts.curves(frame, "depth", "scan", _RECOVERY, "way")
     return drawn
 
 
@@ -82,7 +83,6 @@ def _parts(found: xr.Dataset) -> charts.Figure:
                 alt.Tooltip("candidate:N", title="part"),
                 "way:N",
                 alt.Tooltip("alone:Q", title="share"),
-                "chosen:N",
             ],
         )
     )

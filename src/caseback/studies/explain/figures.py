@@ -23,9 +23,8 @@ def _ablations(graph: xr.Dataset) -> charts.Figure:
     diagonal = charts.chart(pd.DataFrame({"share": ends, "ablated": ends}), 260, 420)
     shapes = alt.Scale(domain=["neuron", "head"], range=["circle", "square"])
     points = charts.chart(nodes, 260, 420).mark_point(filled=True, size=70, color=charts.BLUE)
+    told = ["node:N", "share:Q", alt.Tooltip("ablated:Q", title="lost when ablated")]
     return alt.layer(
         diagonal.mark_line(color=charts.GREY, strokeDash=[4, 4]).encode(x, y),
-        points.encode(
-            x, y, alt.Shape("kind:N", title=None, scale=shapes), tooltip=["node:N", "share:Q", "ablated:Q"]
-        ),
+        points.encode(x, y, alt.Shape("kind:N", title=None, scale=shapes), tooltip=told),
     )
