@@ -56,15 +56,19 @@ function readNames(text, node) {
   found.forEach((word) => note("raw name", node, quote(word)));
 }
 
-function readTooltips(drawing) {
-  for (const mark of all(".role-mark", drawing)) {
-    const lines = (mark.__data__?.items ?? []).flatMap(({ tooltip }) => Object.entries(tooltip ?? {}));
-    // A value may be a token, so only its absence is looked for.
-    const said = lines.map(([name, value]) => (/^(null|NaN|undefined)$/.test(value) ? `${name}: ${value}` : name));
-    for (const line of new Set(said)) {
+// It points at one mark for each shape of tooltip. A value may be a token, so only its absence is looked for.
+function readTooltips(holder) {
+  const lineOf = ([name, value]) => (/^(null|NaN|undefined)$/.test(value) ? `${name}: ${value}` : name);
+  const marks = all(".role-mark > *", holder).filter((mark) => mark.__data__?.tooltip);
+  const byShape = new Map(marks.map((mark) => [Object.entries(mark.__data__.tooltip).map(lineOf).join(), mark]));
+  for (const mark of byShape.values()) {
+    for (const type of ["pointermove", "mousemove"]) mark.dispatchEvent(new PointerEvent(type, { bubbles: true }));
+    for (const { cells } of all("#vg-tooltip-element tr")) {
+      const line = lineOf([...cells].map(({ textContent }) => textContent));
       if (RAW.some((pattern) => line.match(pattern))) note("raw name", mark, `${quote(line)} in a tooltip`);
     }
   }
+  document.getElementById("vg-tooltip-element")?.replaceChildren();
 }
 
 // Text over text. A patch of text is its centre and its two half-sides, as vectors, since it may be turned.
@@ -129,7 +133,7 @@ function readText(root) {
   const [walker, range, byFrame] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), new Range(), new Map()];
   for (let text; (text = walker.nextNode()); ) {
     const node = text.parentElement;
-    if (!text.data.trim() || node.closest(".chart svg, script, style, noscript")) continue;
+    if (!text.data.trim() || node.closest(".chart svg, script, style, title, noscript")) continue;
     if (!node.closest(VERBATIM)) readNames(text.data, node);
     if (!isShown(node) || (node.matches("details:not([open])"))) continue;
     const frame = node.closest("#models") ?? frameOf(node);

@@ -56,7 +56,7 @@ async function links() {
     if (!isShown(link)) continue; // This width has no room for it.
     link.scrollIntoView({ block: "center" });
     await settled();
-    const [before, entry] = [topOf(link), navigation.currentEntry.key];
+    const [before, entry, scrolled] = [topOf(link), navigation.currentEntry.key, scrollY];
     click(link);
     await settled();
     if (!isShown(target) || topOf(target) < -SLACK || topOf(target) > innerHeight) {
@@ -66,7 +66,9 @@ async function links() {
       await new Promise((resolve) => (addEventListener("popstate", resolve, { once: true }), history.back()));
       await settled();
     }
-    if (!isShown(link) || Math.abs(topOf(link) - before) > 2 * SLACK) note("lost place", link, `Back from ${hash}`);
+    // A list of contents that floats beside the text is in its place wherever the reader is.
+    const moved = Math.max(Math.abs(topOf(link) - before), link.closest("nav") ? Math.abs(scrollY - scrolled) : 0);
+    if (!isShown(link) || moved > 2 * SLACK) note("lost place", link, `Back from ${hash}`);
   }
 }
 
@@ -89,7 +91,7 @@ async function layout() {
 }
 
 function settingsOf(control) {
-  if (control.options) return [...control.options].map(({ value, text }) => [value, text]);
+  if (control.options) return [...control.options].filter(({ disabled }) => !disabled).map(({ value, text }) => [value, text]);
   const [least, step] = [Number(control.min), Number(control.step) || 1];
   const values = Array.from({ length: Math.floor((control.max - least) / step) + 1 }, (_, at) => least + at * step);
   return values.map((value) => [String(value), value]);
@@ -120,7 +122,7 @@ async function tryControl(control, holder) {
 
 async function controls() {
   for (const holder of await openEverything()) {
-    // Alone in its layer and out of sight, a figure is laid out without the page, and is never painted.
+    // Held to its size, a figure is laid out without the rest of the page.
     Object.assign(holder.style, { height: `${holder.offsetHeight}px`, contain: "strict" });
     for (const control of all("select, input[type=range]", holder)) await tryControl(control, holder);
     Object.assign(holder.style, { height: "", contain: "" });

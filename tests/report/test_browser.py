@@ -1,10 +1,12 @@
 """The page of every installed study, in headless Chromium and offline."""
 
 import re
+from dataclasses import replace
 
 import pages
 import pytest
 import saved_runs
+from judging import render
 from pages import Visit
 
 import caseback
@@ -12,6 +14,7 @@ from caseback import formats
 from caseback.report import traces
 from caseback.report.comparison import compare
 from caseback.report.writing import words_of
+from caseback.studies.notes import Landmark, Notes
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +89,28 @@ def test_text_in_figures_follows_light_and_dark(desk, phone):
         return int(colour.removeprefix("rgb(").split(",")[0])
 
     assert brightness(desk) < 60 and brightness(phone) > 200
+
+
+def test_bands_are_bolder_in_the_dark(desk, phone):
+    filters = [
+        visit.page.locator(".chart .mark-area").first.evaluate("area => getComputedStyle(area).filter")
+        for visit in (desk, phone)
+    ]
+    assert filters == ["none", 'url("#bolder")'] and phone.count("filter#bolder") == 1
+
+
+def test_pointing_at_a_label_of_the_stack_shows_its_mark_alone(browser, run, tmp_path):
+    outcome = next(outcome for outcome in run.outcomes if outcome.study.name == "faces")
+    marks = [Landmark("faces.days", label, heads=[(1, 0), (1, head)]) for label, head in (("A", 1), ("B", 2))]
+    marked = replace(outcome, study=replace(outcome.study, notes=lambda *_: Notes(landmarks=marks)))
+    (path := tmp_path / "page.html").write_text(render(run.manifest, [marked]), encoding="utf-8")
+    page = Visit(browser, path).page
+    page.locator(".stack li a").nth(1).hover()
+    faint = page.locator(".landmark").evaluate_all(
+        "all => all.map(mark => getComputedStyle(mark).opacity < 1)"
+    )
+    assert faint == [True, False]
+    assert page.locator(".stack li a").nth(1).get_attribute("title") == "head 1.0, head 1.2"
 
 
 def test_figures_wait_until_they_are_near_and_all_are_drawn_for_printing(browser, spare):
@@ -194,6 +219,7 @@ def test_a_cycle_is_picked_by_its_button_or_by_a_link_and_print_shows_all(desk):
     buttons.nth(1).click()
     assert shown() == ["Months"] and desk.count("#faces [data-once]:visible") == 1
     desk.page.locator('#summary a[href="#faces.days"]').dispatch_event("click")
+    desk.page.locator("#faces .part h3:visible", has_text="Days").wait_for()
     assert shown() == ["Days"] and buttons.first.get_attribute("aria-pressed") == "true"
     desk.page.emulate_media(media="print")
     assert shown() == every

@@ -83,10 +83,12 @@ def test_a_tapped_head_stays_open_through_resizing_and_is_in_the_export_command(
 
     page.tap(*page.call(_CENTRE, ['[id="figure-copying.patterns"] .export', 0]))
     program, *asked, _ = shlex.split(each(page, '[id="figure-copying.patterns"] .command', "textContent")[0])
+    asked[asked.index("RUN_FOLDER")] = run.folder.path
     assert program == "caseback" and command(*asked, tmp_path / "head.svg").exit_code == 0
     values = dict(zip(each(page, f"{chart} select", "name"), chosen, strict=True))
     said = f"Block: {values['opened_block']} · Head: {values['opened_head']}"
-    assert said in (tmp_path / "head.svg").read_text(encoding="utf-8")
+    written = (tmp_path / "head.svg").read_text(encoding="utf-8")
+    assert said in written and "Select a head" not in written
 
 
 def test_tab_reaches_a_figure_that_is_not_drawn_yet_and_its_readout_is_on_screen(page):
@@ -134,6 +136,40 @@ def test_a_cycle_that_is_chosen_in_one_section_is_shown_in_the_others(page):
     page.tap(*page.call(_CENTRE, ["#faces .choices button", 1]))
     shown = "#faces .part:not(.away) > h3, #turns .part:not(.away) > h3"
     assert each(page, shown, "textContent") == ["Months", "Months"]
+    page.call("""() => document.querySelector('.summary a[href="#faces.hours"]').click()""")
+    eventually(lambda: each(page, shown, "textContent") == ["Hours", "Hours"])
+    page.call("() => history.back()")
+    eventually(lambda: each(page, shown, "textContent") == ["Months", "Months"])
+    page.call("() => document.querySelector('#faces .choices > :last-child').click()")
+    assert each(page, "#faces .away, #turns .away", "id") == []
+
+
+def test_a_figure_says_when_its_caption_or_its_neighbour_is_of_another_setting(page):
+    chart, note = show(page, "faces.days"), '[id="figure-faces.days"] .moved'
+    slider = f"{chart} input[type=range]"
+    (first,), (least,), (most,) = (each(page, slider, name) for name in ("value", "min", "max"))
+    page.call("(s) => document.querySelector(s).closest('figure').lastElementChild.append('It is 3.')", chart)
+    page.call(_SET, [slider, most if first == least else least])
+    eventually(lambda: each(page, note, "textContent") == [f"The caption was written for Depth: {first}."])
+    page.call(_SET, [slider, first])
+    eventually(lambda: each(page, note, "textContent") == [""])
+
+    other, menu = show(page, "turns.days.depths"), show(page, "turns.days") + " select[name=chosen_steps]"
+    page.call("(s) => document.querySelector(s).append(new Option('+99', 'none'))", menu)
+    page.call(_SET, [menu, "none"])
+    assert each(page, f"{other} .lacking", "textContent") == ["not drawn for +99"]
+
+
+def test_the_readout_keeps_off_the_figure_that_it_reads(page):
+    chart = show(page, "copying.two_step")
+    read = """([chart, block]) => {
+      const drawing = document.querySelector(`${chart} svg`);
+      drawing.scrollIntoView({ block });
+      drawing.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
+      const [a, b] = [drawing, document.getElementById("readout")].map((e) => e.getBoundingClientRect());
+      return b.height > 0 && (b.bottom <= a.top || b.top >= a.bottom);
+    }"""
+    assert page.call(read, [chart, "end"]) and page.call(read, [chart, "start"])
 
 
 def test_a_section_opens_at_the_part_that_its_heading_speaks_of(window, run, tmp_path):

@@ -14,6 +14,7 @@ from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control
 from caseback.planning import catalogue
 from caseback.report import opening, stack, traces
+from caseback.report.brief import in_brief
 from caseback.report.draft import Draft
 from caseback.report.wording import Words
 from caseback.studies.notes import Example, Landmark, Notes
@@ -50,7 +51,7 @@ def finding(study, number, verdict, **changes):
 
 
 def chosen(findings):
-    return [own.id for own in opening.chosen_findings(findings)]
+    return [own.id for own in opening.chosen_findings([own] for own in findings)]
 
 
 def test_the_rule_picks_the_same_claims_if_passes_and_refutations_change_places():
@@ -60,7 +61,7 @@ def test_the_rule_picks_the_same_claims_if_passes_and_refutations_change_places(
     ]
     other = {"supported": "refuted", "refuted": "supported"}
     swapped = [own.model_copy(update={"verdict": other.get(own.verdict, own.verdict)}) for own in findings]
-    picked = opening.chosen_findings(findings)
+    picked = opening.chosen_findings([own] for own in findings)
     assert chosen(findings) == chosen(swapped)
     assert len({own.study for own in picked}) == len(picked) == 7
     assert [own.verdict for own in picked] == ["supported", "refuted"] * 3 + ["supported"]
@@ -74,6 +75,31 @@ def test_registered_and_causal_findings_come_first_and_undecided_ones_never():
         finding("d", 0, "supported"),
     ]
     assert chosen(findings) == ["d.0", "b.0", "a.0"]
+
+
+def test_a_family_offers_one_finding_and_that_is_no_exception():
+    verdicts = ["inconclusive"] * 4 + ["refuted", "supported", "supported", "untestable"]
+    family = [finding("a", number, verdict) for number, verdict in enumerate(verdicts)]
+    assert [own.id for own in opening.chosen_findings([family, [finding("a", 9, "refuted")]])] == [
+        "a.5",
+        "a.9",
+    ]
+    assert opening.tally(family) == (
+        "It is one of 8 such claims: 2 supported, 1 refuted, 4 inconclusive and 1 untestable."
+    )
+    assert opening.tally(family[5:7]).endswith("2 such claims: all supported.") and not opening.tally(
+        family[:1]
+    )
+
+
+def test_the_terminal_gets_what_the_page_opens_with(run):
+    report, lines = run.parts(), in_brief(run.manifest, run.record)
+    assert {"faces.days", "faces.hours"} <= {own.id for own in report.family("faces.months")}
+    assert len({report.claims[own.id].general(own.id) for own in report.chosen}) == len(report.chosen) > 2
+    for own, line in zip(report.chosen, lines, strict=False):
+        assert line.startswith("".join(text for text, _ in report.words[own.id].plain))
+        assert line.endswith(own.caveat or ".")
+    assert len(lines) == len(report.chosen) + 1 and " cannot " in lines[-1]
 
 
 def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
@@ -104,7 +130,10 @@ def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
             "at least 0.6 (share landed), and it could be anything from 0.430",
         ),
         (Estimate(1, bounds=(0.22, 1)), 0.01, "could be anything from 0.220 to 1."),
-        (Estimate(1, items=1), 0.01, "its estimate of 1 has no bound."),
+        (Estimate(0.56, (0.4, 0.72), (0.43, 0.69)), 0.01, "could be anything from 0.400 to 0.720."),
+        (Estimate(1, items=1), 0.01, "its estimate of 1 rests on too few independent items"),
+        (Estimate(0.3, (0.2, 0.4), items=4), 0.01, "rests on too few independent items: a verdict takes 5"),
+        (Estimate(0.3), 0.01, "its estimate of 0.300 has no interval that could refute it."),
         (Estimate(0.9, bounds=(0.8, 1)), 0.3, "does not clearly beat its control: shuffled labels."),
         (Estimate(0.9, bounds=(0.8, 1)), 0.01, None),
         (Estimate(0.2, bounds=(0.1, 0.3)), 0.3, None),
@@ -129,12 +158,14 @@ def test_a_twin_that_has_the_right_sign_by_a_hair_is_no_caveat(twin, mentioned):
     claim = CLAIM.model_copy(update={"criteria": {"change": Criterion(statistic="change", below=0)}})
     measured = replace(MEASURED, estimates={"change": Estimate(-0.2, (-0.3, -0.1))}, twin={"change": twin})
     found = judge("a.b", "a", claim, measured, [])
-    assert found.caveat and ("twin" in Words(claim, found).caveat) == mentioned
+    assert ("twin" in Words(claim, found).caveat) == mentioned
 
 
 def test_tasks_that_share_a_verb_are_said_once():
     cannot = {"a": "add days", "b": "add months", "c": "add days in French", "d": "copy", "e": "add hours"}
     assert list(map(str, opening.inabilities(cannot))) == ["add days, months or hours", "copy"]
+    (many,) = opening.inabilities({name: f"name {name}" for name in "abcdef"})
+    assert str(many) == "name a, b, c or 3 others"
 
 
 @pytest.mark.parametrize(
@@ -154,6 +185,16 @@ def test_tasks_that_share_a_verb_are_said_once():
 def test_a_landmark_is_drawn_where_its_words_say(where, place, spans):
     (mark,) = stack.marks([Landmark("a.b", "Here", **where)], {"a.b": FINDING})
     assert (mark.place, mark.spans) == (place, spans)
+
+
+def test_marks_on_one_head_share_it():
+    offered = [
+        Landmark("a.b", "Few", heads=[(1, 0), (2, 3)]),
+        Landmark("a.b", "More", heads=[(1, 0)], mlps=[1]),
+    ]
+    few, more = drawn = stack.marks(offered, {"a.b": FINDING})
+    assert list(few.cells(drawn)) == [(1, 0, 0, 2), (2, 3, 0, 1)]
+    assert list(more.cells(drawn)) == [(1, 0, 1, 2), (1, None, 0, 1)] and more.parts == "head 1.0, MLP 1"
 
 
 def test_every_study_keeps_a_landmark_and_marks_that_meet_get_lanes_of_their_own():

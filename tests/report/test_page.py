@@ -17,11 +17,16 @@ from pages import words
 
 import caseback
 from caseback import formats
-from caseback.claims.plan import LeftOut
+from caseback.claims.findings import Measurement
+from caseback.claims.plan import Claim, Criterion, LeftOut
+from caseback.claims.verdict import judge
 from caseback.inputs.plans import read_registration
+from caseback.maths.intervals import Estimate
 from caseback.planning import catalogue
 from caseback.report import rows, specs
+from caseback.report.analysis import Outcome
 from caseback.studies.lens import figures as lens_figures
+from caseback.studies.study import Analysis, Study
 
 MOST_BYTES = 10_000_000
 
@@ -46,7 +51,7 @@ def test_the_summary_counts_judged_claims_and_adjusts_each_p(run, page):
     assert f"Of the {len(judged)} judged claims, {len(tested)} have a p-value" in summary
     for finding in tested:
         p, q = map(formats.probability, (finding.p, finding.q))
-        assert f"p = {p}, adjusted {q} · {finding.id}" in summary
+        assert f'p&nbsp;=&nbsp;{p}, adjusted&nbsp;{q} · <a href="#{finding.id}">' in page
 
 
 def test_no_template_runs_two_sentences_together_or_strands_a_stop(run, page):
@@ -72,12 +77,43 @@ def test_prompts_show_their_outer_spaces_and_say_when_they_are_cut(monkeypatch):
 
 
 def test_what_did_not_hold_names_every_claim_with_its_reason(run, page):
-    failures = words(page, "did-not-hold")
+    failures, statements = words(page, "did-not-hold"), run.parts().statements
     assert all(
-        f.id in failures and f.reason.replace("`", "") in failures
+        " ".join(statements[f.id].split()) in failures and f.reason.replace("`", "") in failures
         for f in run.findings
         if f.verdict != "supported"
     )
+
+
+def page_of_two(run, criteria, estimates, **changes):
+    """The page of two claims of the user's, on these numbers."""
+    claim = Claim(
+        statement="It holds.", evidence="causal", criteria=criteria, depth="Any.", unit="wordings", **changes
+    )
+    claims, measured = {"mine.a": claim, "mine.b": claim}, Measurement(estimates, n=1)
+    (outcome,) = run.outcomes
+    study = Study("mine", claims, None, None)
+    findings = {
+        id: judge(id, "mine", claim, measured, []).model_copy(update={"caveat": "Mind the gap."})
+        for id in claims
+    }
+    plan = outcome.plan.model_copy(update={"claims": claims})
+    analysis = Analysis(dict.fromkeys(claims, measured))
+    return render(run.manifest, [Outcome(study, plan, analysis, findings, setup=outcome.setup)])
+
+
+def test_a_refutation_names_its_criterion_and_a_caveat_goes_wherever_the_verdict_does(pair):
+    criteria = {name: Criterion(statistic=f"the {name} share", at_least=0.5) for name in ("first", "second")}
+    estimates = {"first": Estimate(0.6, (0.48, 0.7), (0.52, 0.68)), "second": Estimate(0.2, (0.1, 0.3))}
+    page = page_of_two(pair[0], criteria, estimates, registered=False, subject="mine")
+    section = words(page, "mine")
+    assert "What refutes it: the plan asks for at least 0.5 (the second share), and it is 0.200." in section
+    assert "the second share must be at least 0.5 missed" in section and section.count("missed") == 2
+    assert "95%: 0.480 to 0.700 The one-sided bound decides: 0.520" in section
+    assert "wordings: only 1" in section and '"title":"the second share"' in page
+    assert all("Mind the gap." in words(page, where) for where in ("summary", "mine", "did-not-hold"))
+    assert "Mind the gap." in page[page.index('id="opening"') : page.index("<main>")]
+    assert "built-in" not in words(page, "limits") and "prediction" not in words(page, "summary")[:200]
 
 
 def test_a_tiny_end_of_an_interval_keeps_its_digits_only_beside_another():

@@ -22,6 +22,7 @@ from caseback.inputs.writing import write_atomically
 from caseback.report import controls, specs
 from caseback.report.chapter import StoredFile
 from caseback.report.report import Report
+from caseback.report.rows import FORMULA
 from caseback.report.saved import Run
 from caseback.report.specs import Spec
 from caseback.report.titles import titled
@@ -33,8 +34,6 @@ _DRAWERS: dict[str, Callable[..., Any]] = {
     "png": partial(vl_convert.vegalite_to_png, scale=3),
     "pdf": vl_convert.vegalite_to_pdf,
 }
-# A spreadsheet runs a cell that starts with one of these. Apostrophes too are guarded, so it can be undone.
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r']")
 
 
 class Exportable(NamedTuple):
@@ -132,7 +131,7 @@ def _content(item: Item, drawing: str) -> bytes | Iterable[bytes]:
 
 
 def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
@@ -182,6 +181,7 @@ def _findings(report: Report) -> pd.DataFrame:
         claim = report.claims[finding.id]
         first = next(iter(claim.criteria.values()))
         low, high = finding.interval or (None, None)
+        refuting = finding.refuting(claim) if finding.verdict == "refuted" else []
         return {
             "model": manifest.model.title,
             **finding.model_dump(include={"id", "study", "verdict", "registered", "evidence"}),
@@ -194,6 +194,7 @@ def _findings(report: Report) -> pd.DataFrame:
             **finding.model_dump(include={"null", "p", "q", "n", "depth", "reason"}),
             **finding.model_dump(include={"rule", "twin", "needed", "caveat"}),
             "captures": " ".join(f"{name}:{manifest.captures[name].sha256}" for name in finding.captures),
+            "refuted_by": "; ".join(claim.criteria[name].statistic for name in refuting),
         }
 
     return pd.DataFrame([row(finding) for finding in report.results.findings], dtype=object)

@@ -1,12 +1,13 @@
 """What a page opens with: a few findings, and what the model cannot do."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, get_args
 
-from caseback.claims.findings import Finding
+from caseback.claims.findings import Finding, Verdict
 
 MOST_FINDINGS = 7
+_MOST_OBJECTS = 4
 _STRENGTH = ("causal", "representational", "descriptive")
 
 
@@ -18,15 +19,35 @@ class Inability(NamedTuple):
 
     def __str__(self) -> str:
         *first, last = self.objects
+        if len(self.objects) > _MOST_OBJECTS:
+            first, last = first[: _MOST_OBJECTS - 1], f"{len(self.objects) - _MOST_OBJECTS + 1} others"
         return f"{self.verb} {', '.join(first)}{' or ' * bool(first)}{last}".strip()
 
 
-def chosen_findings(findings: Iterable[Finding]) -> list[Finding]:
+def typical(family: Sequence[Finding]) -> Finding:
+    """The first to have the commonest verdict, so that no exception speaks for its family."""
+    counts = Counter(finding.verdict for finding in family)
+    return max(family, key=lambda finding: counts[finding.verdict])
+
+
+def tally(family: Sequence[Finding]) -> str:
+    """How the claims that ask one question of several cycles, kinds or relations came out."""
+    if len(family) < 2:
+        return ""
+    counts = Counter(finding.verdict for finding in family)
+    *first, last = [f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
+    outcome = f"{', '.join(first)} and {last}" if first else f"all {family[0].verdict}"
+    return f"It is one of {len(family)} such claims: {outcome}."
+
+
+def chosen_findings(families: Iterable[Sequence[Finding]]) -> list[Finding]:
     """At most seven decided findings, in the order in which they are picked. The page states this rule.
 
-    Studies take turns, and so do the two verdicts. Neither an effect's size nor its p-value counts.
+    A family offers one. Studies take turns, and so do the two verdicts. Neither an effect's size nor its
+    p-value counts.
     """
-    left = [finding for finding in findings if finding.verdict in ("supported", "refuted")]
+    decided = ([f for f in family if f.verdict in ("supported", "refuted")] for family in families)
+    left = [typical(family) for family in decided if family]
     taken: Counter[tuple[str, str]] = Counter()
     chosen: list[Finding] = []
 

@@ -93,6 +93,12 @@ class Report:
         return any(plan.code is None for plan in self.manifest.plan.studies.values())
 
     @property
+    def has_built_in_claims(self) -> bool:
+        """Unlike a run whose every claim was made for one of the user's own tasks or cycles."""
+        built_in = (plan for plan in self.plans.values() if plan.code is None)
+        return any(c.registered or not c.subject for plan in built_in for c in plan.claims.values())
+
+    @property
     def has_stack(self) -> bool:
         """Whether to draw the model's stack: some study marks it, or might have."""
         has_sections = any(chapter.section for chapter in self.chapters.values())
@@ -101,7 +107,7 @@ class Report:
     @property
     def chosen(self) -> list[Finding]:
         """The findings that the page opens with."""
-        return opening.chosen_findings(self.findings.values())
+        return opening.chosen_findings(self._families.values())
 
     @property
     def marks(self) -> list[stack.Mark]:
@@ -116,10 +122,17 @@ class Report:
         return {id: stored.curves() for id, stored in self._joined("curves").items()}
 
     def lead(self, study: str) -> Finding | None:
-        """The first judged finding, whatever its verdict. The wording's `lead` may put some claims first."""
+        """The typical finding of the first judged family. The wording's `lead` may put some claims first."""
         chapter = self.chapters[study]
-        judged = (self.findings[id] for id in chapter.findings if self.findings[id].verdict != "untestable")
-        return min(judged, key=lambda finding: not finding.id.startswith(chapter.wording.lead), default=None)
+        judged = [id for id in chapter.findings if self.findings[id].verdict != "untestable"]
+        if not judged:
+            return None
+        first = min(judged, key=lambda id: not id.startswith(chapter.wording.lead))
+        return opening.typical([finding for finding in self.family(first) if finding.id in judged])
+
+    def family(self, id: str) -> list[Finding]:
+        """The findings that ask what `id` asks, of each cycle, kind or relation. It is among them."""
+        return self._families[self._family_name(id)]
 
     def is_first_example(self, id: str) -> bool:
         """Whether the claim `id` has an example, which no earlier claim of its study shares."""
@@ -164,6 +177,17 @@ class Report:
     def render(self, template: str, **values: Any) -> Markup:
         """A template as HTML. It sees this run's findings and figures, and the `values`."""
         return Markup(self._environment.get_template(template).render(values))
+
+    @cached_property
+    def _families(self) -> dict[tuple[str, bool], list[Finding]]:
+        families: dict[tuple[str, bool], list[Finding]] = {}
+        for id, finding in self.findings.items():
+            families.setdefault(self._family_name(id), []).append(finding)
+        return families
+
+    def _family_name(self, id: str) -> tuple[str, bool]:
+        """A claim that the user changed no longer asks what the registered ones ask."""
+        return self.claims[id].general(id), self.claims[id].registered
 
     def _joined(self, field: str) -> dict[str, Any]:
         return {

@@ -20,6 +20,8 @@ from caseback.store.prompts import text_variables
 from caseback.studies.study import Wording
 
 MOST_SHOWN, LONGEST_SHOWN = 5000, 600  # rows and characters on the page; an export has them all
+# A spreadsheet runs a cell that starts with one of these. Apostrophes too are guarded, so it can be undone.
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r']")
 _WIDEST = 128  # a longer axis is a state's width or a sequence, which no spreadsheet needs
 
 

@@ -44,7 +44,11 @@ class Run:
 
     def _repr_html_(self) -> str:
         chapters = self.record.chapters.values()
-        sentences = {id: said.sentence for chapter in chapters for id, said in chapter.said.items()}
+        sentences = {
+            id: f"{said.sentence} {said.caveat}".strip()
+            for chapter in chapters
+            for id, said in chapter.said.items()
+        }
         title = self.manifest.model.title
         return html_table(self.findings, sentences, title=title, failed=self.failed, page=self.page)
 

@@ -1,7 +1,7 @@
 """The picture of a model's stack, with the studies' landmarks. templates/stack.html draws it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, groupby
 
@@ -28,6 +28,21 @@ class Mark:
     def pointed_at(self) -> float:
         """The depth at which its label's line starts."""
         return _middle(self.spans)
+
+    @property
+    def parts(self) -> str:
+        """Each of its heads and MLPs, by name."""
+        cells = _cells(self.landmark)
+        return ", ".join(f"MLP {block}" if head is None else f"head {block}.{head}" for block, head in cells)
+
+    def cells(self, drawn: Sequence["Mark"]) -> Iterator[tuple[int, int | None, int, int]]:
+        """Each block and head (None for the MLP), with which of how many stripes there is this mark's.
+
+        The marks that are `drawn` on one head share it, so that none hides another.
+        """
+        for cell in _cells(self.landmark):
+            sharing = [mark is self for mark in drawn if cell in _cells(mark.landmark)]
+            yield *cell, sharing.index(True), len(sharing)
 
 
 def marks(landmarks: Iterable[Landmark], findings: Mapping[str, Finding]) -> list[Mark]:
@@ -58,6 +73,11 @@ def check(landmark: Landmark, claims: Iterable[str], blocks: int, heads: int) ->
     inside = all(low >= 0 and high <= blocks for low, high in _spans(landmark))
     if not inside or not all(0 <= head < heads for _, head in landmark.heads):
         raise ValueError(f"The landmark {landmark.label!r} lies outside the model.")
+
+
+def _cells(landmark: Landmark) -> list[tuple[int, int | None]]:
+    heads = [(block, head) for block, head in sorted(landmark.heads)]
+    return [*heads, *((block, None) for block in sorted(landmark.mlps))]
 
 
 def _levels(landmark: Landmark) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 from caseback import formats
 from caseback.claims.findings import Finding
 from caseback.claims.plan import Claim
-from caseback.maths.intervals import Estimate, Interval
+from caseback.maths.intervals import FEWEST_ITEMS, Estimate, Interval
 from caseback.report import quoting
 from caseback.studies.study import Wording
 
@@ -23,6 +23,10 @@ _FALLBACKS = {
 _WITHOUT_WORDING = """The claim “{{ stated }}” is {{ finding.verdict }}
 {%- if finding.verdict != "untestable" %}: the estimate is {{ finding.estimate | number }}
 ({{ finding.statistic }}){% endif %}."""
+# A sentence of a caption that tells the reader to do what an exported figure cannot answer.
+INSTRUCTION = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:Select|Choose|Pick|Point at|Tap|Click|Move|Drag|Press|In the menu)\b.*?[.!?](?: |$)"
+)
 _NUMBER = re.compile(r"((?<![\w.:])[−+]?\d+(?:[.,:]\d+)*(?:e[−+]\d+)?[%°]?(?!\w))")
 
 
@@ -109,12 +113,7 @@ class Words:
         for name, got in self.finding.criteria.items():
             if not got.met or got.cleared is False:
                 wanted = self.claim.criteria[name]
-                ends = self.shown(name, got.bounds or (got.interval if got.cleared is None else None))
-                found = (
-                    f"it could be anything from {formats.interval(ends)}"
-                    if ends
-                    else f"its estimate of {formats.number(got.value)} has no bound"
-                )
+                found = self._uncertainty(name)
                 return f"The plan asks for {wanted.requirement} ({wanted.statistic}), and {found}."
         unbeaten = (name for name, control in self.finding.controls.items() if not control.beaten)
         return f"It does not clearly beat its control: {self.claim.controls[next(unbeaten)]}."
@@ -139,6 +138,18 @@ class Words:
             for name, template in templates.items()
             if having.get(name) is not None
         }
+
+    def _uncertainty(self, criterion: str) -> str:
+        """It quotes the interval that the evidence shows, which holds the bounds that left the doubt."""
+        got, count = self.finding.criteria[criterion], self.finding.n
+        if got.bounds or (got.interval and got.cleared is None):
+            ends = self.shown(criterion, got.interval or got.bounds)
+            return f"it could be anything from {formats.interval(ends)}"
+        estimate, is_few = f"its estimate of {formats.number(got.value)}", count and count < FEWEST_ITEMS
+        if not (is_few or got.met or got.interval):
+            return f"{estimate} has no interval that could refute it"
+        items = f"{self.claim.unit} ({count})" if is_few else "independent items"
+        return f"{estimate} rests on too few {items}: a verdict takes {FEWEST_ITEMS}, however well they agree"
 
     @cached_property
     def _halves(self) -> tuple[list[quoting.Piece], list[quoting.Piece]]:

@@ -35,7 +35,9 @@ function valueFor(control, holder, choice) {
 function applyChoices(holder) {
   for (const control of controlsOf(holder)) {
     const choice = choices.get(holder)?.[keyOf(control)];
-    if (choice) setControl(control, valueFor(control, holder, choice));
+    const value = choice && valueFor(control, holder, choice);
+    setControl(control, value);
+    sayIfLacking(control, value === undefined && choice?.shown);
   }
 }
 

@@ -1,34 +1,48 @@
-// The command that exports a figure as its controls are set.
+// What a figure's Export offers: a file that the browser makes, and the command that makes one from the run.
 const quotedForShell = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-// A run's own page lies in its folder. Any other page cannot know where that is.
-function runFolder() {
-  const path = decodeURIComponent(location.pathname).replace(/^\/(?=[A-Za-z]:)/, "");
-  const isOwn = location.protocol === "file:" && path.endsWith("/report.html") && document.body.matches(".run");
-  return isOwn ? path.slice(0, -"/report.html".length) : "RUN_FOLDER";
-}
 
 function commandFor(holder) {
   const { figure } = holder.dataset;
   const chosen = controlsOf(holder).flatMap((control) => {
     if (control.name.startsWith("chosen_")) return ["--choose", `${control.name.slice("chosen_".length)}=${control.value}`];
     // Any other, such as a selection's menu, is chosen as it is shown.
-    return ["--choose", `${labelOf(control)}=${control.selectedOptions?.[0].text ?? control.value}`];
+    return ["--choose", `${labelOf(control)}=${shownIn(control)}`];
   });
-  const file = `${figure.replace(/[^\w.-]/g, "_")}.svg`;
-  return ["caseback", "export", runFolder(), figure, ...chosen, "--out", file].map(quotedForShell).join(" ");
+  const words = ["caseback", "export", "RUN_FOLDER", figure, ...chosen, "--out", `${fileStem(figure)}.pdf`];
+  return words.map(quotedForShell).join(" ");
 }
 
-for (const button of all("button.export")) {
-  const frame = button.closest(".version, figure");
-  const [holder, line] = [frame.querySelector(".chart"), element("code", { className: "command", hidden: true })];
-  button.closest("figcaption, .caption").append(line);
-  // Vega sets its menus after the event that moves them.
-  const refresh = () => setTimeout(() => line.hidden || (line.textContent = commandFor(holder)));
-  for (const type of ["input", "change", "click"]) frame.addEventListener(type, refresh);
-  button.addEventListener("click", () => {
-    line.hidden = !line.hidden;
+function saveButtons(name, picture) {
+  const save = (kind, encoded) => async () => download(`${fileStem(name)}.${kind}`, await encoded(await picture()));
+  return [button("Save as SVG", save("svg", asSvg)), " ", button("Save as PNG", save("png", asPng))];
+}
+
+function addExport(holder) {
+  const [frame, caption] = [frameOf(holder), captionOf(holder)];
+  const origin = caption.querySelector(".origin") ?? caption.appendChild(element("span", { className: "origin" }));
+  const saving = saveButtons(holder.dataset.figure, () => pictureOfChart(holder));
+  const offer = element("span", { className: "offer", hidden: true }, ...saving);
+  const line = element("code", { className: "command" });
+  // A figure with no source, such as an overlay of several runs, is in no run's folder.
+  if (origin.querySelector("[data-trace]")) {
+    const need = "This command writes a PDF. It needs Caseback and the run’s folder, which is not in this file.";
+    offer.append(element("small", {}, need), line);
+  }
+  const opener = button("Export", () => {
+    offer.hidden = !offer.hidden;
     line.textContent = commandFor(holder);
-    button.setAttribute("aria-expanded", !line.hidden);
+    opener.ariaExpanded = !offer.hidden;
   });
+  origin.append(" ", Object.assign(opener, { className: "link export", ariaExpanded: false }));
+  caption.append(offer);
+  // Vega sets its menus after the event that moves them.
+  const refresh = () => setTimeout(() => offer.hidden || (line.textContent = commandFor(holder)));
+  for (const type of ["input", "change", "click"]) frame.addEventListener(type, refresh);
+}
+
+holders.forEach(addExport);
+for (const stack of all(".stack")) {
+  const buttons = saveButtons("stack", () => pictureOfStack(stack));
+  buttons.forEach((one) => one.classList?.add("link"));
+  stack.append(element("p", { className: "origin" }, ...buttons));
 }

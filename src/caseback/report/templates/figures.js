@@ -15,11 +15,12 @@ async function embed(holder, room, earlier) {
   (await earlier)?.finalize();
   keepChoices(holder);
   const hadFocus = holder.contains(document.activeElement);
-  const options = { renderer: "svg", actions: false };
+  const options = { renderer: "svg", actions: false, tooltip: { formatTooltip } };
   const { view } = await vegaEmbed(holder, fitted(specOf(holder), room), options).catch((error) => {
     holder.textContent = `This figure could not be drawn: ${error.message}`;
     throw error;
   });
+  openedAt.set(holder, settingsOf(holder));
   applyChoices(holder);
   all("input[type=range]", holder).forEach(addPlayButton);
   addReadout(holder);
@@ -49,6 +50,8 @@ for (const holder of holders) {
   nearing.observe(holder);
   resizing.observe(holder);
   holder.addEventListener("focus", () => draw(holder));
+  // Vega sets its menus after the event that moves them.
+  for (const type of ["input", "change", "click"]) holder.addEventListener(type, () => setTimeout(sayIfMoved, 0, holder));
 }
 
 // With inline data Vega waits on nothing but promises, so these are all drawn before the pages are laid out.

@@ -1,6 +1,7 @@
 // Fits a Vega-Lite specification to the room that there is, so that text keeps its size on a phone.
 const PHONE = 560;
 const AXIS_ROOM = 64;
+const LETTER = 5.6; // the usual width of one, in pixels
 
 const partsOf = (view) => view.layer ?? view.hconcat ?? view.vconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
 const everyView = (view) => [view, ...partsOf(view).flatMap(everyView)];
@@ -36,18 +37,38 @@ function narrow(view, room) {
     if (!isSquare(view)) resize(view, Math.min(width, room - AXIS_ROOM));
     if (isSingle(view)) return;
     wrapColumns(view);
-    const wrapped = view.encoding?.facet ?? view;
-    wrapped.columns = Math.min(wrapped.columns ?? Infinity, Math.max(1, Math.floor(room / (width + 12))));
+    const faceted = view.encoding?.facet ?? view;
+    faceted.columns = Math.min(faceted.columns ?? Infinity, Math.max(1, Math.floor(room / (width + 12))));
   }
 }
 
-function stackLegends(spec) {
+// Of a legend: those that its scale lists, or else its field's values in the data.
+function labelsOf({ scale, field }, spec) {
+  if (Array.isArray(scale?.domain)) return scale.domain;
+  return Object.values(spec.datasets ?? {}).flatMap((rows) => rows.map((row) => row[field] ?? ""));
+}
+
+function stackLegends(spec, room) {
   for (const channel of everyView(spec).flatMap((view) => Object.values(view.encoding ?? {}))) {
     const legend = channel.legend;
-    if (legend?.columns) legend.columns = Math.min(Math.ceil(legend.columns / 2), 3);
-    if (legend?.orient === "right") Object.assign(legend, { orient: "bottom", columns: 3 });
+    if (legend?.orient === "right") Object.assign(legend, { orient: "bottom", columns: 6 });
+    if (!legend?.columns) continue;
+    const longest = labelsOf(channel, spec).reduce((most, label) => Math.max(most, String(label).length), 0);
+    const fitting = Math.floor((room - AXIS_ROOM / 2) / (LETTER * longest + 24));
+    legend.columns = Math.max(Math.min(Math.ceil(legend.columns / 2), 3, fitting), 1);
   }
-  spec.config.legend = { ...spec.config.legend, columns: 2, layout: { top: { direction: "vertical" } } };
+  const stacked = { direction: "vertical" };
+  spec.config.legend = { ...spec.config.legend, columns: 2, layout: { top: stacked, bottom: stacked } };
+}
+
+// A title that is wider than the figure goes on several lines.
+function wrapTitles(spec, room) {
+  const fits = (line) => line.length * LETTER <= room - 1.5 * AXIS_ROOM;
+  for (const { x } of everyView(spec).map((view) => view.encoding ?? {})) {
+    if (typeof x?.title === "string" && x.axis !== null && !fits(x.title)) {
+      x.axis = { title: wrapped(x.title, fits), ...x.axis };
+    }
+  }
 }
 
 // Slanted labels need more room between them than upright ones.
@@ -59,7 +80,7 @@ function standLabels(spec) {
 
 // Whatever is still too wide is scaled whole by the style sheet.
 function fitted(spec, room) {
-  if (room < PHONE) [stackLegends, standLabels].forEach((adapt) => adapt(spec));
+  if (room < PHONE) [stackLegends, wrapTitles, standLabels].forEach((adapt) => adapt(spec, room));
   const width = sizeOf(spec, "width");
   if (isSingle(spec) && width && !isSquare(spec) && width + AXIS_ROOM > room) {
     resize(spec, room);

@@ -12,14 +12,24 @@ function showPart(group, chosen) {
   });
 }
 
-// Every section that has a part of this name shows it. The pressed button stays where it is on the screen.
+// Every section that has a part of this name shows it. "All" is followed by those that share any name.
+function showEverywhere(group, part) {
+  const names = part ? [nameOf(part)] : partsIn(group).map(nameOf);
+  for (const other of groups) {
+    const namesake = partsIn(other).find((candidate) => names.includes(nameOf(candidate)));
+    if (namesake) showPart(other, part && (other === group ? part : namesake));
+  }
+}
+
+// For each group, the place of the one part that it shows, or -1 for all.
+const shownParts = () =>
+  groups.map((group) => partsIn(group).indexOf(group.matches(".one") && group.querySelector(":scope > .part:not(.away)")));
+const showParts = (places) => groups.forEach((group, index) => showPart(group, partsIn(group)[places[index]]));
+
+// The pressed button stays where it is on the screen.
 function choosePart(group, part, button) {
   const before = button.getBoundingClientRect().top;
-  showPart(group, part);
-  for (const other of part ? groups : []) {
-    const namesake = partsIn(other).find((candidate) => nameOf(candidate) === nameOf(part));
-    if (namesake) showPart(other, namesake);
-  }
+  showEverywhere(group, part);
   scrollBy(0, button.getBoundingClientRect().top - before);
 }
 
@@ -45,19 +55,3 @@ for (const group of groups) {
   const first = lead ?? group.querySelector(".claim:not(.untestable)") ?? group.querySelector(".part figure") ?? parts[0];
   showPart(group, first.closest(".part"));
 }
-
-// A link opens the parts and folds that hold its target, and the target itself if that is a fold.
-function reveal(hash) {
-  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
-  if (!target) return;
-  for (let around = target.matches(".folded") ? target.firstElementChild : target; around; around = around.parentElement) {
-    if (around.matches("details")) around.open = true;
-    if (around.matches(".part.away")) showPart(around.parentNode, around);
-  }
-  target.scrollIntoView();
-}
-
-// A link to the address that is already shown changes no hash.
-addEventListener("click", ({ target }) => reveal(target.closest("a[href]")?.getAttribute("href") ?? ""));
-addEventListener("hashchange", () => reveal(location.hash));
-reveal(location.hash);

@@ -5,9 +5,21 @@ const readout = document.getElementById("readout");
 const ring = element("div", { className: "ring" });
 let read = null; // the spot that is being read
 
+// A field that has no title is named in words, and one that has no value is left out.
+function linesOf(tooltip) {
+  const lines = Object.entries(tooltip).filter(([, value]) => !/^(null|NaN|undefined)$/.test(value));
+  return lines.map(([name, value]) => [name.replaceAll("_", " "), String(value)]);
+}
+
 function described(tooltip) {
-  if (typeof tooltip !== "object") return String(tooltip);
-  return Object.entries(tooltip).map(([name, value]) => `${name}: ${value}`).join(", ");
+  return typeof tooltip === "object" ? linesOf(tooltip).map((line) => line.join(": ")).join(", ") : String(tooltip);
+}
+
+function formatTooltip(tooltip) {
+  if (typeof tooltip !== "object") return element("span", {}, String(tooltip)).outerHTML;
+  const row = ([name, value]) =>
+    element("tr", {}, element("td", { className: "key" }, name), element("td", { className: "value" }, value));
+  return element("table", {}, ...linesOf(tooltip).map(row)).outerHTML;
 }
 
 // Vega keeps each mark's scene item on its element. A line or an area is one element for all of its points.
@@ -58,6 +70,14 @@ function stopReading() {
   ring.remove();
 }
 
+// Wherever it hides least: under the figure if there is room, and else at the top of the screen, unless the spot is there.
+function placeReadout(holder) {
+  const [figure, spot] = [holder, ring].map((part) => part.getBoundingClientRect());
+  const needed = readout.offsetHeight + 12;
+  const isAbove = innerHeight - figure.bottom < needed && (figure.top >= needed || spot.top > 2 * needed);
+  readout.classList.toggle("above", isAbove);
+}
+
 function readSpot(spot, spots, holder) {
   read = spot;
   // Marks at one place hide each other, so they are read together.
@@ -68,6 +88,7 @@ function readSpot(spot, spots, holder) {
   const place = { left: spot.x - origin.x - width / 2, top: spot.y - origin.y - height / 2, width, height };
   for (const [side, pixels] of Object.entries(place)) ring.style[side] = `${pixels}px`;
   holder.append(ring);
+  placeReadout(holder);
 }
 
 function addReadout(holder) {
@@ -106,4 +127,5 @@ for (const type of ["pointerdown", "pointermove"]) {
 addEventListener("scroll", () => {
   const { top, bottom } = ring.getBoundingClientRect();
   if (bottom < 0 || top > innerHeight) stopReading();
+  else if (read) placeReadout(ring.parentNode);
 });

@@ -1,6 +1,15 @@
 // Shows what a selected number is, and what it rests on.
 const dialog = document.querySelector("body > dialog");
 const ROWS_AT_ONCE = 50;
+const tablesRead = new Map(); // by id: a table of prompts, which many traces share
+
+function tableOfPrompts(id) {
+  if (!tablesRead.has(id)) {
+    const stored = JSON.parse(document.getElementById(id).textContent);
+    tablesRead.set(id, { ...stored, texts: rowsOf(stored.prompts), values: rowsOf(stored.results) });
+  }
+  return tablesRead.get(id);
+}
 
 function promptCell({ examples, text }) {
   if (!examples) return element("td", { className: "prompt" }, text);
@@ -10,13 +19,14 @@ function promptCell({ examples, text }) {
 
 function listPrompts(holder) {
   const { kind = "rows", rows, column, value } = holder.dataset;
-  const { total, prompts, results, headings } = JSON.parse(document.getElementById(`${kind}-${rows}`).textContent);
-  const [texts, values] = [rowsOf(prompts), rowsOf(results)];
-  const waiting = [...texts.keys()].filter((index) => !column || values[index][column] === value);
+  const { total, results, headings, texts, values } = tableOfPrompts(`${kind}-${rows}`);
+  const listed = [...texts.keys()].filter((index) => !column || values[index][column] === value);
+  const waiting = [...listed];
   const shown = results
     .map(({ name }, index) => ({ name, heading: headings[index] }))
     .filter(({ name, heading }) => heading && name !== column);
-  const head = ["text", ...shown.map(({ heading }) => heading)].map((text) => element("th", { scope: "col" }, text));
+  const names = ["text", ...shown.map(({ heading }) => heading)];
+  const head = names.map((text) => element("th", { scope: "col" }, text));
   const body = element("tbody");
   const more = element("button", { type: "button" }, "Show more");
   const extend = () => {
@@ -31,7 +41,9 @@ function listPrompts(holder) {
   more.addEventListener("click", extend);
   extend();
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...head)), body);
-  holder.append(element("div", { className: "scroll", tabIndex: 0 }, table, more));
+  const whole = (index) => [texts[index].examples + texts[index].text, ...shown.map(({ name }) => values[index][name])];
+  const saving = csvButton(rows, () => withNumbers([names, ...listed.map(whole)]));
+  holder.append(element("div", { className: "scroll", tabIndex: 0 }, table, more), saving);
 }
 
 // The number as it was selected, over the row of its own quantity.
