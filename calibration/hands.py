@@ -39,19 +39,23 @@ def face() -> Face:
     return Face(table, np.repeat(noise.ring(DAYS)[table.start, None], DEPTHS, 1))
 
 
-def scatter(rng: np.random.Generator, table: pd.DataFrame) -> np.ndarray:
-    """[row of table, depth], standard normal. Trials of one wording are alike, as are a format's wordings."""
+def scatter(rng: np.random.Generator, table: pd.DataFrame, *shape: int) -> np.ndarray:
+    """[row of table, *shape], standard normal. A wording's trials are alike, as are a format's wordings."""
     formats, wordings = table["format"].to_numpy(), units.labels(table)
     of_format, of_synonym = (
-        rng.normal(size=(labels.max() + 1, DEPTHS))[labels] for labels in (formats, wordings)
+        rng.normal(size=(labels.max() + 1, *shape))[labels] for labels in (formats, wordings)
     )
     of_wording = noise.mixed(of_format, of_synonym, FORMAT_SHARE)
-    of_trial = noise.mixed(of_wording, rng.normal(size=of_wording.shape), noise.ENTITY_CORRELATION)
-    return noise.through_depth(of_trial, axis=1)
+    return noise.mixed(of_wording, rng.normal(size=of_wording.shape), noise.ENTITY_CORRELATION)
+
+
+def by_depth(rng: np.random.Generator, table: pd.DataFrame) -> np.ndarray:
+    """[row of table, depth]: a `scatter` that carries over from each depth to the next."""
+    return noise.through_depth(scatter(rng, table, DEPTHS), axis=1)
 
 
 def successes(rng: np.random.Generator, table: pd.DataFrame, rate: float) -> np.ndarray:
-    """[row of table, depth]: true at this `rate`, and mostly for the same wordings."""
+    """[row of table]: true at this `rate`, and mostly for the same wordings."""
     return scatter(rng, table) < special.ndtri(rate)
 
 
@@ -65,5 +69,5 @@ def turned(table: pd.DataFrame, past: np.ndarray, **blend: np.ndarray) -> Hands:
 
 def landing(rng: np.random.Generator, table: pd.DataFrame, rate: float) -> Judged:
     """Prompts that land on their result at this `rate`, and otherwise on any other day."""
-    misses = np.where(successes(rng, table, rate), 0, rng.integers(1, DAYS, (len(table), 1)))
+    misses = np.where(by_depth(rng, table) < special.ndtri(rate), 0, rng.integers(1, DAYS, (len(table), 1)))
     return Judged(turned(table, table["shift"].to_numpy()[:, None] + misses), RULE)

@@ -22,7 +22,7 @@ def land(rng: np.random.Generator, truth: float, steps: str) -> Measurement:
 def step(rng: np.random.Generator, truth: float) -> Measurement:
     """`truth` is the mean move, in ideal steps. The result weighs more where the move is longer."""
     table = hands.days("1")
-    steps = truth + STEP_SCATTER * hands.scatter(rng, table)
+    steps = truth + STEP_SCATTER * hands.by_depth(rng, table)
     return analyse.step(
         Judged(hands.turned(table, steps, steps=steps, result=steps), hands.RULE, by_weight=True)
     )
@@ -31,8 +31,10 @@ def step(rng: np.random.Generator, truth: float) -> Measurement:
 def mixture(rng: np.random.Generator, truth: float, criterion: str) -> Measurement:
     """`truth` is the mean of that criterion. The others are far above their thresholds."""
     table, means = hands.days("1"), {"start": 0.5, "result": 0.5, "lead": 0.2} | {criterion: truth}
-    start, result = (means[name] + WEIGHT_SCATTER * hands.scatter(rng, table) for name in ("start", "result"))
-    lead = means["lead"] + LEAD_SCATTER * hands.scatter(rng, table)
+    start, result = (
+        means[name] + WEIGHT_SCATTER * hands.by_depth(rng, table) for name in ("start", "result")
+    )
+    lead = means["lead"] + LEAD_SCATTER * hands.by_depth(rng, table)
     mixed = hands.turned(table, result, start=start, result=result, mixture=lead)
     return analyse.mixture(Judged(mixed, hands.RULE, by_weight=True))
 
@@ -40,7 +42,7 @@ def mixture(rng: np.random.Generator, truth: float, criterion: str) -> Measureme
 def sums_answered(rng: np.random.Generator, truth: float) -> Measurement:
     """`truth` is the share that are answered with the sum."""
     table = hands.days("2+1")
-    table = table.assign(correct=hands.successes(rng, table, truth)[:, 0], second_only=False)
+    table = table.assign(correct=hands.successes(rng, table, truth), second_only=False)
     return analyse.answers(hands.landing(rng, table, 1))
 
 
