@@ -29,6 +29,7 @@ class Hands:
     table: pd.DataFrame  # the shifted prompts
     points: np.ndarray  # complex, [row of table, depth]
     blend: Blend | None = None  # of each row's template. Without it, no start is set aside.
+    spans: np.ndarray | None = None  # [row of table, depth, axis]: the whole of what the points show
 
     @classmethod
     def of(cls, setup: Setup, name: str) -> Self:
@@ -62,7 +63,7 @@ class Hands:
             blend, offset = blends.fitted(matched[rows], face.places, starts[rows], shift, wraps)
             matched[rows] -= offset
             fits[:, rows] = np.array(blend)[:, None]
-        return cls(face, table, face.points_of_spans(matched), Blend(*fits))
+        return cls(face, table, face.points_of_spans(matched), Blend(*fits), matched)
 
     @property
     def count(self) -> int:

@@ -13,7 +13,7 @@ from caseback.model.model import Model
 from caseback.network.tokens import Tokens, shared_length
 from caseback.store.parts import Parts
 from caseback.store.prompts import prompt_variables
-from caseback.trials import Activation, Edit, Prompt, Read, Result, Site, Top, Trial
+from caseback.trials import Activation, Prompt, Read, Result, Site, Top, Trial
 
 PROMPTS_IN_A_PART = 256
 _WORDING = ["cycle", "format", "wording"]
@@ -29,21 +29,22 @@ class Question:
 
 @dataclass(frozen=True)
 class AnswerCheck:
-    """Does greedy decoding, under `edits`, give the whole of `value` and then a boundary?"""
+    """Does greedy decoding give the whole of `value` and then a boundary? With no value, nothing is right."""
 
     question: Question
     value: str
-    edits: Sequence[Edit] = ()
-    reads: Sequence[Read] = ()  # of its own, which come before those that all the checks share
 
     def trials(self, reads: Sequence[Read] = ()) -> list[Trial]:
         """One for the value, which also takes `reads`; then one for each that extends it, as C# does C."""
-        answer, top = self.question.answers[self.value], Top(1, slice(-1, None))
+        top = Top(1, slice(-1, None))
+        if not self.value:
+            return [Trial(self.question.prompt, [top, *reads])]
+        answer = self.question.answers[self.value]
         longer = [
             ids for ids in self.question.answers.values() if ids != answer and ids[: len(answer)] == answer
         ]
-        first = Trial(self.question.prompt, [top, *self.reads, *reads], self.edits, answer)
-        return [first, *(Trial(self.question.prompt, [top], self.edits, ids) for ids in longer)]
+        first = Trial(self.question.prompt, [top, *reads], (), answer)
+        return [first, *(Trial(self.question.prompt, [top], (), ids) for ids in longer)]
 
 
 @dataclass(frozen=True)
@@ -104,15 +105,6 @@ def replies(model: Model, checks: Sequence[AnswerCheck], reads: Sequence[Read] =
     return made
 
 
-def begin_rightly(model: Model, checks: Sequence[AnswerCheck]) -> list[bool]:
-    """Whether each one's first token is given. That is a fraction of the work, and rules out most edits."""
-    results = model.run(Trial(check.question.prompt, [Top(1)], check.edits) for check in checks)
-    return [
-        top.item() == check.question.answers[check.value][0]
-        for check, (top,) in zip(checks, results, strict=True)
-    ]
-
-
 def read(
     model: Model, table: pd.DataFrame, parts: Parts, known: Mapping[str, Cycle] | None = None
 ) -> xr.Dataset:
@@ -169,5 +161,5 @@ def _reply(tokens: Tokens, trial: Trial, result: Result) -> Reply:
     answer, top, reads = trial.continuation, result[0], result[1:]
     greedy = top[:, 0].tolist()
     agreed = shared_length(answer, greedy)
-    right = agreed == len(answer) and tokens.ends_word(tokens.text(answer), greedy[-1])
+    right = 0 < agreed == len(answer) and tokens.ends_word(tokens.text(answer), greedy[-1])
     return Reply(right, tokens.text(answer if right else greedy[: agreed + 1]), reads)

@@ -1,11 +1,11 @@
-"""The prompts: each half step between its two whole-step neighbours, in matched wording."""
+"""The prompts: each half step and its quarter steps between two whole-step neighbours, in matched wording."""
 
 import math
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Self
 
 import pandas as pd
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from caseback.clocks import cycles, schema
 from caseback.clocks.examples import refuse_leaks
@@ -14,9 +14,19 @@ from caseback.inputs.checking import Table, checked
 from caseback.store.setup import Setup
 
 MOST_SETS = 50  # for one cycle
-ROLES = {"lower": 0.0, "half": 0.5, "upper": 1.0}  # and their steps beyond a set's `lower`
+SCREENED_SETS, SCREENED_PROMPTS = 3, 3  # after the first set, which is always asked whole
+# By role, the steps beyond a set's `lower`.
+ROLES = {"lower": 0.0, "half": 0.5, "upper": 1.0, "quarter": 0.25, "three quarters": 0.75}
+NEIGHBOURS = ["lower", "upper"]
+CONTRASTED = ("hours", "days")  # The first is claimed to land midway more often.
 COLUMNS = [*cycles.TEMPLATE, "synonym", "set", "role", "shift", "start", "text", "answer"]
 _Wording = Annotated[str, StringConstraints(pattern=r"\S")]
+
+
+class Settings(schema.FewShot):
+    """plan.toml says what each is."""
+
+    accuracy: float
 
 
 class Matched(Table):
@@ -25,15 +35,22 @@ class Matched(Table):
     format: Annotated[int, Field(ge=1)]
     lower: Annotated[int, Field(gt=-schema.MOST_VALUES, lt=schema.MOST_VALUES)]
     wordings: list[_Wording]
+    quarters: list[_Wording] = []
 
     @field_validator("wordings")
     @classmethod
-    def _check(cls, wordings: list[str]) -> list[str]:
-        if not len(wordings) == len(set(wordings)) == len(ROLES):
+    def _check_wordings(cls, wordings: list[str]) -> list[str]:
+        if not len(wordings) == len(set(wordings)) == 3:
             raise ValueError(
                 "give three different wordings: the lower step, the half step and the upper step"
             )
         return wordings
+
+    @model_validator(mode="after")
+    def _check_quarters(self) -> Self:
+        if self.quarters and not len(self.quarters) == len(set(self.quarters) - set(self.wordings)) == 2:
+            raise ValueError("give two further wordings as its quarters: a quarter, and three quarters")
+        return self
 
 
 SCHEMA = dict[str, Annotated[list[Matched], Field(min_length=1, max_length=MOST_SETS)]]
@@ -50,18 +67,19 @@ def sets(setup: Setup) -> dict[str, list[Matched]]:
 
 
 def lines(setup: Setup) -> pd.DataFrame:
-    """The last line of each prompt, as in `cycles.lines`. Three in a row are the ROLES of one start value.
+    """The last line of each prompt, as in `cycles.lines`.
 
-    A half step has no right answer. It is asked with its lower neighbour's, so that its prompt ends alike.
+    A part of a step has no right answer. It is given its lower neighbour's, so that its prompt ends alike.
     """
-    known, rows = schema.cycles_of(setup), []
+    known, settings, rows = schema.cycles_of(setup), setup.settings_as(Settings), []
     for name, cycle_sets in sets(setup).items():
-        for number, matched in enumerate(cycle_sets[: setup.settings_as(schema.FewShot).wordings]):
+        for number, matched in enumerate(cycle_sets[: settings.wordings]):
             index = matched.format - 1
             synonym = sum(other.format == matched.format for other in cycle_sets[:number])
             form, values = known[name].formats[index], known[name].spelt(index)
+            worded = zip(ROLES, matched.wordings + matched.quarters, strict=False)
             for start, (role, wording) in product(
-                range(len(values)), zip(ROLES, matched.wordings, strict=True)
+                cycles.starts_asked(len(values), settings.starts, number), worded
             ):
                 shift = matched.lower + ROLES[role]
                 rows.append(
@@ -93,6 +111,13 @@ def items(setup: Setup) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+def screening(prompts: pd.DataFrame) -> pd.DataFrame:
+    """A few of one set's `prompts`, with the longer of its whole steps."""
+    neighbours = prompts[prompts.role.isin(NEIGHBOURS)]
+    longer = neighbours[neighbours["shift"].abs() == neighbours["shift"].abs().max()]
+    return longer.iloc[:: max(longer.start.nunique() // SCREENED_PROMPTS, 1)].head(SCREENED_PROMPTS)
+
+
 def _taught(setup: Setup, name: str, matched: Matched) -> Setup:
     """`setup`, with examples that are worded as this set's whole steps are, so that they show its unit.
 
@@ -104,10 +129,10 @@ def _taught(setup: Setup, name: str, matched: Matched) -> Setup:
     values = form.get("example_values", ())
     if max(abs(matched.lower), abs(matched.lower + 1)) >= min(len(values), len(written["values"])):
         return setup
-    written["formats"] = list(written["formats"])
     wordings = {PLAIN: form["wordings"][PLAIN]} | steps
+    written["formats"] = list(written["formats"])
     written["formats"][matched.format - 1] = form | {"wordings": wordings, "two_steps": {}}
     stimuli = {"cycles": setup.stimuli["cycles"] | {name: written}}
-    taught = Setup(setup.plan.model_copy(update={"stimuli": stimuli}))
-    refuse_leaks(taught)
-    return taught
+    with_unit = Setup(setup.plan.model_copy(update={"stimuli": stimuli}))
+    refuse_leaks(with_unit)
+    return with_unit

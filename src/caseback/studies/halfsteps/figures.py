@@ -1,4 +1,4 @@
-"""For each cycle: a histogram of where half steps land, their turns on a clock, and both through depth."""
+"""For each cycle: where half steps and quarter steps land, their turns on a clock, and through depth."""
 
 import altair as alt
 import pandas as pd
@@ -30,6 +30,8 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
         )
         if len(shown.histogram):
             drawn[f"halfsteps.{name}"] = _histogram(shown.histogram).add_params(slider)
+        if len(shown.grades):
+            drawn[f"halfsteps.{name}.quarters"] = _grades(shown.grades)
         drawn[f"halfsteps.{name}.turns"] = _clock(shown.turns).add_params(slider)
         if len(shown.curves):
             guides = charts.guide(x=shown.depth, label="judged") + charts.guide(y=0.5)
@@ -50,7 +52,7 @@ def _statistics(shown: HalfSteps) -> Curves:
     frame = pd.concat(
         bands.of_estimates(by_depth).assign(series=name) for name, by_depth in shown.curves.items()
     )
-    prompts = named_items(shown.landings.text[shown.landings.counted].unique(), "half step")
+    prompts = named_items(shown.texts, "half step")
     return Curves(frame.assign(prompts=prompts), "depth", "value", "Place, or share")
 
 
@@ -83,6 +85,28 @@ def _histogram(counts: pd.DataFrame) -> alt.LayerChart:
                 alt.Tooltip("high:Q", title="to"),
                 "prompts:Q",
             ],
+        ),
+    )
+
+
+def _grades(grades: pd.DataFrame) -> alt.LayerChart:
+    across = alt.X(
+        "asked:Q",
+        title="The part of a step that is asked",
+        scale=alt.Scale(domain=[0, 1]),
+        axis=alt.Axis(values=[0, 0.25, 0.5, 0.75, 1], format=".2~f"),
+    )
+    up = alt.Y("place:Q", title="Median place")
+    exact = charts.chart(pd.DataFrame({"asked": [0, 1], "place": [0, 1]}))
+    return alt.layer(
+        exact.mark_line(color=charts.GREY, strokeDash=[4, 4]).encode(across, up),
+        charts.chart(grades)
+        .mark_line(color=charts.BLUE, opacity=0.6, point=alt.OverlayMarkDef(color=charts.BLUE))
+        .encode(
+            across,
+            up,
+            detail="number:N",
+            tooltip=["wording:N", "asked:Q", alt.Tooltip("place:Q", format=".2f")],
         ),
     )
 

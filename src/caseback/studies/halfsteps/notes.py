@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from caseback.claims.findings import Finding
 from caseback.store.setup import Setup
 from caseback.studies.cycle_notes import first_wrong
+from caseback.studies.halfsteps.design import NEIGHBOURS
 from caseback.studies.halfsteps.tables import Tables
 from caseback.studies.notes import Notes
 from caseback.studies.study import Analysis
+
+_QUARTERS = {"quarter": "place of a quarter", "three quarters": "place of three quarters"}
 
 
 def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
@@ -16,12 +19,14 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
     for name, shown in analysis.tables.cycles.items():
         if shown is None:
             continue
-        id, asked = f"halfsteps.{name}", shown.hands.table
+        id, asked, judged = f"halfsteps.{name}", shown.landings.table, shown.landings.judged
         failed = [gate for gate, result in findings[id].gates.items() if not result.met]
-        if ("neighbours" in failed and (example := first_wrong(asked[asked.role != "half"]))) or (
-            "plain" in failed and (example := first_wrong(shown.hands.face.table))
+        if ("neighbours" in failed and (example := first_wrong(asked[asked.role.isin(NEIGHBOURS)]))) or (
+            "plain" in failed and (example := first_wrong(shown.landings.face.table))
         ):
             examples[id] = example
-        if len(counted := shown.landings[shown.landings.counted & (shown.landings.depth == shown.depth)]):
+        if len(counted := judged[judged.counted]):
             prompts[id] = counted[["text", "said", "place", "radius"]]
+        if len(graded := counted.dropna(subset="quarter")):
+            prompts[f"halfsteps.quarters.{name}"] = graded[["text", *_QUARTERS]].rename(columns=_QUARTERS)
     return Notes(examples=examples, prompts=prompts)

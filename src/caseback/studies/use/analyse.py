@@ -1,6 +1,7 @@
 """How often the answer follows each edit, against edits of the same size that point elsewhere."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,24 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.claims.retrial import Retrial
 from caseback.clocks import units
 from caseback.clocks.cycles import WORDING, table_of
 from caseback.clocks.face import no_face
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
-from caseback.clocks.steps import PLAIN
+from caseback.clocks.selection import usual_depth
+from caseback.clocks.steps import PLAIN, label
+from caseback.maths import clusters
+from caseback.maths.intervals import Estimate
 from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
-from caseback.studies.use.kinds import EDITS, JUDGED
+from caseback.studies.use.kinds import EDITS, HELD, HELD_MATCHED, JUDGED, EditKind
+from caseback.studies.use.midturn import Turn
 from caseback.studies.use.tables import Tables, describe
 
-_PROMPT = ["cycle", *WORDING, "steps", "shift", "start", "text", "answer"]
+_PROMPT = ["cycle", *WORDING, "steps", "shift", "start", "text", "answer", "fold"]
 _TRIAL = ["test", "edit", "depth", "k", "size", "outcome", "planes"]
 
 
@@ -31,9 +37,9 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     for name, cycle in cycles_of(setup).items():
         hands, of_cycle = Hands.of(setup, name), trials[trials.cycle == name]
         swaps = of_cycle[of_cycle.test == "span"]
-        judged = (
-            int(swaps.depth.iloc[0]) if len(swaps) else round(setup.settings["depth"] * hands.face.blocks)
-        )
+        depths = _by_fold(swaps, "depth") or [usual_depth(hands.face.blocks, setup.settings)]
+        judged, turn = depths[0], Turn.of(hands, setup.settings["accuracy"], max(depths))
+        most = {"use.settings.wordings": sum(form.most_synonyms for form in cycle.formats)}
         gates = hands.gates(hands.singles)
         gates["edited"] = max(gates.values())
         for test in JUDGED:
@@ -44,9 +50,16 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             # With no mid-turn there are no trials, which is not for lack of wordings.
             enough = {"wordings": units.count(counted)} if len(counted) else {}
             obstacle = _obstacle(test, hands, judged, claim, measured)
-            measurements[id] = replace(measured, gates=gates | enough, untestable=obstacle)
+            details = dict(measured.details)
+            if "held" in details and measured.depth is not None:
+                details["held_blocks"] = hands.face.blocks - measured.depth
+            if test == "midturn" and turn:
+                details["turn_blocks"] = turn.blocks
+            measurements[id] = replace(
+                measured, gates=gates | enough, untestable=obstacle, details=details, most=most
+            )
         shown = _counted(of_cycle, hands, setup.claims[f"use.span.{name}"])
-        described[name] = describe(shown, judged, cycle) if (shown.test == "span").any() else None
+        described[name] = describe(shown, depths, cycle) if (shown.test == "span").any() else None
     return Analysis(measurements, Tables(described), rows=_rows(setup.captures["use"]))
 
 
@@ -58,25 +71,42 @@ def measure(test: str, claim: Claim, trials: pd.DataFrame, rng: np.random.Genera
     if trials.empty:
         return Measurement()
     real = JUDGED[test]
-    imitations = {str(kind.control): kind for kind in EDITS[test] if kind.move == real.move}
     edited = trials[trials.edit == real.name]
-    controls = {}
-    for name in claim.controls:
-        imitated = trials[trials.edit == imitations[name].name]
-        controls[name] = against_paired(
-            units.rates(edited.followed, edited), units.rates(imitated.followed, imitated), rng
-        )
-    details: dict[str, float | str] = {name: control.null for name, control in controls.items()}
+    labels, followed = units.labels(edited), edited.followed.to_numpy()
+    imitations = {str(kind.control): kind for kind in EDITS[test] if kind.move == real.move}
+
+    def rates(kind: EditKind) -> np.ndarray:
+        made = trials[trials.edit == kind.name]
+        return units.rates(made.followed, made)
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        return {"followed": clusters.share(followed[kept], labels[kept])}
+
+    controls = {name: against_paired(rates(real), rates(imitations[name]), rng) for name in claim.controls}
+    depth, *other = _by_fold(edited, "depth")
+    unchanged = units.share(edited.outcome == "unchanged", edited)
+    details: dict[str, Any] = {name: control.null for name, control in controls.items()}
+    details |= {"unchanged": unchanged.value, "trials": len(edited), "other_depth": next(iter(other), None)}
     if test == "harmonics":
-        details["planes"] = ", ".join(sorted(edited.planes.iloc[0].split(), key=int))
+        chosen = (", ".join(sorted(planes.split(), key=int)) for planes in _by_fold(edited, "planes"))
+        details["planes"] = " or ".join(dict.fromkeys(chosen))
+    if HELD in EDITS[test]:
+        details |= {"held": rates(HELD).mean(), "held_matched": rates(HELD_MATCHED).mean()}
+    kinds = ["plain prompts" if steps == PLAIN else f"a shift of {label(steps)}" for steps in edited.steps]
     return Measurement(
-        {"followed": units.share(edited.followed, edited)},
+        estimates(np.ones(len(edited), dtype=bool)),
         controls,
         n=units.count(edited),
-        depth=int(trials.depth.iloc[0]),
-        details=details | {"unchanged": (edited.outcome == "unchanged").mean(), "trials": len(edited)},
-        readings={"unchanged": units.share(edited.outcome == "unchanged", edited)},
+        depth=depth,
+        details=details,
+        readings={"unchanged": unchanged},
+        retrial=Retrial(estimates, labels, kinds),
     )
+
+
+def _by_fold(trials: pd.DataFrame, column: str) -> list[Any]:
+    """What was chosen for the first fold and, if it differs, for the second."""
+    return trials.sort_values("fold")[column].drop_duplicates().tolist()
 
 
 def _trials(captured: xr.Dataset) -> pd.DataFrame:
@@ -111,9 +141,10 @@ def _obstacle(test: str, hands: Hands, judged: int, claim: Claim, measured: Meas
     if measured.estimates:
         return None
     if test == "midturn":
-        return (
-            f"The edited prompts share no turn of half its ideal at depth {judged}, so there is no mid-turn."
-        )
+        return f"The edited prompts share no turn by depth {judged}, so there is no mid-turn."
     if test == "harmonics":
-        return "No planes were chosen, since that takes answered wordings besides those that are judged."
-    return "No prompt was edited: none is of a kind that is answered as well as the setting `accuracy` asks."
+        return "No planes were chosen, since that takes at least two answered wordings."
+    return (
+        "No prompt was edited: none is of a kind that is answered as well as the setting `accuracy` asks, "
+        "or all the values begin with the same token."
+    )

@@ -9,15 +9,14 @@ import numpy as np
 from caseback.clocks.face import Face
 from caseback.maths import circles
 from caseback.studies.use.kinds import EditKind
-from caseback.trials import Add, Edit, SetCoordinates, Site, Subspace
+from caseback.trials import Add, Edit, Rotate, Site, Subspace
 
 
 @dataclass(frozen=True)
 class Push:
     """What one trial asks of one unedited prompt: that its `answer`, a value's index, move `k` steps on."""
 
-    state: np.ndarray  # [depth, width]
-    centred: np.ndarray  # the same, less its template's mean
+    centred: np.ndarray  # [depth, width]: its state without the wording, within the span
     answer: int
     k: int
     planes: tuple[int, ...] = ()  # the harmonics to rotate, from 1
@@ -43,9 +42,7 @@ class Editor:
         if kind.move == "held":
             return self._held(push, depth, in_random_plane=kind.control is not None)
         change = self.change(kind, push, depth)
-        return Edited(
-            [Add(Site("state", depth), -1, change.astype(np.float32))], float(np.linalg.norm(change))
-        )
+        return Edited([_added(change, depth)], float(np.linalg.norm(change)))
 
     def change(self, kind: EditKind, push: Push, depth: int) -> np.ndarray:
         """[width]: what an edit at one depth adds to the state."""
@@ -89,6 +86,12 @@ class Editor:
         planes = {depth: circles.harmonics(self.face.means[depth]) for depth in self.face.depths}
         return {depth: Subspace(basis.reshape(len(basis), -1)) for depth, basis in planes.items()}
 
+    @cached_property
+    def _axes(self) -> dict[int, np.ndarray]:
+        """By depth, [width, count − 1]: the span again, at right angles."""
+        axes = np.linalg.svd(self.face.means, full_matrices=False).Vh[:, : self.face.count - 1]
+        return {depth: axes[depth].T for depth in self.face.depths}
+
     def _rotation_of(self, planes: Sequence[int], push: Push, depth: int) -> np.ndarray:
         """[width]: what turns these Fourier planes by k steps. Harmonic h goes round h times as fast."""
         span = self.harmonics[depth]
@@ -104,13 +107,13 @@ class Editor:
         it, those planes must matter more than others, and not merely carry half of the push.
         """
         count = self.face.count
-        span = np.linalg.svd(self.face.means[depth], full_matrices=False).Vh[: count - 1].T
+        span = self._axes[depth]
         dimensions = sum(1 if 2 * harmonic == count else 2 for harmonic in push.planes)
         part = span @ np.linalg.qr(self.rng.standard_normal((span.shape[1], dimensions))).Q
         return part @ (part.T @ self._rotation_of(range(1, count), push, depth))
 
     def _held(self, push: Push, depth: int, in_random_plane: bool) -> Edited:
-        """Coordinates are set, and not added to, so that holding a rotation does not repeat it."""
+        """Each depth first gets the unedited run's coordinates back, so that the rotations do not add up."""
         elsewhere = self._random(2) if in_random_plane else None
         edits: list[Edit] = []
         for level in self.face.depths[self.face.depths.index(depth) :]:
@@ -119,8 +122,7 @@ class Editor:
             if elsewhere is not None:
                 plane = elsewhere
                 change = _resized(self._rotation(elsewhere, push, level), like=change)
-            wanted = plane.coordinates(push.state[level] + change)
-            edits.append(SetCoordinates(Site("state", level), -1, plane, wanted))
+            edits += [Rotate(Site("state", level), -1, plane, 0), _added(change, level)]
         return Edited(edits, float(np.linalg.norm(self._rotation(self.planes[depth], push, depth))))
 
     def _swap(self, subspace: Subspace, push: Push, depth: int) -> np.ndarray:
@@ -137,6 +139,10 @@ class Editor:
     def _random(self, dimensions: int) -> Subspace:
         width = self.face.means.shape[-1]
         return Subspace(np.linalg.qr(self.rng.standard_normal((width, dimensions))).Q)
+
+
+def _added(change: np.ndarray, depth: int) -> Add:
+    return Add(Site("state", depth), -1, change.astype(np.float32))
 
 
 def _resized(vector: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -99,8 +99,7 @@ def _bars(edits: list[Outcomes]) -> alt.LayerChart:
 def _planes(planes: list[Planes]) -> alt.LayerChart:
     rows = [
         {
-            "plane": str(plane.harmonic),
-            "period": round(plane.period, 2),
+            "plane": plane.harmonic,
             "series": series,
             "followed": share.value,
         }
@@ -111,7 +110,7 @@ def _planes(planes: list[Planes]) -> alt.LayerChart:
             ("with all those to its left", plane.together),
         )
     ]
-    order = [str(plane.harmonic) for plane in planes]
+    order = [plane.harmonic for plane in planes]
     base = charts.chart(pd.DataFrame(rows), 200).encode(
         alt.X(
             "plane:N", title="Harmonic, best first (1 is the circle)", sort=order, axis=alt.Axis(labelAngle=0)
@@ -120,7 +119,7 @@ def _planes(planes: list[Planes]) -> alt.LayerChart:
     )
     colours = alt.Color("series:N", title=None, scale=alt.Scale(range=[charts.GREY, charts.BLUE]))
     up = alt.Y("followed:Q", title=_FOLLOWS, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
-    tooltip = ["plane:N", alt.Tooltip("period:Q", title="period, in steps"), "series:N", "followed:Q"]
+    tooltip = ["plane:N", "series:N", "followed:Q"]
     return alt.layer(
         base.mark_bar(opacity=0.55).encode(up, colours, tooltip=tooltip),
         base.mark_rule(color=charts.INK, strokeWidth=1).encode(alt.Y("low:Q", title=_FOLLOWS), y2="high:Q"),
@@ -160,7 +159,10 @@ def _depths(edited: CycleEdits) -> Curves:
 
 
 def _depths_chart(edited: CycleEdits) -> alt.LayerChart:
-    drawing = charts.guide(x=edited.depth, label="judged") + _depths(edited).chart()
-    if edited.midturn is None or edited.midturn == edited.depth:
+    first, *other = edited.depths
+    drawing = charts.guide(x=first, label="judged") + _depths(edited).chart()
+    for depth in other:
+        drawing = charts.guide(x=depth) + drawing
+    if edited.midturn is None or edited.midturn in edited.depths:
         return drawing
     return charts.guide(x=edited.midturn, label="mid-turn", row=1) + drawing

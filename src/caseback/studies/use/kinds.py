@@ -1,13 +1,28 @@
-"""The kinds of edit, and those that each test makes."""
+"""The settings, the kinds of edit, and those that each test makes."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+from caseback.inputs.checking import Table
 
 # A swap within the span; the same less its part on the circle; a rotation; a rotation held to the end; a
 # rotation of some Fourier planes.
 Move = Literal["span", "rest", "circle", "held", "planes"]
 # In a random subspace; the same, at the real edit's norm; in the plane of shuffled labels, at that norm.
 ControlKind = Literal["random", "matched", "shuffled"]
+
+
+class Settings(Table):
+    """plan.toml says what each is."""
+
+    depth: float
+    choose: bool
+    accuracy: float
+    wordings: int
+    prompts: int
+    targets: int
+    control_draws: int
+    curve_trials: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,9 @@ EDITS = {
     "harmonics": [PLANES, PLANES_MATCHED],
     "plane": [PLANES],  # each alone
     "growing": [PLANES],  # the best few together
-    "curve": [SPAN, SPAN_MATCHED, CIRCLE, CIRCLE_MATCHED, HELD],
+    "curve": [SPAN, SPAN_MATCHED, CIRCLE, HELD],
 }
+SHOWN_ONLY = [SPAN_RANDOM, REST, CIRCLE_RANDOM]  # No finding rests on them, so each prompt gets one.
+DRAWN_OFTEN = [SPAN_MATCHED, CIRCLE_MATCHED, CIRCLE_SHUFFLED, PLANES_MATCHED]  # the claims' controls
 JUDGED = {"span": SPAN, "circle": CIRCLE, "midturn": CIRCLE, "harmonics": PLANES}  # by the claim of each test
 BY_NAME = {kind.name: kind for kinds in EDITS.values() for kind in kinds}

@@ -26,5 +26,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
                 prompts[f"use.{test}.{name}"] = counted[["text", *_HEADINGS]].rename(columns=_HEADINGS)
         if findings[f"use.span.{name}"].verdict == "supported":
             label = f"Swapping {name.replace('_', ' ')} changes the answer"
-            landmarks.append(Landmark(f"use.span.{name}", label, [edited.depth], "depth", only_tested=True))
+            landmarks.append(
+                Landmark(f"use.span.{name}", label, sorted(edited.depths), "depth", only_tested=True)
+            )
     return replace(failed_gates(setup, findings), landmarks=landmarks[:1], prompts=prompts)

@@ -18,7 +18,7 @@ class Outcomes:
 
     test: str
     kind: EditKind
-    depth: int
+    depths: list[int]
     trials: int
     followed: Estimate
     unchanged: float
@@ -31,10 +31,9 @@ class Planes:
     """The `count`th best Fourier plane: how often the answer follows it alone, and with the better ones."""
 
     count: int
-    harmonic: int
-    period: float  # in steps
-    alone: Estimate  # in the choosing half
-    together: Estimate  # in the judged half
+    harmonic: str  # such as "2", or "2 or 3" if the folds rank them differently
+    alone: Estimate  # in the samples that rank the planes
+    together: Estimate
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class Wrapping:
 
 @dataclass(frozen=True)
 class CycleEdits:
-    """The edits to one cycle, at the judged `depth` and at that of `midturn`."""
+    """The edits to one cycle, at the judged `depths` of its folds and at that of `midturn`."""
 
-    depth: int
+    depths: list[int]
     midturn: int | None
     shifts: list[str]  # the labels of the kinds of prompt that were edited
     edits: list[Outcomes]
@@ -69,13 +68,13 @@ class Tables:
     cycles: Mapping[str, CycleEdits | None]
 
 
-def describe(trials: pd.DataFrame, judged: int, cycle: Cycle) -> CycleEdits:
-    """From one cycle's trials, and the depth at which it is judged."""
+def describe(trials: pd.DataFrame, depths: list[int], cycle: Cycle) -> CycleEdits:
+    """From one cycle's trials, and the depths at which it is judged."""
     at_depth, curves = trials[trials.test.isin(JUDGED)], trials[trials.test == "curve"]
     middle = at_depth.depth[at_depth.test == "midturn"]
     plain_first = sorted(trials.steps.unique(), key=lambda steps: steps != PLAIN)
     return CycleEdits(
-        depth=judged,
+        depths=depths,
         midturn=int(middle.iloc[0]) if len(middle) else None,
         shifts=[label(steps) for steps in plain_first],
         edits=[
@@ -91,7 +90,7 @@ def describe(trials: pd.DataFrame, judged: int, cycle: Cycle) -> CycleEdits:
         },
         trials=trials,
         curve_trials=int(curves.groupby(["edit", "depth"]).size().max()) if len(curves) else 0,
-        planes=_planes(trials, len(cycle.values)),
+        planes=_planes(trials),
         wrapping=[
             _wrapping(kind, edited, cycle)
             for test, kind in JUDGED.items()
@@ -100,16 +99,20 @@ def describe(trials: pd.DataFrame, judged: int, cycle: Cycle) -> CycleEdits:
     )
 
 
-def _planes(trials: pd.DataFrame, count: int) -> list[Planes]:
+def _planes(trials: pd.DataFrame) -> list[Planes]:
     rotations, found = trials[trials.edit == PLANES.name], []
     alone, sets = rotations[rotations.test == "plane"], rotations[rotations.test != "plane"]
-    for planes, together in sets.groupby("planes"):
-        *better, last = planes.split()
-        single = alone[alone.planes == last]
+    if sets.empty:
+        return []
+    ranks = sets.planes.str.split()
+    for count, together in sets.assign(last=ranks.str[-1]).groupby(ranks.str.len()):
+        added = together.groupby("fold")["last"].first()
+        # Each fold's planes were ranked in the other.
+        single = alone[alone.planes == (1 - alone.fold).map(added)]
         if len(single):
             shares = units.share(single.followed, single), units.share(together.followed, together)
-            found.append(Planes(len(better) + 1, int(last), count / int(last), *shares))
-    return sorted(found, key=lambda plane: plane.count)
+            found.append(Planes(count, " or ".join(added.unique()), *shares))
+    return found
 
 
 def _wrapping(kind: EditKind, trials: pd.DataFrame, cycle: Cycle) -> Wrapping:
@@ -124,7 +127,7 @@ def _outcomes(test: str, kind: EditKind, trials: pd.DataFrame) -> Outcomes:
     return Outcomes(
         test,
         kind,
-        depth=int(edited.depth.iloc[0]),
+        depths=sorted(set(edited.depth)),
         trials=len(edited),
         followed=units.share(edited.followed, edited),
         unchanged=units.rates(edited.outcome == "unchanged", edited).mean(),

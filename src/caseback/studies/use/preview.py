@@ -1,0 +1,19 @@
+"""What so many wordings could show at best."""
+
+import numpy as np
+
+from caseback.clocks.schema import cycles_of
+from caseback.maths import clusters
+from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
+from caseback.studies.use.kinds import JUDGED
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """Every wording that the settings allow is answered, and the answer follows every edit."""
+    best = {}
+    for name, cycle in cycles_of(setup).items():
+        count = min(sum(form.most_synonyms for form in cycle.formats), setup.settings["wordings"])
+        followed = clusters.share(np.ones(count), np.arange(count))
+        best |= {f"use.{test}.{name}": {"followed": followed} for test in JUDGED}
+    return best
