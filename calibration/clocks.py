@@ -47,7 +47,7 @@ def half_steps(
     points = np.exp(2j * np.pi * steps / count)
     places = between.places(*(np.angle(side - side.mean(1, keepdims=True)).ravel() for side in points))
     counted = pd.DataFrame({"format": wordings_of(templates, count), "synonym": 0, "place": places})
-    return halfsteps.measure(counted, count, rng)
+    return halfsteps.measure(counted.assign(shift=1.5), count, rng)
 
 
 def language(

@@ -39,12 +39,12 @@ CASES = {
         "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False)
     },
     "of trials more than the control": {
-        "sign flips, quick": Case("use.span.days", swaps, wordings=6, trials=6, control=0.05),
-        "sign flips, full": Case("use.span.months", swaps, wordings=20, trials=28, control=0.05),
+        "sign flips, quick": Case("use.span.days", swaps, wordings=14, trials=6, control=0.05),
+        "sign flips, full": Case("use.span.months", swaps, wordings=26, trials=8, control=0.05),
     },
     "narrower than even": {
-        "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=5),
-        "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),
+        "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=8),
+        "half steps, 6, full": Case("halfsteps.hours", half_steps, count=6, templates=16),
     },
     "recovered": {"halves, 144 heads, quick": Case("facts.mover_head", mover, quick=True)},
     "of prompts": {"halves, 31 depths": Case("lens.placeholder", placeholder)},

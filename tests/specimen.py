@@ -48,7 +48,7 @@ def curriculum(seed):
     """
     plans = catalogue.make_plan(["halfsteps", "languages"], seed=seed + 1_000).studies
     setups = {name: Setup(plan) for name, plan in plans.items()}
-    neighbours = halfsteps.items(setups["halfsteps"]).query("role != 'half'")
+    neighbours = halfsteps.items(setups["halfsteps"]).query("role in ('lower', 'upper')")
     prompts = pd.concat([cycles.items(setups["faces"]), neighbours, languages.items(setups["languages"])])
     lines = prompts.text.str.split("\n")
     questions = prompts[["answer", "shift"]].assign(text=lines.str[-1])

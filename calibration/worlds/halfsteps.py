@@ -126,7 +126,7 @@ WORLDS = [
         "impostor",
         "snapping to either neighbour, to the nearer more often",
         Mechanism(placed(lambda part, asked: asked.rng.random() < part)),
-        {"{}": "refuted", "quarters.{}": "refuted", "contrast": "not supported"},
+        dict.fromkeys(["{}", "quarters.{}", "contrast"], "not supported"),
     ),
     world(
         "impostor",

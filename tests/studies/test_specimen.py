@@ -12,7 +12,7 @@ from caseback.studies.halfsteps import design
 def test_the_specimen_is_taught_whole_answers_and_no_half_step():
     table = specimen.curriculum(seed=0)
     asked = design.lines(Setup(catalogue.make_plan("halfsteps").studies["halfsteps"]))
-    assert (asked.text.isin(table.text) == (asked.role != "half")).all()
+    assert (asked.text.isin(table.text) == asked.role.isin(design.NEIGHBOURS)).all()
     assert not table.text.str.contains("90 minutes|36 hours").any()
     tokens = Tokens(specimen.train_tokenizer(table))
     ids, labels = specimen.labelled(tokens, "9:00 + 1 hour = ", "10:00").T

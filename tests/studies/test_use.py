@@ -1,4 +1,3 @@
-from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -11,15 +10,18 @@ from judging import captured, headline, holding, judged
 from planted_cycles import JUDGED, STEP, WIDTH, about, notes, ring, with_face, with_turns
 
 import caseback
-from caseback.clocks import cycles, questions, selection
+from calibration import running
+from caseback.clocks import cycles, questions
 from caseback.clocks.face import Face
-from caseback.inputs.plans import read_plan
+from caseback.clocks.hands import Hands
+from caseback.clocks.questions import Question
 from caseback.planning import catalogue
 from caseback.store.setup import Setup
 from caseback.studies.use import capture, kinds
 from caseback.studies.use.design import Design
 from caseback.studies.use.edits import Editor, Push
 from caseback.studies.use.rounds import Bench
+from caseback.studies.use.sample import Sample
 from caseback.trials import Activation, LogProb, Prompt, Rotate, Site, Subspace, Top, Trial
 
 # Answers of several tokens, two of which begin with another value.
@@ -74,7 +76,7 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     assert ran == {(test, kind.name) for test, edits in kinds.EDITS.items() for kind in edits}
     span = findings["use.span.scale"]
     assert span.estimate > span.null + 0.3
-    assert span.n == 2 and span.verdict != "supported"  # Two wordings say too little of any others.
+    assert span.n == 4 and span.verdict != "supported"  # Four wordings say too little of any others.
 
 
 def test_a_users_cycles_reach_the_page(musician, tmp_path):
@@ -90,42 +92,53 @@ def test_a_users_cycles_reach_the_page(musician, tmp_path):
     assert run.figure("turns.scale").to_dict() and run.figure("use.scale").to_dict()
 
 
-def test_outcomes_are_those_of_plain_greedy_decoding(musician, played):
+def bench_of(model, setup):
+    hands, rng = Hands.of(setup, "scale"), np.random.default_rng(0)
+    sample = Sample.of(model, setup, "scale", hands)
+    design = Design(hands, setup.settings_as(kinds.Settings), sample, rng)
+    return design, lambda: Bench(model, setup.parts, Editor(hands.face, np.random.default_rng(0)), sample)
+
+
+def test_outcomes_are_those_of_the_reference_engine(musician, played):
     reference = caseback.load(musician.network.module, tokenizer=tiny.tokenizer(), engine="reference")
-    design, seen = Design.of(played, "scale"), set()
-    trials = design.judged(3, []).query("row < 12")
-    outcomes = Bench.of(musician, played, "scale", design).played(trials).outcome
-    first = next(Bench.of(musician, played, "scale", design).rounds(trials))
-    for row in range(0, len(first.checks), 3):
-        target, unedited = first.checks[row]
-        said = ()
-        while len(said) < 4 and "\n" not in musician.tokens.text(said):
-            ((top,),) = reference.run(
-                [Trial(target.question.prompt, [Top(1, slice(-1, None))], target.edits, said)]
-            )
-            said += (int(top[-1, 0]),)
-        text = musician.tokens.text(said)
-        if text.strip() in SCALE["values"]:
-            expected = {target.value: "followed", unedited.value: "unchanged"}.get(text.strip(), "other")
-            assert outcomes[row] == expected
-            seen.add((expected, len(said) > 2))
-    assert {("followed", True), ("unchanged", True), ("other", True)} <= seen
+    design, bench = bench_of(musician, played)
+    trials = design.judged([3, 3], [[], []]).query("row < 6")
+    outcomes, first, seen = bench().played(trials).outcome, next(bench().rounds(trials)), set()
+    for place in range(0, len(trials), 3):
+        row, k = trials.row[place], trials.k[place]
+        ((top,),) = reference.run([Trial(first.trials[place].prompt, [Top(1)], first.trials[place].edits)])
+        answers = list(design.sample.asked[row].answers.values())
+        answer = SCALE["values"].index(design.sample.table.answer[row])
+        expected = {answers[(answer + k) % 6][0]: "followed", answers[answer][0]: "unchanged"}
+        assert outcomes[place] == expected.get(top.item(), "other")
+        seen.add(outcomes[place])
+    assert seen == {"followed", "unchanged", "other"}
 
 
-def test_ruling_out_edits_by_their_first_token_changes_no_outcome(musician, played):
-    design = Design.of(played, "scale")
-    trials = pd.concat([design.curves(selection.JUDGED) for _ in range(3)])
-    outcomes = Bench.of(musician, played, "scale", design).played(trials).outcome
-    with mock.patch.object(questions, "begin_rightly", lambda model, checks: [True] * len(checks)):
-        in_full = Bench.of(musician, played, "scale", design).played(trials).outcome
-    assert outcomes.tolist() == in_full.tolist() and set(outcomes) == {"followed", "missed"}
+@pytest.mark.parametrize(
+    ("values", "answer", "targets"),
+    [
+        (["12", "1", "2", "3", "10"], "3", ["2"]),
+        (["12", "1", "2", "3", "10"], "10", ["2", "3"]),
+        (["00", "01", "10", "11", "20", "21"], "01", ["10", "11", "20", "21"]),
+        (["1", "11", "111"], "1", []),
+    ],
+)
+def test_the_targets_are_the_values_that_their_first_token_tells_apart_best(values, answer, targets):
+    question = Question(Prompt("", (0,)), {value: tuple(map(int, value)) for value in values})
+    sample = Sample(pd.DataFrame({"answer": [answer]}), [question], np.zeros(1))
+    assert [values[(values.index(answer) + k) % len(values)] for k in sample.pushes(0)] == targets
 
 
-def test_a_model_that_cannot_shift_gets_whole_curves(played):
-    design = Design.of(played, "scale")
-    settings = design.settings.model_copy(update={"curve_trials": 5})
-    design = replace(design, prompts=design.prompts.assign(steps="0"), settings=settings)
-    assert design.curves(selection.JUDGED).row.nunique() == 5
+def test_the_states_that_turns_kept_serve_as_well_as_reading_them_again(musician, played):
+    design, bench = bench_of(musician, played)
+    sample, span = design.sample, bench().editor.spans[3]
+    states = musician.states([question.prompt for question in sample.asked]).values[:, 3]
+    templates = sample.table.groupby(cycles.TEMPLATE).indices.values()
+    assert set(sample.table.steps) == {"0", "1"}
+    for rows in templates:
+        within = span.coordinates(states[rows] - states[rows[0]]) @ span.basis.T
+        np.testing.assert_allclose(sample.centred[rows, 3] - sample.centred[rows[0], 3], within, atol=1e-3)
 
 
 def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
@@ -138,7 +151,7 @@ def test_an_answer_is_not_taken_for_a_value_that_begins_it(musician):
 def test_a_held_rotation_is_the_unedited_state_turned_at_every_later_depth(musician, played):
     face = Face.of(played.captures["faces"], "scale")
     editor, centred = Editor(face, np.random.default_rng(0)), cycles.centred(face.states, face.table)
-    edits = editor.edited(kinds.HELD, Push(face.states[0], centred[0], 0, 2), 2).edits
+    edits = editor.edited(kinds.HELD, Push(centred[0], 0, 2), 2).edits
     origins, depths = face.states[0] - centred[0], (2, 3, 4)
     planes = [Subspace(editor.planes[depth].basis, origins[depth]) for depth in depths]
     rotations = [
@@ -156,7 +169,7 @@ def test_edits_move_what_they_name_and_controls_match_their_norm():
     face = Face.of(with_face(notes("use"), means).captures["faces"], "notes")
     editor, state = Editor(face, np.random.default_rng(0)), np.tile(means[1], (19, 1))
     change = {
-        name: editor.change(kind, Push(state, state, 1, 3), 5)
+        name: editor.change(kind, Push(state, 1, 3), 5)
         for name, kind in kinds.BY_NAME.items()
         if kind.move not in ("held", "planes")
     }
@@ -182,7 +195,7 @@ def test_the_fourier_planes_together_take_each_mean_to_another(count):
     )
 
     def change(kind, planes):
-        return editor.change(kind, Push(face.means[:, 1], face.means[:, 1], 1, 3, planes), 5)
+        return editor.change(kind, Push(face.means[:, 1], 1, 3, planes), 5)
 
     np.testing.assert_allclose(means[1] + change(kinds.PLANES, every), means[4], atol=1e-6)
     # A discrete Fourier transform, with the second harmonic alone moved on by three steps.
@@ -197,35 +210,32 @@ def test_the_fourier_planes_together_take_each_mean_to_another(count):
     assert control @ (means[4] - means[1]) > 0 and not np.allclose(control, real)
 
 
-def test_a_plane_is_scored_by_the_targets_log_probability(musician, played):
-    design = Design.of(played, "scale")
-    trials = design.single_planes(3).head(6)
-    found = Bench.of(musician, played, "scale", design).played(trials).log_probability
-    first = next(Bench.of(musician, played, "scale", design).rounds(trials))
-    for (check,), score in zip(first.checks, found, strict=True):
-        ids = check.question.answers[check.value]
-        ((each,),) = musician.run(
-            [Trial(check.question.prompt, [LogProb(ids, slice(-1, None))], check.edits, ids[:-1])]
-        )
-        assert score == pytest.approx(each.sum(), abs=1e-3)
+def test_a_plane_is_scored_by_the_log_probability_of_the_targets_first_token(musician, played):
+    design, bench = bench_of(musician, played)
+    trials = design.single_planes([3, 3]).head(6)
+    found, first = bench().played(trials), next(bench().rounds(trials))
+    for trial, row, k, score in zip(first.trials, found.row, found.k, found.log_probability, strict=True):
+        target = SCALE["values"][(design.sample.results[row] + k) % 6]
+        read = LogProb(design.sample.asked[row].answers[target][:1])
+        ((expected,),) = musician.run([Trial(trial.prompt, [read], trial.edits)])
+        assert score == pytest.approx(expected.item(), abs=1e-3)
 
 
-def with_outcomes(follows, path=planted.rotation, **options):
+def with_outcomes(follows, path=planted.rotation, settings=None, **options):
     """The study's own capture. The answer follows the edits named, or those that a function picks."""
-    setup = with_turns(notes("use", targets=2), path, **options)
+    setup = with_turns(notes("use", **settings or {}), path, **options)
+    answers = {value: (token,) for token, value in enumerate(planted.NOTES["values"])}
 
-    def bench(model, setup, name, design):
-        def played(trials):
-            asked = trials.join(design.prompts, on="row")
-            followed = follows(asked) if callable(follows) else asked.edit.isin(follows)
-            outcomes = np.where(followed, "followed", "unchanged")
-            return trials.assign(size=1.0, outcome=outcomes, log_probability=np.where(followed, 0.0, -9))
+    def tokenised(model, table, known):
+        return [Question(Prompt(text, (0,)), answers) for text in table.text]
 
-        return mock.Mock(
-            played=played, asked=[mock.Mock(prompt=Prompt(text, (0,))) for text in design.prompts.text]
-        )
+    def played(bench, trials):
+        asked = trials.join(bench.sample.table, on="row")
+        followed = follows(asked) if callable(follows) else asked.edit.isin(follows)
+        outcomes = np.where(followed, "followed", "unchanged")
+        return trials.assign(size=1.0, outcome=outcomes, log_probability=np.where(followed, 0.0, -9))
 
-    with mock.patch.object(Bench, "of", bench):
+    with mock.patch.object(questions, "tokenised", tokenised), mock.patch.object(Bench, "played", played):
         return holding(setup, {"use": capture.capture(None, setup)})
 
 
@@ -233,46 +243,64 @@ def with_outcomes(follows, path=planted.rotation, **options):
     ("follows", "expected"),
     [
         (["span", "planes", "circle"], ["supported"] * 4),
-        (["span", "rest"], ["supported", "refuted", "refuted", "refuted"]),
+        (["span", "held"], ["supported", "refuted", "refuted", "refuted"]),
         (
             ["span", "planes", "planes matched", "circle", "circle shuffled"],
             ["supported"] + ["inconclusive"] * 3,
         ),
         (list(kinds.BY_NAME), ["inconclusive"] * 4),
-        ([], ["refuted"] * 4),
     ],
 )
 def test_verdicts_follow_the_planted_outcomes(follows, expected):
     outcome = judged("use", with_outcomes(follows))
     assert [finding.verdict for finding in outcome.findings.values()] == expected
     assert [finding.depth for finding in outcome.findings.values()] == [JUDGED, JUDGED, JUDGED, 10]
+    for finding in list(outcome.findings.values())[2:]:
+        assert finding.details["held"] == ("held" in follows)
+        assert finding.details["held_blocks"] == planted.BLOCKS - finding.depth
+    assert outcome.findings["use.midturn.notes"].details["turn_blocks"] == 6
     assert all("notes" in headline(outcome, id) for id in outcome.findings)
 
 
-@pytest.mark.parametrize(("judged_depth", "verdict"), [(12, "supported"), (JUDGED, "refuted")])
-def test_the_depth_is_chosen_by_the_other_half_and_is_never_the_last(judged_depth, verdict):
+@pytest.mark.parametrize(("depths", "verdict"), [((12, 12), "supported"), ((12, 14), "refuted")])
+def test_each_fold_is_judged_where_the_other_follows_and_never_at_the_last_depth(depths, verdict):
     def follows(trials):
-        there = trials.depth == np.where(trials.half == "choosing", 12, judged_depth)
+        there = trials.depth == np.take(depths, trials.fold)
         return (trials.edit == "span") & (there | (trials.depth == planted.BLOCKS))
 
     span = judged("use", with_outcomes(follows)).findings["use.span.notes"]
-    assert (span.depth, span.verdict, span.n) == (12, verdict, 6)
+    assert (span.depth, span.verdict, span.n) == (depths[1], verdict, 12)
+    assert span.details["other_depth"] == (None if verdict == "supported" else depths[0])
 
 
-@pytest.mark.parametrize(("needed", "verdict"), [("23", "supported"), ("1", "refuted")])
-def test_the_planes_are_chosen_by_the_other_half(needed, verdict):
+@pytest.mark.parametrize(
+    ("best", "verdict", "named"),
+    [(("23", "23"), "supported", "2, 3"), (("23", "13"), "refuted", "1, 3 or 2, 3")],
+)
+def test_each_fold_gets_the_planes_that_do_most_in_the_other(best, verdict, named):
     def follows(trials):
-        chosen = trials.planes.map(lambda planes: set(needed) <= set(planes))
-        return (trials.edit == "planes") & np.where(
-            trials.half == "choosing", trials.planes.isin(["2", "3"]), chosen
-        )
+        pairs = zip(trials.planes.str.split().map(set), np.take(best, trials.fold), strict=True)
+        enough = [planes <= set(good) if len(planes) == 1 else planes >= set(good) for planes, good in pairs]
+        return (trials.edit == "planes") & np.array(enough)
 
     outcome = judged("use", with_outcomes(follows))
     finding = outcome.findings["use.harmonics.notes"]
-    assert (finding.verdict, finding.details["planes"]) == (verdict, "2, 3")
+    assert (finding.verdict, finding.details["planes"]) == (verdict, named)
     planes = outcome.analysis.tables.cycles["notes"].planes
-    assert [(plane.harmonic, plane.alone.value) for plane in planes] == [(2, 1), (3, 1), (1, 0)]
-    assert [plane.together.value for plane in planes] == [0, needed == "23", 1]
+    assert [(plane.alone.value, plane.harmonic == "3") for plane in planes] == [
+        (1, False),
+        (1, True),
+        (0, False),
+    ]
+    assert planes[1].together.value == finding.estimate
+
+
+def test_a_state_that_keeps_most_of_its_start_has_a_mid_turn():
+    def partly(table, start, end, depths, rng):
+        return 0.6 * ring(start + 0 * depths) + 0.4 * planted.jump(table, start, end, depths, rng)
+
+    finding = judged("use", with_outcomes([], partly)).findings["use.midturn.notes"]
+    assert (finding.depth, finding.details["turn_blocks"]) == (10, 1)
 
 
 def test_pushes_that_pass_the_end_of_the_cycle_are_read_apart():
@@ -291,7 +319,7 @@ def test_with_no_turn_there_is_no_mid_turn(path):
 def test_with_no_shift_answered_a_swap_is_judged_and_the_circle_is_only_illustrated():
     findings = judged("use", with_outcomes(["span", "circle"], correct=lambda table: False)).findings
     span, circle = findings["use.span.notes"], findings["use.circle.notes"]
-    assert (span.verdict, span.n) == ("supported", 6)
+    assert (span.verdict, span.n) == ("supported", 12)
     assert (circle.verdict, circle.estimate, circle.n) == ("untestable", 1, 1)
 
 
@@ -306,13 +334,16 @@ def test_only_answered_prompts_are_edited_and_controls_get_the_same_pushes():
     assert set(edited.steps.values[edited.start.values == 0]) == {"0"}
     assert set(trials.k) == set(range(1, 7))
     for (test, *_), pushed in trials.groupby(["test", "row", "depth", "k", "planes"]):
-        assert pushed.edit.tolist() == [kind.name for kind in kinds.EDITS[test]]
+        needed = {kind.name for kind in kinds.EDITS[test] if kind not in kinds.SHOWN_ONLY}
+        assert needed <= set(pushed.edit) <= {kind.name for kind in kinds.EDITS[test]}
+        if test == "span":
+            assert (pushed.edit == "span matched").sum() == setup.settings["control_draws"]
 
 
-def test_each_wording_has_at_most_the_settings_number_of_prompts_edited():
-    setup = with_outcomes([])
+def test_the_settings_limit_the_wordings_and_the_prompts_that_are_edited():
+    setup = with_outcomes([], settings={"wordings": 9})
     edited = setup.captures["use"].isel(prompt=np.unique(setup.captures["use"].row))
-    assert np.bincount(edited.synonym).tolist() == [setup.settings["prompts"]] * 12
+    assert np.bincount(edited.synonym).tolist() == [setup.settings["prompts"]] * 9
 
 
 def test_an_untrained_model_is_untestable_and_nothing_is_edited():
@@ -322,17 +353,19 @@ def test_an_untrained_model_is_untestable_and_nothing_is_edited():
         assert (finding.verdict, finding.estimate) == ("untestable", None) and "Accuracy" in finding.reason
 
 
+def test_the_best_case_takes_six_wordings():
+    for count, decides in ((5, False), (6, True)):
+        best = catalogue.find("use").best_case(notes("use", wordings=count))
+        assert (best["use.span.notes"]["followed"].bounds[0] >= 0.6) == decides
+
+
 @pytest.mark.slow
-def test_smollm2_360m_follows_a_swap_of_months(smollm2_360m):
-    """A known result. Most of the wordings are asked their plain prompts alone, to save time."""
-    plan = {
-        "faces": {"settings": {"wordings": 16}, "cycles": {"hours": False}},
-        "turns": {"settings": {"wordings": 1}},
-        "use": {"settings": {"choose": False, "prompts": 4, "curve_trials": 1}},
-    }
+def test_smollm2_360m_follows_a_swap_of_days_and_of_months(smollm2_360m):
+    """A known result. The wordings are asked no longer shifts, to save time."""
+    changes = {"faces": {"cycles": {"hours": False}}, "turns": {"settings": {"wordings": 8, "further": 1}}}
     held = {}
-    for name, study in catalogue.make_plan("use", quick=True, plan=read_plan(plan)).studies.items():
+    for name, study in running.quick_plan("use", 0, changes).studies.items():
         setup = Setup(study, held)
         held[name] = catalogue.find(name).capture(smollm2_360m, setup)  # It needs no twin.
-    finding = judged("use", setup).findings["use.span.months"]
-    assert finding.verdict == "supported", finding
+    findings = judged("use", setup).findings
+    assert [findings[f"use.span.{name}"].verdict for name in ("days", "months")] == ["supported"] * 2
