@@ -5,7 +5,7 @@ import xarray as xr
 from judging import holding, planned
 
 from caseback.clocks import cycles, screening
-from caseback.clocks.face import Face, spans_variable
+from caseback.clocks.face import Face
 from caseback.store.setup import Setup
 from caseback.studies.faces.capture import with_kept
 
@@ -83,17 +83,23 @@ def with_face(setup, means, twin_means=None, correct=True, seed=0):
 
 
 def with_turns(
-    setup, path, correct=lambda table: True, second_only=False, plain=True, noise=0.02, twin_turn=0
+    setup,
+    path,
+    correct=lambda table: True,
+    second_only=False,
+    plain=True,
+    noise=0.02,
+    twin_turn=0,
+    means=None,
 ):
     """`path(table, start, end, depths, rng)` gives states [prompt, depth, WIDTH], from angles [prompt, 1]."""
     rng, twin_means = np.random.default_rng(1), np.random.default_rng(2).standard_normal((7, WIDTH))
-    setup = with_face(setup, ring(STEP * np.arange(7)), twin_means, correct=plain)
+    setup = with_face(setup, ring(STEP * np.arange(7)) if means is None else means, twin_means, correct=plain)
     table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
     start, end = (STEP * values.to_numpy()[:, None] for values in (table.start, table.start + table["shift"]))
     states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
-    spans = Face.of(setup.captures["faces"], "notes").spans(states, table)
     variables = {
-        "span": spans_variable(spans, 7),
+        **Face.of(setup.captures["faces"], "notes").placed(states, table, 7),
         "second_only": ("prompt", np.full(len(table), second_only)),
     }
     variables["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(table), 1), dtype=int)

@@ -117,14 +117,14 @@ def test_a_scan_that_is_not_paid_for_is_caught(monkeypatch):
     assert missed(nulls.measure(0, "scan, ring of 7", most_runs=150))
 
 
-def test_untrained_models_seldom_have_a_face(monkeypatch):
+def test_untrained_models_answer_nothing_and_so_have_no_face(monkeypatch):
     network, tokenizer = tiny.network("llama"), tiny.tokenizer()
-    monkeypatch.setattr(untrained, "SEEDS", 3)
     monkeypatch.setattr(
         untrained, "untrained", lambda _, seed: caseback.load(network, tokenizer, untrained=True, seed=seed)
     )
-    faces, _ = untrained.measure(0, "faces")
-    assert faces.runs == 9 and not faces.missed
+    found = list(untrained.findings(untrained.untrained("", 0), 0, "faces"))
+    assert [finding.verdict for finding in found] == ["untestable"] * 3
+    assert not any(map(nulls.passes, found))
 
 
 def test_the_command_fails_when_a_rate_misses(monkeypatch, capsys):

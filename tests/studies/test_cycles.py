@@ -9,7 +9,7 @@ import tiny
 from judging import planned
 
 import caseback
-from caseback.clocks import cycles, examples, questions, schema
+from caseback.clocks import cycles, examples, questions, schema, steps
 from caseback.errors import CasebackError, UnsupportedError
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
@@ -44,7 +44,7 @@ def test_no_built_in_item_is_among_its_own_examples(seed):
     assert examples.leaks(setup) == []
     for text in cycles.items(setup).text:
         *shown, asked = text.split("\n")
-        assert len(shown) == 5 and not any(line.startswith(asked) for line in shown)
+        assert len(shown) == 3 and not any(line.startswith(asked) for line in shown)
 
 
 @pytest.mark.parametrize(
@@ -72,13 +72,34 @@ def test_examples_on_a_line_of_values_do_not_wrap():
             assert ord(line[-2]) - ord(line[7]) == shift
 
 
+def test_the_hours_examples_pass_twelve_and_state_no_whole_hour():
+    for text in cycles.items(planned("turns", wordings=48), [1]).query("cycle == 'hours' and start < 2").text:
+        shown = text.rpartition("\n")[0]
+        assert re.search(r"12:\d\d.*\b2:\d\d|twelve \w+.* two \w+", shown) and not re.search(":00|13", shown)
+        assert not re.search("[Zz]ero|0 hours", shown)  # `turns` asks no plain statement, and shows none.
+
+
+def test_wordings_take_turns_at_evenly_spaced_starts():
+    starts = cycles.lines(planned("turns"), [1]).groupby(["cycle", *cycles.WORDING]).start.agg(tuple)
+    assert set(starts["days"]) == {tuple(range(7))}
+    assert set(starts["months"]) == {tuple(range(0, 12, 2)), tuple(range(1, 12, 2))}
+
+
+def test_built_in_pairs_of_steps_are_unequal_and_their_sum_is_asked_too():
+    for cycle in schema.cycles_of(planned("faces")).values():
+        for form in cycle.formats:
+            assert form.two_steps
+            assert all(len(set(steps.parts(pair))) == 2 for pair in form.two_steps)
+            assert {str(steps.total(pair)) for pair in form.two_steps} <= set(form.wordings)
+
+
 def test_each_wording_has_its_own_examples_and_formats_come_before_synonyms():
-    table = cycles.items(planned("turns", wordings=22)).query("cycle == 'days'")
+    table = cycles.items(planned("turns", wordings=28)).query("cycle == 'days'")
     shown = (
         table.assign(examples=table.text.str.rpartition("\n")[0]).groupby(cycles.WORDING).examples.unique()
     )
-    assert set(shown.index) == {(index, 0) for index in range(20)} | {(0, 1), (1, 1)}
-    assert set(map(len, shown)) == {1} and len({example[0] for example in shown}) == 22
+    assert set(shown.index) == {(index, 0) for index in range(26)} | {(16, 1), (24, 1)}
+    assert set(map(len, shown)) == {1} and len({example[0] for example in shown}) == 28
 
 
 def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
@@ -99,7 +120,7 @@ def test_the_second_wordings_share_nothing_with_the_first_and_are_about_as_many(
         one, other = (items(Setup(plan[name])) for plan in plans)
         assert not set(one.wording.str.casefold()) & set(other.wording.str.casefold())
         counts = [table.groupby(["cycle", *cycles.WORDING]).ngroups for table in (one, other)]
-        assert counts[1] == {"turns": 96, "halfsteps": counts[0], "languages": 24}[name]
+        assert counts[1] == {"turns": 78, "halfsteps": counts[0], "languages": 14}[name]
     assert examples.leaks(Setup(plans[1]["faces"])) == []
 
 
@@ -117,8 +138,8 @@ def test_the_hours_pass_their_end_after_twelve():
 
 
 def test_two_steps_are_answered_with_their_sum():
-    table = cycles.items(planned("faces")).query("cycle == 'days' and steps == '2+3' and start == 4")
-    assert set(table.answer) == {"Wednesday"} and len(table) == 2
+    table = cycles.items(planned("faces")).query("cycle == 'days' and steps == '2+1' and start == 4")
+    assert set(table.answer) == {"Monday"} and len(table) == 6
 
 
 def test_braces_in_a_users_text_stay_text():
@@ -146,6 +167,7 @@ def test_braces_in_a_users_text_stay_text():
         ({}, {"wordings": {"0": ["a"], "4": ["b"]}, "example_values": None}, "smaller than its 4"),
         ({}, {"two_steps": {"1+2": ["c"]}}, "join two of its shifts"),
         ({}, {"values": ["N", "E"]}, "must spell all 4"),
+        ({}, {"example_values": None, "examples_wrap": True}, "need example_values"),
         ({}, {"example_values": ["A", "B"]}, "at least 3 example_values"),
         ({}, {"example_values": None, "examples_from": "days"}, "'days', and there is none"),
     ],

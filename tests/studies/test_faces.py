@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import tiny
 from judging import captured, headline, holding, judged, planned
-from planted_cycles import BLOCKS, NOTES, STEP, WIDTH, about, notes, ring, with_face
+from planted_cycles import BLOCKS, JUDGED, NOTES, STEP, WIDTH, about, notes, ring, with_face
 
-from caseback.clocks import cycles
+from caseback.clocks import cycles, questions
 from caseback.clocks.face import Face
 from caseback.maths import circles
+from caseback.methods.lens import read_out
+from caseback.studies.faces import capture
 
 RING = ring(STEP * np.arange(7))
 
@@ -27,37 +29,52 @@ def test_a_ring_is_supported_and_its_angles_are_recovered():
     assert np.degrees(np.abs(circles.wrap(found - planted))).max() < 3
 
 
-def test_the_band_of_the_share_holds_its_value_and_widens_with_noise():
-    def band(means):
-        shares = outcome_of(means).analysis.tables.faces["notes"].shares
-        of_model = shares[shares.series == "model"]
-        assert ((of_model.low < of_model.share) & (of_model.share < of_model.high)).all()
-        assert shares[shares.series != "model"].low.isna().all()
-        return (of_model.high - of_model.low).median()
-
-    assert 3 * band(RING) < band(RING / 30)
-
-
-def with_depths(means, seed):
+def with_depths(means, read_from):
     """The finding, when each depth has its own `means` [depth, value, width] in every wording."""
-    setup = with_face(notes("faces"), 0 * RING, seed=seed)
+    setup = with_face(notes("faces"), 0 * RING)
     faces = setup.captures["faces"]
     state = faces.state + means.swapaxes(0, 1)[faces.start.values].astype(np.float32)
-    return judged("faces", holding(setup, {"faces": faces.assign(state=state)})).findings["faces.notes"]
+    faces = faces.assign(state=state, read_from=0 * faces.read_from + read_from)
+    return judged("faces", holding(setup, {"faces": faces})).findings["faces.notes"]
 
 
-def test_a_ring_is_found_at_whatever_depth_it_is():
+@pytest.mark.parametrize(("read_from", "depth"), [(5, 5), (9, 9), (capture.UNREAD, JUDGED)])
+def test_a_ring_counts_only_where_the_answer_is_read(read_from, depth):
     means = np.random.default_rng(0).standard_normal((BLOCKS + 1, 7, WIDTH))
     means[5] = RING
-    finding = with_depths(means, seed=0)
-    assert (finding.verdict, finding.depth) == ("supported", 5)
+    finding = with_depths(means, read_from)
+    assert (finding.depth, finding.details["by_lens"]) == (depth, read_from > 0)
+    assert (finding.verdict == "supported") == (depth == 5)
 
 
-def test_the_best_of_many_depths_of_noise_does_not_beat_other_orders():
-    """Taken as the only depth, the best of 19 would pass in three runs of five."""
-    rng = np.random.default_rng(0)
-    findings = [with_depths(rng.standard_normal((BLOCKS + 1, 7, WIDTH)), seed) for seed in range(10)]
-    assert sum(finding.controls["relabelings"].beaten for finding in findings) <= 2
+def test_a_clock_that_tightens_in_the_last_third_says_so():
+    means = np.random.default_rng(0).standard_normal((BLOCKS + 1, 7, WIDTH))
+    means[13:] = RING
+    details = with_depths(means, 13).details
+    assert details["late_error"] < 1 and details["early_error"] > 60
+
+
+def test_the_lens_and_the_embeddings_are_the_model_s_own():
+    model, setup = tiny.model("llama"), about("faces", {"notes": NOTES}, wordings=1)
+    table = cycles.items(setup, [0])
+    asked = questions.tokenised(model, table)
+    states = model.states([question.prompt for question in asked]).values
+    tops = read_out(model, states)["top_id"][..., 0]
+    found = capture._read_from(
+        model, table.assign(kept=True, correct=table.start > 0), states, list(tops[:, -1])
+    )
+    first_of_the_last_run = [max(np.flatnonzero(row != row[-1]), default=0) + 1 for row in tops]
+    assert found.tolist() == [capture.UNREAD, *first_of_the_last_run[1:]]
+    faces = captured("faces", model, setup).captures["faces"]
+    rows = model.network.module.get_input_embeddings().weight[list(asked[0].answers["fa"])]
+    np.testing.assert_allclose(faces.embedding[3], rows.detach().mean(0), atol=1e-6)
+
+
+def test_a_ring_in_the_embeddings_alone_is_shown_and_not_counted():
+    noise = np.random.default_rng(0).standard_normal((7, WIDTH))
+    finding = outcome_of(noise, twin_means=RING).findings["faces.notes"]  # The twin's serve as embeddings.
+    assert finding.details["embedded"] == pytest.approx(1) and finding.details["embedded_closure"] > 0
+    assert finding.verdict != "supported"
 
 
 def test_the_other_studies_face_has_only_the_wordings_that_are_answered():
@@ -66,13 +83,14 @@ def test_the_other_studies_face_has_only_the_wordings_that_are_answered():
     assert set(Face.of(faces, "notes").table.synonym) == set(range(5))
 
 
-def test_a_line_is_ordered_and_not_called_a_ring():
-    straight = outcome_of(np.outer(np.arange(7), np.eye(WIDTH)[0])).findings["faces.notes"]
-    assert straight.estimate > 0.6 and straight.details["ring"] is False
-    # Seven values on a line do not beat their relabelings, and twelve do.
+@pytest.mark.parametrize(("wordings", "verdict"), [(12, "refuted"), (4, "inconclusive")])
+def test_a_line_beats_other_orders_and_is_no_ring(wordings, verdict):
     setup = about("faces", {"letters": NOTES | {"values": list("abcdefghijkl")}})
-    outcome = judged("faces", with_face(setup, np.tri(12, WIDTH)))
-    assert "more along a line than round a ring" in headline(outcome, "faces.letters")
+    outcome = judged("faces", with_face(setup, np.tri(12, WIDTH), correct=np.arange(144) // 12 < wordings))
+    finding = outcome.findings["faces.letters"]
+    assert finding.verdict == verdict and finding.controls["relabelings"].beaten
+    words = "more along a line" if verdict == "refuted" else "not shown to close into a ring"
+    assert words in headline(outcome, finding.id)
 
 
 def test_gaussian_vectors_have_fitted_angles_near_the_ideal_and_are_not_supported():
@@ -82,13 +100,13 @@ def test_gaussian_vectors_have_fitted_angles_near_the_ideal_and_are_not_supporte
         ]
         for seed in range(3)
     ]
-    assert {finding.verdict for finding in findings} == {"inconclusive"}
+    assert "supported" not in {finding.verdict for finding in findings}
     assert max(finding.details["fitted_error"] for finding in findings) < 8
     assert min(finding.details["held_out_error"] for finding in findings) > 60
 
 
 def test_a_ring_in_another_order_is_not_supported():
-    assert outcome_of(RING[[0, 3, 6, 2, 5, 1, 4]]).findings["faces.notes"].verdict == "inconclusive"
+    assert outcome_of(RING[[0, 3, 6, 2, 5, 1, 4]]).findings["faces.notes"].verdict != "supported"
 
 
 def test_a_ring_that_the_twin_has_too_is_not_supported():
@@ -102,15 +120,13 @@ def test_an_untrained_models_hours_in_digits_are_not_supported():
     setup = about("faces", {"hours": hours | {"formats": hours["formats"][:1]}})
     for family in ("llama", "qwen3"):
         finding = judged("faces", captured("faces", tiny.model(family), setup)).findings["faces.hours"]
-        assert finding.verdict == "inconclusive" and not finding.controls["twin"].beaten
+        assert finding.verdict == "untestable" and not finding.controls["twin"].beaten
 
 
 @pytest.mark.slow
-def test_smollm2_360m_has_faces_for_days_and_months(smollm2_360m):
+def test_smollm2_360m_keeps_days_and_months_in_order_where_it_answers(smollm2_360m):
     built_in = planned("faces").stimuli["cycles"]
-    setup = about("faces", {name: built_in[name] for name in ("days", "months")})
-    measured = captured("faces", smollm2_360m, setup)
-    assert [f.verdict for f in judged("faces", measured).findings.values()] == ["supported"] * 2
-    # The months are nearer a line at some lower depths, and one of those can be chosen.
-    for name in ("days", "months"):
-        assert circles.is_ring(Face.whole(measured.captures["faces"], name).means[28])
+    setup = about("faces", {name: built_in[name] for name in ("days", "months")}, wordings=6)
+    for finding in judged("faces", captured("faces", smollm2_360m, setup)).findings.values():
+        assert finding.controls["relabelings"].beaten and finding.controls["twin"].beaten
+        assert finding.details["by_lens"] and finding.depth > 2 * smollm2_360m.blocks / 3

@@ -9,6 +9,7 @@ from planted_states import JUDGED, WIDTH, captured_from, counts, nowhere, on_cir
 
 import caseback
 from caseback.charts import clock
+from caseback.maths import circles
 from caseback.report.writing import figures_of
 from caseback.store.setup import Setup
 from caseback.studies.languages import design
@@ -29,7 +30,8 @@ def outcome_of(planted, twin=nowhere, setup=None, **options):
     rng = np.random.default_rng(0)
     readers = reader(planted, rng, **options), reader(twin, rng)
     outcome = judged(
-        "languages", captured_from("languages", setup or planned("languages", wordings=12), *readers)
+        "languages",
+        captured_from("languages", setup or planned("languages", wordings=6, longest=3), *readers),
     )
     assert all(headline(outcome, id) for id in outcome.findings)
     return outcome
@@ -71,11 +73,27 @@ def test_a_circle_of_the_languages_own_is_not_the_english_one(mixed):
     assert "supported" not in verdicts(mixed, "es")
     assert mixed.findings["languages.stated.es"].details["radius"] < 0.05
     assert set(shifts(mixed, "es").native) == {1}
+    assert not mixed.findings["languages.stated.es"].controls["unrelated"].beaten
+
+
+def test_the_table_gives_each_claim_s_share_in_its_wordings_at_its_depth(mixed):
+    for code in ("zh", "es", "de"):
+        finding, plain = mixed.findings[f"languages.stated.{code}"], shifts(mixed, code).loc["plain"]
+        assert (plain.english, plain.wordings) == (pytest.approx(finding.estimate), finding.n)
+        assert plain.depths[0] == finding.depth
+
+
+def test_a_ring_in_an_unrelated_plane_seldom_beats_its_control():
+    rng, ring = np.random.default_rng(0), on_circle(np.arange(7), 7)[:, :2]
+    tests = [circles.against_any_plane(ring @ rng.normal(size=(2, 7)), np.arange(7)) for _ in range(1000)]
+    assert 0.03 < np.mean([test.p <= 0.05 for test in tests]) < 0.07
+    assert circles.against_any_plane(np.eye(7), np.arange(7)).p < 1e-6
 
 
 def test_no_rotation_is_fitted_between_the_languages(mixed):
     assert verdicts(mixed, "fr") == ["refuted", "refuted"]
-    assert mixed.findings["languages.stated.fr"].details["furthest"] == pytest.approx(STEP, abs=3)
+    angles = mixed.analysis.tables.languages["fr"].rings.angles.query("kind == 'stated' and depth == @JUDGED")
+    assert angles.difference.tolist() == pytest.approx([STEP] * 7, abs=3)
 
 
 def test_a_hand_that_stays_at_the_start_is_stated_but_not_computed(mixed):
@@ -131,7 +149,7 @@ def test_only_what_is_answered_is_judged():
 
 
 def test_french_examples_teach_no_preposition():
-    french = design.items(planned("languages", wordings=32)).query("language == 'fr'")
+    french = design.items(planned("languages", wordings=48)).query("language == 'fr'")
     assert not french.text.str.contains(r"\ben (?:janv|févr|mars|avril|mai|jui|août|sept|oct|nov|déc)").any()
 
 
@@ -140,8 +158,8 @@ def test_two_steps_that_apply_only_the_second_shift_are_seen():
         by_language(zh=lambda table: on_circle(table.start + table.steps.str[-1].astype(int), 7))
     )
     columns = ["english", "native", "both", "second"]
-    assert shifts(outcome, "zh").loc["+2 then +3", columns].tolist() == [0, 0, 0, 1]
-    assert shifts(outcome, "es").loc["+2 then +3", columns].tolist() == [1, 1, 1, 0]
+    assert shifts(outcome, "zh").loc["+2 then +1", columns].tolist() == [0, 0, 0, 1]
+    assert shifts(outcome, "es").loc["+2 then +1", columns].tolist() == [1, 1, 1, 0]
 
 
 def test_no_example_names_a_value_that_is_asked_about():
@@ -150,7 +168,7 @@ def test_no_example_names_a_value_that_is_asked_about():
         setup = Setup(plan.model_copy(update={"seed": seed}))
         for code, prompts in design.items(setup).groupby("language"):
             for examples in set(prompts.text.str.rpartition("\n")[0]):
-                assert len(examples.splitlines()) == 5
+                assert len(examples.splitlines()) == 2
                 assert not any(
                     value in examples for value in plan.stimuli["languages"][code]["cycles"]["days"]["values"]
                 )

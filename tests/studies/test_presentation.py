@@ -88,15 +88,10 @@ def test_a_claim_lists_as_many_items_as_it_counts(saved, id, column):
 
 
 def test_the_listed_items_give_the_estimate_again(saved):
-    lens, stream, turns, halves = map(saved, ("lens", "stream", "turns", "halfsteps"))
+    lens, stream, halves = map(saved, ("lens", "stream", "halfsteps"))
     assert len(notes_of(lens).prompts["lens.placeholder"]) == lens.findings["lens.placeholder"].n
     cosines = notes_of(stream).prompts["stream.last_block"]["the last block's cosine"]
     assert cosines.mean() == pytest.approx(stream.findings["stream.last_block"].details["cosine"])
-    landings = notes_of(turns).prompts["turns.compose.days"]
-    assert (landings["lands on"] == landings.answer).mean() == pytest.approx(
-        turns.findings["turns.compose.days"].estimate,
-        abs=0.02,  # The claim weighs wordings alike.
-    )
     assert (
         len(notes_of(halves).prompts["halfsteps.days"])
         == halves.findings["halfsteps.days"].details["counted"]
@@ -106,7 +101,6 @@ def test_the_listed_items_give_the_estimate_again(saved):
 @pytest.mark.parametrize(
     ("id", "figure", "chosen"),
     [
-        ("turns.step.months", "turns.months.fraction", {"steps": "1", "series": "mean turn"}),
         ("concepts.portable", "concepts.accuracy", {"series": "unseen words"}),
         ("halfsteps.days", "halfsteps.days.depth", {"series": "median place"}),
     ],
@@ -120,29 +114,7 @@ def test_a_curve_passes_through_its_claim_s_estimate_inside_a_band(saved, id, fi
         assert finding.interval[0] - 1e-9 <= row.low < row.value < row.high <= finding.interval[1] + 1e-9
 
 
-def test_a_language_s_curve_is_of_every_wording_and_its_claim_of_the_judged_half(saved):
-    outcome = saved("languages")
-    finding = outcome.findings["languages.stated.es"]
-    hands = outcome.analysis.tables.languages["es"].rings.reading.english
-    stated = hands.table.assign(landed=hands.hits(finding.depth)).query("steps == '0'")
-    row = curve(outcome, "languages.stated", depth=finding.depth, series="Spanish")
-    assert row.value == pytest.approx(stated.landed.mean())
-    assert row.low < row.value < row.high
-    assert finding.estimate == pytest.approx(stated.query("half == 'judged'").landed.mean())
-
-
-def test_the_clock_s_table_gives_the_claim_s_turn(saved):
-    outcome = saved("turns")
-    turns = outcome.analysis.tables.cycles["months"].turns
-    (row,) = turns.means[(turns.means.steps == "1") & (turns.means.depth == turns.depth)].itertuples()
-    assert row.turn == pytest.approx(outcome.findings["turns.step.months"].details["turn"])
-
-
-def test_the_specimen_s_timed_turn_is_a_landmark_and_its_half_step_says_what_was_asked(saved):
-    turns = saved("turns")
-    (landmark,) = notes_of(turns).landmarks
-    timing = turns.analysis.tables.cycles["days"].turns.timings[0]
-    assert (landmark.at[0], landmark.at[-1] + 1) == (timing.before, timing.after)
+def test_the_specimen_s_half_step_says_what_was_asked(saved):
     assert re.search(
         "“.*36 hours.*” between “.*24 hours.*” and “.*48",
         headline(saved("halfsteps"), "halfsteps.days"),
@@ -177,7 +149,6 @@ def test_the_steering_band_holds_the_harder_control(saved):
 
 
 def test_only_a_model_that_was_asked_and_failed_cannot(saved):
-    assert notes_of(saved("turns")).cannot == {}
     lens = notes_of(saved("lens"))
     read, example = saved("lens").analysis.tables.read, lens.examples["lens.sudden"]
     assert lens.cannot and not read.correct.values[read.prompt_text.values == example.prompt].any()

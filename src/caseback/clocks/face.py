@@ -105,6 +105,20 @@ class Face:
         """[row, depth, axis]: `states` [row of table, depth, width] on those axes, less templates' means."""
         return (cycles.centred(states, table).swapaxes(0, 1) @ self.basis).swapaxes(0, 1)
 
+    def sizes(self, states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+        """[row, depth]: the norms of the same, on every axis there is, over those of the plain prompts."""
+        return np.linalg.norm(cycles.centred(states, table), axis=-1) / self._stated_size
+
+    @cached_property
+    def _stated_size(self) -> np.ndarray:
+        squares = np.square(cycles.centred(self.states, self.table)).sum(-1).mean(0)
+        return np.where(np.isin(np.arange(len(squares)), self.depths), np.sqrt(squares), np.inf)
+
+    def placed(self, states: np.ndarray, table: pd.DataFrame, axes: int) -> dict[str, xr.Variable]:
+        """What a capture keeps of `states`: their `span`, on so many `axes`, and their `extent`."""
+        extents = xr.Variable(("prompt", "depth"), self.sizes(states, table).astype(np.float32))
+        return {"span": spans_variable(self.spans(states, table), axes), "extent": extents}
+
     def points_of_spans(self, spans: np.ndarray) -> np.ndarray:
         """As `points`, for states [row, depth, axis] on those axes."""
         points = np.zeros(spans.shape[:2], dtype=complex)

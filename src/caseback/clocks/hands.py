@@ -1,7 +1,7 @@
 """One cycle's shifted prompts, as hands on its face."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -19,7 +19,6 @@ from caseback.maths.blends import Blend
 from caseback.store.setup import Setup
 
 Depth = int | np.ndarray  # one for all the rows of a table, or one for each
-_UNFITTED = Blend(*np.empty((len(Blend._fields), 0)))
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,8 @@ class Hands:
     face: Face
     table: pd.DataFrame  # the shifted prompts
     points: np.ndarray  # complex, [row of table, depth]
-    # Prompts that are known only by their points have neither of these, and no start is set aside.
-    blend: Blend = field(default=_UNFITTED)  # of each row's template
-    spans: np.ndarray = field(default_factory=lambda: np.empty(0))  # [row of table, depth, axis]: see `Face`
+    blend: Blend  # of each row's template
+    spans: np.ndarray  # [row of table, depth, axis]: the whole of what the points show
 
     @classmethod
     def of(cls, setup: Setup, name: str) -> Self:
@@ -39,20 +37,29 @@ class Hands:
         captured = setup.captures["turns"]
         captured = captured.isel(prompt=captured.cycle.values == name)
         face = Face.of(setup.captures["faces"], name)
-        return cls.from_spans(face, cycles.table_of(captured), captured.span.values, cycles_of(setup)[name])
+        return cls.from_placed(face, captured, cycles_of(setup)[name])
+
+    @classmethod
+    def from_placed(cls, face: Face, captured: xr.Dataset, cycle: Cycle) -> Self:
+        """The prompts of a capture that kept what `Face.placed` gives."""
+        table = cycles.table_of(captured)
+        return cls.from_spans(face, table, captured.span.values, cycle, captured.extent.values)
 
     @classmethod
     def from_states(cls, face: Face, captured: xr.Dataset, cycle: Cycle) -> Self:
         """The prompts of a capture that kept their whole `state` [prompt, depth, width], read on `face`."""
-        table = cycles.table_of(captured)
-        return cls.from_spans(face, table, face.spans(captured.state.values, table), cycle)
+        placed = face.placed(captured.state.values, cycles.table_of(captured), face.count)
+        return cls.from_placed(face, captured.assign(placed), cycle)
 
     @classmethod
-    def from_spans(cls, face: Face, table: pd.DataFrame, spans: np.ndarray, cycle: Cycle) -> Self:
+    def from_spans(
+        cls, face: Face, table: pd.DataFrame, spans: np.ndarray, cycle: Cycle, sizes: np.ndarray | None = None
+    ) -> Self:
         """Prompts whose `spans` are those of `Face.spans`. A `shift` in the table may be a part of a step.
 
-        Each template is centred on matched results: its prompts that do not pass the end of the cycle are set
-        against the stated values that they hold. So a shift along a number line is kept.
+        Without their `sizes`, the states are taken to be as large as the stated ones.
+        Each template is centred on matched results: its prompts are set against the stated values that they
+        hold, with an allowance for those that pass the end of a number line. So a shift along one is kept.
         """
         matched, fits = (
             spans[..., : face.count].astype(float),
@@ -63,8 +70,8 @@ class Hands:
             shift = shifts[rows[0]]
             if shift == 0 and len(rows) == face.count:
                 continue  # Its own mean is that of the stated values.
-            wraps = cycle.wraps(starts[rows], int(np.sign(shift) * np.ceil(abs(shift))))
-            blend, offset = blends.fitted(matched[rows], face.places, starts[rows], shift, wraps)
+            size = np.ones(spans.shape[1]) if sizes is None else np.sqrt(np.square(sizes[rows]).mean(0))
+            blend, offset = blends.fitted(matched[rows], face.places, starts[rows], shift, cycle.origin, size)
             matched[rows] -= offset
             fits[:, rows] = np.array(blend)[:, None]
         return cls(face, table, face.points_of_spans(matched), Blend(*fits), matched)
@@ -166,9 +173,11 @@ class Hands:
 
     def only(self, rows: np.ndarray) -> Self:
         """The prompts at these places in `table`, on the same face."""
-        table, fitted = self.table.iloc[rows].reset_index(drop=True), len(self.spans) > 0
-        further = (Blend(*(part[rows] for part in self.blend)), self.spans[rows]) if fitted else ()
-        return type(self)(self.face, table, self.points[rows], *further)
+        table, blend = (
+            self.table.iloc[rows].reset_index(drop=True),
+            Blend(*(part[rows] for part in self.blend)),
+        )
+        return type(self)(self.face, table, self.points[rows], blend, self.spans[rows])
 
     def rows(self, steps: list[str]) -> np.ndarray:
         """The places in `table` of the prompts with any of these `steps`."""
@@ -181,8 +190,6 @@ class Hands:
     @cached_property
     def left(self) -> np.ndarray:
         """[row of table, depth]: the points, less as much of their start's own as they keep."""
-        if not len(self.spans):
-            return self.points
         return self.points - self.blend.kept * self.face.stated[self.table.start.to_numpy()]
 
     @cached_property

@@ -17,7 +17,7 @@ from caseback.maths import turning
 from caseback.maths.intervals import Estimate
 
 Estimator = Callable[[np.ndarray, pd.DataFrame], Estimate]  # as `units.share` is
-_GRADE = 0.05  # Weights that differ by less tie, so that noise on a plateau does not part the folds.
+_NEAR = 0.05  # Weights so near the largest tie, so that noise on a plateau does not part the folds.
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ class Judged:
             return self.hands.cross_fitted(self.rule)
 
         def weights(rows: np.ndarray) -> dict[int, float]:
-            grades = np.round(self.hands.blend.result[rows].mean(0) / _GRADE)
-            return {depth: grades[depth] for depth in self.hands.face.depths}
+            depths = self.hands.face.depths
+            means = self.hands.blend.result[rows][:, depths].mean(0)
+            return dict(zip(depths, means.clip(max=means.max(initial=0) - _NEAR), strict=True))
 
         return selection.cross_fitted(self.table, weights, self.hands.face.blocks, self.rule)
 

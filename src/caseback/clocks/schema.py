@@ -118,14 +118,18 @@ class Cycle(Record):
         """How many are written: each format has as many as its synonyms."""
         return sum(form.most_synonyms for form in self.formats)
 
+    @property
+    def origin(self) -> int:
+        """The place of the value that is counted first."""
+        return self.values.index(self.first or self.values[0])
+
     def spelt(self, format: int) -> list[str]:
         """[value]: as the format with this index spells them."""
         return self.formats[format].values or self.values
 
     def wraps(self, starts: np.ndarray, shifts: np.ndarray | int) -> np.ndarray:
         """[prompt]: whether each shift passes the end of the cycle, as December + 1 does."""
-        count, origin = len(self.values), self.values.index(self.first or self.values[0])
-        return ((starts - origin) % count + shifts) // count != 0
+        return ((starts - self.origin) % len(self.values) + shifts) // len(self.values) != 0
 
 
 def cycles_of(setup: Setup) -> dict[str, Cycle]:

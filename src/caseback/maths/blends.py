@@ -16,8 +16,9 @@ from caseback.maths import circles
 MOST_KEPT = 0.75  # of a blend on the face. Beyond this only a trace is left, which is not magnified.
 _GRAIN = 50  # places that are tried in each step
 # On the face alone, a blend fits at any place. Where the rest of the span does not choose among them, the
-# one is taken whose weights sum as they do there, or to 1 if the means have no other harmonic.
-_TIE, _LEAST_REST = 0.01, 0.01
+# one is taken whose weights sum to the size of the states, as those of two separate codes do.
+_TIE = 0.02
+_LEAST_REST = 0.005  # of the means' variance. Much less than this is noise, and is not fitted.
 
 
 class Blend(NamedTuple):
@@ -42,38 +43,55 @@ class _Products(NamedTuple):
 
 
 def fitted(
-    states: np.ndarray, means: np.ndarray, starts: np.ndarray, shift: float, wraps: np.ndarray
+    states: np.ndarray, means: np.ndarray, starts: np.ndarray, shift: float, first: int, size: np.ndarray
 ) -> tuple[Blend, np.ndarray]:
     """The blend of one template, and the offset [depth, axis] that its wording adds to every state.
 
     `states` [prompt, depth, axis] and `means` [depth, value, axis] are in one orthonormal basis, in which the
-    means have a mean square of 1. `wraps` [prompt] says which pass the end of the cycle. On a number line
-    those lie a whole cycle further on, so the offset is taken from the larger side alone.
+    means have a mean square of 1. The values are counted from the one at `first`. `size` [depth] is that of
+    the whole states, within the span or not, over that of the stated ones.
     """
-    count, seen = means.shape[1], _less_sides(states, wraps)
+    count = means.shape[1]
+    counted = (np.arange(count) - first) % count
+    laps = (counted[starts] + int(np.sign(shift) * np.ceil(abs(shift)))) // count
+    seen = _less_sides(states, laps)
     places, ahead = _kernels(count), (starts[:, None] + np.arange(count)) % count
     planes = circles.plane(means)
     on_face = means @ planes @ np.linalg.pinv(planes, rtol=1e-5)
     # Each is [prompt, depth, step past its start, axis].
     face, rest = (part[:, ahead].swapaxes(0, 1) for part in (on_face, means - on_face))
-    of_face, of_rest = (_sums(seen, _less_sides(part, wraps)) for part in (face, rest))
+    of_face, of_rest = (_sums(seen, _less_sides(part, laps)) for part in (face, rest))
 
-    rest_fit, *rest_weights = _best_weights(_products(*of_rest, places), most_kept=1)
-    strength = np.trace(of_rest[1], axis1=1, axis2=2)[:, None] / count
-    gain = (sum(rest_weights) * strength + _LEAST_REST) / (strength + _LEAST_REST)
+    damped = _products(of_rest[0], of_rest[1] + _LEAST_REST * np.eye(count), places)
+    rest_fit, *rest_weights = _best_weights(damped, most_kept=1)
+    gain = size[:, None]
     tied = _products(of_face[0], of_face[1] + _TIE, places)
     tied = tied._replace(seen_start=tied.seen_start + _TIE * gain, seen_moved=tied.seen_moved + _TIE * gain)
     face_fit, *face_weights = _best_weights(tied, MOST_KEPT)
     place = (rest_fit + face_fit - _TIE * gain**2).argmax(-1)
 
-    larger, chosen = wraps == (wraps.mean() > 0.5), (np.arange(len(place)), place)
-    offset = states[larger].mean(0)
+    chosen, residuals = (np.arange(len(place)), place), states.astype(float)
     for part, (kept, moved) in ((face, face_weights), (rest, rest_weights)):
         weights = kept[chosen][:, None] * places[0] + moved[chosen][:, None] * places[place]
-        offset = offset - np.einsum("ds,dsa->da", weights, part[larger].mean(0))
+        residuals -= np.einsum("ds,pdsa->pda", weights, part)
+    offset = residuals.mean(0) - laps.mean() * _carry(residuals, laps, means, counted)
     whole = (first + second for first, second in zip(of_face, of_rest, strict=True))
     compared = _mixture_and_rotation(*whole, shift, np.square(seen).sum(-1).mean(0))
     return Blend(face_weights[0][chosen] * (shift != 0), place / _GRAIN, *compared), offset
+
+
+def _carry(residuals: np.ndarray, laps: np.ndarray, means: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """[depth, axis]: how much further on the prompts lie for each time that they pass the end of the cycle.
+
+    That is a whole cycle along any number line that the means have beside their ring, if the model counts on
+    past the end, and nothing if it wraps. Only that one direction is fitted, so a stray prompt moves little.
+    """
+    angles = circles.ideal_angles(len(counted))
+    design = np.column_stack([counted / len(counted), np.ones(len(counted)), np.cos(angles), np.sin(angles)])
+    line, apart = np.linalg.pinv(design)[0] @ means, laps - laps.mean()
+    along = np.einsum("p,pda,da->d", apart, residuals, line)
+    share = along / np.maximum(apart @ apart * np.square(line).sum(-1), 1e-12)
+    return share.clip(0, 1)[:, None] * line
 
 
 def _mixture_and_rotation(

@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.clocks import costs, cycles, questions, screening
-from caseback.clocks.face import Face, points_variable, spans_variable
+from caseback.clocks.face import Face, points_variable
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN
 from caseback.errors import UnsupportedError
@@ -33,7 +33,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The prompts, with the English `span` (see `Face`) and `own_point` [prompt, depth, 2] on their face."""
+    """The prompts, `Face.placed` on the English face, with `own_point` [prompt, depth, 2] on their face."""
     table = design.items(setup)
     if table.empty:
         raise UnsupportedError("None of the plan's cycles is given in another language.")
@@ -59,8 +59,8 @@ def _placed(
         table, lambda some: questions.read(model, some, Parts(), known), setup.settings_as(design.Settings)
     )
     asked, states = cycles.table_of(read), read.state.values
-    spans = Face.of(setup.captures["faces"], table.cycle.iloc[0]).spans(states, asked)
-    read["span"] = spans_variable(spans, max(len(language.values) for language in languages.values()))
+    axes = max(len(language.values) for language in languages.values())
+    read = read.assign(Face.of(setup.captures["faces"], table.cycle.iloc[0]).placed(states, asked, axes))
     native = Face(asked, states).only((asked.steps == PLAIN).to_numpy())
     read["own_point"] = points_variable(native.points(cycles.centred(states, asked)))
     return read.drop_vars("state")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.clocks import cycles
 from caseback.clocks.face import Face, points_from, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
@@ -29,7 +28,7 @@ class Reading:
         """The language `code` on the English `cycle`, from the captures of `faces` and `languages`."""
         captured = _in_language(setup.captures["languages"], code)
         face, known = Face.of(setup.captures["faces"], cycle), cycles_of(setup)[cycle]
-        english = Hands.from_spans(face, cycles.table_of(captured), captured.span.values, known)
+        english = Hands.from_placed(face, captured, known)
         twin = None
         if setup.captures.keys() >= {"faces.twin", "languages.twin"}:
             twins_prompts = _in_language(setup.captures["languages.twin"], code)

@@ -4,7 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.clocks import costs, cycles, examples, questions, screening
-from caseback.clocks.face import Face, spans_variable
+from caseback.clocks.face import Face
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
@@ -24,7 +24,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The shifted prompts, with whether each is `correct` and its `span` [prompt, depth, axis]: see `Face`.
+    """The shifted prompts, with whether each is `correct` and what `Face.placed` keeps of its state.
 
     `second_only` [prompt] is whether a prompt with two steps gets the answer to its second step alone.
     `screening.screened` says which prompts are asked.
@@ -43,8 +43,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         both = questions.read(model, pd.concat([prompts, second]), Parts(), known)
         read, second_only = both.isel(prompt=slice(len(prompts))), doubles.copy()
         second_only[doubles] = both.correct.values[len(prompts) :]
-        span = spans_variable(faces[name].spans(read.state.values, prompts), axes)
-        return read.drop_vars("state").assign(span=span, second_only=("prompt", second_only))
+        kept = faces[name].placed(read.state.values, prompts, axes)
+        return read.drop_vars("state").assign(kept, second_only=("prompt", second_only))
 
     def ask(some: pd.DataFrame) -> xr.Dataset:
         # One set of examples at a time, so that only its states are ever held.
