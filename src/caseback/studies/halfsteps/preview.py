@@ -3,8 +3,8 @@
 import numpy as np
 
 from caseback.claims.plan import StudyPlan
+from caseback.clocks import units
 from caseback.maths import between, intervals
-from caseback.maths.clusters import share
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
@@ -32,4 +32,4 @@ def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
 
 
 def _midway(count: int) -> tuple[Estimate, Estimate]:
-    return intervals.median(np.full(count, 0.5)), share(np.ones(count), np.arange(count))
+    return intervals.median(np.full(count, 0.5)), units.agreeing(units.share, count)

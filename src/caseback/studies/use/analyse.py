@@ -39,7 +39,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         swaps = of_cycle[of_cycle.test == "span"]
         depths = _by_fold(swaps, "depth") or [usual_depth(hands.face.blocks, setup.settings)]
         judged, turn = depths[0], Turn.of(hands, setup.settings["accuracy"], max(depths))
-        most = {"use.settings.wordings": sum(form.most_synonyms for form in cycle.formats)}
+        most = {"use.settings.wordings": cycle.wordings}
         gates = hands.gates(hands.singles)
         gates["edited"] = max(gates.values())
         for test in JUDGED:
