@@ -136,7 +136,7 @@ def test_your_plan(follow):
     assert "manifolds, ranks:" in ranks and "manifolds, letters" not in ranks
     run = caseback.open("runs/compass")
     assert [(f.id, f.registered) for f in run.findings] == [("faces.compass", False), ("faces.notes", False)]
-    assert set(run.finding("faces.notes").controls) == {"relabelings", "twin"}
+    assert set(run.finding("faces.notes").controls) == {"relabelings", "twin", "open"}
     assert run.figure("faces.compass").to_dict()
 
 
