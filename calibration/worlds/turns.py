@@ -17,6 +17,7 @@ class _Codes:
     start: Code
     answer: Code
     line: np.ndarray  # [width]: one step along a number line
+    round_start: Code  # as round as the answer's
 
     def stated(self, places: np.ndarray) -> np.ndarray:
         """A plain prompt's state, in a model that keeps its start."""
@@ -28,6 +29,11 @@ Mechanism = Callable[[_Codes, pd.DataFrame], np.ndarray]
 
 def _keeps_its_start(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
     return 0.6 * codes.start(table.start) + 0.8 * codes.answer(results(table))
+
+
+def _keeps_a_round_start(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
+    """The whole state turns by half a step, at a radius of 0.9."""
+    return 0.7 * (codes.round_start(table.start) + codes.answer(results(table)))
 
 
 def _one_hand(steps: float) -> Mechanism:
@@ -75,7 +81,7 @@ def _world(
     def findings(seed: int) -> Mapping[str, Finding]:
         rng, count = np.random.default_rng(seed), COUNTS[cycle]
         line = rng.normal(size=WIDTH) / np.sqrt(WIDTH) / np.arange(count).std()
-        codes = _Codes(code(rng, count, 2 / (count - 1)), code(rng, count, 0.7), line)
+        codes = _Codes(code(rng, count, 2 / (count - 1)), code(rng, count, 0.7), line, code(rng, count, 0.7))
         planted = Planted(
             rng, lambda table: mechanism(codes, table), lambda table: codes.start(table.start), answers
         )
@@ -89,7 +95,11 @@ def _world(
 _ALL = dict.fromkeys(("land", "step", "mixture", "compose", "sum"), "supported")
 WORLDS = [
     _world(
-        "mechanism", "an exact rotation that also keeps the starting day", "days", _keeps_its_start, **_ALL
+        "mechanism",
+        "an exact rotation that also keeps the starting day",
+        "days",
+        _keeps_a_round_start,
+        **_ALL,
     ),
     _world(
         "mechanism",
