@@ -20,7 +20,7 @@ from distributed import Client, LocalCluster
 from small_runs import digests, small_run
 
 import caseback
-from caseback.clocks import selection
+from caseback.clocks import screening
 from caseback.runs import models, progress, shards, worker
 from caseback.store.parts import Parts
 
@@ -118,7 +118,7 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
     asked = spread.capture("turns")[["cycle", "format", "synonym", "steps"]].to_dataframe()
     # A wording is screened on its smallest shift, and its other shifts are a second part.
-    parts = asked.assign(screening=selection.opening(asked)).drop(columns="steps").drop_duplicates()
+    parts = asked.assign(screening=screening.opening(asked)).drop(columns="steps").drop_duplicates()
     makers = (tmp_path / "parts").read_text().split()
     assert len(makers) == len(parts) and len(set(makers)) == 2
     assert len(set(left)) > 3 and left == sorted(left, reverse=True), "the bar moves with each shard"
