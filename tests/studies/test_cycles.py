@@ -119,8 +119,9 @@ def test_the_second_wordings_share_nothing_with_the_first_and_are_about_as_many(
     ):
         one, other = (items(Setup(plan[name])) for plan in plans)
         assert not set(one.wording.str.casefold()) & set(other.wording.str.casefold())
-        counts = [table.groupby(["cycle", *cycles.WORDING]).ngroups for table in (one, other)]
-        assert counts[1] == {"turns": 78, "halfsteps": counts[0], "languages": 14}[name]
+        keys = ["language" if name == "languages" else "cycle", *cycles.WORDING]
+        counts = [table.groupby(keys).ngroups for table in (one, other)]
+        assert counts[1] == {"turns": 78, "halfsteps": counts[0], "languages": 56}[name]
     assert examples.leaks(Setup(plans[1]["faces"])) == []
 
 

@@ -16,8 +16,9 @@ from caseback.maths import circles
 MOST_KEPT = 0.75  # of a blend on the face. Beyond this only a trace is left, which is not magnified.
 _GRAIN = 50  # places that are tried in each step
 # On the face alone, a blend fits at any place. Where the rest of the span does not choose among them, the
-# one is taken whose weights sum to the size of the states, as those of two separate codes do.
+# one is taken whose weights sum as they do there or, on a bare ring, to the size of the states.
 _TIE = 0.02
+_BARE = 0.1  # A ring is bare if the rest of the span has less than this of the means' variance.
 _LEAST_REST = 0.005  # of the means' variance. Much less than this is noise, and is not fitted.
 
 
@@ -64,7 +65,8 @@ def fitted(
 
     damped = _products(of_rest[0], of_rest[1] + _LEAST_REST * np.eye(count), places)
     rest_fit, *rest_weights = _best_weights(damped, most_kept=1)
-    gain = size[:, None]
+    in_rest = np.trace(of_rest[1], axis1=1, axis2=2)[:, None] / count
+    gain = np.where(in_rest > _BARE, sum(rest_weights), size[:, None])
     tied = _products(of_face[0], of_face[1] + _TIE, places)
     tied = tied._replace(seen_start=tied.seen_start + _TIE * gain, seen_moved=tied.seen_moved + _TIE * gain)
     face_fit, *face_weights = _best_weights(tied, MOST_KEPT)

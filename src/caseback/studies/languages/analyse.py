@@ -65,7 +65,11 @@ def measure(judged: Judged, twin: Hands | None, rng: np.random.Generator) -> Mea
     }
     if twin:
         twin_scores = Judged(twin, judged.rule).relabeled(np.random.default_rng(seed), by_result=True)
-        controls["twin"], details["twin"] = nulls.against_twin(scores, twin_scores), twin_scores[0]
+        # The twin has few wordings, and so may choose its depths badly. Its best depth must be beaten too.
+        best = max(twin.hits(level).mean() for level in twin.face.depths)
+        cleared = bool(scores[0] - best > nulls.margin(scores))
+        controls["twin"] = replace(nulls.against_twin(scores, twin_scores), cleared=cleared)
+        details["twin"] = twin_scores[0]
     estimates, retrial = judged.measured(units.share, landed=judged.hits)
     return Measurement(estimates, controls, n=units.count(judged.table), details=details, retrial=retrial)
 
