@@ -26,6 +26,13 @@ def levelled(places: np.ndarray) -> np.ndarray:
     return axes * sizes.clip(0) ** 0.5
 
 
+def with_a_pair(places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Two neighbours stand apart together, as a weekend does, by half to twice the curve's radius."""
+    apart, first = np.zeros(len(places)), rng.integers(len(places) - 1)
+    apart[first : first + 2] = rng.uniform(0.5, 2) * np.sqrt(places.var(0).sum())
+    return np.c_[places, apart]
+
+
 def cloud(count: int, rng: np.random.Generator) -> np.ndarray:
     """Gaussian items, from nearly round to nearly flat."""
     return rng.normal(size=(count, WIDTH)) * np.arange(1, WIDTH + 1) ** -rng.uniform(0, 2)

@@ -93,6 +93,14 @@ def test_an_arc_is_open_wherever_its_order_starts(rng):
     assert closure.closure(np.square(places[:, None] - places).sum(-1), rng)[0] < 0
 
 
+@pytest.mark.parametrize(("degrees", "closes"), [(None, True), (270, False)])
+@pytest.mark.parametrize("first", [2, 5])
+def test_a_weekend_neither_opens_a_ring_nor_closes_an_arc(first, degrees, closes, rng):
+    places = np.c_[planted.arc(7, degrees), 2 * np.isin(range(7), [first, first + 1])]
+    distances = shapes.squared_distances(shapes.grams_of(planted.states(places, 0.15, rng)))[0, 0]
+    assert shapes.is_beaten(closure.closure(distances, rng)[1]) == closes
+
+
 @pytest.mark.parametrize(
     ("places", "shape", "periods"),
     [

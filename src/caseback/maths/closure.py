@@ -11,11 +11,10 @@ import numpy as np
 from caseback.maths import nulls
 
 WIDEST_ARC = 0.75  # of a turn, from the first item to the last. A curve that bends no further is open.
-_ARCS = (0.5, 1e-3)  # the turns of the other open curves
-# The widest arc takes only the patterns that do not level off. With those, it is a ring with one long step.
-_PLAIN = 2
+_ARCS = (WIDEST_ARC, 0.5, 1e-3)  # the turns of the open curves
 _GROWTHS = (3, 10)  # from the first item to the last, of a magnitude that is held on a log scale
 _ALL_DEALS = 7  # So few items are the hardest to call, and their verdict should not hang on a seed.
+_ROOM_FOR_A_PAIR = 6  # items. Fewer have too few distances to tell a pair from a gap.
 _REACHES = (1, 2, 4, 8)  # in steps, beyond which items may be all equally unlike
 
 
@@ -42,7 +41,7 @@ def patterns(count: int, turn: float | None = None) -> np.ndarray:
 @cache
 def open_patterns(count: int) -> np.ndarray:
     """[pattern, item, item]: arcs, the widest first; a straight line; and lines whose steps shrink."""
-    lines = [patterns(count, WIDEST_ARC)[:_PLAIN], *(patterns(count, turn) for turn in _ARCS)]
+    lines = [patterns(count, turn) for turn in _ARCS]
     for growth in _GROWTHS:
         places = np.log(np.linspace(1, growth, count)) * (count - 1) / np.log(growth)
         shrinking = _saturating(abs(np.subtract.outer(places, places)))
@@ -59,6 +58,11 @@ def fits(relatives: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     return np.tensordot(relatives, shapes, ((-2, -1), (-2, -1)))
 
 
+def blocks(groups: np.ndarray) -> np.ndarray:
+    """[..., item, item]: relative distances of items that differ only by their `groups` [..., item]."""
+    return relative((groups[..., :, None] != groups[..., None, :]).astype(float))
+
+
 def closure(
     distances: np.ndarray, rng: np.random.Generator, draws: int = 1999
 ) -> tuple[float, nulls.Control]:
@@ -67,22 +71,49 @@ def closure(
     Any sequence bends into a horseshoe, which passes a test of order. So the null is the widest open arc,
     with what the best fit leaves over dealt to the items again as noise.
     """
-    count, seen = len(distances), relative(distances)
+    count = len(distances)
     cuts = (np.arange(count) + np.arange(count)[:, None]) % count
-    ring, arcs = patterns(count), open_patterns(count)[:, cuts[:, :, None], cuts[:, None, :]]
-    widest, arcs = arcs[:_PLAIN].reshape(-1, count, count), arcs.reshape(-1, count, count)
+    arcs = open_patterns(count)[:, cuts[:, :, None], cuts[:, None, :]].reshape(-1, count, count)
+    seen, shapes, rings = relative(distances), np.concatenate([patterns(count), arcs]), len(patterns(count))
+    pair = _pair_apart(seen, shapes, blocks(cuts < 2))
+    seen, shapes = _without(seen, pair), _without(shapes, pair)
 
     def lead(tables: np.ndarray) -> np.ndarray:
-        return fits(tables, ring).max(-1) - fits(tables, arcs).max(-1)
+        fit = fits(tables, shapes)
+        return fit[..., :rings].max(-1) - fit[..., rings:].max(-1)
 
-    every = np.concatenate([ring, arcs])
-    fit = fits(seen, every)
-    noise = seen - fit.max() * every[fit.argmax()]
+    fit = fits(seen, shapes)
+    noise = seen - fit.max() * shapes[fit.argmax()]
     if count <= _ALL_DEALS:
         dealt = np.array(list(permutations(range(count))))
     else:
         dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
-    null = fit.max() * widest[fits(seen, widest).argmax()] + noise[dealt[:, :, None], dealt[:, None, :]]
+    widest = shapes[rings + fit[rings : rings + rings * count].argmax()]
+    null = fit.max() * widest + noise[dealt[:, :, None], dealt[:, None, :]]
     observed = float(lead(seen))
-    test = nulls.against_draws(observed, lead(relative(null)))
+    test = nulls.against_draws(observed, lead(_without(null, pair)))
     return observed, nulls.Control(test.null, test.p, cleared=observed > 0)
+
+
+def _pair_apart(seen: np.ndarray, shapes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The one of `pairs` that earns a place beside the best of `shapes`, by Schwarz's rule, or else zeros.
+
+    Two neighbours with something of their own, as a weekend has, are far from the items on both sides. That
+    would pass for a gap, though it says no more of their place than an odd word's distance does.
+    """
+    count = len(seen)
+    if count < _ROOM_FOR_A_PAIR:
+        return np.zeros_like(seen)
+    alone, overlap = fits(seen, shapes)[:, None], fits(shapes, pairs)
+    added = (fits(seen, pairs) - alone * overlap).clip(0) ** 2 / (1 - overlap**2)
+    left = 1 + 1e-9 - alone.clip(0) ** 2
+    free = count * (count - 3) / 2  # the relative distances that can vary
+    is_earned = left.min() > (left - added).min() * (free * len(pairs) ** 2) ** (1 / free)
+    return pairs[(left - added).min(0).argmin()] * is_earned
+
+
+def _without(relatives: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """`relatives` [..., item, item] less their part along `pattern`, at unit norm."""
+    rest = relatives - fits(relatives, pattern[None])[..., None] * pattern
+    size = np.linalg.norm(rest, axis=(-2, -1), keepdims=True)
+    return rest / np.where(size > 1e-6, size, np.inf)

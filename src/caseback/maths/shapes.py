@@ -121,7 +121,7 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
         shape, curve = "none", np.empty((len(order), 0))
         if is_beaten(tests["clusters"]):
             shape, groups, fits, order = "clusters", cut, others, np.argsort(cut, kind="stable")
-            curve, pattern = np.eye(cut.max() + 1)[cut, 1:], _blocks(cut[order])
+            curve, pattern = np.eye(cut.max() + 1)[cut, 1:], closure.blocks(cut[order])
     by_depth = closure.fits(closure.relative(view(grams[1]))[:, order[:, None], order], pattern[None])[:, 0]
     bar, order = float(np.quantile(fits, 1 - ALPHA)), _as_given(order, shape)
     return Arrangement(shape, order, curve - curve.mean(0), by_depth, bar, scores, tests, null, groups)
@@ -228,10 +228,6 @@ def _tree(relatives: np.ndarray) -> np.ndarray:
     return hierarchy.linkage(squareform(relatives - relatives.min(), checks=False), "average")
 
 
-def _blocks(groups: np.ndarray) -> np.ndarray:
-    return closure.relative((groups[..., :, None] != groups[..., None, :]).astype(float))
-
-
 def _partition(distances: np.ndarray) -> tuple[float, np.ndarray]:
     """The held-out fit of the tree's best cut, and [item] its clusters, of `distances` [half, item, item]."""
     chosen, held_out = closure.relative(distances)
@@ -240,5 +236,5 @@ def _partition(distances: np.ndarray) -> tuple[float, np.ndarray]:
     for step, (left, right) in enumerate(_tree(chosen)[:-1, :2]):
         cuts.append(np.where((cuts[-1] == left) | (cuts[-1] == right), count + step, cuts[-1]))
     few = np.array(cuts[1 - count // 3 :])  # from two clusters to a third as many as there are items
-    best = few[closure.fits(chosen, _blocks(few)).argmax()]
-    return float(np.vdot(held_out, _blocks(best))), np.unique(best, return_inverse=True)[1]
+    best = few[closure.fits(chosen, closure.blocks(few)).argmax()]
+    return float(np.vdot(held_out, closure.blocks(best))), np.unique(best, return_inverse=True)[1]
