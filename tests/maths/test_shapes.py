@@ -4,9 +4,11 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
 
 from calibration import planted_shapes as planted
-from caseback.maths import closure, neighbourhoods, scales, shapes, tours
+from caseback.maths import closure, neighbourhoods, scales, shapes, tours, trees
 
 VALUES = np.arange(1.0, 41)
 
@@ -86,6 +88,22 @@ def test_tours_of_points_in_convex_position_are_the_shortest(rng):
         assert table[tour, np.roll(tour, 1)].sum() == pytest.approx(
             table[every, np.roll(every, 1, 1)].sum(1).min()
         )
+
+
+def test_trees_are_those_of_scipy(rng):
+    tables = [pdist(points) for points in rng.normal(size=(5, 9, 3))]
+    found = trees.average_linkage(np.array(list(map(squareform, tables))))
+    for table, heights, clusters in zip(tables, *found, strict=True):
+        tree = hierarchy.linkage(table, "average")
+        np.testing.assert_allclose(heights, squareform(hierarchy.cophenet(tree)))
+        np.testing.assert_allclose(
+            closure.blocks(clusters[-3]), closure.blocks(hierarchy.cut_tree(tree, 3)[:, 0])
+        )
+
+
+def test_a_noisy_straight_line_is_put_in_order(rng):
+    found = judged(planted.arc(12, 1), rng, 0.7)
+    assert (found.shape, found.order.tolist()) == ("line", list(range(12)))
 
 
 def test_an_arc_is_open_wherever_its_order_starts(rng):

@@ -11,10 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, stats
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
-from caseback.maths import closure, nulls, tours
+from caseback.maths import closure, nulls, tours, trees
 from caseback.maths.components import ROUNDING
 
 ALPHA = 0.05
@@ -109,14 +107,9 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
         shape = "ring" if is_beaten(tests["closure"]) else "line"
         curve = waves(steps, 1) if shape == "ring" else bent(steps)
     else:
-        scores["clusters"], cut = _partition(view(pooled))
-        (others,) = _clouds(
-            pooled,
-            lambda clouds: [[_partition(one)[0] for one in view(clouds)]],
-            scores["clusters"],
-            199,
-            rng,
-        )
+        (fit,), (cut,) = _partition(view(pooled)[None])
+        scores["clusters"], cut = float(fit), np.unique(cut, return_inverse=True)[1]
+        (others,) = _clouds(pooled, lambda clouds: _partition(view(clouds))[:1], fit, 199, rng)
         tests["clusters"] = nulls.against_draws(scores["clusters"], others)
         shape, curve = "none", np.empty((len(order), 0))
         if is_beaten(tests["clusters"]):
@@ -184,21 +177,21 @@ def _angles(grams: np.ndarray) -> np.ndarray:
 
 
 def _search(distances: np.ndarray) -> _Found:
-    """The best of three routes in each band, for each of `distances` [set, half, band, item, item]."""
+    """The best of four routes in each band, for each of `distances` [set, half, band, item, item]."""
     sets, count = np.arange(len(distances)), distances.shape[-1]
     relatives = closure.relative(distances)
     apart, chosen = (tables[:, 0].reshape(-1, count, count) for tables in (distances, relatives))
     rounds = tours.closed(chosen)
-    routes = np.stack([rounds, tours.opened(chosen, rounds), tours.opened(apart, rounds)])
+    paths = tours.opened(chosen, rounds), tours.opened(apart, rounds), tours.along_axis(apart)
+    routes = np.stack([rounds, *paths])
     patterns = np.concatenate([closure.patterns(count), closure.open_patterns(count)])
     fits = np.stack([closure.fits(tours.arranged(chosen, route), patterns) for route in routes], axis=1)
     best = fits.reshape(len(sets), -1).argmax(1)
     band, route, pattern = np.unravel_index(best, (distances.shape[2], *fits.shape[1:]))
     order = routes.reshape(len(routes), len(sets), -1, count)[route, sets, band]
     chosen, held_out = relatives[sets, 0, band], relatives[sets, 1, band]
-    trees = closure.relative(np.array([squareform(hierarchy.cophenet(_tree(one))) for one in chosen]))
     fit = (tours.arranged(held_out, order) * patterns[pattern]).sum((1, 2))
-    tree = (held_out * trees).sum((1, 2))
+    tree = (held_out * closure.relative(trees.average_linkage(chosen)[0])).sum((1, 2))
     left_by_tree, left_by_order = 1 + 1e-9 - np.clip([tree, fit], 0, 1) ** 2
     return _Found(np.log(left_by_tree / left_by_order), fit, tree, band, order, patterns[pattern])
 
@@ -224,17 +217,13 @@ def _clouds(
     return np.hstack(batches)
 
 
-def _tree(relatives: np.ndarray) -> np.ndarray:
-    return hierarchy.linkage(squareform(relatives - relatives.min(), checks=False), "average")
+def _partition(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out fit [set] of the tree's best cut, and its clusters [set, item].
 
-
-def _partition(distances: np.ndarray) -> tuple[float, np.ndarray]:
-    """The held-out fit of the tree's best cut, and [item] its clusters, of `distances` [half, item, item]."""
-    chosen, held_out = closure.relative(distances)
-    count = len(chosen)
-    cuts = [np.arange(count)]
-    for step, (left, right) in enumerate(_tree(chosen)[:-1, :2]):
-        cuts.append(np.where((cuts[-1] == left) | (cuts[-1] == right), count + step, cuts[-1]))
-    few = np.array(cuts[1 - count // 3 :])  # from two clusters to a third as many as there are items
-    best = few[closure.fits(chosen, closure.blocks(few)).argmax()]
-    return float(np.vdot(held_out, closure.blocks(best))), np.unique(best, return_inverse=True)[1]
+    `distances` is [set, half, item, item]. A cut has from two clusters to a third as many as there are items.
+    """
+    relatives = closure.relative(distances)
+    cuts = trees.average_linkage(relatives[:, 0])[1][:, -(distances.shape[-1] // 3) : -1]
+    chosen, held_out = np.einsum("shij,scij->hsc", relatives, closure.blocks(cuts))
+    best = np.arange(len(cuts)), chosen.argmax(1)
+    return held_out[best], cuts[best]

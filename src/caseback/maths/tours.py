@@ -22,6 +22,15 @@ def opened(distances: np.ndarray, rounds: np.ndarray) -> np.ndarray:
     return _untangled(np.pad(distances, ((0, 0), (0, 1), (0, 1))), paths)[:, 1:]
 
 
+def along_axis(distances: np.ndarray) -> np.ndarray:
+    """[table, item]: the order along the first principal axis, of squared `distances`.
+
+    On a straight line, noise swamps the short steps that a tour goes by, and leaves this order alone.
+    """
+    centre = np.eye(distances.shape[-1]) - 1 / distances.shape[-1]
+    return np.linalg.eigh(centre @ distances @ centre)[1][..., 0].argsort(-1)
+
+
 def arranged(tables: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """`tables` [table, item, item], with rows and columns in their `orders` [table, item]."""
     return tables[np.arange(len(tables))[:, None, None], orders[:, :, None], orders[:, None, :]]
