@@ -26,10 +26,10 @@ def levelled(places: np.ndarray) -> np.ndarray:
     return axes * sizes.clip(0) ** 0.5
 
 
-def with_a_pair(places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Two neighbours stand apart together, as a weekend does, by half to twice the curve's radius."""
-    apart, first = np.zeros(len(places)), rng.integers(len(places) - 1)
-    apart[first : first + 2] = rng.uniform(0.5, 2) * np.sqrt(places.var(0).sum())
+def with_a_pair(places: np.ndarray, size: float, first: int = -2) -> np.ndarray:
+    """The item `first` and the next stand apart together, as a weekend does, by `size` times the spread."""
+    apart = np.zeros(len(places))
+    apart[[first, first + 1]] = size * np.sqrt(places.var(0).sum())
     return np.c_[places, apart]
 
 

@@ -11,7 +11,7 @@ import torch
 import caseback
 from calibration import planted_shapes as planted
 from calibration.rates import MANY, Rate, generator
-from caseback.maths import scales, shapes
+from caseback.maths import closure, scales, shapes
 from caseback.methods.word_states import CARRIERS, halves
 
 RUNS, SEARCHES, DRAWS = 200, 30, 99
@@ -35,6 +35,10 @@ def _count(rng: np.random.Generator) -> int:
     return int(rng.integers(6, 17))
 
 
+def _paired(places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return planted.with_a_pair(places, rng.uniform(0.5, 2), int(rng.integers(len(places) - 1)))
+
+
 # Each is a maker of places, the shapes that are counted, and the most that their share may be.
 _UNORDERED: dict[str, tuple[Maker, tuple[str, ...], float]] = {
     "Gaussian clouds, called a ring or a line": (lambda rng: planted.cloud(_count(rng), rng), ORDERS, 0.05),
@@ -50,8 +54,15 @@ _UNORDERED: dict[str, tuple[Maker, tuple[str, ...], float]] = {
         ("ring",),
         0.05,
     ),
+    "arcs of 270° with a pair apart, called a ring": (
+        lambda rng: _paired(planted.arc(_count(rng), 270), rng),
+        ("ring",),
+        0.05,
+    ),
     "random walks, called a ring": (lambda rng: planted.walk(_count(rng), rng), ("ring",), 0.05),
     "rings of 7, found": (lambda rng: planted.arc(7), ("ring",), 1),
+    "rings of 7 with a pair apart, found": (lambda rng: _paired(planted.arc(7), rng), ("ring",), 1),
+    "wound rings of 12, found": (lambda rng: planted.levelled(planted.arc(12)), ("ring",), 1),
     "rings of 12, found": (lambda rng: planted.arc(12), ("ring",), 1),
     "straight lines of 12, found": (lambda rng: planted.arc(12, 1), ("line",), 1),
 }
@@ -84,8 +95,11 @@ def measure(seed: int = 0, only: str = "", most: int = MANY) -> Iterator[Rate]:
                     dealt = rng.permutation(grams.shape[-1])
                     found.append(shapes.arrangement(grams[..., dealt[:, None], dealt], rng, DRAWS).shape)
             yield Rate(name, sum(shape in counted for shape in found), runs, at_most)
-    if only in (name := "searches of 20 sets, 3 planted: reported sets that are false"):
-        yield _false_discoveries(name, generator(seed, name), min(most, RUNS // 2))
+    if only in (name := "wound rings, whose ends are shown to lie apart"):
+        rng, runs = generator(seed, name), min(most, 2 * RUNS)
+        yield Rate(name, sum(_is_shown_open(rng) for _ in range(runs)), runs, 0.05)
+    if only in (name := "searches of 20 sets, 3 planted: mean share of reports that are false"):
+        yield _false_discoveries(name, generator(seed, name), min(most, RUNS))
     if only in (name := "gpt2: searches of 20 sets of nouns that report any"):
         rng, runs = generator(seed, name), min(most, SEARCHES)
         nouns = _nouns(caseback.load(MODELS[0]), rng)
@@ -99,15 +113,25 @@ def _reported(sets: list[np.ndarray], rng: np.random.Generator) -> list[bool]:
     return list(map(shapes.is_discovery, shapes.discoveries(sets, rng, 999)))
 
 
+def _is_shown_open(rng: np.random.Generator) -> bool:
+    states = planted.states(planted.levelled(planted.arc(_count(rng))), rng.uniform(0.1, 1), rng)
+    distances = shapes.squared_distances(shapes.grams_of(states)[0, 0])
+    return shapes.is_beaten(closure.opening(distances, rng, DRAWS))
+
+
 def _false_discoveries(name: str, rng: np.random.Generator, runs: int) -> Rate:
-    reported = np.zeros(20, dtype=int)
-    for _ in range(runs):
+    """The adjustment bounds the mean of each search's own share. The share of all reports can be higher."""
+    reported = np.zeros((runs, 20), dtype=bool)
+    for search in reported:
         places = [planted.arc(7), planted.arc(9), planted.arc(8, 180)]
         places += [planted.cloud(int(rng.integers(6, 11)), rng) for _ in range(17)]
-        reported += _reported(
+        search[:] = _reported(
             [shapes.grams_of(planted.states(one, rng.uniform(0.1, 1), rng)) for one in places], rng
         )
-    return Rate(name, int(reported[3:].sum()), max(int(reported.sum()), 1), 0.05)
+    false, every = reported[:, 3:].sum(1), reported.sum(1)
+    shares = false / every.clip(1)
+    note = f"mean {shares.mean():.2%} ± {shares.std() / runs**0.5:.2%}; {false.sum()} of {every.sum()} in all"
+    return Rate(name, round(shares.sum()), runs, 0.05, note=note)
 
 
 def _nouns(model: caseback.Model, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -22,3 +22,10 @@ def model(family="llama", dtype=torch.float32):
     tokens = [tokenizer.encode(f" {month}")[0] for month in MONTHS]
     weights[tokens] = torch.from_numpy(places).float() * weights.norm(dim=1).mean() / 2
     return caseback.load(network.to(dtype), tokenizer)
+
+
+@cache
+def shape():
+    return caseback.geometry(
+        model(), MONTHS, carriers=["It is {}", "Today {} is", "The month {}", "Right now {}"]
+    )

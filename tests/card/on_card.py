@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import dictionaries
 import numpy as np
+import planted_ring
 import pytest
 import tiny
 import torch
@@ -49,6 +50,9 @@ METHODS = {
     ],
     "proposals": lambda model: xr.DataArray(len(caseback.find_shapes(model))),
     "geometry": lambda model: caseback.geometry(model, list("abcdef")).states.sortby("word"),
+    "move_along": lambda model: caseback.move_along(
+        model, planted_ring.shape(), "It is {} now", "May", ["Paris", "1984"], depth=1, control=1
+    )[["moved", "control", "shuffled", "written"]],
     "diff": lambda model: caseback.diff(model, tuned(model), PROMPTS)[["kl", "cosine", "weight_change"]],
     "graft": lambda model: caseback.graft(model, tuned(model), PROMPTS, " Tokyo is").grafted,
     "graft_weights": lambda model: (

@@ -106,6 +106,12 @@ def test_a_noisy_straight_line_is_put_in_order(rng):
     assert (found.shape, found.order.tolist()) == ("line", list(range(12)))
 
 
+@pytest.mark.parametrize(("degrees", "is_open"), [(None, False), (270, True)])
+def test_only_an_arc_s_ends_are_shown_to_lie_apart(degrees, is_open, rng):
+    distances = shapes.squared_distances(shapes.grams_of(planted.states(planted.arc(9, degrees), 0.5, rng)))
+    assert shapes.is_beaten(closure.opening(distances[0, 0], rng)) == is_open
+
+
 def test_an_arc_is_open_wherever_its_order_starts(rng):
     places = np.roll(planted.arc(12, 270), 5, axis=0)
     assert closure.closure(np.square(places[:, None] - places).sum(-1), rng)[0] < 0
@@ -114,7 +120,7 @@ def test_an_arc_is_open_wherever_its_order_starts(rng):
 @pytest.mark.parametrize(("degrees", "closes"), [(None, True), (270, False)])
 @pytest.mark.parametrize("first", [2, 5])
 def test_a_weekend_neither_opens_a_ring_nor_closes_an_arc(first, degrees, closes, rng):
-    places = np.c_[planted.arc(7, degrees), 2 * np.isin(range(7), [first, first + 1])]
+    places = planted.with_a_pair(planted.arc(7, degrees), 2, first)
     distances = shapes.squared_distances(shapes.grams_of(planted.states(places, 0.15, rng)))[0, 0]
     assert shapes.is_beaten(closure.closure(distances, rng)[1]) == closes
 

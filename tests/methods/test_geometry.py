@@ -1,7 +1,6 @@
 """Finding a planted ring, moving along it, and steering with its subspace."""
 
 import re
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import tiny
 import torch
 import xarray as xr
 from planted_ring import MONTHS, OTHERS
+from planted_ring import shape as ring
 
 import caseback
 from caseback import CasebackError
@@ -18,11 +18,6 @@ from caseback.trials import Activation, SetCoordinates, Site, Subspace, Trial
 
 PROMPT, CARRIERS = "It is {} now", ["It is {}", "Today {} is", "The month {}", "Right now {}"]
 WORDS = ("Paris", "Tokyo")
-
-
-@cache
-def ring():
-    return caseback.geometry(planted_ring.model(), MONTHS, carriers=CARRIERS)
 
 
 def test_the_order_is_found_whatever_order_is_given():
@@ -71,6 +66,7 @@ def test_other_families_and_precisions(family, dtype):
 def test_the_output_follows_a_move_and_not_its_control():
     moved = caseback.move_along(planted_ring.model(), ring(), PROMPT, "May", OTHERS, depth=0, control=3)
     assert moved.follows > 0.8 and moved.control_follows.max() < 0.6
+    assert moved.shuffled_follows.max() < moved.follows
     assert "goes" in str(caseback.plot(moved).to_dict()["title"])
 
 

@@ -1,5 +1,9 @@
 """The atlas of a planted ring, a user's files, and the page."""
 
+import html
+import re
+import tomllib
+
 import judging
 import pages
 import planted_ring
@@ -9,6 +13,7 @@ from planted_ring import MONTHS, OTHERS
 from typer.testing import CliRunner
 
 import caseback
+from calibration.running import quick_plan
 from caseback import CasebackError
 from caseback.cli.main import app
 from caseback.methods.word_states import CARRIERS
@@ -27,19 +32,45 @@ def read(tmp_path, name, text):
 def run(tmp_path_factory):
     sets = {"year": {"words": sorted(MONTHS)}, "rest": {"words": [*OTHERS, "<img src=x>"]}}
     scales = {"dates": {"words": MONTHS, "values": [[number] for number in range(12)]}}
-    settings = {"clouds": 99, "shuffles": 19}
-    plan = {
-        "shapes": {"sets": sets, "scales": scales, "settings": settings, "carriers": ["It is {}", "Today {}"]}
-    }
+    settings = {"clouds": 99, "shuffles": 19, "moves": 12}
+    asked = {"prompts": ["It is {} now"], "answers": OTHERS, "depth": 0}
+    uses = {"places": asked | {"of": "year"}, "nothing": asked | {"of": "rest"}}
+    tables = {"sets": sets, "scales": scales, "uses": uses, "carriers": ["It is {}", "Today {}"]}
+    plan = {"shapes": tables | {"settings": settings}}
     return caseback.run(planted_ring.model(), "shapes", tmp_path_factory.mktemp("run"), plan=plan)
 
 
 def test_the_planted_ring_passes_every_claim_and_other_words_none(run):
     supported = {found.id for found in run.findings if found.verdict == "supported"}
     assert supported == {
-        f"shapes.{name}" for name in ("found.vocabulary", "order.year", "ring.year", "values.dates")
+        f"shapes.{name}"
+        for name in ("found.vocabulary", "order.year", "ring.year", "values.dates", "used.places")
     }
-    assert run.finding("shapes.ring.rest").verdict == "untestable"
+    assert (
+        run.finding("shapes.ring.rest").verdict == run.finding("shapes.used.nothing").verdict == "untestable"
+    )
+
+
+def test_the_page_says_how_to_ask_of_a_set_that_has_no_prompts(run):
+    shown = re.search(r"<code>(format = 3.*?)</code>", run.page.read_text(encoding="utf-8"), re.DOTALL)[1]
+    (use,) = tomllib.loads(html.unescape(shown))["shapes"]["uses"].values()
+    assert use["of"] == "dates" and "{}" in use["prompts"][0]
+
+
+@pytest.mark.parametrize(
+    ("sets", "use", "message"),
+    [
+        ("", {}, "no words to move"),
+        ("ab", {}, "exactly one set"),
+        ("a", {"of": "b"}, "There are: a"),
+        ("a", {"prompts": ["It is"]}, "needs one {}"),
+    ],
+)
+def test_prompts_that_move_no_one_word_are_refused(sets, use, message):
+    tables = {"uses": {"next": {"prompts": ["After {}"]} | use}}
+    tables |= {"sets": {name: {"words": SIX} for name in sets}} if sets else {}
+    with pytest.raises(CasebackError, match=message):
+        quick_plan("shapes", 0, {"shapes": tables})
 
 
 def test_the_page_has_each_shape_and_the_run_verifies(run):

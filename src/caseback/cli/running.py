@@ -119,13 +119,13 @@ def run(
         from caseback.runs.series import run_series
 
         compared, page = run_series(models, revisions, out, **options)
-        _show_departures(next(iter(compared.runs.values())).manifest.plan)
+        show_departures(next(iter(compared.runs.values())).manifest.plan)
         output.comparison(compared, page)
         raise typer.Exit(int(bool(compared.failed)))
     from caseback.runs.runner import run
 
     finished = run(models[0], out=out, revision=revisions[0], **options)
-    _show_departures(finished.manifest.plan)
+    show_departures(finished.manifest.plan)
     output.verdicts(finished.findings, finished.failed, finished.page)
     raise typer.Exit(int(bool(finished.failed)))
 
@@ -226,7 +226,7 @@ def _show_dry_run(tried: "DryRun") -> None:
     ]
     output.table(("Capture", "Tokens", "Time"), rows)
     output.say()
-    _show_departures(tried.plan)
+    show_departures(tried.plan)
     for warning in doubts:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
@@ -243,7 +243,7 @@ def _show_dry_run(tried: "DryRun") -> None:
     output.say("No weights were loaded, and nothing was written.")
 
 
-def _show_departures(plan: "Plan") -> None:
+def show_departures(plan: "Plan") -> None:
     """The rows that were left out, and the claims that are not as registered."""
     from caseback.runs.request import changed_claims
 

@@ -3,6 +3,7 @@
 `distances` are squared, [..., item, item], with the items in their order.
 """
 
+from dataclasses import replace
 from functools import cache
 from itertools import permutations
 
@@ -71,6 +72,20 @@ def closure(
     Any sequence bends into a horseshoe, which passes a test of order. So the null is the widest open arc,
     with what the best fit leaves over dealt to the items again as noise.
     """
+    observed, null = _leads(distances, rng, draws, closed=False)
+    return observed, replace(nulls.against_draws(observed, null), cleared=observed > 0)
+
+
+def opening(distances: np.ndarray, rng: np.random.Generator, draws: int = 1999) -> nulls.Control:
+    """The converse test, whose null is a ring: whether the ends are shown to lie apart."""
+    observed, null = _leads(distances, rng, draws, closed=True)
+    return replace(nulls.against_draws(observed, null, smaller=True), cleared=observed < 0)
+
+
+def _leads(
+    distances: np.ndarray, rng: np.random.Generator, draws: int, closed: bool
+) -> tuple[float, np.ndarray]:
+    """The ring's lead, and [draw] its leads on the best ring if `closed`, or else on the best widest arc."""
     count = len(distances)
     cuts = (np.arange(count) + np.arange(count)[:, None]) % count
     arcs = open_patterns(count)[:, cuts[:, :, None], cuts[:, None, :]].reshape(-1, count, count)
@@ -88,11 +103,9 @@ def closure(
         dealt = np.array(list(permutations(range(count))))
     else:
         dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
-    widest = shapes[rings + fit[rings : rings + rings * count].argmax()]
-    null = fit.max() * widest + noise[dealt[:, :, None], dealt[:, None, :]]
-    observed = float(lead(seen))
-    test = nulls.against_draws(observed, lead(_without(null, pair)))
-    return observed, nulls.Control(test.null, test.p, cleared=observed > 0)
+    family = slice(rings) if closed else slice(rings, rings + rings * count)
+    null = fit.max() * shapes[family][fit[family].argmax()] + noise[dealt[:, :, None], dealt[:, None, :]]
+    return float(lead(seen)), lead(_without(null, pair))
 
 
 def _pair_apart(seen: np.ndarray, shapes: np.ndarray, pairs: np.ndarray) -> np.ndarray:

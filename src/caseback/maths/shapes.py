@@ -37,6 +37,7 @@ class Arrangement:
     null: np.ndarray  # [draw]: the first test's statistic, in each draw of its null
     groups: np.ndarray | None = None  # [item]: each one's cluster
     periods: tuple[float, ...] = ()
+    band: tuple[int, ...] = ()  # the indices of the depths at which the order was found, and its ends tested
     q: float | None = None  # the first test's p, adjusted for a whole search
 
     @property
@@ -105,6 +106,8 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
         in_order = squared_distances(bands[1, found.band])[np.ix_(order, order)]
         scores["closure"], tests["closure"] = closure.closure(in_order, rng)
         shape = "ring" if is_beaten(tests["closure"]) else "line"
+        if shape == "line":
+            tests["opening"] = closure.opening(in_order, rng)
         curve = waves(steps, 1) if shape == "ring" else bent(steps)
     else:
         (fit,), (cut,) = _partition(view(pooled)[None])
@@ -117,7 +120,8 @@ def arrangement(grams: np.ndarray, rng: np.random.Generator, draws: int = 999) -
             curve, pattern = np.eye(cut.max() + 1)[cut, 1:], closure.blocks(cut[order])
     by_depth = closure.fits(closure.relative(view(grams[1]))[:, order[:, None], order], pattern[None])[:, 0]
     bar, order = float(np.quantile(fits, 1 - ALPHA)), _as_given(order, shape)
-    return Arrangement(shape, order, curve - curve.mean(0), by_depth, bar, scores, tests, null, groups)
+    curve, band = curve - curve.mean(0), tuple(split[found.band].tolist())
+    return Arrangement(shape, order, curve, by_depth, bar, scores, tests, null, groups, band=band)
 
 
 def discoveries(sets: Sequence[np.ndarray], rng: np.random.Generator, draws: int = 3999) -> list[Arrangement]:

@@ -1,4 +1,4 @@
-"""Trees of nested clusters, for many tables of distances at once. One call of scipy's for each is far slower."""
+"""Trees of nested clusters, for many tables at once. A call of scipy's for each is far slower."""
 
 import numpy as np
 

@@ -85,7 +85,7 @@ def geometry(
     states = halves(model, [words[index] for index in dealt], _carriers(carriers), levels)
     grams = shapes.grams_of(states)
     found = shapes.arrangement(grams, rng) if table is None else scales.arrangement(grams, table[dealt], rng)
-    return _described(found.renumbered(dealt), words, states[:, np.argsort(dealt)], levels)
+    return described(found.renumbered(dealt), words, states[:, np.argsort(dealt)], levels)
 
 
 def find_shapes(
@@ -103,7 +103,7 @@ def find_shapes(
     states = [halves(model, members, carriers, depths) for members in model.track(proposed, "sets")]
     judged = zip(shapes.discoveries(list(map(shapes.grams_of, states)), rng), proposed, states, strict=True)
     found = [
-        _described(one, members, held, depths) for one, members, held in judged if shapes.is_discovery(one)
+        described(one, members, held, depths) for one, members, held in judged if shapes.is_discovery(one)
     ]
     return sorted(found, key=lambda one: one.p)
 
@@ -137,9 +137,8 @@ def _table(values: ArrayLike | Mapping[str, ArrayLike], words: list[str]) -> np.
     return table
 
 
-def _described(
-    found: shapes.Arrangement, words: list[str], states: np.ndarray, depths: list[int]
-) -> Geometry:
+def described(found: shapes.Arrangement, words: list[str], states: np.ndarray, depths: list[int]) -> Geometry:
+    """What was `found` of `words`, whose `states` are [half, word, depth, width]."""
     layout = layout_of(found, words, shapes.grams_of(states), depths)
     order, rows = layout.word.values.tolist(), found.order
     groups = [] if found.groups is None else [found.groups == group for group in np.unique(found.groups)]

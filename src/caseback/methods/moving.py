@@ -20,11 +20,14 @@ from caseback.trials import Activation, Add, Edit, LogProb, Site, Trial
 _TITLES = {
     "moved": "Log-probability with the word moved along the shape",
     "control": "Log-probability with the word moved as far in a random direction",
+    "shuffled": "Log-probability with the word moved along the curve of a shuffled order",
     "written": "Log-probability with the other word written in",
     "intact": "Log-probability with no edit",
     "follows": "Share of the way to the other word's output",
     "control_follows": "Share of the way to the other word's output, in a random direction",
+    "shuffled_follows": "Share of the way to the other word's output, along a shuffled order",
 }
+_EDITED = {"": "moved", "control_": "control", "shuffled_": "shuffled"}  # by the prefix of their summaries
 
 
 def move_along(
@@ -46,10 +49,11 @@ def move_along(
     `to` and `answers` are by default the shape's words.
 
     `moved` [to, answer] is each answer's log-probability, and `control` [to, draw, answer] is that after a
-    move of the same length in a random direction. `written` has the other word really written in, and
-    `intact` has no edit. `follows` is the share of the way from `intact` to `written` that the answers'
-    probabilities go, over all the moves, and `control_follows` [draw] is the controls'. If the answers are
-    numbers, `expected`, `control_expected` and `written_expected` are their means.
+    move of the same length in a random direction. `shuffled` is that of a move along the same curve, fitted
+    to the words in a shuffled order. `written` has the other word really written in, and `intact` has no
+    edit. `follows` is the share of the way from `intact` to `written` that the answers' probabilities go,
+    over all the moves; `control_follows` and `shuffled_follows` [draw] are the controls'. If the answers
+    are numbers, `expected`, `control_expected`, `shuffled_expected` and `written_expected` are their means.
     """
     ready(model)
     if not isinstance(found, Geometry):
@@ -72,10 +76,11 @@ def move_along(
     # A draw turns every move by one random map, so that it is a shape too, in a subspace of no meaning.
     maps = rng.normal(size=(arguments.whole(control, "control", 1), *subspace.basis.T.shape))
     turned = moves @ np.linalg.qr(subspace.basis)[0] @ maps
-    turned *= np.linalg.norm(moves, axis=-1, keepdims=True) / np.linalg.norm(
-        turned, axis=-1, keepdims=True
-    ).clip(1e-30)
-    vectors = np.concatenate([moves[None], turned]).reshape(-1, moves.shape[-1])
+    lengths, wanted = (np.linalg.norm(each, axis=-1, keepdims=True) for each in (turned, moves))
+    turned *= wanted / lengths.clip(1e-30)
+    nearest = found.order[np.square(found.curve.values - subspace.coordinates(state)).sum(1).argmin()]
+    shuffled = [_shuffled(found, depth, word if word in found.order else nearest, targets, rng) for _ in maps]
+    vectors = np.concatenate([[moves], turned, shuffled]).reshape(-1, moves.shape[-1])
     asked = reading.ask(model, start, answers)
     edited = _scores(model, asked, [[], *([Add(site, [position], vector)] for vector in vectors)])
     by_draw = edited[1:].reshape(-1, len(targets), len(answers))
@@ -83,7 +88,8 @@ def move_along(
     written = np.concatenate([_scores(model, questions, [[]]) for questions in others])
     variables = {
         "moved": (("to", "answer"), by_draw[0]),
-        "control": (("to", "draw", "answer"), by_draw[1:].swapaxes(0, 1)),
+        "control": (("to", "draw", "answer"), by_draw[1 : 1 + len(maps)].swapaxes(0, 1)),
+        "shuffled": (("to", "draw", "answer"), by_draw[1 + len(maps) :].swapaxes(0, 1)),
         "written": (("to", "answer"), written),
         "intact": ("answer", edited[0]),
     }
@@ -91,6 +97,20 @@ def move_along(
         variables, {"to": targets, "answer": answers, "draw": range(len(maps)), "depth": depth}
     )
     return titled(_summarised(result), _TITLES)
+
+
+def _shuffled(
+    found: Geometry, depth: int, source: str, targets: Sequence[str], rng: np.random.Generator
+) -> np.ndarray:
+    """[target, width]: moves along the curve that the words would have in a random order.
+
+    A curve that is fitted to the words holds a part of each one's own vector. An output that only looks
+    the word up follows that part, and would beat random directions, but follows these moves as well.
+    They keep their own lengths, so that they hold as much of those vectors as the true moves do.
+    """
+    curve = found.curve.copy(data=rng.permutation(found.curve.values))
+    basis = np.linalg.pinv(curve.values, rtol=1e-6) @ found.states.sel(depth=depth).values
+    return (curve.sel(word=targets).values - curve.sel(word=source).values) @ basis
 
 
 def _usual_depth(model: Model, found: Geometry) -> int:
@@ -124,15 +144,11 @@ def _summarised(result: xr.Dataset) -> xr.Dataset:
     """With `follows` and, for numbers, the means. Probabilities are among the answers."""
     odds = result.map(lambda scores: scores.copy(data=special.softmax(scores.values, axis=-1)))
     wanted = odds.written - odds.intact
-    for name, source in (("follows", "moved"), ("control_follows", "control")):
+    for prefix, source in _EDITED.items():
         along = ((odds[source] - odds.intact) * wanted).sum(("to", "answer"))
-        result[name] = along / (wanted**2).sum().where(abs(wanted).max() > 1e-5)
+        result[f"{prefix}follows"] = along / (wanted**2).sum().where(abs(wanted).max() > 1e-5)
     with suppress(ValueError):
         numbers = result.answer.astype(float)
-        for name, source in (
-            ("expected", "moved"),
-            ("control_expected", "control"),
-            ("written_expected", "written"),
-        ):
-            result[name] = (odds[source] * numbers).sum("answer")
+        for prefix, source in (_EDITED | {"written_": "written"}).items():
+            result[f"{prefix}expected"] = (odds[source] * numbers).sum("answer")
     return result

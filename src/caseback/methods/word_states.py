@@ -72,7 +72,11 @@ def proposals(model: Model, words: int, sets: int, rng: np.random.Generator) -> 
         vectors = embed(model.network.row(list(texts)))[0].float().cpu().numpy()
     names = np.array(list(texts.values()))
     tight = (_in_one_case(names[rows].tolist()) for rows in neighbourhoods.tight_sets(vectors, _SIZES, rng))
-    return list(islice(filter(_has_several_stems, tight), sets))
+    # A line has no direction but that of its words as given, so numerals are given in rising order.
+    return [
+        sorted(members, key=int) if "".join(members).isdecimal() else members
+        for members in islice(filter(_has_several_stems, tight), sets)
+    ]
 
 
 def _in_one_case(words: list[str]) -> list[str]:

@@ -1,16 +1,18 @@
 """The shape of each set, and which of a search's sets stand once all that it tried are allowed for."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import intervals, scales, shapes
+from caseback.maths import intervals, shapes
 from caseback.maths.layout import layout_of
 from caseback.store.setup import Setup
-from caseback.studies.shapes.design import Settings
+from caseback.studies.shapes.arranging import arranged
+from caseback.studies.shapes.design import Settings, given_sets, set_of
+from caseback.studies.shapes.following import followed, moves_of
 from caseback.studies.study import Analysis
 
 _NO_SETS = "No set of six words or more keeps together better than in embeddings that are shuffled."
@@ -23,6 +25,7 @@ class Judged:
     found: shapes.Arrangement
     layout: xr.Dataset
     claims: tuple[str, ...] = ()
+    uses: Mapping[str, xr.Dataset | None] = field(default_factory=dict)  # the moves along it, by entry
 
     @property
     def words(self) -> list[str]:
@@ -46,24 +49,24 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     shown: list[Judged] = []
     passed_over: list[Judged] = []
 
-    def judged(found: shapes.Arrangement, words: list[str], grams: np.ndarray, *claims: str) -> Judged:
-        return Judged(found, layout_of(found, words, grams, capture.depth.values.tolist()), claims)
+    def judged(found: shapes.Arrangement, words: list[str], grams: np.ndarray) -> Judged:
+        return Judged(found, layout_of(found, words, grams, capture.depth.values.tolist()))
 
-    for name in setup.stimuli["sets"]:
-        ((words, grams),), rng = _sets(capture, "sets", name), setup.rng(f"clouds {name}")
-        dealt = rng.permutation(np.argsort(words))  # so that the order of the file cannot help the search
-        found = shapes.arrangement(grams[..., dealt[:, None], dealt], rng, settings.clouds).renumbered(dealt)
-        own = {
-            f"shapes.order.{name}": _measured(found, "order", "clouds"),
-            f"shapes.ring.{name}": _closed(found),
-        }
-        measurements |= own
-        shown.append(judged(found, words, grams, *own))
-    for name, entry in setup.stimuli["scales"].items():
-        ((words, grams),), values = _sets(capture, "scales", name), np.array(entry["values"], dtype=float)
-        found = scales.arrangement(grams, values, setup.rng(f"shuffles {name}"), settings.shuffles)
-        measurements[f"shapes.values.{name}"] = _measured(found, "values", "shuffled")
-        shown.append(judged(found, words, grams, f"shapes.values.{name}"))
+    uses = {use: moves_of(capture, use) for use in setup.stimuli["uses"]}
+    measurements |= {f"shapes.used.{use}": followed(moves) for use, moves in uses.items()}
+    for table, name in given_sets(setup.stimuli):
+        ((words, grams),) = _sets(capture, table, name)
+        found = arranged(setup, table, name, grams)
+        if table == "scales":
+            claims = {f"shapes.values.{name}": _measured(found, "values", "shuffled")}
+        else:
+            claims = {
+                f"shapes.order.{name}": _measured(found, "order", "clouds"),
+                f"shapes.ring.{name}": _closed(found),
+            }
+        measurements |= claims
+        moved = {use: moves for use, moves in uses.items() if set_of(setup.stimuli, use) == (table, name)}
+        shown.append(replace(judged(found, words, grams), claims=tuple(claims), uses=moved))
     for name in setup.stimuli["searches"]:
         sets = list(_sets(capture, "searches", name))
         tried = shapes.discoveries([grams for _, grams in sets], setup.rng(f"search {name}"), settings.clouds)
@@ -86,8 +89,9 @@ def _sets(capture: xr.Dataset, table: str, entry: str) -> Iterator[tuple[list[st
 
 
 def _measured(found: shapes.Arrangement, test: str, control: str) -> Measurement:
-    """The claim is about these words alone, so its estimate is exact."""
-    estimates, controls = {test: intervals.exact(found.scores[test])}, {control: found.tests[test]}
+    """The claim is about these words alone, so its estimate is exact, and shows no interval."""
+    estimates = {test: replace(intervals.exact(found.scores[test]), interval=None)}
+    controls = {control: found.tests[test]}
     return Measurement(
         estimates, controls, n=len(found.order), depth=found.depth, details={"shape": found.shape}
     )
@@ -96,7 +100,11 @@ def _measured(found: shapes.Arrangement, test: str, control: str) -> Measurement
 def _closed(found: shapes.Arrangement) -> Measurement:
     if "closure" not in found.tests:
         return Measurement(untestable="No order was found, so there are no ends to meet.")
-    return _measured(found, "closure", "arcs")
+    measured = _measured(found, "closure", "arcs")
+    if found.scores["closure"] < 0 and not shapes.is_beaten(found.tests["opening"]):
+        # Noise can put a ring this far behind. An estimate with no bounds refutes nothing.
+        return replace(measured, estimates={"closure": intervals.Estimate(found.scores["closure"])})
+    return measured
 
 
 def _searched(tried: list[shapes.Arrangement]) -> Measurement:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from caseback.claims.plan import StudyPlan
+from caseback.inputs.checking import checked
 from caseback.store.setup import Setup
 from caseback.studies.entries import Carriers
 from caseback.studies.previews import Items
-from caseback.studies.shapes.design import Scale, Search, Words
+from caseback.studies.shapes.design import Scale, Search, Settings, Use, Words, set_of
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
@@ -20,7 +22,15 @@ TABLES = {
     "searches": dict[str, Search],
     "sets": dict[str, Words],
     "scales": dict[str, Scale],
+    "uses": dict[str, Use],
 }
+
+
+def check(plan: StudyPlan) -> None:
+    """Refuses too few moves or draws for a test, and prompts that are about no one set."""
+    checked(Settings, plan.settings, "shapes.settings")
+    for use in plan.stimuli["uses"]:
+        set_of(plan.stimuli, use)
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
