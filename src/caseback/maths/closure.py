@@ -85,7 +85,7 @@ def opening(distances: np.ndarray, rng: np.random.Generator, draws: int = 1999) 
 def _leads(
     distances: np.ndarray, rng: np.random.Generator, draws: int, closed: bool
 ) -> tuple[float, np.ndarray]:
-    """The ring's lead, and [draw] its leads on the best ring if `closed`, or else on the best widest arc."""
+    """The ring's lead, and [draw] its leads on an even ring if `closed`, or else on the best widest arc."""
     count = len(distances)
     cuts = (np.arange(count) + np.arange(count)[:, None]) % count
     arcs = open_patterns(count)[:, cuts[:, :, None], cuts[:, None, :]].reshape(-1, count, count)
@@ -98,13 +98,20 @@ def _leads(
         return fit[..., :rings].max(-1) - fit[..., rings:].max(-1)
 
     fit = fits(seen, shapes)
-    noise = seen - fit.max() * shapes[fit.argmax()]
+    if closed:
+        # The mean over all turns of the ring is the same at every gap, whatever its profile of distances.
+        curve = seen[cuts[:, :, None], cuts[:, None, :]].mean(0)
+        # That mean takes a share of the noise, and dealing puts as much again where it cannot open a ring.
+        free, lags = count * (count - 3) / 2, count // 2 - 1
+        noise = (seen - curve) * free / (free - lags)
+    else:
+        curve = fit.max() * shapes[rings + fit[rings : rings + rings * count].argmax()]
+        noise = seen - fit.max() * shapes[fit.argmax()]
     if count <= _ALL_DEALS:
         dealt = np.array(list(permutations(range(count))))
     else:
         dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
-    family = slice(rings) if closed else slice(rings, rings + rings * count)
-    null = fit.max() * shapes[family][fit[family].argmax()] + noise[dealt[:, :, None], dealt[:, None, :]]
+    null = curve + noise[dealt[:, :, None], dealt[:, None, :]]
     return float(lead(seen)), lead(_without(null, pair))
 
 
