@@ -40,7 +40,7 @@ PLANTED = [
     ("broken link", "come into view", '<p id="there">', '<p id="there" hidden>'),
     ("lost place", "#there", '<a href="#there"', '<a href="#there" onclick="there.scrollIntoView()"'),
     ("dead control", "Size", "20 * value", "20"),
-    ("clipped", "Size: 3", "20 * value", "60 * value"),
+    ("clipped", "Size: 2", "20 * value", "90 * value"),
     ("clipped", "Some words", "overflow: hidden", "overflow: hidden; width: 20px; white-space: pre"),
     ("overlap", "Size: 3", "'x', 20 * value", "'y', 50 - 10 * value"),
     ("overlap", "The end", "Some words", '<p>Some words</p><p style="margin-top: -34px">The end</p>'),
@@ -121,12 +121,13 @@ def shapes(out):
     return caseback.run(planted_ring.model(), "shapes", out, plan=plan, progress=False)
 
 
-def listed(browser, page):
-    return [f"{width} px: {fault}" for width in WIDTHS for fault in explore(browser, page, width)]
+def check(browser, page, widths=WIDTHS):
+    faults = [f"{width} px: {fault}" for width in widths for fault in explore(browser, page, width)]
+    assert not faults, "\n".join(faults)
 
 
 def test_a_short_run_has_no_fault_on_a_phone(browser, pair):
-    assert explore(browser, pair[0].page, pages.PHONE) == []
+    check(browser, pair[0].page, [pages.PHONE])
 
 
 @pytest.mark.slow
@@ -134,14 +135,14 @@ def test_a_short_run_has_no_fault_on_a_phone(browser, pair):
 def test_a_run_of_each_kind_has_no_fault(browser, tmp_path, make):
     run = make(tmp_path / "run")
     assert not run.failed and run.figures and {finding.verdict for finding in run.findings} != {"untestable"}
-    assert listed(browser, run.page) == []
+    check(browser, run.page)
 
 
 @pytest.mark.slow
 def test_both_suites_have_no_fault(browser, run):
-    assert listed(browser, run.page) == []
+    check(browser, run.page)
 
 
 @pytest.mark.slow
 def test_a_comparison_has_no_fault(browser, pair, tmp_path):
-    assert listed(browser, caseback.compare(pair, tmp_path / "both.html")) == []
+    check(browser, caseback.compare(pair, tmp_path / "both.html"))

@@ -117,6 +117,12 @@ class Report:
         )
 
     @cached_property
+    def entry_names(self) -> set[str]:
+        """Of the tasks, sets and other entries of the plan's tables, those that have an underscore."""
+        tables = (table for plan in self.plans.values() for table in plan.stimuli.values())
+        return {name for table in tables if isinstance(table, dict) for name in table if "_" in name}
+
+    @cached_property
     def curves(self) -> dict[str, Curves]:
         """By figure, the curves that a comparison overlays."""
         return {id: stored.curves() for id, stored in self._joined("curves").items()}

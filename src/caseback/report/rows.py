@@ -1,7 +1,7 @@
 """The prompts of a capture, each with its own results: what stands behind a number."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -43,10 +43,14 @@ class Rows:
         """The column, if any, that says which rows belong to a claim about one cycle or set."""
         return next((name for name in self.frame.columns[1:] if subject in set(self.frame[name])), None)
 
-    def shown(self, headings: Mapping[str, str] | None = None) -> dict[str, Any]:
-        """For the page. `headings` renames columns, and an empty one hides its column."""
+    def shown(self, headings: Mapping[str, str] | None = None, names: Iterable[str] = ()) -> dict[str, Any]:
+        """For the page. `headings` renames columns, and an empty one hides its column.
+
+        A cell that holds one of `names` is shown with spaces for its underscores. Any other may be a token.
+        """
         named = [(headings or {}).get(name, name.replace("_", " ")) for name in self.frame.columns[1:]]
-        return self._cells | {"headings": named}
+        held = {value for column in self._cells["results"] for value in column.get("words", column["values"])}
+        return self._cells | {"headings": named, "names": sorted(held.intersection(names))}
 
     @cached_property
     def _cells(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ function promptCell({ examples, text }) {
 
 function listPrompts(holder) {
   const { kind = "rows", rows, column, value } = holder.dataset;
-  const { total, results, headings, texts, values } = tableOfPrompts(`${kind}-${rows}`);
+  const { total, results, headings, names: entries, texts, values } = tableOfPrompts(`${kind}-${rows}`);
   const listed = [...texts.keys()].filter((index) => !column || values[index][column] === value);
   const waiting = [...listed];
   const shown = results
@@ -27,11 +27,13 @@ function listPrompts(holder) {
     .filter(({ name, heading }) => heading && name !== column);
   const names = ["text", ...shown.map(({ heading }) => heading)];
   const head = names.map((text) => element("th", { scope: "col" }, text));
+  const inWords = (value) => (entries.includes(value) ? value.replaceAll("_", " ") : value);
+  const resultsOf = (index) => shown.map(({ name }) => inWords(values[index][name]));
   const body = element("tbody");
   const more = element("button", { type: "button" }, "Show more");
   const extend = () => {
     for (const index of waiting.splice(0, ROWS_AT_ONCE)) {
-      const cells = shown.map(({ name }) => element("td", {}, values[index][name]));
+      const cells = resultsOf(index).map((text) => element("td", {}, text));
       body.append(element("tr", {}, promptCell(texts[index]), ...cells));
     }
     more.hidden = !waiting.length;
@@ -41,7 +43,7 @@ function listPrompts(holder) {
   more.addEventListener("click", extend);
   extend();
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...head)), body);
-  const whole = (index) => [texts[index].examples + texts[index].text, ...shown.map(({ name }) => values[index][name])];
+  const whole = (index) => [texts[index].examples + texts[index].text, ...resultsOf(index)];
   const saving = csvButton(rows, () => withNumbers([names, ...listed.map(whole)]));
   holder.append(element("div", { className: "scroll", tabIndex: 0 }, table, more), saving);
 }
