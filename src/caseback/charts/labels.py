@@ -30,6 +30,9 @@ def place(
     """
     placed = boxes(np.full((len(names), 2), np.nan), names)
     dots = np.c_[points, np.full((len(points), 2), _DOT)]
+    taken = np.vstack(
+        [taken, np.c_[anchors, np.full((len(anchors), 2), _DOT)]]
+    )  # A named point is never met.
     for anchor, box in zip(anchors, placed, strict=True):
         half = box[2:]
         to_edge = (half / np.maximum(np.abs(_WAYS), 1e-9)).min(1, keepdims=True)

@@ -37,6 +37,7 @@ def environment() -> Environment:
         bytecode_cache=_Compiled(),
     )
     made.filters.update(quoting.FILTERS, around_numbers=wording.around_numbers, with_code=_with_code)
+    made.filters.update(with_keys=_with_keys)
     made.filters.update(packed=specs.packed, short_name=formats.short_name, without_home=without_home)
     made.filters.update(study_anchor=anchors.study_anchor, claim_anchor=anchors.claim_anchor)
     made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities, section=None)
@@ -44,6 +45,11 @@ def environment() -> Environment:
     made.globals.update(formula=rows.FORMULA.pattern)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made
+
+
+def _with_keys(text: str) -> Markup:
+    """A sentence about a plan as HTML, with each key such as `head_share` set as code."""
+    return Markup(re.sub(r"\b[a-z][\w.]*_\w+", r"<code>\g<0></code>", str(escape(text))))
 
 
 def _with_code(text: str) -> Markup:

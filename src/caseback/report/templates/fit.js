@@ -1,6 +1,7 @@
 // Fits a Vega-Lite specification to the room that there is, so that text keeps its size on a phone.
 const PHONE = 560;
 const AXIS_ROOM = 64;
+const LONGEST_LABEL = 44; // letters on one line of a legend
 const LETTER = 5.6; // the usual width of one, in pixels
 
 const partsOf = (view) => view.layer ?? view.hconcat ?? view.vconcat ?? view.concat ?? (view.spec ? [view.spec] : []);
@@ -48,13 +49,24 @@ function labelsOf({ scale, field }, spec) {
   return Object.values(spec.datasets ?? {}).flatMap((rows) => rows.map((row) => row[field] ?? ""));
 }
 
+const channelsOf = (spec) => everyView(spec).flatMap((view) => Object.values(view.encoding ?? {}));
+const longestLabel = (channel, spec) =>
+  labelsOf(channel, spec).reduce((most, label) => Math.max(most, String(label).length), 0);
+
+// Vega would cut a long label short.
+function wrapLegends(spec) {
+  const labelExpr = `split(trim(replace(datum.label + ' ', regexp('(.{1,${LONGEST_LABEL}}) ', 'g'), '$1\\n')), '\\n')`;
+  for (const channel of channelsOf(spec).filter(({ legend, type }) => legend && type === "nominal")) {
+    if (longestLabel(channel, spec) > LONGEST_LABEL) channel.legend = { labelExpr, ...channel.legend };
+  }
+}
+
 function stackLegends(spec, room) {
-  for (const channel of everyView(spec).flatMap((view) => Object.values(view.encoding ?? {}))) {
+  for (const channel of channelsOf(spec)) {
     const legend = channel.legend;
     if (legend?.orient === "right") Object.assign(legend, { orient: "bottom", columns: 6 });
     if (!legend?.columns) continue;
-    const longest = labelsOf(channel, spec).reduce((most, label) => Math.max(most, String(label).length), 0);
-    const fitting = Math.floor((room - AXIS_ROOM / 2) / (LETTER * longest + 24));
+    const fitting = Math.floor((room - AXIS_ROOM / 2) / (LETTER * longestLabel(channel, spec) + 24));
     legend.columns = Math.max(Math.min(Math.ceil(legend.columns / 2), 3, fitting), 1);
   }
   const stacked = { direction: "vertical" };
@@ -80,6 +92,7 @@ function standLabels(spec) {
 
 // Whatever is still too wide is scaled whole by the style sheet.
 function fitted(spec, room) {
+  wrapLegends(spec);
   if (room < PHONE) [stackLegends, wrapTitles, standLabels].forEach((adapt) => adapt(spec, room));
   const width = sizeOf(spec, "width");
   if (isSingle(spec) && width && !isSquare(spec) && width + AXIS_ROOM > room) {
