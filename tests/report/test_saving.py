@@ -60,7 +60,8 @@ def test_a_figure_is_saved_as_it_is_set_in_black_on_white(page, run):
 
 def test_the_stack_is_saved_with_its_labels_in_dark_ink(page):
     svg = ET.fromstring(saved(page, ".stack", "SVG"))
-    assert all(label in words_in(svg) for label in page.locator(".stack li b").all_inner_texts())
+    labels = ["next token", *page.locator(".stack li :is(b, small)").all_inner_texts()]
+    assert all(label in words_in(svg) for label in labels) and "Save as" not in words_in(svg)
     inks = {text.get("color") for text in svg.iterfind(".//{*}text")} - {None}
     assert inks and all(int(ink.removeprefix("rgb(").split(",")[0]) < 128 for ink in inks)
     assert len(svg.findall(".//{*}rect")) == page.locator(".stack rect").count() + 1
@@ -69,7 +70,7 @@ def test_the_stack_is_saved_with_its_labels_in_dark_ink(page):
 def test_every_table_can_be_saved_with_numbers_as_numbers_and_no_text_as_a_formula(page):
     assert page.locator("main .under .csv").count() == page.locator("main table").count() > 5
     page.locator("#lens table").first.evaluate("""(table) => {
-      table.closest("details").open = true;
+      document.querySelectorAll("#lens details").forEach((fold) => (fold.open = true));
       table.innerHTML = `<tr><th>Head<th>Value<th>=Said<tr><td>9.10<td>−1,234.5<td>-1
         <tr><td>9.1<td>–<td>a,"b"<tr><td>0.1<td>0<td>007`;
     }""")
@@ -82,7 +83,7 @@ def test_every_table_can_be_saved_with_numbers_as_numbers_and_no_text_as_a_formu
 
 
 def test_a_trace_saves_all_its_prompts_and_the_ledger_every_digit(page, run):
-    page.locator('[data-trace="study-lens"]').first.click()
+    page.locator('[data-trace="study-lens"]').first.dispatch_event("click")
     _, *rows = rows_in(saved(page, "dialog", "CSV"))
     assert len(rows) == run.capture("lens").sizes["prompt"] > 50
     assert [row[0] for row in rows[-4:]] == [*pages.MARKUP[:3], "'=1+1"]
