@@ -32,8 +32,12 @@ def test_run_shows_progress_prints_verdicts_and_names_the_page(tmp_path, model_f
     result = caseback("run", model_folder, "--study", "lens", "--quick", "--untrained", "--out", tmp_path)
     assert result.exit_code == 0
     assert "100%" in result.stderr
-    assert ["lens.sudden", "untestable"] in [line.split()[:2] for line in result.stdout.splitlines()]
-    assert result.stdout.splitlines()[-1] == f"Report: {tmp_path / 'report.html'}"
+    *said, last = result.stdout.splitlines()
+    assert last == f"Report: {tmp_path / 'report.html'}"
+    assert max(map(len, said)) <= 100 and "lens." not in result.stdout
+    assert "No claim was supported or refuted" in result.stdout and " untestable." in result.stdout
+    listed = caseback("report", tmp_path, "--table").stdout.splitlines()
+    assert ["lens.sudden", "untestable"] in [line.split()[:2] for line in listed]
     assert "untrained, seed 0" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

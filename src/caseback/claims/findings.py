@@ -102,6 +102,17 @@ class Finding(Record):
         bounds = {name: result.bounds for name, result in self.criteria.items() if result.bounds}
         return [name for name, ends in bounds.items() if claim.criteria[name].missed_by(ends)]
 
+    def as_decided(self, claim: Claim) -> "Finding":
+        """With the numbers of the criterion that refuted it, so that "refuted" never stands beside a pass."""
+        refuting = self.refuting(claim) if self.verdict == "refuted" else []
+        if not refuting or refuting[0] == next(iter(claim.criteria)):
+            return self
+        got, wanted = self.criteria[refuting[0]], claim.criteria[refuting[0]]
+        numbers = {"estimate": got.value, "interval": got.interval, "twin": got.twin}
+        return self.model_copy(
+            update=numbers | {"statistic": wanted.statistic} | dict.fromkeys(("null", "p", "q"))
+        )
+
     def columns(self) -> dict[str, str]:
         """Its numbers as text, under their headings in a terminal or a notebook."""
         return {

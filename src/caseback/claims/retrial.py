@@ -30,7 +30,7 @@ class Retrial:
         items = np.asarray(self.items)
         if len(labels := np.unique(items)) > FEWEST_ITEMS:
             count = math.ceil(INFLUENTIAL * len(labels))
-            without = {label: self.measure(items != label) for label in labels}
+            without = {label: self.measure(items != label) for label in labels.tolist()}
             if all(self._saved(name, wanted, without, count) for name, wanted in refuting.items()):
                 yield f"Without the most influential {count} of its {len(labels)} items, it is not refuted."
         kinds = np.asarray([] if self.kinds is None else self.kinds)
@@ -40,12 +40,12 @@ class Retrial:
                 yield f"Taken alone, the estimate meets the threshold for: {', '.join(met)}."
 
     def _saved(
-        self, name: str, wanted: Criterion, without: Mapping[object, Mapping[str, Estimate]], count: int
+        self, name: str, wanted: Criterion, without: Mapping[str | int, Mapping[str, Estimate]], count: int
     ) -> bool:
         """Whether the bound stops missing when the items that pull hardest against it are gone."""
         values = {label: got[name].value for label, got in without.items() if name in got}
 
-        def shortfall(label: object) -> float:
+        def shortfall(label: str | int) -> float:
             distance = min(abs(values[label] - threshold) for threshold in wanted.thresholds)
             return -distance if wanted.met_by(values[label]) else distance
 

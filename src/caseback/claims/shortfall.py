@@ -54,7 +54,7 @@ def advice(
         unbeaten = [measured.controls[name] for name, control in controls.items() if not control.beaten]
         for name, test in measured.controls.items():
             if isinstance(test, DrawnControl) and test.p_across_draws > 1 - LEVEL + 1e-9:
-                return None, _for_draws(name, test)
+                return None, _for_draws(claim.controls.get(name, f"“{name}”"), test)
         if not all(test.items and test.p < 0.5 for test in unbeaten):
             return None, "No number of items can be named that would beat the control."
         need = max([*needs.values(), *map(_for_control, unbeaten)], key=lambda need: need.growth)
@@ -91,15 +91,15 @@ def _for_control(test: Control) -> _Need:
     return _Need(test.items or 1, _SPARE * max(shortfall, 1) ** 2)
 
 
-def _for_draws(name: str, test: DrawnControl) -> str:
+def _for_draws(control: str, test: DrawnControl) -> str:
     if test.as_good:
         is_rare = test.as_good == 1 or test.as_good <= 2 * (1 - LEVEL) * test.draws
         return (
-            f"Of the {test.draws} draws of “{name}”, {test.as_good} did as well, so the effect may be one "
+            f"Of the {test.draws} draws of {control}, {test.as_good} did as well, so the effect may be one "
             f"more such draw.{' More draws would show whether fewer than 1 in 20 do.' * is_rare}"
         )
     return (
-        f"It beats all {test.draws} draws of “{name}”, but they are too few for a lead of that size. "
+        f"It beats all {test.draws} draws of {control}, but they are too few for a lead of that size. "
         f"Return at least {FEWEST_FOR_RANKS} draws."
     )
 

@@ -50,5 +50,5 @@ def diff(
     options |= {"plan": {"diff": {"reading": {"chat": True}}} if chat else None, "special": special}
     options |= {"revision": revision, "dtype": dtype, "device": device, "bos": bos}
     finished = run(tuned, "diff", out, base=base, trust_remote_code=trust_remote_code, **options)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    output.ending(finished, finished.page)
     raise typer.Exit(int(bool(finished.failed)))

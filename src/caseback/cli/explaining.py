@@ -57,5 +57,5 @@ def explain(
     }
     loading |= {"untrained": untrained, "trust_remote_code": trust_remote_code}
     finished = run(model, "explain", out, plan=plan, quick=quick, seed=seed, **loading)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    output.ending(finished, finished.page)
     raise typer.Exit(int(bool(finished.failed)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,14 +16,17 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from caseback.errors import CasebackWarning, FallbackWarning
-from caseback.formats import NOTHING, printable
+from caseback.formats import NOTHING, counted, printable
 
 if TYPE_CHECKING:
     from caseback.claims.findings import Finding
     from caseback.model.model import Model
     from caseback.report.comparison import Comparison
     from caseback.report.report import Report
+    from caseback.report.saved import Run
 
+_COLUMNS = 100
+_VERDICTS = ("supported", "refuted", "inconclusive", "untestable")
 _IN_ASCII = str.maketrans("−–“”‘’", "--\"\"''")
 _STYLES = {
     "supported": "green",
@@ -85,14 +90,34 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     console.print(grid)
 
 
-def verdicts(findings: Sequence[Finding], failed: Mapping[str, str], page: Path) -> None:
-    """Print a run's findings, the studies that failed, and where its page is."""
-    if findings:
-        _findings_table(findings)
-    if caveats := [f"{finding.id}: {finding.caveat}" for finding in findings if finding.caveat]:
-        for line in ("", *caveats):
-            say(line)
-    _close(failed, page)
+def ending(run: Run, page: Path, with_table: bool = False) -> None:
+    """Print what a run's page opens with, the counts of its verdicts, and where the page is."""
+    from caseback.report.brief import in_brief
+
+    if with_table and run.findings:
+        claims = {
+            id: claim for study in run.manifest.plan.studies.values() for id, claim in study.claims.items()
+        }
+        _findings_table([finding.as_decided(claims[finding.id]) for finding in run.findings])
+        for line in (f"{finding.id}: {finding.caveat}" for finding in run.findings if finding.caveat):
+            _paragraph(line)
+    if run.findings:
+        say()
+        for sentence in in_brief(run.manifest, run.record):
+            _paragraph(sentence, "- ")
+        counts = Counter(finding.verdict for finding in run.findings)
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict])
+        say()
+        say(f"{counted(len(run.findings), 'claim')}: {tally}.")
+        if not with_table:
+            say("To list each with its numbers, give the folder to `caseback report --table`.")
+    _close(run.failed, page)
+
+
+def _paragraph(text: str, mark: str = "") -> None:
+    width = min(Console().width, _COLUMNS) if Console().is_terminal else _COLUMNS
+    for line in textwrap.wrap(printable(text), width, initial_indent=mark, subsequent_indent="  "):
+        say(line)
 
 
 def _findings_table(findings: Sequence[Finding]) -> None:
@@ -114,29 +139,25 @@ def _findings_table(findings: Sequence[Finding]) -> None:
         console.print(line, style="bold" if row is headings else None, soft_wrap=True)
 
 
-def comparison(compared: Comparison, page: Path) -> None:
-    """Print each claim's verdict in each run, how the runs are not alike, and the tested differences."""
-    rows = [
-        (
-            id,
-            *(
-                e.findings[id].verdict if id in e.findings else _absence(id, e)
-                for e in compared.reports.values()
-            ),
-        )
-        for study in compared.studies
-        for id in study.claims
-    ]
-    table(("Claim", *compared.reports), rows)
+def comparison(compared: Comparison, page: Path, with_table: bool = False) -> None:
+    """Print how the runs are not alike, the tested differences and, if asked, each verdict in each run."""
+    if with_table:
+        reports = compared.reports.values()
+        rows = [
+            (id, *(one.findings[id].verdict if id in one.findings else _absence(id, one) for one in reports))
+            for study in compared.studies
+            for id in study.claims
+        ]
+        table(("Claim", *compared.reports), rows)
     if unlike := dict.fromkeys(difference.where for difference in compared.differences if difference.unlike):
-        say(f"Not alike, and so not compared: {', '.join(unlike)}. The page says how they differ.")
-    say(compared.headline)
+        _paragraph(f"Not alike, and so not compared: {', '.join(unlike)}. The page says how they differ.")
+    _paragraph(compared.headline)
     for claim in compared.leading:
         gap = claim.gaps[0]
         statistic = claim.claim.criteria[gap.criterion].statistic
-        say(f"  {claim.id}: higher in {gap.higher} than in {gap.lower} ({statistic}).")
+        _paragraph(f"{claim.id}: higher in {gap.higher} than in {gap.lower} ({statistic}).", "- ")
     for notice in compared.same_weights:
-        say(notice)
+        _paragraph(notice)
     _close(compared.failed, page)
 
 

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from caseback.cli import output
+from caseback.cli.running import Table
 
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A folder that `caseback run` made.")]
 
@@ -20,6 +21,7 @@ def report(
             help="Write the page here, and leave DIR alone. For several runs: comparison.html.",
         ),
     ] = None,
+    table: Table = False,
 ) -> None:
     """Rebuild a run's findings and page from its captures, or compare several runs. Needs no model."""
     from caseback.report.comparison import COMPARISON, Comparison
@@ -28,10 +30,10 @@ def report(
     if len(folders) == 1:
         saved = Run(folders[0])
         page = saved.report(out)
-        output.verdicts(saved.findings, saved.failed, page)
+        output.ending(saved, page, table)
         raise typer.Exit(int(bool(saved.failed)))
     compared = Comparison(folders)
-    output.comparison(compared, compared.write(out or COMPARISON))
+    output.comparison(compared, compared.write(out or COMPARISON), table)
     raise typer.Exit(int(bool(compared.failed)))
 
 

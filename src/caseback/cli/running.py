@@ -29,6 +29,7 @@ Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:1, mps or auto. The default is the best present.")
 ]
 Bos = Annotated[bool | None, Option(help="Start prompts with BOS. The default is the tokenizer's habit.")]
+Table = Annotated[bool, Option("--table", help="Also list every claim, with its verdict and its numbers.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the model's repository.")]
 
 
@@ -47,6 +48,7 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show tokens, warnings, time and memory. Loads no weights.")
     ] = False,
+    table: Table = False,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
     registration: Annotated[
         Path | None, Option(metavar="FILE", help="A registration. The default is the one beside the plan.")
@@ -120,13 +122,13 @@ def run(
 
         compared, page = run_series(models, revisions, out, **options)
         _show_departures(next(iter(compared.runs.values())).manifest.plan)
-        output.comparison(compared, page)
+        output.comparison(compared, page, table)
         raise typer.Exit(int(bool(compared.failed)))
     from caseback.runs.runner import run
 
     finished = run(models[0], out=out, revision=revisions[0], **options)
     _show_departures(finished.manifest.plan)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    output.ending(finished, finished.page, table)
     raise typer.Exit(int(bool(finished.failed)))
 
 

@@ -32,5 +32,5 @@ def shapes(
     options: dict[str, Any] = {"revision": revision, "dtype": dtype, "device": device, "bos": bos}
     options |= {"untrained": untrained, "trust_remote_code": trust_remote_code}
     finished = run(model, "shapes", out, quick=quick, seed=seed, words=words, **options)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    output.ending(finished, finished.page)
     raise typer.Exit(int(bool(finished.failed)))
