@@ -103,7 +103,7 @@ def _cases() -> Iterator[tuple[str, int, Callable[[np.random.Generator], Draw]]]
                 partial(handoff, quick=quick, criterion=criterion),
             )
     # What the quick and the full run give a model that is 576 wide.
-    for tokens in (7, 53):
+    for tokens in (5, 37):
         yield f"width, {tokens} tokens a dimension", FEWEST, partial(width, per_dimension=tokens)
 
 

@@ -8,9 +8,8 @@ from caseback.claims.findings import Measurement
 from caseback.maths import intervals, nulls
 from caseback.maths.doses import shuffled_directions
 from caseback.maths.signflip import against_paired
-from caseback.store.setup import Setup
 from caseback.studies.copying import analyse as copying
-from caseback.studies.copying.capture import _sets
+from caseback.studies.copying.design import Settings, head_sets
 
 
 def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measurement:
@@ -42,9 +41,9 @@ def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measuremen
 
 def ablation(rng: np.random.Generator, effect: float, blocks: int, heads: int, quick: bool) -> Measurement:
     """Heads' costs are lognormal and add up. The top heads get `effect` of the total on top of their own."""
-    setup = Setup(plans.planned("copying", quick).plan.model_copy(update={"seed": rng.integers(2**32)}))
-    places = {"block": range(blocks), "head": range(heads)}
-    sets = _sets(xr.DataArray(rng.random((blocks, heads)), places), setup)
+    setup, places = plans.planned("copying", quick), {"block": range(blocks), "head": range(heads)}
+    scores = xr.DataArray(rng.random((blocks, heads)) / 10, places)
+    sets = head_sets(scores, scores, setup.settings_as(Settings), rng)
     costs = rng.lognormal(size=(blocks, heads))
     costs[*sets[0].T] += effect / (1 - effect) * costs.sum() / len(sets[0])
     by_sequence = costs * rng.exponential(size=(setup.settings["sequences"], blocks, heads)) ** 0.5

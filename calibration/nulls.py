@@ -15,7 +15,7 @@ from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
 from calibration.structure import face, families, numbers, ordered_set
 from calibration.studies import circuit
-from calibration.studies.lens import placeholder
+from calibration.studies.lens import PLACEHOLDER, placeholder, sudden
 from calibration.studies.trace import patched
 from calibration.studies.variable import swapped
 from caseback.claims.findings import Finding
@@ -43,7 +43,8 @@ CHEAP = {
     "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=16, snaps=True),
     "language, shared tokens": Case("languages.stated.de", language, cognates=True),
     "language, a ring of its own": Case("languages.stated.zh", language, own_ring=True),
-    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, rest=0.25),
+    "halves, 31 depths at 0.25": Case(PLACEHOLDER, placeholder, rest=0.25),
+    "steady states as sudden": Case("lens.sudden", lambda rng, _: sudden(rng, 1.5, steady=1.5)),
 }
 COSTLY = {
     "donors as good, 144 heads, quick": Case("facts.mover_head", mover, quick=True, rest=0.55, donor=0.55),

@@ -12,7 +12,7 @@ from calibration.edits import ablation, steering, swaps
 from calibration.patching import mover
 from calibration.rates import generator
 from calibration.structure import face, families, numbers, ordered_set
-from calibration.studies.lens import placeholder
+from calibration.studies.lens import PLACEHOLDER, placeholder
 
 POWER, RUNS = 0.8, 250
 LARGEST = 0.99
@@ -47,7 +47,7 @@ CASES = {
         "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),
     },
     "recovered": {"halves, 144 heads, quick": Case("facts.mover_head", mover, quick=True)},
-    "of prompts": {"halves, 31 depths": Case("lens.placeholder", placeholder)},
+    "of prompts": {"halves, 31 depths": Case(PLACEHOLDER, placeholder)},
 }
 
 

@@ -38,13 +38,15 @@ def two_step(rng: np.random.Generator, previous: float = 0.9, induction: float =
 
 
 def specialists(rng: np.random.Generator, truth: float) -> Measurement:
-    """Each random set has a cost of its own, each window adds to all, and each cost scatters by itself."""
-    windows, sets = SETTINGS.windows, SETTINGS.random_sets
-    by_set = np.append(truth, 0.04 * noise.skewed(rng, sets))
-    costs = 0.09 + by_set + 0.03 * (noise.skewed(rng, windows, 1) + noise.skewed(rng, windows, sets + 1))
+    """Each random set has a cost of its own, each window adds to both, and each cost scatters by itself."""
+    windows = SETTINGS.windows
+    sets, shared = np.arange(windows) % SETTINGS.random_sets, 0.09 + 0.03 * noise.skewed(rng, windows)
+    top, random = shared + 0.03 * noise.skewed(rng, 2, windows)
     captured = {
-        "text_loss": (("window", "set"), costs),
+        "text_top": ("window", top + truth),
+        "text_random": ("window", random + 0.04 * noise.skewed(rng, windows)[sets]),
         "text_baseline": ("window", np.zeros(windows)),
+        "text_set": ("window", sets),
         "member": range(4),
     }
     return analyse.specialists(xr.Dataset(captured), BEATEN)
@@ -52,11 +54,7 @@ def specialists(rng: np.random.Generator, truth: float) -> Measurement:
 
 CASES = [
     Planted("copying.in_context", "ratio", in_context, effect=0.016),
-    Planted(
-        "copying.two_step", "previous", lambda rng, truth: two_step(rng, previous=truth), 0.8, costly=True
-    ),
-    Planted(
-        "copying.two_step", "induction", lambda rng, truth: two_step(rng, induction=truth), 0.8, costly=True
-    ),
+    Planted("copying.two_step", "previous", lambda rng, truth: two_step(rng, previous=truth), 0.8),
+    Planted("copying.two_step", "induction", lambda rng, truth: two_step(rng, induction=truth), 0.8),
     Planted("copying.specialists", "excess", specialists, effect=-0.044),
 ]

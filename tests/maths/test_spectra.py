@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from caseback.maths.spectra import Covariance, directions_needed, participation_ratio, share_needed
+from caseback.maths.spectra import (
+    Covariance,
+    directions_needed,
+    participation_ratio,
+    share_needed,
+    without_anchors,
+)
 
 
 def streamed(samples, batches=10):
@@ -39,6 +45,20 @@ def test_a_planted_subspace_is_found_and_noise_fills_the_space():
     assert participation_ratio(spectra) == pytest.approx([5, 40], rel=0.02)
 
 
+def test_a_few_long_states_would_swamp_the_count_and_are_left_out():
+    states = np.random.default_rng(0).normal(size=(2000, 40))
+    states[::50, 0] += 1000
+    assert directions_needed(streamed(states).spectrum()) == 1
+    assert len(kept := without_anchors(states)) == 1960 and directions_needed(streamed(kept).spectrum()) == 40
+
+
+@pytest.mark.parametrize("tokens", [40, 100, 300])
+def test_too_few_tokens_alone_never_put_a_wide_stream_under_half(tokens):
+    covariance = streamed(np.random.default_rng(0).normal(0, 0.985 ** np.arange(200), (tokens, 200)))
+    found = share_needed(covariance.spectrum(), np.array([covariance.spectrum(h) for h in (0, 1)]), tokens)
+    assert found.bounds[1] >= directions_needed(0.985 ** (2 * np.arange(200))) / 200 > 0.5
+
+
 def test_a_constant_needs_no_direction():
     spectrum = streamed(np.ones((20, 3))).spectrum()
     assert directions_needed(spectrum) == participation_ratio(spectrum) == 0
@@ -50,6 +70,6 @@ def test_the_interval_covers_the_true_share_from_few_samples():
     for _ in range(40):
         covariance = streamed(rng.normal(0, np.sqrt(variances), (300, 120)))
         halves = np.array([covariance.spectrum(0), covariance.spectrum(1)])
-        low, high = share_needed(covariance.spectrum(), halves).interval
+        low, high = share_needed(covariance.spectrum(), halves, 300).interval
         covered.append(low <= truth <= high and high - low < 0.4)
     assert np.mean(covered) >= 0.9

@@ -54,6 +54,16 @@ def test_planted_turns_and_growth_are_found_whatever_the_first_token_does():
     assert found["first_norm"][1:] == pytest.approx(10_000)
 
 
+def test_anchors_after_the_first_token_are_reported_and_kept_out_of_the_variance():
+    network, ids = tiny.network("llama"), [5, *range(10, 50), 7, *range(50, 90), 7]
+    network.get_input_embeddings().weight.data[7] *= 1000
+    model = caseback.load(network, tokenizer=tiny.tokenizer())
+    found = caseback.residual_statistics(model, [ids]).sel(depth=0)
+    others = network.get_input_embeddings().weight.data[10:90].numpy()
+    assert (found.anchors.item(), found.longest_position.item()) == (2, 41)
+    assert found.variance.sum() == pytest.approx(others.var(0).sum(), rel=1e-3)
+
+
 def test_a_string_a_list_and_a_file_read_alike_and_every_token_is_counted(tmp_path):
     model, text = tiny.model("gpt2"), "x" * 1199 + "\n"
     (tmp_path / "text.txt").write_text(text)

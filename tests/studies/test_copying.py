@@ -4,43 +4,28 @@ import numpy as np
 import pytest
 import tiny
 import vl_convert
-import xarray as xr
 from judging import captured, headline, holding, judged, planned, render
 
 import caseback
+from calibration.worlds import copying as worlds
 from caseback.report import specs
 from caseback.report.writing import figures_of
 from caseback.store.setup import Shape
 from caseback.studies.copying.capture import capture, cost
+from caseback.studies.copying.design import Settings, head_sets
+from caseback.trials import Prompt
 
-CIRCUIT = {"induction": {(2, 1): 0.7, (3, 0): 0.9}, "previous_token": {(1, 3): 0.8, (3, 2): 0.99}}
 
-
-def planted(heads=CIRCUIT, second=0.2, repeats=4.0, text=0.02, swing=0, seed=0, shape=(4, 4), size=8):
-    """`repeats` and `text` are the top set's costs, or None for one like the others' (about 1 and 0.1)."""
-    rng = np.random.default_rng(seed)
-    variables = {
-        "token_loss": (("sequence", "pass", "offset"), rng.normal(1, 0.1, (8, 2, 47)) * [[13], [second]]),
-        "heads": (("set", "member", "place"), rng.integers(4, size=(21, 4, 2))),
-        "pattern": (("block", "head", "query", "key"), np.tril(rng.random((*shape, size, size)))),
-        "key_token": ("key", list("abcdefghijklmnopqrstuvwxyz"[:size])),
-        "window_ids": (("window", "window_token"), np.zeros((8, 5), dtype=int)),
-        **{f"{dim}_text": (dim, list("abcdefgh")) for dim in ("sequence", "window")},
-    }
-    for name, strong in heads.items():
-        scores = np.full(shape, 0.02)
-        for head, score in strong.items():
-            scores[head] = score
-        for dim, suffix in (("chooser", "_choosing"), ("sequence", "")):
-            variables[name + suffix] = (dim, "block", "head"), scores * rng.normal(1, 0.01, (8, *shape))
-    for name, dim, top, typical in (("repeat", "sequence", repeats, 1), ("text", "window", text, 0.1)):
-        costs = typical * rng.normal(1, 0.2, 21)
-        costs[0] = costs[0] if top is None else top
-        variables[f"{name}_loss"] = ((dim, "set"), second + costs * rng.normal(1, 0.05, (8, 21)))
-        variables[f"{name}_baseline"] = dim, np.full(8, second)
-    variables["text_loss"][1][:, 0] += [swing, -swing] * 4
-    coords = {"offset": range(1, 48), "block": range(shape[0]), "head": range(shape[1])}
-    read = xr.Dataset(variables, coords, {"scored": 47})
+def planted(seed=0, size=8, swing=0, **world):
+    read, rng = worlds.planted(seed, **world), np.random.default_rng(seed)
+    shape, windows = read.induction.shape[1:], read.sizes["window"]
+    read = read.assign(
+        pattern=(("block", "head", "query", "key"), np.tril(rng.random((*shape, size, size)))),
+        key_token=("key", list("abcdefghijklmnopqrstuvwxyz"[:size])),
+        window_ids=(("window", "window_token"), np.zeros((windows, 5), dtype=int)),
+        text_top=read.text_top + np.resize([swing, -swing], windows),
+        **{f"{dim}_text": (dim, ["a"] * read.sizes[dim]) for dim in ("sequence", "window")},
+    )
     twin = read.assign(token_loss=0 * read.token_loss + 11, induction=0 * read.induction + 0.02)
     return judged("copying", holding(SETUP, {"copying": read, "copying.twin": twin}))
 
@@ -63,12 +48,13 @@ def run(tmp_path_factory):
 def test_a_planted_circuit_is_found(run):
     outcome = planted()
     assert verdicts(outcome) == ["supported"] * 4
-    assert outcome.findings["copying.two_step"].details == {"lower": "1.3", "upper": "2.1"}
+    assert outcome.findings["copying.two_step"].details == {"lower": "2.3", "upper": "3.1"}
     assert outcome.findings["copying.heads"].p == 1 / 21
     assert outcome.findings["copying.in_context"].twin == 1
     assert outcome.findings["copying.two_step"].criteria["induction"].twin == pytest.approx(0.02)
-    text = " ".join(render(run.manifest, [outcome]).split())
-    assert "Of the 16 heads, 2 give the induction target a weight above 0.5, in blocks 2, 3." in text
+    larger = run.manifest.model.model_copy(update={"blocks": 6, "heads": 12})
+    text = " ".join(render(run.manifest.model_copy(update={"model": larger}), [outcome]).split())
+    assert "Of the 72 heads, 4 give the induction target a weight above 0.5, in blocks 3, 4, 5." in text
     for chart in figures_of(outcome).values():
         chart.to_dict(validate=True)
 
@@ -76,31 +62,31 @@ def test_a_planted_circuit_is_found(run):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"previous_token": {(2, 0): 0.9}}, "scores 0.020"),
-        ({"induction": {(2, 1): 0.3}}, "head 2.1, the candidate for induction, scores 0.30"),
+        ({"previous": {(3, 0): 0.9}}, "scores 0.0"),
+        ({"induction": {(2, 1): 0.3}}, "head 2.1, the candidate for induction, scores 0."),
         ({"induction": {(0, 0): 0.9}}, "no head below it"),
     ],
 )
 def test_heads_that_are_weak_or_out_of_order_refute_the_two_steps(change, words):
-    outcome = planted(CIRCUIT | change)
+    outcome = planted(**change)
     assert outcome.findings["copying.two_step"].verdict == "refuted"
     assert words in headline(outcome, "copying.two_step")
 
 
 def test_a_top_set_that_is_like_any_other_seldom_passes_though_sign_flips_alone_often_would():
-    findings = [planted(repeats=None, seed=seed).findings["copying.heads"] for seed in range(40)]
+    findings = [planted(seed, top_cost=0).findings["copying.heads"] for seed in range(40)]
     assert sum(finding.verdict == "supported" for finding in findings) <= 5
-    assert sum(finding.controls["sequences"].beaten for finding in findings) >= 12
+    assert sum(finding.controls["sequences"].beaten for finding in findings) >= 8
 
 
 def test_specialists_must_matter_on_repeats_and_not_on_text():
-    assert verdicts(planted(text=0.5))[2:] == ["supported", "refuted"]
+    assert verdicts(planted(on_text=0.5))[2:] == ["supported", "refuted"]
     noisy = planted(swing=0.3).findings["copying.specialists"]
     assert (
         noisy.estimate < 0 and noisy.verdict == "inconclusive" and "copying.settings.windows" in noisy.reason
     )
     assert noisy.p is None and noisy.null is None  # Its controls are of the loss on repeats.
-    idle = planted(repeats=0.1)
+    idle = planted(top_cost=-0.2)
     assert verdicts(idle)[2:] == ["inconclusive"] * 2
     assert "do not beat those sets" in headline(idle, "copying.specialists")
 
@@ -111,15 +97,38 @@ def test_an_untrained_model_fails_the_gate_and_still_shows_its_measurements(run)
     assert all(finding.estimate is not None for finding in run.findings)
 
 
-def test_heads_are_chosen_on_other_sequences_and_random_sets_are_drawn_from_all(run):
+def test_heads_are_chosen_on_other_sequences_and_are_in_no_random_set(run):
     read = run.capture("copying")
     top, *others = [set(map(tuple, members)) for members in read.heads.values]
     assert top == set(read.induction_choosing.mean("chooser").to_series().nlargest(4).index)
     assert len(others) == 20 and all(len(members) == 4 for members in others)
-    assert any(members & top for members in others)
+    assert not any(members & top for members in others)
     for scored, apart in (("sequence_ids", "chooser_ids"), ("window_ids", "reference_ids")):
         assert not set(map(tuple, read[scored].values)) & set(map(tuple, read[apart].values))
-    np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :16].mean("offset"), atol=1e-4)
+    np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :8].mean("offset"), atol=1e-4)
+
+
+def test_random_sets_match_the_top_heads_blocks_and_leave_out_the_circuit():
+    read = worlds.planted(0).mean("sequence")
+    settings = SETUP.settings_as(Settings).model_copy(update={"random_sets": 200})
+    top, *others = head_sets(read.induction, read.previous_token, settings, np.random.default_rng(0))
+    assert all((members[:, 0] == top[:, 0]).all() for members in others)
+    drawn = {tuple(head) for members in others for head in members.tolist()}
+    assert drawn == {(b, h) for b in (3, 4, 5) for h in range(12)} - {*worlds.INDUCTION, *worlds.PREVIOUS}
+
+
+def test_each_loss_is_what_ablate_gives(run):
+    read, model = run.capture("copying"), tiny.model("llama")
+
+    def prompts(dim):
+        return [Prompt("", tuple(ids)) for ids in read[f"{dim}_ids"].values.tolist()]
+
+    sets, window = read.heads.values[[0, 3]], int(np.flatnonzero(read.text_set == 3)[0])
+    text = caseback.ablate(model, prompts("window")[window], sets=sets, reference=prompts("reference"))
+    np.testing.assert_allclose(text.loss[0], [read.text_top[window], read.text_random[window]], atol=1e-5)
+    second = {"positions": slice(48, None), "scored": slice(49, 57), "reference": prompts("chooser")}
+    repeats = caseback.ablate(model, prompts("sequence"), sets=sets, **second)
+    np.testing.assert_allclose(repeats.loss, read.repeat_loss[:, [0, 3]], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +164,7 @@ def test_the_page_unpacks_the_strongest_heads_pattern():
 
     cells = [text for text in descriptions(scene["scenegraph"]) if "looking: " in text]
     shown = [float(dict(part.split(": ") for part in text.split("; "))["weight"]) for text in cells]
-    wanted = outcome.analysis.tables.read.pattern.values[3, 0][np.tril_indices(8)]
+    wanted = outcome.analysis.tables.read.pattern.values[4, 6][np.tril_indices(8)]
     np.testing.assert_allclose(shown, wanted, atol=0.011)
 
 

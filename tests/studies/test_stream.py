@@ -5,75 +5,23 @@ import xarray as xr
 from judging import captured, headline, holding, judged, planned, render
 
 import caseback
+from calibration.worlds.stream import BLOCKS, FEATURELESS, STRUCTURED
+from calibration.worlds.stream import planted as captures
 from caseback.inputs.text import DEFAULT_TEXT
 from caseback.maths import spectra
 from caseback.planning import catalogue
 from caseback.report.writing import figures_of
 from caseback.studies.stream.analyse import stretches
 
-WINDOWS, BLOCKS, WIDTH = 24, 8, 40
 SILENT = xr.Dataset(
     {name: (("prompt", "depth"), np.zeros((0, 2))) for name in ("answer_prob", "entropy")}
     | {"correct": ("prompt", np.zeros(0, dtype=bool)), "wording": ("prompt", np.zeros(0))}
-    | {"prompt_text": ("prompt", np.zeros(0, dtype=str))}
+    | {name: ("prompt", np.zeros(0, dtype=str)) for name in ("prompt_text", "kind")}
 )
-STRUCTURED = {
-    "cosine": [0.05, 0.9, 0.88, 0.9, 0.92, 0.9, 0.9, 0.5],
-    "first_norm": [1, 10, 3000, 3010, 3020, 3030, 3030, 3030, 300],
-    "sink": [0.05, 0.08, 0.7, 0.6, np.nan, 0.5, 0.6, 0.4],
-    "agreement": [0, 0.2, 0.05, 0.05, 0.1, 0.3, 0.5, 0.7, 1],
-    "entropy": [5, 5, 5, 5, 4, 3, 2, 1, 2],
-    "answer_prob": [0, 0, 0, 0, 0, 0.1, 0.6, 0.8, 0.4],
-    "decay": 1,
-}
-FEATURELESS = {
-    "cosine": [0.9] * 8,
-    "first_norm": [1] + [30] * 8,
-    "sink": [0.03] * 8,
-    "agreement": [0.02] * 8 + [1],
-    "entropy": [3] * 9,
-    "answer_prob": [0.5] * 9,
-    "decay": 0.5,
-}
-
-
-def captures(curves, seed, answered):
-    rng = np.random.default_rng(seed)
-
-    def noisy(curve, rows="window", count=WINDOWS):
-        axis = "block" if len(curve) == BLOCKS else "depth"
-        return (rows, axis), np.array(curve) * rng.normal(1, 0.02, (count, len(curve)))
-
-    curves = curves | {"norm": [1] + [30] * BLOCKS, "growth": [30] + [1.2] * 7}
-    variance = np.tile(curves["decay"] ** np.arange(WIDTH), (BLOCKS + 1, 1))
-    size = np.ones((BLOCKS + 1, WIDTH))
-    size[:, [7, 21]] = 100, 80
-    read = xr.Dataset(
-        {name: noisy(curve) for name, curve in curves.items() if name not in ("decay", "answer_prob")}
-        | {
-            "tokens": ("window", [127] * WINDOWS),
-            "window_text": ("window", [f"window {number}" for number in range(WINDOWS)]),
-            "first_size": (("depth", "width"), size),
-            "head_sink": (("block", "head"), np.outer(curves["sink"], [1, 1])),
-            "variance": (("depth", "direction"), variance),
-            "half_variance": (("half", "direction"), variance[:2]),
-            "directions": ("depth", spectra.directions_needed(variance)),
-            "participation": ("depth", spectra.participation_ratio(variance)),
-        },
-        {"depth": range(BLOCKS + 1), "block": range(BLOCKS), "head": [0, 1]},
-        {"narrowest_depth": 1},
-    )
-    lens = xr.Dataset(
-        {name: noisy(curves[name], "prompt", 40) for name in ("answer_prob", "entropy")}
-        | {"correct": ("prompt", np.arange(40) < answered), "wording": ("prompt", np.arange(40) // 3)}
-        | {"prompt_text": ("prompt", [f"prompt {number}" for number in range(40)])},
-        {"depth": read.depth},
-    )
-    return {"stream": read, "lens": lens}
 
 
 def planted(curves, answered=30, twin=FEATURELESS):
-    twins = {f"{name}.twin": read for name, read in captures(twin, 1, 0).items()}
+    twins = {f"{name}.twin": read for name, read in captures(twin, 1).items()}
     return judged("stream", holding(planned("stream"), captures(curves, 0, answered) | twins))
 
 
@@ -108,6 +56,7 @@ def test_planted_structure_is_found_and_described(run):
 
 def test_each_claim_shows_the_twin_and_says_when_it_passes_too():
     findings = planted(STRUCTURED, twin=FEATURELESS | {"cosine": [0.1] + [0.9] * 7}).findings
+    del findings["stream.width"]  # One window of the twin's could not fill its dimensions.
     assert all(result.twin is not None for f in findings.values() for result in f.criteria.values())
     assert [id for id, f in findings.items() if "meets the threshold too" in (f.caveat or "")] == [
         "stream.first_block"
@@ -120,17 +69,39 @@ def test_neighbouring_windows_count_as_one(windows, sizes):
     assert stretches(windows).tolist() == np.repeat(range(len(sizes)), sizes).tolist()
 
 
-@pytest.mark.parametrize(("scale", "words"), [(1, "the state crowds"), (10**5, "a few huge states swamp")])
-def test_variance_that_typical_states_cannot_make_is_put_down_to_huge_ones(scale, words):
-    read = captures(FEATURELESS, 0, 30)
-    twins = {f"{name}.twin": captured for name, captured in read.items()}
-    read["stream"] = read["stream"].assign(variance=read["stream"].variance * scale)
-    assert words in headline(judged("stream", holding(planned("stream"), read | twins)), "stream.width")
+def test_anchors_are_counted_and_named_beside_the_width(run):
+    outcome = planted(STRUCTURED)
+    count = outcome.findings["stream.width"].details["anchors"]
+    assert count == pytest.approx(0.021 * 3048, rel=0.3)
+    assert f"without {count} anchors" in headline(outcome, "stream.width")
+    assert outcome.analysis.tables.other_anchors.tokens == [" the"]
+
+
+def test_the_editor_s_sentence_and_curve_give_the_numbers_of_its_estimate():
+    read = captures(STRUCTURED | {"answer_prob": [0, 0, 0, 0, 0, 0.1, 0.8, 0.7, 0.4]}, 0, 28)
+    read["lens"].answer_prob[27, -1] = 0  # The only prompt of its wording.
+    outcome = judged("stream", holding(planned("stream"), read))
+    finding = outcome.findings["stream.editor.answers"]
+    before, after, fall = (finding.details[name] for name in ("before", "after", "fall"))
+    curve = outcome.study.curves(outcome.analysis)["stream.editor"].frame.value.tolist()
+    assert [after - before, before, after] == pytest.approx([finding.estimate, *curve[-2:]])
+    assert fall == pytest.approx(0.8 - 0.36, abs=0.02)
+    assert "2 blocks before the end" in headline(outcome, "stream.editor.answers")
+
+
+def test_the_stack_marks_as_many_depths_as_the_anchor_s_sentence_counts():
+    outcome = planted(STRUCTURED | {"first_norm": [1, 900, 10, 3000, 3000, 3000, 3000, 3000, 300]})
+    (landmark,) = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings).landmarks
+    assert landmark.at == [1, 3, 4, 5, 6, 7]
+    assert "at 6 of the 9 depths" in headline(outcome, "stream.anchor")
 
 
 def test_a_featureless_stream_supports_nothing():
     outcome = planted(FEATURELESS)
-    assert verdicts(outcome) == dict.fromkeys(["first_block", "editor", "anchor", "width"], "refuted") | {
+    assert verdicts(outcome) == dict.fromkeys(
+        ["first_block", "editor.norm", "anchor", "width"], "refuted"
+    ) | {
+        "editor.answers": "inconclusive",
         "last_block": "inconclusive",
         "sink": "untestable",
     }
@@ -143,8 +114,8 @@ def test_a_featureless_stream_supports_nothing():
     [
         ({"entropy": [5] * 8 + [2]}, "last_block", "no less sure: entropy on ordinary text falls"),
         ({"cosine": [0.05, 0.9, 0.9, 0.3, 0.9, 0.9, 0.9, 0.5]}, "last_block", "for block 3"),
-        ({"answer_prob": [0.1] * 8 + [0.5]}, "editor", "does not tone its answers down: it raises"),
-        ({"first_norm": [1, 10] + [3000] * 7}, "editor", "hardly shrinks the first token's state"),
+        ({"answer_prob": [0.1] * 8 + [0.5]}, "editor.answers", "does not tone its answers down: it raises"),
+        ({"first_norm": [1, 10] + [3000] * 6 + [2940]}, "editor.norm", "hardly shrinks"),
         (
             {"first_norm": [1, 10, 3000, 3000, 90, 90, 90, 90, 9]},
             "anchor",
@@ -159,15 +130,15 @@ def test_each_condition_alone_can_refute_its_claim(change, id, words):
     assert words in headline(outcome, f"stream.{id}")
 
 
-def test_too_few_answers_leave_the_editor_untestable_with_its_norm_shown():
-    finding = planted(STRUCTURED, answered=0).findings["stream.editor"]
-    assert finding.verdict == "untestable" and finding.estimate == pytest.approx(0.1, abs=0.01)
+def test_too_few_answers_leave_only_the_editor_s_answers_untestable():
+    found = verdicts(planted(STRUCTURED, answered=0))
+    assert (found["editor.answers"], found["editor.norm"]) == ("untestable", "supported")
 
 
 def test_an_untrained_model_has_no_anchor_and_gets_a_whole_page(run):
     assert not run.failed and not caseback.verify(run.page.parent).problems
     assert run.finding("stream.anchor").verdict == "refuted"
-    assert run.capture("stream").tokens.sum() == 4064
+    assert run.capture("stream").tokens.sum() == 3048
 
 
 @pytest.mark.parametrize(
@@ -183,7 +154,11 @@ def test_odd_models_and_a_single_window_are_described_as_far_as_they_go(run, fam
     outcome = judged(
         "stream",
         captured(
-            "stream", model, holding(planned("stream", tokens=15), {"lens": SILENT, "lens.twin": SILENT})
+            "stream",
+            model,
+            holding(
+                planned("stream", tokens=15), {"lens": SILENT, "lens.twin": captures(FEATURELESS, 0)["lens"]}
+            ),
         ),
     )
     assert set(verdicts(outcome).values()) == {"untestable"}
@@ -196,5 +171,6 @@ def test_a_window_is_listed_by_its_own_words(run):
     assert DEFAULT_TEXT.read_text(encoding="utf-8").startswith(text[:200]) and len(text) >= 200
 
 
-def test_the_full_plan_reads_thirty_thousand_tokens():
-    assert catalogue.make_plan("stream").studies["stream"].settings["tokens"] >= 30_000
+def test_the_full_plan_gives_a_fair_count_for_a_width_of_2048():
+    tokens = catalogue.make_plan("stream").studies["stream"].settings["tokens"]
+    assert tokens >= spectra.TOKENS_PER_DIMENSION * 2048

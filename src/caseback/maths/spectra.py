@@ -7,6 +7,17 @@ from caseback.maths.intervals import LEVEL, Estimate
 
 HELD = 0.99  # the share of the variance that `directions_needed` counts up to
 TOKENS_PER_DIMENSION = 10  # With fewer samples, even a round cloud seems to need fewer directions.
+ANCHOR_RATIO = 5  # times the median norm. A state of this length weighs as much as 25 others in the variance.
+
+
+def anchors(norms: np.ndarray) -> np.ndarray:
+    """Whether each of `norms` [..., token] is so far above its row's median that it would swamp the rest."""
+    return norms > ANCHOR_RATIO * np.median(norms, axis=-1, keepdims=True)
+
+
+def without_anchors(states: np.ndarray) -> np.ndarray:
+    """Those of one window's `states` [token, width] that are not `anchors`."""
+    return states[~anchors(np.linalg.norm(states, axis=-1))]
 
 
 class Covariance:
@@ -62,18 +73,21 @@ def participation_ratio(spectrum: np.ndarray) -> np.ndarray:
     return variances.sum(-1) ** 2 / np.maximum(np.square(variances).sum(-1), np.finfo(float).tiny)
 
 
-def share_needed(spectrum: np.ndarray, halves: np.ndarray) -> Estimate:
+def share_needed(spectrum: np.ndarray, halves: np.ndarray, tokens: int) -> Estimate:
     """`directions_needed` over the width, with a jackknife interval from the spectra `halves` [2, width].
 
-    A finite sample needs too few directions, so the upper end also allows for the gain from half to whole.
+    A finite sample needs too few directions. So the upper end lets the count grow as it did from half of the
+    `tokens` to all, for every doubling that they lack of a fair count and for one more.
     """
     whole, parts, width = directions_needed(spectrum), directions_needed(halves), len(spectrum)
+    doublings = 1 + max(np.log2(TOKENS_PER_DIMENSION * width / tokens), 0)
+    gain = whole * (max(whole / max(parts.mean(), 1), 1) ** doublings - 1)
     # Counts are whole numbers, so equal halves do not mean that there is no error.
-    error, gain = max(abs(parts[0] - parts[1]), 1) / 2, max(whole - parts.mean(), 0)
+    error = max(abs(parts[0] - parts[1]), 1) / 2
 
     def ends(quantile: float) -> tuple[float, float]:
         margin = stats.t.ppf(quantile, 1) * error
         low, high = np.clip([whole - margin, whole + margin + gain], 0, width) / width
         return float(low), float(high)
 
-    return Estimate(float(whole / width), ends((1 + LEVEL) / 2), ends(LEVEL))
+    return Estimate(float(whole / width), ends((1 + LEVEL) / 2), ends(LEVEL), tokens)

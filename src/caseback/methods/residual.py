@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 
 from caseback.errors import CasebackWarning
 from caseback.inputs.text import DEFAULT_TEXT
-from caseback.maths.spectra import TOKENS_PER_DIMENSION, Covariance, directions_needed, participation_ratio
+from caseback.maths.spectra import (
+    TOKENS_PER_DIMENSION,
+    Covariance,
+    anchors,
+    directions_needed,
+    participation_ratio,
+    without_anchors,
+)
 from caseback.methods.corpus import Corpus, windows
 from caseback.methods.covariances import covariances
 from caseback.methods.lens import read_out
@@ -18,13 +25,16 @@ from caseback.model import arguments
 from caseback.model.model import Model
 from caseback.model.ready import ready
 from caseback.network import sites
-from caseback.trials import ALL, Activation, Norm, Pattern, Read, Result, Site, Trial
+from caseback.trials import ALL, Activation, Norm, Pattern, Prompt, Read, Result, Site, Trial
 
 SETTLED = 16  # Before this position, even attention spread evenly gives the first token a large share.
 _AXES = {
     "tokens": (),
     "norm": ("depth",),
     "first_norm": ("depth",),
+    "anchors": ("depth",),
+    "longest_norm": ("depth",),
+    "longest_position": ("depth",),
     "agreement": ("depth",),
     "entropy": ("depth",),
     "cosine": ("block",),
@@ -53,12 +63,14 @@ def residual_statistics(
 
     - [window, depth]: the median `norm`; `first_norm`; and, at `lens_positions` random positions, the lens's
       `entropy` (nats) and the `agreement` of its top token with the output's.
+    - [window, depth]: the number of other `anchors`, whose norm is over 5 times the median, and the
+      `longest_norm` of any other token, with its `longest_position`.
     - [window, block]: the mean `cosine` of input with output; the `growth` of `norm`; the median
       `attention_norm` and `mlp_norm` of the writes; and the `sink`, the mean weight on the first token
       from position 16 on. `head_sink` [block, head] is each head's mean.
     - [depth]: the `directions` that hold 99% of the variance, and the `participation` ratio, both from
-      `variance` [depth, direction]. `half_variance` [half, direction] is from alternate windows, at
-      `narrowest_depth`, the depth after 0 with the fewest `directions`.
+      `variance` [depth, direction], which leaves out each depth's anchors. `half_variance` [half, direction]
+      is from alternate windows, at `narrowest_depth`, the depth after 0 with the fewest `directions`.
     - `first_size` [depth, width]: the root mean square of each coordinate of the first token.
 
     `tokens` [window] counts the other tokens. What the model lacks is left out; a block that lacks it is NaN.
@@ -96,6 +108,14 @@ def residual_statistics(
     return statistics
 
 
+def window_statistics(model: Model, prompts: list[Prompt], lens_positions: int, seed: int) -> xr.Dataset:
+    """What `residual_statistics` gives for these windows, without the variance, which takes much text."""
+    summary = _Summary(model, lens_positions, np.random.default_rng(seed))
+    for result in model.run(Trial(prompt, summary.reads) for prompt in prompts):
+        summary.add(result)
+    return summary.dataset()
+
+
 def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
     """The norms, growth and cosines of one window's `states` [depth, position, width]."""
     lengths, tiny = np.sqrt(np.einsum("dpw,dpw->dp", states, states)), np.finfo(np.float32).tiny
@@ -105,6 +125,9 @@ def state_statistics(states: np.ndarray) -> dict[str, np.ndarray]:
     return {
         "norm": norm,
         "first_norm": lengths[:, 0].copy(),
+        "anchors": anchors(lengths[:, 1:]).sum(1, dtype=np.int32),
+        "longest_norm": lengths[:, 1:].max(1),
+        "longest_position": 1 + lengths[:, 1:].argmax(1).astype(np.int32),
         "cosine": cosines[:, 1:].mean(1),
         "growth": norm[1:] / np.maximum(norm[:-1], tiny),
     }
@@ -119,7 +142,7 @@ def _read(kind: str, level: int) -> Read:
 def _add(held: list[Covariance], result: Result) -> None:
     """`result` begins with the states [position, width] of these depths."""
     for covariance, states in zip(held, result, strict=False):
-        covariance.add(states[1:])
+        covariance.add(without_anchors(states[1:]))
 
 
 class _Spectra:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from caseback.model.arguments import Prompts
 from caseback.model.encoding import check_features, encoded
 from caseback.network import sites
 from caseback.sparse.features import Features
-from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Site, Top, Trial
+from caseback.trials import Activation, Edit, LogProb, Positions, Prompt, Read, Site, Top, Trial
 
 if TYPE_CHECKING:
     from caseback.model.model import Model
@@ -127,15 +127,25 @@ def answered(
     [prompt]: `correct`, and `said`, the greedy text up to its first departure from the answer.
     """
     trials = (
-        Trial(question.prompt, [Top(1, slice(-1, None))], its_edits, question.answer)
+        greedy(question, edits=its_edits)
         for question, its_edits in zip(questions, edits or [()] * len(questions), strict=True)
     )
+    return marked(model, questions, (top for (top,) in model.run(trials)))
+
+
+def greedy(question: Question, *reads: Read, edits: Sequence[Edit] = ()) -> Trial:
+    """A trial whose first read is the top token at each step of the answer, and after it."""
+    return Trial(question.prompt, [Top(1, slice(-1, None)), *reads], edits, question.answer)
+
+
+def marked(model: Model, questions: Sequence[Question], tops: Iterable[np.ndarray]) -> xr.Dataset:
+    """What `answered` gives, from the first read of each question's `greedy` trial."""
     correct, said = [], []
-    for question, (top,) in zip(questions, model.run(trials), strict=True):
-        greedy, length = top[:, 0].tolist(), len(question.answer)
-        agreed = next((i for i in range(length) if greedy[i] != question.answer[i]), length)
-        right = agreed == length and model.tokens.ends_word(model.tokens.text(question.answer), greedy[-1])
+    for question, top in zip(questions, tops, strict=True):
+        chosen, length = top[:, 0].tolist(), len(question.answer)
+        agreed = next((i for i in range(length) if chosen[i] != question.answer[i]), length)
+        right = agreed == length and model.tokens.ends_word(model.tokens.text(question.answer), chosen[-1])
         correct.append(right)
-        said.append(model.tokens.text(question.answer if right else greedy[: agreed + 1]))
+        said.append(model.tokens.text(question.answer if right else chosen[: agreed + 1]))
     variables = {"correct": ("prompt", np.array(correct, dtype=bool)), "said": ("prompt", said)}
     return xr.Dataset(variables, {"prompt": [question.prompt.text for question in questions]})

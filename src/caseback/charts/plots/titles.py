@@ -6,6 +6,7 @@ import xarray as xr
 
 _TITLES = {
     "agreement": "Agreement of the lens's top token with the output's",
+    "anchors": "Tokens of over 5 times the median norm",
     "answer_prob": "Probability of the answer",
     "answer_rank": "Rank of the answer (1 is best)",
     "attention": "Attention",
@@ -28,6 +29,8 @@ _TITLES = {
     "log_odds": "Log-odds",
     "logit_diff": "Logit difference",
     "logprob": "Log-probability (nats)",
+    "longest_norm": "Greatest norm after the first token",
+    "longest_position": "Position of the longest state after the first",
     "majority": "Share of the commonest label",
     "mlp_norm": "Median norm of the MLP's write",
     "norm": "Norm of the state",
@@ -44,7 +47,10 @@ _TITLES = {
 _VECTORS = {"first_size": "first token's state", "head": "head's output", "mlp": "MLP's write"}
 # Selecting along an axis labels a whole result, even the variables that never had that axis.
 _NEVER_ALONG = {
-    **dict.fromkeys(("norm", "first_norm", "agreement"), ("block", "head", "half", "direction")),
+    **dict.fromkeys(
+        ("norm", "first_norm", "agreement", "anchors", "longest_norm", "longest_position"),
+        ("block", "head", "half", "direction"),
+    ),
     **dict.fromkeys(("accuracy", "majority"), ("prompt", "label", "shuffle")),
     **dict.fromkeys(("top_token", "top_prob", "entropy", "answer_prob", "answer_rank"), ("rank",)),
     **dict.fromkeys(("source", "target", "baseline"), ("block", "head", "neuron", "set", "draw")),

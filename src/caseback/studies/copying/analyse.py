@@ -9,7 +9,9 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim, Criterion
+from caseback.claims.retrial import Retrial
 from caseback.maths import clusters, intervals
+from caseback.maths.intervals import Estimate
 from caseback.maths.nulls import Control, against_draws
 from caseback.maths.signflip import against_sign_flips
 from caseback.store.setup import Setup
@@ -17,6 +19,9 @@ from caseback.studies.copying.tables import Tables, describe
 from caseback.studies.heads import Head
 from caseback.studies.study import Analysis
 
+# Sets from outside the circuit share heads with each other and none with the top set, so any set would beat
+# them all in more than 1 run in 21. The top set must also lead their mean by this many times the worst one's.
+MARGIN = 2
 _NO_WEIGHTS = Measurement(untestable="The model gives no attention weights.")
 _FEW_HEADS = Measurement(
     untestable="The model has too few heads that can be ablated to draw random sets that differ."
@@ -57,8 +62,18 @@ def in_context(read: xr.Dataset) -> Measurement:
     first, second = read.token_loss.mean("offset").values.T
     details = {"first": first.mean(), "second": second.mean()}
     readings = {"first": intervals.mean(first), "second": intervals.mean(second)}
+    return replace(_by_sequence(ratio=second / first), details=details, readings=readings)
+
+
+def _by_sequence(**values: np.ndarray) -> Measurement:
+    """The mean of each criterion's `values` [sequence]."""
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        return {name: intervals.mean(each[kept]) for name, each in values.items()}
+
+    count = len(next(iter(values.values())))
     return Measurement(
-        {"ratio": intervals.mean(second / first)}, n=len(first), details=details, readings=readings
+        estimates(np.ones(count, dtype=bool)), n=count, retrial=Retrial(estimates, range(count))
     )
 
 
@@ -66,14 +81,12 @@ def two_step(read: xr.Dataset, inductive: Criterion) -> Measurement:
     """Where no head qualifies, the nearest miss is scored, so that the claim can be refuted."""
     upper = _first_induction_head(read.induction_choosing.mean("chooser").to_series(), inductive)
     lower = _best_below(read.previous_token_choosing.mean("chooser").to_series(), upper.block)
-    gap = float(upper.block - lower.block)
-    estimates = {
-        "previous": intervals.mean(read.previous_token.sel(block=lower.block, head=lower.number)),
-        "induction": intervals.mean(read.induction.sel(block=upper.block, head=upper.number)),
-        "gap": intervals.exact(gap),
-    }
-    details = {"upper": str(upper), "lower": str(lower)}
-    return Measurement(estimates, n=read.sizes["sequence"], details=details)
+    measured = _by_sequence(
+        previous=read.previous_token.sel(block=lower.block, head=lower.number).values,
+        induction=read.induction.sel(block=upper.block, head=upper.number).values,
+    )
+    estimates = {**measured.estimates, "gap": intervals.exact(float(upper.block - lower.block))}
+    return replace(measured, estimates=estimates, details={"upper": str(upper), "lower": str(lower)})
 
 
 def _first_induction_head(scores: pd.Series, inductive: Criterion) -> Head:
@@ -95,8 +108,9 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
     """Sign flips alone would pass any set that is costlier than average, so the sets are ranked as well."""
     top, others = read.repeat_loss.values[:, 0], read.repeat_loss.values[:, 1:]
     by_set = others.mean(0)
+    is_clear = top.mean() - by_set.mean() > MARGIN * (by_set.max() - by_set.mean())
     controls = {
-        "sets": against_draws(top.mean(), by_set),
+        "sets": replace(against_draws(top.mean(), by_set), cleared=bool(is_clear)),
         "sequences": replace(against_sign_flips(top - others.mean(1), rng), null=float(others.mean())),
     }
     details = {
@@ -115,13 +129,20 @@ def heads(read: xr.Dataset, rng: np.random.Generator) -> Measurement:
 def specialists(read: xr.Dataset, controls: Mapping[str, Control]) -> Measurement:
     """The top set's cost on ordinary text less the random sets', in nats a token.
 
-    `controls` are those of `heads`. The interval counts the windows and the random sets, as both were drawn.
+    `controls` are those of `heads`. Each window has one random set, and the interval counts the sets.
     """
-    costs = (read.text_loss - read.text_baseline).values
-    top, typical = costs[:, 0], costs[:, 1:].mean(1)
-    gaps = costs[:, :1] - costs[:, 1:]
-    windows, sets = np.indices(gaps.shape)
-    excess = clusters.mean(gaps.ravel(), windows.ravel(), sets.ravel())
-    details = {"count": read.sizes["member"], "cost": top.mean(), "typical": typical.mean()}
-    readings = {"cost": intervals.mean(top), "typical": intervals.mean(typical)}
-    return Measurement({"excess": excess}, controls, n=len(top), details=details, readings=readings)
+    top, typical = ((read[name] - read.text_baseline).values for name in ("text_top", "text_random"))
+    sets = read.text_set.values
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        return {"excess": clusters.mean((top - typical)[kept], sets[kept])}
+
+    readings = {"cost": clusters.mean(top, sets), "typical": clusters.mean(typical, sets)}
+    return Measurement(
+        estimates(np.ones(len(sets), dtype=bool)),
+        controls,
+        n=len(top),
+        details={"count": read.sizes["member"]} | {name: got.value for name, got in readings.items()},
+        readings=readings,
+        retrial=Retrial(estimates, sets),
+    )

@@ -100,10 +100,10 @@ def _pattern(read: xr.Dataset, opened: alt.Parameter) -> alt.TopLevelMixin:
 def _costs(sets: pd.DataFrame) -> alt.TopLevelMixin:
     top, random = names = ["the top induction heads", "a random set"]
     frame = sets.assign(kind=[top] + [random] * (len(sets) - 1))
-    points = charts.chart(frame[::-1]).mark_point(filled=True, size=90, opacity=0.85)
+    points = charts.chart(frame.dropna()[::-1]).mark_point(filled=True, size=90, opacity=0.85)
     return points.encode(
-        alt.X("text:Q", title="Change in loss on ordinary text (nats a token)", axis=alt.Axis(tickCount=8)),
-        alt.Y("repeats:Q", title="Change in loss on repeats (nats a token)"),
+        alt.X("text:Q", title="Change in loss on ordinary text (nats)", axis=alt.Axis(tickCount=8)),
+        alt.Y("repeats:Q", title="Change in loss on repeats (nats)"),
         alt.Color("kind:N", title=None, scale=alt.Scale(domain=names, range=[charts.ORANGE, charts.GREY])),
         alt.Shape("kind:N", title=None, scale=alt.Scale(domain=names, range=["diamond", "circle"])),
         tooltip=[

@@ -38,14 +38,20 @@ def _prompts(tables: Tables, findings: Mapping[str, Finding]) -> dict[str, pd.Da
             scores[f"{kind} score of {head}"] = score.sel(block=head.block, head=head.number).values
         prompts["copying.two_step"] = sequences.assign(**scores)
     if tables.sets is not None:
-        for id, texts, intact, ablated in (
-            ("copying.heads", read.sequence_text, read.repeat_baseline, read.repeat_loss),
-            ("copying.specialists", read.window_text, read.text_baseline, read.text_loss),
-        ):
-            losses = {
-                "loss": intact.values,
-                "without the top heads": ablated.values[:, 0],
-                "without a random set, mean": ablated.values[:, 1:].mean(1),
+        repeats = read.repeat_loss.values
+        prompts["copying.heads"] = sequences.assign(
+            **{
+                "loss": read.repeat_baseline.values,
+                "without the top heads": repeats[:, 0],
+                "without a random set, mean": repeats[:, 1:].mean(1),
             }
-            prompts[id] = pd.DataFrame({"text": texts.values} | losses)
+        )
+        prompts["copying.specialists"] = pd.DataFrame(
+            {
+                "text": read.window_text.values,
+                "loss": read.text_baseline.values,
+                "without the top heads": read.text_top.values,
+                "without its random set": read.text_random.values,
+            }
+        )
     return prompts

@@ -18,6 +18,7 @@ class Tables:
     induction: pd.DataFrame | None  # the rows of `scores` that meet the plan's threshold for induction
     previous: pd.DataFrame | None  # and for the previous token
     sets: pd.DataFrame | None  # heads, and the rise in loss on repeats and on text; the top set first
+    # A random set's rise on text is from its own windows, and is NaN if it has none.
 
 
 def describe(read: xr.Dataset, two_step: Claim) -> Tables:
@@ -32,10 +33,12 @@ def describe(read: xr.Dataset, two_step: Claim) -> Tables:
 
 def _sets(read: xr.Dataset) -> pd.DataFrame:
     sets = [sorted(Head(*place) for place in members) for members in read.heads.values]
+    costs = (read[["text_top", "text_random"]] - read.text_baseline).to_dataframe()
+    by_set = costs.groupby(read.text_set.values).mean()
+    text = pd.concat([pd.Series([by_set.text_top.mean()]), by_set.text_random])
     return pd.DataFrame(
         {
             "heads": [", ".join(map(str, heads)) for heads in sets],
             "repeats": (read.repeat_loss - read.repeat_baseline).values.mean(0),
-            "text": (read.text_loss - read.text_baseline).values.mean(0),
         }
-    )
+    ).assign(text=text)

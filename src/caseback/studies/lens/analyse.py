@@ -1,51 +1,83 @@
 """Does a placeholder precede the answer, and how fast does the answer come?"""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.claims.retrial import Retrial
 from caseback.maths import clusters, intervals
 from caseback.maths.intervals import Estimate
+from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
+from caseback.studies.lens import placeholders
 from caseback.studies.lens.design import Stimuli
 from caseback.studies.lens.tables import Tables, describe
 from caseback.studies.study import Analysis
 
-
-@dataclass(frozen=True)
-class Leads:
-    """Whether a placeholder is the lens's top token."""
-
-    prompts: np.ndarray  # [answered prompt, depth]
-    text: np.ndarray  # [position, depth], window after window of ordinary text
-    windows: int
+BLANK = "____"  # stands for every spelling of a blank
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
-    """Measures both claims on the prompts that the model answers."""
-    read, claim = setup.captures["lens"], setup.claims["lens.sudden"]
-    right, rng = np.flatnonzero(read.correct.values), setup.rng("halves")
-    pattern = re.compile(setup.claims["lens.placeholder"].parameters["placeholder"])
-    is_placeholder = np.vectorize(lambda token: bool(pattern.fullmatch(token)))
-    blank, ordinary = is_placeholder(read.candidate.values[..., 0]), is_placeholder(read.ordinary_top.values)
-    climbs = climb_lengths(read.answer_prob.values[right], claim)
-    wordings, windows = read.wording.values[right], read.sizes["window"]
-    twins = twins_answers = None
-    if (twin := setup.captures.get("lens.twin")) is not None:
-        tops = is_placeholder(twin.top_token.values)[right], is_placeholder(twin.ordinary_top.values)
-        twins, twins_answers = Leads(*tops, windows), twin.answer_prob.values[right]
-    placeholding = placeholder(Leads(blank[right], ordinary, windows), twins, wordings, rng)
-    rising = _sudden_beside_baselines(read.isel(prompt=right), twins_answers, claim)
-    measurements = {"lens.placeholder": placeholding, "lens.sudden": rising}
-    arrived = first_reaching(read.answer_prob.values[right], claim.parameters["to"])
-    return Analysis(
-        {id: replace(measured, gates={"answered": len(right)}) for id, measured in measurements.items()},
-        describe(read, setup.stimuli_as(Stimuli), blank, ordinary, arrived, climbs),
+    """Measures every claim on the prompts that the model answers."""
+    read, twin, rising = setup.captures["lens"], setup.captures.get("lens.twin"), setup.claims["lens.sudden"]
+    measurements, found = {}, {}
+    for id, claim in setup.claims.items():
+        if claim.subject is not None:
+            tops = tops_of(read, claim)
+            best = placeholders.search(tops, claim.parameters["endings"], setup.rng(claim.subject))
+            measured = replace(placeholders.measured(tops, best), gates={"answered": len(tops.prompts)})
+            measurements[id] = replace(measured, twin=_in_twin(twin, claim, best))
+            found[claim.subject] = id, best
+    answered = read[["answer_prob", "steady_prob", "wording", "kind"]].isel(prompt=read.correct.values)
+    measurements["lens.sudden"] = replace(
+        sudden(answered, rising, setup.rng("flips")),
+        gates={"answered": answered.sizes["prompt"]},
+        twin={} if twin is None else {"blocks": np.median(climb_lengths(twin.answer_prob.values, rising))},
     )
+    arrived = first_reaching(answered.answer_prob.values, rising.parameters["to"])
+    climbs = climb_lengths(answered.answer_prob.values, rising)
+    return Analysis(measurements, describe(read, setup.stimuli_as(Stimuli), found, arrived, climbs))
+
+
+def tops_of(read: xr.Dataset, claim: Claim) -> placeholders.Tops:
+    """The top tokens of the kind that `claim` is about."""
+    in_kind = read.kind.values == claim.subject
+    rows = in_kind & read.correct.values
+    tokens = read.candidate.values[rows, :, 0]
+    answers = [answer.strip().casefold() for answer in read.answer.values[in_kind]]
+    beginnings = {answer[:end] for answer in answers for end in range(1, len(answer) + 1)}
+    barred = np.zeros(tokens.shape, dtype=bool)
+    for row, leading, text in zip(barred, tokens, read.prompt_text.values[rows], strict=True):
+        known = beginnings | set(re.findall(r"[^\W_]+", text.casefold()))
+        row[:] = [token.strip().casefold() in known for token in leading]
+    return placeholders.Tops(
+        prompts=_blanks_as_one(tokens, claim),
+        probabilities=read.candidate_prob.values[rows, :, 0],
+        barred=barred,
+        wordings=read.wording.values[rows],
+        endings=_blanks_as_one(read.ending_top.values[in_kind], claim),
+        text=_blanks_as_one(read.ordinary_top.values, claim),
+        windows=read.sizes["window"],
+    )
+
+
+def _blanks_as_one(tokens: np.ndarray, claim: Claim) -> np.ndarray:
+    pattern = re.compile(claim.parameters["placeholder"])
+    names = {token: BLANK if pattern.fullmatch(token) else str(token) for token in set(tokens.flat)}
+    return np.array([names[token] for token in tokens.flat], dtype=object).reshape(tokens.shape)
+
+
+def _in_twin(
+    twin: xr.Dataset | None, claim: Claim, best: placeholders.Placeholder | None
+) -> dict[str, float]:
+    if twin is None or best is None:
+        return {}
+    tokens = twin.top_token.values[twin.kind.values == claim.subject, best.depth]
+    return {"share": float((_blanks_as_one(tokens, claim) == best.token).mean())}
 
 
 def first_reaching(probabilities: np.ndarray, share: float) -> np.ndarray:
@@ -59,55 +91,28 @@ def climb_lengths(probabilities: np.ndarray, claim: Claim) -> np.ndarray:
     return first_reaching(probabilities, claim.parameters["to"]) - begun
 
 
-def sudden(probabilities: np.ndarray, wordings: np.ndarray, claim: Claim) -> Estimate:
-    """The median, over `wordings` [prompt], of each one's median climb in blocks."""
-    return clusters.median(climb_lengths(probabilities, claim), wordings)
+def sudden(answered: xr.Dataset, claim: Claim, rng: np.random.Generator) -> Measurement:
+    """The median, over the wordings, of each one's median climb in blocks.
 
-
-def held_out(wordings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """[answered prompt]: whether it is in the half of the `wordings` on which the placeholder is scored."""
-    return np.isin(wordings, rng.permutation(np.unique(wordings))[::2])
-
-
-def placeholder(
-    leads: Leads, twin: Leads | None, wordings: np.ndarray, rng: np.random.Generator
-) -> Measurement:
-    """The depth is chosen on half of the `wordings` [answered prompt], and scored on the other half."""
-    if len(set(wordings)) < 2:
-        return Measurement(
-            untestable="Too few wordings were answered to choose a depth on some and score others."
-        )
-    scoring = held_out(wordings, rng)
-    depth = int(leads.prompts[~scoring].mean(0).argmax())
-
-    def estimates(side: Leads) -> dict[str, Estimate]:
-        share = clusters.share(side.prompts[scoring, depth], wordings[scoring])
-        by_window = [window.mean() for window in np.array_split(side.text[:, depth], side.windows)]
-        ratio = intervals.ratio(share, intervals.mean(by_window), least=1 / len(side.text))
-        return {"share": share, "ratio": ratio}
-
-    return Measurement(
-        estimates(leads),
-        n=int(scoring.sum()),
-        depth=depth,
-        details={
-            "most": leads.prompts.mean(0).max(),
-            "answered": len(leads.prompts),
-            "ordinary": leads.text[:, depth].mean(),
-        },
-        twin={name: estimate.value for name, estimate in estimates(twin).items()} if twin else {},
-    )
-
-
-def _sudden_beside_baselines(answered: xr.Dataset, twin: np.ndarray | None, claim: Claim) -> Measurement:
-    """A softmax makes any steady rise look sudden, so the same is measured of a state that moves steadily."""
-    wordings = answered.wording.values
-    if not len(wordings):
+    A softmax makes any steady rise look sudden, so the climbs must be shorter than those of steady states.
+    """
+    if not answered.sizes["prompt"]:
         return Measurement(n=0)
-    steady = sudden(answered.steady_prob.values, wordings, claim).value
+    wordings = answered.wording.values
+    climbs, steady = (
+        clusters.by_cluster(climb_lengths(answered[name].values, claim), wordings, np.median)
+        for name in ("answer_prob", "steady_prob")
+    )
+    labels, first = np.unique(wordings, return_index=True)
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        return {"blocks": intervals.median(climbs[kept])}
+
+    control = replace(against_paired(climbs, steady, rng, smaller=True), null=float(np.median(steady)))
     return Measurement(
-        {"blocks": sudden(answered.answer_prob.values, wordings, claim)},
+        estimates(np.ones(len(labels), dtype=bool)),
+        {"steady": control},
         n=len(wordings),
-        details={"steady": steady, "steady_is_sudden": claim.criteria["blocks"].met_by(steady)},
-        twin={} if twin is None else {"blocks": sudden(twin, wordings, claim).value},
+        details={"steady": control.null},
+        retrial=Retrial(estimates, labels, answered.kind.values[first]),
     )

@@ -1,68 +1,62 @@
-"""Reads the lens on every prompt, and on a stretch of ordinary text."""
+"""Reads the lens on every prompt, on each prompt's last token by itself, and on ordinary text."""
 
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 import xarray as xr
 
 from caseback.methods.lens import lens, read_out, token_labels
 from caseback.model.model import Model
-from caseback.model.reading import answered, ask
+from caseback.model.reading import ask, greedy, marked
 from caseback.network.tokens import Question
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
 from caseback.studies.lens import design
 from caseback.studies.ordinary import ordinary_windows
-from caseback.trials import ALL, Prompt
+from caseback.trials import ALL, Activation, Prompt, Site
 
 WINDOWS_IN_A_PART = 6
-SLOWDOWN = Slowdown(batched=1.4, reference=1.4)
+CONTEXTS = 2  # the windows of ordinary text after which the prompts' last tokens are read
+PROMPT_TOKENS = 9  # of a typical prompt and its answer, less what it shares with others
+SLOWDOWN = Slowdown(batched=1.4, reference=1.8)
 
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
-    steady = 5 + (shape.blocks + 1) * shape.unembedding
-    return cost_twin(setup, shape) + len(design.items(setup)) * (7 + steady)
+    settings, reading = setup.settings_as(design.Settings), (shape.blocks + 1) * shape.unembedding
+    # A prompt is read as it is, as a steady state, and by its last token after ordinary text.
+    prompts = len(design.items(setup)) * (PROMPT_TOKENS + 1 + 3 * reading)
+    return prompts + CONTEXTS * settings.window + settings.text_positions * (1 + reading)
 
 
 def cost_twin(setup: Setup, shape: Shape) -> float:
-    """The work of `capture_twin`, which checks no answers and reads no steady states."""
-    prompts, positions = len(design.items(setup)), setup.settings_as(design.Settings).text_positions
-    return 8 * prompts + positions + (prompts + positions) * (shape.blocks + 1) * shape.unembedding
+    """The work of `capture_twin`."""
+    return len(design.twin_items(setup)) * (PROMPT_TOKENS + (shape.blocks + 1) * shape.unembedding)
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The lens's readings [prompt, depth], what the model says [prompt], and `ordinary_top`."""
-    return setup.parts.one(partial(_prompts, model, setup)).assign(_ordinary(model, setup))
-
-
-def _prompts(model: Model, setup: Setup) -> xr.Dataset:
+    """The lens's readings [prompt, depth], what the model says [prompt], `ending_top` and `ordinary_top`."""
     settings, items = setup.settings_as(design.Settings), design.items(setup)
-    texts, answers = [item.text for item in items], [item.answer for item in items]
-    questions = ask(model, texts, answers, verbatim=True, settle=True)
-    read = lens(model, texts, answers, top=settings.candidates, verbatim=True)
-    behaviour = answered(model, questions)
-    read["steady_prob"] = ("prompt", "depth"), _steady(model, questions)
-    return (
-        xr.merge([read.drop_vars(["prompt", "top_token", "top_prob"]), behaviour.drop_vars("prompt")])
-        .assign(prompt_variables([question.prompt for question in questions]))
-        .assign(
-            kind=("prompt", [item.kind for item in items]),
-            wording=("prompt", [item.wording for item in items]),
-            answer=("prompt", answers),
-            chinese=("prompt", [item.chinese for item in items]),
-            slipped=("prompt", _slipped(model, items)),
-        )
+    questions = _asked(model, [(item.text, item.answer) for item in items])
+    stream = ordinary_windows(model, setup, settings.window)
+    windows = list(islice(stream, max(settings.text_positions // settings.window, 1)))
+    read = setup.parts.one(partial(_prompts, model, items, questions, settings.candidates))
+    endings = setup.parts.one(partial(_endings, model, questions, windows[:CONTEXTS]))
+    ordinary = setup.parts.rows(partial(_tops, model), windows, WINDOWS_IN_A_PART)
+    return read.assign(
+        ending_top=endings.ending_top,
+        ordinary_top=(("position", "depth"), token_labels(model, ordinary)),
+        **prompt_variables(windows, "window"),
     )
 
 
 def capture_twin(model: Model, setup: Setup) -> xr.Dataset:
-    """The readings alone. A twin answers nothing, so it is read on the prompts that the model answers."""
-    items = design.items(setup)
+    """The readings alone, on a few prompts of each kind. No verdict rests on them."""
+    items = design.twin_items(setup)
     texts, answers = [item.text for item in items], [item.answer for item in items]
     read = setup.parts.one(lambda: lens(model, texts, answers, verbatim=True).drop_vars("prompt"))
-    return read.assign(_ordinary(model, setup))
+    return read.assign(kind=("prompt", [item.kind for item in items]))
 
 
 def steady_states(states: np.ndarray) -> np.ndarray:
@@ -78,36 +72,50 @@ def steady_states(states: np.ndarray) -> np.ndarray:
     return start + along * (end - start)
 
 
-def _steady(model: Model, questions: list[Question]) -> np.ndarray:
-    """[prompt, depth]: the probability of the answer's first token, had the state moved steadily."""
-    states = model.states([question.prompt for question in questions]).values
+def _asked(model: Model, pairs: list[tuple[str, str]]) -> list[Question]:
+    return [question for text, answer in pairs for question in ask(model, text, answer, True, settle=True)]
+
+
+def _prompts(model: Model, items: list[design.Item], questions: list[Question], top: int) -> xr.Dataset:
+    """One pass over a prompt gives its states, and whether it gets its answer or its likely wrong one."""
+    reads = [Activation(Site("state", depth), -1) for depth in range(model.blocks + 1)]
+    has_slip = np.array([item.slip is not None for item in items])
+    slips = _asked(model, [(item.text, item.slip) for item in items if item.slip is not None])
+    results = list(model.run([*(greedy(question, *reads) for question in questions), *map(greedy, slips)]))
+    behaviour = marked(model, [*questions, *slips], [result[0] for result in results]).drop_vars("prompt")
+    slipped = has_slip.copy()
+    slipped[has_slip] = behaviour.correct.values[len(items) :]
+    states = np.array([np.concatenate(result[1:]) for result in results[: len(items)]])
     targets = np.array([question.answer[:1] for question in questions])
-    return read_out(model, steady_states(states), targets=targets)["answer_prob"]
-
-
-def _slipped(model: Model, items: list[design.Item]) -> np.ndarray:
-    """[prompt]: whether the model gives the item's likely wrong answer."""
-    slipped = np.zeros(len(items), dtype=bool)
-    slips = {index: item.slip for index, item in enumerate(items) if item.slip is not None}
-    if slips:
-        texts = [items[index].text for index in slips]
-        questions = ask(model, texts, list(slips.values()), verbatim=True, settle=True)
-        slipped[list(slips)] = answered(model, questions).correct
-    return slipped
-
-
-def _ordinary(model: Model, setup: Setup) -> xr.Dataset:
-    """`ordinary_top` [position, depth]: the lens's top token on ordinary text."""
-    settings = setup.settings_as(design.Settings)
-    stream = ordinary_windows(model, setup, settings.window)
-    prompts = list(islice(stream, max(settings.text_positions // settings.window, 1)))
-
-    def tops(some: list[Prompt]) -> np.ndarray:
-        return np.concatenate(
-            [read_out(model, window)["top_id"] for window in model.states(some, positions=ALL).values]
-        )
-
-    leading = token_labels(model, setup.parts.rows(tops, prompts, WINDOWS_IN_A_PART)[..., 0])
-    return xr.Dataset(
-        {"ordinary_top": (("position", "depth"), leading), **prompt_variables(prompts, "window")}
+    read = read_out(model, states, top, targets)
+    read["candidate"], read["candidate_prob"] = token_labels(model, read.pop("top_id")), read.pop("top_prob")
+    read["steady_prob"] = read_out(model, steady_states(states), targets=targets)["answer_prob"]
+    described = {
+        name: ("prompt", [getattr(item, name) for item in items])
+        for name in ("kind", "wording", "answer", "chinese")
+    }
+    return (
+        behaviour.isel(prompt=slice(len(items)))
+        .assign({name: (("prompt", "depth", "rank")[: values.ndim], values) for name, values in read.items()})
+        .assign(prompt_variables([question.prompt for question in questions]))
+        .assign(described | {"slipped": ("prompt", slipped)})
+        .assign_coords(depth=range(len(reads)), rank=range(1, top + 1))
     )
+
+
+def _endings(model: Model, questions: list[Question], windows: list[Prompt]) -> xr.Dataset:
+    """`ending_top` [ending, depth]: the top token on each prompt's last token, put after ordinary text."""
+    length = len(windows[0].ids)
+    contexts = [window.ids[:end] for end in range(length // 2, length) for window in windows]
+    spliced = [
+        Prompt("an ending", (*context, question.prompt.ids[-1]))
+        for question, context in zip(questions, cycle(contexts))
+    ]
+    leading = read_out(model, model.states(spliced).values)["top_id"][..., 0]
+    return xr.Dataset({"ending_top": (("ending", "depth"), token_labels(model, leading))})
+
+
+def _tops(model: Model, windows: list[Prompt]) -> np.ndarray:
+    """[position, depth]: the id of the lens's top token."""
+    held = model.states(windows, positions=ALL).values
+    return np.concatenate([read_out(model, window)["top_id"][..., 0] for window in held])

@@ -1,7 +1,7 @@
 """The study's budget, and its prompts."""
 
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, groupby, islice
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -17,6 +17,7 @@ class Settings(Table):
     candidates: int
     window: int
     text_positions: int
+    twin_prompts: int
 
 
 class PromptKind(Table):
@@ -69,3 +70,9 @@ def items(setup: Setup) -> list[Item]:
                 Item(name, wording, text, cells["answer"], cells.get("chinese", ""), cells.get("slip"))
             )
     return found
+
+
+def twin_items(setup: Setup) -> list[Item]:
+    """The first few of each kind."""
+    count = setup.settings_as(Settings).twin_prompts
+    return [item for _, kind in groupby(items(setup), lambda item: item.kind) for item in islice(kind, count)]

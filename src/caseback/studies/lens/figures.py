@@ -1,7 +1,7 @@
 """The lens table, the placeholder's rate, and the answer's rise."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import altair as alt
 import numpy as np
@@ -10,10 +10,9 @@ import xarray as xr
 
 from caseback import formats
 from caseback.charts import bands, charts
-from caseback.charts.curves import Curves, named_items
+from caseback.charts.curves import Curves, Menu, named_items
 from caseback.maths import clusters
-from caseback.maths.intervals import Estimate
-from caseback.studies.lens.tables import Tables
+from caseback.studies.lens.tables import KindRow, Tables
 from caseback.studies.study import Analysis
 
 _ROW = 17
@@ -24,15 +23,12 @@ _DOWN = alt.Y("depth:O", title=charts.DEPTH, axis=alt.Axis(ticks=False, domain=F
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     """The curves through the stack that a comparison overlays, by the name of their figure."""
     tables, read, shares = analysis.tables, analysis.tables.read, {"domain": [0, 1]}
-    windows = np.arange(len(tables.ordinary)) * read.sizes["window"] // len(tables.ordinary)
-    text = bands.pooled(tables.ordinary, windows, clusters.share)
-    rates = pd.concat(
-        [_by_group(read, tables.blank, clusters.share), text.assign(series="ordinary text", prompts="")]
-    )
     found = {
-        "lens.placeholder": Curves(rates, "depth", "value", "Share led by a placeholder", shares),
-        "lens.entropy": Curves(_by_group(read, read.entropy.values), "depth", "value", "Mean entropy (nats)"),
+        "lens.entropy": Curves(_by_group(read, read.entropy.values), "depth", "value", "Mean entropy (nats)")
     }
+    if rates := [_rates(read, row) for row in tables.kinds if row.placeholder]:
+        title, menu = "Share led by the kind's token", Menu("kind", "Kind of prompt")
+        found["lens.placeholder"] = Curves(pd.concat(rates), "depth", "value", title, shares, [menu])
     if tables.answered:
         means = _by_group(read, read.answer_prob.values)
         found["lens.answer"] = Curves(means, "depth", "value", "The answer's probability", shares)
@@ -44,15 +40,14 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     tables, lines = analysis.tables, curves(analysis)
     drawn = {
         "lens.table": _table(tables.read),
-        "lens.placeholder": lines["lens.placeholder"].chart(),
         "lens.commonest": _commonest(tables.commonest),
         "lens.entropy": lines["lens.entropy"].chart(),
     }
+    if "lens.placeholder" in lines:
+        drawn["lens.placeholder"] = lines["lens.placeholder"].chart()
     if tables.answered:
         drawn["lens.answer"] = _answers(tables.read, lines["lens.answer"])
-        across = charts.level_axis(
-            "blocks", "Further blocks that the answer takes, once it has begun to rise"
-        )
+        across = charts.level_axis("blocks", "Further blocks to finish the rise")
         drawn["lens.sudden"] = (
             charts.chart(tables.rises, height=180)
             .mark_bar(color=charts.BLUE, size=12)
@@ -65,17 +60,30 @@ def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     return drawn
 
 
-def _by_group(
-    read: xr.Dataset, values: np.ndarray, estimate: Callable[..., Estimate] = clusters.mean
-) -> pd.DataFrame:
-    """The mean of `values` [prompt, depth] over the answered prompts, and over all of them."""
+def _rates(read: xr.Dataset, row: KindRow) -> pd.DataFrame:
+    """How often a kind's token leads at each depth, in its answered prompts and on ordinary text."""
+    assert row.placeholder
+    leads, wordings = row.placeholder.leads, read.wording.values[row.rows]
+    named = named_items(read.prompt_text.values[row.rows], "answered prompt")
+    text = pd.DataFrame({"depth": read.depth.values, "value": row.placeholder.in_text.mean(0)})
+    lines = [
+        bands.by_level(leads, partial(clusters.share, clusters=wordings)).assign(series=_ANSWERED),
+        text.assign(series="ordinary text"),
+    ]
+    return pd.concat(lines).assign(kind=row.kind, prompts=named)
+
+
+def _by_group(read: xr.Dataset, values: np.ndarray) -> pd.DataFrame:
+    """The mean of `values` [prompt, depth] over the wordings of the answered prompts, and of all."""
     right, wordings = read.correct.values, read.wording.values
     groups = [
         (_ANSWERED, right, named_items(read.prompt_text.values[right], "answered prompt")),
         ("all prompts", np.ones_like(right), ""),
     ]
     return pd.concat(
-        bands.pooled(values[rows], wordings[rows], estimate).assign(series=name, prompts=prompts)
+        bands.by_level(values[rows], partial(clusters.mean, clusters=wordings[rows])).assign(
+            series=name, prompts=prompts
+        )
         for name, rows, prompts in groups
         if rows.any()
     )
@@ -152,7 +160,7 @@ def _table(read: xr.Dataset) -> alt.TopLevelMixin:
     )
     menu = charts.picker("prompt", range(len(rows)), "Prompt", int(read.correct.values.argmax()), labels)
     key = charts.Entry("the answer's first token", charts.ORANGE)
-    return charts.keyed(table, key, orient="bottom").add_params(menu)
+    return charts.keyed(table, key).add_params(menu)
 
 
 def _commonest(frame: pd.DataFrame) -> alt.TopLevelMixin:
@@ -165,7 +173,7 @@ def _commonest(frame: pd.DataFrame) -> alt.TopLevelMixin:
 
 
 def _answers(read: xr.Dataset, means: Curves) -> alt.TopLevelMixin:
-    right = read.isel(prompt=read.correct.values)
+    right = read[["answer_prob", "steady_prob", "prompt_text"]].isel(prompt=read.correct.values)
     frame = (
         right.answer_prob.assign_coords(prompt=right.prompt_text.values).to_dataframe("value").reset_index()
     )
@@ -181,5 +189,5 @@ def _answers(read: xr.Dataset, means: Curves) -> alt.TopLevelMixin:
         drawing,
         charts.Entry("one answered prompt", charts.GREY),
         charts.Entry("their mean", charts.BLUE),
-        charts.Entry("the mean, had the state moved steadily", charts.ORANGE, dashed=True),
+        charts.Entry("a steady state's mean", charts.ORANGE, dashed=True),
     )

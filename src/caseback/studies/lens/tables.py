@@ -1,5 +1,6 @@
 """What the section and the figures show beside the claims."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from caseback.studies.lens.design import Stimuli
+from caseback.studies.lens.placeholders import Placeholder
+
+Found = Mapping[str, tuple[str, Placeholder | None]]  # by kind, its claim and its best candidate
 
 
 @dataclass(frozen=True)
@@ -14,9 +18,11 @@ class KindRow:
     """One kind of prompt. `arrival` is the median depth at which its answers arrive."""
 
     kind: str
+    claim: str
     prompts: int
-    answered: int
+    rows: np.ndarray  # the indices of those that are answered
     arrival: float | None
+    placeholder: Placeholder | None
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,6 @@ class Tables:
 
     read: xr.Dataset  # the capture
     answered: int
-    blank: np.ndarray  # [prompt, depth]: whether a placeholder leads
-    ordinary: np.ndarray  # [position, depth]: the same, on ordinary text
     arrived: np.ndarray  # [answered prompt]: the depth at which its climb ends
     climbs: np.ndarray  # [answered prompt]: how many blocks before that it began
     kinds: list[KindRow]
@@ -56,12 +60,7 @@ class Tables:
 
 
 def describe(
-    read: xr.Dataset,
-    stimuli: Stimuli,
-    blank: np.ndarray,
-    ordinary: np.ndarray,
-    arrived: np.ndarray,
-    climbs: np.ndarray,
+    read: xr.Dataset, stimuli: Stimuli, found: Found, arrived: np.ndarray, climbs: np.ndarray
 ) -> Tables:
     """The arrays are those of `Tables`."""
     right = np.flatnonzero(read.correct.values)
@@ -69,11 +68,9 @@ def describe(
     return Tables(
         read=read,
         answered=len(right),
-        blank=blank,
-        ordinary=ordinary,
         arrived=arrived,
         climbs=climbs,
-        kinds=_kinds(read, right, arrived),
+        kinds=_kinds(read, right, arrived, found),
         commonest=_commonest(read),
         rises=rises.rename_axis("blocks").reset_index(name="prompts"),
         with_chinese=int((read.chinese.values[right] != "").sum()),
@@ -82,12 +79,12 @@ def describe(
     )
 
 
-def _kinds(read: xr.Dataset, right: np.ndarray, arrived: np.ndarray) -> list[KindRow]:
+def _kinds(read: xr.Dataset, right: np.ndarray, arrived: np.ndarray, found: Found) -> list[KindRow]:
     kinds, rows = read.kind.values, []
-    for kind in dict.fromkeys(kinds):
-        depths = arrived[kinds[right] == kind]
-        arrival = float(np.median(depths)) if len(depths) else None
-        rows.append(KindRow(kind, int((kinds == kind).sum()), len(depths), arrival))
+    for kind, (claim, placeholder) in found.items():
+        in_kind = kinds[right] == kind
+        arrival = float(np.median(arrived[in_kind])) if in_kind.any() else None
+        rows.append(KindRow(kind, claim, int((kinds == kind).sum()), right[in_kind], arrival, placeholder))
     return rows
 
 

@@ -1,13 +1,15 @@
 """Do the first and last blocks stand apart, is the first token an anchor, and how wide is the stream?"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from caseback.claims.findings import Measurement
-from caseback.maths import clusters, spectra
+from caseback.claims.retrial import Retrial
+from caseback.maths import clusters, intervals, spectra
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.stream import profile
@@ -20,16 +22,25 @@ LONGEST_STRETCH, FEWEST_STRETCHES = 10, 12  # in windows, and in stretches where
 
 @dataclass(frozen=True)
 class Readings:
-    """What the model, or its twin, gave. Intervals count the distinct `stretches` and `wordings`."""
+    """What the model, or its twin, gave on ordinary text. Intervals count the distinct `stretches`."""
 
-    read: xr.Dataset  # the capture of ordinary text
+    read: xr.Dataset  # the capture
     stretches: np.ndarray  # [window]
-    answers: np.ndarray  # [answered prompt, depth]: the answer's probability
-    wordings: np.ndarray  # [answered prompt]
 
     def mean(self, values: np.ndarray) -> Estimate:
         """The mean of `values` [window]."""
         return clusters.mean(values, self.stretches)
+
+    def measured(
+        self, estimate: Callable[..., Estimate] = clusters.mean, **values: np.ndarray
+    ) -> Measurement:
+        """The `estimate` of each criterion's `values` [window]."""
+
+        def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+            return {name: estimate(each[kept], self.stretches[kept]) for name, each in values.items()}
+
+        every = np.ones(len(self.stretches), dtype=bool)
+        return Measurement(estimates(every), n=len(every), retrial=Retrial(estimates, self.stretches))
 
 
 def stretches(windows: int) -> np.ndarray:
@@ -39,20 +50,21 @@ def stretches(windows: int) -> np.ndarray:
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
-    """Measures the six claims on ordinary text and, for the editor, on the lens's answered prompts."""
+    """Measures the claims on ordinary text and, for the editor's answers, on the lens's answered prompts."""
     read, lens, claims = setup.captures["stream"], setup.captures["lens"], setup.claims
-    right, windows = lens.correct.values, read.sizes["window"]
-    answers = lens[["prompt_text", "answer_prob", "entropy"]].isel(prompt=right)
+    answers = lens[["prompt_text", "answer_prob", "entropy", "wording", "kind"]].isel(
+        prompt=lens.correct.values
+    )
     depths, blocks = profile.by_depth(read), profile.by_block(read)
     anchored = depths.ratio.map(claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
-    model = Readings(read, stretches(windows), answers.answer_prob.values, lens.wording.values[right])
-    measured = _measured(model, anchored, setup)
-    if setup.captures.keys() >= {"lens.twin", "stream.twin"}:
-        twin_answers = setup.captures["lens.twin"].answer_prob.values[right]
-        twin = replace(model, read=setup.captures["stream.twin"], answers=twin_answers)
-        for id, in_twin in _measured(twin, anchored, setup).items():
-            values = {name: estimate.value for name, estimate in in_twin.estimates.items()}
-            measured[id] = replace(measured[id], twin=values)
+    model = Readings(read, stretches(read.sizes["window"]))
+    measured = {
+        id: replace(measurement, gates={**measurement.gates, "windows": read.sizes["window"]})
+        for id, measurement in (_on_text(model, anchored, setup) | {"stream.width": width(read)}).items()
+    }
+    measured["stream.editor.answers"] = edited_answers(answers)
+    for id, values in _in_twin(anchored, setup).items():
+        measured[id] = replace(measured[id], twin=values)
     replacing = blocks.cosine.map(claims["stream.first_block"].criteria["cosine"].met_by).to_numpy()
     blocks["regime"] = profile.regimes(blocks, replacing, claims["stream.last_block"].parameters["resolving"])
     tables = Tables(
@@ -65,40 +77,48 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         depths=depths,
         blocks=blocks,
         regimes=profile.by_regime(blocks),
+        anchored=anchored,
         anchor=profile.anchor(read, depths, blocks, anchored),
+        other_anchors=profile.other_anchors(read),
+        anchor_ratio=spectra.ANCHOR_RATIO,
         answered=answers.sizes["prompt"],
         answers=answers,
-        wordings=model.wordings,
+        wordings=answers.wording.values,
     )
-    gated = {
-        id: replace(measurement, gates={**measurement.gates, "windows": windows})
-        for id, measurement in measured.items()
-    }
-    return Analysis(gated, tables)
+    return Analysis(measured, tables)
 
 
-def _measured(side: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Measurement]:
+def _on_text(side: Readings, anchored: np.ndarray, setup: Setup) -> dict[str, Measurement]:
     """`anchored` [depth] is always the model's, so that the twin's sink is read in the same blocks."""
     return {
         "stream.first_block": first_block(side),
         "stream.last_block": last_block(side, setup.rng("halves")),
-        "stream.editor": editor(side),
-        "stream.anchor": anchor(side, setup.claims["stream.anchor"].parameters["one_depth_in"]),
+        "stream.editor.norm": edited_norm(side),
+        "stream.anchor": anchor(side, anchored, setup.claims["stream.anchor"].parameters["one_depth_in"]),
         "stream.sink": sink(side, anchored),
-        "stream.width": replace(width(side.read), readings={"outliers": _has_outliers(side.read)}),
     }
+
+
+def _in_twin(anchored: np.ndarray, setup: Setup) -> dict[str, dict[str, float]]:
+    if not setup.captures.keys() >= {"lens.twin", "stream.twin"}:
+        return {}
+    read, answers = setup.captures["stream.twin"], setup.captures["lens.twin"].answer_prob.values
+    measured = _on_text(Readings(read, stretches(read.sizes["window"])), anchored, setup)
+    values = {id: {name: got.value for name, got in one.estimates.items()} for id, one in measured.items()}
+    return values | {"stream.editor.answers": {"change": float(np.diff(answers)[:, -1].mean())}}
 
 
 def first_block(side: Readings) -> Measurement:
     """The cosine of the embedding with block 0's output."""
-    return Measurement({"cosine": side.mean(side.read.cosine.values[:, 0])}, n=len(side.stretches), depth=1)
+    return replace(side.measured(cosine=side.read.cosine.values[:, 0]), depth=1)
 
 
-def halves(stretches: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """The windows on which the last block's rival is chosen, and those on which the two are compared."""
-    order = rng.permutation(stretches.max() + 1)
-    parts = np.array_split(order, 2) if len(order) > 1 else [order, order]
-    return [np.nonzero(part[:, None] == stretches)[1] for part in parts]
+def margins(side: Readings, rng: np.random.Generator) -> np.ndarray:
+    """[window]: the cosine of the middle block that turns most in the other half, less the last block's."""
+    cosines = side.read.cosine.values
+    is_first = rng.permutation(side.stretches.max() + 1)[side.stretches] % 2 == 0
+    by_first, by_second = (1 + cosines[half, 1:-1].sum(0).argmin() for half in (is_first, ~is_first))
+    return np.where(is_first, cosines[:, by_second], cosines[:, by_first]) - cosines[:, -1]
 
 
 def last_block(side: Readings, rng: np.random.Generator) -> Measurement:
@@ -106,52 +126,69 @@ def last_block(side: Readings, rng: np.random.Generator) -> Measurement:
     read, last = side.read, side.read.sizes["block"] - 1
     if last < 2:
         return Measurement(untestable="The model has no block between its first and its last.")
-    choosing, scoring = halves(side.stretches, rng)
-    rival = 1 + int(read.cosine.values[choosing, 1:-1].mean(0).argmin())
-    cosines = read.cosine.values[scoring]
-    estimates = {"margin": clusters.mean(cosines[:, rival] - cosines[:, last], side.stretches[scoring])}
-    details = {"cosine": cosines[:, last].mean(), "rival": rival, "rival_cosine": cosines[:, rival].mean()}
     if "entropy" not in read:
-        return Measurement(estimates, untestable="The lens was not read, so there is no entropy to compare.")
-    before, after = read.entropy.values[:, -2:].T
-    estimates["rise"] = side.mean(after - before)
-    details |= {"before": before.mean(), "after": after.mean()}
-    readings = {
-        "cosine": clusters.pooled(cosines[:, last], side.stretches[scoring]),
-        "rival_cosine": clusters.pooled(cosines[:, rival], side.stretches[scoring]),
-        "before": clusters.pooled(before, side.stretches),
-        "after": clusters.pooled(after, side.stretches),
-    }
-    return Measurement(estimates, n=len(cosines), depth=last + 1, details=details, readings=readings)
+        reason = "The lens was not read, so there is no entropy to compare."
+        return replace(side.measured(margin=margins(side, rng)), untestable=reason)
+    cosines, (before, after) = read.cosine.values, read.entropy.values[:, -2:].T
+    rival = 1 + int(cosines[:, 1:-1].mean(0).argmin())
+    shown = {"cosine": cosines[:, last], "rival_cosine": cosines[:, rival], "before": before, "after": after}
+    readings = {name: side.mean(values) for name, values in shown.items()}
+    details = {"rival": rival} | {name: got.value for name, got in readings.items()}
+    measured = side.measured(margin=margins(side, rng), rise=after - before)
+    return replace(measured, depth=last + 1, details=details, readings=readings)
 
 
-def editor(side: Readings) -> Measurement:
-    """The share of the first token's norm that the last block keeps, and its change to the answers."""
-    gates = {"answered": len(side.answers)}
+def edited_norm(side: Readings) -> Measurement:
+    """The share of the first token's norm that the last block keeps."""
     entering, leaving = side.read.first_norm.values[:, -2:].T
     if not entering.all():
-        return Measurement(gates=gates, untestable="The first token's state is zero, so it cannot be halved.")
-    estimates, details, readings = {"kept": side.mean(leaving / entering)}, {}, {}
-    if len(side.answers):
-        before, after = side.answers[:, -2:].T
-        estimates["change"] = clusters.mean(after - before, side.wordings)
-        details = {"before": before.mean(), "after": after.mean()}
-        readings = {
-            "before": clusters.pooled(before, side.wordings, clusters.share),
-            "after": clusters.pooled(after, side.wordings, clusters.share),
-        }
-    depth = side.read.sizes["block"]
-    return Measurement(estimates, {}, gates, len(side.answers), depth, details=details, readings=readings)
+        return Measurement(untestable="The first token's state is zero, so it cannot be halved.")
+    return replace(side.measured(kept=leaving / entering), depth=side.read.sizes["block"])
 
 
-def anchor(side: Readings, one_depth_in: int) -> Measurement:
+def edited_answers(answers: xr.Dataset) -> Measurement:
+    """The last block's change to the answers' probability, and its fall from its peak, over wordings."""
+    gates = {"answered": answers.sizes["prompt"]}
+    if not answers.sizes["prompt"]:
+        return Measurement(gates=gates, n=0)
+    labels, first = np.unique(answers.wording.values, return_index=True)
+    members = labels[:, None] == answers.wording.values
+    curves = members @ answers.answer_prob.values / members.sum(1, keepdims=True)  # [wording, depth]
+    peak, last = int(curves.mean(0).argmax()), curves.shape[1] - 1
+    shown = {
+        "two_before": curves[:, max(last - 2, 0)],
+        "before": curves[:, -2],
+        "after": curves[:, -1],
+        "peak": curves[:, peak],
+        "fall": curves[:, peak] - curves[:, -1],
+    }
+    readings = {name: intervals.mean(values) for name, values in shown.items()}
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        return {"change": intervals.mean(curves[kept, -1] - curves[kept, -2])}
+
+    return Measurement(
+        estimates(np.ones(len(labels), dtype=bool)),
+        gates=gates,
+        n=answers.sizes["prompt"],
+        depth=last,
+        details={name: got.value for name, got in readings.items()} | {"blocks_early": last - peak},
+        readings=readings,
+        retrial=Retrial(estimates, labels, answers.kind.values[first]),
+    )
+
+
+def anchor(side: Readings, anchored: np.ndarray, one_depth_in: int) -> Measurement:
     """The first token's norm over the others', as reached at one depth in so many."""
     ratios = profile.first_ratios(side.read)
-    windows, depths = ratios.shape
-    needed = math.ceil(depths / one_depth_in)
-    reached = clusters.median(np.sort(ratios, axis=1)[:, -needed], side.stretches)
-    details = {"needed": needed, "depths": depths, "peak": np.median(ratios, axis=0).max()}
-    return Measurement({"ratio": reached}, n=windows, details=details)
+    needed = math.ceil(len(anchored) / one_depth_in)
+    details = {
+        "needed": needed,
+        "depths": len(anchored),
+        "anchored": int(anchored.sum()),
+        "peak": np.median(ratios, axis=0).max(),
+    }
+    return replace(side.measured(clusters.median, ratio=np.sort(ratios, axis=1)[:, -needed]), details=details)
 
 
 def sink(side: Readings, anchored: np.ndarray) -> Measurement:
@@ -163,24 +200,22 @@ def sink(side: Readings, anchored: np.ndarray) -> Measurement:
     gates = {"anchored": int(there.sum())}
     # With no anchor the gate fails, and the weight over all blocks is what there is to show.
     weights = side.read.sink.values[:, there if there.any() else attends]
-    return Measurement({"weight": side.mean(weights.mean(1))}, {}, gates, len(weights), details=gates)
+    return replace(side.measured(weight=weights.mean(1)), gates=gates, details=gates)
 
 
 def width(read: xr.Dataset) -> Measurement:
-    """The share of the directions that 99% of the variance needs, at the narrowest depth."""
+    """The share of the directions that 99% of the variance needs, at the narrowest depth, without anchors."""
     depth, size, tokens = read.attrs["narrowest_depth"], read.sizes["width"], int(read.tokens.sum())
     fewest = int(read.directions[depth])
-    # A half with fewer tokens than dimensions cannot fill the space, so it could decide nothing.
-    if "half_variance" in read and tokens > 2 * size:
-        share = spectra.share_needed(read.variance.values[depth], read.half_variance.values)
+    if "half_variance" in read:
+        share = spectra.share_needed(read.variance.values[depth], read.half_variance.values, tokens)
     else:
-        share = Estimate(fewest / size)
-    few = tokens < spectra.TOKENS_PER_DIMENSION * size
-    details = {"fewest": fewest, "width": size, "held": spectra.HELD, "few": few}
-    return Measurement({"share": replace(share, items=tokens)}, n=tokens, depth=depth, details=details)
-
-
-def _has_outliers(read: xr.Dataset) -> bool:
-    """Whether, at the narrowest depth, states stray further from their mean than typical ones could."""
-    depth = read.attrs["narrowest_depth"]
-    return bool(read.variance[depth].sum() > (3 * read.norm[:, depth].median()) ** 2)
+        share = Estimate(fewest / size, items=1)
+    details = {
+        "fewest": fewest,
+        "width": size,
+        "held": spectra.HELD,
+        "few": tokens < spectra.TOKENS_PER_DIMENSION * size,
+        "anchors": int(read.anchors[:, depth].sum()),
+    }
+    return Measurement({"share": share}, n=tokens, depth=depth, details=details)

@@ -1,5 +1,7 @@
 """The study's budget."""
 
+import math
+
 from caseback.inputs.checking import Table
 
 
@@ -9,3 +11,9 @@ class Settings(Table):
     tokens: int
     window: int
     lens_positions: int
+    twin_windows: int
+
+    @property
+    def windows(self) -> int:
+        """How many hold the `tokens`, not counting the first of each."""
+        return math.ceil(self.tokens / max(self.window - 1, 1))

@@ -1,6 +1,7 @@
 """The stream's curves through the stack, and the heads that look at the first token."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import altair as alt
@@ -15,6 +16,7 @@ from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
 _LOG = {"type": "log", "nice": False, "padding": 8}
+_MEDIAN = partial(clusters.pooled, estimate=clusters.median)  # of all windows, as the section quotes it
 _SHARES: dict[str, object] = {"domain": [0, 1]}
 
 
@@ -23,10 +25,8 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     tables, read = analysis.tables, analysis.tables.read
     width = read.sizes["width"]
     writes = {"attention_norm": "attention's write", "mlp_norm": "MLP's write"}
-    entering = _on_text(tables, {"norm": "the block's input"}, clusters.median).rename(
-        columns={"depth": "block"}
-    )
-    norms = _on_text(tables, {"norm": "other tokens", "first_norm": "first token"}, clusters.median)
+    entering = _on_text(tables, {"norm": "the block's input"}, _MEDIAN).rename(columns={"depth": "block"})
+    norms = _on_text(tables, {"norm": "other tokens", "first_norm": "first token"}, _MEDIAN)
     counts = {"directions": f"for {tables.held:.0%} of the variance", "participation": "participation ratio"}
     directions = tables.depths.rename(columns=counts).melt("depth", list(counts.values()), "series")
     found = {
@@ -70,11 +70,9 @@ def _on_text(
     tables: Tables, series: dict[str, str], estimate: Callable[..., Estimate] = clusters.mean
 ) -> pd.DataFrame:
     """A banded line for each variable [window, depth or block] that `series` names and the capture has."""
-    read = tables.read
+    read, by_stretch = tables.read, partial(estimate, clusters=tables.stretches)
     frames = [
-        bands.pooled(read[name].values, tables.stretches, estimate, str(read[name].dims[1])).assign(
-            series=title
-        )
+        bands.by_level(read[name].values, by_stretch, str(read[name].dims[1])).assign(series=title)
         for name, title in series.items()
         if name in read
     ]
@@ -83,7 +81,7 @@ def _on_text(
 
 def _on_answers(tables: Tables, name: str) -> pd.DataFrame:
     prompts = named_items(tables.answers.prompt_text.values, "answered prompt")
-    line = bands.pooled(tables.answers[name].values, tables.wordings)
+    line = bands.by_level(tables.answers[name].values, partial(clusters.mean, clusters=tables.wordings))
     return line.assign(series="answered prompts", prompts=prompts)
 
 

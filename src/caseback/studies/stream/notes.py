@@ -9,19 +9,17 @@ from caseback.claims.findings import Finding
 from caseback.store.setup import Setup
 from caseback.studies.notes import Landmark, Notes
 from caseback.studies.stream import profile
-from caseback.studies.stream.analyse import halves
+from caseback.studies.stream.analyse import Readings, margins
 from caseback.studies.stream.tables import Tables
 from caseback.studies.study import Analysis
 
 
 def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Finding]) -> Notes:
-    """The landmark spans the depths at which the first token meets the anchor's ratio, from its writer on."""
-    landmarks = []
-    if anchor := analysis.tables.anchor:
-        depths = range(anchor.writer + 1, anchor.writer + anchor.carried + 2)
-        holds = findings["stream.anchor"].verdict == "supported"
-        label = "The first token's state is huge" if holds else "The first token stands out most"
-        landmarks.append(Landmark("stream.anchor", label, depths, "depth"))
+    """The landmark marks the depths at which the first token meets the anchor's ratio."""
+    holds = findings["stream.anchor"].verdict == "supported"
+    label = "The first token's state is huge" if holds else "The first token stands out most"
+    depths = np.flatnonzero(analysis.tables.anchored).tolist()
+    landmarks = [Landmark("stream.anchor", label, depths, "depth")] if depths else []
     return Notes(landmarks, prompts=_prompts(setup, analysis.tables, findings))
 
 
@@ -32,24 +30,27 @@ def _prompts(setup: Setup, tables: Tables, findings: Mapping[str, Finding]) -> d
     assert isinstance(needed, int)
     reached = np.sort(profile.first_ratios(read))[:, -needed]
     before, after = answers.answer_prob.values[:, -2:].T
+    entering, leaving = read.first_norm.values[:, -2:].T
     prompts = {
         "stream.first_block": windows.assign(cosine=read.cosine.values[:, 0]),
         "stream.anchor": windows.assign(**{"ratio reached": reached}),
-        "stream.width": windows.assign(tokens=read.tokens.values),
-        "stream.editor": pd.DataFrame(
+        "stream.width": windows.assign(
+            tokens=read.tokens.values, anchors=read.anchors.values[:, read.attrs["narrowest_depth"]]
+        ),
+        "stream.editor.norm": windows.assign(**{"norm before": entering, "norm after": leaving}),
+        "stream.editor.answers": pd.DataFrame(
             {"text": answers.prompt_text.values, "probability before": before, "probability after": after}
         ),
     }
     if (rival := findings["stream.last_block"].details.get("rival")) is not None:
-        _, scoring = halves(tables.stretches, setup.rng("halves"))
         results = {
             "the last block's cosine": read.cosine.values[:, -1],
             f"block {rival}'s cosine": read.cosine.sel(block=rival).values,
+            "held-out margin": margins(Readings(read, tables.stretches), setup.rng("halves")),
             "change in entropy": np.diff(read.entropy.values)[:, -1],
         }
-        prompts["stream.last_block"] = windows.assign(**results).iloc[np.sort(scoring)]
+        prompts["stream.last_block"] = windows.assign(**results)
     if findings["stream.sink"].details.get("anchored"):
-        anchored = tables.depths.ratio.map(setup.claims["stream.anchor"].criteria["ratio"].met_by).to_numpy()
-        weights = read.sink.isel(block=anchored[:-1]).dropna("block").mean("block").values
+        weights = read.sink.isel(block=tables.anchored[:-1]).dropna("block").mean("block").values
         prompts["stream.sink"] = windows.assign(**{"weight on the first token": weights})
     return prompts

@@ -1,10 +1,12 @@
 """The stream's profile through the stack: its curves, its regimes, and the course of the first token."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.studies.stream.tables import Anchor, Range, Regime, Sink
+from caseback.studies.stream.tables import Anchor, OtherAnchors, Range, Regime, Sink
 
 REGIMES = ("replace", "accumulate", "resolve", "edit")
 MOST_OF_THE_NORM = 0.95  # of its square
@@ -96,6 +98,16 @@ def anchor(
         sink_after=Sink(above.index[0], above.iloc[0]) if len(above) else None,
         sink_range=_range(above) if len(above) else None,
     )
+
+
+def other_anchors(read: xr.Dataset) -> OtherAnchors | None:
+    """The anchors after the first token, if there are any."""
+    counts = read.anchors.values.sum(0)
+    if not counts.any():
+        return None
+    depth, tokens = int(counts.argmax()), Counter(filter(None, read.anchor_token.values.tolist()))
+    commonest = [token for token, _ in tokens.most_common(3)]
+    return OtherAnchors(depth, int(counts[depth]), float(read.longest_norm[:, depth].max()), commonest)
 
 
 def _range(values: pd.Series) -> Range:

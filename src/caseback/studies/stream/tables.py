@@ -53,6 +53,16 @@ class Anchor:
 
 
 @dataclass(frozen=True)
+class OtherAnchors:
+    """The tokens after the first that are anchors too, at the depth that has most."""
+
+    depth: int
+    count: int
+    longest: float  # the greatest norm among them
+    tokens: list[str]  # the commonest of the windows' longest; none of a user's text
+
+
+@dataclass(frozen=True)
 class Tables:
     """`depths` and `blocks` are those of `profile.by_depth` and `profile.by_block`."""
 
@@ -65,7 +75,10 @@ class Tables:
     depths: pd.DataFrame
     blocks: pd.DataFrame
     regimes: list[Regime]
+    anchored: np.ndarray  # [depth]: whether the first token meets the plan's ratio
     anchor: Anchor | None
+    other_anchors: OtherAnchors | None
+    anchor_ratio: int  # times the median norm, above which a token is left out of the variance
     answered: int  # prompts of the lens study
     answers: xr.Dataset  # their prompt_text, answer_prob and entropy
     wordings: np.ndarray  # [answered prompt]
