@@ -32,6 +32,7 @@ CHEAP = {
     "directions, quick": Case("steering.sentiment", steering, quick=True),
     "directions, full": Case("steering.sentiment", steering, quick=False),
     "head sets, of 16": Case("copying.heads", ablation, blocks=4, heads=4, quick=False),
+    "head sets, of 48": Case("copying.heads", ablation, blocks=6, heads=8, quick=False),
     "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False),
     "sign flips, quick": Case("use.span.days", swaps, wordings=6, trials=6, control=0.7),
     "sign flips, full": Case("use.span.months", swaps, wordings=20, trials=28, control=0.7),

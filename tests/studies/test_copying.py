@@ -97,12 +97,12 @@ def test_an_untrained_model_fails_the_gate_and_still_shows_its_measurements(run)
     assert all(finding.estimate is not None for finding in run.findings)
 
 
-def test_heads_are_chosen_on_other_sequences_and_are_in_no_random_set(run):
+def test_heads_are_chosen_on_other_sequences_and_so_small_a_model_draws_sets_from_all(run):
     read = run.capture("copying")
     top, *others = [set(map(tuple, members)) for members in read.heads.values]
     assert top == set(read.induction_choosing.mean("chooser").to_series().nlargest(4).index)
     assert len(others) == 20 and all(len(members) == 4 for members in others)
-    assert not any(members & top for members in others)
+    assert any(members & top for members in others)
     for scored, apart in (("sequence_ids", "chooser_ids"), ("window_ids", "reference_ids")):
         assert not set(map(tuple, read[scored].values)) & set(map(tuple, read[apart].values))
     np.testing.assert_allclose(read.repeat_baseline, read.token_loss[:, 1, :8].mean("offset"), atol=1e-4)

@@ -34,7 +34,8 @@ class Placeholder:
     depth: int
     leads: np.ndarray  # [prompt, depth]
     in_text: np.ndarray  # [position, depth]
-    held_out: np.ndarray  # [wording]: its rate for the candidates that were found without it
+    rates: np.ndarray  # [wording]: how often it leads at `depth`
+    held_out: np.ndarray  # [wording]: the same, for the candidates that were found without it
     probability: float  # on average, where it leads at `depth`
     span: range  # the depths around `depth` at which it leads at least half as often
 
@@ -61,6 +62,7 @@ def search(tops: Tops, most_endings: float, rng: np.random.Generator) -> Placeho
         depth=depth,
         leads=leads,
         in_text=tops.text == token,
+        rates=rates[:, best],
         held_out=_held_out(rates, merits, rng),
         probability=float(tops.probabilities[leads[:, depth], depth].mean()),
         span=_span((weights @ leads).mean(0), depth),
@@ -75,12 +77,12 @@ def measured(tops: Tops, found: Placeholder | None) -> Measurement:
             untestable="Too few wordings were answered to find a token on some and score it on others. "
             "Give this kind more `rewordings`."
         )
-    rates = found.held_out if found else np.zeros(count)
+    held_out, best = (found.held_out, found.rates) if found else np.zeros((2, count))
     in_text = found.in_text[:, found.depth] if found else np.zeros(len(tops.text))
     ordinary = intervals.mean([window.mean() for window in np.array_split(in_text, tops.windows)])
 
     def estimates(kept: np.ndarray) -> dict[str, Estimate]:
-        share = clusters.share(rates[kept], np.flatnonzero(kept))
+        share = _share(held_out[kept], best[kept])
         return {"share": share, "ratio": intervals.ratio(share, ordinary, least=1 / len(in_text))}
 
     details = {
@@ -98,6 +100,14 @@ def measured(tops: Tops, found: Placeholder | None) -> Measurement:
         details=details,
         retrial=Retrial(estimates, range(count)),
     )
+
+
+def _share(held_out: np.ndarray, best: np.ndarray) -> Estimate:
+    """A search on half of the wordings can miss a true placeholder, so the upper ends are the `best` one's."""
+    low, high = (clusters.share(rates, range(len(rates))) for rates in (held_out, best))
+    assert low.interval and low.bounds and high.interval and high.bounds
+    interval = low.interval[0], max(low.interval[1], high.interval[1])
+    return Estimate(low.value, interval, (low.bounds[0], max(low.bounds[1], high.bounds[1])), low.items)
 
 
 def _candidates(tops: Tops, most_endings: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
