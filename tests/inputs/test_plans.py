@@ -174,10 +174,9 @@ def test_only_what_differs_from_the_built_in_plan_is_exploratory():
 
 def test_another_ordinary_text_is_a_change(tmp_path):
     (tmp_path / "t.txt").write_text("Some prose.")
-    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == {
-        "lens.placeholder",
-        "lens.sudden",
-    }
+    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == set(
+        made(None, "lens").studies["lens"].claims
+    )
 
 
 def test_a_registered_plan_is_registered_in_full_and_quick(file):

@@ -71,7 +71,7 @@ def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_pa
         ("lens.sudden", True, ["at most 2", "at most 3"]),
     ]
     (study,) = compared.studies
-    assert [len(groups) for groups in study.claims.values()] == [1, 2] and study.overlays
+    assert [len(groups) for groups in study.claims.values()] == [1] * 9 + [2] and study.overlays
 
 
 def test_a_study_that_one_run_lacks_is_shown_as_not_run(pair, tmp_path):
@@ -138,10 +138,10 @@ def test_a_comparison_opens_with_the_verdicts_that_differ(pair, tmp_path):
     compared = Comparison(pair)
     verdicts = [("untestable", "supported"), ("refuted", "refuted")]
     for report, own in zip(compared.reports.values(), verdicts, strict=True):
-        for id, verdict in zip(("lens.placeholder", "lens.sudden"), own, strict=True):
+        for id, verdict in zip(("lens.placeholder.capitals", "lens.sudden"), own, strict=True):
             report.findings[id] = report.findings[id].model_copy(update={"verdict": verdict})
     page = compared.write(tmp_path / "both.html").read_text(encoding="utf-8")
     assert "2 of 2 shared claims differ in verdict." in page
     opening = page.partition("<main>")[2].partition("</section>")[0]
-    assert re.findall(r'data-claim="([^"]+)"', opening) == ["lens.sudden", "lens.placeholder"]
+    assert re.findall(r'data-claim="([^"]+)"', opening) == ["lens.sudden", "lens.placeholder.capitals"]
     assert "Supported in one, refuted in another (1)" in opening

@@ -40,6 +40,12 @@ def test_a_token_that_the_last_token_alone_brings_is_passed_over():
     assert outcome_of(read).findings[CAPITALS].details["token"] in (" not", " the")
 
 
+def test_a_token_on_top_of_a_flat_reading_does_not_lead():
+    read = planted(0, {"capitals": BLANKS}, rate=1)
+    read.candidate_prob[:, HELD] = 0.02
+    assert outcome_of(read).findings[CAPITALS].verdict == "refuted"
+
+
 def test_a_token_is_scored_only_on_wordings_that_did_not_choose_it():
     finding = outcome_of(planted(0, {})).findings[CAPITALS]
     assert finding.estimate < finding.details["led"] / finding.n / 2
@@ -91,6 +97,14 @@ def test_many_prompts_of_few_wordings_decide_nothing():
 def test_too_few_answers_are_untestable(share):
     findings = outcome_of(planted(0, {"capitals": BLANKS}, answered=share)).findings
     assert {finding.verdict for finding in findings.values()} == {"untestable"}
+
+
+def test_a_model_that_was_asked_and_failed_is_shown_a_prompt_that_it_got_wrong(setup):
+    outcome, read = judged("lens", setup), setup.captures["lens"]
+    notes = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings)
+    assert list(notes.cannot) == ["lens.sudden"]
+    shown = read.isel(prompt=read.prompt_text.values == notes.examples[LISTS].prompt)
+    assert (shown.kind.item(), shown.correct.item()) == ("lists", False)
 
 
 def test_one_pass_gives_what_the_methods_give_apart(setup):

@@ -50,8 +50,7 @@ def sentence(id, **estimates):
         {key: Control(0.1, 0.01) for key in claim.controls},
         dict.fromkeys(claim.gates, 30),
         depth=3,
-        details={"peak": 9, "block": 10, "ordinary": 0.4, "most": 0.9, "answered": 30}
-        | {"steady": 5, "steady_is_sudden": False},
+        details={"peak": 9, "block": 10, "steady": 5},
     )
     return wording.Words(claim, judge(id, name, claim, measured, []), catalogue.find(name).wording).sentence
 
@@ -60,8 +59,6 @@ def test_a_refutation_blames_only_the_criterion_that_refutes():
     weak = sentence("facts.mlp_computes", recovery=(0, 0.1, 0.2), delay=(-10, -1, 0))
     early = sentence("facts.mlp_computes", recovery=(0.1, 0.2, 0.4), delay=(-5, -4, -3))
     assert "before" not in weak and "before" in early
-    common = sentence("lens.placeholder", share=(0.8, 0.9, 1), ratio=(1, 2, 3))
-    assert common.startswith("A blank such as “____” is not peculiar to questions")
 
 
 def test_a_climb_is_worded_as_its_figure_counts_it():
@@ -74,8 +71,6 @@ def test_a_climb_is_worded_as_its_figure_counts_it():
     [
         ("concepts.readable", None),
         ("concepts.portable", None),
-        ("stream.first_block", None),
-        ("stream.last_block", None),
         ("steering.sentiment", "slope"),
     ],
 )
@@ -88,10 +83,7 @@ def test_a_claim_lists_as_many_items_as_it_counts(saved, id, column):
 
 
 def test_the_listed_items_give_the_estimate_again(saved):
-    lens, stream, turns, halves = map(saved, ("lens", "stream", "turns", "halfsteps"))
-    assert len(notes_of(lens).prompts["lens.placeholder"]) == lens.findings["lens.placeholder"].n
-    cosines = notes_of(stream).prompts["stream.last_block"]["the last block's cosine"]
-    assert cosines.mean() == pytest.approx(stream.findings["stream.last_block"].details["cosine"])
+    turns, halves = map(saved, ("turns", "halfsteps"))
     landings = notes_of(turns).prompts["turns.compose.days"]
     assert (landings["lands on"] == landings.answer).mean() == pytest.approx(
         turns.findings["turns.compose.days"].estimate,
@@ -178,9 +170,6 @@ def test_the_steering_band_holds_the_harder_control(saved):
 
 def test_only_a_model_that_was_asked_and_failed_cannot(saved):
     assert notes_of(saved("turns")).cannot == {}
-    lens = notes_of(saved("lens"))
-    read, example = saved("lens").analysis.tables.read, lens.examples["lens.sudden"]
-    assert lens.cannot and not read.correct.values[read.prompt_text.values == example.prompt].any()
     assert [bool(cycle_notes.hedge(accuracy, 7)) for accuracy in (0.17, 0.43)] == [False, True]
 
 

@@ -89,6 +89,14 @@ def test_the_editor_s_sentence_and_curve_give_the_numbers_of_its_estimate():
     assert "2 blocks before the end" in headline(outcome, "stream.editor.answers")
 
 
+def test_the_listed_windows_give_the_estimates_again():
+    outcome = planted(STRUCTURED)
+    prompts = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings).prompts
+    for id, column in (("stream.first_block", "cosine"), ("stream.last_block", "held-out margin")):
+        assert len(prompts[id]) == outcome.findings[id].n
+        assert prompts[id][column].mean() == pytest.approx(outcome.findings[id].estimate)
+
+
 def test_the_stack_marks_as_many_depths_as_the_anchor_s_sentence_counts():
     outcome = planted(STRUCTURED | {"first_norm": [1, 900, 10, 3000, 3000, 3000, 3000, 3000, 300]})
     (landmark,) = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings).landmarks

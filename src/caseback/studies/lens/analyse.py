@@ -47,16 +47,16 @@ def tops_of(read: xr.Dataset, claim: Claim) -> placeholders.Tops:
     """The top tokens of the kind that `claim` is about."""
     in_kind = read.kind.values == claim.subject
     rows = in_kind & read.correct.values
-    tokens = read.candidate.values[rows, :, 0]
+    tokens, probabilities = (read[name].values[rows, :, 0] for name in ("candidate", "candidate_prob"))
     answers = [answer.strip().casefold() for answer in read.answer.values[in_kind]]
     beginnings = {answer[:end] for answer in answers for end in range(1, len(answer) + 1)}
-    barred = np.zeros(tokens.shape, dtype=bool)
+    barred = probabilities < claim.parameters["probability"]
     for row, leading, text in zip(barred, tokens, read.prompt_text.values[rows], strict=True):
         known = beginnings | set(re.findall(r"[^\W_]+", text.casefold()))
-        row[:] = [token.strip().casefold() in known for token in leading]
+        row |= [token.strip().casefold() in known for token in leading]
     return placeholders.Tops(
         prompts=_blanks_as_one(tokens, claim),
-        probabilities=read.candidate_prob.values[rows, :, 0],
+        probabilities=probabilities,
         barred=barred,
         wordings=read.wording.values[rows],
         endings=_blanks_as_one(read.ending_top.values[in_kind], claim),

@@ -19,7 +19,7 @@ class Tops:
 
     prompts: np.ndarray  # [prompt, depth]
     probabilities: np.ndarray  # [prompt, depth]
-    barred: np.ndarray  # [prompt, depth]: whether the token begins an answer, or is a word of its prompt
+    barred: np.ndarray  # [prompt, depth]: whether it is faint, begins an answer, or is a word of its prompt
     wordings: np.ndarray  # [prompt]
     endings: np.ndarray  # [ending, depth]: on the last tokens of the kind's prompts, after ordinary text
     text: np.ndarray  # [position, depth], window after window of ordinary text
@@ -103,7 +103,7 @@ def measured(tops: Tops, found: Placeholder | None) -> Measurement:
 
 
 def _share(held_out: np.ndarray, best: np.ndarray) -> Estimate:
-    """A search on half of the wordings can miss a true placeholder, so the upper ends are the `best` one's."""
+    """A search on half of the wordings can miss a placeholder, so the upper ends are the `best` one's."""
     low, high = (clusters.share(rates, range(len(rates))) for rates in (held_out, best))
     assert low.interval and low.bounds and high.interval and high.bounds
     interval = low.interval[0], max(low.interval[1], high.interval[1])
