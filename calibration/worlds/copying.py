@@ -130,10 +130,11 @@ WORLDS = [
             "textbook",
             f"{name.partition('/')[2]}'s induction circuit",
             partial(_real, name),
-            dict.fromkeys(_CLAIMS[:3], "supported"),
+            dict.fromkeys(claims, "supported"),
             runs=3,
             slow=True,
         )
-        for name in ("openai-community/gpt2", "EleutherAI/pythia-160m")
+        # A few random tokens cost Pythia hundreds of nats, so six sequences do not bound its ratio of losses.
+        for name, claims in (("openai-community/gpt2", _CLAIMS[:3]), ("EleutherAI/pythia-160m", _CLAIMS[1:3]))
     ),
 ]
