@@ -24,7 +24,7 @@ SCORES = ("induction", "previous_token")
 POOL = 30_000  # Windows are drawn from this many tokens, so that they are not all of one passage.
 SHORTEST_EXAMPLE = 4
 ABLATED_SHARE = 0.6  # of the stack lies above the lowest ablated head, in gpt2, Pythia and SmolLM2
-SLOWDOWN = Slowdown(batched=1.6, reference=3.2)
+SLOWDOWN = Slowdown(batched=2.3, reference=2.5)
 
 
 def cost(setup: Setup, shape: Shape) -> float:

@@ -19,7 +19,7 @@ from caseback.trials import ALL, Activation, Prompt, Site
 WINDOWS_IN_A_PART = 6
 CONTEXTS = 2  # the windows of ordinary text after which the prompts' last tokens are read
 PROMPT_TOKENS = 9  # of a typical prompt and its answer, less what it shares with others
-SLOWDOWN = Slowdown(batched=1.4, reference=1.8)
+SLOWDOWN = Slowdown(batched=1.7, reference=1.7)
 
 
 def cost(setup: Setup, shape: Shape) -> float:
