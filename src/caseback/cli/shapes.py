@@ -52,5 +52,5 @@ def shapes(
     }
     finished = run(model, "shapes", out, quick=quick, seed=seed, words=words, **options)
     show_departures(finished.manifest.plan)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    output.ending(finished, finished.page)
     raise typer.Exit(int(bool(finished.failed)))
