@@ -11,6 +11,7 @@ from caseback.studies.circuit.design import Settings
 
 TASK = "indirect_objects"
 GROUPS = 16  # half of a built-in task's wordings
+OTHER_PAIRS = 20  # of those in the other task, as many as a small model does
 GAP = 3.0  # nats
 
 
@@ -35,12 +36,16 @@ def _held_out(gaps: np.ndarray, **results: tuple) -> xr.Dataset:
     return xr.Dataset({name: ("pair", values) for name, values in pairs.items()} | results)
 
 
-def _run(rng: np.random.Generator, reached: np.ndarray, random: np.ndarray) -> xr.Dataset:
+def _run(
+    rng: np.random.Generator, reached: np.ndarray, random: np.ndarray, elsewhere: float = 0
+) -> xr.Dataset:
     """The circuit alone reaches these shares [pair] of the gaps, and loses as much when it is cut.
 
-    The `random` circuits [draw, control pair] do the same.
+    The `random` circuits [draw, control pair] do the same. The other task loses the share `elsewhere`.
     """
-    gaps = GAP * (1 + 0.4 * _by_pair(rng, len(reached)))
+    gaps = GAP * (1 + 0.4 * _by_pair(rng, len(reached))).clip(0.01)
+    other_gaps = GAP * (1 + 0.4 * noise.skewed(rng, OTHER_PAIRS)).clip(0.01)
+    other_lost = elsewhere + 0.2 * noise.skewed(rng, OTHER_PAIRS)
     first, drawn = gaps[: random.shape[1]], ("draw", "control_pair")
     return _held_out(
         gaps,
@@ -48,13 +53,16 @@ def _run(rng: np.random.Generator, reached: np.ndarray, random: np.ndarray) -> x
         without=("judged", (1 - reached) * gaps),
         random_alone=(drawn, random * first),
         random_without=(drawn, (1 - random) * first),
+        other_source=("other_pair", other_gaps),
+        other_target=("other_pair", np.zeros(OTHER_PAIRS)),
+        other_without=("other_pair", (1 - other_lost) * other_gaps),
     )
 
 
-def _reaching(rng: np.random.Generator, truth: float, spread: float) -> xr.Dataset:
+def _reaching(rng: np.random.Generator, truth: float, spread: float, elsewhere: float = 0) -> xr.Dataset:
     settings = _settings(quick=False)
     idle = np.zeros((settings.draws, settings.control_pairs))
-    return _run(rng, truth - spread * _by_pair(rng, settings.pairs), idle)
+    return _run(rng, truth - spread * _by_pair(rng, settings.pairs), idle, elsewhere)
 
 
 def faithfulness(rng: np.random.Generator, truth: float) -> Measurement:
@@ -72,6 +80,11 @@ def error(rng: np.random.Generator, truth: float) -> Measurement:
 def lost(rng: np.random.Generator, truth: float) -> Measurement:
     """A few groups hardly need the circuit."""
     return analyse.needed(_reaching(rng, truth, spread=0.25))
+
+
+def specific(rng: np.random.Generator, truth: float) -> Measurement:
+    """The task loses nearly all of its gap, and the other task `truth` less."""
+    return analyse.needed(_reaching(rng, 0.9, spread=0.1, elsewhere=0.9 - truth))
 
 
 def shared(rng: np.random.Generator, truth: float, random: float = 0.05) -> Measurement:
@@ -100,5 +113,6 @@ CASES = [
     Planted(f"circuit.enough.{TASK}", "faithfulness", faithfulness, effect=0.99),
     Planted(f"circuit.enough.{TASK}", "error", error, effect=0.21),
     Planted(f"circuit.needed.{TASK}", "lost", lost, effect=0.9),
+    Planted(f"circuit.needed.{TASK}", "specific", specific, effect=0.6),
     Planted(f"circuit.stable.{TASK}", "shared", shared, effect=0.8, costly=True),
 ]

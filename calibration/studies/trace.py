@@ -16,7 +16,8 @@ def patched(rng: np.random.Generator, truth: float, rest: float = 0) -> Measurem
 
     Heads, neurons and a plan's own heads are all judged by this one analysis.
     """
-    pairs, draws = task_pairs.scored(rng), plans.planned("trace").settings["draws"]
+    pairs, settings = task_pairs.scored(rng), plans.planned("trace").settings
+    draws, first = settings["draws"], judging.first_apart(pairs, settings["control_pairs"])
     held, by_set = judging.judged(pairs), rest + 0.05 * noise.skewed(rng, 1 + draws)
     by_set[0] = truth or by_set[0]
     recoveries = by_set - SPREAD * task_pairs.alike(rng, 1 + draws)
@@ -25,7 +26,7 @@ def patched(rng: np.random.Generator, truth: float, rest: float = 0) -> Measurem
         "head_exact": (("block", "head"), np.zeros((12, 12))),
         "heads_members": (("heads_member", "place"), np.zeros((7, 2))),
         "heads_patched": ("judged", scores[:, 0]),
-        "heads_random": (("judged", "draw"), scores[:, 1:]),
+        "heads_random": (("control_pair", "draw"), scores[first, 1:]),
     }
     return analyse.measured(pairs.assign(captured), "heads", "head")
 

@@ -17,16 +17,16 @@ def swapped(rng: np.random.Generator, truth: float, random: float = 0, arbitrary
     def changes(rate: float, count: int) -> np.ndarray:
         """[pair, count]: each swap moves the whole gap or nothing, and mostly alike within a group."""
         moved = noise.successes(rng, rate, task_pairs.EACH, task_pairs.GROUPS * count)
-        by_pair = moved.reshape(task_pairs.EACH, task_pairs.GROUPS, count).swapaxes(0, 1).reshape(-1, count)
+        by_pair = moved.reshape(-1, count)
         return by_pair * judging.gaps(held)[:, None]
 
-    target = held.target.values[:, None]
+    target, first = held.target.values[:, None], design.control_pairs(pairs, settings.control_pairs)
     captured = {
         "swapped": (
             ("judged", "fit", "rank"),
             (target + changes(truth or max(random, arbitrary), 1))[:, None],
         ),
-        "random": (("judged", "draw"), target + changes(random, settings.draws)),
+        "random": (("control_pair", "draw"), (target + changes(random, settings.draws))[first]),
         # One training alone is the control that is easiest to beat by chance.
         "arbitrary_change": (("judged", "arbitrary"), changes(arbitrary, 1)),
         "whole": ("judged", held.source.values),

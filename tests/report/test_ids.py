@@ -12,6 +12,7 @@ import pytest
 from judging import render
 
 import caseback
+from calibration.worlds.wired import PAIRS
 from caseback.planning import catalogue
 from caseback.report import anchors
 
@@ -57,7 +58,7 @@ def sound_ids(html):
 def task(tmp_path_factory):
     """A file of pairs with a repeated row, and named as the page's tables are."""
     folder = tmp_path_factory.mktemp("task")
-    (pairs := folder / "rows.json").write_text(json.dumps([*planted_circuit.PAIRS, planted_circuit.PAIRS[0]]))
+    (pairs := folder / "rows.json").write_text(json.dumps([*PAIRS, PAIRS[0]]))
     model = planted_circuit.model()
     return caseback.run(model, "circuit", folder / "run", quick=True, plan=PLAN, pairs=pairs, progress=False)
 

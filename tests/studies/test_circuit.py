@@ -1,6 +1,7 @@
 """The study `circuit`, on a planted circuit, on an untrained model, and on plans that are wrong."""
 
 import json
+import re
 import tomllib
 import tracemalloc
 from dataclasses import replace
@@ -16,11 +17,12 @@ import pytest
 import tiny
 import vl_convert
 import xarray as xr
-from judging import captured, judged
-from planted_circuit import EDGES, PAIRS
+from judging import captured, headline, holding, judged
+from markupsafe import Markup
 from playwright.sync_api import expect
 
 import caseback
+from calibration.worlds.wired import EDGES, OTHER_PAIRS, PAIRS
 from caseback import CasebackError, formats
 from caseback.inputs.plans import read_plan
 from caseback.planning import catalogue
@@ -43,12 +45,14 @@ SETTINGS = {"pairs": 26, "updates": 20, "draws": 19, "control_pairs": 2, "steps"
 HYPOTHESES = {
     "planted": {"task": "months", "edges": EDGES},
     "first_head": {"task": "months", "heads": ["0.1", "2.3"]},
+    "inlet": {"task": "months", "edges": EDGES[:1]},
     "decoy": {"task": "months", "heads": ["1.0"]},
 }
 
 
 def plan_of(hypotheses=None, pairs=(*PAIRS, UNEQUAL), **settings):
-    circuit = {"settings": SETTINGS | settings} | ({"hypotheses": hypotheses} if hypotheses else {})
+    circuit = {"settings": SETTINGS | settings, "other_task": {"pairs": OTHER_PAIRS}}
+    circuit |= {"hypotheses": hypotheses} if hypotheses else {}
     tasks = BUILT_IN | {"months": {"pairs": list(pairs)}}
     least = dict.fromkeys(("pairs", "mapped", "steps", "confirmed", "draws"), 1)
     return {"trace": {"tasks": tasks, "settings": least}, "circuit": circuit}
@@ -99,6 +103,7 @@ def test_the_findings_are_what_the_exported_edges_give_on_the_held_out_pairs(mod
     held_out = set(read.pair_text.values[read.held_out.values])
     pairs = [pair for pair in PAIRS if pair["source"] in held_out]
     inside, outside = ([n for n, e in exported["edges"].items() if e["in_graph"] == side] for side in (1, 0))
+    outside.append("input->a0.h1<v>")  # A cut spares the input's edges.
     alone, without = (caseback.circuit(model, pairs, edges) for edges in (inside, outside))
     enough = run.finding("circuit.enough.months")
     assert enough.n == len(pairs) == 24
@@ -107,6 +112,9 @@ def test_the_findings_are_what_the_exported_edges_give_on_the_held_out_pairs(mod
     assert run.finding("circuit.needed.months").estimate == pytest.approx(
         1 - float(without.faithfulness), abs=1e-4
     )
+    elsewhere = 1 - float(caseback.circuit(model, OTHER_PAIRS, outside).faithfulness)
+    specific = run.finding("circuit.needed.months").criteria["specific"].value
+    assert specific == pytest.approx(min(1 - float(without.faithfulness), 1) - elsewhere, abs=1e-4)
 
 
 def test_the_export_has_the_layout_of_mib(exported):
@@ -127,6 +135,47 @@ def test_hypotheses_are_judged_like_the_found_circuit(run):
     assert verdicts == {"planted": ["supported"] * 2, "decoy": ["refuted"] * 2}
     assert run.finding("circuit.own_enough.first_head").estimate == pytest.approx(1, abs=0.1)
     assert not run.finding("circuit.own_enough.planted").registered
+    assert run.finding("circuit.own_needed.inlet").estimate == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(("lost", "elsewhere", "verdict"), [(1, 0.1, "supported"), (1.5, 1, "refuted")])
+def test_a_cut_that_wrecks_another_task_too_is_refuted_however_far_it_overshoots(
+    run, lost, elsewhere, verdict
+):
+    setup = caseback.open(run).outcomes[-1].setup
+    found = setup.captures["circuit"].copy(deep=True)
+    held = found.isel(pair=found.held_out.values)
+    found["months.without"].values[:] = (held.source - lost * (held.source - held.target)).values
+    source, target = found["months.other_source"], found["months.other_target"]
+    found["months.other_without"] = source - elsewhere * (source - target)
+    outcome = judged("circuit", holding(setup, {"circuit": found}))
+    assert outcome.findings["circuit.needed.months"].verdict == verdict
+    assert ("harms another task" in headline(outcome, "circuit.needed.months")) == (verdict == "refuted")
+
+
+def test_the_page_opens_with_the_answer_and_no_heading_holds_the_file_s_name(run):
+    page = run.page.read_text(encoding="utf-8")
+    assert "The model does the task: it prefers the right answer to the wrong one in 2 of 2 pairs." in page
+    assert "This run uses 2 of the 49 pairs given." in page
+    assert not [
+        text
+        for text in re.findall(r"<h[1-4].*?</h", page, re.DOTALL)
+        if "months" in Markup(text).striptags().lower()
+    ]
+
+
+def test_the_controls_keep_the_circuit_s_shape_and_none_of_its_cut_edges():
+    graph = graph_of(blocks=4, heads=4)
+    draws = controls.of_edges(graph, graph.mask(EDGES), 30, np.random.default_rng(0))
+    for selection in draws.alone[1:]:
+        names = np.compress(selection.mask(graph), graph.names)
+        assert sorted(re.sub(r"h\d", "", name) for name in names) == sorted(
+            re.sub(r"h\d", "", e) for e in EDGES
+        )
+        assert set(names) & set(EDGES) == {"m1->logits"}
+        assert graph.connected(selection.mask(graph)).sum() == 5
+    own, *random = (set(np.compress(~one.mask(graph), graph.names)) for one in draws.without)
+    assert own == set(EDGES[1:]) and not any(own & cut for cut in random)
 
 
 def test_a_pair_with_no_counterpart_is_left_out_and_listed(run):
@@ -159,7 +208,7 @@ def test_a_model_whose_writes_do_not_add_has_no_edges_to_test(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "gpt_neox", "olmo2", "lfm2"])
 def test_an_untrained_model_yields_no_circuit_even_through_an_open_gate(family):
-    """Each pair's answers are put in the order that the model happens to prefer."""
+    """Each pair's answers are put in the order of its scores, and the gate on right answers is lowered."""
     model = tiny.model(family)
     scores = caseback.circuit(model, PAIRS, [])
     turned = {"source_answer": "Tokyo", "target_answer": "Paris"}
@@ -167,7 +216,11 @@ def test_an_untrained_model_yields_no_circuit_even_through_an_open_gate(family):
         pair if gap > 0 else pair | turned
         for pair, gap in zip(PAIRS, scores.source - scores.target, strict=True)
     ]
-    outcome = outcome_of(model, {"beside": {"task": "months", "edges": ["a1.h0->m1"]}}, pairs)
+    plan = plan_of({"beside": {"task": "months", "edges": ["a1.h0->m1"]}}, pairs, least_preferred=0.01)
+    lowered = {"gates": {"answered": {"at_least": 0}}}
+    plan["claims"] = {"circuit.enough.{}": lowered, "circuit.own_enough.{}": lowered}
+    setup = Setup(catalogue.make_plan("circuit", quick=True, plan=read_plan(plan)).studies["circuit"])
+    outcome = judged("circuit", captured("circuit", model, setup))
     assert outcome.findings["circuit.enough.months"].verdict in ("refuted", "inconclusive")
     # There is no such edge where the MLP runs beside the heads, or where the heads are coupled.
     beside = outcome.findings["circuit.own_enough.beside"]
@@ -220,8 +273,8 @@ def test_cmd_is_the_area_on_a_linear_axis():
 def test_the_slider_stops_only_at_sizes_that_were_run(edges, judged, opening):
     sizes = Sizes(edges, 0.01)
     assert (sizes.judged, sizes.opening) == (judged, opening)
-    assert opening in sizes.slider and set(sizes.slider) <= set(sizes.every)
-    assert sizes.every[0] >= 1 and sizes.every[-1] == edges
+    assert opening in sizes.slider and set(sizes.slider) <= set(sizes.shown)
+    assert sizes.shown[0] >= 1 and sizes.cmd[-1] == edges
 
 
 @pytest.mark.parametrize(
@@ -286,12 +339,29 @@ def test_the_graph_follows_the_slider_the_mouse_a_finger_and_the_keyboard(run, b
     figure.locator("[aria-label*='node: head 0.1']").tap()
     expect(figure).to_contain_text("Where head 0.1 looks")
     figure.locator("[aria-label*='node: MLP 1']").tap()
-    for key in ("ArrowLeft", "Enter"):
-        figure.locator("svg").press(key)
-    expect(figure).to_contain_text("Where head 2.3 looks")
+    expect(figure.locator("option:checked")).to_have_text("MLP 1")
+    assert [line.get_attribute("stroke-opacity") for line in lines.all()].count("0.95") == 3
+    figure.locator("svg").press("ArrowLeft")
+    expect(page.locator("#readout")).to_contain_text(re.compile(r"→ .*: .* nats"))
+    figure.locator("[aria-label*='node: logits']").click()
+    expect(figure.locator("option:checked")).to_have_text("logits")
+    offered = figure.locator("option:not([hidden])")
+    expect(offered).to_have_text(["input", "head 0.1", "MLP 1", "head 2.3", "logits"])
     figure.locator("input[type=range]").press("ArrowLeft")
     expect(figure).to_contain_text("4 edges of 479")
     assert lines.count() == 4
+    figure.locator("input[type=range]").fill("1")
+    expect(offered).not_to_have_count(5)
+
+
+def test_a_chosen_size_gives_that_circuit_in_both_files(run, tmp_path):
+    table, whole = caseback.export(
+        run, tmp_path, ["circuit.edges.months", "circuit.mib.months"], choose={"size": "9"}
+    )
+    held = {name for name, edge in json.loads(whole.read_bytes())["edges"].items() if edge["in_graph"]}
+    assert set(pd.read_csv(table).edge) == held > set(EDGES) and len(held) == 9
+    with pytest.raises(CasebackError, match="from 1 to 479"):
+        caseback.export(run, tmp_path, "circuit.edges.months", choose={"size": 480})
 
 
 def test_the_table_of_edges_lists_the_judged_circuit(run, exported, tmp_path):
@@ -314,7 +384,12 @@ def test_a_graph_that_mib_cannot_load_is_refused_and_costs_no_other_export(run, 
     outcome = opened.outcomes[-1]
     graph = outcome.analysis.tables.graph
     odd = Graph(blocks=(*graph.blocks[:3], graph.blocks[3].model_copy(update=changes)), width=graph.width)
-    analysis = replace(outcome.analysis, tables=replace(outcome.analysis.tables, graph=odd))
+    found = outcome.analysis.tables.circuits["months"]
+    found = replace(
+        found, captured=found.captured.assign(ranking=found.captured.ranking % len(odd.sender_of))
+    )
+    tables = replace(outcome.analysis.tables, graph=odd, circuits={"months": found})
+    analysis = replace(outcome.analysis, tables=tables)
     study = replace(outcome.study, figures=lambda _: {}, notes=Study.notes, section="")
     opened.record.chapters["circuit"] = chapter_of(
         replace(outcome, study=study, analysis=analysis), opened.manifest
@@ -341,7 +416,7 @@ def test_neither_the_export_nor_the_controls_are_held_whole():
     edges = len(graph.sender_of)
     found = xr.Dataset({"ranking": ("edge", rng.permutation(edges)), "attribution": ("edge", np.ones(edges))})
     tables = Tables(graph, Sizes(edges, 0.001), {"task": SimpleNamespace(captured=found)}, {})
-    assert peak_bytes(lambda: sum(map(len, as_mib(tables, "task")))) < 40 * edges
+    assert peak_bytes(lambda: sum(map(len, as_mib(tables, "task", 20)))) < 40 * edges
     mask = controls.Selection(found.ranking.values[:20]).mask(graph)
     assert peak_bytes(lambda: controls.of_edges(graph, mask, 99, rng)) < 100 * edges
     assert peak_bytes(lambda: controls.of_heads(graph, [Head(1, 2)], 99, rng)) < 20 * edges

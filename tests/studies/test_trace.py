@@ -13,8 +13,10 @@ from caseback.errors import UnsupportedError
 from caseback.inputs.plans import read_plan
 from caseback.methods.pairs import aligned
 from caseback.planning import catalogue
+from caseback.report.rows import further_rows
 from caseback.store.setup import Setup, Shape
 from caseback.studies.trace import capture, maps
+from caseback.studies.trace.preview import best_case
 from caseback.tasks.sample import draw
 from caseback.tasks.targets import Targets
 
@@ -54,6 +56,32 @@ def test_the_planted_head_is_found_and_no_neurons_are(found):
     }
     assert found.analysis.tables.tasks["own"].sets["heads"].names == [HEAD]
     assert found.findings["trace.heads.own"].estimate == pytest.approx(1, abs=0.01)
+
+
+def test_the_opening_names_the_head_and_the_sets_are_listed_for_export(found):
+    (said,) = found.study.notes(found.setup, found.analysis, found.findings).opening.values()
+    assert f"The heads that carry it are {HEAD}." in said
+    assert "which do not carry it by themselves, are neuron " in said
+    rows = further_rows(found)["trace.own.head.rows"]
+    assert rows[["block", "head"]].values.tolist() == [[planted_task.BLOCK, planted_task.HEAD]]
+    assert rows.exact[0] == pytest.approx(1, abs=0.01)
+
+
+def test_a_model_that_answers_every_source_wrongly_is_not_said_to_do_the_task(found):
+    scores = found.setup.captures["trace"]
+    lowered = scores.assign(source=scores.source - 100, target=scores.target - 100)
+    wrong = judging.judged("trace", judging.holding(found.setup, {"trace": lowered}))
+    assert {finding.verdict for finding in wrong.findings.values()} == {"untestable"}
+    (said,) = wrong.study.notes(wrong.setup, wrong.analysis, wrong.findings).opening.values()
+    assert "does not do the task" in said and "in 0 of 40 pairs" in said and "heads" not in said
+    assert len(wrong.analysis.tables.tasks["own"].overview.failing) == 40
+
+
+def test_too_few_groups_are_out_of_reach_even_with_perfect_data():
+    plan = planted_task.plan()
+    assert best_case(planned(plan))["trace.heads.own"]["recovery"].bounds == pytest.approx((1, 1))
+    plan["trace"]["settings"]["pairs"] = 4
+    assert best_case(planned(plan))["trace.heads.own"]["recovery"].bounds is None
 
 
 def test_the_difference_moves_to_the_last_token_at_the_planted_block(found):
@@ -99,7 +127,7 @@ def test_without_gradients_every_head_is_patched(setup, monkeypatch):
 def test_a_model_that_cannot_do_the_task_gets_no_verdict(setup):
     found = outcome(tiny.model("gpt2"), few_draws(planned(planted_task.plan())))
     assert {finding.verdict for finding in found.findings.values()} == {"untestable"}
-    assert found.analysis.tables.tasks["own"].overview.listing.failing
+    assert found.analysis.tables.tasks["own"].overview.failing
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_a_control_that_works_as_well_stops_the_claim(setup, control):
     captured = setup.captures["variable"].copy(deep=True)
     held = captured.isel(pair=captured.held_out.values)
     if control == "random":
-        captured["own.random"].values[:] = held.source.values[:, None]
+        captured["own.random"].values[:] = 100
     else:
         captured["own.arbitrary_change"].values[:] = (held.source - held.target).values[:, None]
     finding = judging.judged("variable", judging.holding(setup, {"variable": captured})).findings[ID]

@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from caseback import formats
 from caseback.charts import charts
 from caseback.trials.graph import Graph, Node
 
@@ -13,6 +14,7 @@ WIDTH = 380
 _PHONE_WIDTH = 290  # Nodes are sized so that they stay apart at this width.
 _NODE, _SELECTED = "#566070", "#c2267d"  # White text reads on both, and both show on a light or a dark page.
 _INTO = {"q": "into a query", "k": "into a key", "v": "into a value", None: "into MLP, logits"}
+_READ_BY = {"q": "the query of ", "k": "the key of ", "v": "the value of ", None: ""}
 _SIGNS = ["for the answer", "against it"]
 _COLOURS = [*charts.PALETTE[:3], charts.GREY]
 
@@ -26,7 +28,7 @@ def diagram(graph: Graph, edges: pd.DataFrame, selection: alt.Parameter | None) 
     """`edges`, each with a `sender` and a `receiver`, and the nodes that they join.
 
     If they have a `rank` and an `attribution`, the slider `size` says how many are shown, and the larger are
-    wider. `selection` is of the field `head`, and is None if no head can be selected.
+    wider. `selection`, if any, is of the field `head`, which every node has: see `key_of`.
     """
     is_ranked = "rank" in edges
     edges = edges if is_ranked else edges.assign(rank=range(len(edges)), attribution=np.nan)
@@ -52,20 +54,27 @@ def diagram(graph: Graph, edges: pd.DataFrame, selection: alt.Parameter | None) 
     fill = alt.when(f"datum.head === {picked}").then(alt.value(_SELECTED)).otherwise(alt.value(_NODE))
     tooltip = ["node:N", *[alt.Tooltip("joins:Q", title="joins at size")] * is_ranked]
     discs = (
-        layer(nodes[nodes["head"] != ""])
+        layer(nodes[nodes.is_head])
         .transform_filter(shown)
         .mark_circle(size=(2 * radius) ** 2, opacity=1, cursor="pointer")
         .encode(fill=fill, tooltip=tooltip)
     )
-    boxes = layer(nodes[nodes["head"] == ""]).transform_filter(shown).encode(tooltip=tooltip)
-    written = nodes if numbered else nodes[nodes["head"] == ""]
+    boxes = layer(nodes[~nodes.is_head]).transform_filter(shown).encode(tooltip=tooltip)
+    written = nodes if numbered else nodes[~nodes.is_head]
     return alt.layer(
         layer(grid).mark_circle(size=9, color=charts.GREY, opacity=0.45),
         _lines(layer(_courses(graph, edges)).transform_filter(shown), picked, is_ranked),
-        boxes.mark_rect(width=alt.expr("8 + 6 * length(datum.text)"), height=15, cornerRadius=4, fill=_NODE),
+        boxes.mark_rect(
+            width=alt.expr("8 + 6 * length(datum.text)"), height=15, cornerRadius=4, cursor="pointer"
+        ).encode(fill=fill),
         discs.add_params(selection) if selection else discs,
         layer(written).transform_filter(shown).mark_text(color="white", fontSize=10).encode(text="text:N"),
     )
+
+
+def key_of(node: Node) -> str:
+    """What a selection calls a node: "9.9" for a head, and otherwise its name, such as "m0"."""
+    return node.name if node.head is None else f"{node.block}.{node.head}"
 
 
 def _columns(graph: Graph) -> int:
@@ -84,7 +93,7 @@ def _place(graph: Graph, node: Node) -> _Place:
 
 
 def _nodes(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
-    """Each node, with the `rank` of the first edge that touches it. `head` is blank if it is not a head."""
+    """Each node, with the `rank` of the first edge that touches it."""
     first: dict[Node, int] = {}
     for edge in edges.itertuples():
         for node in (edge.sender, edge.receiver.part):
@@ -94,25 +103,22 @@ def _nodes(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
             **_place(graph, node)._asdict(),
             "rank": rank,
             "joins": rank + 1,
-            "node": _label(node),
-            "head": _head(node),
+            "node": label_of(node),
+            "head": key_of(node),
+            "is_head": node.head is not None,
             "text": node.name if node.head is None else str(node.head),
         }
         for node, rank in first.items()
     )
 
 
-def _label(node: Node) -> str:
+def label_of(node: Node) -> str:
     """A node in the manual's words, such as "head 9.9" or "MLP 0"."""
     if node.block is None:
         return node.kind
     if node.kind == "mlp":
         return f"MLP {node.block}"
     return f"attention {node.block}" if node.head is None else f"head {node.block}.{node.head}"
-
-
-def _head(node: Node) -> str:
-    return "" if node.head is None else f"{node.block}.{node.head}"
 
 
 def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
@@ -134,8 +140,9 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
                 "x1": end.column,
                 "y1": end.row,
                 "bow": bow,
-                "from": _head(edge.sender),
-                "to": _head(edge.receiver),
+                "from": key_of(edge.sender),
+                "to": key_of(edge.receiver),
+                "words": _described(edge.sender, edge.receiver, edge.attribution),
                 "into": _INTO[edge.receiver.letter],
                 "sign": _SIGNS[edge.attribution < 0],
                 "weight": round(np.nan_to_num(np.sqrt(abs(edge.attribution) / strongest), nan=0.35), 2),
@@ -144,23 +151,35 @@ def _courses(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _described(sender: Node, receiver: Node, attribution: float) -> str:
+    """As in "head 8.6 → the query of head 9.9: 0.37 nats"."""
+    course = f"{label_of(sender)} → {_READ_BY[receiver.letter]}{label_of(receiver)}"
+    return f"{course}: {formats.number(attribution)} nats" if np.isfinite(attribution) else course
+
+
 def _lines(courses: alt.Chart, picked: str, is_signed: bool) -> alt.Chart:
-    """Each edge as a spline through four points, which leaves and arrives upright and is straight between."""
+    """Each edge as a spline through five points, which leaves and arrives upright and is straight between.
+
+    A mouse gets the tooltip of a line's first point. A finger and the keys find the one in its middle.
+    """
     selected = f"(datum.from === {picked} || datum.to === {picked})"
     style = {"orient": "bottom", "symbolType": "stroke", "symbolSize": 300, "symbolStrokeWidth": 2}
     legend = alt.Legend(columns=2, **style)
     dashes = alt.Legend(columns=1, symbolStrokeColor=charts.GREY, **style) if is_signed else None
     return (
         courses.transform_calculate(
-            point="[0, 1, 2, 3]",
+            point="[0, 1, 2, 3, 4]",
             rise="min(0.4 * (datum.y1 - datum.y0), 0.9)",
             width="0.4 + 4.6 * datum.weight",
             opacity=f"{selected} ? 0.95 : 0.22 + 0.5 * datum.weight",
         )
         .transform_flatten(["point"])
         .transform_calculate(
-            column="(datum.point < 2 ? datum.x0 : datum.x1) + (datum.point % 3 ? datum.bow : 0)",
-            row="[datum.y0, datum.y0 + datum.rise, datum.y1 - datum.rise, datum.y1][datum.point]",
+            column="[datum.x0, datum.x0, (datum.x0 + datum.x1) / 2, datum.x1, datum.x1][datum.point]"
+            " + (datum.point % 4 ? datum.bow : 0)",
+            # It starts under its node, and off the centre, where the node itself is read.
+            row="[datum.y0 + 0.1, datum.y0 + datum.rise, (datum.y0 + datum.y1) / 2, datum.y1 - datum.rise, "
+            "datum.y1][datum.point]",
         )
         .mark_line(interpolate="basis", aria=False)
         .encode(
@@ -170,6 +189,7 @@ def _lines(courses: alt.Chart, picked: str, is_signed: bool) -> alt.Chart:
             alt.StrokeWidth("width:Q", scale=None),
             alt.StrokeOpacity("opacity:Q", scale=None),
             alt.StrokeDash("sign:N", title=None, legend=dashes).scale(domain=_SIGNS, range=[[1, 0], [4, 3]]),
+            tooltip=alt.when("datum.point === 0 || datum.point === 2").then("words:N"),
             detail="rank:N",
             order="point:Q",
         )

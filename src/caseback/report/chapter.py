@@ -98,6 +98,7 @@ class StoredFile(Record):
     suffix: str
     content: str | None = None  # in base64
     refusal: str | None = None
+    controls: list[str] = []
 
 
 class Chapter(Record):
@@ -118,6 +119,7 @@ class Chapter(Record):
     folded: list[str] = []  # the figures that a first reading leaves out
     curves: dict[str, StoredCurves] = {}
     landmarks: list[Landmark] = []
+    opening: dict[str, str] = {}
     cannot: dict[str, str] = {}
     examples: dict[str, Example] = {}
     items: dict[str, StoredTable] = {}  # what each claim rests on

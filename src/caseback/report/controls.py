@@ -55,8 +55,11 @@ def controls_of(spec: Spec) -> list[Input]:
     return [control for control in _bound(spec) if control.bind.get("input") in ("select", "range", "radio")]
 
 
-def choose(figures: Sequence[Spec], choices: Mapping[str, Any]) -> None:
-    """Set the controls of these figures, each named by its field or, as the page shows it, by its label."""
+def choose(figures: Sequence[Spec], choices: Mapping[str, Any], others: Sequence[str] = ()) -> None:
+    """Set the controls of these figures, each named by its field or, as the page shows it, by its label.
+
+    The `others` are the controls of files that are exported with them.
+    """
     every = [control for figure in figures for control in controls_of(figure)]
     for name, wanted in choices.items():
         having = [control for control in every if control.name == name] or [
@@ -64,8 +67,8 @@ def choose(figures: Sequence[Spec], choices: Mapping[str, Any]) -> None:
             for control in every
             if _loosely(str(name)) in (_loosely(control.label), _loosely(control.name))
         ]
-        if not having:
-            known = ", ".join(dict.fromkeys(control.name for control in every))
+        if not having and name not in others:
+            known = ", ".join(dict.fromkeys([*(control.name for control in every), *others]))
             raise CasebackError(f"No chosen figure has a control {name!r}. They have: {known or 'none'}.")
         for control in having:
             control.set(name, wanted)

@@ -7,6 +7,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -71,7 +72,11 @@ def export(
         raise CasebackError(f"Figures are written as svg, png or pdf, not {format!r}. Tables are always CSV.")
     items, report = _selected(run if isinstance(run, Run) else Run(run), names)
     figures = {name: item for name, item in items.items() if isinstance(item, dict)}
-    controls.choose(list(figures.values()), choose or {})
+    files = {name: item for name, item in items.items() if isinstance(item, File)}
+    controls.choose(
+        list(figures.values()), choose or {}, [key for file in files.values() for key in file.controls]
+    )
+    items |= {name: _as_chosen(file, choose or {}) for name, file in files.items()}
     if arguments.switch(titles, "titles"):
         items |= {name: titled(report, name, spec) for name, spec in figures.items()}
     kinds = {name: _kind(item, drawing) for name, item in items.items()}
@@ -104,7 +109,7 @@ def listing(run: Run, names: Iterable[str]) -> list[Exportable]:
             name, ", ".join(_DRAWERS), ", ".join(control.name for control in controls.controls_of(item))
         )
         if isinstance(item, dict)
-        else Exportable(name, _kind(item), "")
+        else Exportable(name, _kind(item), ", ".join(item.controls) if isinstance(item, File) else "")
         for name, item in _selected(run, names)[0].items()
     ]
 
@@ -165,13 +170,29 @@ def _selected(run: Run, names: Iterable[str]) -> tuple[dict[str, Item], Report]:
 
 
 def _file(run: Run, study: str, name: str, stored: StoredFile) -> File:
+    """The record has it as it is by default. To make it anew takes the study's code."""
+
+    def remade() -> File | None:
+        found = (outcome for outcome in run.outcomes if outcome.study.name == study)
+        return next((one.study.exports(one.analysis)[name] for one in found if one.analysis), None)
+
+    def content(**choices: Any) -> bytes | Iterable[bytes]:
+        if not choices:
+            return base64.b64decode(stored.content or "")
+        if file := remade():
+            return file.content(**choices)
+        raise CasebackError(f"The run's record has {name} at one setting. Install the code that made it.")
+
     if stored.content is not None or stored.refusal:
-        return File(stored.suffix, lambda: base64.b64decode(stored.content or ""), stored.refusal)
-    for outcome in run.outcomes:
-        if outcome.study.name == study and outcome.analysis:
-            return outcome.study.exports(outcome.analysis)[name]
-    return File(
+        return File(stored.suffix, content, stored.refusal, stored.controls)
+    return remade() or File(
         stored.suffix, bytes, f"{name} is too large for the run's record. Install the code that made it."
+    )
+
+
+def _as_chosen(file: File, choices: Mapping[str, Any]) -> File:
+    return replace(
+        file, content=partial(file.content, **{key: choices[key] for key in file.controls if key in choices})
     )
 
 

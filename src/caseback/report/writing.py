@@ -106,7 +106,7 @@ def _figures(outcome: Outcome) -> dict[str, Any]:
 def _notes(outcome: Outcome, manifest: Manifest) -> dict[str, Any]:
     assert outcome.setup and outcome.analysis
     notes = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings)
-    if unknown := {*notes.cannot, *notes.examples, *notes.prompts} - outcome.findings.keys():
+    if unknown := {*notes.opening, *notes.cannot, *notes.examples, *notes.prompts} - outcome.findings.keys():
         raise ValueError(f"Its notes name {sorted(unknown)}, which are not among its claims.")
     for landmark in notes.landmarks:
         stack.check(landmark, outcome.findings, manifest.model.blocks, manifest.model.heads)
@@ -114,6 +114,7 @@ def _notes(outcome: Outcome, manifest: Manifest) -> dict[str, Any]:
     items = {id: privacy.shown_table(frame, stand_ins) for id, frame in notes.prompts.items() if len(frame)}
     return {
         "landmarks": plain([_listed(asdict(landmark)) for landmark in notes.landmarks]),
+        "opening": dict(notes.opening),
         "cannot": dict(notes.cannot),
         "examples": {
             id: example for id, example in notes.examples.items() if example.prompt not in stand_ins
@@ -171,8 +172,10 @@ def _stored(file: File) -> StoredFile:
     for piece in pieces:
         kept += piece
         if len(kept) > MOST_FILE_BYTES:
-            return StoredFile(suffix=file.suffix)
-    return StoredFile(suffix=file.suffix, content=base64.b64encode(kept).decode())
+            return StoredFile(suffix=file.suffix, controls=list(file.controls))
+    return StoredFile(
+        suffix=file.suffix, content=base64.b64encode(kept).decode(), controls=list(file.controls)
+    )
 
 
 def _stand_ins(outcome: Outcome, manifest: Manifest) -> dict[str, str]:

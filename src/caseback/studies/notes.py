@@ -44,10 +44,12 @@ class Notes:
 
     `cannot` completes "The model cannot …", as in "add days", for a task that the model was asked and failed.
     `examples` show why a claim is untestable. `prompts` has a row for each item behind a claim's numbers: a
-    column `text`, then that item's own results under headings in plain words.
+    column `text`, then that item's own results under headings in plain words. `opening` answers the user's
+    question in a few sentences, above the page's main findings.
     """
 
     landmarks: Sequence[Landmark] = ()
     cannot: Mapping[str, str] = field(default_factory=dict)
     examples: Mapping[str, Example] = field(default_factory=dict)
     prompts: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    opening: Mapping[str, str] = field(default_factory=dict)

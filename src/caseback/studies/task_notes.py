@@ -8,8 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Finding
+from caseback.store.setup import Setup
 from caseback.studies.notes import Example, Notes
 from caseback.tasks import judging
+from caseback.tasks.context import called
 
 
 class TaskClaim(NamedTuple):
@@ -20,7 +22,12 @@ class TaskClaim(NamedTuple):
     results: Mapping[str, np.ndarray]
 
 
-def task_notes(claims: Mapping[str, TaskClaim], findings: Mapping[str, Finding]) -> Notes:
+def fails(finding: Finding) -> bool:
+    """Whether the model answers too few sources rightly, or tells too few from their targets."""
+    return any(not gate.met for name, gate in finding.gates.items() if name in ("answered", "preferred"))
+
+
+def task_notes(claims: Mapping[str, TaskClaim], findings: Mapping[str, Finding], setup: Setup) -> Notes:
     """Each claim's held-out pairs and, where the model fails the task, the first pair that it fails."""
     cannot, examples, prompts = {}, {}, {}
     for id, (task, pairs, results) in claims.items():
@@ -36,11 +43,9 @@ def task_notes(claims: Mapping[str, TaskClaim], findings: Mapping[str, Finding])
                 **results,
             }
         )
-        gate = findings[id].gates.get("preferred")
-        if gate and not gate.met and not judging.doubt_of_ids(pairs):
-            cannot[id] = f"do the task “{task.replace('_', ' ')}”"
-            # Only where the source scores below 0 is it true that the model prefers the other answer.
-            for index in np.flatnonzero((judging.gaps(pairs) <= 0) & (pairs.source.values < 0))[:1]:
+        if fails(findings[id]) and not judging.doubt_of_ids(pairs):
+            cannot[id] = f"do {called(setup, task)}"
+            for index in np.flatnonzero(pairs.source.values < 0)[:1]:
                 pair = pairs.isel(pair=index)
                 examples[id] = Example(
                     pair.pair_text.item(), pair.target_answer.item(), pair.source_answer.item()

@@ -3,40 +3,22 @@
 Throughout, `captured` is one task's `scored` pairs.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from caseback import formats
-from caseback.claims.plan import LeftOut
+from caseback.claims.retrial import Retrial
 from caseback.maths import clusters
 from caseback.maths.intervals import Estimate
-from caseback.tasks.schema import WrittenPair
 
 DOUBTFUL = 0.8  # Token ids are doubted where fewer of the sources than this score above their targets.
 
 
-@dataclass(frozen=True)
-class Listing:
-    """The pairs that could not be used, and those that were used although the model fails them."""
-
-    left_out: list[LeftOut]
-    failing: list[LeftOut]
-
-
-@dataclass(frozen=True)
-class Overview:
-    """A task's pairs, for a section. `passing` counts those whose source scores above their target."""
-
-    choosing: int
-    judging: int
-    passing: int
-    example: WrittenPair | None
-    caveat: str | None
-    listing: Listing
+def answered(captured: xr.Dataset) -> np.ndarray:
+    """[pair]: whether the model prefers the right answer after the source."""
+    return captured.source.values > 0
 
 
 def gaps(captured: xr.Dataset) -> np.ndarray:
@@ -49,16 +31,41 @@ def judged(captured: xr.Dataset) -> xr.Dataset:
     return captured.isel(pair=captured.held_out.values)
 
 
+def among(captured: xr.Dataset, kept: np.ndarray) -> xr.Dataset:
+    """Some of the held-out pairs, with their results. `kept` is a mask [held-out pair], or indices."""
+    pairs = np.flatnonzero(captured.held_out.values)[kept]
+    return captured.isel(pair=pairs, judged=kept, missing_dims="ignore")
+
+
+def first_apart(captured: xr.Dataset, count: int) -> np.ndarray:
+    """The indices of the first `count` held-out pairs that have a gap. A few pairs stand for all of them."""
+    return np.flatnonzero(gaps(judged(captured)) > 0)[:count]
+
+
+def control_pairs(captured: xr.Dataset) -> xr.Dataset:
+    """The held-out pairs on which random controls ran. What is judged is ranked among them on those alone."""
+    return among(captured, first_apart(captured, captured.sizes["control_pair"]))
+
+
+def retrial(estimates: Callable[[xr.Dataset], Mapping[str, Estimate]], captured: xr.Dataset) -> Retrial:
+    """The same `estimates`, from some of the held-out groups."""
+    return Retrial(lambda kept: estimates(among(captured, kept)), judged(captured).group.values)
+
+
 def held_out_groups(captured: xr.Dataset) -> int:
     """How many items an interval counts."""
     return len(np.unique(judged(captured).group))
 
 
 def gates(captured: xr.Dataset) -> dict[str, float]:
-    """The values of the gates `preferred` and `pairs`."""
-    held_out, preferred = captured.held_out.values, gaps(captured) > 0
-    smaller = int(min(held_out.sum(), (~held_out).sum()))
-    return {"preferred": float(preferred.mean()), "pairs": smaller} if len(preferred) else {"pairs": 0}
+    """The values of the gates `answered`, `preferred` and `pairs`."""
+    if not len(held_out := captured.held_out.values):
+        return {"pairs": 0}
+    return {
+        "answered": float(answered(captured).mean()),
+        "preferred": float((gaps(captured) > 0).mean()),
+        "pairs": int(min(held_out.sum(), (~held_out).sum())),
+    }
 
 
 def obstacle(captured: xr.Dataset) -> str | None:
@@ -108,44 +115,3 @@ def share_of_gap(amounts: ArrayLike, captured: xr.Dataset) -> Estimate:
 def recovery(scores: ArrayLike, captured: xr.Dataset) -> Estimate:
     """How far the edited targets' `scores` [held-out pair] are from the targets' (0) to the sources' (1)."""
     return share_of_gap(np.asarray(scores) - judged(captured).target.values, captured)
-
-
-def overview(captured: xr.Dataset) -> Overview:
-    """The counts, the first pair, and whatever went wrong."""
-    held_out = int(captured.held_out.sum())
-    example = _written(captured, 0) if captured.sizes["pair"] else None
-    passing = int((gaps(captured) > 0).sum())
-    return Overview(
-        captured.sizes["pair"] - held_out, held_out, passing, example, caveat(captured), listing(captured)
-    )
-
-
-def listing(captured: xr.Dataset) -> Listing:
-    """The pairs that a reader should know of."""
-    columns = (
-        captured.left_out_row.values,
-        captured.left_out_content.values,
-        captured.left_out_reason.values,
-    )
-    left_out = [LeftOut(row=row, content=text, reason=why) for row, text, why in zip(*columns, strict=True)]
-    failing = [
-        LeftOut(
-            row="held out" if captured.held_out.values[index] else "choosing",
-            content=str(_written(captured, index)),
-            reason=f"The source scores {formats.number(source)}, and the target {formats.number(target)}.",
-        )
-        for index, (source, target) in enumerate(
-            zip(captured.source.values, captured.target.values, strict=True)
-        )
-        if source <= target
-    ]
-    return Listing(left_out, failing)
-
-
-def _written(captured: xr.Dataset, index: int) -> WrittenPair:
-    return WrittenPair.model_construct(
-        source=captured.pair_text.values[index],
-        target=captured.target_prompt.values[index],
-        source_answer=captured.source_answer.values[index],
-        target_answer=captured.target_answer.values[index],
-    )

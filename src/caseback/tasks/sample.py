@@ -16,8 +16,7 @@ from caseback.network.tokens import Tokens
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup
 from caseback.tasks.answers import as_pair, with_split_moved
-from caseback.tasks.built_in import written_pairs
-from caseback.tasks.halves import halves
+from caseback.tasks.context import dealt
 from caseback.tasks.schema import Task, WrittenPair, shown, tasks
 from caseback.trials.score import Ids
 
@@ -58,16 +57,14 @@ def draw(tokens: Tokens, setup: Setup, name: str, count: int, complete: bool = F
 
     With `complete`, a pair is used only if each of its positions has a counterpart.
     """
-    task = tasks(setup)[name]
-    written = written_pairs(task, setup.rng(f"pairs of {name}"))
-    split = halves(written, setup.rng(f"halves of {name}"))
+    task, (written, split) = tasks(setup)[name], dealt(setup, name)
     reasons = dict.fromkeys(split.linking, "Its prompts are in two groups, which must stay apart.")
     used: dict[int, tuple[Pair, Aligned]] = {}
     for half in (split.choosing, split.judging):
         enough = len(used) + count
         for index in half[: _MOST_TRIED * count]:
             try:
-                used[index] = _tokenised(tokens, task, written[index], complete)
+                used[index] = tokenised(tokens, task, written[index], complete)
             except CasebackError as refusal:
                 reasons[index] = str(refusal)
             if len(used) == enough:
@@ -82,7 +79,8 @@ def draw(tokens: Tokens, setup: Setup, name: str, count: int, complete: bool = F
     )
 
 
-def _tokenised(tokens: Tokens, task: Task, written: WrittenPair, complete: bool) -> tuple[Pair, Aligned]:
+def tokenised(tokens: Tokens, task: Task, written: WrittenPair, complete: bool) -> tuple[Pair, Aligned]:
+    """One pair of the `task` in tokens. If it must be `complete`, each position needs a counterpart."""
     pair = as_pair(tokens, written, task.token_ids)
     if task.first_token:
         pair = with_split_moved(tokens, pair)

@@ -1,5 +1,6 @@
 """Finds a circuit on half of each task's pairs. On the other half it is run alone, and cut."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -14,20 +15,22 @@ from caseback.model.model import Model
 from caseback.store.setup import Memory, Setup, Shape
 from caseback.studies.circuit import controls
 from caseback.studies.circuit.controls import Draws, Selection
-from caseback.studies.circuit.design import Settings, Sizes, too_weak
+from caseback.studies.circuit.design import CMD_SHARES, OtherTask, Settings, Sizes, too_weak
 from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_absent_nodes
 from caseback.studies.circuit.search import search
 from caseback.studies.heads import Head
 from caseback.tasks.captures import joined
-from caseback.tasks.sample import draw, scored
-from caseback.tasks.schema import lengths, task_names
+from caseback.tasks.judging import first_apart
+from caseback.tasks.sample import draw, scored, tokenised
+from caseback.tasks.schema import Task, lengths, task_names
 from caseback.trials import Pattern, Prompt, Trial
 from caseback.trials.graph import Graph
 
 SHOWN_TOKENS = 20  # of the example, whose attention is kept
 # In forward passes: one run of a circuit, and one forward and backward pass through the edges.
 _RUN, _GRADIENT = 1.5, 4
-_SIZES_RUN = 35  # along the two curves
+_SLIDER_STOPS = 15
+_OTHER_TOKENS = 4  # of a pair of the other task, from its first difference on
 _UPDATE = 64  # tokens in one update of the mask
 _CIRCUITS_IN_A_PART = 18
 _BYTES_AN_EDGE = 95  # for the graph's indices, the attributions and the rankings
@@ -42,9 +45,13 @@ def cost(setup: Setup, shape: Shape) -> float:
         task = lengths(setup, name)
         pairs = min(task.pairs, settings.pairs)
         tested = 1 + sum(hypothesis.task == name for hypothesis in hypotheses(setup.stimuli).values())
-        runs = pairs * _SIZES_RUN + 2 * tested * (pairs + settings.draws * min(pairs, settings.control_pairs))
-        gradients = 2 * pairs * settings.steps * task.changed + 2 * settings.updates * _UPDATE
-        total += 8 * pairs * task.whole + _RUN * runs * task.changed + _GRADIENT * gradients
+        controls = 2 * settings.draws * min(pairs, settings.control_pairs)
+        curves = 2 * len(CMD_SHARES) * min(pairs, settings.curve_pairs)
+        runs = pairs * _SLIDER_STOPS + curves + tested * (2 * pairs + controls)
+        others = 3 * tested * len(setup.stimuli["other_task"]["pairs"]) * _OTHER_TOKENS
+        updates = settings.updates + 2 * settings.repeat_updates
+        gradients = 2 * pairs * settings.steps * task.changed + updates * _UPDATE
+        total += 12 * pairs * task.whole + _RUN * (runs * task.changed + others) + _GRADIENT * gradients
     return total
 
 
@@ -78,7 +85,11 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         sizes, judging = Sizes(len(graph.sender_of), settings.share), sample.judging
         found = search(model, setup, task, sample, sizes.judged)
         mask = Selection(found.ranking.values[: sizes.judged]).mask(graph)
-        test, rng = partial(_tested, model, setup, judging.matches), setup.rng(f"controls of {task}")
+        first, on_curves = (
+            [judging.matches[index] for index in first_apart(by_task[task], count)]
+            for count in (settings.control_pairs, settings.curve_pairs)
+        )
+        test, rng = partial(_tested, model, setup, judging.matches, first), setup.rng(f"controls of {task}")
         tested = {task: test(controls.of_edges(graph, mask, settings.draws, rng))}
         for name, hypothesis in hypotheses(setup.stimuli).items():
             if hypothesis.task == task:
@@ -90,8 +101,8 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
                     tested[name] = test(draws)
         results = [
             found,
-            xr.concat(list(tested.values()), "circuit").assign_coords(circuit=list(tested)),
-            _by_size(model, setup, judging.matches, found, sizes),
+            xr.concat(list(tested.values()), "circuit", data_vars="all").assign_coords(circuit=list(tested)),
+            _by_size(model, setup, judging.matches, on_curves, found, sizes),
             setup.parts.one(partial(_under_means, model, judging.matches, mask)),
             _attention(model, judging.matches[0].source),
         ]
@@ -115,13 +126,14 @@ def _scores(model: Model, setup: Setup, matches: list[Aligned], selections: list
     return setup.parts.rows(run, selections, _CIRCUITS_IN_A_PART)
 
 
-def _tested(model: Model, setup: Setup, matches: list[Aligned], draws: Draws) -> xr.Dataset:
-    """The circuit alone and cut, on every held-out pair, and its random controls on the first of them."""
+def _tested(
+    model: Model, setup: Setup, matches: list[Aligned], first: list[Aligned], draws: Draws
+) -> xr.Dataset:
+    """The circuit alone and cut, on every held-out pair, and its random controls on the `first` of them."""
     alone, without = _scores(model, setup, matches, [draws.alone[0], draws.without[0]])
-    first = matches[: setup.settings_as(Settings).control_pairs]
     random = _scores(model, setup, first, [*draws.alone[1:], *draws.without[1:]])
     random_alone, random_without = np.split(random, 2)
-    return xr.Dataset(
+    return setup.parts.one(partial(_on_other_task, model, setup, draws.without[0])).assign(
         {
             "alone": ("judged", alone),
             "without": ("judged", without),
@@ -131,17 +143,40 @@ def _tested(model: Model, setup: Setup, matches: list[Aligned], draws: Draws) ->
     )
 
 
+def _on_other_task(model: Model, setup: Setup, kept: Selection) -> xr.Dataset:
+    """[other pair]: the scores with every edge, with none, and with those that a cut leaves."""
+    task, matches = Task(pairs=OtherTask(**setup.stimuli["other_task"]).pairs), []
+    for written in task.pairs:
+        with suppress(CasebackError):  # This tokenizer gives its prompts different lengths.
+            matches.append(tokenised(model.tokens, task, written, complete=True)[1])
+    scores = np.empty((3, 0))
+    if matches:
+        result = circuits(model, matches, [kept.mask(edge_graph(model))])
+        scores = np.array([result.source, result.target, result.logit_diff[0]])
+    names = ("other_source", "other_target", "other_without")
+    return xr.Dataset({name: ("other_pair", row) for name, row in zip(names, scores, strict=True)})
+
+
 def _by_size(
-    model: Model, setup: Setup, matches: list[Aligned], found: xr.Dataset, sizes: Sizes
+    model: Model,
+    setup: Setup,
+    matches: list[Aligned],
+    on_curves: list[Aligned],
+    found: xr.Dataset,
+    sizes: Sizes,
 ) -> xr.Dataset:
-    """The first so many edges of the learned ranking, and of the ranking by attribution alone."""
-    screening = np.argsort(-np.abs(found.attribution.values), kind="stable")
-    firsts = [Selection(found.ranking.values[:size]) for size in sizes.every]
-    firsts += [Selection(screening[:size]) for size in sizes.cmd]
-    learned, attributed = np.split(_scores(model, setup, matches, firsts), [len(sizes.every)])
+    """The first so many edges of the learned ranking; and on a few pairs, it and the one by attribution."""
+    rankings = found.ranking.values, np.argsort(-np.abs(found.attribution.values), kind="stable")
+    learned = _scores(model, setup, matches, [Selection(rankings[0][:size]) for size in sizes.shown])
+    curves = _scores(
+        model, setup, on_curves, [Selection(one[:size]) for one in rankings for size in sizes.cmd]
+    )
     return xr.Dataset(
-        {"learned": (("size", "judged"), learned), "attributed": (("cmd_share", "judged"), attributed)},
-        {"size": sizes.every},
+        {
+            "learned": (("size", "judged"), learned),
+            "curves": (("ranked_by", "cmd_share", "curve_pair"), curves.reshape(2, len(sizes.cmd), -1)),
+        },
+        {"size": sizes.shown},
     )
 
 

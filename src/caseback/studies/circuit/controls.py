@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -42,10 +42,40 @@ class Draws:
 
 
 def of_edges(graph: Graph, mask: np.ndarray, draws: int, rng: np.random.Generator) -> Draws:
-    """The circuit `mask` [edge], against random connected circuits of its size."""
-    masks = chain([mask], islice(random_circuits(graph, int(mask.sum()), rng), draws))
-    alone = [Selection(np.flatnonzero(one).astype(np.int32)) for one in masks]
-    return Draws(alone, [~one for one in alone])
+    """The circuit `mask` [edge], against itself on other heads, and against random connected circuits.
+
+    Alone, a random circuit recovers nothing, so it is a control only for the cut. A cut spares the input's
+    edges: every difference between two prompts enters through them, so they would make any circuit needed.
+    A random circuit has none of the edges that are cut, or one bottleneck among them would sink the claim.
+    """
+    own, cut = np.flatnonzero(mask).astype(np.int32), mask & (graph.sender_of != 0)
+    masks = islice(random_circuits(graph, len(own), rng, avoided=cut), draws)
+    random = [np.flatnonzero(one).astype(np.int32) for one in masks]
+    moved = [on_other_heads(graph, own, rng) for _ in range(draws)]
+    has_heads = not np.array_equal(moved[0], own)
+    return Draws(
+        alone=[Selection(edges) for edges in (own, *(moved if has_heads else random))],
+        without=[~Selection(edges[graph.sender_of[edges] != 0]) for edges in (own, *random)],
+    )
+
+
+def on_other_heads(graph: Graph, edges: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The indices of these `edges`, once each head has handed its part to another head of its block."""
+    orders = [rng.permutation(block.heads).tolist() for block in graph.blocks]
+    successors = [dict(zip(order, order[1:] + order[:1], strict=True)) for order in orders]
+
+    def moved(nodes: list[Node]) -> np.ndarray:
+        """[node]: indices. A block's heads stand in a row."""
+        steps = [
+            0 if node.head is None else successors[node.block or 0][node.head] - node.head for node in nodes
+        ]
+        return np.arange(len(nodes)) + steps
+
+    senders, receivers = (
+        moved(graph.senders)[graph.sender_of[edges]],
+        moved(graph.receivers)[graph.receiver_of[edges]],
+    )
+    return (graph.first_edge[receivers] + senders).astype(np.int32)
 
 
 def of_heads(graph: Graph, heads: list[Head], draws: int, rng: np.random.Generator) -> Draws:
@@ -70,12 +100,14 @@ def of_heads(graph: Graph, heads: list[Head], draws: int, rng: np.random.Generat
     )
 
 
-def random_circuits(graph: Graph, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def random_circuits(
+    graph: Graph, size: int, rng: np.random.Generator, avoided: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
     """Masks [edge] without end, each of `size` random edges that all lie on paths from input to logits.
 
     Edges drawn with no such care would mostly lead nowhere, and make a control that anything beats. So each
     is drawn together with random edges that join its two ends to the circuit so far, and is passed over if
-    they do not all fit. If nothing fits the last places, they stay empty.
+    they do not all fit, or if one is `avoided` [edge]. Places that nothing fits stay empty.
     """
     numbers = {INPUT: 0, LOGITS: 1}
     start, end = (
@@ -92,7 +124,7 @@ def random_circuits(graph: Graph, size: int, rng: np.random.Generator) -> Iterat
                 path.insert(0, rng.choice(into[start[path[0]]]))
             while end[path[-1]] not in joined:
                 path.append(rng.choice(out_of[end[path[-1]]]))
-            if len(chosen) + len(path) <= size:
+            if len(chosen) + len(path) <= size and (avoided is None or not avoided[path].any()):
                 chosen.update(path)
                 joined.update(end[path])
             if len(chosen) == size:

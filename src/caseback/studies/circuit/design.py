@@ -1,15 +1,19 @@
 """The study's budget, when it is spent, and the sizes at which a circuit is run."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import xarray as xr
+from pydantic import Field
 
 from caseback.inputs.checking import Table
 from caseback.tasks.judging import gates, obstacle
+from caseback.tasks.schema import WrittenPair
 
 # The shares of all edges over which the MIB benchmark integrates (Mueller et al. 2025).
 CMD_SHARES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 MOST_DRAWN = 1500  # edges, where the slider starts. More make a blur, and a slow one.
+_LEAST = {"answered": "least_preferred", "preferred": "least_preferred", "pairs": "least_pairs"}  # by gate
 
 
 class Settings(Table):
@@ -19,10 +23,18 @@ class Settings(Table):
     share: float
     steps: int
     updates: int
+    repeat_updates: int
     draws: int
     control_pairs: int
+    curve_pairs: int
     least_preferred: float
     least_pairs: int
+
+
+class OtherTask(Table):
+    """The pairs on which a cut should do less harm than on the circuit's own task."""
+
+    pairs: Annotated[list[WrittenPair], Field(min_length=1, max_length=200)]
 
 
 @dataclass(frozen=True)
@@ -55,9 +67,9 @@ class Sizes:
         return [self._count(share) for share in CMD_SHARES]
 
     @property
-    def every(self) -> list[int]:
-        """All of the above, in rising order."""
-        return sorted({self.judged, *self.slider, *self.cmd})
+    def shown(self) -> list[int]:
+        """The judged size and the slider's, in rising order."""
+        return sorted({self.judged, *self.slider})
 
     def _count(self, share: float) -> int:
         return max(round(share * self.edges), 1)
@@ -71,10 +83,10 @@ def too_weak(scored: xr.Dataset, settings: Settings) -> str | None:
     if reason := obstacle(scored):
         return reason
     values = gates(scored)
-    for gate, least in (("preferred", settings.least_preferred), ("pairs", settings.least_pairs)):
-        if values[gate] < least:
+    for gate, name in _LEAST.items():
+        if values[gate] < (least := getattr(settings, name)):
             return (
                 f"No circuit was sought, because the gate “{gate}” is at {values[gate]:.3g}. "
-                f"To seek one even so, lower circuit.settings.least_{gate} from {least:g}."
+                f"To seek one even so, lower circuit.settings.{name} from {least:g}."
             )
     return None

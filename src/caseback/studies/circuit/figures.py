@@ -5,10 +5,10 @@ import pandas as pd
 
 from caseback import formats
 from caseback.charts import attention, charts
-from caseback.charts.circuit import diagram
+from caseback.charts.circuit import diagram, key_of, label_of
 from caseback.studies.circuit.tables import Circuit, Tables
-from caseback.studies.heads import Head
 from caseback.studies.study import Analysis
+from caseback.trials.graph import INPUT, Node
 
 _SIDE = 210  # pixels across the panels beside the graph
 _RANKINGS = ["learned mask", "attribution alone"]
@@ -29,19 +29,27 @@ def _explorer(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     edges = circuit.edges.head(stops[-1])
     slider = alt.binding_range(min=stops[0], max=stops[-1], step=stops.step, name="Size ")
     size = alt.param(name="chosen_size", bind=slider, value=tables.sizes.opening)
-    points = circuit.learned.points[circuit.learned.points["size"].isin(stops)]
-    panels, selection = [_faithfulness(points)], None
-    if heads := _heads_with_patterns(edges, circuit):
-        selection = alt.selection_point(
-            name="opened",
-            fields=["head"],
-            value=[{"head": heads[0]}],
-            bind={"head": alt.binding_select(options=sorted(heads, key=Head.named), name="Head ")},
-            on="click[event.item && event.item.datum && event.item.datum.node && event.item.datum.head]",
-            toggle=False,
-            clear=False,
-        )
-        panels.insert(0, _attention(circuit, heads, selection))
+    points = circuit.slider[circuit.slider["size"].isin(stops)]
+    nodes = _drawn(edges)
+    read = set(circuit.captured.pattern.values) if "pattern" in circuit.captured else set()
+    heads = [key_of(node) for node in nodes if key_of(node) in read]
+    at_first = [key_of(node) for node in _drawn(edges.head(tables.sizes.opening))]
+    offered = sorted(
+        nodes, key=lambda node: (node != INPUT, node.block is None, node.block, node.kind, node.head or 0)
+    )
+    menu = alt.binding_select(
+        options=list(map(key_of, offered)), labels=list(map(label_of, offered)), name="Part "
+    )
+    selection = alt.selection_point(
+        name="opened",
+        fields=["head"],
+        value=[{"head": next((key for key in at_first if key in read), at_first[0])}],
+        bind={"head": menu},
+        on="click[event.item && event.item.datum && event.item.datum.node]",
+        toggle=False,
+        clear=False,
+    )
+    panels = [*([_attention(circuit, heads, selection)] if heads else []), _faithfulness(points)]
     # On a phone the panels go below the graph, so its title repeats what the slider changes.
     readings = [
         f"{formats.counted(point.size, 'edge')} of {formats.number(tables.sizes.edges)}: "
@@ -56,15 +64,13 @@ def _explorer(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     return whole.resolve_scale(stroke="independent", strokeDash="independent")
 
 
-def _heads_with_patterns(edges: pd.DataFrame, circuit: Circuit) -> list[str]:
-    """The drawn heads whose attention was read, from the one that sends the most attribution down."""
-    known = set(circuit.captured.pattern.values) if "pattern" in circuit.captured else set()
-    sent: dict[str, float] = {}
+def _drawn(edges: pd.DataFrame) -> list[Node]:
+    """The nodes that these edges join, from the one that sends the most attribution down."""
+    sent: dict[Node, float] = {}
     for edge in edges.itertuples():
-        for node, amount in ((edge.sender, edge.attribution), (edge.receiver, 0)):
-            if (head := f"{node.block}.{node.head}") in known:
-                sent[head] = sent.get(head, 0) + amount
-    return sorted(sent, key=lambda head: -sent[head])
+        for node, amount in ((edge.sender, edge.attribution), (edge.receiver.part, 0)):
+            sent[node] = sent.get(node, 0) + amount
+    return sorted(sent, key=lambda node: -sent[node])
 
 
 def _faithfulness(points: pd.DataFrame) -> alt.TopLevelMixin:
@@ -89,7 +95,12 @@ def _attention(circuit: Circuit, heads: list[str], selection: alt.Parameter) -> 
     colour = alt.Color("weight:Q", title="Weight", scale=alt.Scale(**attention.SHADES), legend=legend)
     weights, tokens = circuit.captured.weight.sel(pattern=heads).values, circuit.captured.token.values
     drawn = attention.patterns(pd.DataFrame({"head": heads}), weights, tokens, selection, colour)
-    title = alt.Title(alt.expr(f"'Where head ' + {selection.name}.head[0] + ' looks'"))
+    picked = f"{selection.name}.head[0]"
+    title = alt.Title(
+        alt.expr(
+            f"indexof({picked}, '.') > 0 ? 'Where head ' + {picked} + ' looks' : 'Only heads have a pattern'"
+        )
+    )
     return drawn.properties(width=_SIDE, height=_SIDE, title=title)
 
 
@@ -107,7 +118,7 @@ def _by_size(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     return alt.layer(
         base.mark_area(opacity=0.16).encode(alt.Y("low:Q", title="Faithfulness"), y2="high:Q"),
         charts.guide(y=1),
-        charts.guide(label="the judged circuit", x=tables.sizes.judged / tables.sizes.edges),
+        charts.guide(label="the judged size", x=tables.sizes.judged / tables.sizes.edges),
         base.mark_line(point={"size": 18}, strokeWidth=2).encode(
             alt.Y("value:Q", title="Faithfulness"),
             tooltip=[alt.Tooltip("series:N", title="ranked by"), *_tooltip()],

@@ -25,7 +25,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         task = about.get(name, name)
         captured = part(setup.captures["circuit"], task)
         claims[id] = TaskClaim(task, captured, _results(captured, id, name))
-    return replace(task_notes(claims, findings), landmarks=list(_landmarks(analysis.tables)))
+    return replace(task_notes(claims, findings, setup), landmarks=list(_landmarks(analysis.tables)))
 
 
 def _results(captured: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
@@ -45,9 +45,10 @@ def _results(captured: xr.Dataset, id: str, name: str) -> dict[str, np.ndarray]:
 
 def _landmarks(tables: Tables) -> Iterator[Landmark]:
     for task, circuit in tables.circuits.items():
-        senders = sorted(set(circuit.strongest(tables.sizes.judged).sender), key=tables.graph.senders.index)
+        strongest = circuit.strongest(tables.sizes.judged)
+        senders = sorted(set(strongest.sender), key=tables.graph.senders.index)
         heads = [(node.block, node.head) for node in senders if node.head is not None]
         mlps = [node.block for node in senders if node.kind == "mlp"]
         if heads or mlps:
-            label = f"Strongest edges for {task.replace('_', ' ')}"
+            label = f"Senders of the {len(strongest)} strongest edges for {tables.pairs[task].called}"
             yield Landmark(f"circuit.enough.{task}", label, heads=heads, mlps=mlps)

@@ -9,16 +9,18 @@ from caseback.claims.plan import StudyPlan
 from caseback.claims.verdict import ALPHA
 from caseback.errors import CasebackError
 from caseback.formats import counted, printable
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
-from caseback.studies.circuit.design import Settings
+from caseback.studies.circuit.design import OtherTask, Settings
 from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_unknown_tasks
 from caseback.studies.previews import Items
+from caseback.tasks.context import perfect
 from caseback.tasks.schema import task_names
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
 
-TABLES = {"hypotheses": dict[str, Hypothesis]}
+TABLES = {"hypotheses": dict[str, Hypothesis], "other_task": OtherTask}
 MOST_SHARE = 0.5  # Two random circuits of more than half of the edges are mostly the same.
 
 
@@ -28,6 +30,20 @@ def check(plan: StudyPlan) -> None:
         if plan.settings[name] > most:
             raise CasebackError(f"circuit.settings.{name}: It is a share. Give a number of at most {most}.")
     refuse_unknown_tasks(plan.stimuli)
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """With a circuit that does the whole task, and is found each time."""
+    cases = {}
+    about = [("", name, name) for name in task_names(setup)]
+    about += [("own_", name, hypothesis.task) for name, hypothesis in hypotheses(setup.stimuli).items()]
+    for prefix, name, task in about:
+        whole = perfect(setup, task)
+        cases[f"circuit.{prefix}enough.{name}"] = {"faithfulness": whole, "error": perfect(setup, task, 0)}
+        cases[f"circuit.{prefix}needed.{name}"] = {"lost": whole, "specific": whole}
+        if not prefix:
+            cases[f"circuit.stable.{name}"] = {"shared": perfect(setup, task, is_share=True)}
+    return cases
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:

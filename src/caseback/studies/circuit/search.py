@@ -39,9 +39,7 @@ def search(model: Model, setup: Setup, task: str, sample: Sample, size: int) -> 
     searches = [_Search(choosing.matches, pooled, settings.updates, int(rng.integers(2**31)))]
     if len(halves) == 2:
         for half, half_scores in zip(halves, scores, strict=True):
-            searches.append(
-                _Search(half, half_scores, max(settings.updates // 2, 1), int(rng.integers(2**31)))
-            )
+            searches.append(_Search(half, half_scores, settings.repeat_updates, int(rng.integers(2**31))))
     main, *repeats = setup.parts.each(partial(_learned, model, size), searches)
     found = main[["ranking"]].assign(attribution=("edge", pooled.astype(np.float32)))
     if not repeats:

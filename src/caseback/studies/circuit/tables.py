@@ -9,8 +9,10 @@ import xarray as xr
 
 from caseback.charts import bands
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.circuit.design import CMD_SHARES, Sizes
-from caseback.tasks.judging import Listing, judged, listing, share_of_gap
+from caseback.tasks.judging import among, first_apart, judged, share_of_gap
+from caseback.tasks.overview import Overview, overview
 from caseback.trials.graph import Graph
 
 
@@ -18,7 +20,7 @@ from caseback.trials.graph import Graph
 class Curve:
     """Faithfulness against size, for one ranking of the edges."""
 
-    points: pd.DataFrame  # size; the faithfulness `value`, with `low` and `high`; and the pair `error`
+    points: pd.DataFrame  # as `Circuit.slider` has them
     cmd: float
 
 
@@ -36,7 +38,8 @@ class Circuit:
 
     captured: xr.Dataset  # the task's part of the capture
     edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
-    learned: Curve
+    slider: pd.DataFrame  # size; the faithfulness `value`, with `low` and `high`; and the pair `error`
+    learned: Curve  # this and the next are from a few of the held-out pairs
     attributed: Curve  # for the ranking by attribution alone
     under_means: Ablated | None  # None if the means do not lower the score, and so leave no gap
 
@@ -52,7 +55,7 @@ class Tables:
     graph: Graph
     sizes: Sizes
     circuits: dict[str, Circuit]
-    pairs: dict[str, Listing]
+    pairs: dict[str, Overview]
 
     @property
     def unlike_mib(self) -> str | None:
@@ -69,12 +72,12 @@ class Tables:
         return None
 
 
-def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
+def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset], setup: Setup) -> Tables:
     """`parts` has each task's part of the capture."""
     circuits = {
         task: _circuit(graph, sizes, captured) for task, captured in parts.items() if "ranking" in captured
     }
-    return Tables(graph, sizes, circuits, {task: listing(captured) for task, captured in parts.items()})
+    return Tables(graph, sizes, circuits, {task: overview(part, setup, task) for task, part in parts.items()})
 
 
 def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
@@ -108,11 +111,17 @@ def _circuit(graph: Graph, sizes: Sizes, captured: xr.Dataset) -> Circuit:
     floor[captured.held_out.values] = captured.mean_empty.values
     averaged = captured.assign(target=("pair", floor))
     has_gap = judged(captured).source.values.sum() > captured.mean_empty.values.sum()
+    few = among(captured, first_apart(captured, captured.sizes["curve_pair"]))
+    curves = [_points(sizes.cmd, scores, few) for scores in captured.curves.values]
+    learned, attributed = (
+        Curve(points.drop_duplicates("size"), cmd(points.value.to_numpy())) for points in curves
+    )
     return Circuit(
         captured,
         edges,
-        learned=_curve(dict(zip(sizes.every, captured.learned.values, strict=True)), captured, sizes),
-        attributed=_curve(dict(zip(sizes.cmd, captured.attributed.values, strict=True)), captured, sizes),
+        _points(sizes.shown, captured.learned.values, captured),
+        learned,
+        attributed,
         under_means=ablated(captured.mean_alone.values, averaged) if has_gap else None,
     )
 
@@ -126,8 +135,8 @@ def ablated(scores: np.ndarray, captured: xr.Dataset) -> Ablated:
     )
 
 
-def _curve(scores: Mapping[int, np.ndarray], captured: xr.Dataset, sizes: Sizes) -> Curve:
-    at = {size: ablated(row, captured) for size, row in scores.items()}
-    points = bands.of_estimates({size: one.faithfulness for size, one in at.items()}, "size")
-    points["error"] = [one.error.value for one in at.values()]
-    return Curve(points, cmd([at[size].faithfulness.value for size in sizes.cmd]))
+def _points(sizes: list[int], scores: np.ndarray, captured: xr.Dataset) -> pd.DataFrame:
+    """A row for each size, from `scores` [size, held-out pair]."""
+    at = [ablated(row, captured) for row in scores]
+    points = bands.of_estimates(dict(enumerate(one.faithfulness for one in at)), "size")
+    return points.assign(size=sizes, error=[one.error.value for one in at])

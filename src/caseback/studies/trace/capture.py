@@ -40,9 +40,10 @@ def cost(setup: Setup, shape: Shape) -> float:
         size = lengths(setup, name)
         pairs = min(settings.pairs, size.pairs)
         sets = 2 + sum(head_set.task == name for head_set in head_sets.values())
-        runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * sets * (settings.draws + len(GROWTH))
+        runs = 2 + 2 * settings.steps + alone / 2 + 0.9 * (sets + 2 * len(GROWTH))
+        random = 0.9 * sets * settings.draws * min(settings.control_pairs, pairs)
         by_span = min(settings.mapped, pairs) * len(design.PARTS) * shape.blocks
-        total += pairs * (16 * size.whole + runs * size.changed) + by_span * size.changed
+        total += pairs * (8 * size.whole + runs * size.changed) + (by_span + random) * size.changed
     return total
 
 
@@ -71,6 +72,8 @@ def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
         return Targets(model, sample.among(among).matches, setup.parts)
 
     choosing, held_out, unedited = ~sample.held_out, targets(sample.held_out), captured.target.values
+    first = [held_out.matches[index] for index in judging.first_apart(captured, settings.control_pairs)]
+    together = partial(_together, held_out, Targets(model, first, setup.parts), setup, name)
     usable = choosing & (judging.gaps(captured) > 0)
     mapped = usable & (usable.cumsum() <= settings.mapped)
     captured["is_mapped"] = "pair", mapped
@@ -80,12 +83,12 @@ def _task(model: Model, setup: Setup, name: str) -> xr.Dataset:
         if f"{kind}_missing" not in captured:
             order, key = _strongest_first(captured, kind), f"{kind}s"
             count = design.set_size(share, len(order))
-            captured = captured.merge(_together(held_out, kind, order[:count], setup, key, name))
+            captured = captured.merge(together(kind, order[:count], key))
             captured = captured.merge(_growing(held_out, kind, order, count, key))
     for key, head_set in design.head_sets(setup).items():
         if head_set.task == name and "head_missing" not in captured:
             members = np.array(head_set.members)
-            captured = captured.merge(_together(held_out, "head", members, setup, f"named.{key}", name))
+            captured = captured.merge(together("head", members, f"named.{key}"))
     return captured
 
 
@@ -133,9 +136,9 @@ def _strongest_first(captured: xr.Dataset, kind: str) -> np.ndarray:
 
 
 def _together(
-    held_out: Targets, kind: str, members: np.ndarray, setup: Setup, key: str, task: str
+    held_out: Targets, first: Targets, setup: Setup, task: str, kind: str, members: np.ndarray, key: str
 ) -> xr.Dataset:
-    """The held-out scores with `members` [member, 2] patched together, and with random sets like it."""
+    """The held-out scores with `members` [member, 2] patched together, and the `first` with random sets."""
     rng, present = setup.rng(f"{task} random {key}"), np.isfinite(maps.zeros(held_out.model, kind))
     if not present[tuple(members.T)].all():
         return xr.Dataset({f"{key}_missing": "The plan names a head in a block that has no such head."})
@@ -148,12 +151,14 @@ def _together(
         np.concatenate([rng.choice(pool, count, replace=False) for pool, count in pools if count])
         for _ in range(setup.settings_as(Settings).draws)
     ]
-    scores = held_out.patched([_sites(kind, units) for units in (members, *random)])
     return xr.Dataset(
         {
             f"{key}_members": ((f"{key}_member", "place"), members),
-            f"{key}_patched": ("judged", scores[:, 0]),
-            f"{key}_random": (("judged", "draw"), scores[:, 1:]),
+            f"{key}_patched": ("judged", held_out.patched([_sites(kind, members)])[:, 0]),
+            f"{key}_random": (
+                ("control_pair", "draw"),
+                first.patched([_sites(kind, units) for units in random]),
+            ),
         }
     )
 

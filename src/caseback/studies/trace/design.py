@@ -21,6 +21,7 @@ class Settings(Table):
     steps: int
     confirmed: int
     draws: int
+    control_pairs: int
     head_share: float
     neuron_share: float
 

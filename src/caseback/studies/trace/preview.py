@@ -12,12 +12,13 @@ from caseback.errors import CasebackError
 from caseback.formats import counted, printable
 from caseback.inputs.checking import nearest
 from caseback.inputs.plans import blaming
-from caseback.maths.intervals import FEWEST_ITEMS
+from caseback.maths.intervals import FEWEST_ITEMS, Estimate
 from caseback.store.setup import Setup
 from caseback.studies.heads import Head
 from caseback.studies.previews import Items, Tokenised
 from caseback.studies.trace import design
 from caseback.tasks.built_in import written_pairs
+from caseback.tasks.context import perfect
 from caseback.tasks.judging import foreign_ids
 from caseback.tasks.schema import Task, shown, tasks
 
@@ -45,6 +46,13 @@ def check(plan: StudyPlan) -> None:
             raise CasebackError(f"trace.head_sets.{name}: There is no task {head_set.task!r}. {remedy}")
         for head in head_set.heads:
             Head.named(head)
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """With units that recover the whole gap in every pair."""
+    about = {f"trace.{kind}.{name}": name for name in tasks(setup) for kind in ("heads", "neurons")}
+    about |= {f"trace.named.{name}": named.task for name, named in design.head_sets(setup).items()}
+    return {id: {"recovery": perfect(setup, task)} for id, task in about.items()}
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:

@@ -1,7 +1,7 @@
 """What the figures and the section show of each task. Effects are shares of the mean gap."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,11 @@ import xarray as xr
 
 from caseback.maths import clusters
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.heads import Head
-from caseback.studies.trace.design import KINDS, HeadSet
+from caseback.studies.trace.design import KINDS, head_sets
 from caseback.tasks import judging
+from caseback.tasks.overview import Overview, overview
 
 NAMES = {
     "state": "state",
@@ -31,6 +33,7 @@ class UnitSet:
     """Heads or neurons that were patched together."""
 
     members: list[Head]  # strongest first
+    alone: pd.DataFrame  # for each member: block, number, and its recovery's `estimate` and `exact` value
     sizes: pd.DataFrame  # size, recovery, low, high
     random: np.ndarray  # [draw]: the recovery of each random set
 
@@ -38,6 +41,11 @@ class UnitSet:
     def names(self) -> list[str]:
         """As in "9.6"."""
         return list(map(str, self.members))
+
+    @property
+    def neuron_names(self) -> list[str]:
+        """In words, since "4.1657" would read as a decimal."""
+        return [f"neuron {number} of block {block}" for block, number in self.members]
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ class TaskTables:
 
     name: str
     pairs: xr.Dataset
-    overview: judging.Overview
+    overview: Overview
     named: list[str]  # the plan's sets of heads for this task
     mapped: int = 0
     spans: pd.DataFrame = field(default_factory=pd.DataFrame)  # part, block, span, label, recovery, low, high
@@ -72,10 +80,10 @@ class Tables:
     tasks: dict[str, TaskTables]
 
 
-def describe(name: str, captured: xr.Dataset, head_sets: Mapping[str, HeadSet]) -> TaskTables:
+def describe(name: str, captured: xr.Dataset, setup: Setup) -> TaskTables:
     """The tables of the task `name`, from its part of the capture."""
-    named = [key for key, head_set in head_sets.items() if head_set.task == name]
-    tables = TaskTables(name, captured, judging.overview(captured), named)
+    named = [key for key, head_set in head_sets(setup).items() if head_set.task == name]
+    tables = TaskTables(name, captured, overview(captured, setup, name), named)
     if judging.obstacle(captured):
         return tables
     units, keys = _units(captured), ["heads", "neurons", *(f"named.{key}" for key in named)]
@@ -89,10 +97,22 @@ def describe(name: str, captured: xr.Dataset, head_sets: Mapping[str, HeadSet]) 
     )
 
 
-def random_recoveries(captured: xr.Dataset, key: str) -> np.ndarray:
-    """[draw]: the recovery of each random set that stands beside the set `key`."""
-    held = judging.judged(captured)
-    return (captured[f"{key}_random"].values.mean(0) - held.target.values.mean()) / judging.gaps(held).mean()
+def on_control_pairs(captured: xr.Dataset, key: str) -> tuple[float, np.ndarray]:
+    """The recovery of the set `key` on the pairs of its control, and [draw] that of each random set."""
+    first = judging.control_pairs(captured)
+    scores = np.column_stack([first[f"{key}_patched"], captured[f"{key}_random"]]).mean(0)
+    recoveries = (scores - first.target.values.mean()) / judging.gaps(first).mean()
+    return float(recoveries[0]), recoveries[1:]
+
+
+def rows_of(tables: Tables) -> dict[str, xr.Dataset]:
+    """For export: the heads and the neurons that were judged, strongest first, with their recoveries."""
+    rows = {}
+    for (name, task), kind in product(tables.tasks.items(), ("head", "neuron")):
+        if chosen := task.sets.get(f"{kind}s"):
+            frame = chosen.alone.rename(columns={"number": kind}).rename_axis(f"{name}.{kind}")
+            rows[f"{name}.{kind}"] = frame.to_xarray()
+    return rows
 
 
 def _spans(captured: xr.Dataset) -> pd.DataFrame:
@@ -108,18 +128,21 @@ def _spans(captured: xr.Dataset) -> pd.DataFrame:
 
 def _units(captured: xr.Dataset) -> pd.DataFrame:
     """Every head, and of the neurons those with the largest estimates or an exact patch."""
-    gap, rows = judging.gaps(captured)[~captured.held_out.values].mean(), []
+    rows = []
     for kind in (kind for kind in KINDS if f"{kind}_exact" in captured):
-        exact = captured[f"{kind}_exact"].values / gap
-        estimate = (
-            captured[f"{kind}_estimate"].values / gap if f"{kind}_estimate" in captured else exact * np.nan
-        )
+        estimate, exact = _alone(captured, kind)
         shown = np.isfinite(estimate)
         if kind == "neuron":
             shown = abs(estimate) >= np.sort(abs(estimate[shown]))[-MOST_NEURONS:][0]
         for block, unit in np.argwhere(shown | np.isfinite(exact)):
             rows.append((NAMES[kind], block, unit, estimate[block, unit], exact[block, unit]))
     return pd.DataFrame(rows, columns=["kind", "block", "unit", "estimate", "exact"])
+
+
+def _alone(captured: xr.Dataset, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """[block, unit]: each one's recovery on the choosing pairs, by attribution and by a patch, or NaN."""
+    gap, exact = judging.gaps(captured)[~captured.held_out.values].mean(), captured[f"{kind}_exact"]
+    return captured.get(f"{kind}_estimate", exact * np.nan).values / gap, exact.values / gap
 
 
 def _agreement(kind: str, rows: pd.DataFrame) -> Agreement:
@@ -140,7 +163,12 @@ def _unit_set(captured: xr.Dataset, key: str) -> UnitSet:
         )
     rows = [(size, *_with_interval(judging.recovery(scores[size], captured))) for size in sorted(scores)]
     sizes = pd.DataFrame(rows, columns=["size", "recovery", "low", "high"])
-    return UnitSet(members, sizes, random_recoveries(captured, key))
+    block, number = captured[f"{key}_members"].values.T
+    estimate, exact = (
+        grid[block, number] for grid in _alone(captured, "neuron" if key == "neurons" else "head")
+    )
+    alone = pd.DataFrame({"block": block, "number": number, "estimate": estimate, "exact": exact})
+    return UnitSet(members, alone, sizes, on_control_pairs(captured, key)[1])
 
 
 def _with_interval(found: Estimate) -> tuple[float, float, float]:

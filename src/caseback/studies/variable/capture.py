@@ -31,7 +31,8 @@ def cost(setup: Setup, shape: Shape) -> float:
         size = lengths(setup, name)
         pairs, ranks = min(settings.pairs, size.pairs), len(settings.ranks)
         trained = 3 * (ranks + settings.arbitrary) * settings.steps * settings.batch
-        swapped = pairs * (len(design.METHODS) * ranks + settings.draws + 3 * settings.arbitrary)
+        swapped = pairs * (len(design.METHODS) * ranks + 3 * settings.arbitrary)
+        swapped += settings.draws * min(pairs, settings.control_pairs)
         total += 8 * pairs * size.whole + (trained + swapped) * size.changed * (1 - settings.earliest)
     return total
 
@@ -64,6 +65,8 @@ def _swaps(model: Model, sample: Sample, captured: xr.Dataset, setup: Setup, nam
         raise UnsupportedError("Fewer than two groups of choosing pairs differ where the swap would be made.")
     if not (ranks := sorted({rank for rank in settings.ranks if rank < width})):
         raise UnsupportedError(f"No rank of the plan is below the width of the state, {width}.")
+    if not (first := design.control_pairs(captured, settings.control_pairs)).any():
+        raise UnsupportedError("No held-out source prefers its own answer, so there is no answer to follow.")
 
     fitting, held = every.among(fits), every.among(sample.held_out)
     starts = _starts(fitting, ranks, rng)
@@ -87,7 +90,7 @@ def _swaps(model: Model, sample: Sample, captured: xr.Dataset, setup: Setup, nam
                 ("judged", "fit", "rank"),
                 held.scores(bases).reshape(-1, len(design.METHODS), len(ranks)),
             ),
-            "random": (("judged", "draw"), held.scores(random, like=trained[rank])),
+            "random": (("control_pair", "draw"), held.among(first).scores(random, like=trained[rank])),
             "arbitrary_change": (("judged", "arbitrary"), np.transpose(arbitrary)),
             "arbitrary_words": (("arbitrary", "side"), [list(map(model.tokens.label, two)) for two in words]),
         },

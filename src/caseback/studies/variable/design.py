@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from caseback.inputs.checking import Table
+from caseback.tasks.judging import judged
 
 METHODS = MEANS, PROBE, GRADIENT = "difference of means", "probe", "gradient"
 _NEARLY = 0.05  # A smaller rank is chosen if its recovery is within this of the best one's.
@@ -22,6 +23,7 @@ class Settings(Table):
     steps: int
     batch: int
     draws: int
+    control_pairs: int
     arbitrary: int
 
 
@@ -61,6 +63,12 @@ def chosen_rank(changes: np.ndarray, gaps: np.ndarray, ranks: list[int]) -> int:
 def answered(captured: xr.Dataset) -> np.ndarray:
     """[pair]: whether the source itself gives an answer to follow."""
     return captured.source.values > np.maximum(captured.target.values, 0)
+
+
+def control_pairs(captured: xr.Dataset, count: int) -> np.ndarray:
+    """[held-out pair]: whether it is one of the first `count` that are `answered`, where random swaps run."""
+    counted = answered(judged(captured))
+    return counted & (counted.cumsum() <= count)
 
 
 def half_way(changes: np.ndarray, captured: xr.Dataset) -> np.ndarray:

@@ -25,6 +25,6 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
             }
         claims[id] = TaskClaim(name, task.pairs, results)
         if findings[id].verdict == "supported":
-            label = f"A variable for {name.replace('_', ' ')}"
+            label = f"A variable for {task.overview.called}"
             landmarks.append(Landmark(id, label, at=[task.pairs.depth.item()], axis="depth"))
-    return replace(task_notes(claims, findings), landmarks=landmarks)
+    return replace(task_notes(claims, findings, setup), landmarks=landmarks)

@@ -2,8 +2,11 @@
 
 from caseback.claims.plan import StudyPlan
 from caseback.errors import CasebackError
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.variable.design import Settings
+from caseback.tasks.context import perfect
+from caseback.tasks.schema import task_names
 
 
 def check(plan: StudyPlan) -> None:
@@ -15,3 +18,11 @@ def check(plan: StudyPlan) -> None:
         raise CasebackError(
             "variable.settings: `earliest` and `latest` are shares of the stack. Give at most 1, in order."
         )
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """With an answer that follows every swap."""
+    return {
+        f"variable.found.{name}": {"followed": perfect(setup, name, is_share=True)}
+        for name in task_names(setup)
+    }

@@ -11,6 +11,7 @@ from caseback.maths import clusters
 from caseback.maths.intervals import Estimate
 from caseback.studies.variable import design
 from caseback.tasks import judging
+from caseback.tasks.overview import Overview
 
 FOLLOWED, RECOVERY = "share of answers that follow", "recovery"
 
@@ -29,9 +30,14 @@ class Swaps:
         return self.captured.swapped.sel(fit=design.GRADIENT, rank=self.captured.chosen_rank.item()).values
 
     @property
+    def first(self) -> np.ndarray:
+        """[held-out pair]: whether the random subspaces were swapped in it."""
+        return design.control_pairs(self.captured, self.captured.sizes["control_pair"])
+
+    @property
     def random_rates(self) -> np.ndarray:
-        """[draw, group]: how often the answer follows each random subspace."""
-        return np.array([self.by_group(self.follows(scores)) for scores in self.captured["random"].values.T])
+        """[draw]: how often the answer follows each random subspace, in the `first` pairs."""
+        return design.follows(self.captured["random"].values, self.held.isel(pair=self.first)).mean(0)
 
     @property
     def arbitrary_rates(self) -> np.ndarray:
@@ -58,6 +64,7 @@ class TaskTables:
 
     name: str
     pairs: xr.Dataset
+    overview: Overview
     counted: int = 0  # held-out pairs
     ranks: pd.DataFrame = field(default_factory=pd.DataFrame)  # measure, method, rank, value, low, high
     whole: pd.DataFrame = field(default_factory=pd.DataFrame)  # measure, value
@@ -72,10 +79,10 @@ class Tables:
     tasks: dict[str, TaskTables]
 
 
-def describe(name: str, captured: xr.Dataset, measured: bool) -> TaskTables:
+def describe(name: str, captured: xr.Dataset, overview: Overview, measured: bool) -> TaskTables:
     """The tables of the task `name`, from its part of the capture."""
     if not measured:
-        return TaskTables(name, captured)
+        return TaskTables(name, captured, overview)
     swaps, gap = Swaps(captured), judging.gaps(judging.judged(captured)).mean()
     measures = {FOLLOWED: swaps.share, RECOVERY: lambda scores: judging.recovery(scores, captured)}
     rows = []
@@ -84,11 +91,12 @@ def describe(name: str, captured: xr.Dataset, measured: bool) -> TaskTables:
     ):
         found = estimate(captured.swapped.sel(fit=method, rank=rank).values)
         rows.append((measure, method, rank, found.value, *(found.interval or (np.nan, np.nan))))
-    random_changes = captured["random"].values - swaps.held.target.values[:, None]
+    first = swaps.held.isel(pair=swaps.first)
+    random_changes = captured["random"].values - first.target.values[:, None]
     arbitrary_rates = swaps.arbitrary_rates.mean(1)
     controls = [
         (FOLLOWED, "random subspace", swaps.random_rates.mean()),
-        (RECOVERY, "random subspace", random_changes.mean() / gap),
+        (RECOVERY, "random subspace", random_changes.mean() / judging.gaps(first).mean()),
         (FOLLOWED, "arbitrary answers", arbitrary_rates.max()),
         (RECOVERY, "arbitrary answers", captured.arbitrary_change.values.mean(0).max() / gap),
     ]
@@ -96,6 +104,7 @@ def describe(name: str, captured: xr.Dataset, measured: bool) -> TaskTables:
     return TaskTables(
         name,
         captured,
+        overview,
         len(swaps.groups),
         pd.DataFrame(rows, columns=["measure", "method", "rank", "value", "low", "high"]),
         pd.DataFrame(whole, columns=["measure", "value"]),
