@@ -273,8 +273,8 @@ def test_cmd_is_the_area_on_a_linear_axis():
 def test_the_slider_stops_only_at_sizes_that_were_run(edges, judged, opening):
     sizes = Sizes(edges, 0.01)
     assert (sizes.judged, sizes.opening) == (judged, opening)
-    assert opening in sizes.slider and set(sizes.slider) <= set(sizes.shown)
-    assert sizes.shown[0] >= 1 and sizes.cmd[-1] == edges
+    assert opening in sizes.slider and set(sizes.slider) <= set(sizes.every)
+    assert sizes.every[0] >= 1 and sizes.every[-1] == edges
 
 
 @pytest.mark.parametrize(
@@ -331,7 +331,7 @@ def test_the_graph_follows_the_slider_the_mouse_a_finger_and_the_keyboard(run, b
     figure = page.locator("[data-figure='circuit.graph.months']")
     figure.scroll_into_view_if_needed()
     lines = figure.locator(".mark-line path[stroke-opacity]")
-    faithfulness = formats.number(run.finding("circuit.enough.months").estimate, 2)
+    faithfulness = formats.number(run.finding("circuit.enough.months").estimate)
     expect(figure).to_contain_text(f"5 edges of 479: faithfulness {faithfulness}", timeout=60_000)
     assert lines.count() == 5
     figure.locator("[aria-label*='node: head 2.3']").click()

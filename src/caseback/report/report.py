@@ -64,7 +64,7 @@ class Report:
         self.cannot, self.examples = self._joined("cannot"), self._joined("examples")
         self.headlines = {id: said.sentence for id, said in self.words.items()}
         self.statements = {
-            id: self.words[id].statement if id in self.words and not claim.change else claim.statement
+            id: self.words[id].statement if id in self.words else claim.statement
             for id, claim in self.claims.items()
         }
         self.captions = {id: self._cleaned(caption) for id, caption in self._joined("captions").items()}

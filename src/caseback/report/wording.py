@@ -80,9 +80,10 @@ class Words:
 
     @cached_property
     def statement(self) -> str:
-        """What was predicted. A claim that the user changed keeps the plan's own words."""
-        reworded = self.written.get("statement") if self.claim.change is None else None
-        return quoting.rendered(reworded, self.values) if reworded else self.claim.statement
+        """What was predicted. A claim that the user changed keeps the plan's own words, or builds on them."""
+        reworded = self.written.get("statement", "")
+        applies = reworded and (self.claim.change is None or "claim.statement" in reworded)
+        return quoting.rendered(reworded, self.values) if applies else self.claim.statement
 
     @property
     def shut_gate(self) -> str:

@@ -1,5 +1,6 @@
 """Finds a circuit on half of each task's pairs. On the other half it is run alone, and cut."""
 
+import warnings
 from contextlib import suppress
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from caseback.engine import footprint
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.methods.circuit import circuits, edge_graph
 from caseback.methods.mask_batches import BATCH_SHARE, KEPT_BYTES
 from caseback.methods.pairs import Aligned
@@ -15,7 +16,7 @@ from caseback.model.model import Model
 from caseback.store.setup import Memory, Setup, Shape
 from caseback.studies.circuit import controls
 from caseback.studies.circuit.controls import Draws, Selection
-from caseback.studies.circuit.design import CMD_SHARES, OtherTask, Settings, Sizes, too_weak
+from caseback.studies.circuit.design import OtherTask, Settings, Sizes, too_weak
 from caseback.studies.circuit.hypotheses import Hypothesis, hypotheses, refuse_absent_nodes
 from caseback.studies.circuit.search import search
 from caseback.studies.heads import Head
@@ -29,7 +30,7 @@ from caseback.trials.graph import Graph
 SHOWN_TOKENS = 20  # of the example, whose attention is kept
 # In forward passes: one run of a circuit, and one forward and backward pass through the edges.
 _RUN, _GRADIENT = 1.5, 4
-_SLIDER_STOPS = 15
+_SIZES_RUN = 35  # along the two curves
 _OTHER_TOKENS = 4  # of a pair of the other task, from its first difference on
 _UPDATE = 64  # tokens in one update of the mask
 _CIRCUITS_IN_A_PART = 18
@@ -46,8 +47,8 @@ def cost(setup: Setup, shape: Shape) -> float:
         pairs = min(task.pairs, settings.pairs)
         tested = 1 + sum(hypothesis.task == name for hypothesis in hypotheses(setup.stimuli).values())
         controls = 2 * settings.draws * min(pairs, settings.control_pairs)
-        curves = 2 * len(CMD_SHARES) * min(pairs, settings.curve_pairs)
-        runs = pairs * _SLIDER_STOPS + curves + tested * (2 * pairs + controls)
+        curves = _SIZES_RUN * min(pairs, settings.curve_pairs)
+        runs = curves + tested * (2 * pairs + controls)
         others = 3 * tested * len(setup.stimuli["other_task"]["pairs"]) * _OTHER_TOKENS
         updates = settings.updates + 2 * settings.repeat_updates
         gradients = 2 * pairs * settings.steps * task.changed + updates * _UPDATE
@@ -102,7 +103,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         results = [
             found,
             xr.concat(list(tested.values()), "circuit", data_vars="all").assign_coords(circuit=list(tested)),
-            _by_size(model, setup, judging.matches, on_curves, found, sizes),
+            _by_size(model, setup, on_curves, found, sizes),
             setup.parts.one(partial(_under_means, model, judging.matches, mask)),
             _attention(model, judging.matches[0].source),
         ]
@@ -158,31 +159,27 @@ def _on_other_task(model: Model, setup: Setup, kept: Selection) -> xr.Dataset:
 
 
 def _by_size(
-    model: Model,
-    setup: Setup,
-    matches: list[Aligned],
-    on_curves: list[Aligned],
-    found: xr.Dataset,
-    sizes: Sizes,
+    model: Model, setup: Setup, matches: list[Aligned], found: xr.Dataset, sizes: Sizes
 ) -> xr.Dataset:
-    """The first so many edges of the learned ranking; and on a few pairs, it and the one by attribution."""
-    rankings = found.ranking.values, np.argsort(-np.abs(found.attribution.values), kind="stable")
-    learned = _scores(model, setup, matches, [Selection(rankings[0][:size]) for size in sizes.shown])
-    curves = _scores(
-        model, setup, on_curves, [Selection(one[:size]) for one in rankings for size in sizes.cmd]
-    )
+    """The first so many edges of the learned ranking, and of the ranking by attribution alone."""
+    screening = np.argsort(-np.abs(found.attribution.values), kind="stable")
+    firsts = [Selection(found.ranking.values[:size]) for size in sizes.every]
+    firsts += [Selection(screening[:size]) for size in sizes.cmd]
+    learned, attributed = np.split(_scores(model, setup, matches, firsts), [len(sizes.every)])
     return xr.Dataset(
         {
-            "learned": (("size", "judged"), learned),
-            "curves": (("ranked_by", "cmd_share", "curve_pair"), curves.reshape(2, len(sizes.cmd), -1)),
+            "learned": (("size", "curve_pair"), learned),
+            "attributed": (("cmd_share", "curve_pair"), attributed),
         },
-        {"size": sizes.shown},
+        {"size": sizes.every},
     )
 
 
 def _under_means(model: Model, matches: list[Aligned], mask: np.ndarray) -> xr.Dataset:
     """The circuit alone, and no edge at all, when cut edges carry their senders' means by position."""
-    result = circuits(model, matches, [mask], ablation="mean")
+    # The page says that a mean may rest on few targets.
+    with warnings.catch_warnings(action="ignore", category=CasebackWarning):
+        result = circuits(model, matches, [mask], ablation="mean")
     return xr.Dataset(
         {
             "mean_alone": ("judged", result.logit_diff.values[0]),

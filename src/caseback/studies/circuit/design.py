@@ -67,9 +67,9 @@ class Sizes:
         return [self._count(share) for share in CMD_SHARES]
 
     @property
-    def shown(self) -> list[int]:
-        """The judged size and the slider's, in rising order."""
-        return sorted({self.judged, *self.slider})
+    def every(self) -> list[int]:
+        """All of the above, in rising order."""
+        return sorted({self.judged, *self.slider, *self.cmd})
 
     def _count(self, share: float) -> int:
         return max(round(share * self.edges), 1)

@@ -29,7 +29,8 @@ def _explorer(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
     edges = circuit.edges.head(stops[-1])
     slider = alt.binding_range(min=stops[0], max=stops[-1], step=stops.step, name="Size ")
     size = alt.param(name="chosen_size", bind=slider, value=tables.sizes.opening)
-    points = circuit.slider[circuit.slider["size"].isin(stops)]
+    points = circuit.learned.points[circuit.learned.points["size"].isin(stops)]
+    few = formats.counted(circuit.captured.sizes["curve_pair"], "pair")
     nodes = _drawn(edges)
     read = set(circuit.captured.pattern.values) if "pattern" in circuit.captured else set()
     heads = [key_of(node) for node in nodes if key_of(node) in read]
@@ -49,13 +50,12 @@ def _explorer(tables: Tables, circuit: Circuit) -> alt.TopLevelMixin:
         toggle=False,
         clear=False,
     )
-    panels = [*([_attention(circuit, heads, selection)] if heads else []), _faithfulness(points)]
+    panels = [*([_attention(circuit, heads, selection)] if heads else []), _faithfulness(points, few)]
     # On a phone the panels go below the graph, so its title repeats what the slider changes.
-    readings = [
-        f"{formats.counted(point.size, 'edge')} of {formats.number(tables.sizes.edges)}: "
-        f"faithfulness {formats.number(point.value, 2)}"
-        for point in points.itertuples()
-    ]
+    said = {point.size: f"{formats.number(point.value, 2)} on {few}" for point in points.itertuples()}
+    said[tables.sizes.judged] = formats.number(circuit.alone.faithfulness.value)
+    total = formats.number(tables.sizes.edges)
+    readings = [f"{formats.counted(stop, 'edge')} of {total}: faithfulness {said[stop]}" for stop in stops]
     listed = alt.param(name="readings", value=readings)
     title = alt.Title(alt.expr(f"readings[(chosen_size - {stops[0]}) / {stops.step}]"))
     graph = diagram(tables.graph, edges, selection).properties(title=title)
@@ -73,7 +73,7 @@ def _drawn(edges: pd.DataFrame) -> list[Node]:
     return sorted(sent, key=lambda node: -sent[node])
 
 
-def _faithfulness(points: pd.DataFrame) -> alt.TopLevelMixin:
+def _faithfulness(points: pd.DataFrame, few: str) -> alt.TopLevelMixin:
     base = charts.chart(points, 130, _SIDE).encode(
         alt.X("size:Q", title="Edges", scale=alt.Scale(nice=False, zero=True), axis=alt.Axis(tickCount=4))
     )
@@ -86,7 +86,9 @@ def _faithfulness(points: pd.DataFrame) -> alt.TopLevelMixin:
         charts.guide(130, y=1).properties(width=_SIDE),
         line.mark_line(color=charts.BLUE),
         marked.mark_circle(size=90, opacity=1, color=charts.BLUE),
-        title=alt.Title("The circuit alone", subtitle="1 is the whole model", subtitleColor=charts.INK),
+        title=alt.Title(
+            "The circuit alone", subtitle=f"On {few}; 1 is the whole model", subtitleColor=charts.INK
+        ),
     )
 
 

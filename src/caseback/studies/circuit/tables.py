@@ -20,7 +20,7 @@ from caseback.trials.graph import Graph
 class Curve:
     """Faithfulness against size, for one ranking of the edges."""
 
-    points: pd.DataFrame  # as `Circuit.slider` has them
+    points: pd.DataFrame  # size; the faithfulness `value`, with `low` and `high`; and the pair `error`
     cmd: float
 
 
@@ -38,7 +38,7 @@ class Circuit:
 
     captured: xr.Dataset  # the task's part of the capture
     edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
-    slider: pd.DataFrame  # size; the faithfulness `value`, with `low` and `high`; and the pair `error`
+    alone: Ablated  # the judged circuit, on every held-out pair
     learned: Curve  # this and the next are from a few of the held-out pairs
     attributed: Curve  # for the ranking by attribution alone
     under_means: Ablated | None  # None if the means do not lower the score, and so leave no gap
@@ -86,7 +86,7 @@ def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     for task, captured in parts.items():
         if "ranking" in captured:
             pairs = judged(captured)[["pair_text", "source", "target"]].rename(pair="judged")
-            scores = captured[["alone", "without", "mean_alone", "mean_empty", "learned"]]
+            scores = captured[["alone", "without", "mean_alone", "mean_empty"]]
             rows[f"{task}.pair"] = pairs.assign(scores).rename(judged=f"{task}.pair")
     return rows
 
@@ -112,16 +112,12 @@ def _circuit(graph: Graph, sizes: Sizes, captured: xr.Dataset) -> Circuit:
     averaged = captured.assign(target=("pair", floor))
     has_gap = judged(captured).source.values.sum() > captured.mean_empty.values.sum()
     few = among(captured, first_apart(captured, captured.sizes["curve_pair"]))
-    curves = [_points(sizes.cmd, scores, few) for scores in captured.curves.values]
-    learned, attributed = (
-        Curve(points.drop_duplicates("size"), cmd(points.value.to_numpy())) for points in curves
-    )
     return Circuit(
         captured,
         edges,
-        _points(sizes.shown, captured.learned.values, captured),
-        learned,
-        attributed,
+        alone=ablated(captured.alone.values[0], captured),
+        learned=_curve(dict(zip(sizes.every, captured.learned.values, strict=True)), few, sizes),
+        attributed=_curve(dict(zip(sizes.cmd, captured.attributed.values, strict=True)), few, sizes),
         under_means=ablated(captured.mean_alone.values, averaged) if has_gap else None,
     )
 
@@ -135,8 +131,8 @@ def ablated(scores: np.ndarray, captured: xr.Dataset) -> Ablated:
     )
 
 
-def _points(sizes: list[int], scores: np.ndarray, captured: xr.Dataset) -> pd.DataFrame:
-    """A row for each size, from `scores` [size, held-out pair]."""
-    at = [ablated(row, captured) for row in scores]
-    points = bands.of_estimates(dict(enumerate(one.faithfulness for one in at)), "size")
-    return points.assign(size=sizes, error=[one.error.value for one in at])
+def _curve(scores: Mapping[int, np.ndarray], captured: xr.Dataset, sizes: Sizes) -> Curve:
+    at = {size: ablated(row, captured) for size, row in scores.items()}
+    points = bands.of_estimates({size: one.faithfulness for size, one in at.items()}, "size")
+    points["error"] = [one.error.value for one in at.values()]
+    return Curve(points, cmd([at[size].faithfulness.value for size in sizes.cmd]))
