@@ -1,8 +1,8 @@
 """Worlds for the suite `task`: the studies trace, circuit and variable."""
 
-import random
 import string
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from calibration.known import Expected, World
@@ -10,8 +10,10 @@ from calibration.running import quick_plan, ran, real_model
 from calibration.worlds.wired import (
     COMPUTED,
     CONSTANT,
+    EARLY,
     EDGES,
     HALF,
+    LATE,
     MOVED,
     PLACE_MOVED,
     UNREAD,
@@ -80,18 +82,26 @@ def one_edge(seed: int) -> Found:
 
 
 def lookup(seed: int) -> Found:
-    """Nothing that is found on some words holds for others."""
+    """No heads or edges that are found on some words carry others."""
     wiring, pairs = Wiring(llama(seed, heads=8)).answer([MOVED]).places(), []
-    wiring.embedding[:, PLACE_MOVED + 1 :], rng = 0, random.Random(seed)
+    wiring.embedding[:, PLACE_MOVED + 1 :] = 0
     for index, words in enumerate(zip(string.ascii_uppercase[:24], string.ascii_lowercase, strict=False)):
         coordinate = PLACE_MOVED + 1 + index
-        sign = rng.choice((-1, 1))  # If all had one sign, their sum would be one direction for every word.
-        wiring.feature(coordinate, *words[::sign])
-        wiring.head(1 + index // 8, index % 8, coordinate, MOVED, gain=20 * sign)
+        wiring.feature(coordinate, *words).head(1 + index // 8, index % 8, coordinate, MOVED, gain=20)
         for day in ("Monday", "Friday"):
             pairs.append(pair(*(f"It is {day} {word} now" for word in words)) | {"group": words[0]})
     named = _hypotheses(mine=["input->a1.h0<v>", "a1.h0->logits"])
-    return tasked(wiring, "task", seed, pairs, trace=NAMED, circuit=named)
+    return tasked(wiring, "circuit", seed, pairs, trace=NAMED, circuit=named)
+
+
+def three_votes(seed: int) -> Found:
+    """The last block adds up three months, so no one span of any earlier state decides."""
+    wiring = Wiring(llama(seed)).head(3, 1, HALF, MOVED, gain=20).answer([MOVED])
+    pairs = [
+        pair(*("It is {} in {} now {}".format(*(half[index] for index in chosen)) for half in (EARLY, LATE)))
+        for chosen in product(range(4), repeat=3)
+    ]
+    return tasked(wiring, "variable", seed, pairs)
 
 
 def indirect_objects(seed: int) -> Found:
@@ -135,13 +145,8 @@ WORLDS = [
         ["circuit.needed.own", "circuit.own_needed.mine", "circuit.own_needed.inlet"],
         "refuted",
     ),
-    _world(
-        "impostor",
-        "a table, with a head and a direction for each word",
-        lookup,
-        [*TRACE, *CIRCUIT, *OWN, VARIABLE],
-        "refuted",
-    ),
+    _world("impostor", "a table, with a head for each word", lookup, TRACE + CIRCUIT + OWN, "not supported"),
+    _world("impostor", "three tokens that each decide a third", three_votes, [VARIABLE], "refuted"),
     _world(
         "impostor",
         "a model that tells the prompts apart, and answers every one wrongly",

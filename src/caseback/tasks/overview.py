@@ -50,7 +50,7 @@ def overview(captured: xr.Dataset, setup: Setup, name: str) -> Overview:
         left_out=[
             LeftOut(row=row, content=text, reason=why) for row, text, why in zip(*columns, strict=True)
         ],
-        failing=[_failure(captured, index) for index in np.flatnonzero(~(right & apart))],
+        failing=[_failure(captured, index) for index in np.flatnonzero(~(right & apart)).tolist()],
     )
 
 
