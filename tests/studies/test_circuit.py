@@ -334,8 +334,15 @@ def test_the_graph_follows_the_slider_the_mouse_a_finger_and_the_keyboard(run, b
     faithfulness = formats.number(run.finding("circuit.enough.months").estimate)
     expect(figure).to_contain_text(f"5 edges of 479: faithfulness {faithfulness}", timeout=60_000)
     assert lines.count() == 5
-    for event in ("pointermove", "mousemove"):
-        lines.last.dispatch_event(event)
+    lines.last.scroll_into_view_if_needed()
+    middle = lines.last.evaluate(
+        """line => {
+            const point = line.getPointAtLength(line.getTotalLength() / 2);
+            const { x, y } = point.matrixTransform(line.getScreenCTM());
+            return [x, y];
+        }"""
+    )
+    page.mouse.move(*middle, steps=2)
     expect(page.locator("#vg-tooltip-element")).to_contain_text(re.compile(r"→ .*: .* nats"))
     figure.locator("[aria-label*='node: head 2.3']").click()
     expect(figure).to_contain_text("Where head 2.3 looks")
