@@ -74,7 +74,9 @@ def test_curves_are_set_against_relative_depth(pair):
     for run, (_, curve) in zip(pair, pd.DataFrame(list(rows)).groupby("model", sort=False), strict=True):
         blocks = run.manifest.model.blocks
         assert curve.relative.tolist() == pytest.approx([depth / blocks for depth in range(blocks + 1)])
-        assert curve.value.tolist() == pytest.approx(run.capture("lens").entropy.values.mean(0), rel=1e-3)
+        read = run.capture("lens")
+        by_wording = pd.DataFrame(read.entropy.values).groupby(read.wording.values).mean()
+        assert curve.value.tolist() == pytest.approx(by_wording.mean().tolist(), rel=1e-3)
 
 
 def test_runs_with_other_stimuli_are_named_and_never_share_a_chart(pair, tmp_path):
@@ -89,7 +91,8 @@ def test_runs_with_other_stimuli_are_named_and_never_share_a_chart(pair, tmp_pat
     drawn = {row["model"] for o in study.overlays["lens.entropy"] for row in drawn_rows(o)}
     assert drawn == {f"{run} (not judged)" for run in alike}
     page = written(compared, tmp_path)
-    assert "not all asked the same questions" in page and page.count(">plan B<") == len(study.claims)
+    asked_of_both = [id for id in study.claims if id != "lens.placeholder.capitals"]
+    assert "not all asked the same questions" in page and page.count(">plan B<") == len(asked_of_both)
 
 
 def test_a_threshold_sets_apart_only_its_claim_and_a_budget_nothing(pair, tmp_path):
@@ -187,17 +190,17 @@ def test_a_comparison_leads_with_tested_differences_and_not_with_verdicts(pair, 
     plant(compared, "lens.sudden", {"blocks": about(1.5, 0.6)}, {"blocks": about(1.6, 0.6)})
     plant(
         compared,
-        "lens.placeholder",
+        "lens.placeholder.capitals",
         {"share": about(0.9, 0.05), "ratio": about(0.5, 0.2)},
         {"share": about(0.9, 0.05), "ratio": about(40.5, 5)},
     )
     page = written(compared, tmp_path)
     assert "A test shows a difference in 1 of the 2 claims that could be compared." in page
-    assert [claim.id for claim in compared.leading] == ["lens.placeholder"]
+    assert [claim.id for claim in compared.leading] == ["lens.placeholder.capitals"]
     (other,) = compared.other_verdicts
     assert (other.id, other.verdicts) == ("lens.sudden", {"supported", "inconclusive"})
     lead = page.partition('<section id="differing">')[2].partition("<details")[0]
-    assert re.findall(r'data-claim="([^"]+)"', lead) == ["lens.placeholder"]
+    assert re.findall(r'data-claim="([^"]+)"', lead) == ["lens.placeholder.capitals"]
     assert f"Higher in {second} than in {first}, by 40 (adjusted p < 0.001)." in pages.words(
         page, "differing"
     )
