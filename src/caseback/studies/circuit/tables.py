@@ -9,8 +9,10 @@ import xarray as xr
 
 from caseback.charts import bands
 from caseback.maths.intervals import Estimate
+from caseback.store.setup import Setup
 from caseback.studies.circuit.design import CMD_SHARES, Sizes
-from caseback.tasks.judging import Listing, judged, listing, share_of_gap
+from caseback.tasks.judging import among, first_apart, judged, share_of_gap
+from caseback.tasks.overview import Overview, overview
 from caseback.trials.graph import Graph
 
 
@@ -36,7 +38,8 @@ class Circuit:
 
     captured: xr.Dataset  # the task's part of the capture
     edges: pd.DataFrame  # those that can be drawn, best first: rank, sender, receiver (Nodes), attribution
-    learned: Curve
+    alone: Ablated  # the judged circuit, on every held-out pair
+    learned: Curve  # this and the next are from a few of the held-out pairs
     attributed: Curve  # for the ranking by attribution alone
     under_means: Ablated | None  # None if the means do not lower the score, and so leave no gap
 
@@ -52,7 +55,7 @@ class Tables:
     graph: Graph
     sizes: Sizes
     circuits: dict[str, Circuit]
-    pairs: dict[str, Listing]
+    pairs: dict[str, Overview]
 
     @property
     def unlike_mib(self) -> str | None:
@@ -69,12 +72,12 @@ class Tables:
         return None
 
 
-def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset]) -> Tables:
+def describe(graph: Graph, sizes: Sizes, parts: Mapping[str, xr.Dataset], setup: Setup) -> Tables:
     """`parts` has each task's part of the capture."""
     circuits = {
         task: _circuit(graph, sizes, captured) for task, captured in parts.items() if "ranking" in captured
     }
-    return Tables(graph, sizes, circuits, {task: listing(captured) for task, captured in parts.items()})
+    return Tables(graph, sizes, circuits, {task: overview(part, setup, task) for task, part in parts.items()})
 
 
 def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
@@ -83,7 +86,7 @@ def rows_of(parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     for task, captured in parts.items():
         if "ranking" in captured:
             pairs = judged(captured)[["pair_text", "source", "target"]].rename(pair="judged")
-            scores = captured[["alone", "without", "mean_alone", "mean_empty", "learned"]]
+            scores = captured[["alone", "without", "mean_alone", "mean_empty"]]
             rows[f"{task}.pair"] = pairs.assign(scores).rename(judged=f"{task}.pair")
     return rows
 
@@ -108,11 +111,13 @@ def _circuit(graph: Graph, sizes: Sizes, captured: xr.Dataset) -> Circuit:
     floor[captured.held_out.values] = captured.mean_empty.values
     averaged = captured.assign(target=("pair", floor))
     has_gap = judged(captured).source.values.sum() > captured.mean_empty.values.sum()
+    few = among(captured, first_apart(captured, captured.sizes["curve_pair"]))
     return Circuit(
         captured,
         edges,
-        learned=_curve(dict(zip(sizes.every, captured.learned.values, strict=True)), captured, sizes),
-        attributed=_curve(dict(zip(sizes.cmd, captured.attributed.values, strict=True)), captured, sizes),
+        alone=ablated(captured.alone.values[0], captured),
+        learned=_curve(dict(zip(sizes.every, captured.learned.values, strict=True)), few, sizes),
+        attributed=_curve(dict(zip(sizes.cmd, captured.attributed.values, strict=True)), few, sizes),
         under_means=ablated(captured.mean_alone.values, averaged) if has_gap else None,
     )
 
