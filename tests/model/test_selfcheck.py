@@ -5,8 +5,9 @@ import pytest
 import tiny
 import torch
 from random_trials import largest_difference
+from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.overrides import TorchFunctionMode
-from transformers import BertConfig, BertLMHeadModel
+from transformers import BertConfig, BertLMHeadModel, PreTrainedTokenizerFast
 
 import caseback
 from caseback.engine.dispatch import Engine
@@ -122,3 +123,10 @@ def test_no_family_is_recognised_by_its_name():
     sources = "".join(file.read_text() for file in PACKAGE.glob("[men]*/*.py")).lower()
     assert "def discover" in sources
     assert not [name for name, _ in tiny.FAMILIES.values() if f'"{name}"' in sources]
+
+
+def test_a_tokenizer_that_knows_no_english_is_checked_on_its_own_tokens():
+    backend = Tokenizer(models.WordLevel({"?": 0, "1": 1, "2": 2, "+": 3}, unk_token="?"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    model = caseback.load(tiny.network("llama"), PreTrainedTokenizerFast(tokenizer_object=backend))
+    assert len(set(model.network.probe)) > 1 and all(check.passed for check in model.checks)

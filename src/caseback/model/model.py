@@ -53,7 +53,10 @@ class Model:
         self.fallbacks = Fallbacks()  # each way in which this model is not run as was first chosen
         self.in_force: tuple[Edit, ...] = ()  # see `edited`
         probe = (tokens.start + tokens.encode(PROBE))[:PROBE_TOKENS]
-        if max(probe) >= module.get_input_embeddings().weight.shape[0]:
+        vocabulary = module.get_input_embeddings().weight.shape[0]
+        if len(set(probe[len(tokens.start) :])) < 2:  # A toy's tokenizer may know none of its words.
+            probe = (tokens.start + tuple(id % vocabulary for id in range(PROBE_TOKENS)))[:PROBE_TOKENS]
+        if max(probe) >= vocabulary:
             raise CasebackError(
                 "The tokenizer gives ids that the model lacks. Pass the model's own tokenizer."
             )

@@ -19,7 +19,8 @@ def in_brief(manifest: Manifest, record: RunRecord) -> list[str]:
         lines = [_in_full(report, id) for id in judged[: opening.MOST_FINDINGS] or list(report.findings)[:1]]
     else:
         lines = [_in_short(report, finding.id) for finding in report.chosen]
-    lines = lines or ["No claim was supported or refuted."]
+    answers = [words for chapter in record.chapters.values() for words in chapter.opening.values()]
+    lines = [*answers, *(lines or ["No claim was supported or refuted."])]
     if report.cannot:
         tasks = ", or ".join(map(str, opening.inabilities(report.cannot)))
         lines.append(f"{formats.short_name(report.manifest.model.title)} cannot {tasks}.")
