@@ -41,6 +41,14 @@ def test_structure_that_the_twin_shares_does_not_hold():
     assert not scan.holds.any()
 
 
+def test_with_no_shared_tokens_a_lucky_twin_need_only_be_led():
+    rng = np.random.default_rng(0)
+    model, lucky, better = (planted(rng, [0, signal, 0]) for signal in (4, 2, 5))
+    assert not scans.scan(model, lucky, alpha=0.05).holds.any()
+    assert scans.scan(model, lucky, alpha=0.05, shared=False).holds[1]
+    assert not scans.scan(model, better, alpha=0.05, shared=False).holds.any()
+
+
 def test_a_depth_at_which_every_order_ties_is_no_evidence():
     tied = np.full((50, 1), 0.9)
     tied[0] += 1e-12

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from caseback.maths.nulls import Control, against_draws, margin
+from caseback.maths.nulls import Control, against_draws, discounted, margin
 
 # An increasing function on whose values scores are standardised, and its inverse.
 Scale = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
 PLAIN: Scale = np.asarray, np.asarray
 # R² stops at 1 and has no floor, so its null's long lower tail can put the bar above any possible score.
 LOG_ERROR: Scale = (lambda r2: -np.log(np.maximum(1 - r2, 1e-12)), lambda logged: 1 - np.exp(-logged))
+# As `nulls.SEED_SPREAD`. It is less here, since a twin that shows an order is also met at its best depth.
+SEED_SPREAD = 1.1
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,19 @@ def against_maximum(scores: np.ndarray) -> list[Control]:
     ]
 
 
-def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale = PLAIN) -> Scan:
+def scan(
+    scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale = PLAIN, shared: bool = True
+) -> Scan:
     """Chooses the best score among the depths that beat both controls, or failing that the relabelings.
 
-    Every depth's tests have paid for the scan, so the choice costs nothing more.
+    Every depth's tests have paid for the scan, so the choice costs nothing more. Unless the items have
+    tokens that are `shared`, an untrained model's score is one more relabeling's. The relabelings then stand
+    for every twin at once, and of this one the model need only be ahead.
     """
     forward, back = scale
     trained, twin = forward(scores), forward(twin_scores)
-    p, twin_p, tokens_p = (
-        np.array([test.p for test in against_maximum(side)]) for side in (trained, trained - twin, twin)
-    )
-    # Where tokens alone make an order, luck decides at which depths it shows. So the twin's best counts.
-    rival = np.maximum(twin[0], twin[0, tokens_p <= alpha].max(initial=-np.inf))
-    cleared = trained[0] - rival > margin(trained)
+    p = _p_values(trained)
+    twin_p, cleared, twin_bar = _lead(trained, twin, alpha) if shared else (p, trained[0] > twin[0], twin[0])
     ordered = p <= alpha
     holds = ordered & (twin_p <= alpha) & cleared
     chosen = int(np.lexsort((scores[0], ordered, holds))[-1])
@@ -60,8 +62,21 @@ def scan(scores: np.ndarray, twin_scores: np.ndarray, alpha: float, scale: Scale
         "relabelings": Control(float(scores[1:, chosen].mean()), float(p[chosen])),
         "twin": Control(float(twin_scores[0, chosen]), float(twin_p[chosen]), bool(cleared[chosen])),
     }
-    twin_bar = np.maximum(twin[0] + _bar(trained - twin, alpha), rival + margin(trained))
     return Scan(chosen, controls, ordered, holds, back(_bar(trained, alpha)), back(twin_bar))
+
+
+def _lead(trained: np.ndarray, twin: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each [depth]: the p of the lead over the twin, whether it clears the margin, and the score for both."""
+    leads = discounted(trained - twin, SEED_SPREAD)
+    # Where tokens alone make an order, luck decides at which depths it shows. So the twin's best counts.
+    rival = np.maximum(twin[0], twin[0, _p_values(twin) <= alpha].max(initial=-np.inf)) + margin(trained)
+    centre = leads[1:].mean(0)
+    needed = centre + SEED_SPREAD * (_bar(leads, alpha) - centre)
+    return _p_values(leads), trained[0] > rival, np.maximum(twin[0] + needed, rival)
+
+
+def _p_values(scores: np.ndarray) -> np.ndarray:
+    return np.array([test.p for test in against_maximum(scores)])
 
 
 def _bar(scores: np.ndarray, alpha: float) -> np.ndarray:
