@@ -72,7 +72,7 @@ def width(rng: np.random.Generator, per_dimension: int) -> Draw:
 @cache
 def _true_handoff() -> dict[str, float]:
     """From the mean curves of many pairs that share no subject."""
-    rule = plans.claim("facts.handoff").parameters
+    rule = plans.claim("facts.handoff.capitals").parameters
     subject, last = patching.curves(np.random.default_rng(0), np.arange(300_000).reshape(-1, 3)).mean(0).T
     block = (last >= rule["recovery"]).argmax()
     return {"blocks_after": len(last) - 1 - block, "held": subject[block - rule["lookback"] : block].max()}

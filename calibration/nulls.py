@@ -46,9 +46,15 @@ CHEAP = {
     "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, rest=0.25),
 }
 COSTLY = {
-    "donors as good, 144 heads, quick": Case("facts.mover_head", mover, quick=True, rest=0.55, donor=0.55),
-    "donors as good, 144 heads, full": Case("facts.mover_head", mover, quick=False, rest=0.55, donor=0.55),
-    "donors as good, hand-off": Case("facts.handoff", lambda rng, _: handoff(rng, True, destroying=True)),
+    "donors as good, 144 heads, quick": Case(
+        "facts.mover_head.capitals", mover, quick=True, rest=0.55, donor=0.55
+    ),
+    "donors as good, 144 heads, full": Case(
+        "facts.mover_head.capitals", mover, quick=False, rest=0.55, donor=0.55
+    ),
+    "donors as good, hand-off": Case(
+        "facts.handoff.capitals", lambda rng, _: handoff(rng, True, destroying=True)
+    ),
     "other heads as needed": Case("facts.bottleneck", bottleneck, quick=True, others=0.4),
     "task, random heads as good": Case("trace.heads.agreement", patched, rest=0.8),
     "task, random subspaces as good": Case("variable.found.agreement", swapped, random=0.8),
@@ -62,8 +68,13 @@ COSTLY = {
     ),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
+    "scan, line of 6, one longer": Case("manifolds.life_stages", ordered_set, count=6, ring=False, longer=1),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),
     "scan, line, shared tokens": Case("manifolds.letters", ordered_set, count=12, ring=False, tokens=TENS),
+    "scan, read-out of 7": Case("manifolds.size", ordered_set, count=7, ring=False, line="read-out"),
+    "scan, read-out, shared tokens": Case(
+        "manifolds.size", ordered_set, count=12, ring=False, tokens=TENS, line="read-out"
+    ),
     "probe, numbers, shared digits": Case("manifolds.numbers", numbers),
     "probe, left-out words": Case("concepts.readable", families, portable=False),
     "probe, unseen words, shared tokens": Case("concepts.portable", families, portable=True, shared=0.2),

@@ -1,5 +1,6 @@
 """Simulated recoveries on the facts study's own pairs, which share subjects, measured by its analysis."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -9,42 +10,67 @@ from scipy import special, stats
 
 from calibration import noise, plans
 from caseback.claims.findings import Measurement
-from caseback.studies.facts import analyse, design
+from caseback.store.setup import Setup
+from caseback.studies.facts import ablations, design, handoffs, movers
+from caseback.studies.facts.choices import Choices
 from caseback.studies.facts.sweeps import Sweeps
 
 BLOCKS, HEADS = 12, 12
 BY_ROLE, BY_HEAD = ("patch", "block", "role"), ("patch", "head_block", "head")
+RELATION = "capitals"  # the one that stands for a claim that is made of each
 SPREAD = 0.2  # of one patch's recovery; gpt2's best head has 0.12
 WORDING_SHARE = 0.2  # of the variance of a patch
 HANDOFF = 8.1  # half of the fact has moved by this block, which puts block 9 close to the plan's level
 
 
+def layout_of(setup: Setup, wrong: int = 0) -> xr.Dataset:
+    """A capture's subjects and pairs. The model knows the answers of all but the first `wrong` subjects."""
+    table, relations = design.subjects(setup), setup.stimuli_as(design.Stimuli).relations
+    members = design.pairs(table, setup.settings["pairs"])
+    margins, wordings = np.where(members[:, 0] < wrong, -1.0, 1.0), design.wordings(table, members, relations)
+    usable = ~np.isin(members, design.failing(members, margins)).any(-1)
+    columns = "relation", "name", "answer", "held_out", "wording"
+    return xr.Dataset(
+        {name: ("subject", table[name].to_numpy()) for name in columns}
+        | {
+            "subject_text": ("subject", table.text.to_numpy()),
+            "ranked_first": ("subject", np.arange(len(table)) >= wrong),
+            "members": (("pair", "side"), members),
+            "margin": ("pair", margins),
+            "usable": ("pair", usable),
+            "pair_wording": ("pair", wordings),
+            "pair_text": ("pair", list(map(str.format, wordings, table.name[members[:, 0]]))),
+            "donor": ("patch", design.donors(table, members[usable], members[usable], setup.rng("donors"))),
+            "dissected": ("patch", design.dissected(table, members[usable], setup.settings["dissected"])),
+        }
+    )
+
+
+def members_of(captured: xr.Dataset) -> np.ndarray:
+    """[patch, member]: numbers for its source, its target and its wording. Relations share subjects."""
+    subjects = pd.factorize(captured["name"].values)[0][captured.members.values]
+    return np.column_stack([subjects, pd.factorize(captured.pair_wording.values)[0]])[captured.usable.values]
+
+
+def with_ablations(captured: xr.Dataset, setup: Setup, survives: Callable[[str, int], bool]) -> xr.Dataset:
+    """With the study's own ablations. `survives` takes the kind of one, and its subject's row."""
+    planned = list(
+        ablations.planned(Choices(captured, setup.settings_as(design.Settings)), setup.rng("heads"))
+    )
+    return captured.merge(ablations.stored(planned, [survives(kind, row) for kind, row, _ in planned]))
+
+
 @cache
 def layout(quick: bool) -> xr.Dataset:
-    """The study's subjects and pairs, all of them usable."""
-    setup = plans.planned("facts", quick)
-    table = design.subjects(setup)
-    members = design.pairs(table, setup.settings["pairs"])
-    relations = setup.stimuli_as(design.Stimuli).relations
-    return xr.Dataset(
-        {name: ("subject", table[name].to_numpy()) for name in ("relation", "name", "held_out", "wording")}
-        | {
-            "members": (("pair", "side"), members),
-            "pair_wording": ("pair", design.wordings(table, members, relations)),
-            "donor": ("patch", design.donors(table, members, np.unique(members), setup.rng("donors"))),
-            "usable": ("pair", np.ones(len(members), dtype=bool)),
-            "dissected": ("patch", design.dissected(members, setup.settings["dissected"])),
-        },
-        {"role": ["subject end", "last"], "head_block": range(BLOCKS), "head": range(HEADS)},
-    )
+    """The built-in plan's subjects and pairs, all of them usable."""
+    coords = {"role": ["subject end", "last"], "head_block": range(BLOCKS), "head": range(HEADS)}
+    return layout_of(plans.planned("facts", quick)).assign_coords(coords)
 
 
 @cache
 def sampled(quick: bool) -> np.ndarray:
-    """[patch, member]: numbers for its source, its target and its wording. Relations share subjects."""
-    patches = layout(quick)
-    subjects = pd.factorize(patches["name"].values)[0][patches.members.values]
-    return np.column_stack([subjects, pd.factorize(patches.pair_wording.values)[0]])
+    """`members_of` that layout."""
+    return members_of(layout(quick))
 
 
 def by_patch(rng: np.random.Generator, members: np.ndarray, *shape: int) -> np.ndarray:
@@ -72,23 +98,28 @@ def handoff(rng: np.random.Generator, quick: bool, destroying: bool = False) -> 
     captured = {"state": (BY_ROLE, curves(rng, sampled(quick)))}
     if destroying:
         captured["donor_state"] = BY_ROLE, curves(rng, _donated(quick))
-    return analyse.handoff(sweeps(quick, **captured))
+    return handoffs.handoff(sweeps(quick, **captured), RELATION)
 
 
 def mover(
     rng: np.random.Generator, effect: float, quick: bool, rest: float = 0, donor: float = 0
 ) -> Measurement:
-    """One head recovers `effect` on average, every other `rest`, and a third subject's patch `donor`."""
+    """One head recovers `effect` on average, every other `rest`, and a third subject's patch `donor`.
+
+    A block's attention recovers as much as its best head, luck included, and so picks the blocks to try.
+    """
     means = np.full((BLOCKS, HEADS), float(rest))
     means[-1, -1] = effect or rest
     recoveries = means + SPREAD * by_patch(rng, sampled(quick), BLOCKS, HEADS)
-    return analyse.mover_head(
+    return movers.mover_head(
         sweeps(
             quick,
             state=(BY_ROLE, curves(rng, sampled(quick))),
+            attention=(BY_ROLE, recoveries.max(-1, keepdims=True).repeat(2, -1)),
             head_total=(BY_HEAD, recoveries),
             donor_head=("patch", donor + SPREAD * by_patch(rng, _donated(quick))),
-        )
+        ),
+        RELATION,
     )
 
 
@@ -105,14 +136,21 @@ def bottleneck(rng: np.random.Generator, effect: float, quick: bool, others: flo
     survives = noise.mixed(by_wording, by_subject, WORDING_SHARE) < stats.norm.ppf(
         [effect or others, *[others] * count]
     )
-    captured = {
-        "state": (BY_ROLE, curves(rng, sampled(quick))),
-        "head_total": (BY_HEAD, np.zeros((len(sampled(quick)), BLOCKS, HEADS))),
-        "ranked_first": ("subject", np.ones(len(subjects), dtype=bool)),
-        "ablated_first": (("subject", "ablated"), survives[:, :1]),
-        "other_first": (("scored", "other"), survives[patches.held_out.values, 1:]),
-    }
-    return analyse.bottleneck(sweeps(quick, **captured))
+    ablated = _ablated(quick)
+    heads = np.unique(ablated.ablation_head.values, axis=0, return_inverse=True)[1].ravel()
+    is_other = ablated.ablation_kind.values == "other"
+    column = np.where(is_other, np.searchsorted(np.unique(heads[is_other]), heads) + 1, 0)
+    captured = ablated.assign(ablation_first=("ablation", survives[ablated.ablation_subject.values, column]))
+    return movers.bottleneck(Sweeps(captured, plans.planned("facts", quick)))
+
+
+@cache
+def _ablated(quick: bool) -> xr.Dataset:
+    """A capture with its ablations planned. Which head is the mover has no bearing on what survives."""
+    state = curves(np.random.default_rng(0), sampled(quick))
+    heads = np.zeros((len(state), BLOCKS, HEADS))
+    captured = layout(quick).assign(state=(BY_ROLE, state), head_total=(BY_HEAD, heads))
+    return with_ablations(captured, plans.planned("facts", quick), lambda kind, row: True)
 
 
 def _donated(quick: bool) -> np.ndarray:

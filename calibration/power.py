@@ -46,7 +46,7 @@ CASES = {
         "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=5),
         "half steps, 12, full": Case("halfsteps.hours", half_steps, count=12, templates=16),
     },
-    "recovered": {"halves, 144 heads, quick": Case("facts.mover_head", mover, quick=True)},
+    "recovered": {"halves, 144 heads, quick": Case("facts.mover_head.capitals", mover, quick=True)},
     "of prompts": {"halves, 31 depths": Case("lens.placeholder", placeholder)},
 }
 

@@ -13,7 +13,7 @@ from caseback.maths import circles, intervals, nulls, probes, scans
 from caseback.maths.intervals import Estimate
 from caseback.studies.concepts.analyse import guesses
 from caseback.studies.manifolds import design
-from caseback.studies.manifolds.analyse import decade_orders, order_scores
+from caseback.studies.manifolds.analyse import decade_orders, order_scores, orders_for, scale_of
 
 DEPTHS, CARRIERS, TEMPLATES = 13, 6, 4
 # Probes are refitted for each relabeling, so they get fewer of them, and the numbers fewer depths.
@@ -35,16 +35,27 @@ def face(
 
 
 def ordered_set(
-    rng: np.random.Generator, effect: float, count: int, ring: bool, tokens: np.ndarray | None = None
+    rng: np.random.Generator,
+    effect: float,
+    count: int,
+    ring: bool,
+    tokens: np.ndarray | None = None,
+    longer: int = 0,
+    line: design.Score = "component",
 ) -> Measurement:
-    """A ring or a line of `count` words, looked for at every depth."""
-    orders = nulls.relabelings(count, rng, ring)
+    """A ring or a line of `count` words, looked for at every depth.
+
+    The last few may be `longer` in tokens, which sets them apart from the rest on both sides.
+    """
+    kinds = (np.arange(count) >= count - longer).astype(int)
+    orders, exact = orders_for(count, ring, kinds if tokens is None else None, rng)
     layout = noise.ring(count) if ring else np.arange(count)[:, None]
+    score, ridge = "ring" if ring else line, plans.claim("manifolds.size").parameters["ridge"]
     model, twin = (
-        np.column_stack([order_scores(shown, orders, ring) for _, shown in _layouts(side)])
-        for side in _sides(rng, effect, layout, CARRIERS, DEPTHS, tokens)
+        np.column_stack([order_scores(halves, orders, score, ridge) for halves in _layouts(side)])
+        for side in _sides(rng, effect, layout, CARRIERS, DEPTHS, kinds if longer else tokens)
     )
-    return _scanned("score", model, twin)
+    return _scanned("score", model, twin, scale_of(score), shared=not exact)
 
 
 def numbers(rng: np.random.Generator, effect: float) -> Measurement:
@@ -107,12 +118,12 @@ def _sides(
     return noise.mixed(noise.embedded(rng, layout), model, effect), twin
 
 
-def _layouts(states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _layouts(states: np.ndarray) -> list[design.Layout]:
     return list(design.layouts("set", design.stored("set", states)).values())
 
 
 def _scanned(
-    criterion: str, model: np.ndarray, twin: np.ndarray, scale: scans.Scale = scans.PLAIN
+    criterion: str, model: np.ndarray, twin: np.ndarray, scale: scans.Scale, shared: bool = True
 ) -> Measurement:
-    scan = scans.scan(model, twin, ALPHA, scale)
+    scan = scans.scan(model, twin, ALPHA, scale, shared)
     return Measurement({criterion: Estimate(model[0, scan.chosen])}, scan.controls)

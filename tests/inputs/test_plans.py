@@ -68,7 +68,7 @@ def test_a_plan_of_format_1_opens_however_it_is_saved(file):
         list(faces.claims) == ["faces.days", "faces.months", "faces.notes"] and faces.settings["draws"] == 2
     )
     assert facts.stimuli["relations"]["{} is"]["facts"] == [["a", "b"], ["c", "d"]]
-    assert facts.claims["facts.mover_head"].criteria["recovery"].at_least == 0.4
+    assert facts.claims["facts.mover_head.is"].criteria["recovery"].at_least == 0.4
     file.write_bytes(
         ("\ufeff" + FORMAT_1.replace("\n", "\r\n").replace(" ", "\xa0").replace("é", "e\u0301")).encode()
     )
@@ -98,6 +98,9 @@ def test_built_in_stimuli_meet_the_schemas_that_users_are_held_to():
             assert checked(schema, study.stimuli[table], table).keys() == study.stimuli[table].keys()
 
 
+MOVERS = [f"facts.mover_head.{name}" for name in ("capitals", "languages", "past_tenses")]
+
+
 def mover(**bounds):
     return {"claims": {"facts.mover_head": {"criteria": {"recovery": bounds}}}}
 
@@ -122,7 +125,7 @@ def cycle(name="notes", **entry):
         (cycle(values=NOTES["values"], formats=[{"lines": ""}]), r"notes.formats\[1\].*Did you mean 'line'"),
         ({"manifolds": {"sets": {"x": {"shape": "line", "word": []}}}}, "Did you mean 'words'"),
         ({"languages": {"languages": {"es": {"cycles": {"days": {"Values": []}}}}}}, "Did you mean 'values'"),
-        ({"claims": {"facts.mover": {}}}, "Did you mean 'facts.mover_head'"),
+        ({"claims": {"facts.mover": {}}}, "Did you mean 'facts.mover_head"),
         ({"claims": {"facts": {"handoff": {}}}}, "in quotes"),
         ({"claims": {"facts.handoff": {"criterion": {}}}}, "Did you mean 'criteria'"),
         ({"claims": {"facts.handoff": {"gates": {"subject": {}}}}}, "Did you mean 'subjects'"),
@@ -163,7 +166,7 @@ def test_a_bad_file_is_named(file, content, message):
 
 def test_only_what_differs_from_the_built_in_plan_is_exploratory():
     assert changes(made(None, quick=True, seed=3)) == changes(made(mover(at_least=0.5))) == {}
-    assert changes(made(mover(at_least=0.3))) == {"facts.mover_head": THRESHOLD_MOVED}
+    assert changes(made(mover(at_least=0.3))) == dict.fromkeys(MOVERS, THRESHOLD_MOVED)
     assert {id.rpartition(".")[2] for id in changes(made(cycle(**NOTES)))} == {"notes"}
     respelt = changes(made(cycle("days", values=list("abcdefg")), "faces"))
     assert respelt["faces.days"] == "The cycles differ: “days” changed." and "faces.months" in respelt
@@ -234,7 +237,7 @@ def test_registered_claims_that_are_not_run_are_listed(file):
 def test_an_edited_registration_is_refused(file):
     register(file)
     content = json.loads(registration_path(file).read_bytes())
-    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head"]["criteria"]["recovery"][
+    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head.is"]["criteria"]["recovery"][
         "at_least"
     ] = 0.1
     registration_path(file).write_text(json.dumps(content))

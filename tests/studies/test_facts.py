@@ -1,21 +1,25 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
-import xarray as xr
 from judging import captured, headline, holding, judged, planned
 from scipy import special
 
 import caseback
+from calibration.running import quick_plan
+from calibration.worlds import facts as worlds
+from calibration.worlds.facts import Lookup
 from caseback.methods.pairs import ROLES
 from caseback.report.writing import figures_of
-from caseback.studies.facts import design
+from caseback.store.setup import Setup, Shape
+from caseback.studies.facts import capture, design, preview, reader
 from caseback.studies.facts.answers import Choice, Scorer
 from caseback.studies.facts.examples import pair_maps
 from caseback.studies.facts.ranking import Ranking
 from caseback.trials import Logits, Trial
 
-BLOCKS, HEADS = 10, 3
-LAST, SUBJECT = ROLES.index("last"), ROLES.index("subject end")
+BLOCKS, SUBJECT = 10, ROLES.index("subject end")
 
 
 def relation(count, template="The thing of {} is", prefix="s"):
@@ -23,128 +27,122 @@ def relation(count, template="The thing of {} is", prefix="s"):
 
 
 def setup_of(relations, **settings):
-    return planned("facts", {"relations": relations}, **{"subjects": 40, "pairs": 60} | settings)
+    section = {"relations": dict.fromkeys(worlds.RELATIONS, False) | relations}
+    section["settings"] = {"subjects": 40, "pairs": 60} | settings
+    return Setup(quick_plan("facts", 0, {"facts": section}).studies["facts"])
 
 
-def planted(
-    handoff=5,
-    held=0.95,
-    attention=5,
-    mlp=(7, 0.6),
-    first=0.95,
-    mover=(0.8, 0.8),
-    kept=0,
-    wrong=0,
-    setup=None,
-    donor=0.5,
-    spared=True,
-):
-    """A capture with these effects. `mover` is head 5.1's recovery in the choosing and the held-out half.
-
-    A third subject recovers the share `donor` of each effect. `spared`: whether other heads lose no answer.
-    """
+def planted(setup=None, wrong=0, **effects):
+    """A capture in which every relation has a look-up with these `effects`."""
     setup = setup or setup_of({"r": relation(40)})
-    table, rng = design.subjects(setup), np.random.default_rng(0)
-    members = design.pairs(table, setup.settings["pairs"])
-    margins = np.where(members[:, 0] < wrong, -1.0, 1.0)
-    usable = ~np.isin(members, design.failing(members, margins)).any(-1)
-    dissected = design.dissected(members[usable], 20)
-
-    def noise(*shape, everywhere=False):
-        values = rng.normal(0, 0.01, (usable.sum(), *shape))
-        values[~(dissected | everywhere)] = np.nan
-        return values
-
-    sweeps = {name: noise(BLOCKS, 5) for name in ("attention", "attention_window", "mlp", "mlp_window")}
-    sweeps["state"] = noise(BLOCKS, 5, everywhere=True)
-    sweeps["state"][:, :handoff, SUBJECT] += held
-    sweeps["state"][:, handoff:, LAST] += 1
-    sweeps["attention"][:, attention, LAST] += 0.7
-    sweeps["mlp_window"][:, mlp[0], LAST] += mlp[1]
-    heads = noise(BLOCKS, HEADS)
-    heads[:, 5, 1] += np.take(mover, table.held_out.to_numpy()[members[usable, 0]].astype(int))
-    variables = {
-        name: ("subject", table[name].tolist()) for name in ("relation", "name", "answer", "held_out")
-    }
-    variables |= {name: (("patch", "block", "role"), values) for name, values in sweeps.items()}
-    variables |= {
-        "subject_text": ("subject", table.text.tolist()),
-        "ranked_first": ("subject", np.ones(len(table), dtype=bool)),
-        "members": (("pair", "side"), members),
-        "margin": ("pair", margins),
-        "usable": ("pair", usable),
-        "dissected": ("patch", dissected),
-        "first_writes": ("patch", noise() + first),
-        "head_total": (("patch", "head_block", "head"), heads),
-        "ablated_head": (("ablated", "place"), [[5, 1]]),
-        "ablated_first": (("subject", "ablated"), np.arange(len(table))[:, None] < kept),
-    }
-    donated = {name: variables[name] for name in ("state", "attention", "mlp_window", "first_writes")}
-    donated["head"] = "patch", heads[:, 5, 1]
-    for name, (dims, values) in donated.items():
-        variables[f"donor_{name}"] = dims, donor * values + noise(*values.shape[1:])
-    variables["donor"] = "patch", design.donors(table, members[usable], members, rng)
-    variables["other_first"] = ("scored", "other"), np.full((table.held_out.sum(), 39), spared)
-    relations = setup.stimuli_as(design.Stimuli).relations
-    variables["wording"] = "subject", table.wording.tolist()
-    wordings = design.wordings(table, members, relations)
-    variables["pair_wording"] = "pair", wordings
-    variables["pair_text"] = "pair", list(map(str.format, wordings, table.name[members[:, 0]]))
-    variables["pair_ids"] = ("pair", "pair_token"), members[:, :1]
-    coords = {"block": range(BLOCKS), "role": list(ROLES), "head_block": range(BLOCKS), "head": range(HEADS)}
-    return holding(setup, {"facts": xr.Dataset(variables, coords)})
+    lookups = dict.fromkeys(setup.stimuli["relations"], replace(Lookup(kept=0), **effects))
+    return holding(setup, {"facts": worlds.captured(setup, lookups, BLOCKS, 0.01, wrong)})
 
 
 def verdicts(outcome):
+    """By kind of claim, for a plan with one relation."""
     for id in outcome.findings:
         assert headline(outcome, id).endswith(".")
-    return {id.removeprefix("facts."): finding.verdict for id, finding in outcome.findings.items()}
+    return {id.split(".")[1]: finding.verdict for id, finding in outcome.findings.items()}
 
 
 def test_every_planted_effect_is_found_where_it_is():
     outcome = judged("facts", planted())
     assert set(verdicts(outcome).values()) == {"supported"}
-    found = outcome.findings
-    assert (found["facts.handoff"].details["block"], found["facts.handoff"].n) == (5, 40)
-    assert (found["facts.mover_head"].details["head"], found["facts.mover_head"].n) == ("5.1", 20)
+    found, patched = outcome.findings, outcome.analysis.tables.patched
+    assert (found["facts.handoff.r"].details["block"], found["facts.handoff.r"].n) == (5, 40)
+    assert (found["facts.mover_head.r"].details["head"], found["facts.mover_head.r"].n) == ("5.1", 40)
     assert found["facts.mlp_computes"].estimate == pytest.approx(0.6, abs=0.01)
-    (row,) = outcome.analysis.tables.patched.by_relation
-    assert row.subject + row.last + row.accuracy == pytest.approx([0.95, 0, 0, 1, 1, 0], abs=0.01)
+    assert (patched.timings, patched.survivors) == ([("r", 5, 5, 7, None, None)], [("r", "5.1", 40, 0)])
+    listed = outcome.study.notes(outcome.setup, outcome.analysis, found).prompts
+    for id in ("facts.mover_head.r", "facts.mlp_computes", "facts.first_block"):
+        assert listed[id].recovery.mean() == pytest.approx(found[id].estimate)
 
 
 @pytest.mark.parametrize(
     ("claim", "absent"),
     [
-        ("handoff", {"handoff": 9, "attention": 9, "mlp": (9, 0.6)}),
+        ("handoff", {"handoff": 9, "mlp": (0, 0.6)}),
         ("handoff", {"held": 0.4}),
-        ("attention_moves", {"attention": 2}),
-        ("mlp_computes", {"mlp": (7, 0.1)}),
-        ("mlp_computes", {"mlp": (2, 0.6)}),
+        ("attention_moves", {"attention": -3}),
+        ("mlp_computes", {"mlp": (2, 0.1)}),
+        ("mlp_computes", {"mlp": (-3, 0.6)}),
         ("first_block", {"first": 0.3}),
-        ("mover_head", {"mover": (0.9, 0.2)}),
-        ("bottleneck", {"kept": 40}),
+        ("mover_head", {"mover": 0.3}),
+        ("bottleneck", {"kept": 1}),
     ],
 )
 def test_an_absent_effect_refutes_its_claim_and_no_other(claim, absent):
-    found = verdicts(judged("facts", planted(**absent)))
+    found = verdicts(judged("facts", planted(setup_of({"r": relation(16)}, pairs=8), **absent)))
     assert {name: verdict for name, verdict in found.items() if verdict != "supported"} == {claim: "refuted"}
 
 
+def test_a_head_is_scored_only_on_the_half_that_did_not_choose_it():
+    setup = planted()
+    read = setup.captures["facts"]
+    held_out = read.held_out.values[read.members.values[:, 0]]
+    read.head_total.values[held_out] = read.head_total.values[held_out][..., ::-1]
+    finding = judged("facts", setup).findings["facts.mover_head.r"]
+    assert (finding.verdict, finding.details["head"]) == ("refuted", "5.1 or 5.2")
+
+
+def test_a_pooled_refutation_names_the_relation_that_differs():
+    setup = planned("facts")
+    lookups = dict.fromkeys(worlds.RELATIONS, Lookup(first=0.3)) | {"languages": Lookup()}
+    outcome = judged("facts", holding(setup, {"facts": worlds.captured(setup, lookups)}))
+    assert outcome.findings["facts.first_block"].caveat.endswith("for: languages.")
+
+
+def test_the_lens_says_where_the_answer_fills_in_and_what_led_before():
+    setup = planted()
+    read, depths = setup.captures["facts"], np.arange(BLOCKS + 1)
+    shape = read.sizes["patch"] // 2, 1
+    read["answer_prob"] = ("matched", "depth"), np.tile(np.where(depths > 6, 0.8, 0.1), shape)
+    read["top_token"] = ("matched", "depth"), np.tile(np.where(depths == 5, "____", "x"), shape)
+    details = judged("facts", setup).findings["facts.handoff.r"].details
+    assert (details["filled"], details["before"]) == (6, "____")
+
+
+def test_a_lookback_past_the_patched_blocks_names_the_setting():
+    finding = judged("facts", planted(setup_of({"r": relation(40)}, lead=1))).findings["facts.handoff.r"]
+    assert finding.verdict == "untestable" and "facts.settings.lead" in finding.reason
+
+
+def test_a_file_s_templates_get_claims_however_alike_and_one_that_is_not_drawn_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MOST_RELATIONS", 2)
+    sizes = {"{} is": 16, "{} is:": 12, "{} was": 2}
+    rows = [f"{template},s{n},a{n}" for template, size in sizes.items() for n in range(size)]
+    (tmp_path / "f.csv").write_text("\n".join(["template,subject,answer", *rows]))
+    changes = {"files": {"facts": str(tmp_path / "f.csv")}, "facts": {"settings": {"subjects": 16}}}
+    setup = Setup(quick_plan("facts", 0, changes).studies["facts"])
+    found = judged("facts", planted(setup)).findings
+    assert found["facts.handoff.is"].verdict == "supported"
+    assert "not drawn" in found["facts.mover_head.is_2"].reason
+    assert [row.reason for row in setup.plan.left_out] == [
+        "Only the 2 templates with the most facts are kept."
+    ] * 2
+
+
+def test_the_best_case_has_no_bound_for_a_relation_of_four():
+    best = preview.best_case(setup_of({"r": relation(16), "q": relation(4, prefix="t")}))
+    assert best["facts.mover_head.r"]["recovery"].bounds and not best["facts.mover_head.q"]["recovery"].bounds
+
+
 def test_patches_that_only_destroy_the_answer_and_a_head_like_any_other_support_nothing():
-    outcome = judged("facts", planted(donor=1.02, spared=False))
+    outcome = judged("facts", planted(donor=1.02, spared=0))
     assert set(verdicts(outcome).values()) == {"inconclusive"}
     assert all(result.cleared for f in outcome.findings.values() for result in f.criteria.values())
 
 
 def test_a_finding_s_null_is_in_the_unit_of_its_estimate():
-    nulls = {id.removeprefix("facts."): f.null for id, f in judged("facts", planted()).findings.items()}
-    wanted = {"mlp_computes": 0.3, "first_block": 0.475, "mover_head": 0.4, "bottleneck": 1}
+    nulls = {id.split(".")[1]: f.null for id, f in judged("facts", planted()).findings.items()}
+    wanted = {"mlp_computes": 0.3, "first_block": 0.485, "mover_head": 0.4, "bottleneck": 1}
     assert nulls == pytest.approx(wanted | {"handoff": None, "attention_moves": None}, abs=0.02)
 
 
 def test_an_effect_that_depends_on_the_wording_is_not_supported():
     rewordings = [f"Wording {n} of {{}} is" for n in range(3)]
-    setup = planted(setup=setup_of({"r": relation(40) | {"rewordings": rewordings}}))
+    setup = planted(setup_of({"r": relation(40) | {"rewordings": rewordings}}), first=0.95)
     read = setup.captures["facts"]
     read["first_writes"] = read.first_writes - 0.24 * (read.pair_wording.values == rewordings[0])
     finding = judged("facts", setup).findings["facts.first_block"]
@@ -164,7 +162,7 @@ def test_a_donor_has_a_third_answer_and_is_known_if_it_can_be():
 def test_with_no_third_answer_a_patch_has_no_control_and_is_untestable():
     setup = planted()
     read = setup.captures["facts"]
-    read = read.drop_vars([name for name in read if name.startswith("donor_")])
+    read = read.assign({name: np.nan * read[name] for name in read if name.startswith("donor_")})
     finding = judged("facts", holding(setup, {"facts": read})).findings["facts.first_block"]
     assert finding.verdict == "untestable" and "third answer" in finding.reason and finding.estimate > 0.9
 
@@ -190,13 +188,13 @@ def test_a_donor_s_recovery_is_measured_between_the_real_pair_s_ends(monkeypatch
 
 
 def test_a_near_miss_is_inconclusive():
-    assert verdicts(judged("facts", planted(kept=24)))["bottleneck"] == "inconclusive"
+    assert verdicts(judged("facts", planted(kept=0.5)))["bottleneck"] == "inconclusive"
 
 
 def test_too_few_known_facts_close_the_gate_and_each_is_listed():
     outcome = judged("facts", planted(wrong=32))
     assert set(verdicts(outcome).values()) == {"untestable"}
-    assert outcome.findings["facts.handoff"].criteria["held"].met
+    assert outcome.findings["facts.handoff.r"].criteria["held"].met
     unused = outcome.analysis.tables.unused
     assert len(unused) == 32 and all("at least as likely" in row.reason for row in unused)
 
@@ -204,7 +202,7 @@ def test_too_few_known_facts_close_the_gate_and_each_is_listed():
 def test_a_subject_in_several_relations_stays_in_one_half_and_counts_once():
     setup = setup_of({name: relation(8, name + " {} is") for name in "abc"})
     assert (design.subjects(setup).groupby("name").held_out.nunique() == 1).all()
-    finding = judged("facts", planted(setup=setup)).findings["facts.handoff"]
+    finding = judged("facts", planted(setup=setup)).findings["facts.first_block"]
     assert (finding.verdict, finding.gates["subjects"].value) == ("untestable", 8)
 
 
@@ -224,14 +222,13 @@ def test_the_built_in_budget_gives_each_relation_its_pairs_within_a_half():
     assert source.groupby("relation").size().tolist() == [2 * 66] * 3
     assert (source.held_out == target.held_out).all() and (source.relation == target.relation).all()
     assert (source.answer != target.answer).all()
-    assert len(np.unique(members[design.dissected(members, 72)])) == 72
+    assert source.relation[design.dissected(table, members, 9)].value_counts().tolist() == [3] * 3
 
 
 @pytest.mark.parametrize("sizes", [[50_000], [500] * 100, [2] * 500, [3, 5, 4000]])
 def test_work_follows_the_budget_and_not_the_rows(sizes):
-    table = design.subjects(
-        setup_of({f"r{n}": relation(size, prefix=f"{n} ") for n, size in enumerate(sizes)})
-    )
+    relations = {f"r{n}": relation(size, prefix=f"{n} ") for n, size in enumerate(sizes)}
+    table = design.subjects(planned("facts", {"relations": relations}, subjects=40))
     assert len(table) == 40 and 0.4 <= table.held_out.mean() <= 0.6
     assert 20 <= len(design.pairs(table, 60)) // 2 <= 70
 
@@ -246,7 +243,7 @@ def test_any_architecture_gives_findings_and_figures(family, monkeypatch):
     monkeypatch.setattr(design, "failing", lambda members, margins: [])
     setup = setup_of({"r": relation(4, "{} is")}, rivals=1, dissected=2, ablated_heads=1)
     outcome = judged("facts", captured("facts", tiny.model(family), setup))
-    assert outcome.findings["facts.mover_head"].estimate is not None
+    assert outcome.findings["facts.mover_head.r"].estimate is not None
     assert verdicts(outcome) and all(chart.to_dict() for chart in figures_of(outcome).values())
 
 
@@ -277,6 +274,26 @@ def test_subjects_and_answers_of_several_tokens_agree_with_the_method(monkeypatc
     scores = model.score(text[a], list(answer))
     assert got.best_answer.values[a] == answer[int(scores.argmax("prompt"))]
     assert got.margin.values[0] == pytest.approx(float(scores[a] - scores[b]), abs=1e-3)
+
+
+def test_each_sweep_agrees_with_the_method_and_the_cost_with_the_work(monkeypatch):
+    monkeypatch.setattr(design, "failing", lambda members, margins: [])
+    model, work = tiny.model("llama"), []
+    facts = [["France", "Paris"], ["Japan", "Tokyo"], ["Spain", "Madrid"], ["Today", "Monday"]]
+    setup = setup_of({"r": {"template": "The capital of {} is", "facts": facts}}, every_head=True)
+    with model.engine.reporting(work.append):
+        got = capture.capture(model, setup)
+    shape = Shape(model.blocks, model.heads, model.network.unembedding_share)
+    assert capture.cost(setup, shape) == pytest.approx(sum(work), rel=0.3)
+    pair = caseback.Pair(*got.pair_text.values[:2], *got.answer.values[got.members.values[0]])
+
+    def near(site, **options):
+        return pytest.approx(caseback.patch(model, pair, site, **options).recovery.values.squeeze(), abs=2e-3)
+
+    assert got.attention.sel(role="last").values[0] == near("attention", position=-1)
+    assert got.mlp_window.sel(role="subject end").values[0] == near("mlp", position=-2, window=3)
+    assert got.first_writes.values[0] == near("writes", position=-2, blocks=[0])
+    assert got.head_total.values[0] == near("head", position=-1)
 
 
 def test_an_answer_that_starts_another_is_scored_with_its_boundary():

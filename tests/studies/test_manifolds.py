@@ -8,8 +8,8 @@ from judging import headline
 from caseback import CasebackError
 from caseback.planning import catalogue
 from caseback.report.writing import figures_of
-from caseback.studies.manifolds import design, uncertainty
-from caseback.studies.manifolds.analyse import number_line
+from caseback.studies.manifolds import design
+from caseback.studies.manifolds.analyse import number_line, orders_for
 
 STEPS = 2 * np.pi * np.arange(12) / 12
 RING, LINE = np.column_stack([np.cos(STEPS), np.sin(STEPS)]), np.outer(STEPS, [1, 0])
@@ -30,7 +30,8 @@ def states(rng, layout):
     return words + 5 * rng.normal(size=(6, 1, 3, 150))
 
 
-def planted(shape, layout, twin_layout=None, numbers=None):
+def planted(shape, layout, twin_layout=None, numbers=None, pieces=None):
+    """Unless their `pieces` [word, piece] are given, the words share a token in pairs."""
     rng = np.random.default_rng(0)
     setup = own_plan(shape=shape, words=[f"w{index}" for index in range(len(layout))])
     digits = np.hstack([np.eye(10)[VALUES // 10], np.eye(10)[VALUES % 10]])
@@ -38,9 +39,11 @@ def planted(shape, layout, twin_layout=None, numbers=None):
         "manifolds": (layout, digits if numbers is None else np.column_stack([digits, numbers])),
         "manifolds.twin": (0 * layout if twin_layout is None else twin_layout, digits),
     }
+    pieces = np.arange(len(layout))[:, None] // 2 if pieces is None else pieces
+    spelt = design.spelt("own", np.tile(pieces, (6, 1, 1)))
     captures = {
         side: xr.merge(
-            [design.stored("own", states(rng, points)), design.stored("numbers", states(rng, counted))]
+            [spelt, design.stored("own", states(rng, points)), design.stored("numbers", states(rng, counted))]
         )
         for side, (points, counted) in sides.items()
     }
@@ -66,15 +69,20 @@ def test_a_planted_order_is_found_at_its_depth_and_named_rightly(shape, layout, 
     assert words in headline(outcome, "manifolds.own")
 
 
-def test_a_score_has_a_band_only_as_wide_as_its_sentences_differ():
-    rng, shown = np.random.default_rng(0), planted("ring", RING).analysis.tables.sets["own"]
-
-    def width(noise):
-        captured = design.stored("own", states(rng, RING) + noise * rng.normal(size=(6, 12, 3, 150)))
-        band = uncertainty.of_order("own", shown, captured).set_index("depth")
-        return band.high[2] - band.low[2]
-
-    assert width(0) < 1e-6 and 1e-3 < width(3) < 0.5
+@pytest.mark.parametrize(
+    ("pieces", "orders", "exact"),
+    [
+        ([[n, -1] for n in range(6)], 360, True),
+        ([[9, n] for n in range(6)], 360, True),
+        ([*([n, -1] for n in range(5)), [7, 8]], 120, True),
+        ([*([n, -1] for n in range(3)), [3, 4], [5, 6], [7, 8]], 360, False),
+        ([*([n, -1] for n in range(5)), [7, 0]], 360, False),
+    ],
+)
+def test_relabelings_are_exact_only_among_words_of_one_length_that_share_no_token(pieces, orders, exact):
+    kinds = design.length_kinds("own", design.spelt("own", np.array([pieces] * 2)))
+    found, is_exact = orders_for(6, False, kinds, np.random.default_rng(0))
+    assert (len(found), is_exact) == (orders, exact)
 
 
 @pytest.mark.parametrize("shape", ["ring", "line"])
@@ -105,6 +113,7 @@ def test_a_planted_number_line_is_found_with_the_depth_that_builds_it():
     finding, digits = outcome.findings["manifolds.numbers"], outcome.analysis.tables.numbers.line.digits
     assert (finding.verdict, finding.details["built"]) == ("supported", 2)
     assert 0.8 < finding.criteria["r2"].bounds[0] <= finding.estimate
+    assert finding.details["singly"] > finding.estimate
     assert digits[digits.depth == 1].value.max() < 0.3
     assert digits[digits.depth == 2].value.min() > 0.5
 
@@ -146,7 +155,7 @@ def test_an_untrained_model_has_no_order_and_every_figure():
     outcome = judging.judged("manifolds", setup)
     assert {finding.verdict for finding in outcome.findings.values()} == {"inconclusive", "refuted"}
     assert len([chart.to_dict() for chart in figures_of(outcome).values()]) == 14
-    assert setup.captures["manifolds"].sizes["prompt"] == 6 * (12 + 7 + 26 + 7 + 7 + 6 + 100)
+    assert setup.captures["manifolds"].sizes["prompt"] == 6 * (12 + 7 + 26 + 7 + 7 + 6) + 10 * 100
 
 
 @pytest.mark.slow

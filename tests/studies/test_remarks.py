@@ -27,9 +27,8 @@ def test_the_last_block_is_said_to_do_what_the_curves_show():
 )
 def test_induction_heads_are_counted_round_the_handoff(handoff, expected):
     heads = pd.DataFrame({"block": [3, 17, 18, 22, 22]})
-    (remark,) = remarks(
-        {"facts": Bag(patched=Bag(handoff=handoff)), "copying": Bag(induction=heads)}, blocks=28
-    )
+    facts = Bag(patched=Bag(timings=[Bag(relation="r", handoff=handoff)]), claims={"r": Bag(handoff="id")})
+    (remark,) = remarks({"facts": facts, "copying": Bag(induction=heads)}, blocks=28)
     assert expected in remark.answer
 
 

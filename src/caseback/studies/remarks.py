@@ -58,13 +58,15 @@ def _shared_blocks(tables: Mapping[str, Any], blocks: int) -> Iterator[Remark]:
     if not {"facts", "copying"} <= tables.keys():
         return
     patched, heads = tables["facts"].patched, tables["copying"].induction
-    if patched is None or patched.handoff is None or heads is None or heads.empty:
+    if patched is None or not patched.timings or heads is None or heads.empty:
         return
-    first, last = max(patched.handoff - NEAR, 0), min(patched.handoff + NEAR, blocks - 1)
+    relation, handoff = patched.timings[0].relation, patched.timings[0].handoff
+    first, last = max(handoff - NEAR, 0), min(handoff + NEAR, blocks - 1)
     near, even = int(heads.block.between(first, last).sum()), len(heads) * (last - first + 1) / blocks
     yield Remark(
         "Do the induction heads sit in the blocks that look up facts?",
-        f"Facts reach the last token in block {patched.handoff}. Blocks {first} to {last} hold {near} of the "
+        f"For “{relation}”, facts reach the last token in block {handoff}. "
+        f"Blocks {first} to {last} hold {near} of the "
         f"{counted(len(heads), 'induction head')}, where an even spread would put {even:.1f}.",
-        ["facts.handoff", "copying.two_step"],
+        [tables["facts"].claims[relation].handoff, "copying.two_step"],
     )

@@ -1,12 +1,13 @@
 """Which family's direction each word points along, against shuffled families and the untrained twin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
+from caseback.claims.retrial import Retrial
 from caseback.maths import clusters, nulls, probes
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
@@ -66,6 +67,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         last=captured.sizes["depth"] - 1,
     )
     depths = {id: round(claim.parameters["depth"] * words.last) for id, claim in setup.claims.items()}
+    most = {"concepts.settings.wordings": len({setup.stimuli["carrier"], *setup.stimuli["rewordings"]})}
     measurements, guessed = {}, []
     curves: dict[str, dict[int, Estimate]] = {}
     for id, depth in depths.items():
@@ -79,7 +81,10 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         curves |= {series: accuracy, f"{series}, untrained twin": twins}
         measurements[id] = _placing(words, portable, depth, accuracy)
         if not measurements[id].untestable:
-            guess = words.guessed(words.model[depth], portable)[0]
+            by_wording = words.guessed(words.model[depth], portable)
+            retrial = _retrial(by_wording == labels[scored], table.family[scored])
+            measurements[id] = replace(measurements[id], retrial=retrial, most=most)
+            guess = by_wording[0]
             guessed.append(table[scored].assign(guess=families[guess], right=guess == labels[scored]))
     tables = Tables(
         families=list(families),
@@ -118,6 +123,12 @@ def _placing(words: _Words, portable: bool, depth: int, accuracy: dict[int, Esti
         "last": shares.get(words.last),
     }
     return Measurement({"accuracy": accuracy[depth]}, controls, n=count, depth=depth, details=details)
+
+
+def _retrial(right: np.ndarray, families: pd.Series) -> Retrial:
+    """From `right` [wording, word], with the directions as they were."""
+    kinds = families.str.replace("_", " ").to_numpy()
+    return Retrial(lambda kept: {"accuracy": share_right(right[:, kept])}, np.arange(len(kinds)), kinds)
 
 
 def share_right(right: np.ndarray) -> Estimate:

@@ -53,10 +53,13 @@ def checked(stimuli: Mapping[str, object]) -> pd.DataFrame:
 
 
 def rewordings(setup: Setup) -> list[str]:
-    """The neutral sentences other than the carrier, as far as the budget goes."""
+    """The neutral sentences other than the carrier, as far as the budget goes.
+
+    The twin has none: they are for the interval, and it gets no interval.
+    """
     given = checking.checked(Carriers, setup.stimuli["rewordings"], "concepts.rewordings")
     others = [sentence for sentence in given if sentence != setup.stimuli["carrier"]]
-    return others[: setup.settings_as(Settings).wordings - 1]
+    return [] if setup.role == "twin" else others[: setup.settings_as(Settings).wordings - 1]
 
 
 def stored(states: np.ndarray, unseen: np.ndarray) -> xr.Dataset:

@@ -17,6 +17,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
         return Notes()
     texts = setup.captures["concepts"].prompt_text.values[guesses.index]
     listed = pd.DataFrame({"text": texts}, guesses.index).join(guesses[["word", "family", "guess", "right"]])
+    listed = listed.assign(**{name: listed[name].str.replace("_", " ") for name in ("family", "guess")})
     if analysis.tables.rewordings:
         listed = listed.rename(columns={"guess": "guess, from the first neutral sentence"})
     return Notes(prompts={id: listed[guesses.unseen == (id == "concepts.portable")] for id in findings})

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from caseback.claims.plan import StudyPlan
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.concepts import design
+from caseback.studies.concepts.analyse import share_right
 from caseback.studies.previews import (
     Items,
     in_place,
@@ -25,6 +29,15 @@ def check(plan: StudyPlan) -> None:
     """Refuses families that cannot be used, naming the first fault."""
     design.checked(plan.stimuli)
     design.rewordings(Setup(plan))
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """Every word is placed rightly in every neutral sentence."""
+    unseen, wordings = design.checked(setup.stimuli).unseen, 1 + len(design.rewordings(setup))
+    counts = {"concepts.readable": (~unseen).sum(), "concepts.portable": unseen.sum()}
+    return {
+        id: {"accuracy": share_right(np.ones((wordings, count)))} for id, count in counts.items() if count
+    }
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:

@@ -1,6 +1,6 @@
-"""Patches the state of every usable pair, takes some pairs apart down to heads, and ablates the strongest."""
+"""Patches every usable pair, finds each relation's mover head, and ablates it."""
 
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -9,33 +9,53 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from caseback.methods.pairs import Pair
+from caseback.errors import UnsupportedError
+from caseback.methods.direct import direct_effect
+from caseback.methods.lens import lens
+from caseback.methods.pairs import ROLES, Pair, align
 from caseback.model.model import Model
 from caseback.store.prompts import prompt_variables
 from caseback.store.setup import Setup, Shape, Slowdown
-from caseback.studies.facts import design, patches
+from caseback.studies.facts import ablations, cells, design
+from caseback.studies.facts.choices import Choices
+from caseback.studies.facts.patches import Patcher, Wanted
 from caseback.studies.facts.ranking import Ranking
-from caseback.studies.heads import Head
 
-PAIRS_IN_A_PART = 12
+PATCHES_IN_A_PART = 16
 SLOWDOWN = Slowdown(batched=4.8, reference=16)
+_BY_HEAD = "patch", "head_block", "head"
+# The sweeps that have one cell for each patch, and the names under which that is kept.
+_ONE_CELL = {"writes": "first_writes", "donor_writes": "donor_first_writes", "donor_heads": "donor_head"}
+_HANDOFF = 0.75  # of the stack: where `cost` takes it to be
 
 
 def cost(setup: Setup, shape: Shape) -> float:
     """The work of `capture`, in tokens through the whole stack."""
     table, settings = design.subjects(setup), setup.settings_as(design.Settings)
     patched = len(design.pairs(table, settings.pairs))
-    dissected = min(patched, 2 * settings.dissected)
+    dissected = min(patched // 2, settings.dissected)
     positions = 1 + table.suffix.map(_tokens).mean()
     longer = (table.answer.map(_tokens) - 1).mean()
-    # Whole answers cost their further tokens, and an unembedding for each. A patch reruns half of the stack.
+    # Whole answers cost their further tokens, and an unembedding for each.
     answers = 2 * longer * (1 + 2 * shape.unembedding)
-    sweep = shape.blocks / 2 * positions * ((positions + 1) / 2 + answers)
-    heads = shape.blocks / 2 * shape.heads * (1 + answers)
-    ranking = 0.5 + shape.unembedding + settings.rivals * longer * (0.5 + shape.unembedding)
-    ablated = shape.heads + settings.ablated_heads + min(settings.other_heads, shape.blocks * shape.heads) / 2
-    donors = 2 * sweep
-    return patched * sweep + dissected * (4 * sweep + heads + donors) + len(table) * (5 + ablated * ranking)
+    last, subject, late = 1 + answers, positions + answers, 1 - _HANDOFF
+    above = 1 - np.arange(1, shape.blocks + 1) / shape.blocks  # the share of the stack that a patch reruns
+    sweep, near = shape.blocks / 2, above[max(round(_HANDOFF * shape.blocks) - settings.lead, 0) :].sum()
+    heads = 1.5 * min(settings.head_blocks, shape.blocks) * shape.heads * late  # The halves differ a little.
+    patch = last * (3 * sweep + near + heads + 1) + subject * (
+        2 + 2 * near + above[cells.waypoints(shape.blocks)].sum()
+    )
+    mapped = sweep * (
+        5 * (positions - 1) * (positions / 2 + last) + last * (3 + settings.every_head * shape.heads)
+    )
+    prompts = (
+        20 + shape.blocks * shape.unembedding / 2
+    )  # Each stage runs them again, and the lens reads half.
+    ranking = shape.unembedding + settings.rivals * longer * (0.5 + shape.unembedding)
+    strong = 1 + settings.ablated_heads + settings.every_head * shape.heads
+    others = min(settings.other_heads, shape.blocks * shape.heads) / 2
+    ablated = strong * (late + ranking) + others * (0.5 + ranking)
+    return float(patched * (patch + prompts) + dissected * mapped + len(table) * (12 + ablated))
 
 
 def _tokens(text: str) -> int:
@@ -70,32 +90,19 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
     if not usable.any():
         return result
     members, wordings, pairs = members[usable], wordings[usable], list(compress(pairs, usable))
-    states = setup.parts.along("patch", partial(patches.states, model), pairs, 4 * PAIRS_IN_A_PART)
-    chosen = design.dissected(members, settings.dissected)
-    result = result.assign(state=states.state, dissected=("patch", chosen))
-    dissect = partial(patches.parts, model, window=settings.window)
-    result.update(_among(chosen, setup, dissect, list(compress(pairs, chosen))))
-    choosing, mover = chosen & ~table.held_out.to_numpy()[members[:, 0]], None
-    if "head_total" in result and choosing.any():
-        ranked = design.ranked_heads(result.head_total, choosing)
-        result.update(_ablations(result, ranking, ranked, setup))
-        mover = ranked[0]
-    donors = np.where(chosen, design.donors(table, members, np.unique(members), setup.rng("donors")), -1)
+    donors = design.donors(table, members, np.unique(members), setup.rng("donors"))
+    thirds = {
+        index: replace(pairs[index], source=wordings[index].replace("{}", table.name[donors[index]]))
+        for index in np.flatnonzero(donors >= 0).tolist()
+    }
     result["donor"] = "patch", donors
-    if (given := donors >= 0).any():
-        thirds = [
-            replace(pairs[index], source=wordings[index].replace("{}", table.name[donors[index]]))
-            for index in np.flatnonzero(given)
-        ]
-        gaps = states.gap.values[given]
-
-        def from_donors(some: list[int]) -> dict[str, xr.DataArray]:
-            donor_pairs = [thirds[index] for index in some]
-            return patches.from_donors(model, donor_pairs, gaps[some], result, settings.window, mover)
-
-        result.update(_among(given, setup, from_donors, range(len(thirds))))
-        result.update(prompt_variables([model.prompt(pair.source) for pair in thirds], "third_subject"))
-    return result
+    result["dissected"] = "patch", design.dissected(table, members, settings.dissected)
+    if thirds:
+        result.update(prompt_variables([model.prompt(p.source) for p in thirds.values()], "third_subject"))
+    result = _patched(model, setup, result, pairs, thirds)
+    if "head_total" in result:
+        result.update(ablations.ablated(Choices(result, settings), ranking, setup.rng("heads")))
+    return result.merge(_direct(model, setup, result, pairs)).merge(_glimpses(model, setup, pairs[::2]))
 
 
 def _pair(table: pd.DataFrame, source: int, target: int, wording: str) -> Pair:
@@ -104,42 +111,60 @@ def _pair(table: pd.DataFrame, source: int, target: int, wording: str) -> Pair:
     return Pair(*prompts, table.answer[source], table.answer[target], after or None)
 
 
-def _among(
-    chosen: np.ndarray, setup: Setup, sweep: Callable[[list], dict[str, xr.DataArray]], items: Sequence
+def _patched(
+    model: Model, setup: Setup, result: xr.Dataset, pairs: list[Pair], thirds: dict[int, Pair]
 ) -> xr.Dataset:
-    """What `sweep` gives for `items`, one for each of the `chosen` [patch], with NaN for the others."""
-    if not chosen.any():
+    """`result` with every recovery. Each stage patches where those before it say that it matters."""
+    settings, with_heads = setup.settings_as(design.Settings), list(model.network.levels("head"))
+    donated = {index: align(model, pair) for index, pair in thirds.items()}
+    patcher = Patcher(model, [align(model, pair) for pair in pairs], donated, settings.window)
+    moving = np.array(["subject end" in match.roles.values() for match in patcher.pairs])
+    heads = model.heads if with_heads else 0
+
+    def with_stage(known: xr.Dataset, wanted: Wanted) -> xr.Dataset:
+        measure = partial(patcher.recoveries, wanted)
+        found = setup.parts.along("patch", measure, range(len(pairs)), PATCHES_IN_A_PART)
+        arrays = {}
+        for name, cell in found.variables.items():
+            if name in _ONE_CELL:
+                arrays[_ONE_CELL[name]] = cell.max(cell.dims[1:], skipna=True)
+            elif name == "heads":
+                arrays["head_total"] = xr.Variable(_BY_HEAD, cell.values[:, with_heads])
+            else:
+                arrays[str(name)] = cell.fillna(known[name].variable) if name in known else cell
+        return known.assign(arrays)
+
+    result = result.assign_coords(block=range(model.blocks), role=list(ROLES))
+    if heads:
+        result = result.assign_coords(head_block=with_heads, head=range(heads))
+    result = with_stage(result, cells.first(model, result.dissected.values, moving))
+    result = with_stage(result, cells.second(Choices(result, settings), moving, heads))
+    return with_stage(result, cells.third(Choices(result, settings), heads)) if heads else result
+
+
+def _direct(model: Model, setup: Setup, result: xr.Dataset, pairs: list[Pair]) -> xr.Dataset:
+    """`head_direct` [patch, head_block, head] of the dissected patches, if the model has direct effects."""
+
+    def measured(some: list[Pair]) -> xr.Dataset:
+        with suppress(UnsupportedError):
+            direct = direct_effect(model, some).recovery.drop_vars("pair").astype(np.float32)
+            return direct.rename(pair="patch", block="head_block").to_dataset(name="head_direct")
         return xr.Dataset()
-    found = setup.parts.along("patch", lambda some: xr.Dataset(sweep(some)), items, PAIRS_IN_A_PART)
-    if not found:  # The model lacks every site that is swept.
+
+    chosen = result.dissected.values
+    if not (found := setup.parts.along("patch", measured, list(compress(pairs, chosen)), PATCHES_IN_A_PART)):
         return found
-    spread = found.assign_coords(patch=np.flatnonzero(chosen)).reindex(patch=range(len(chosen)))
-    return spread.drop_vars("patch")
+    placed = found.assign_coords(patch=np.flatnonzero(chosen))
+    return placed.reindex(patch=range(len(chosen)), head_block=result.head_block).drop_vars("patch")
 
 
-def _ablations(captured: xr.Dataset, ranking: Ranking, ranked: list[Head], setup: Setup) -> xr.Dataset:
-    """Whether answers still rank first without each of the strongest heads, and without random others.
+def _glimpses(model: Model, setup: Setup, pairs: list[Pair]) -> xr.Dataset:
+    """The lens's `top_token` and `answer_prob` [matched, depth], for one prompt of each pair."""
 
-    The others are the control, so they are tried only on the held-out subjects that have an answer to lose.
-    """
-    settings, dissected, mover = setup.settings_as(design.Settings), captured.dissected.values, ranked[0]
-    relations = captured.relation.values[captured.members.values[captured.usable.values, 0]]
-    best_by_relation = [
-        design.ranked_heads(captured.head_total, dissected & (relations == name))[0]
-        for name in dict.fromkeys(relations[dissected])
-    ]
-    best_block = [Head(mover.block, number) for number in range(captured.sizes["head"])]
-    heads = list(dict.fromkeys([*ranked[: settings.ablated_heads], *best_by_relation, *best_block]))
-    everyone = np.arange(captured.sizes["subject"])
-    result = xr.Dataset(
-        {
-            "ablated_head": (("ablated", "place"), np.array(heads)),
-            "ablated_first": (("subject", "ablated"), ranking.first_without(heads, everyone)),
-        }
-    )
-    rest, scored = sorted(ranked[1:]), np.flatnonzero(captured.held_out & captured.ranked_first)
-    others = [rest[index] for index in setup.rng("heads").permutation(len(rest))[: settings.other_heads]]
-    if others and len(scored):
-        result["other_head"] = ("other", "place"), np.array(others)
-        result["other_first"] = ("scored", "other"), ranking.first_without(others, scored)
-    return result
+    def read(some: list[Pair]) -> xr.Dataset:
+        with suppress(UnsupportedError):
+            seen = lens(model, [pair.source for pair in some], [str(pair.source_answer) for pair in some])
+            return seen[["top_token", "answer_prob"]].drop_vars("prompt").rename(prompt="matched")
+        return xr.Dataset()
+
+    return setup.parts.along("matched", read, pairs, 4 * PATCHES_IN_A_PART)

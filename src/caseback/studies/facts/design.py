@@ -1,20 +1,19 @@
-"""Which subjects are paired, which pairs count, and which head is the mover, for capture and analysis."""
+"""Which subjects are paired, and which pairs count, for capture and analysis."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from caseback.claims.plan import Claim
 from caseback.inputs.checking import Table
 from caseback.store.setup import Setup
-from caseback.studies.heads import Head
 
-_FEWEST = 8  # subjects of a relation, if it has them: a budget spread thinner gives few pairs
+_FEWEST = 16  # subjects of a relation, if it has them: with a budget spread thinner, its own gate would shut
 _SPLITTABLE = 4  # subjects that leave a pair in each half
 
 
@@ -26,6 +25,9 @@ class Settings(Table):
     dissected: int
     rivals: int
     window: int
+    lead: int
+    head_blocks: int
+    every_head: bool
     ablated_heads: int
     other_heads: int
 
@@ -68,6 +70,11 @@ class Subject(NamedTuple):
     held_out: bool
 
 
+def claims_by_relation(claims: Mapping[str, Claim], family: str) -> dict[str, str]:
+    """By relation, the id of its claim in a `family` such as "facts.handoff"."""
+    return {str(claim.subject): id for id, claim in claims.items() if id.startswith(f"{family}.")}
+
+
 def shares(sizes: dict[str, int], budget: int) -> dict[str, int]:
     """How many subjects each relation gets: even shares, for as many of the largest as the budget allows."""
     chosen: list[str] = []
@@ -86,7 +93,7 @@ def shares(sizes: dict[str, int], budget: int) -> dict[str, int]:
 
 
 def subjects(setup: Setup) -> pd.DataFrame:
-    """A seeded sample of the facts, in two halves: one chooses blocks and heads, the other scores them.
+    """A seeded sample of the facts, in two halves: each chooses blocks and heads for the other.
 
     Each row is a `Subject`. One that is in several relations is always in the same half.
     """
@@ -158,15 +165,16 @@ def donors(
     """[pair]: the row of a third subject of the relation, with a third answer, or −1 if there is none.
 
     It is one of the rows that the model is `known` to answer if it can be, for those displace an answer best.
+    A pair has the same donor both ways, so that a donor's leaning toward either answer cancels.
     """
     relations, answers, found = table.relation.to_numpy(), table.answer.to_numpy(), []
-    for source, target in members:
+    for source, target in members[::2]:
         third = (relations == relations[source]) & (answers != answers[source]) & (answers != answers[target])
         rows = np.flatnonzero(third)
         if np.isin(rows, known).any():
             rows = rows[np.isin(rows, known)]
         found.append(rng.choice(rows) if len(rows) else -1)
-    return np.array(found, dtype=int)
+    return np.array(found, dtype=int).repeat(2)
 
 
 def failing(members: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -177,19 +185,8 @@ def failing(members: np.ndarray, margins: np.ndarray) -> np.ndarray:
     return np.unique(members[margins <= 0, 0])
 
 
-def dissected(members: np.ndarray, budget: int) -> np.ndarray:
-    """[pair]: whether it is among `budget` pairs, both ways round, that spread evenly over the subjects."""
-    matched, chosen = members[::2], np.zeros(len(members) // 2, dtype=bool)
-    uses = np.zeros(members.max() + 1)
-    for _ in range(min(budget, len(matched))):
-        best = np.where(chosen, np.inf, (uses[matched] ** 2).sum(-1)).argmin()
-        chosen[best] = True
-        uses[matched[best]] += 1
-    return chosen.repeat(2)
-
-
-def ranked_heads(recovery: xr.DataArray, among: np.ndarray) -> list[Head]:
-    """Strongest first, by mean `recovery` [patch, head_block, head] over the patches `among` [patch]."""
-    means = recovery.values[among].mean(0)
-    rows, numbers = np.unravel_index(np.argsort(-means, axis=None, kind="stable"), means.shape)
-    return list(map(Head, recovery.head_block.values[rows].tolist(), numbers.tolist()))
+def dissected(table: pd.DataFrame, members: np.ndarray, budget: int) -> np.ndarray:
+    """[pair]: whether it is among `budget` pairs, one way round, to which the relations give in turn."""
+    relations = table.relation.iloc[members[::2, 0]]
+    turns = relations.groupby(relations.to_numpy()).cumcount().to_numpy()
+    return np.isin(np.arange(len(members)), 2 * np.argsort(turns, kind="stable")[:budget])

@@ -18,7 +18,7 @@ def pair_maps(sweeps: Sweeps) -> pd.DataFrame:
     """`pair`, `site`, `block`, `role`, `words` and `recovery` of each relation's first dissected pairs."""
     captured, frames = sweeps.captured, []
     ways = np.flatnonzero(captured.usable.values)
-    forward = pd.Series(sweeps.relations)[sweeps.dissected & (ways % 2 == 0)]
+    forward = pd.Series(sweeps.relations)[sweeps.dissected]
     for patch in islice(forward.groupby(forward).head(_FOR_EACH_RELATION).index, _MOST):
         source, target = captured.members.values[ways[patch]]
         names, answers = captured.name.values, captured.answer.values

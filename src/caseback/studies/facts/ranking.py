@@ -1,7 +1,7 @@
 """Which of a relation's answers the model ranks first for each subject, with and without a head."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -58,20 +58,19 @@ class Ranking:
         ).T
         return right - other
 
-    def first_without(self, heads: Sequence[Head], rows: np.ndarray) -> np.ndarray:
-        """[row, head]: whether the answer of each of these `rows` of the table ranks first without each head.
+    def first_without(self, rows: Sequence[int], heads: Sequence[Head]) -> np.ndarray:
+        """For each of these `rows` of the table, whether its answer ranks first without its one of `heads`.
 
         The head is set, at the last token, to its mean over the relation's subjects.
         """
-        edits = {
-            relation: [
-                [Replace(Site("head", block, number), -1, mean.sel(block=block, head=number).values)]
-                for block, number in heads
-            ]
-            for relation, mean in self._mean_outputs.items()
-        }
-        best = self._best([(row, ablation) for row in rows for ablation in edits[self.table.relation[row]]])
-        return best.reshape(len(rows), len(heads)) == self.table.answer.to_numpy()[rows, None]
+
+        @cache
+        def ablation(relation: str, head: Head) -> list[Edit]:
+            mean = self._mean_outputs[relation].sel(block=head.block, head=head.number)
+            return [Replace(Site("head", *head), -1, mean.values)]
+
+        edits = map(ablation, self.table.relation[list(rows)], heads)
+        return self._best(list(zip(rows, edits, strict=True))) == self.table.answer.to_numpy()[list(rows)]
 
     def _best(self, asked: Sequence[tuple[int, Sequence[Edit]]]) -> np.ndarray:
         """For each row of the table with some edits, the likeliest whole answer."""

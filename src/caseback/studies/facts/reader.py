@@ -4,11 +4,11 @@ import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice
 from pathlib import Path
 
-from caseback.claims.plan import LeftOut
+from caseback.claims.plan import LeftOut, entry_id
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import lists, objects, tables
 from caseback.inputs.cells import JSON_SUFFIXES, PADDING, Quoted, Row, row_of, visible
@@ -28,6 +28,7 @@ LAYOUTS = (
     ),
 )
 MOST_ROWS = 100_000
+MOST_RELATIONS = 100  # Each has claims of its own.
 _ESCAPES = re.compile(r"(\\u[0-9a-fA-F]{4})+")
 
 
@@ -43,7 +44,7 @@ def read_facts(path: Path) -> FileStimuli:
             reasons[index] = fault
         else:
             groups[row.cells["template"]][row.cells["subject"]].append(index)
-    relations = {}
+    usable: dict[str, dict[int, list[str]]] = {}
     for template, subjects in groups.items():
         kept = {}
         for subject, (first, *again) in subjects.items():
@@ -53,10 +54,17 @@ def read_facts(path: Path) -> FileStimuli:
                 reasons |= dict.fromkeys(again, f"It repeats {rows[first].place}.")
                 kept[first] = [subject, rows[first].cells["answer"]]
         if len({answer for _, answer in kept.values()}) > 1:
-            relations[template] = {"template": template, "facts": list(kept.values())}
+            usable[template] = kept
             _warn_of_two_habits(path, [rows[index] for index in kept])
         else:
             reasons |= dict.fromkeys(kept, "No usable row has the same template and another answer.")
+    for template in sorted(usable, key=lambda template: -len(usable[template]))[MOST_RELATIONS:]:
+        reason = f"Only the {MOST_RELATIONS} templates with the most facts are kept."
+        reasons |= dict.fromkeys(usable.pop(template), reason)
+    relations = {
+        name: {"template": template, "facts": list(usable[template].values())}
+        for name, template in _named(usable).items()
+    }
     left_out = [
         LeftOut(row=row.place, content=" | ".join(row.cells.values()), reason=reasons[index])
         for index, row in enumerate(rows)
@@ -69,6 +77,16 @@ def read_facts(path: Path) -> FileStimuli:
             "Give rows that share a template, such as `The capital of {} is`."
         )
     return FileStimuli({"relations": relations}, left_out)
+
+
+def _named(templates: Iterable[str]) -> dict[str, str]:
+    """Each template under its own text, with a number if that would give its claims another's id."""
+    named: dict[str, str] = {}
+    for template in templates:
+        taken = set(map(entry_id, named))
+        names = chain([template], (f"{template} ({number})" for number in count(2)))
+        named[next(name for name in names if entry_id(name) not in taken)] = template
+    return named
 
 
 def _fault(row: Row) -> str | None:

@@ -1,6 +1,7 @@
 """What the section, the figures and an export show beside the claims."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from caseback.store.setup import Setup
-from caseback.studies.facts.design import Relation, Stimuli
-from caseback.studies.facts.sweeps import Sweeps, weighted_mean
-from caseback.studies.heads import Head
+from caseback.studies.facts import handoffs, movers
+from caseback.studies.facts.choices import weighted_mean
+from caseback.studies.facts.design import Relation, Stimuli, claims_by_relation
+from caseback.studies.facts.sweeps import Sweeps
 
-ALL = "all relations"
 _DRAWN_RELATIONS = 4  # that have figures of their own
-_BY_BLOCK = ("state", "attention", "mlp", "attention_window", "mlp_window", "donor_state")
-_BY_HEAD = ("head_total", "head_direct")
+_BY_BLOCK = ("state", "attention", "mlp", "attention_window", "mlp_window")
 
 
 class Counts(NamedTuple):
@@ -38,35 +38,31 @@ class Unused(NamedTuple):
     reason: str
 
 
+class Claims(NamedTuple):
+    """The ids of a relation's own claims."""
+
+    handoff: str
+    mover: str
+
+
 class Survivors(NamedTuple):
-    """One relation's held-out answers that rank first, and how many still do without the best head."""
+    """One relation's mover, its answers that rank first, and how many still do without that head."""
 
     relation: str
-    patched: bool  # whether any pair of it was
+    head: str
     before: int
     after: int
 
 
-@dataclass(frozen=True)
-class Peak:
-    """The block or head with the highest mean recovery."""
-
-    place: int | Head
-    recovery: float
-
-
-@dataclass
-class Summary:
-    """One relation alone. Its peaks are chosen and scored on the same pairs. What it lacks is None."""
+class Timing(NamedTuple):
+    """The blocks at which things happen to one relation's facts. What the model lacks is None."""
 
     relation: str
-    handoff: int | None = None
-    subject: list[float] | None = None  # recovery just before the hand-off, and at it
-    last: list[float] | None = None  # the same, at the last token
-    attention: Peak | None = None
-    mlp_window: Peak | None = None
-    head: Peak | None = None
-    accuracy: list[float] | None = None  # with that head, and without it
+    handoff: int
+    attention: int | None  # where it peaks at the last token
+    mlp_window: int | None
+    filled: int | None  # where the lens first shows the answer
+    before: str | None  # the token that the lens shows as the hand-off begins
 
 
 @dataclass(frozen=True)
@@ -74,22 +70,21 @@ class Patched:
     """The mean results of the patches. Each frame has a column `relation`."""
 
     source: Sweeps
-    groups: dict[str, np.ndarray]  # for each choice of relation, its patches [patch]
-    handoff: int | None
-    crossing: int | None  # the first block at which the last token recovers as much as the subject
-    threshold: float  # the recovery that defines the hand-off
-    sweeps: pd.DataFrame  # block, role, and the recovery in each sweep
-    heads: pd.DataFrame | None  # head_block, head, head_total and head_direct
+    groups: dict[str, np.ndarray]  # for each relation that is drawn, its patches [patch]
+    sweeps: pd.DataFrame  # block, role, and the dissected patches' recovery in each sweep
+    heads: pd.DataFrame | None  # head_block, head, head_total
+    direct: pd.DataFrame | None  # the same for the dissected patches, with head_direct
     ablations: pd.DataFrame | None  # head, accuracy
     survivors: list[Survivors]
-    by_relation: list[Summary]
+    timings: list[Timing]
 
 
 @dataclass(frozen=True)
 class Tables:
     """`patched` is None if no pair could be used."""
 
-    relations: list[Counts]
+    claims: dict[str, Claims]  # by relation
+    relations: list[Counts]  # those that were drawn
     unused: list[Unused]
     patched: Patched | None
     rewordings: int  # over all the relations
@@ -99,9 +94,16 @@ class Tables:
 def describe(setup: Setup, sweeps: Sweeps | None) -> Tables:
     """The study's tables. `sweeps` is None if no pair was patched."""
     captured, relations = setup.captures["facts"], setup.stimuli_as(Stimuli).relations
-    counts = [_counts(captured, name, relations[name]) for name in dict.fromkeys(captured.relation.values)]
-    rewordings = sum(len(relation.rewordings) for relation in relations.values())
-    return Tables(counts, _unused(captured, relations), _patched(sweeps) if sweeps else None, rewordings)
+    handoff, mover = (claims_by_relation(setup.claims, f"facts.{kind}") for kind in ("handoff", "mover_head"))
+    return Tables(
+        claims={name: Claims(handoff[name], mover[name]) for name in relations},
+        relations=[
+            _counts(captured, name, relations[name]) for name in dict.fromkeys(captured.relation.values)
+        ],
+        unused=_unused(captured, relations),
+        patched=_patched(sweeps) if sweeps else None,
+        rewordings=sum(len(relation.rewordings) for relation in relations.values()),
+    )
 
 
 def pair_rows(captured: xr.Dataset) -> xr.Dataset:
@@ -117,7 +119,7 @@ def pair_rows(captured: xr.Dataset) -> xr.Dataset:
         )
     if "state" not in captured:
         return pairs
-    patched = captured.drop_dims(["subject", "pair"])
+    patched = captured.drop_dims(["subject", "pair", "ablation", "matched", "depth"], errors="ignore")
     placed = patched.rename(patch="pair").assign_coords(pair=np.flatnonzero(captured.usable))
     return pairs.merge(placed.reindex(pair=range(pairs.sizes["pair"]), fill_value={"dissected": False}))
 
@@ -164,23 +166,26 @@ def _why_unused(captured: xr.Dataset, row: int) -> str:
 
 
 def _patched(sweeps: Sweeps) -> Patched:
-    captured, names = sweeps.captured, list(dict.fromkeys(sweeps.relations))
+    captured, has_heads = sweeps.captured, "head_total" in sweeps.captured
     largest = pd.Series(sweeps.relations).value_counts(sort=False).nlargest(_DRAWN_RELATIONS).index
-    groups = {name: sweeps.relations == name for name in names if name in largest}
-    if len(names) > 1:
-        groups = {ALL: np.ones(len(sweeps.relations), dtype=bool)} | groups
-    ahead = weighted_mean(sweeps.moving, sweeps.last) >= weighted_mean(sweeps.moving, sweeps.subject)
+    groups = {name: sweeps.relations == name for name in sweeps.names if name in largest}
+    mapped = {
+        name: of_one
+        for name in sweeps.names
+        if (of_one := (sweeps.relations == name) & sweeps.dissected).any()
+    }
+    mapped = dict(islice(mapped.items(), _DRAWN_RELATIONS))
     return Patched(
         source=sweeps,
         groups=groups,
-        handoff=sweeps.handoff if sweeps.moving.any() else None,
-        crossing=int(ahead.argmax()) if sweeps.moving.any() and ahead.any() else None,
-        threshold=sweeps.threshold,
-        sweeps=_means(captured, _BY_BLOCK, groups),
-        heads=_means(captured, _BY_HEAD, groups) if "head_total" in captured else None,
-        ablations=_ablations(captured, list(groups), names) if "ablated_first" in captured else None,
-        survivors=_survivors(captured, names) if "ablated_first" in captured else [],
-        by_relation=[_summary(sweeps, name) for name in names],
+        sweeps=_means(captured, _BY_BLOCK, mapped),
+        heads=_means(captured, ("head_total",), groups) if has_heads else None,
+        direct=_means(captured, ("head_total", "head_direct"), mapped).dropna()
+        if "head_direct" in captured
+        else None,
+        ablations=_accuracies(sweeps, list(groups)) if has_heads else None,
+        survivors=_survivors(sweeps) if has_heads else [],
+        timings=[_timing(sweeps, name) for name in sweeps.handoffs],
     )
 
 
@@ -194,54 +199,30 @@ def _means(captured: xr.Dataset, variables: tuple[str, ...], groups: dict[str, n
     return pd.concat(frames).dropna(subset=present, how="all")
 
 
-def _ablations(captured: xr.Dataset, relations: list[str], patched: list[str]) -> pd.DataFrame:
-    """As in every other figure, ALL stands for the relations that were `patched`."""
-    heads = ["none", *map(str, _ablated_heads(captured))]
-    right = np.column_stack([captured.ranked_first.values, captured.ablated_first.values])
-    frames = []
-    for name in relations:
-        ranked = right[np.isin(captured.relation.values, patched if name == ALL else name)]
-        frames.append(pd.DataFrame({"relation": name, "head": heads, "accuracy": ranked.mean(0)}))
-    return pd.concat(frames)
-
-
-def _survivors(captured: xr.Dataset, patched: list[str]) -> list[Survivors]:
-    scored = (captured.held_out & captured.ranked_first).values
-    kept = pd.Series(captured.ablated_first.values[scored, 0]).groupby(
-        captured.relation.values[scored], sort=False
+def _accuracies(sweeps: Sweeps, relations: list[str]) -> pd.DataFrame:
+    captured, keys = sweeps.captured, ["relation", "head"]
+    whole = pd.DataFrame(
+        {"relation": captured.relation.values, "head": "none", "first": captured.ranked_first.values}
     )
+    rows = pd.concat([whole, movers.ablations(sweeps, "strong")[[*keys, "first"]]])
+    means = rows[rows.relation.isin(relations)].groupby(keys, sort=False, as_index=False)["first"].mean()
+    return means.rename(columns={"first": "accuracy"})
+
+
+def _survivors(sweeps: Sweeps) -> list[Survivors]:
     return [
-        Survivors(name, name in patched, len(still_first), int(still_first.sum()))
-        for name, still_first in kept
+        Survivors(name, movers.named(movers.heads_of(sweeps, name)), len(rows), int(rows["first"].sum()))
+        for name, rows in movers.ablations(sweeps, "mover").groupby("relation", sort=False)
     ]
 
 
-def _ablated_heads(captured: xr.Dataset) -> list[Head]:
-    return [Head(block, number) for block, number in captured.ablated_head.values.tolist()]
-
-
-def _summary(sweeps: Sweeps, relation: str) -> Summary:
-    captured, patches, summary = sweeps.captured, sweeps.relations == relation, Summary(relation)
-    if (patches & sweeps.moving).any():
-        summary.handoff = int(sweeps.handoff_of(patches))
-        around = slice(max(summary.handoff - 1, 0), summary.handoff + 1)
-        summary.subject = weighted_mean(patches, sweeps.subject)[around].tolist()
-        summary.last = weighted_mean(patches, sweeps.last)[around].tolist()
-    dissected = patches & sweeps.dissected
-    summary.attention = _peak(sweeps, "attention", dissected)
-    summary.mlp_window = _peak(sweeps, "mlp_window", dissected)
-    if "head_total" in captured and dissected.any():
-        head = sweeps.best_head(dissected)
-        summary.head = Peak(head, float(sweeps.of_head(head)[dissected].mean()))
-        if "ablated_first" in captured:
-            asked = captured.relation.values == relation
-            after = captured.ablated_first.values[asked, _ablated_heads(captured).index(head)]
-            summary.accuracy = [float(captured.ranked_first.values[asked].mean()), float(after.mean())]
-    return summary
-
-
-def _peak(sweeps: Sweeps, sweep: str, patches: np.ndarray) -> Peak | None:
-    if sweep not in sweeps.captured or not (patches & sweeps.moving).any():
-        return None
-    means = weighted_mean(patches, sweeps.at(sweep))
-    return Peak(int(means.argmax()), float(means.max()))
+def _timing(sweeps: Sweeps, relation: str) -> Timing:
+    attention, mlp_window = (
+        int(weighted_mean(sweeps.relations == relation, sweeps.at(sweep)).argmax())
+        if sweep in sweeps.captured
+        else None
+        for sweep in ("attention", "mlp_window")
+    )
+    return Timing(
+        relation, sweeps.handoffs[relation], attention, mlp_window, **handoffs.filling(sweeps, relation)
+    )

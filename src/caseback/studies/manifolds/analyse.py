@@ -7,16 +7,18 @@ import xarray as xr
 
 from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
+from caseback.claims.retrial import Retrial
 from caseback.claims.verdict import ALPHA
 from caseback.maths import circles, intervals, nulls, orderings, probes, scans
 from caseback.maths.intervals import Estimate, Interval
 from caseback.store.setup import Setup
 from caseback.studies.manifolds import design, tables
-from caseback.studies.manifolds.design import BASE, NUMBERS, Layout
+from caseback.studies.manifolds.design import BASE, NUMBERS, Layout, Score
 from caseback.studies.manifolds.tables import NumberLine, SetTables, Tables
 from caseback.studies.study import Analysis
 
 Layouts = dict[int, Layout]  # by depth
+_FEWEST_ORDERS = 100  # With fewer, a few lucky ones among all the depths would already put p above 0.05.
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
@@ -32,21 +34,40 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         if model:
             shown[name] = replace(shown[name], planes=tables.planes(model, sets[name].shape == "ring"))
             measure = _numbers if name == NUMBERS else _ordered_set
-            rng = setup.rng(f"relabelings {name}")
-            measurements[id], shown[name] = measure(claim, shown[name], model, twin, rng)
+            measurements[id], shown[name] = measure(setup, claim, shown[name], model, twin)
         else:
             reason = "At no depth do both the model and its twin tell these words apart."
             measurements[id] = Measurement(n=len(sets[name].words), untestable=reason)
-        if model and name == NUMBERS:
-            r2 = number_line(setup.captures["manifolds"], shown[name].depth, claim.parameters["ridge"])
-            measurements[id] = replace(measurements[id], estimates={"r2": r2})
     numbers = shown.pop(NUMBERS, None)
     return Analysis(measurements, Tables(shown, numbers, setup.captures["manifolds"]))
 
 
-def order_scores(shown: np.ndarray, orders: np.ndarray, ring: bool) -> np.ndarray:
-    """[relabeling], for points [word, component] on components that were fitted elsewhere."""
-    return orderings.ring_scores(shown[:, :2], orders) if ring else orderings.line_scores(shown[:, 0], orders)
+def order_scores(layout: Layout, orders: np.ndarray, score: Score, ridge: float) -> np.ndarray:
+    """[relabeling]. A read-out's is the R² of each left-out word's place, and is refitted for each."""
+    if score == "ring":
+        return orderings.ring_scores(layout.shown[:, :2], orders)
+    if score == "component":
+        return orderings.line_scores(layout.shown[:, 0], orders)
+    return probes.r_squared(probes.held_out_predictions(*layout, orders[0], orders, ridge), orders)
+
+
+def scale_of(score: Score) -> scans.Scale:
+    """The scale on which depths are compared."""
+    return scans.LOG_ERROR if score == "read-out" else scans.PLAIN
+
+
+def orders_for(
+    count: int, ring: bool, kinds: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
+    """[relabeling, word], and whether they are an exact null. `kinds` is from `design.length_kinds`.
+
+    To an untrained model, words that share no token differ only in length, which moves their last token.
+    """
+    if kinds is not None and kinds.any():
+        orders = nulls.relabelings_within(kinds, rng)
+        if len(orders) >= _FEWEST_ORDERS:
+            return orders, True
+    return nulls.relabelings(count, rng, ring), kinds is not None and not kinds.any()
 
 
 def decade_orders(rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +83,7 @@ def number_line(captured: xr.Dataset, depth: int, ridge: float) -> Estimate:
         read = probes.held_out_predictions(layout.fitted, layout.shown, values // BASE, values, ridge)
         return float(probes.r_squared(read, values))
 
-    whole = r_squared(design.layouts(NUMBERS, captured)[depth])
+    whole = r_squared(design.layout(NUMBERS, captured, depth))
     left_out = [r_squared(layout) for layout in design.without_each_carrier(NUMBERS, captured, depth)]
     if not left_out:
         return Estimate(whole, items=captured.sizes[f"carrier.{NUMBERS}"])
@@ -75,28 +96,32 @@ def _at_most_1(ends: Interval | None) -> Interval | None:
 
 
 def _ordered_set(
-    claim: Claim, shown: SetTables, model: Layouts, twin: Layouts, rng: np.random.Generator
+    setup: Setup, claim: Claim, shown: SetTables, model: Layouts, twin: Layouts
 ) -> tuple[Measurement, SetTables]:
-    count, ring = len(shown.set.words), shown.set.shape == "ring"
-    orders = nulls.relabelings(count, rng, ring)
+    count, ring, ridge = len(shown.set.words), shown.set.shape == "ring", claim.parameters["ridge"]
+    kinds = design.length_kinds(str(claim.subject), setup.captures["manifolds"])
+    orders, exact = orders_for(count, ring, kinds, setup.rng(f"relabelings {claim.subject}"))
     if len(orders) < 2:
         reason = f"{count} words make a ring in any order."
         return Measurement(n=count, untestable=reason), replace(shown, depth=max(model))
     scores, twin_scores = (
-        np.column_stack([order_scores(layout.shown, orders, ring) for layout in side.values()])
+        np.column_stack([order_scores(layout, orders, shown.set.score, ridge) for layout in side.values()])
         for side in (model, twin)
     )
-    measured, shown = _scanned("score", shown, scores, twin_scores)
-    details = {**measured.details, "ring": ring and circles.is_ring(model[shown.depth].shown), "cyclic": ring}
+    scale = scale_of(shown.set.score)
+    measured, shown = _scanned("score", shown, scores, twin_scores, scale, shared=not exact)
+    is_ring = ring and circles.is_ring(model[shown.depth].shown)
+    details = {**measured.details, "ring": is_ring, "cyclic": ring, "exact": exact}
     if not ring:
-        places, ridge = np.arange(count), claim.parameters["ridge"]
-        fits = {
-            depth: probes.r_squared(probes.held_out_predictions(*layout, places, places, ridge), places)
-            for depth, layout in model.items()
-        }
+        along, fits = (
+            {depth: order_scores(layout, orders[:1], score, ridge)[0] for depth, layout in model.items()}
+            for score in ("component", "read-out")
+        )
         best = max(fits, key=lambda depth: fits[depth])
-        details |= {"r2": fits[shown.depth], "best_r2": fits[best], "best_r2_depth": best}
-        shown = replace(shown, fits=tables.by_depth(list(model), {"held-out R²": fits.values()}))
+        details |= {"along": along[shown.depth], "r2": fits[shown.depth]}
+        details |= {"best_r2": fits[best], "best_r2_depth": best}
+        readings = {"held-out R²": fits.values(), "order along the first component": along.values()}
+        shown = replace(shown, fits=tables.by_depth(list(model), readings))
     measured = replace(measured, n=count, details=details)
     if len(orders) < 1 / ALPHA:
         distinct = f"{len(orders)} distinct {shown.set.shape}s"
@@ -106,9 +131,10 @@ def _ordered_set(
 
 
 def _numbers(
-    claim: Claim, shown: SetTables, model: Layouts, twin: Layouts, rng: np.random.Generator
+    setup: Setup, claim: Claim, shown: SetTables, model: Layouts, twin: Layouts
 ) -> tuple[Measurement, SetTables]:
-    orders, depths, ridge = decade_orders(rng), list(model), claim.parameters["ridge"]
+    orders = decade_orders(setup.rng(f"relabelings {NUMBERS}"))
+    captured, depths, ridge = setup.captures["manifolds"], list(model), claim.parameters["ridge"]
     values = orders[0]
     tens, units = np.divmod(values, BASE)
 
@@ -127,7 +153,7 @@ def _numbers(
         name: [(probes.left_out_guesses(at_depth, digit[None]) == digit).mean() for at_depth in points]
         for name, digit in (("units digit", units), ("tens digit", tens))
     }
-    along = [order_scores(at_depth, values[None], ring=False)[0] for at_depth in points]
+    along = [order_scores(layout, values[None], "component", ridge)[0] for layout in model.values()]
     line = NumberLine(
         read={depth: read(layout, values) for depth, layout in model.items()},
         digits=tables.by_depth(depths, digits | {"order along the first component": along}),
@@ -135,7 +161,22 @@ def _numbers(
         ridge=ridge,
     )
     details = {**measured.details, "built": built, "embedding_r2": reached.get(0)}
-    return replace(measured, n=len(values), details=details), replace(shown, line=line)
+    for key, side in (("singly", model), ("twin_singly", twin)):
+        details[key] = order_scores(side[shown.depth], values[None], "read-out", ridge)[0]
+    carriers, judged = np.arange(captured.sizes[f"carrier.{NUMBERS}"]), shown.depth
+
+    def estimate(kept: np.ndarray) -> dict[str, Estimate]:
+        return {"r2": number_line(captured.isel({f"carrier.{NUMBERS}": kept}), judged, ridge)}
+
+    measured = replace(
+        measured,
+        estimates=estimate(carriers),
+        n=len(carriers),
+        details=details,
+        retrial=Retrial(estimate, carriers),
+        most={"manifolds.settings.number_carriers": len(shown.set.carriers)},
+    )
+    return measured, replace(shown, line=line)
 
 
 def _scanned(
@@ -143,11 +184,12 @@ def _scanned(
     shown: SetTables,
     scores: np.ndarray,
     twin_scores: np.ndarray,
-    scale: scans.Scale = scans.PLAIN,
+    scale: scans.Scale,
+    shared: bool = True,
 ) -> tuple[Measurement, SetTables]:
     """The best depth of `shown`, which gains its curves. Both sets of scores are [relabeling, depth]."""
     depths = list(shown.planes)
-    scan = scans.scan(scores, twin_scores, ALPHA, scale)
+    scan = scans.scan(scores, twin_scores, ALPHA, scale, shared)
     holds, ordered = (np.array(depths)[beaten].tolist() for beaten in (scan.holds, scan.ordered))
     details = {
         "twin": twin_scores[0, scan.chosen],
@@ -162,8 +204,9 @@ def _scanned(
         "model": scores[0],
         "untrained twin": twin_scores[0],
         "needed to beat other orders": scan.bar,
-        "needed to beat the twin": scan.twin_bar,
     }
+    if shared:  # Otherwise it is the twin's own score.
+        curves["needed to beat the twin"] = scan.twin_bar
     depth, estimates = depths[scan.chosen], {criterion: Estimate(scores[0, scan.chosen])}
     measured = Measurement(estimates, scan.controls, depth=depth, details=details)
     return measured, replace(shown, depth=depth, scores=tables.by_depth(depths, curves).dropna(), holds=holds)

@@ -10,11 +10,20 @@ from pydantic import Field
 from caseback.errors import CasebackError
 from caseback.inputs import checking
 from caseback.maths import components
+from caseback.store.setup import Setup
 from caseback.studies.entries import Carriers, Texts
 
 NUMBERS = "numbers"
 BASE = 10
+TWIN_CARRIERS = 4  # of the numbers. The twin gets no interval, which is what the others are for.
+Score = Literal["ring", "component", "read-out"]
 _Carriers = Annotated[Carriers, Field(min_length=2, max_length=20)]
+
+
+class Settings(checking.Table):
+    """The `[settings]` of plan.toml, which explains each."""
+
+    number_carriers: int
 
 
 class OrderedSet(checking.Table):
@@ -23,6 +32,12 @@ class OrderedSet(checking.Table):
     shape: Literal["ring", "line"]
     words: Annotated[Texts, Field(min_length=3, max_length=200)]
     carriers: _Carriers
+    scored_by: Literal["component", "read-out"] = "component"  # for a line
+
+    @property
+    def score(self) -> Score:
+        """How its order is scored."""
+        return "ring" if self.shape == "ring" else self.scored_by
 
 
 class Layout(NamedTuple):
@@ -46,6 +61,32 @@ def checked(stimuli: Mapping[str, Any]) -> dict[str, OrderedSet]:
     }
 
 
+def budgeted(setup: Setup) -> dict[str, OrderedSet]:
+    """Every set, with as many of the numbers' carriers as the model of `setup` is given."""
+    sets, count = checked(setup.stimuli), setup.settings_as(Settings).number_carriers
+    carriers = sets[NUMBERS].carriers[: min(count, TWIN_CARRIERS) if setup.role == "twin" else count]
+    return sets | {NUMBERS: sets[NUMBERS].model_copy(update={"carriers": carriers})}
+
+
+def spelt(name: str, ids: np.ndarray) -> xr.Dataset:
+    """One set's token `ids` [carrier, word, piece], padded with −1."""
+    return xr.Dataset({f"tokens.{name}": ((f"carrier.{name}", f"word.{name}", f"piece.{name}"), ids)})
+
+
+def length_kinds(name: str, captured: xr.Dataset) -> np.ndarray | None:
+    """[word]: a number that words of one length in tokens share, or None if some words share a token.
+
+    A token that all of them have in one place, such as a space, tells none apart.
+    """
+    ids = captured[f"tokens.{name}"].values
+    for words in ids:
+        telling = words[:, (words != words[0]).any(0)]
+        held = [token for word in telling for token in set(word[word >= 0])]
+        if len(held) > len(set(held)):
+            return None
+    return np.unique((ids >= 0).sum(-1), axis=1, return_inverse=True)[1].ravel()
+
+
 def stored(name: str, states: np.ndarray) -> xr.Dataset:
     """One set's `states` [carrier, word, depth, width], along the components of the fitting carriers.
 
@@ -67,7 +108,12 @@ def layouts(name: str, captured: xr.Dataset) -> dict[int, Layout]:
     """
     levels = np.moveaxis(captured[f"coordinates.{name}"].values.astype(np.float64), 2, 0)
     halves = enumerate(map(_halves, levels))
-    return {depth: layout for depth, layout in halves if layout.fitted.any() and layout.shown.any()}
+    return {depth: both for depth, both in halves if both.fitted.any() and both.shown.any()}
+
+
+def layout(name: str, captured: xr.Dataset, depth: int) -> Layout:
+    """One depth of `layouts`."""
+    return _halves(captured[f"coordinates.{name}"].values[:, :, depth].astype(np.float64))
 
 
 def _halves(points: np.ndarray) -> Layout:

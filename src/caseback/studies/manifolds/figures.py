@@ -3,15 +3,15 @@
 import altair as alt
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from caseback.charts import charts, layouts
+from caseback.charts import bands, charts, layouts
 from caseback.charts.curves import Curves
 from caseback.charts.layouts import SIZE
-from caseback.studies.manifolds import uncertainty
+from caseback.studies.manifolds.analyse import number_line
 from caseback.studies.manifolds.tables import NumberLine, SetTables, Tables
 from caseback.studies.study import Analysis
 
+_TITLES = {"ring": "Ring score", "component": "Line score", "read-out": "Line score (held-out R²)"}
 _ORDER = alt.Color(
     "place:Q", scale=alt.Scale(range=[charts.BLUE, charts.PALETTE[2], charts.PALETTE[4]]), legend=None
 )
@@ -26,7 +26,7 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
     }
     for ordered in analysis.tables.sets.values():
         if ordered.fits is not None:
-            found[f"{ordered.id}.fit"] = _bounded(ordered.fits, "Held-out R²")
+            found[f"{ordered.id}.fit"] = _bounded(ordered.fits, "R², or rank correlation")
     numbers = analysis.tables.numbers
     if numbers and numbers.line:
         found[f"{numbers.id}.r2"] = _bounded(numbers.scores, "Held-out R²")
@@ -37,21 +37,20 @@ def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
 def figures(analysis: Analysis[Tables]) -> dict[str, alt.TopLevelMixin]:
     """The study's charts, by name."""
     read = analysis.tables.read
-    drawn = {
-        ordered.id: _ordered_set(name, ordered, read)
-        for name, ordered in analysis.tables.sets.items()
-        if ordered.planes
-    }
+    drawn = {ordered.id: _ordered_set(ordered) for ordered in analysis.tables.sets.values() if ordered.planes}
     lines, numbers = curves(analysis), analysis.tables.numbers
     for ordered in analysis.tables.sets.values():
         if ordered.fits is not None:
             drawn[f"{ordered.id}.fit"] = lines[f"{ordered.id}.fit"].chart()
     if numbers and numbers.line:
-        id, band = numbers.id, uncertainty.of_numbers(numbers, read, numbers.line.ridge)
+        id, ridge = numbers.id, numbers.line.ridge
+        band = bands.of_estimates({depth: number_line(read, depth, ridge) for depth in numbers.planes})
         drawn |= {
             id: _numbers(numbers, numbers.line),
             f"{id}.r2": alt.layer(
-                charts.guide(x=numbers.depth, label="judged"), *_with_bars(lines[f"{id}.r2"], numbers, band)
+                charts.guide(x=numbers.depth, label="judged"),
+                _band(lines[f"{id}.r2"], band),
+                *_with_bars(lines[f"{id}.r2"], numbers),
             ),
             f"{id}.digits": lines[f"{id}.digits"].chart(),
             f"{id}.periods": _periods(numbers, numbers.line),
@@ -66,18 +65,21 @@ def _bounded(frame: pd.DataFrame, title: str) -> Curves:
 
 
 def _order_scores(ordered: SetTables) -> Curves:
-    return _bounded(ordered.scores, "Ring score" if ordered.set.shape == "ring" else "Line score")
+    return _bounded(ordered.scores, _TITLES[ordered.set.score])
 
 
-def _with_bars(scores: Curves, ordered: SetTables, band: pd.DataFrame) -> list[alt.Chart]:
+def _band(scores: Curves, band: pd.DataFrame) -> alt.Chart:
+    ends = band[["low", "high"]].clip(*scores.scale["domain"]).assign(depth=band.depth).dropna()
+    area = charts.chart(ends.round(3)).mark_area(color=charts.BLUE, opacity=0.16)
+    return area.encode(charts.level_axis(), alt.Y("low:Q", title=scores.title), y2="high:Q")
+
+
+def _with_bars(scores: Curves, ordered: SetTables) -> list[alt.Chart]:
     """The scores, with what they must exceed dashed, and a circle at each depth where they exceed both."""
     dashed = alt.condition("indexof(datum.series, 'needed') === 0", alt.value([4, 3]), alt.value([1, 0]))
     frame = scores.frame[(scores.frame.series == "model") & scores.frame.depth.isin(ordered.holds)]
     circled = charts.chart(frame).mark_point(color=charts.BLUE, size=90, strokeWidth=1.5)
-    ends = band[["low", "high"]].clip(*scores.scale["domain"]).assign(depth=band.depth).dropna()
-    area = charts.chart(ends.round(3)).mark_area(color=charts.BLUE, opacity=0.16)
     return [
-        area.encode(charts.level_axis(), alt.Y("low:Q", title=scores.title), y2="high:Q"),
         circled.encode(charts.level_axis(), alt.Y("value:Q", title=scores.title)),
         scores.chart().mark_line(point={"size": 10}, strokeWidth=2).encode(strokeDash=dashed),
     ]
@@ -88,7 +90,7 @@ def _words(ordered: SetTables) -> pd.DataFrame:
     return layouts.through_depth(ordered.planes, items, stretch=ordered.set.shape == "line")
 
 
-def _ordered_set(name: str, ordered: SetTables, captured: xr.Dataset) -> alt.TopLevelMixin:
+def _ordered_set(ordered: SetTables) -> alt.TopLevelMixin:
     words, ring = _words(ordered), ordered.set.shape == "ring"
     points = layouts.plane(layouts.labelled(words.assign(label=words.word), words))
     path = points.mark_line(color=charts.GREY, opacity=0.4, interpolate="linear-closed" if ring else "linear")
@@ -102,7 +104,7 @@ def _ordered_set(name: str, ordered: SetTables, captured: xr.Dataset) -> alt.Top
             charts.chosen("depth")
         )
         cursor = depths.mark_rule(color=charts.GREY, strokeDash=[4, 4]).encode(x="depth:Q")
-        scores = _with_bars(_order_scores(ordered), ordered, uncertainty.of_order(name, ordered, captured))
+        scores = _with_bars(_order_scores(ordered), ordered)
         panels.append(alt.layer(*(part.properties(width=SIZE, height=SIZE) for part in (*scores, cursor))))
     drawing = alt.hconcat(*panels).resolve_scale(color="independent")
     return drawing.add_params(layouts.depth_slider(ordered.planes, ordered.depth))

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from caseback.claims.plan import StudyPlan
+from caseback.errors import CasebackError
+from caseback.maths import intervals
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.manifolds import design
 from caseback.studies.previews import (
@@ -25,6 +30,16 @@ if TYPE_CHECKING:
 def check(plan: StudyPlan) -> None:
     """Refuses sets that cannot be used, naming the first fault."""
     design.checked(plan.stimuli)
+    if plan.settings["number_carriers"] < 2:
+        raise CasebackError(
+            "manifolds.settings.number_carriers: Give 2 or more. One fits, and one is scored."
+        )
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """Every carrier holds a perfect line."""
+    carriers = design.budgeted(setup)[design.NUMBERS].carriers
+    return {"manifolds.numbers": {"r2": intervals.jackknife(1, np.ones(len(carriers)))}}
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:

@@ -32,7 +32,7 @@ class SetTables:
     planes: dict[int, np.ndarray] = field(default_factory=dict)  # by depth, the words [word, 2]
     scores: pd.DataFrame | None = None  # series, depth, value
     holds: list[int] = field(default_factory=list)  # the depths at which both controls are beaten
-    fits: pd.DataFrame | None = None  # as `scores`: for a line, the R² of a left-out word's place
+    fits: pd.DataFrame | None = None  # as `scores`: for a line, both ways of scoring it
     line: NumberLine | None = None
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Measurement
+from caseback.claims.retrial import Retrial
 from caseback.maths import clusters, nulls
 from caseback.maths.doses import slopes
 from caseback.maths.intervals import Estimate
@@ -43,7 +44,8 @@ def mean_slope(by_prompt: np.ndarray, left_out: np.ndarray) -> Estimate:
 def _measured(captured: xr.Dataset, tables: ContrastTables) -> Measurement:
     by_prompt = tables.prompts.slope.to_numpy()
     left_out = captured.left_out.transpose("prompt", "fold", "extreme").values.astype(np.float64)
-    slope = mean_slope(by_prompt, slopes(left_out, captured.extreme.values))
+    by_fold = slopes(left_out, captured.extreme.values)
+    slope = mean_slope(by_prompt, by_fold)
     controls = {name: nulls.against_draws(slope.value, draws) for name, draws in tables.controls.items()}
     odds, random = captured.log_odds.mean("prompt").sel(block=tables.middle), captured.random.mean("prompt")
     details = {
@@ -69,6 +71,10 @@ def _measured(captured: xr.Dataset, tables: ContrastTables) -> Measurement:
         depth=tables.middle + 1,
         details=details,
         readings=readings,
+        retrial=Retrial(
+            lambda kept: {"slope": mean_slope(by_prompt[kept], by_fold[kept])}, np.arange(len(by_prompt))
+        ),
+        most={"steering.settings.prompts": len(tables.contrast.prompts)},
     )
 
 

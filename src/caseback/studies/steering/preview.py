@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from caseback.claims.plan import StudyPlan
+from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.previews import (
     Items,
@@ -15,15 +18,29 @@ from caseback.studies.previews import (
     mentions,
 )
 from caseback.studies.steering import design
+from caseback.studies.steering.analyse import mean_slope
 
 if TYPE_CHECKING:
     from caseback.network.tokens import Tokens
+
+_STEEP = 1000.0  # A slope has no ceiling, so this stands for one.
 
 
 def check(plan: StudyPlan) -> None:
     """Refuses contrasts and settings that cannot be used."""
     design.checked(plan.stimuli)
     design.check_settings(plan.settings)
+
+
+def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
+    """Every prompt and every fold of the sentences gives the same steep slope."""
+    contrasts, best = design.checked(setup.stimuli), {}
+    for id, claim in setup.claims.items():
+        slopes = np.full(
+            (len(contrasts[str(claim.subject)].prompts[: setup.settings["prompts"]]), design.FOLDS), _STEEP
+        )
+        best[id] = {"slope": mean_slope(slopes[:, 0], slopes)}
+    return best
 
 
 def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
