@@ -1,5 +1,6 @@
 """Patches every usable pair, finds each relation's mover head, and ablates it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -146,13 +147,11 @@ def _direct(model: Model, setup: Setup, result: xr.Dataset, pairs: list[Pair]) -
     """`head_direct` [patch, head_block, head] of the dissected patches, if the model has direct effects."""
 
     def measured(some: list[Pair]) -> xr.Dataset:
-        with suppress(UnsupportedError):
-            direct = direct_effect(model, some).recovery.drop_vars("pair").astype(np.float32)
-            return direct.rename(pair="patch", block="head_block").to_dataset(name="head_direct")
-        return xr.Dataset()
+        direct = direct_effect(model, some).recovery.drop_vars("pair").astype(np.float32)
+        return direct.rename(pair="patch", block="head_block").to_dataset(name="head_direct")
 
     chosen = result.dissected.values
-    if not (found := setup.parts.along("patch", measured, list(compress(pairs, chosen)), PATCHES_IN_A_PART)):
+    if not (found := _if_supported(setup, "patch", measured, list(compress(pairs, chosen)))):
         return found
     placed = found.assign_coords(patch=np.flatnonzero(chosen))
     return placed.reindex(patch=range(len(chosen)), head_block=result.head_block).drop_vars("patch")
@@ -162,9 +161,20 @@ def _glimpses(model: Model, setup: Setup, pairs: list[Pair]) -> xr.Dataset:
     """The lens's `top_token` and `answer_prob` [matched, depth], for one prompt of each pair."""
 
     def read(some: list[Pair]) -> xr.Dataset:
-        with suppress(UnsupportedError):
-            seen = lens(model, [pair.source for pair in some], [str(pair.source_answer) for pair in some])
-            return seen[["top_token", "answer_prob"]].drop_vars("prompt").rename(prompt="matched")
-        return xr.Dataset()
+        seen = lens(model, [str(pair.source) for pair in some], [str(pair.source_answer) for pair in some])
+        return seen[["top_token", "answer_prob"]].drop_vars("prompt").rename(prompt="matched")
 
-    return setup.parts.along("matched", read, pairs, 4 * PATCHES_IN_A_PART)
+    return _if_supported(setup, "matched", read, pairs)
+
+
+def _if_supported(
+    setup: Setup, dim: str, measure: Callable[[list[Pair]], xr.Dataset], pairs: list[Pair]
+) -> xr.Dataset:
+    """What `measure` gives along `dim`, or no variables if the model lacks what it needs."""
+
+    def part(some: list[Pair]) -> xr.Dataset:
+        with suppress(UnsupportedError):
+            return measure(some)
+        return xr.Dataset(coords={dim: range(len(some))})
+
+    return setup.parts.along(dim, part, pairs, PATCHES_IN_A_PART).drop_vars(dim, errors="ignore")
