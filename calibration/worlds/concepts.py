@@ -65,7 +65,7 @@ WORLDS = [
     ),
     World(
         "source",
-        "about 0.86 of left-out words, and 0.87 of unseen ones",
+        "accuracies within the reported 0.86 to 1",
         partial(planted, seen=0.57, unseen=0.64),
         dict.fromkeys(CLAIMS, "supported"),
         slow=True,

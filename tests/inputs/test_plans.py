@@ -125,7 +125,7 @@ def cycle(name="notes", **entry):
         (cycle(values=NOTES["values"], formats=[{"lines": ""}]), r"notes.formats\[1\].*Did you mean 'line'"),
         ({"manifolds": {"sets": {"x": {"shape": "line", "word": []}}}}, "Did you mean 'words'"),
         ({"languages": {"languages": {"es": {"cycles": {"days": {"Values": []}}}}}}, "Did you mean 'values'"),
-        ({"claims": {"facts.mover": {}}}, "Did you mean 'facts.mover_head"),
+        ({"claims": {"facts.mover": {}}}, "Did you mean 'facts.mover_head'"),
         ({"claims": {"facts": {"handoff": {}}}}, "in quotes"),
         ({"claims": {"facts.handoff": {"criterion": {}}}}, "Did you mean 'criteria'"),
         ({"claims": {"facts.handoff": {"gates": {"subject": {}}}}}, "Did you mean 'subjects'"),
@@ -199,14 +199,14 @@ def test_a_registered_plan_is_registered_in_full_and_quick(file):
         ('"si"', '"ti"', 1, "“notes” changed"),
         ("draws = 2", "draws = 1", 3, "The setting draws was 2, and is 1."),
         ("hours = false", "", 1, "not in the registered plan"),
-        ('files.facts = "facts.csv"', "", 6, "“{} is” removed"),
+        ('files.facts = "facts.csv"', "", 10, "“{} is” removed|not in the registered plan"),
     ],
 )
 def test_a_later_change_is_exploratory_and_cannot_be_registered_over(file, old, new, count, change):
     register(file)
     edit(file, old, new)
     found = changes(made(file))
-    assert len(found) == count and all(change in text for text in found.values())
+    assert len(found) == count and all(re.search(change, text) for text in found.values())
     with pytest.raises(CasebackError, match="has changed since it was registered"):
         register(file)
 

@@ -7,9 +7,9 @@ import numpy as np
 FONT = 11
 _LETTER, _DOT = 0.58 * FONT, 4  # a letter's usual width, and a point's radius
 _TURNS = np.radians([0, 180, 90, 270, 40, 320, 140, 220, 20, 340, 160, 200, 65, 295, 115, 245])
-_GAPS = np.repeat([5, 12, 22, 34, 48], len(_TURNS))[:, None]
+_GAPS = np.repeat([5, 12, 22, 34, 48, 66, 88], len(_TURNS))[:, None]
 _WAYS = np.resize(np.c_[np.sin(_TURNS), np.cos(_TURNS)], (len(_GAPS), 2))
-_HIDING = 30  # A name would sooner move this many pixels than meet a point.
+_HIDING = 150  # A name would sooner move this many pixels than meet a point.
 _MISLEADING = 10  # It would sooner move this many than lie nearer another point than its own.
 _SIDEWAYS = 0.5  # the cost of a pixel to the side, which a wider page stretches
 

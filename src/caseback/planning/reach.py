@@ -34,7 +34,7 @@ def refuse_unreached(amendments: Mapping[str, Values], claims: Mapping[str, Clai
         if key in claims:
             continue
         if not (reached := [claim for id, claim in claims.items() if is_prefix(key, id)]):
-            known = [id for id in claims if "{}" not in id]
+            known = [id for id in (id.removesuffix(".{}") for id in claims) if "." in id and "{}" not in id]
             related = [id for id in known if id.split(".")[0] == key.split(".")[0]] or known
             quote = "" if "." in key else f' Put the whole name in quotes, as in [claims."{related[0]}"].'
             raise CasebackError(f"there is no claim {key!r}.{quote} {nearest(key, related)}")

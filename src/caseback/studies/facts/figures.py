@@ -64,7 +64,7 @@ def _menus(frame: pd.DataFrame) -> list[Menu]:
     return [_RELATIONS] if frame.relation.nunique() > 1 else []
 
 
-def _by_relation(chart: charts.Figure, frame: pd.DataFrame) -> alt.TopLevelMixin:
+def _by_relation(chart: alt.Chart, frame: pd.DataFrame) -> alt.Chart:
     """With a menu, if there is more than one relation."""
     if frame.relation.nunique() == 1:
         return chart
@@ -199,9 +199,10 @@ def _direct(heads: pd.DataFrame) -> alt.TopLevelMixin:
     ends = [frame.total.min(), frame.total.max()]
     equal = charts.chart(pd.DataFrame({"direct": ends, "total": ends}), 300)
     diagonal = equal.mark_line(color=charts.GREY, strokeDash=[4, 4], strokeWidth=1).encode(*encoding)
-    return diagonal + _by_relation(
-        points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"]) + labels, frame
-    )
+    dots = points.encode(*encoding, tooltip=["head:N", "total:Q", "direct:Q"])
+    if _menus(frame):
+        labels = labels.transform_filter(charts.chosen("relation"))
+    return diagonal + _by_relation(dots, frame) + labels
 
 
 def _ablation(frame: pd.DataFrame) -> alt.TopLevelMixin:
