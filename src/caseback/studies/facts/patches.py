@@ -43,10 +43,10 @@ class Patcher:
             values = [match.difference(results[at : at + each]) for at in range(0, len(results), each)]
             source, target = ends["source", row], ends["target", row]
             found[name][row, *cell] = (np.mean(values) - target) / (source - target)
-        for name, values in found.items():
+        for name, by_role in found.items():
             if "head" not in name:  # Before the prompts part, a patch copies in what is there already.
                 begun = [["before" in self.pairs[patch].roles.values()] for patch in patches]
-                values[wanted[name][patches, :, 0] & begun, ROLES.index("before")] = 0
+                by_role[wanted[name][patches, :, 0] & begun, ROLES.index("before")] = 0
         return xr.Dataset(
             {name: (("patch", "block", "head" if "head" in name else "role"), found[name]) for name in found}
         )
