@@ -31,7 +31,9 @@ def marked(name: str, asked: Mapping[str, StudyPlan], fixed: Mapping[str, StudyP
         if (before := registered.claims.get(id)) is None:
             changes[id] = "This claim is not in the registered plan."
         else:
-            stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed)
+            # A claim that pools a table's entries changes with any that is added or removed.
+            pooled = {key.removeprefix(f"{name}.") for key in claim.more if claim.subject is None}
+            stimuli = _stimulus_changes(claim.subject, study.stimuli, registered.stimuli, claimed - pooled)
             changes[id] = " ".join([*_claim_changes(claim, before), *stimuli, *shared])
     return _with_changes(study, changes)
 
