@@ -143,12 +143,12 @@ def test_a_refutation_that_rests_on_a_few_items_says_so():
     fine = np.linspace(0.45, 0.55, 490)
     fragile, firm = retried([*fine, *[-1] * 10]), retried(fine - 0.1)
     assert fragile.verdict == firm.verdict == "refuted" and firm.caveat is None
-    assert fragile.caveat == "Without the most influential 10 of its 500 items, it is not refuted."
+    assert fragile.caveat == "With 10 of its 500 items left out, the claim is no longer refuted."
 
 
 def test_a_refutation_that_hides_a_kind_names_it():
     kinds = ["lists"] * 10 + ["sums"] * 30
-    assert retried([0.9] * 10 + [0] * 30, kinds).caveat.endswith("meets the threshold for: lists.")
+    assert retried([0.9] * 10 + [0] * 30, kinds).caveat.endswith("which meet the threshold: lists.")
     assert retried([0.3] * 10 + [0] * 30, kinds).caveat is None
     assert retried([0.9] * 10 + [0.8] * 30, kinds).caveat is None  # It is supported.
 

@@ -32,12 +32,12 @@ class Retrial:
             count = math.ceil(INFLUENTIAL * len(labels))
             without = {label: self.measure(items != label) for label in labels.tolist()}
             if all(self._saved(name, wanted, without, count) for name, wanted in refuting.items()):
-                yield f"Without the most influential {count} of its {len(labels)} items, it is not refuted."
+                yield f"With {count} of its {len(labels)} items left out, the claim is no longer refuted."
         kinds = np.asarray([] if self.kinds is None else self.kinds)
         if len(names := list(dict.fromkeys(kinds.tolist()))) > 1:
             alone = {kind: self.measure(kinds == kind) for kind in names}
             if met := [str(kind) for kind, got in alone.items() if _meets(got, refuting)]:
-                yield f"Taken alone, the estimate meets the threshold for: {', '.join(met)}."
+                yield f"The prediction may still hold for some, which meet the threshold: {', '.join(met)}."
 
     def _saved(
         self, name: str, wanted: Criterion, without: Mapping[str | int, Mapping[str, Estimate]], count: int
