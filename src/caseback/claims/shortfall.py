@@ -4,6 +4,7 @@ The estimate is taken for the truth, and a margin of error is taken to shrink wi
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +67,7 @@ def advice(
     items = measured.n or need.items  # in the claim's own unit, where one criterion counts something else
     needed = _rounded_up(items * need.growth)
     return needed, (
-        f"About {formats.number(needed)} {claim.unit} would probably decide it, where this run has "
+        f"About {formats.number(needed)} {re.split('[,;]', claim.unit)[0]} would probably decide it, where this run has "
         f"{formats.number(items)}. {_where(study, claim, settings, need.growth, measured.most)}"
     )
 
