@@ -72,7 +72,7 @@ def width(rng: np.random.Generator, per_dimension: int) -> Draw:
 @cache
 def _true_handoff() -> dict[str, float]:
     """From the mean curves of many pairs that share no subject."""
-    rule = plans.claim("facts.handoff").parameters
+    rule = plans.claim("facts.handoff.capitals").parameters
     subject, last = patching.curves(np.random.default_rng(0), np.arange(300_000).reshape(-1, 3)).mean(0).T
     block = (last >= rule["recovery"]).argmax()
     return {"blocks_after": len(last) - 1 - block, "held": subject[block - rule["lookback"] : block].max()}
@@ -103,7 +103,7 @@ def _cases() -> Iterator[tuple[str, int, Callable[[np.random.Generator], Draw]]]
                 partial(handoff, quick=quick, criterion=criterion),
             )
     # What the quick and the full run give a model that is 576 wide.
-    for tokens in (7, 53):
+    for tokens in (5, 37):
         yield f"width, {tokens} tokens a dimension", FEWEST, partial(width, per_dimension=tokens)
 
 

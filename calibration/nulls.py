@@ -15,7 +15,7 @@ from calibration.patching import bottleneck, handoff, mover
 from calibration.rates import FEW, MANY, Rate, generator
 from calibration.structure import families, numbers, ordered_set
 from calibration.studies import circuit
-from calibration.studies.lens import placeholder
+from calibration.studies.lens import PLACEHOLDER, placeholder, sudden
 from calibration.studies.trace import patched
 from calibration.studies.variable import swapped
 from caseback.claims.findings import Finding
@@ -33,6 +33,7 @@ CHEAP = {
     "directions, quick": Case("steering.sentiment", steering, quick=True),
     "directions, full": Case("steering.sentiment", steering, quick=False),
     "head sets, of 16": Case("copying.heads", ablation, blocks=4, heads=4, quick=False),
+    "head sets, of 48": Case("copying.heads", ablation, blocks=6, heads=8, quick=False),
     "head sets, of 144": Case("copying.heads", ablation, blocks=12, heads=12, quick=False),
     "sign flips, quick": Case("use.span.days", swaps, wordings=14, trials=6, control=0.7),
     "sign flips, full": Case("use.span.months", swaps, wordings=26, trials=8, control=0.7),
@@ -44,12 +45,19 @@ CHEAP = {
     "half steps that snap": Case("halfsteps.days", half_steps, count=7, templates=16, snaps=True),
     "language, shared tokens": Case("languages.stated.de", language, cognates=True),
     "language, a ring of its own": Case("languages.stated.zh", language, own_ring=True),
-    "halves, 31 depths at 0.25": Case("lens.placeholder", placeholder, rest=0.25),
+    "halves, 31 depths at 0.25": Case(PLACEHOLDER, placeholder, rest=0.25),
+    "steady states as sudden": Case("lens.sudden", lambda rng, _: sudden(rng, 1.5, steady=1.5)),
 }
 COSTLY = {
-    "donors as good, 144 heads, quick": Case("facts.mover_head", mover, quick=True, rest=0.55, donor=0.55),
-    "donors as good, 144 heads, full": Case("facts.mover_head", mover, quick=False, rest=0.55, donor=0.55),
-    "donors as good, hand-off": Case("facts.handoff", lambda rng, _: handoff(rng, True, destroying=True)),
+    "donors as good, 144 heads, quick": Case(
+        "facts.mover_head.capitals", mover, quick=True, rest=0.55, donor=0.55
+    ),
+    "donors as good, 144 heads, full": Case(
+        "facts.mover_head.capitals", mover, quick=False, rest=0.55, donor=0.55
+    ),
+    "donors as good, hand-off": Case(
+        "facts.handoff.capitals", lambda rng, _: handoff(rng, True, destroying=True)
+    ),
     "other heads as needed": Case("facts.bottleneck", bottleneck, quick=True, others=0.4),
     "task, random heads as good": Case("trace.heads.agreement", patched, rest=0.8),
     "task, random subspaces as good": Case("variable.found.agreement", swapped, random=0.8),
@@ -63,8 +71,13 @@ COSTLY = {
     ),
     "scan, ring of 7": Case("manifolds.weekdays", ordered_set, count=7, ring=True),
     "scan, line of 7": Case("manifolds.size", ordered_set, count=7, ring=False),
+    "scan, line of 6, one longer": Case("manifolds.life_stages", ordered_set, count=6, ring=False, longer=1),
     "scan, ring, shared tokens": Case("manifolds.months", ordered_set, count=12, ring=True, tokens=ENDINGS),
     "scan, line, shared tokens": Case("manifolds.letters", ordered_set, count=12, ring=False, tokens=TENS),
+    "scan, read-out of 7": Case("manifolds.size", ordered_set, count=7, ring=False, line="read-out"),
+    "scan, read-out, shared tokens": Case(
+        "manifolds.size", ordered_set, count=12, ring=False, tokens=TENS, line="read-out"
+    ),
     "probe, numbers, shared digits": Case("manifolds.numbers", numbers),
     "probe, left-out words": Case("concepts.readable", families, portable=False),
     "probe, unseen words, shared tokens": Case("concepts.portable", families, portable=True, shared=0.2),
