@@ -7,10 +7,10 @@ from calibration import noise, plans
 from caseback.claims.findings import Measurement
 from caseback.maths import intervals, nulls
 from caseback.maths.doses import shuffled_directions
-from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.copying import analyse as copying
 from caseback.studies.copying.capture import _sets
+from caseback.studies.use.analyse import against_imitation
 
 
 def steering(rng: np.random.Generator, effect: float, quick: bool) -> Measurement:
@@ -63,7 +63,8 @@ def swaps(rng: np.random.Generator, effect: float, wordings: int, trials: int, c
     An edit works in some wordings and not in others. A control is drawn afresh in each of a wording's trials.
     """
     rates = noise.successes(rng, min(control + effect, 1), trials, wordings).mean(0)
-    matched = rng.binomial(trials, control, wordings) / trials
+    draws = trials * plans.planned("use").settings["control_draws"]
+    matched = rng.binomial(draws, control, wordings) / draws
     return Measurement(
-        {"followed": intervals.proportion(rates)}, {"matched": against_paired(rates, matched, rng)}
+        {"followed": intervals.proportion(rates)}, {"matched": against_imitation(rates, matched, rng)}
     )

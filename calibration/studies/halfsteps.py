@@ -24,7 +24,7 @@ DAYS_IN_THE_MIDDLE = 0.23  # as in the source report
 def median(share: str, rng: np.random.Generator, truth: float) -> Measurement:
     """`truth` is the median place, or lead.
 
-    At its threshold only half can be in the middle, so the criterion `share` and the control are taken as met.
+    At its threshold only half can be in the middle, so that `share` and the control are taken as met.
     """
     measured = _measured(share, truth + PLACE_SCATTER * hands.scatter(rng, _half_steps("days")), rng)
     estimates = {**measured.estimates, share: intervals.exact(1)}

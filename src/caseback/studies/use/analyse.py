@@ -17,8 +17,9 @@ from caseback.clocks.hands import Hands
 from caseback.clocks.schema import cycles_of
 from caseback.clocks.selection import usual_depth
 from caseback.clocks.steps import PLAIN, label
-from caseback.maths import clusters
+from caseback.maths import clusters, intervals
 from caseback.maths.intervals import Estimate
+from caseback.maths.nulls import Control
 from caseback.maths.signflip import against_paired
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
@@ -82,7 +83,7 @@ def measure(test: str, claim: Claim, trials: pd.DataFrame, rng: np.random.Genera
     def estimates(kept: np.ndarray) -> dict[str, Estimate]:
         return {"followed": clusters.share(followed[kept], labels[kept])}
 
-    controls = {name: against_paired(rates(real), rates(imitations[name]), rng) for name in claim.controls}
+    controls = {name: against_imitation(rates(real), rates(imitations[name]), rng) for name in claim.controls}
     depth, *other = _by_fold(edited, "depth")
     unchanged = units.share(edited.outcome == "unchanged", edited)
     details: dict[str, Any] = {name: control.null for name, control in controls.items()}
@@ -102,6 +103,16 @@ def measure(test: str, claim: Claim, trials: pd.DataFrame, rng: np.random.Genera
         readings={"unchanged": unchanged},
         retrial=Retrial(estimates, labels, kinds),
     )
+
+
+def against_imitation(real: np.ndarray, imitated: np.ndarray, rng: np.random.Generator) -> Control:
+    """Whether the wordings' rates with the `real` edit are above those with its control.
+
+    An edit fails in whole wordings, and a control in single trials. The leads then have a long lower tail
+    that a sample can miss, so their bound must allow for more skewness than they show.
+    """
+    test, bounds = against_paired(real, imitated, rng), intervals.mean(real - imitated).bounds
+    return replace(test, cleared=test.cleared and bounds is not None and bounds[0] > 0)
 
 
 def _by_fold(trials: pd.DataFrame, column: str) -> list[Any]:
