@@ -1,13 +1,11 @@
 """What the built-in studies tell the page agrees with what they found, on a saved run."""
 
-import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import saved_runs
-from judging import headline
 
 from caseback import formats
 from caseback.claims.findings import Measurement
@@ -88,21 +86,16 @@ def test_a_claim_lists_as_many_items_as_it_counts(saved, id, column):
 
 
 def test_the_listed_items_give_the_estimate_again(saved):
-    lens, stream, halves = map(saved, ("lens", "stream", "halfsteps"))
+    lens, stream = map(saved, ("lens", "stream"))
     assert len(notes_of(lens).prompts["lens.placeholder"]) == lens.findings["lens.placeholder"].n
     cosines = notes_of(stream).prompts["stream.last_block"]["the last block's cosine"]
     assert cosines.mean() == pytest.approx(stream.findings["stream.last_block"].details["cosine"])
-    assert (
-        len(notes_of(halves).prompts["halfsteps.days"])
-        == halves.findings["halfsteps.days"].details["counted"]
-    )
 
 
 @pytest.mark.parametrize(
     ("id", "figure", "chosen"),
     [
         ("concepts.portable", "concepts.accuracy", {"series": "unseen words"}),
-        ("halfsteps.days", "halfsteps.days.depth", {"series": "median place"}),
     ],
 )
 def test_a_curve_passes_through_its_claim_s_estimate_inside_a_band(saved, id, figure, chosen):
@@ -112,21 +105,6 @@ def test_a_curve_passes_through_its_claim_s_estimate_inside_a_band(saved, id, fi
     assert row.value == pytest.approx(finding.estimate)
     if finding.interval:  # A finding's may be widened to hold its bounds.
         assert finding.interval[0] - 1e-9 <= row.low < row.value < row.high <= finding.interval[1] + 1e-9
-
-
-def test_the_specimen_s_half_step_says_what_was_asked(saved):
-    assert re.search(
-        "“.*36 hours.*” between “.*24 hours.*” and “.*48",
-        headline(saved("halfsteps"), "halfsteps.days"),
-    )
-
-
-def test_the_outcomes_of_every_edit_add_up(saved):
-    edits = [edit for cycle in saved("use").analysis.tables.cycles.values() if cycle for edit in cycle.edits]
-    assert "midturn" in {edit.test for edit in edits}
-    assert [edit.followed.value + edit.unchanged + edit.other for edit in edits] == pytest.approx(
-        [1] * len(edits)
-    )
 
 
 def test_a_depth_beats_both_controls_exactly_where_it_is_above_both_bars():

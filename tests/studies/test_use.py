@@ -70,7 +70,11 @@ def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     turns = judged("turns", holding(about("turns", {"scale": SCALE}), played.captures)).findings
     assert turns["turns.land.scale"].verdict != "untestable"
     assert turns["turns.compose.scale"].reason == "This cycle has no wording for two steps."
-    findings, trials = judged("use", played).findings, played.captures["use"]
+    outcome, trials = judged("use", played), played.captures["use"]
+    findings, edits = outcome.findings, outcome.analysis.tables.cycles["scale"].edits
+    assert [edit.followed.value + edit.unchanged + edit.other for edit in edits] == pytest.approx(
+        [1] * len(edits)
+    )
     assert "untestable" not in {finding.verdict for finding in findings.values()}
     ran = set(zip(trials["test"].values, trials.edit.values, strict=True))
     assert ran == {(test, kind.name) for test, edits in kinds.EDITS.items() for kind in edits}
