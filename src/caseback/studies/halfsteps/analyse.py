@@ -88,7 +88,7 @@ def measure_contrast(counted: list[pd.DataFrame], starts: list[int], rng: np.ran
 
     return Measurement(
         {"difference": between.difference(*rates)},
-        {"relabelings": between.against_dealing(*beyond_even, rng=rng)},
+        {"relabelings": between.against_dealing(beyond_even[0], beyond_even[1], rng)},
         n=min(map(len, rates)),
         details={f"{name}_middle": of_sets.mean() for name, of_sets in zip(CONTRASTED, rates, strict=True)},
         retrial=Retrial(again, np.arange(len(pooled))),

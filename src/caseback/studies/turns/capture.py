@@ -44,7 +44,7 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         read, second_only = both.isel(prompt=slice(len(prompts))), doubles.copy()
         second_only[doubles] = both.correct.values[len(prompts) :]
         kept = faces[name].placed(read.state.values, prompts, axes)
-        return read.drop_vars("state").assign(kept, second_only=("prompt", second_only))
+        return read.drop_vars("state").assign(**kept, second_only=("prompt", second_only))
 
     def ask(some: pd.DataFrame) -> xr.Dataset:
         # One set of examples at a time, so that only its states are ever held.

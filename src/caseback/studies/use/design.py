@@ -84,7 +84,9 @@ class Design:
         for row, fold in table.fold.items():
             depth, planes = depths[fold], ranked[fold]
             for number, k in enumerate(self._pushes(row, self.settings.targets)):
-                tests = [("span", depth, [])] + [("circle", depth, [])] * bool(rotated[row])
+                tests: list[tuple[str, int, list[int]]] = [("span", depth, [])]
+                if rotated[row]:
+                    tests.append(("circle", depth, []))
                 if turn and shifted[row]:
                     tests.append(("midturn", turn.middle, []))
                 for count in range(1, len(planes) + 1):

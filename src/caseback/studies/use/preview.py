@@ -9,7 +9,7 @@ from caseback.studies.use.kinds import JUDGED
 
 def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
     """Every wording that the settings allow is answered, and the answer follows every edit."""
-    best = {}
+    best: dict[str, dict[str, Estimate]] = {}
     for name, cycle in cycles_of(setup).items():
         followed = units.agreeing(units.share, min(cycle.wordings, setup.settings["wordings"]))
         best |= {f"use.{test}.{name}": {"followed": followed} for test in JUDGED}
