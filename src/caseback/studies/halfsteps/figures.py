@@ -75,7 +75,11 @@ def _histogram(counts: pd.DataFrame) -> alt.LayerChart:
         .mark_rect(xOffset=1, x2Offset=-1)
         .encode(
             across,
-            alt.Y("top:Q", title="Half steps", axis=alt.Axis(tickMinStep=1, format="d")),
+            alt.Y(
+                "top:Q",
+                title="Half steps",
+                axis=alt.Axis(tickMinStep=1, labelExpr="datum.value % 1 ? '' : datum.value"),
+            ),
             alt.Color("gate:N", title=None, scale=colours),
             x2="high:Q",
             y2="bottom:Q",

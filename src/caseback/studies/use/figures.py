@@ -138,7 +138,11 @@ def _by_k(counts: pd.DataFrame) -> alt.Chart:
         .mark_bar()
         .encode(
             alt.X("k:O", title="Steps by which the answer is pushed", axis=alt.Axis(labelAngle=0)),
-            alt.Y("trials:Q", title="Trials", axis=alt.Axis(tickMinStep=1, format="d")),
+            alt.Y(
+                "trials:Q",
+                title="Trials",
+                axis=alt.Axis(tickMinStep=1, labelExpr="datum.value % 1 ? '' : datum.value"),
+            ),
             alt.Color("outcome:N", title=None, scale=colours),
             order="place:Q",
             tooltip=[alt.Tooltip("k:O", title="steps"), "outcome:N", "trials:Q"],

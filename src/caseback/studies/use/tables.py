@@ -8,7 +8,7 @@ import pandas as pd
 from caseback.clocks import units
 from caseback.clocks.schema import Cycle
 from caseback.clocks.steps import PLAIN, label
-from caseback.maths.intervals import Estimate
+from caseback.maths.intervals import FEWEST_ITEMS, Estimate
 from caseback.studies.use.kinds import EDITS, JUDGED, PLANES, EditKind
 
 
@@ -85,7 +85,7 @@ def describe(trials: pd.DataFrame, depths: list[int], cycle: Cycle) -> CycleEdit
         ],
         by_k=at_depth.groupby(["test", "edit", "k", "outcome"]).size().reset_index(name="trials"),
         curves={
-            edit: {depth: units.share(here.followed, here) for depth, here in of_edit.groupby("depth")}
+            edit: {depth: _sampled(here) for depth, here in of_edit.groupby("depth")}
             for edit, of_edit in curves.groupby("edit", sort=False)
         },
         trials=trials,
@@ -99,6 +99,12 @@ def describe(trials: pd.DataFrame, depths: list[int], cycle: Cycle) -> CycleEdit
     )
 
 
+def _sampled(trials: pd.DataFrame) -> Estimate:
+    """The share that is followed. A few wordings give an interval as wide as the figure, so they get none."""
+    share = units.share(trials.followed, trials)
+    return share if units.count(trials) >= FEWEST_ITEMS else Estimate(share.value)
+
+
 def _planes(trials: pd.DataFrame) -> list[Planes]:
     rotations, found = trials[trials.edit == PLANES.name], []
     alone, sets = rotations[rotations.test == "plane"], rotations[rotations.test != "plane"]
@@ -110,7 +116,7 @@ def _planes(trials: pd.DataFrame) -> list[Planes]:
         # Each fold's planes were ranked in the other.
         single = alone[alone.planes == (1 - alone.fold).map(added)]
         if len(single):
-            shares = units.share(single.followed, single), units.share(together.followed, together)
+            shares = _sampled(single), units.share(together.followed, together)
             found.append(Planes(count, " or ".join(added.unique()), *shares))
     return found
 
@@ -132,5 +138,5 @@ def _outcomes(test: str, kind: EditKind, trials: pd.DataFrame) -> Outcomes:
         followed=units.share(edited.followed, edited),
         unchanged=units.rates(edited.outcome == "unchanged", edited).mean(),
         other=units.rates(edited.outcome == "other", edited).mean(),
-        size=edited["size"].mean() / judged_size if judged_size else None,
+        size=round(edited["size"].mean() / judged_size, 2) if judged_size else None,
     )
