@@ -14,8 +14,8 @@ from caseback.studies.use.kinds import DRAWN_OFTEN, EDITS, JUDGED, SHOWN_ONLY, S
 from caseback.studies.use.rounds import Bench
 from caseback.studies.use.sample import Sample
 
-SLOWDOWN = Slowdown(batched=1.5, reference=32)
-_ANSWERED = 0.75  # of the wordings that the settings allow, about, in a small model
+SLOWDOWN = Slowdown(batched=1.5, reference=41)
+_ANSWERED = 0.9  # of the wordings that the settings allow, about, in a small model
 
 
 def cost(setup: Setup, shape: Shape) -> float:
