@@ -116,7 +116,7 @@ def test_the_examples_show_only_whole_steps_of_other_values_and_those_of_hours_w
         table = design.items(Setup(planned("halfsteps").plan.model_copy(update={"seed": seed})))
         for (cycle, *_), prompts in table.groupby(["cycle", *cycles.WORDING, "draw"]):
             (examples,) = set(prompts.text.str.rpartition("\n")[0])
-            assert not any(value in examples for value in prompts.answer)
+            assert not any(text.rpartition("\n")[2] in examples for text in prompts.text)
             shown = prompts.groupby("role").wording.first().map(examples.__contains__)
             assert set(shown.index[shown]) == ({"lower", "upper"} if cycle == "hours" else set())
             assert ("12:" in examples) == (cycle == "hours")

@@ -57,6 +57,8 @@ def opening(table: pd.DataFrame) -> np.ndarray:
 
 def in_turn(table: pd.DataFrame) -> list[selection.Wording]:
     """The wordings of `table`: first those with the most kinds of prompt, and of those the cheapest."""
+    if table.empty:  # as for a cycle with one shift
+        return []
 
     def unshared(texts: pd.Series) -> int:
         return len(texts.iloc[0]) - len(commonprefix(texts.tolist()))  # noqa: RUF071 (they are not paths)
