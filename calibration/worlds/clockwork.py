@@ -28,6 +28,7 @@ BLOCKS, WIDTH = 9, 96
 TURN = (3, 7)  # The shift is made between these depths.
 MADE = np.clip((np.arange(BLOCKS + 1) - TURN[0]) / (TURN[1] - TURN[0]), 0, 1)
 CIRCLE_SHARE = 0.56  # of the values' variance, as in the source report
+_ASKED = ["text", "start", "shift"]
 NOISE = 0.02  # in each direction, where a value's code has a norm of 1
 
 
@@ -44,13 +45,13 @@ def code(places: np.ndarray | float, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Asked:
-    """What one prompt asks, and the world's generator."""
+    """What one prompt asks."""
 
     cycle: str
     values: list[str]
     start: int
     shift: float
-    rng: np.random.Generator
+    quantile: float  # from 0 to 1. A template's prompts cover these evenly, in a random order.
 
     @property
     def count(self) -> int:
@@ -87,8 +88,9 @@ class Clockwork:
         known, rng = cycles_of(setup), np.random.default_rng(seed)
         for (name, index, _), template in lines.groupby(["cycle", "format", "wording"]):
             values, wording = known[name].spelt(index), rng.normal(size=WIDTH)
-            for text, start, shift in zip(template.text, template.start, template["shift"], strict=True):
-                asked = Asked(name, values, start, shift, rng)
+            quantiles = (rng.permutation(len(template)) + rng.random(len(template))) / len(template)
+            for (text, start, shift), quantile in zip(template[_ASKED].values, quantiles, strict=True):
+                asked = Asked(name, values, start, shift, quantile)
                 moving = mechanism.states(asked, MADE)
                 states = mechanism.kept * code(start, asked.count) + (1 - mechanism.kept) * moving
                 states += rng.normal(0, NOISE, states.shape)

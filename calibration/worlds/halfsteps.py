@@ -66,7 +66,7 @@ def reported(median: float, middle: float) -> States:
         )
     else:
         edges, shares = [0.25, 0.75, median, 2 * median - 0.75], [middle, 0.5 - middle, 0.5]
-    return placed(lambda part, asked: np.interp(asked.rng.random(), np.cumsum([0, *shares]), edges))
+    return placed(lambda part, asked: np.interp(asked.quantile, np.cumsum([0, *shares]), edges))
 
 
 @cache
@@ -125,13 +125,13 @@ WORLDS = [
     world(
         "impostor",
         "snapping to either neighbour, to the nearer more often",
-        Mechanism(placed(lambda part, asked: asked.rng.random() < part)),
+        Mechanism(placed(lambda part, asked: asked.quantile < part)),
         dict.fromkeys(["{}", "quarters.{}", "contrast"], "not supported"),
     ),
     world(
         "impostor",
         "an even spread between the neighbours",
-        Mechanism(placed(lambda part, asked: asked.rng.random())),
+        Mechanism(placed(lambda part, asked: asked.quantile)),
         dict.fromkeys(["{}", "quarters.{}", "contrast"], "not supported"),
     ),
     world(

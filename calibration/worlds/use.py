@@ -41,7 +41,7 @@ def world(kind: str, what: str, mechanism: Mechanism, cycle: str = "days", **exp
 
 def by_prompt(shares: Mapping[float, np.ndarray | None]) -> Callable[[Asked], np.ndarray | None]:
     """Each prompt is read in one of these ways, which are keyed by their shares."""
-    return lambda asked: list(shares.values())[asked.rng.choice(len(shares), p=list(shares))]
+    return lambda asked: list(shares.values())[np.searchsorted(np.cumsum(list(shares))[:-1], asked.quantile)]
 
 
 WORLDS = [

@@ -119,7 +119,7 @@ def test_the_examples_show_only_whole_steps_of_other_values_and_those_of_hours_w
             assert not any(text.rpartition("\n")[2] in examples for text in prompts.text)
             shown = prompts.groupby("role").wording.first().map(examples.__contains__)
             assert set(shown.index[shown]) == ({"lower", "upper"} if cycle == "hours" else set())
-            assert ("12:" in examples) == (cycle == "hours")
+            assert ("12:" in examples or "twelve" in examples) == (cycle == "hours")
 
 
 def test_the_depth_is_where_the_whole_steps_land_whatever_the_half_steps_do():

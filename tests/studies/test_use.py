@@ -69,7 +69,7 @@ def played(musician):
 def test_a_users_cycle_passes_the_gates_and_every_edit_runs(played):
     turns = judged("turns", holding(about("turns", {"scale": SCALE}), played.captures)).findings
     assert turns["turns.land.scale"].verdict != "untestable"
-    assert turns["turns.compose.scale"].reason == "This cycle has no wording for two steps."
+    assert turns["turns.compose.scale"].reason == "No prompt was asked that has two steps."
     outcome, trials = judged("use", played), played.captures["use"]
     findings, edits = outcome.findings, outcome.analysis.tables.cycles["scale"].edits
     assert [edit.followed.value + edit.unchanged + edit.other for edit in edits] == pytest.approx(
