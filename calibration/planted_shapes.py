@@ -26,6 +26,13 @@ def levelled(places: np.ndarray) -> np.ndarray:
     return axes * sizes.clip(0) ** 0.5
 
 
+def with_a_pair(places: np.ndarray, size: float, first: int = -2) -> np.ndarray:
+    """The item `first` and the next stand apart together, as a weekend does, by `size` times the spread."""
+    apart = np.zeros(len(places))
+    apart[[first, first + 1]] = size * np.sqrt(places.var(0).sum())
+    return np.c_[places, apart]
+
+
 def cloud(count: int, rng: np.random.Generator) -> np.ndarray:
     """Gaussian items, from nearly round to nearly flat."""
     return rng.normal(size=(count, WIDTH)) * np.arange(1, WIDTH + 1) ** -rng.uniform(0, 2)

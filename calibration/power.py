@@ -12,7 +12,7 @@ from calibration.edits import ablation, steering, swaps
 from calibration.patching import mover
 from calibration.rates import generator
 from calibration.structure import families, numbers, ordered_set
-from calibration.studies.lens import placeholder
+from calibration.studies.lens import PLACEHOLDER, placeholder
 
 POWER, RUNS = 0.8, 250
 LARGEST = 0.99
@@ -46,8 +46,8 @@ CASES = {
         "half steps, 7, quick": Case("halfsteps.days", half_steps, count=7, templates=8),
         "half steps, 6, full": Case("halfsteps.hours", half_steps, count=6, templates=16),
     },
-    "recovered": {"halves, 144 heads, quick": Case("facts.mover_head", mover, quick=True)},
-    "of prompts": {"halves, 31 depths": Case("lens.placeholder", placeholder)},
+    "recovered": {"halves, 144 heads, quick": Case("facts.mover_head.capitals", mover, quick=True)},
+    "of prompts": {"halves, 31 depths": Case(PLACEHOLDER, placeholder)},
 }
 
 

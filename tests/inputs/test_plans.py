@@ -68,7 +68,7 @@ def test_a_plan_of_format_1_opens_however_it_is_saved(file):
         list(faces.claims) == ["faces.days", "faces.months", "faces.notes"] and faces.settings["draws"] == 2
     )
     assert facts.stimuli["relations"]["{} is"]["facts"] == [["a", "b"], ["c", "d"]]
-    assert facts.claims["facts.mover_head"].criteria["recovery"].at_least == 0.4
+    assert facts.claims["facts.mover_head.is"].criteria["recovery"].at_least == 0.4
     file.write_bytes(
         ("\ufeff" + FORMAT_1.replace("\n", "\r\n").replace(" ", "\xa0").replace("é", "e\u0301")).encode()
     )
@@ -96,6 +96,9 @@ def test_built_in_stimuli_meet_the_schemas_that_users_are_held_to():
     for name, study in catalogue.make_plan().studies.items():
         for table, schema in catalogue.find(name).schemas().items():
             assert checked(schema, study.stimuli[table], table).keys() == study.stimuli[table].keys()
+
+
+MOVERS = [f"facts.mover_head.{name}" for name in ("capitals", "languages", "past_tenses")]
 
 
 def mover(**bounds):
@@ -163,7 +166,7 @@ def test_a_bad_file_is_named(file, content, message):
 
 def test_only_what_differs_from_the_built_in_plan_is_exploratory():
     assert changes(made(None, quick=True, seed=3)) == changes(made(mover(at_least=0.5))) == {}
-    assert changes(made(mover(at_least=0.3))) == {"facts.mover_head": THRESHOLD_MOVED}
+    assert changes(made(mover(at_least=0.3))) == dict.fromkeys(MOVERS, THRESHOLD_MOVED)
     assert {id.rpartition(".")[2] for id in changes(made(cycle(**NOTES)))} == {"notes"}
     respelt = changes(made(cycle("days", values=list("abcdefg")), "faces"))
     assert respelt["faces.days"] == "The cycles differ: “days” changed." and "faces.months" in respelt
@@ -174,10 +177,9 @@ def test_only_what_differs_from_the_built_in_plan_is_exploratory():
 
 def test_another_ordinary_text_is_a_change(tmp_path):
     (tmp_path / "t.txt").write_text("Some prose.")
-    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == {
-        "lens.placeholder",
-        "lens.sudden",
-    }
+    assert set(changes(made(None, ["lens", "facts"], text=tmp_path / "t.txt"))) == set(
+        made(None, "lens").studies["lens"].claims
+    )
 
 
 def test_a_registered_plan_is_registered_in_full_and_quick(file):
@@ -196,14 +198,14 @@ def test_a_registered_plan_is_registered_in_full_and_quick(file):
         ('"si"', '"ti"', 1, "“notes” changed"),
         ("draws = 2", "draws = 1", 3, "The setting draws was 2, and is 1."),
         ("hours = false", "", 1, "not in the registered plan"),
-        ('files.facts = "facts.csv"', "", 6, "“{} is” removed"),
+        ('files.facts = "facts.csv"', "", 10, "“{} is” removed|not in the registered plan"),
     ],
 )
 def test_a_later_change_is_exploratory_and_cannot_be_registered_over(file, old, new, count, change):
     register(file)
     edit(file, old, new)
     found = changes(made(file))
-    assert len(found) == count and all(change in text for text in found.values())
+    assert len(found) == count and all(re.search(change, text) for text in found.values())
     with pytest.raises(CasebackError, match="has changed since it was registered"):
         register(file)
 
@@ -234,7 +236,7 @@ def test_registered_claims_that_are_not_run_are_listed(file):
 def test_an_edited_registration_is_refused(file):
     register(file)
     content = json.loads(registration_path(file).read_bytes())
-    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head"]["criteria"]["recovery"][
+    content["frozen"]["studies"]["facts"]["claims"]["facts.mover_head.is"]["criteria"]["recovery"][
         "at_least"
     ] = 0.1
     registration_path(file).write_text(json.dumps(content))

@@ -4,9 +4,11 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
 
 from calibration import planted_shapes as planted
-from caseback.maths import closure, neighbourhoods, scales, shapes, tours
+from caseback.maths import closure, neighbourhoods, scales, shapes, tours, trees
 
 VALUES = np.arange(1.0, 41)
 
@@ -88,9 +90,39 @@ def test_tours_of_points_in_convex_position_are_the_shortest(rng):
         )
 
 
+def test_trees_are_those_of_scipy(rng):
+    tables = [pdist(points) for points in rng.normal(size=(5, 9, 3))]
+    found = trees.average_linkage(np.array(list(map(squareform, tables))))
+    for table, heights, clusters in zip(tables, *found, strict=True):
+        tree = hierarchy.linkage(table, "average")
+        np.testing.assert_allclose(heights, squareform(hierarchy.cophenet(tree)))
+        np.testing.assert_allclose(
+            closure.blocks(clusters[-3]), closure.blocks(hierarchy.cut_tree(tree, 3)[:, 0])
+        )
+
+
+def test_a_noisy_straight_line_is_put_in_order(rng):
+    found = judged(planted.arc(12, 1), rng, 0.7)
+    assert (found.shape, found.order.tolist()) == ("line", list(range(12)))
+
+
+@pytest.mark.parametrize(("degrees", "is_open"), [(None, False), (270, True)])
+def test_only_an_arc_s_ends_are_shown_to_lie_apart(degrees, is_open, rng):
+    distances = shapes.squared_distances(shapes.grams_of(planted.states(planted.arc(9, degrees), 0.5, rng)))
+    assert shapes.is_beaten(closure.opening(distances[0, 0], rng)) == is_open
+
+
 def test_an_arc_is_open_wherever_its_order_starts(rng):
     places = np.roll(planted.arc(12, 270), 5, axis=0)
     assert closure.closure(np.square(places[:, None] - places).sum(-1), rng)[0] < 0
+
+
+@pytest.mark.parametrize(("degrees", "closes"), [(None, True), (270, False)])
+@pytest.mark.parametrize("first", [2, 5])
+def test_a_weekend_neither_opens_a_ring_nor_closes_an_arc(first, degrees, closes, rng):
+    places = planted.with_a_pair(planted.arc(7, degrees), 2, first)
+    distances = shapes.squared_distances(shapes.grams_of(planted.states(places, 0.15, rng)))[0, 0]
+    assert shapes.is_beaten(closure.closure(distances, rng)[1]) == closes
 
 
 @pytest.mark.parametrize(

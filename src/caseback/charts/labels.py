@@ -7,9 +7,9 @@ import numpy as np
 FONT = 11
 _LETTER, _DOT = 0.58 * FONT, 4  # a letter's usual width, and a point's radius
 _TURNS = np.radians([0, 180, 90, 270, 40, 320, 140, 220, 20, 340, 160, 200, 65, 295, 115, 245])
-_GAPS = np.repeat([5, 12, 22, 34, 48], len(_TURNS))[:, None]
+_GAPS = np.repeat([5, 12, 22, 34, 48, 66, 88], len(_TURNS))[:, None]
 _WAYS = np.resize(np.c_[np.sin(_TURNS), np.cos(_TURNS)], (len(_GAPS), 2))
-_HIDING = 30  # A name would sooner move this many pixels than meet a point.
+_HIDING = 150  # A name would sooner move this many pixels than meet a point.
 _MISLEADING = 10  # It would sooner move this many than lie nearer another point than its own.
 _SIDEWAYS = 0.5  # the cost of a pixel to the side, which a wider page stretches
 
@@ -30,6 +30,9 @@ def place(
     """
     placed = boxes(np.full((len(names), 2), np.nan), names)
     dots = np.c_[points, np.full((len(points), 2), _DOT)]
+    taken = np.vstack(
+        [taken, np.c_[anchors, np.full((len(anchors), 2), _DOT)]]
+    )  # A named point is never met.
     for anchor, box in zip(anchors, placed, strict=True):
         half = box[2:]
         to_edge = (half / np.maximum(np.abs(_WAYS), 1e-9)).min(1, keepdims=True)

@@ -29,6 +29,7 @@ Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:1, mps or auto. The default is the best present.")
 ]
 Bos = Annotated[bool | None, Option(help="Start prompts with BOS. The default is the tokenizer's habit.")]
+Table = Annotated[bool, Option("--table", help="Also list every claim, with its verdict and its numbers.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run code from the model's repository.")]
 
 
@@ -47,6 +48,7 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show tokens, warnings, time and memory. Loads no weights.")
     ] = False,
+    table: Table = False,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Your own plan: see `caseback init`.")] = None,
     registration: Annotated[
         Path | None, Option(metavar="FILE", help="A registration. The default is the one beside the plan.")
@@ -119,14 +121,14 @@ def run(
         from caseback.runs.series import run_series
 
         compared, page = run_series(models, revisions, out, **options)
-        _show_departures(next(iter(compared.runs.values())).manifest.plan)
-        output.comparison(compared, page)
+        show_departures(next(iter(compared.runs.values())).manifest.plan)
+        output.comparison(compared, page, table)
         raise typer.Exit(int(bool(compared.failed)))
     from caseback.runs.runner import run
 
     finished = run(models[0], out=out, revision=revisions[0], **options)
-    _show_departures(finished.manifest.plan)
-    output.verdicts(finished.findings, finished.failed, finished.page)
+    show_departures(finished.manifest.plan)
+    output.ending(finished, finished.page, table)
     raise typer.Exit(int(bool(finished.failed)))
 
 
@@ -226,7 +228,7 @@ def _show_dry_run(tried: "DryRun") -> None:
     ]
     output.table(("Capture", "Tokens", "Time"), rows)
     output.say()
-    _show_departures(tried.plan)
+    show_departures(tried.plan)
     for warning in doubts:
         output.say(f"warning: {warning}")
     seconds = sum(tried.costs.values()) / tried.speed
@@ -243,7 +245,7 @@ def _show_dry_run(tried: "DryRun") -> None:
     output.say("No weights were loaded, and nothing was written.")
 
 
-def _show_departures(plan: "Plan") -> None:
+def show_departures(plan: "Plan") -> None:
     """The rows that were left out, and the claims that are not as registered."""
     from caseback.runs.request import changed_claims
 

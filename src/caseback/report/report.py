@@ -64,7 +64,7 @@ class Report:
         self.cannot, self.examples = self._joined("cannot"), self._joined("examples")
         self.headlines = {id: said.sentence for id, said in self.words.items()}
         self.statements = {
-            id: self.words[id].statement if id in self.words and not claim.change else claim.statement
+            id: self.words[id].statement if id in self.words else claim.statement
             for id, claim in self.claims.items()
         }
         self.captions = {id: self._cleaned(caption) for id, caption in self._joined("captions").items()}
@@ -115,6 +115,12 @@ class Report:
         return stack.marks(
             (mark for chapter in self.chapters.values() for mark in chapter.landmarks), self.findings
         )
+
+    @cached_property
+    def entry_names(self) -> set[str]:
+        """Of the tasks, sets and other entries of the plan's tables, those that have an underscore."""
+        tables = (table for plan in self.plans.values() for table in plan.stimuli.values())
+        return {name for table in tables if isinstance(table, dict) for name in table if "_" in name}
 
     @cached_property
     def curves(self) -> dict[str, Curves]:
