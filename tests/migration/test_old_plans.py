@@ -10,7 +10,7 @@ import pytest
 import saved_runs
 
 from caseback.clocks import cycles, selection
-from caseback.errors import CasebackError
+from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs.plans import read_plan
 from caseback.migration.plans import upgraded_plan
 from caseback.planning import catalogue
@@ -83,9 +83,49 @@ def cycle(formats):
     }
 
 
-def test_a_plan_of_format_2_is_left_alone(everything):
+def test_a_plan_of_format_2_changes_only_where_a_criterion_has_moved(everything):
     plan = {**everything, "format": 2}
-    assert upgraded_plan(plan) == (plan, [])
+    today, said = upgraded_plan(plan)
+    assert {way[1].rpartition(".")[0] for way, _ in set_of(plan) ^ set_of(today)} == {
+        "turns.compose",
+        "turns.sum",
+    }
+    assert said and all("goes to turns.sum." in sentence for sentence in said)
+
+
+def set_of(tables):
+    return {(way, repr(value)) for way, value in leaves(tables)}
+
+
+def test_a_plan_that_names_a_split_claim_reaches_its_successors():
+    claims = {
+        "facts.handoff": {"criteria": {"held": {"at_least": 0.4}}},
+        "stream.editor": {"criteria": {"kept": {"at_most": 0.3}, "change": {"below": -0.1}}},
+        "turns.compose.days": {"criteria": {"answered": {"at_least": 0.2}, "landed": {"at_least": 0.7}}},
+        "halfsteps.hours": {"gates": {"neighbours": {"at_least": 0.3}}},
+    }
+    with pytest.warns(CasebackWarning) as said:
+        studies = catalogue.make_plan(plan=read_plan({"format": 2, "claims": claims})).studies
+    asks = {
+        (id, name): criterion.requirement
+        for study in studies.values()
+        for id, claim in study.claims.items()
+        for name, criterion in claim.criteria.items()
+    }
+    assert (
+        asks["facts.handoff.capitals", "held"] == asks["facts.handoff.past_tenses", "held"] == "at least 0.4"
+    )
+    assert (asks["stream.editor.norm", "kept"], asks["stream.editor.answers", "change"]) == (
+        "at most 0.3",
+        "below -0.1",
+    )
+    assert (asks["turns.sum.days", "answered"], asks["turns.sum.hours", "answered"]) == (
+        "at least 0.2",
+        "at least 0.5",
+    )
+    assert studies["halfsteps"].settings["accuracy"] == 0.3 and "goes to turns.sum.days" in str(
+        said[0].message
+    )
 
 
 def test_every_key_is_kept_or_has_a_sentence(everything):
@@ -95,8 +135,9 @@ def test_every_key_is_kept_or_has_a_sentence(everything):
     today = dict(leaves(plan))
     gone = {way[:4] for way, value in leaves(everything) if today.get(way) != value}
     spans = [id for id in everything["claims"] if id.startswith("use.span.")]
-    assert gone == {("claims", id, "gates", gate) for id in spans for gate in ("plain", "shift")}
-    assert all(f'claims."{id}".gates.{gate} is' in said for _, id, _, gate in gone)
+    sums = {("claims", id, "criteria", "answered") for id in everything["claims"] if "compose" in id}
+    assert gone == sums | {("claims", id, "gates", gate) for id in spans for gate in ("plain", "shift")}
+    assert all(f'claims."{id}".{part}.{name} is' in said for _, id, part, name in gone)
 
     studies = catalogue.make_plan(plan=read_plan(plan)).studies
     assert len(studies) == 12
@@ -113,7 +154,8 @@ def test_junk_anywhere_passes_through(everything):
             for key in reversed(way):
                 tables = {key: tables}
             today = dict(leaves(upgraded(tables)[0]))
-            if not (len(way) >= 4 and way[1].startswith("use.span.") and way[2] == "gates"):  # These move.
+            moves = len(way) >= 4 and (way[1].startswith("use.span.") or way[2:4] == ("criteria", "answered"))
+            if not moves:
                 assert all(today[place] is value for place, value in leaves(tables))
 
 

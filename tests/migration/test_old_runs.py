@@ -122,9 +122,12 @@ def test_a_registered_plan_runs_under_today_s_rule(saved, format, model):
     run = caseback.run(model, "lens", saved / "again", plan=saved / "plan.toml", quick=True, progress=False)
     finding, claim = run.finding("lens.sudden"), run.manifest.plan.studies["lens"].claims["lens.sudden"]
     assert run.manifest.plan.registration.hash == stored(saved, "plan.registered.json")["hash"]
-    assert (finding.rule, claim.criteria["blocks"].at_most, finding.registered) == ("bound", 3, format > 1)
+    assert (finding.rule, claim.criteria["blocks"].at_most, finding.registered) == ("bound", 3, False)
+    assert "Its controls were: none." in claim.change  # The steady state has become a control since.
     assert format > 1 or "registered under an earlier rule" in claim.change
     assert caseback.verify(run)
+    with pytest.raises(caseback.CasebackError, match=r"In its place are: lens\.placeholder\.capitals, "):
+        run.finding("lens.placeholder")
 
 
 @pytest.mark.parametrize("number", [1, 2])

@@ -4,10 +4,7 @@ The tables are not checked yet. Whatever is malformed is left as it is, for the 
 """
 
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from typing import NamedTuple
-
-from caseback.migration import retired
 
 Keys = tuple[str, ...]  # a way through nested tables
 
@@ -18,10 +15,10 @@ _RULE = (
 )
 _CHOOSE_A_DEPTH = ("faces", "turns", "halfsteps", "languages")
 _MOST_WORDINGS = {
-    "faces": (4, 20),
-    "turns": (16, 40),
-    "halfsteps": (5, 16),
-    "languages": (6, 32),
+    "faces": (6, 10),
+    "turns": (14, 26),
+    "halfsteps": (8, 16),
+    "languages": (8, 14),
 }  # quick, full
 _USUAL_ACCURACY = 0.6
 _LEAST_ACCURACY = 0.001  # A setting must be above 0.
@@ -45,46 +42,39 @@ class _Change(NamedTuple):
 
 def upgraded_plan(tables: Mapping[str, object]) -> tuple[dict[str, object], list[str]]:
     """Today's tables for a plan's own, and sentences to warn the user with. `format` is left as it is."""
-    plan, sentences = _from_format_1(dict(tables)) if tables.get("format") == 1 else (dict(tables), [])
-    for keys, _, sentence in list(_retired(plan)):
-        plan = _with(plan, keys, None)
-        sentences += [sentence] if sentence else []
-    return plan, sentences
-
-
-def _retired(plan: dict[str, object]) -> Iterator[_Change]:
-    for pattern, instead in retired.KEYS.items():
-        for keys in _matches(plan, pattern):
-            where = ".".join(f'"{key}"' if "." in key or " " in key else key for key in keys)
-            yield _Change(keys, None, f"{where} is dropped. {instead}")
-    for id in _table(plan, ("claims",)):
-        if isinstance(id, str) and (successors := retired.successors(id)):
-            sentence = f'claims."{id}" is dropped, as that claim is retired. See {", ".join(successors)}.'
-            yield _Change(("claims", id), None, sentence)
-
-
-def _matches(tables: object, pattern: Keys) -> Iterator[Keys]:
-    if not pattern:
-        yield ()
-        return
-    for key, value in _table(tables, ()).items():
-        if isinstance(key, str) and fnmatchcase(key, pattern[0]):
-            yield from ((key, *rest) for rest in _matches(value, pattern[1:]))
-
-
-def _from_format_1(plan: dict[str, object]) -> tuple[dict[str, object], list[str]]:
-    sentences = [_RULE]
-    for step in (_swap_gates, _fixed_depths, _accuracies, _all_wordings, _replaced_stimuli):
+    plan, format = dict(tables), tables.get("format")
+    sentences = [_RULE] if format == 1 else []
+    steps = [_swap_gates, _fixed_depths, _accuracies, _all_wordings, _replaced_stimuli] if format == 1 else []
+    # A plan that is given as a dict has no format of its own, so these two are tried on every plan.
+    for step in (*steps, _answered_sums, _neighbours):
         for keys, value, sentence in list(step(plan)):
             if _can_take(plan, keys) and (value is None or _at(plan, keys) is None):
                 plan = _with(plan, keys, value)
                 sentences += [sentence] if sentence else []
-    if isinstance(_at(plan, ("concepts", "carrier")), str) and _at(plan, ("concepts", "rewordings")) is None:
+    has_carrier = format == 1 and isinstance(_at(plan, ("concepts", "carrier")), str)
+    if has_carrier and _at(plan, ("concepts", "rewordings")) is None:
         sentences.append(
             "Words are now read in several neutral sentences: concepts.carrier, and then some built-in "
             "English ones. Give concepts.rewordings to use your own."
         )
     return plan, sentences
+
+
+def _answered_sums(plan: dict[str, object]) -> Iterator[_Change]:
+    """Answering two steps was a criterion of `turns.compose`, and is now the claim `turns.sum`."""
+    for id in _claims_of(plan, "turns.compose"):
+        keys, heir = ("claims", id, "criteria", "answered"), id.replace("compose", "sum", 1)
+        if isinstance(bounds := _at(plan, keys), dict):
+            yield _Change(("claims", heir, "criteria", "answered"), bounds)
+            yield _Change(
+                keys, None, f'claims."{id}".criteria.answered is dropped there, and goes to {heir}.'
+            )
+
+
+def _neighbours(plan: dict[str, object]) -> Iterator[_Change]:
+    """Half steps are now screened as they are asked, which would drop those that a lowered gate lets in."""
+    gates = (_table(plan, ("claims", id, "gates", "neighbours")) for id in _claims_of(plan, "halfsteps"))
+    yield from _lowered("halfsteps", list(map(_floor, gates)))
 
 
 def _swap_gates(plan: dict[str, object]) -> Iterator[_Change]:
@@ -121,10 +111,14 @@ def _accuracies(plan: dict[str, object]) -> Iterator[_Change]:
             _floor(_table(plan, ("claims", id, "gates", gate))) for id in _claims_of(plan, study)
         ]
     for study, floors in wanted.items():
-        if lower := [floor for floor in floors if floor is not None and floor < _USUAL_ACCURACY]:
-            accuracy = float(max(min(lower), _LEAST_ACCURACY))
-            sentence = f"{study}.settings.accuracy is set to {accuracy:g}, the lowest that the plan asks for."
-            yield _Change((study, "settings", "accuracy"), accuracy, sentence)
+        yield from _lowered(study, floors)
+
+
+def _lowered(study: str, floors: list[float | None]) -> Iterator[_Change]:
+    if lower := [floor for floor in floors if floor is not None and floor < _USUAL_ACCURACY]:
+        accuracy = float(max(min(lower), _LEAST_ACCURACY))
+        sentence = f"{study}.settings.accuracy is set to {accuracy:g}, the lowest that the plan asks for."
+        yield _Change((study, "settings", "accuracy"), accuracy, sentence)
 
 
 def _floor(bounds: dict[object, object]) -> float | None:

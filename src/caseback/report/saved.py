@@ -8,7 +8,6 @@ from typing import Any
 
 import xarray as xr
 
-from caseback import migration
 from caseback.claims.findings import Finding, FindingList, html_table
 from caseback.errors import CasebackError, CasebackWarning
 from caseback.inputs import arguments
@@ -118,10 +117,8 @@ class Run:
     def finding(self, id: str) -> Finding:
         """The finding of the claim `id`, such as `lens.sudden`."""
         found = {finding.id: finding for finding in self.findings}
-        if isinstance(id, str) and id not in found:
-            starts = [id, *migration.successors(id)]
-            if heirs := [name for name in found if name in starts or any(is_prefix(s, name) for s in starts)]:
-                raise CasebackError(f"This run has no finding {id!r}. In its place are: {', '.join(heirs)}.")
+        if isinstance(id, str) and id not in found and (heirs := [h for h in found if is_prefix(id, h)]):
+            raise CasebackError(f"This run has no finding {id!r}. In its place are: {', '.join(heirs)}.")
         return _pick("finding", id, found)
 
     def capture(self, name: str) -> xr.Dataset:
