@@ -65,9 +65,9 @@ def advice(
             + _where(study, claim, {}, 1)
         )
     items = measured.n or need.items  # in the claim's own unit, where one criterion counts something else
-    needed = _rounded_up(items * need.growth)
+    needed, unit = _rounded_up(items * need.growth), re.split("[,;]", claim.unit)[0]
     return needed, (
-        f"About {formats.number(needed)} {re.split('[,;]', claim.unit)[0]} would probably decide it, where this run has "
+        f"About {formats.number(needed)} {unit} would probably decide it, where this run has "
         f"{formats.number(items)}. {_where(study, claim, settings, need.growth, measured.most)}"
     )
 
