@@ -55,7 +55,7 @@ def landing(
     stated = english.places.swapaxes(0, 1)
     scatter = noise.through_depth(noise.trials(rng, templates, *stated.shape), axis=2) / np.sqrt(count)
     spans = noise.mixed(np.roll(stated, -1, 0), noise.mixed(stated, scatter, stays), effect)
-    turned = Hands.from_spans(english, _table(templates, count, 1), np.concatenate(spans), _cycle(count))
+    turned = Hands.from_spans(english, prompts(templates, count, 1), np.concatenate(spans), _cycle(count))
     return turns.land(Judged(turned, hands.RULE), rng)
 
 
@@ -91,14 +91,15 @@ def language(
             second = noise.through_depth(np.concatenate(drifting, 1), axis=1)
             other = noise.mixed(ring, noise.mixed(second, other, RING_SHARE * own_ring), effect)
             english = noise.mixed(ring, english, RING_SHARE * (not cognates))
-        table, found = _table(templates, count, 0), Face(_table(1, count, 0), english.mean(0))
+        table, found = prompts(templates, count, 0), Face(prompts(1, count, 0), english.mean(0))
         return Hands.from_spans(found, table, found.spans(np.concatenate(other), table), _cycle(count))
 
     return languages.measure(Judged(read(True, 8), hands.RULE), read(False, TWINS_WORDINGS), rng)
 
 
 @cache
-def _table(templates: int, count: int, shift: int) -> pd.DataFrame:
+def prompts(templates: int, count: int, shift: int) -> pd.DataFrame:
+    """A row for each start value in each template, all with this `shift`."""
     columns = {"format": wordings_of(templates, count), "start": starts_of(templates, count), "shift": shift}
     constant = {"cycle": "", "synonym": 0, "draw": 0, "wording": "", "steps": str(shift), "correct": True}
     return pd.DataFrame(columns | constant)
@@ -109,7 +110,7 @@ def _english(count: int) -> Face:
     """A face with RING_SHARE of its variance on the ring."""
     rng = np.random.default_rng(count)
     states = noise.states(rng, 1, count, hands.DEPTHS)[0]
-    return Face(_table(1, count, 0), noise.mixed(noise.embedded(rng, noise.ring(count)), states, RING_SHARE))
+    return Face(prompts(1, count, 0), noise.mixed(noise.embedded(rng, noise.ring(count)), states, RING_SHARE))
 
 
 def _cycle(count: int) -> Cycle:

@@ -8,7 +8,7 @@ import numpy as np
 from calibration import clocks, noise, patching, plans, readings, structure
 from calibration.rates import FEW, MANY, Rate, generator
 from calibration.studies import lens
-from caseback.maths import intervals, spectra, turning
+from caseback.maths import clusters, intervals, spectra
 from caseback.maths.intervals import Estimate
 from caseback.studies.concepts.analyse import guesses
 
@@ -33,10 +33,9 @@ def median(rng: np.random.Generator, count: int) -> Draw:
 
 
 def step(rng: np.random.Generator, count: int, templates: int) -> Draw:
-    """Turns that scatter by half of a step about the ideal one."""
-    ideal = turning.ideal_turn(1, count)
-    turns = ideal * (1 + noise.trials(rng, count, templates).T.ravel() / 2)
-    return turning.step_ratio(turns, clocks.wordings_of(templates, count), ideal), 1
+    """Steps that scatter by half of a step about one."""
+    steps = 1 + noise.trials(rng, count, templates).T.ravel() / 2
+    return clusters.mean(steps, clocks.wordings_of(templates, count)), 1
 
 
 def mover(rng: np.random.Generator, quick: bool) -> Draw:

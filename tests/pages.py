@@ -17,6 +17,7 @@ DESK, PHONE = 1280, 390
 # Menus and sliders that leave their figure as it was, whatever they are set to.
 _DEAD_CONTROLS = """async () => {
   const dead = [];
+  const steps = ({ min, max }) => Array.from({ length: max - min + 1 }, (_, at) => `${+min + at}`);
   for (const control of document.querySelectorAll(".chart select, .chart input")) {
     const holder = control.closest(".chart");
     const picture = () => holder.querySelector("svg").innerHTML;
@@ -26,7 +27,7 @@ _DEAD_CONTROLS = """async () => {
       control.dispatchEvent(new Event(control.options ? "change" : "input", { bubbles: true }));
       await new Promise((resolve) => setTimeout(resolve));
     };
-    const all = control.options ? [...control.options].map(({ value }) => value) : [control.min, control.max];
+    const all = control.options ? [...control.options].map(({ value }) => value) : steps(control);
     const others = all.filter((value) => value !== first);
     let changed = !others.length;
     for (const value of others) if (!changed) changed = (await set(value), picture() !== before);

@@ -76,8 +76,7 @@ def test_bounds_that_count_trials_for_wordings_are_caught(monkeypatch):
 
 def test_every_threshold_of_every_kind_of_claim_has_a_case():
     def kind(id):
-        subject = plans.claim(id).subject
-        return id.removesuffix(subject) if subject else id
+        return plans.claim(id).general(id)
 
     wanted = {
         (kind(id), name)
@@ -107,7 +106,7 @@ def test_a_rule_that_judges_estimates_alone_is_caught(monkeypatch):
 
 def test_twelve_values_show_a_fainter_face_than_seven():
     seven, twelve = power.measure(0, "face", most_runs=120)
-    assert 0 < twelve.effect < seven.effect < 0.5
+    assert 0 < twelve.effect < seven.effect < 0.7  # Closing a ring of seven takes much of the variance.
     assert not missed([seven, twelve])
 
 

@@ -134,4 +134,6 @@ def test_a_registered_plan_runs_under_today_s_rule(saved, format, model):
 def test_a_plan_runs_with_the_user_s_own_cycle(tmp_path, number, model):
     plan = saved_runs.unpack(number, tmp_path) / "plan.toml"
     run = caseback.run(model, out=tmp_path / "out", plan=plan, progress=False)
-    assert not run.failed and run.finding("faces.compass").registered == (number > 1)
+    assert not run.failed and not run.finding("faces.compass").registered
+    # It was registered before a face had to close.
+    assert "lead of a closed ring" in run.manifest.plan.studies["faces"].claims["faces.compass"].change

@@ -18,7 +18,10 @@ PLAN = {
     "steering": {"settings": {"draws": 19, "band_draws": 3, "prompts": 4, "sample_tokens": 3}},
     # The model is untrained. With one partner for each subject and an open gate, a claim is judged anyway.
     "facts": VERY_SMALL["facts"],
-    "claims": {"facts.first_block": {"gates": {"subjects": {"at_least": 2}}, "statement": pages.MODEL_NAME}},
+    "claims": {
+        "faces.{}": {"gates": {"plain": {"at_least": 0}}},
+        "facts.first_block": {"gates": {"subjects": {"at_least": 2}}, "statement": pages.MODEL_NAME},
+    },
 }
 
 

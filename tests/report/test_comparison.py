@@ -51,7 +51,7 @@ def drawn_rows(made):
 
 def test_the_command_tables_claims_by_model_and_changes_no_run(pair, tmp_path, command):
     before = [run.page.read_bytes() for run in pair]
-    result = command("report", *(run.folder.path for run in pair), "--out", tmp_path / "both.html")
+    result = command("report", *(run.folder.path for run in pair), "--table", "--out", tmp_path / "both.html")
     assert result.exit_code == 0
     assert "shallow" in result.stdout and pages.MODEL_NAME in result.stdout and "lens.sudden" in result.stdout
     assert "only the model differs" in (tmp_path / "both.html").read_text(encoding="utf-8")

@@ -117,7 +117,7 @@ def test_an_untestable_claim_gives_its_first_shut_gate_in_plain_words():
     assert obstacle(shift=0.57, wordings=0, own=0) == (
         "Even in its best wording, the model answers 57% of the shifts of one. A fair test needs 60%."
     )
-    assert "none of those that are set aside" in obstacle(shift=0.7, wordings=0, own=0)
+    assert "too few of the wordings: none" in obstacle(shift=0.7, wordings=0, own=0)
     assert obstacle(shift=0.7, wordings=2, own=1).startswith("Things of my own: 1, where")
 
 

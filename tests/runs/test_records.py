@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import sys
 
@@ -103,7 +104,7 @@ def run(model, tmp_path):
 
 
 def text(page):
-    return " ".join(page.read_text(encoding="utf-8").split())
+    return " ".join(re.sub("</?code>", "", page.read_text(encoding="utf-8")).split())
 
 
 def test_a_study_with_no_presentation_gets_words_a_figure_and_its_code(install, run):

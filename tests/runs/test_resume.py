@@ -45,7 +45,7 @@ def nudged():
         (lambda: {"bos": True}, CAPTURES),
         (lambda: {"seed": 1}, CAPTURES),
         (lambda: {"plan": {"faces": {"cycles": {"hours": False}}}}, {"faces", "faces.twin"}),
-        (lambda: {"plan": {"lens": {"settings": {"window": 16}}}}, {"lens", "lens.twin"}),
+        (lambda: {"plan": {"lens": {"settings": {"window": 20}}}}, {"lens", "lens.twin"}),
     ],
     ids=[
         "nothing",

@@ -24,7 +24,7 @@ def test_the_folder_holds_what_the_format_says(finished):
         digest = hashlib.sha256(files[f"captures/{name}.safetensors"]).hexdigest()
         assert record["sha256"] == digest
         assert digest.encode() in files["report.html"]
-    assert len(findings["findings"]) == 4
+    assert len(findings["findings"]) == 12  # nine kinds of placeholder, the sudden rise, and two faces
     assert all(set(FIELDS.split()) <= set(finding) for finding in findings["findings"])
 
 

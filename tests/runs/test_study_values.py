@@ -60,10 +60,10 @@ def test_a_claim_that_is_not_as_registered_is_warned_of(model, tmp_path):
 
 
 def test_the_command_takes_a_registration_and_names_a_change_once(model_folder, tmp_path):
-    (plan := tmp_path / "plan.toml").write_text('format = 3\nstudies = ["lens"]\nlens.settings.window = 16')
+    (plan := tmp_path / "plan.toml").write_text('format = 3\nstudies = ["lens"]\nlens.settings.window = 20')
     caseback.register(plan, file := tmp_path / "frozen.json")
     asked = ["run", model_folder, "--study", "lens", "--registration", file, "--dry-run"]
-    assert CliRunner().invoke(app, list(map(str, asked))).output.count("window was 16") == 1
+    assert CliRunner().invoke(app, list(map(str, asked))).output.count("window was 20") == 1
 
 
 def test_an_unknown_cost_has_a_dry_run(model_folder):

@@ -76,6 +76,11 @@ def closure(
     return observed, replace(nulls.against_draws(observed, null), cleared=observed > 0)
 
 
+def lead(distances: np.ndarray) -> float:
+    """The lead that `closure` gives, without its test."""
+    return _leads(distances, np.random.default_rng(0), 1, closed=False)[0]
+
+
 def opening(distances: np.ndarray, rng: np.random.Generator, draws: int = 1999) -> nulls.Control:
     """The converse test, whose null is a ring: whether the ends are shown to lie apart."""
     observed, null = _leads(distances, rng, draws, closed=True)
@@ -93,7 +98,7 @@ def _leads(
     pair = _pair_apart(seen, shapes, blocks(cuts < 2))
     seen, shapes = _without(seen, pair), _without(shapes, pair)
 
-    def lead(tables: np.ndarray) -> np.ndarray:
+    def lead_of(tables: np.ndarray) -> np.ndarray:
         fit = fits(tables, shapes)
         return fit[..., :rings].max(-1) - fit[..., rings:].max(-1)
 
@@ -107,12 +112,12 @@ def _leads(
     else:
         curve = fit.max() * shapes[rings + fit[rings : rings + rings * count].argmax()]
         noise = seen - fit.max() * shapes[fit.argmax()]
-    if count <= _ALL_DEALS:
+    if count <= _ALL_DEALS and draws > 1:
         dealt = np.array(list(permutations(range(count))))
     else:
         dealt = rng.permuted(np.tile(np.arange(count), (draws, 1)), axis=1)
     null = curve + noise[dealt[:, :, None], dealt[:, None, :]]
-    return float(lead(seen)), lead(_without(null, pair))
+    return float(lead_of(seen)), lead_of(_without(null, pair))
 
 
 def _pair_apart(seen: np.ndarray, shapes: np.ndarray, pairs: np.ndarray) -> np.ndarray:

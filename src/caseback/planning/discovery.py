@@ -14,7 +14,7 @@ TAKEN = {
     *("model", "models", "study", "studies", "out", "quick", "dry_run", "seed", "plan", "text", "progress"),
     *("cluster", "tokenizer", "revision", "dtype", "device", "bos", "no_bos", "chat", "chat_option"),
     *("chat_options", "chat_frame", "special", "engine", "untrained", "trust_remote_code", "help", "workers"),
-    *("base", "registration"),
+    *("base", "registration", "table"),
 }
 
 

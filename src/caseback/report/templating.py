@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from caseback import formats
 from caseback.errors import without_home
 from caseback.hashing import PACKAGE
+from caseback.records import FORMAT
 from caseback.report import anchors, opening, quoting, rows, specs, traces, wording
 
 TEMPLATES = PACKAGE / "report" / "templates"
@@ -41,7 +42,7 @@ def environment() -> Environment:
     made.filters.update(packed=specs.packed, short_name=formats.short_name, without_home=without_home)
     made.filters.update(study_anchor=anchors.study_anchor, claim_anchor=anchors.claim_anchor)
     made.globals.update(traced_words=traces.traced_words, inabilities=opening.inabilities, section=None)
-    made.globals.update(tally=opening.tally, instruction=wording.INSTRUCTION.pattern)
+    made.globals.update(plan_format=FORMAT, tally=opening.tally, instruction=wording.INSTRUCTION.pattern)
     made.globals.update(formula=rows.FORMULA.pattern)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return made

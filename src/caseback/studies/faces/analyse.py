@@ -9,8 +9,7 @@ from caseback.claims.findings import Measurement
 from caseback.clocks import selection, units
 from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.schema import cycles_of
-from caseback.maths import circles, intervals, nulls
-from caseback.maths.closure import closure
+from caseback.maths import circles, closure, intervals, nulls
 from caseback.maths.intervals import Estimate
 from caseback.store.setup import Setup
 from caseback.studies.faces.tables import FaceTables, Tables, angles, describe
@@ -34,8 +33,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             described[name] = None
             continue
         estimates, controls = measure(face.means[depth], twin.means[depth], orders, rng)
-        estimates["closure"] = _over_wordings(estimates["closure"], face, depth, rng)
-        details = _of_angles(face, twin, depth, cycle.values) | _of_embeddings(embeddings, orders, rng)
+        estimates["closure"] = over_wordings(estimates["closure"], face, depth)
+        details = _of_angles(face, twin, depth, cycle.values) | _of_embeddings(embeddings, orders)
         details |= {
             "twin": controls["twin"].null,
             "even": 2 / (face.count - 1),
@@ -55,7 +54,7 @@ def measure(
 ) -> tuple[dict[str, Estimate], dict[str, nulls.Control]]:
     """The criteria and the controls, for the means [value, width] of the model and of its twin."""
     shares, twin_shares = circles.shares(means, orders), circles.shares(twin_means, orders)
-    lead, against_open = _closure(means, rng)
+    lead, against_open = closure.closure(_distances(means), rng)
     controls = {
         "relabelings": nulls.against_relabelings(shares),
         "twin": nulls.against_twin(shares, twin_shares),
@@ -64,17 +63,17 @@ def measure(
     return {"share": Estimate(shares[0]), "closure": Estimate(lead)}, controls
 
 
-def _closure(means: np.ndarray, rng: np.random.Generator) -> tuple[float, nulls.Control]:
-    return closure(squareform(pdist(means, "sqeuclidean")), rng)
+def _distances(means: np.ndarray) -> np.ndarray:
+    return squareform(pdist(means, "sqeuclidean"))
 
 
-def _over_wordings(lead: Estimate, face: Face, depth: int, rng: np.random.Generator) -> Estimate:
+def over_wordings(lead: Estimate, face: Face, depth: int) -> Estimate:
     """The closure with bounds, which can refute it, if enough wordings are answered to leave each out."""
     labels = units.labels(face.table)
     if labels.max() + 1 < intervals.FEWEST_ITEMS:
         return lead
     there = Face(face.table, face.states[:, depth : depth + 1])
-    left_out = [_closure(there.only(labels != label).means[0], rng)[0] for label in np.unique(labels)]
+    left_out = [closure.lead(_distances(there.only(labels != label).means[0])) for label in np.unique(labels)]
     return intervals.jackknife(lead.value, left_out)
 
 
@@ -105,12 +104,15 @@ def _of_angles(face: Face, twin: Face, depth: int, values: list[str]) -> dict[st
     return details
 
 
-def _of_embeddings(embeddings: Face, orders: np.ndarray, rng: np.random.Generator) -> dict[str, float | None]:
+def _of_embeddings(embeddings: Face, orders: np.ndarray) -> dict[str, float | None]:
     """The two criteria, for the values' tokens before any block."""
     if not embeddings.depths:
         return {"embedded": None, "embedded_closure": None}
     (means,) = embeddings.means
-    return {"embedded": circles.shares(means, orders[:1])[0], "embedded_closure": _closure(means, rng)[0]}
+    return {
+        "embedded": circles.shares(means, orders[:1])[0],
+        "embedded_closure": closure.lead(_distances(means)),
+    }
 
 
 def _tightening(shown: FaceTables, blocks: int) -> dict[str, float | None]:
