@@ -23,7 +23,7 @@ CLAIMS = {
 NUMERAL = re.compile(r"(?<![\w.\\#])\d+(?:[.,]\d+)*")
 # Ends of scales, powers, the level of intervals and tests, and parts of a circle.
 CONSTANTS = {"0", "1", "2", "95", "0.05", "90", "180", "360"}
-TOKENS = {"token", "before"}  # details that are text
+TOKENS = {("lens", "token"), ("facts", "before")}  # details that are text
 
 
 def details_quoted(words, claim):
@@ -79,7 +79,7 @@ def test_every_verdict_of_every_claim_has_its_own_sentence(id, run):
             n=12,
             depth=3,
         )
-        readings = known | {key: " etc" if key in TOKENS else value for key in missing}
+        readings = known | {key: " etc" if (name, key) in TOKENS else value for key in missing}
         finding = judge(id, name, claim, planted, [])
         said = [
             wording.Words(claim, finding.model_copy(update={"verdict": verdict}), whole, readings).sentence
