@@ -42,15 +42,13 @@ calibrate: $(INSTALLED)
 
 # A finished run is kept, and an interrupted one resumes. The first model leads the page.
 LEAD := HuggingFaceTB/SmolLM2-1.7B-Instruct
-SMALL := EleutherAI/pythia-160m openai-community/gpt2
+OTHERS := HuggingFaceTB/SmolLM2-360M EleutherAI/pythia-410m EleutherAI/pythia-160m openai-community/gpt2
 LEAD_RUN := runs/results/$(notdir $(LEAD))
-results: $(INSTALLED)
-	set -e; for suite in inside clocks; do \
-		$(BIN)/caseback run $(LEAD) --dtype bfloat16 --study $$suite --out $(LEAD_RUN)-$$suite; done
-	set -e; for budget in "inside --quick" clocks; do \
-		$(BIN)/caseback run $(DEMO_MODEL) --dtype bfloat16 --study $$budget --out runs/results/$(notdir $(DEMO_MODEL)); done
-	set -e; for model in $(SMALL); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
-	$(BIN)/python -m replication $(LEAD_RUN)-inside $(LEAD_RUN)-clocks $(addprefix runs/results/,$(notdir $(DEMO_MODEL) $(SMALL)))
+results: demo
+	set -e; for budget in clocks "inside --quick"; do \
+		$(BIN)/caseback run $(LEAD) --dtype bfloat16 --study $$budget --out $(LEAD_RUN); done
+	set -e; for model in $(OTHERS); do $(BIN)/caseback run $$model --quick --out runs/results/$${model#*/}; done
+	$(BIN)/python -m replication $(LEAD_RUN) runs/demo $(addprefix runs/results/,$(notdir $(OTHERS)))
 
 # The system's Chromium where there is one or apt can add it; otherwise Playwright's own.
 browser: $(INSTALLED)
