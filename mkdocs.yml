@@ -49,64 +49,69 @@ plugins:
 
 nav:
   - Overview: index.md
-  - Tutorial: tutorial.md
-  - Guides:
+  - Where do I start?:
+      - tutorial.md
+      - glossary.md
+  - What is my model doing?:
       - explaining.md
+      - your-pairs.md
+      - your-facts.md
       - shapes.md
       - fine-tunes.md
+  - How do I test my own idea?:
       - your-claim.md
-      - your-facts.md
-      - your-pairs.md
       - your-plan.md
       - registering.md
+      - writing-a-study.md
+  - How do I do it in Python?:
       - notebook.md
       - circuits.md
       - dictionaries.md
-      - page.md
-      - writing-a-study.md
-  - Recipes:
-      - recipes/chat.md
-      - recipes/steering.md
-      - recipes/behaviour.md
-      - recipes/erasure.md
-      - recipes/edits.md
-      - recipes/probes.md
-      - recipes/neurons.md
-      - recipes/features.md
-      - recipes/ablation.md
-      - recipes/lenses.md
-      - recipes/plots.md
-  - Reference:
-      - runs.md
-      - verdicts.md
-      - models.md
+      - Recipes:
+          - recipes/chat.md
+          - recipes/steering.md
+          - recipes/behaviour.md
+          - recipes/erasure.md
+          - recipes/edits.md
+          - recipes/probes.md
+          - recipes/neurons.md
+          - recipes/features.md
+          - recipes/ablation.md
+          - recipes/lenses.md
+          - recipes/plots.md
       - prompts.md
-      - platforms.md
       - api.md
-      - glossary.md
-  - Studies:
-      - lens: studies/lens.md
-      - facts: studies/facts.md
-      - stream: studies/stream.md
-      - manifolds: studies/manifolds.md
-      - concepts: studies/concepts.md
-      - steering: studies/steering.md
-      - copying: studies/copying.md
-      - faces: studies/faces.md
-      - turns: studies/turns.md
-      - use: studies/use.md
-      - halfsteps: studies/halfsteps.md
-      - languages: studies/languages.md
-      - trace: studies/trace.md
-      - circuit: studies/circuit.md
-      - variable: studies/variable.md
-      - explain: studies/explain.md
-      - shapes: studies/shapes.md
-      - diff: studies/diff.md
-  - Measurements:
+  - What does my result mean?:
+      - page.md
+      - verdicts.md
+      - The studies:
+          - lens: studies/lens.md
+          - facts: studies/facts.md
+          - stream: studies/stream.md
+          - manifolds: studies/manifolds.md
+          - concepts: studies/concepts.md
+          - steering: studies/steering.md
+          - copying: studies/copying.md
+          - faces: studies/faces.md
+          - turns: studies/turns.md
+          - use: studies/use.md
+          - halfsteps: studies/halfsteps.md
+          - languages: studies/languages.md
+          - trace: studies/trace.md
+          - circuit: studies/circuit.md
+          - variable: studies/variable.md
+          - explain: studies/explain.md
+          - shapes: studies/shapes.md
+          - diff: studies/diff.md
+  - How do I run it on my model?:
+      - runs.md
+      - models.md
+      - platforms.md
+      - scale.md
+      - speed.md
+  - Can I trust it?:
       - results.md
       - calibration.md
-      - speed.md
-      - scale.md
+  - How do I change Caseback?:
+      - contributing.md
       - specimen.md
-  - Contributing: contributing.md
