@@ -62,6 +62,21 @@ def _second_step_alone(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
     return 0.6 * codes.start(table.start) + 0.8 * codes.answer(table.start + last)
 
 
+def _start_off_the_face(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
+    """A plain prompt's state. A shifted one has only the start's higher harmonics, and no result."""
+    stated = codes.stated(np.arange(table.start.max() + 1))
+    waves = np.fft.rfft(stated, axis=0)
+    waves[1] = 0
+    faceless = np.fft.irfft(waves, len(stated), axis=0)
+    return np.where((table["shift"] == 0).to_numpy()[:, None], stated[table.start], faceless[table.start])
+
+
+def _magnified(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
+    """A shifted prompt has far more of its start than a plain one, with some of each neighbour."""
+    blurred = sum(weight * codes.start(table.start + step) for step, weight in ((-1, 1.5), (0, 4), (1, 1.5)))
+    return np.where((table["shift"] == 0).to_numpy()[:, None], codes.start(table.start), blurred)
+
+
 def _only_singles(table: pd.DataFrame) -> np.ndarray:
     return ~table.steps.map(is_double).to_numpy()
 
@@ -76,6 +91,7 @@ def _world(
     cycle: str,
     mechanism: Mechanism,
     answers: Callable = lambda table: True,
+    early: Mechanism = lambda codes, table: codes.start(table.start),
     **expected: Expected,
 ) -> World:
     def findings(seed: int) -> Mapping[str, Finding]:
@@ -83,7 +99,7 @@ def _world(
         line = rng.normal(size=WIDTH) / np.sqrt(WIDTH) / np.arange(count).std()
         codes = _Codes(code(rng, count, 2 / (count - 1)), code(rng, count, 0.7), line, code(rng, count, 0.7))
         planted = Planted(
-            rng, lambda table: mechanism(codes, table), lambda table: codes.start(table.start), answers
+            rng, lambda table: mechanism(codes, table), lambda table: early(codes, table), answers
         )
         return planted.findings("turns", cycle, seed)
 
@@ -100,6 +116,14 @@ WORLDS = [
         "days",
         _keeps_a_round_start,
         **_ALL,
+    ),
+    _world(
+        "mechanism",
+        "the same rotation, above early depths at which the wording magnifies the start",
+        "days",
+        _keeps_a_round_start,
+        early=_magnified,
+        step="supported",
     ),
     _world(
         "mechanism",
@@ -142,6 +166,14 @@ WORLDS = [
         land="refuted",
         step="refuted",
         mixture="refuted",
+        compose="not supported",
+    ),
+    _world(
+        "impostor",
+        "a start that is kept only off the face, where it seems to cancel a result half a turn away",
+        "days",
+        _start_off_the_face,
+        land="refuted",
         compose="not supported",
     ),
     _world(

@@ -130,3 +130,13 @@ def test_smollm2_360m_keeps_days_and_months_in_order_where_it_answers(smollm2_36
     for finding in judged("faces", captured("faces", smollm2_360m, setup)).findings.values():
         assert finding.controls["relabelings"].beaten and finding.controls["twin"].beaten
         assert finding.details["by_lens"] and finding.depth > 2 * smollm2_360m.blocks / 3
+
+
+def test_a_ring_whose_values_have_much_of_their_own_is_seldom_refuted_and_a_line_is():
+    def verdict(layout, seed):
+        offsets = np.random.default_rng(seed).normal(size=layout.shape) * np.sqrt(layout.var(0).mean())
+        setup = with_face(notes("faces"), layout + offsets * (0.8 if layout is RING else 0.1))
+        return judged("faces", setup).findings["faces.notes"].verdict
+
+    assert [verdict(RING, seed) for seed in range(8)].count("refuted") <= 1
+    assert verdict(ring(STEP * np.arange(7) / 20), 0) == "refuted"

@@ -47,8 +47,10 @@ class Judged:
             return self.hands.cross_fitted(self.rule)
 
         def weights(rows: np.ndarray) -> dict[int, float]:
-            depths = self.hands.face.depths
-            means = self.hands.blend.result[rows][:, depths].mean(0)
+            depths, blend = self.hands.face.depths, self.hands.blend
+            start, result = (weight[rows][:, depths].mean(0) for weight in (blend.start, blend.result))
+            # Low in the stack a wording can magnify the start severalfold, and a trace of its neighbour too.
+            means = result / np.maximum(np.abs(start) + np.abs(result), 1)
             return dict(zip(depths, means.clip(max=means.max(initial=0) - _NEAR), strict=True))
 
         return selection.cross_fitted(self.table, weights, self.hands.face.blocks, self.rule)

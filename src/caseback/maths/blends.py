@@ -19,6 +19,7 @@ _GRAIN = 50  # places that are tried in each step
 # one is taken whose weights sum as they do there or, on a bare ring, to the size of the states.
 _TIE = 0.02
 _BARE = 0.1  # A ring is bare if the rest of the span has less than this of the means' variance.
+_OPPOSITE = 1 / 6  # of a turn. A place so near to half a turn is across the face from the start.
 _LEAST_REST = 0.005  # of the means' variance. Much less than this is noise, and is not fitted.
 
 
@@ -79,7 +80,12 @@ def fitted(
     offset = residuals.mean(0) - laps.mean() * _carry(residuals, laps, means, counted)
     whole = (first + second for first, second in zip(of_face, of_rest, strict=True))
     compared = _mixture_and_rotation(*whole, shift, np.square(seen).sum(-1).mean(0))
-    return Blend(face_weights[0][chosen] * (shift != 0), place / _GRAIN, *compared), offset
+    # On the face, a start and its opposite cancel, so any amount of both fits a state that holds neither.
+    # There, no more is set aside than the rest of the span shows to have moved.
+    is_opposite = np.abs(place / _GRAIN / count - 0.5) < _OPPOSITE
+    has_rest = (in_rest[:, 0] > _BARE) & (count > 4)  # The rest of four values is the same for opposites.
+    most = np.where(is_opposite, rest_weights[1][chosen] * has_rest, np.inf)
+    return Blend(np.minimum(face_weights[0][chosen], most) * (shift != 0), place / _GRAIN, *compared), offset
 
 
 def _carry(residuals: np.ndarray, laps: np.ndarray, means: np.ndarray, counted: np.ndarray) -> np.ndarray:

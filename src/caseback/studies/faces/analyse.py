@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from caseback.claims.findings import Measurement
+from caseback.claims.verdict import ALPHA
 from caseback.clocks import selection, units
 from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.schema import cycles_of
@@ -33,7 +34,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
             described[name] = None
             continue
         estimates, controls = measure(face.means[depth], twin.means[depth], orders, rng)
-        estimates["closure"] = over_wordings(estimates["closure"], face, depth)
+        if _is_told_apart(face.means[depth], rng):
+            estimates["closure"] = over_wordings(estimates["closure"], face, depth)
         details = _of_angles(face, twin, depth, cycle.values) | _of_embeddings(embeddings, orders)
         details |= {
             "twin": controls["twin"].null,
@@ -61,6 +63,15 @@ def measure(
         "open": against_open,
     }
     return {"share": Estimate(shares[0]), "closure": Estimate(lead)}, controls
+
+
+def _is_told_apart(means: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the ring leads, or its ends are shown to lie apart. Only then may the closure have bounds.
+
+    What each value has of its own can put a true ring a little behind an arc, and in every wording alike.
+    """
+    distances = _distances(means)
+    return closure.lead(distances) > 0 or closure.opening(distances, rng).p <= ALPHA
 
 
 def _distances(means: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from caseback.clocks.face import Face, no_face, with_twins_states
 from caseback.clocks.hands import Hands
 from caseback.clocks.judged import Judged
 from caseback.clocks.schema import Cycle, cycles_of
-from caseback.clocks.steps import is_double, is_single
+from caseback.clocks.steps import is_double, is_single, label, total
 from caseback.maths import nulls, turning
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
@@ -110,6 +110,9 @@ def _measured(
     gates = hands.gates(kinds)
     if not kinds:
         return Measurement(gates=gates, untestable=f"No prompt was asked that has {test.needs}."), None
+    if all(is_double(steps) and str(total(steps)) not in hands.accuracy for steps in kinds):
+        reason = f"No wording asks for {label(str(total(kinds[0])))} as one shift, to set two steps against."
+        return Measurement(gates={"plain": gates["plain"]}, untestable=reason), None
     reads_states = "depth" in claim.parameters
     judged = Judged.of(hands, kinds, claim.gates["shift"], claim.parameters if reads_states else _NO_DEPTH)
     judged = replace(judged, by_weight=test.by_weights)
