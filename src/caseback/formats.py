@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 NOTHING = "–"
 
@@ -54,6 +55,12 @@ def counted(count: float, noun: str, plural: str | None = None) -> str:
     """A number with its noun, as in "1 claim" and "2 claims"."""
     shown = re.sub(r"(\.\d*[1-9])0+$", r"\1", number(count))
     return f"{shown} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    """As in "days, months and hours"."""
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def short_name(model: str) -> str:

@@ -102,7 +102,8 @@ def test_an_inconclusive_finding_names_a_count_and_a_setting():
     found = finding(bounded(0.6, 0.4, 0.8))
     assert found.needed == 92
     assert (
-        "bound is 0.4" in found.reason and "raise test.settings.prompts from 20 to about 190" in found.reason
+        "bound is 0.4" in found.reason
+        and "raise `test.settings.prompts` from 20 to about 190" in found.reason
     )
     assert finding(bounded(0.5, 0.4, 0.8)).needed is None
 
@@ -114,18 +115,22 @@ def test_a_whole_number_on_its_threshold_names_a_count():
 def test_several_keys_make_one_sentence():
     planned = claim(more=["test.settings.prompts", "other.settings.draws", "test.words"])
     assert finding(bounded(0.6, 0.4, 0.8), planned).reason.endswith(
-        "In a plan, raise test.settings.prompts from 20 to about 190 and other.settings.draws, "
-        "and add to test.words."
+        "In a plan, raise `test.settings.prompts` from 20 to about 190 and `other.settings.draws`, "
+        "and add to `test.words`."
     )
 
 
 @pytest.mark.parametrize(
     ("more", "most", "advice"),
     [
-        (["test.words"], 400, "In a plan, raise test.settings.prompts from 20 to about 190."),
+        (["test.words"], 400, "In a plan, raise `test.settings.prompts` from 20 to about 190."),
         ([], 40, "from 20 to 40. The stimuli hold only 40, which may be too few."),
         ([], 20, "has 10. The stimuli hold only 20, which may be too few."),
-        (["test.words"], 40, "write more of your own in test.words, and raise test.settings.prompts from 20"),
+        (
+            ["test.words"],
+            40,
+            "write more of your own in `test.words`, and raise `test.settings.prompts` from 20",
+        ),
     ],
 )
 def test_advice_asks_for_no_more_than_the_stimuli_hold(more, most, advice):
@@ -148,7 +153,7 @@ def test_a_refutation_that_rests_on_a_few_items_says_so():
 
 def test_a_refutation_that_hides_a_kind_names_it():
     kinds = ["lists"] * 10 + ["sums"] * 30
-    assert retried([0.9] * 10 + [0] * 30, kinds).caveat.endswith("which meet the threshold: lists.")
+    assert retried([0.9] * 10 + [0] * 30, kinds).caveat.startswith("For lists alone, the estimate is")
     assert retried([0.3] * 10 + [0] * 30, kinds).caveat is None
     assert retried([0.9] * 10 + [0.8] * 30, kinds).caveat is None  # It is supported.
 

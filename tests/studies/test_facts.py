@@ -90,7 +90,7 @@ def test_a_pooled_refutation_names_the_relation_that_differs():
     setup = planned("facts")
     lookups = dict.fromkeys(worlds.RELATIONS, Lookup(first=0.3)) | {"languages": Lookup()}
     outcome = judged("facts", holding(setup, {"facts": worlds.captured(setup, lookups)}))
-    assert outcome.findings["facts.first_block"].caveat.endswith("threshold: languages.")
+    assert outcome.findings["facts.first_block"].caveat.startswith("For languages alone,")
 
 
 def test_the_lens_says_where_the_answer_fills_in_and_what_led_before():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caseback import formats
 from caseback.claims.plan import Criterion
 from caseback.maths.intervals import FEWEST_ITEMS, Estimate
 
@@ -37,7 +38,7 @@ class Retrial:
         if len(names := list(dict.fromkeys(kinds.tolist()))) > 1:
             alone = {kind: self.measure(kinds == kind) for kind in names}
             if met := [str(kind) for kind, got in alone.items() if _meets(got, refuting)]:
-                yield f"The prediction may still hold for some, which meet the threshold: {', '.join(met)}."
+                yield f"For {formats.listed(met)} alone, the estimate is as predicted."
 
     def _saved(
         self, name: str, wanted: Criterion, without: Mapping[str | int, Mapping[str, Estimate]], count: int

@@ -115,36 +115,33 @@ def _where(
     """A setting is never raised past the `most` that the stimuli hold, unless they grow too."""
     if claim.controls_from_code and not claim.more:
         return f"To go on, register the claim again with more {claim.unit}."
-    raised, capped, tables = [], [], [key for key in claim.more if ".settings." not in key]
-    for key in (key for key in claim.more if key not in tables):
+    raised, capped, tables = [], [], [f"`{key}`" for key in claim.more if ".settings." not in key]
+    for key in (key for key in claim.more if ".settings." in key):
         now = settings.get(key.removeprefix(f"{study}.settings."))
         if not isinstance(now, int):
-            raised.append(key)
+            raised.append(f"`{key}`")
             continue
         wanted, limit = _rounded_up(now * growth), (most or {}).get(key, math.inf)
         if wanted > limit:
             capped.append(limit)
         if wanted <= limit or tables:
-            raised.append(f"{key} from {now} to about {wanted}")
+            raised.append(f"`{key}` from {now} to about {wanted}")
         elif limit > now:
-            raised.append(f"{key} from {now} to {limit}")
+            raised.append(f"`{key}` from {now} to {limit}")
     if capped and tables:
         return (
             f"The stimuli hold only {min(capped)}, so in a plan, write more of your own in "
-            f"{_listed(tables)}, and raise {_listed(raised)}."
+            f"{formats.listed(tables)}, and raise {formats.listed(raised)}."
         )
     if capped:
-        step = f"In a plan, raise {_listed(raised)}. " if raised else ""
+        step = f"In a plan, raise {formats.listed(raised)}. " if raised else ""
         return f"{step}The stimuli hold only {min(capped)}, which may be too few."
     if most and raised:  # What the stimuli hold is enough.
         tables = []
-    steps = [f"{verb} {_listed(keys)}" for verb, keys in (("raise", raised), ("add to", tables)) if keys]
+    steps = [
+        f"{verb} {formats.listed(keys)}" for verb, keys in (("raise", raised), ("add to", tables)) if keys
+    ]
     return f"In a plan, {', and '.join(steps)}." if steps else "The study names no setting that gives more."
-
-
-def _listed(parts: list[str]) -> str:
-    *first, last = parts
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _rounded_up(count: float) -> int:

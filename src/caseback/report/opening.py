@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
+from caseback import formats
 from caseback.claims.findings import Finding, Verdict
 
 MOST_FINDINGS = 7
@@ -35,8 +36,8 @@ def tally(family: Sequence[Finding]) -> str:
     if len(family) < 2:
         return ""
     counts = Counter(finding.verdict for finding in family)
-    *first, last = [f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
-    outcome = f"{', '.join(first)} and {last}" if first else f"all {family[0].verdict}"
+    parts = [f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict]]
+    outcome = formats.listed(parts) if len(parts) > 1 else f"all {family[0].verdict}"
     return f"It is one of {len(family)} such claims: {outcome}."
 
 

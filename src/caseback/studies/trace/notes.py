@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from caseback.claims.findings import Finding
-from caseback.formats import counted, number
+from caseback.formats import counted, listed, number
 from caseback.store.setup import Setup
 from caseback.studies.notes import Landmark, Notes
 from caseback.studies.study import Analysis
@@ -71,5 +71,4 @@ def _lead(finding: Finding, units: str) -> str:
 
 
 def _listed(names: Sequence[str], most: int) -> str:
-    *first, last = names if len(names) <= most + 1 else [*names[:most], f"{number(len(names) - most)} others"]
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed(names if len(names) <= most + 1 else [*names[:most], f"{number(len(names) - most)} others"])
