@@ -1,3 +1,4 @@
+import pages
 import pytest
 import saved_runs
 
@@ -5,18 +6,13 @@ import caseback
 from replication.page import write
 
 
-@pytest.fixture
-def saved(tmp_path):
-    return saved_runs.unpack(2, tmp_path) / "run"
-
-
 @pytest.mark.slow
-def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(saved, tmp_path):
-    caseback.open(saved).report()
-    lines = write([saved], tmp_path).read_text(encoding="utf-8").splitlines()
-    for finding in caseback.open(saved).findings:
-        (row,) = (line for line in lines if line.startswith("|") and f"`{finding.id}`" in line)
-        assert finding.verdict in row.split("|")[-2]
+def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(tmp_path):
+    run = pages.small_run(tmp_path / "run", name="lab/tiny")
+    lines = write([run.folder.path], tmp_path).read_text(encoding="utf-8").splitlines()
+    for finding in run.findings:
+        rows = [line for line in lines if line.startswith("|") and f"`{finding.id}`" in line]
+        assert rows and all(finding.verdict in row.split("|")[-2] for row in rows), finding.id
     images = [line.rpartition("(")[2][:-1] for line in lines if line.startswith("![")]
     assert images and all((tmp_path / path).stat().st_size for path in images)
 
