@@ -23,7 +23,9 @@ IMAGES = Path("images", "results")
 _TEMPLATES = Environment(
     loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
 )
-_TEMPLATES.filters.update(number=formats.number, percent=formats.percent, degrees=formats.degrees)
+_TEMPLATES.filters.update(
+    {name: getattr(formats, name) for name in ("number", "percent", "degrees", "token")}
+)
 
 
 @dataclass

@@ -46,10 +46,11 @@ def curriculum(seed):
 
     The examples are drawn afresh, and training shuffles all lines, so no prompt of a run is seen whole.
     """
-    plans = catalogue.make_plan(["halfsteps", "languages"], seed=seed + 1_000).studies
+    plans = catalogue.make_plan(["turns", "halfsteps", "languages"], seed=seed + 1_000).studies
     setups = {name: Setup(plan) for name, plan in plans.items()}
     neighbours = halfsteps.items(setups["halfsteps"]).query("role in ('lower', 'upper')")
-    prompts = pd.concat([cycles.items(setups["faces"]), neighbours, languages.items(setups["languages"])])
+    stated_and_shifted = cycles.items(setups["faces"], [0]), cycles.items(setups["turns"])
+    prompts = pd.concat([*stated_and_shifted, neighbours, languages.items(setups["languages"])])
     lines = prompts.text.str.split("\n")
     questions = prompts[["answer", "shift"]].assign(text=lines.str[-1])
     examples = pd.DataFrame({"text": lines.str[:-1].explode() + "\n", "answer": ""})

@@ -5,15 +5,11 @@ from dataclasses import replace
 
 import pages
 import pytest
-import saved_runs
 from judging import render
 from pages import Visit
 
-import caseback
 from caseback import formats
-from caseback.report import traces
 from caseback.report.comparison import compare
-from caseback.report.writing import words_of
 from caseback.studies.notes import Landmark, Notes
 
 
@@ -287,14 +283,3 @@ def test_each_run_of_a_comparison_has_its_own_traces(compared, pair):
     for index, run in enumerate(pair):
         text = trace(compared, f'[data-trace="run{index}-claim-lens.sudden"]')
         assert run.manifest.captures["lens"].sha256 in text
-
-
-@pytest.mark.slow
-def test_a_trained_model_s_first_reading_is_short_and_every_number_is_described(browser, tmp_path):
-    specimen = caseback.open(saved_runs.unpack(2, tmp_path) / "run")
-    visit = Visit(browser, specimen.report())
-    assert visit.page.evaluate(pages.FIRST_READING) < 6000
-    assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 0
-    said = [words_of(outcome, id) for outcome in specimen.outcomes for id in outcome.findings]
-    assert [(words.finding.id, name) for words in said for name in traces.undescribed(words)] == []
-    assert visit.draw_all().blank_figures() == visit.trouble == []

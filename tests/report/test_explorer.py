@@ -14,6 +14,7 @@ from fine_tunes import loaded, moved
 from report.explorer import WIDTHS, explore
 
 import caseback
+from calibration.worlds import wired
 
 SOUND = """<title>Planted</title>
 <section id="here">
@@ -94,11 +95,12 @@ def own_claim(out):
 
 
 def task(out):
-    (pairs := out.with_name("my_pairs.json")).write_text(json.dumps(planted_circuit.PAIRS))
+    (pairs := out.with_name("my_pairs.json")).write_text(json.dumps(wired.PAIRS))
     plan = {
         "trace": {"settings": {"pairs": 8, "mapped": 2, "steps": 1, "confirmed": 1, "draws": 1}},
         "circuit": {"settings": {"pairs": 26, "updates": 4, "draws": 2, "control_pairs": 2, "steps": 1}},
     }
+    plan["circuit"]["other_task"] = {"pairs": wired.OTHER_PAIRS}
     model = planted_circuit.model()
     return caseback.run(model, "circuit", out, quick=True, plan=plan, pairs=pairs, progress=False)
 

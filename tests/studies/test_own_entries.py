@@ -45,7 +45,7 @@ def test_own_entries_are_judged_and_stay_text(tmp_path):
     assert {id: finding.n for id, finding in found.items()} == {
         "manifolds.trio": 3,
         "manifolds.marked": 5,
-        "manifolds.numbers": 100,
+        "manifolds.numbers": 10,  # carriers
         "concepts.readable": 184,
         "concepts.portable": 60,
         "steering.marked": 3,

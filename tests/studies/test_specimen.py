@@ -1,10 +1,13 @@
 import numpy as np
+import pages
 import pytest
 import specimen
 
 import caseback
 from caseback.network.tokens import Tokens
 from caseback.planning import catalogue
+from caseback.report import traces
+from caseback.report.writing import words_of
 from caseback.store.setup import Setup
 from caseback.studies.halfsteps import design
 
@@ -31,3 +34,10 @@ def test_the_specimen_passes_every_gate_of_the_suite(tmp_path):
     assert {finding.study for finding in finished.findings} == set(catalogue.select("clocks"))
     assert {f.id: f.reason for f in finished.findings if f.verdict == "untestable"} == {}
     assert caseback.verify(tmp_path / "run")
+    said = [words_of(outcome, id) for outcome in finished.outcomes for id in outcome.findings]
+    assert [(words.finding.id, name) for words in said for name in traces.undescribed(words)] == []
+    with pages.chromium() as browser:
+        visit = pages.Visit(browser, finished.page)
+        assert visit.page.evaluate(pages.FIRST_READING) < 6000
+        assert visit.count(".main-findings li") == 7 and visit.count(".stack li a") > 0
+        assert visit.draw_all().blank_figures() == visit.trouble == []
