@@ -72,6 +72,12 @@ class Studied:
             return finding.verdict
         values = finding.details | {name: own.value for name, own in finding.criteria.items()}
         shown = _TEMPLATES.from_string(row["shows"]).render(values, finding=finding)
+        if row.get("reading"):  # No verdict rests on it.
+            return shown
+        claim = self.outcomes[finding.study].plan.claims[finding.id]
+        refuting = finding.refuting(claim) if finding.verdict == "refuted" else []
+        if refuting and not any(f"{{{{ {name} " in row["shows"] for name in refuting):
+            return f"{shown}, but **refuted** by its `{refuting[0]}` of {formats.number(values[refuting[0]])}"
         return f"**{finding.verdict}**: {shown}"
 
     def explanation(self, id: str) -> str:

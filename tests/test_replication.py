@@ -12,7 +12,7 @@ def test_the_page_of_results_has_every_verdict_of_a_run_and_its_figures(tmp_path
     lines = write([run.folder.path], tmp_path).read_text(encoding="utf-8").splitlines()
     for finding in run.findings:
         rows = [line for line in lines if line.startswith("|") and f"`{finding.id}`" in line]
-        assert rows and all(finding.verdict in row.split("|")[-2] for row in rows), finding.id
+        assert rows and finding.verdict in rows[0].split("|")[-2], finding.id
     images = [line.rpartition("(")[2][:-1] for line in lines if line.startswith("![")]
     assert images and all((tmp_path / path).stat().st_size for path in images)
 
