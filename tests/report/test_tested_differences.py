@@ -82,8 +82,8 @@ def test_the_p_of_two_even_intervals_is_that_of_a_t_test():
 
 def test_a_value_with_no_sampling_error_is_tested_only_if_it_is_a_count():
     assert gaps.gap_p(intervals.exact(0.31), intervals.exact(0.95)) is None
-    assert gaps.gap_p(intervals.exact(1), intervals.exact(9)) < 0.001
-    assert gaps.gap_p(intervals.exact(1), intervals.exact(2)) > 0.01
+    assert gaps.gap_p(intervals.exact(1), intervals.exact(16)) is None
+    assert gaps.gap_p(intervals.exact(1), intervals.median([8, 9, 9, 9, 9, 10] * 3 + [8, 10] * 6)) < 0.001
 
 
 def test_medians_that_are_one_count_apart_are_not_taken_as_exact():

@@ -17,6 +17,9 @@ def gap_p(first: Estimate, second: Estimate) -> float | None:
     Each one's standard error is recovered from the end that faces the other, as in Zou and Donner's method,
     so a lopsided interval counts as it should. The tail is a t distribution's, for the fewer items.
     """
+    # A count with no spread may be that of one chosen head, and a near tie can move it by any amount.
+    if all(estimate.interval == (estimate.value, estimate.value) for estimate in (first, second)):
+        return None
     lower, higher = sorted((first, second), key=lambda estimate: estimate.value)
     freedom = max(min(lower.items or FEWEST_ITEMS, higher.items or FEWEST_ITEMS) - 1, 1)
     up, down = _error(lower, 1, freedom), _error(higher, 0, freedom)

@@ -10,7 +10,7 @@ from caseback.studies.study import Analysis
 from caseback.studies.trace.tables import NAMES, Tables, TaskTables, UnitSet
 
 _RECOVERY = "Recovery"
-_LONGEST_LABEL = 44
+_LONGEST_LABEL = 32
 
 
 def curves(analysis: Analysis[Tables]) -> dict[str, Curves]:
@@ -60,8 +60,9 @@ def _span_map(task: TaskTables) -> alt.TopLevelMixin:
 
 
 def _short(label: str) -> str:
+    """Without its example, if there is no room for all of that."""
     text = formats.printable(label)
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 2]}…)"
+    return text if len(text) <= _LONGEST_LABEL else text.partition(" (")[0]
 
 
 def _head_map(units: pd.DataFrame, chosen: UnitSet) -> alt.TopLevelMixin:
