@@ -105,7 +105,7 @@ def ending(run: Run, page: Path, with_table: bool = False) -> None:
         say()
         for sentence in in_brief(run.manifest, run.record):
             _paragraph(sentence, "- ")
-        counts = Counter(finding.verdict for finding in run.findings)
+        counts = Counter[str](finding.verdict for finding in run.findings)
         tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict])
         say()
         say(f"{counted(len(run.findings), 'claim')}: {tally}.")

@@ -106,9 +106,8 @@ class Judged:
             for rows in (folds == fold for fold in selection.FOLDS)
         ]
         chosen = (self._chosen(counts / max(size, 1)) for counts, size in zip(landed, sizes, strict=True))
-        return sum(at(counts, depths) for counts, depths in zip(landed[::-1], chosen, strict=True)) / len(
-            folds
-        )
+        hits = [at(counts, depths) for counts, depths in zip(landed[::-1], chosen, strict=True)]
+        return np.sum(hits, axis=0) / len(folds)
 
     def _chosen(self, shares: np.ndarray) -> np.ndarray:
         """[relabeling]: the depth that `Hands.cross_fitted` chooses by `shares` [relabeling, depth]."""

@@ -78,8 +78,8 @@ def fitted(
         weights = kept[chosen][:, None] * places[0] + moved[chosen][:, None] * places[place]
         residuals -= np.einsum("ds,pdsa->pda", weights, part)
     offset = residuals.mean(0) - laps.mean() * _carry(residuals, laps, means, counted)
-    whole = (first + second for first, second in zip(of_face, of_rest, strict=True))
-    compared = _mixture_and_rotation(*whole, shift, np.square(seen).sum(-1).mean(0))
+    overlap, gram = (first + second for first, second in zip(of_face, of_rest, strict=True))
+    compared = _mixture_and_rotation(overlap, gram, shift, np.square(seen).sum(-1).mean(0))
     # On the face, a start and its opposite cancel, so any amount of both fits a state that holds neither.
     # There, no more is set aside than the rest of the span shows to have moved.
     is_opposite = np.abs(place / _GRAIN / count - 0.5) < _OPPOSITE

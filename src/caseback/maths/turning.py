@@ -70,4 +70,4 @@ def landing_counts(
     count, depths = orders.shape[1], landed.shape[1]
     implied = np.zeros((count, count, depths))  # [true start, the start that the landing implies, depth]
     np.add.at(implied, (starts[:, None], (landed - shifts[:, None]) % count, np.arange(depths)), 1)
-    return sum(implied[start][orders[:, start]] for start in range(count))
+    return np.sum([implied[start][orders[:, start]] for start in range(count)], axis=0)

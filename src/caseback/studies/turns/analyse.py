@@ -34,7 +34,8 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     """The claims of each cycle, from the captures of `faces` and `turns`, and their twins."""
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
-        hands, twin, judged = Hands.of(setup, name), _twins_hands(setup, name, cycle), {}
+        hands, twin = Hands.of(setup, name), _twins_hands(setup, name, cycle)
+        judged: dict[str, Judged] = {}
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
             measured, counted = _measured(test, hands, twin, setup.claims[id], setup.rng(id))
@@ -128,7 +129,7 @@ def _measured(
 
 def _each_shift(turns: Turns) -> dict[str, float]:
     """The whole turn of each shift forwards, as the clock's table gives it, and the share answered."""
-    details = {}
+    details: dict[str, float] = {}
     for row in turns.means[turns.means.depth == turns.depth].itertuples():
         if row.steps.isdigit():
             details |= {f"turn_{row.steps}": row.turn, f"answered_{row.steps}": row.answered}

@@ -9,7 +9,8 @@ from caseback.store.setup import Setup
 
 def best_case(setup: Setup) -> dict[str, dict[str, Estimate]]:
     """By claim and criterion, the estimate if every wording that is asked were answered, and agreed."""
-    settings, best = setup.settings_as(Screening), {}
+    settings = setup.settings_as(Screening)
+    best: dict[str, dict[str, Estimate]] = {}
     for name, cycle in cycles_of(setup).items():
         asked = min(settings.wordings, cycle.wordings)
         further = min(asked, max(settings.further, settings.scouts))
