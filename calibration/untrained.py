@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import caseback
+from calibration import running
 from calibration.rates import MANY, Rate
 from caseback.claims.findings import Finding
-from caseback.claims.verdict import ALPHA, judge
+from caseback.claims.verdict import ALPHA
 from caseback.model.model import Model
 from caseback.planning import catalogue
-from caseback.store import captures
-from caseback.store.setup import Setup
 
 SEEDS = 10
+SUITES = ["inside", "clocks", "task"]
 SHRUNK = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}
 # Their real tokenizers and tied embeddings are what could pass for structure. Only one splits digits.
 MODELS = {
@@ -34,23 +34,11 @@ def findings(model: Model, seed: int, only: str = "") -> Iterator[Finding]:
     """Of a quick run, with no folder or page, of the studies that make more than descriptive claims."""
     wanted = [
         name
-        for name, plan in catalogue.make_plan(list(catalogue.installed())).studies.items()
+        for name, plan in catalogue.make_plan(SUITES).studies.items()
         if only in name and any(claim.evidence != "descriptive" for claim in plan.claims.values())
     ]
-    if not wanted:
-        return
-    held, twin = {}, model.twin_maker(seed)()
-    for name, plan in catalogue.make_plan(wanted, quick=True, seed=seed).studies.items():
-        study, setup = catalogue.find(name), Setup(plan, held)
-        made = {
-            capture: study.capture({"model": model, "twin": twin}[role], Setup(plan, held, role=role))
-            for capture, role in plan.captures(name).items()
-        }
-        held |= {key: captures.decode(captures.encode(value)) for key, value in made.items()}
-        measured = study.analyse(setup).measurements
-        for id, claim in plan.claims.items():
-            if claim.evidence != "descriptive":
-                yield judge(id, name, claim, measured[id], [])
+    found = running.ran(model, running.quick_plan(wanted, seed)) if wanted else {}
+    return (finding for finding in found.values() if finding.evidence != "descriptive")
 
 
 def measure(seed: int, only: str = "", most_runs: int = MANY) -> Iterator[Rate]:

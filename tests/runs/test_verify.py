@@ -8,8 +8,8 @@ import subprocess
 import sys
 import warnings
 
+import pages
 import pytest
-import saved_runs
 from small_runs import contents, small_run
 
 import caseback
@@ -260,8 +260,7 @@ def test_a_newer_format_asks_for_an_upgrade(copy):
 
 @pytest.mark.slow
 def test_a_word_changed_in_caseback_fails_no_honest_run(tmp_path):
-    run = caseback.open(saved_runs.unpack(2, tmp_path) / "run")
-    run.report()
+    run = pages.small_run(tmp_path / "run", ["concepts", "manifolds"])
     assert run.record.remarks
     source = shutil.copytree(PACKAGE, tmp_path / "src" / "caseback") / "studies" / "remarks.py"
     source.write_bytes(source.read_bytes().replace(b"undo concept", b"erase concept"))

@@ -200,4 +200,14 @@ def _chart(
         band = base.transform_filter("datum.judged && isValid(datum.low)").mark_area(opacity=0.14)
         low = alt.Y("low:Q", title=first.title, scale=scale)
         drawn = band.encode(across, low, colour, y2="high:Q", detail="series:N") + drawn
+    if len(pickers) > 1:
+        drawn += _where_none_is_shared(frame, list(pickers))
     return drawn.add_params(*pickers.values())
+
+
+def _where_none_is_shared(frame: pd.DataFrame, fields: list[str]) -> alt.Chart:
+    """Words for the settings of the menus that no line has, which would otherwise leave the chart blank."""
+    every = pd.MultiIndex.from_product([frame[field].dropna().unique() for field in fields], names=fields)
+    lacking = every[~every.isin(pd.MultiIndex.from_frame(frame[fields]))].to_frame(index=False)
+    words = charts.chart(lacking).transform_filter(charts.chosen(*fields))
+    return words.mark_text(text="The runs share no such curve.")
