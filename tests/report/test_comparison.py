@@ -45,7 +45,7 @@ def written(compared, tmp_path):
 
 
 def drawn_rows(made):
-    (rows,) = made.spec["datasets"].values()
+    (rows,) = (rows for rows in made.spec["datasets"].values() if rows and "model" in rows[0])
     return rows
 
 

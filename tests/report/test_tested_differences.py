@@ -80,10 +80,10 @@ def test_the_p_of_two_even_intervals_is_that_of_a_t_test():
     assert gaps.gap_p(*unbounded) == pytest.approx(2 * stats.t.cdf(t, 8))
 
 
-def test_a_value_with_no_sampling_error_is_tested_only_if_it_is_a_count():
+def test_two_values_with_no_sampling_error_are_not_tested():
     assert gaps.gap_p(intervals.exact(0.31), intervals.exact(0.95)) is None
     assert gaps.gap_p(intervals.exact(1), intervals.exact(16)) is None
-    assert gaps.gap_p(intervals.exact(1), intervals.median([8, 9, 9, 9, 9, 10] * 3 + [8, 10] * 6)) < 0.001
+    assert gaps.gap_p(intervals.exact(1), intervals.median([8, 9, 10] * 3)) < 0.001
 
 
 def test_medians_that_are_one_count_apart_are_not_taken_as_exact():
