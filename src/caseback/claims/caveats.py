@@ -12,9 +12,7 @@ _NEGLIGIBLE = 0.01  # a twin's value, as a share of the model's, where a claim a
 def caveat(claim: Claim, criteria: Mapping[str, CriterionResult], retrial: Retrial | None) -> str | None:
     """Sentences on a twin that meets a threshold too, a value with no interval, and a fragile refutation."""
     refuting = {
-        name: claim.criteria[name]
-        for name, got in criteria.items()
-        if not got.met and got.bounds and claim.criteria[name].missed_by(got.bounds)
+        name: claim.criteria[name] for name, got in criteria.items() if got.refutes(claim.criteria[name])
     }
     flips = retrial.flips(refuting) if retrial and refuting else ()
     return " ".join([*_of_twin(claim, criteria), *_of_unbounded(claim, criteria), *flips]) or None

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from jinja2 import StrictUndefined, Template
 
 from caseback import formats
-from caseback.claims.plan import Claim, EvidenceKind
+from caseback.claims.plan import Claim, Criterion, EvidenceKind
 from caseback.claims.retrial import Retrial
 from caseback.maths.intervals import Estimate, Interval
 from caseback.maths.nulls import Control
@@ -52,6 +52,10 @@ class CriterionResult(Record):
     bounds: Interval | None = None  # the lower and the upper one-sided 95% bound
     cleared: bool | None = None  # whether the bounds meet it too
     twin: float | None = None  # the untrained twin's value
+
+    def refutes(self, wanted: Criterion) -> bool:
+        """Whether the value misses the criterion, and its bounds do too."""
+        return bool(not self.met and self.bounds and wanted.missed_by(self.bounds))
 
 
 class ControlResult(Record):

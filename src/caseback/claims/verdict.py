@@ -150,7 +150,7 @@ def _weigh(
     refuting, doubts = [], []
     for name, got in criteria.items():
         wanted = claim.criteria[name]
-        if not got.met and got.bounds and wanted.missed_by(got.bounds):
+        if got.refutes(wanted):
             refuting.append(_missed(wanted, got))
         elif not got.met:
             doubts.append(_missed(wanted, got))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from rich import box
 from rich.console import Console
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from caseback.report.saved import Run
 
 _COLUMNS = 100
-_VERDICTS = ("supported", "refuted", "inconclusive", "untestable")
 _IN_ASCII = str.maketrans("−–“”‘’", "--\"\"''")
 _STYLES = {
     "supported": "green",
@@ -92,6 +91,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def ending(run: Run, page: Path, with_table: bool = False) -> None:
     """Print what a run's page opens with, the counts of its verdicts, and where the page is."""
+    from caseback.claims.findings import Verdict
     from caseback.report.brief import in_brief
 
     if with_table and run.findings:
@@ -106,7 +106,7 @@ def ending(run: Run, page: Path, with_table: bool = False) -> None:
         for sentence in in_brief(run.manifest, run.record):
             _paragraph(sentence, "- ")
         counts = Counter[str](finding.verdict for finding in run.findings)
-        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict])
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict])
         say()
         say(f"{counted(len(run.findings), 'claim')}: {tally}.")
         if not with_table:
