@@ -18,6 +18,7 @@ import torch
 from browsers import eventually
 from distributed import Client, Security
 from small_runs import small_run
+from threadpoolctl import threadpool_info, threadpool_limits
 from transformers import LlamaConfig
 from value_studies import scoring
 
@@ -55,6 +56,16 @@ def test_the_run_equals_one_in_a_single_process_and_leaves_nothing_behind(
     assert (shared.manifest, shared.findings) == (finished.manifest, finished.findings)
     assert caseback.verify(tmp_path)
     assert dict(os.environ) == environment and workers_of() == others
+
+
+def test_the_command_leaves_the_cores_to_its_workers_while_they_last():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        with cluster.started(1, threads=1):
+            assert threads() == {1}
+        assert threads() == {2}
 
 
 @pytest.mark.slow

@@ -43,4 +43,5 @@ def _guarded(function: Any) -> Callable[..., None]:
 
 
 app = make_app()
+gc.set_threshold(20_000)  # At the usual 700, a quarter of the time of importing torch goes to the collector.
 atexit.register(gc.freeze)  # Python would spend a last second looking for garbage among torch's modules.

@@ -31,13 +31,18 @@ def code_of(study: Study) -> Code:
 
 def capture_digest(study: Study) -> str:
     """Changes with any code that the study's captures may run."""
+    return digest_json([_shared_digest(), *own_capture_code(study)])
+
+
+def own_capture_code(study: Study) -> tuple[list[str], dict[str, str]]:
+    """The digests of the study's own part of that code, and of its data."""
     if study.folder is None:
         code = covering(study.capture)
         sources, data = list(code.sources.values()), code.data
     else:
         files = _python_files(study, leaving=(*_PRESENTING, "analyse.py")).values()
         sources, data = [file.read_text(encoding="utf-8-sig") for file in files], _data_files(study.folder)
-    return digest_json([_shared_digest(), list(map(digest_python, sources)), data])
+    return list(map(digest_python, sources)), data
 
 
 def analysis_digest(study: Study) -> str:

@@ -1,5 +1,6 @@
 """A client of a Dask scheduler: the user's own, or one that is started for this run on this machine."""
 
+import gc
 import logging
 import os
 import signal
@@ -13,6 +14,7 @@ import dask
 import psutil
 from distributed import Client, LocalCluster
 from distributed.gc import disable_gc_diagnosis
+from threadpoolctl import threadpool_limits
 
 from caseback.errors import CasebackError, first_line
 from caseback.inputs import arguments
@@ -69,7 +71,9 @@ def started(count: int, threads: int) -> Iterator[Client]:
         _local_cluster(count) as cluster,
         Client(cluster, set_as_default=False) as client,
         client.as_current(),
+        threadpool_limits(1, "blas"),  # The workers have every core, so threads here would spin as they wait.
     ):
+        client.run(gc.set_threshold, *gc.get_threshold())
         disable_gc_diagnosis()  # Its callback would swallow a Ctrl-C that comes during a collection.
         try:
             yield client

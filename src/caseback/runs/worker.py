@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from caseback.engine import tuning
 from caseback.errors import CasebackError, CasebackWarning, first_line
+from caseback.hashing import digest_json
 from caseback.inputs.scratch import private_folder
-from caseback.planning.code import capture_digest, package_digest
+from caseback.planning.code import own_capture_code, package_digest
 from caseback.planning.folders import from_folder
 from caseback.runs.capturing import Capture
 from caseback.runs.models import Models, NoTwinError
@@ -63,7 +64,8 @@ def make_shard(
 
 def code_digest(study: Study) -> str:
     """Of the code that this machine would run. The functions of a study with no folder travel with it."""
-    return capture_digest(from_folder(study.name, study.package)) if study.package else package_digest()
+    own = own_capture_code(from_folder(study.name, study.package)) if study.package else ()
+    return digest_json([package_digest(), *own])
 
 
 def release(run: str) -> None:
