@@ -12,7 +12,9 @@ from caseback.engine.values import finite, read_output
 from caseback.network.network import Network
 from caseback.trials import Logits, Output
 
-ROWS_AT_ONCE = 256  # of the whole vocabulary: enough to fill the matrix product, and 150 MB at most
+# Of the whole vocabulary: enough to fill the matrix product. With 50,000 tokens they take under 32 MB, which
+# the allocator keeps for the next.
+ROWS_AT_ONCE = 128
 
 
 def read_outputs(

@@ -1,6 +1,7 @@
 """The logit lens: what the model would say if it stopped at each depth."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -98,30 +99,44 @@ def read_out(
     Gives `top_id` and `top_prob` [..., top], `entropy` [...], and `answer_prob` and `answer_rank` [...] of
     the `targets`, token ids that broadcast to [...].
     """
-    network = model.network
-    require_lens(model)
-    if not 1 <= top <= network.vocabulary:
-        raise CasebackError(f"`top` must be from 1 to {network.vocabulary}, not {top}.")
+    if not 1 <= top <= model.network.vocabulary:
+        raise CasebackError(f"`top` must be from 1 to {model.network.vocabulary}, not {top}.")
     shape = held.shape[:-1]
-    rows = torch.tensor(held.reshape(-1, held.shape[-1]), device="cpu")
     wanted = (
         None
         if targets is None
         else torch.tensor(np.broadcast_to(targets, shape).reshape(-1, 1), device="cpu")
     )
     found: dict[str, np.ndarray] = {}
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        logits = model.engine.unembed(rows[start : start + ROWS_AT_ONCE])
+    for rows, logits in _logits(model, held):
+        for name, values in _summary(logits, top, None if wanted is None else wanted[rows]).items():
+            if name not in found:  # Small results, kept apart, would fragment the heap round the logits.
+                found[name] = np.empty((math.prod(shape), *values.shape[1:]), values.dtype)
+            found[name][rows] = values
+    return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
+
+
+def top_ids(model: Model, held: np.ndarray) -> np.ndarray:
+    """[...]: the lens's top token on any states [..., width]. It spares the softmax of `read_out`."""
+    found = np.empty(held.shape[:-1], dtype=np.int64)
+    for rows, logits in _logits(model, held):
+        best, tokens = highest(logits, 1)
+        finite(best, "the lens")
+        found.flat[rows] = tokens[:, 0].cpu().numpy()
+    return found
+
+
+def _logits(model: Model, held: np.ndarray) -> Iterator[tuple[slice, torch.Tensor]]:
+    """Some rows of the flattened states at a time, and their logits [row, token]."""
+    require_lens(model)
+    states = torch.tensor(held.reshape(-1, held.shape[-1]), device="cpu")
+    for start in range(0, len(states), ROWS_AT_ONCE):
+        logits = model.engine.unembed(states[start : start + ROWS_AT_ONCE])
         step = max(CACHED_LOGITS // logits.shape[1], 1) if logits.is_cpu else len(logits)
         for first in range(0, len(logits), step):
             some = logits[first : first + step]
-            answers = None if wanted is None else wanted[start + first :][: len(some)]
-            for name, values in _summary(some, top, answers).items():
-                if name not in found:  # Small results, kept apart, would fragment the heap round the logits.
-                    found[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
-                found[name][start + first :][: len(some)] = values
-        model.engine.progress(len(logits) * network.unembedding_share)
-    return {name: values.reshape(*shape, *values.shape[1:]) for name, values in found.items()}
+            yield slice(start + first, start + first + len(some)), some
+        model.engine.progress(len(logits) * model.network.unembedding_share)
 
 
 def _summary(logits: torch.Tensor, top: int, wanted: torch.Tensor | None) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import xarray as xr
 from caseback.clocks import costs, cycles, examples, questions, screening, selection
 from caseback.clocks.schema import FewShot, cycles_of
 from caseback.errors import UnsupportedError
-from caseback.methods.lens import read_out
+from caseback.methods.lens import top_ids
 from caseback.model.model import Model
 from caseback.store.setup import Memory, Setup, Shape, Slowdown
 from caseback.trials import Activation, Prompt, Site, Trial
@@ -92,7 +92,7 @@ def _read_from(model: Model, table: pd.DataFrame, states: np.ndarray, firsts: li
     try:
         for depth in range(model.blocks, 0, -1):
             if len(rows):
-                rows = rows[read_out(model, states[rows, depth])["top_id"][:, 0] == np.array(firsts)[rows]]
+                rows = rows[top_ids(model, states[rows, depth]) == np.array(firsts)[rows]]
                 found[rows] = depth
     except UnsupportedError:  # With no lens the usual depth serves, and the finding says so.
         return np.full(len(table), UNREAD)
