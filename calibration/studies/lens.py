@@ -13,7 +13,7 @@ from caseback.studies.lens import analyse, design, placeholders
 
 DEPTHS = 31
 ANSWERED = 0.5
-ANSWERED_IN_A_KIND = 8, 16  # from the gate to all of its wordings
+ANSWERED_IN_A_KIND = 8, 24  # from the gate to all of its wordings
 
 
 @cache
@@ -82,4 +82,5 @@ CASES = [
     Planted(PLACEHOLDER, "share", partial(placeholder, rest=0.25), effect=0.99, variant="at one depth"),
     Planted(PLACEHOLDER, "ratio", ratio, effect=156),
     Planted("lens.sudden", "blocks", sudden, effect=1.5, edge=3),
+    Planted("lens.sudden", "lead", lambda rng, truth: sudden(rng, 1, steady=1 + truth), effect=1),
 ]

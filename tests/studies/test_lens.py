@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import tiny
@@ -5,8 +7,9 @@ from judging import captured, headline, holding, judged, planned
 
 import caseback
 from calibration.worlds.lens import BLANKS, CAPITALS, HELD, LISTS, planted
-from caseback.model.reading import answered, ask
+from caseback.model.reading import answered, ask, marked
 from caseback.store.setup import Shape
+from caseback.studies.lens import capture as lens_capture
 from caseback.studies.lens import design
 from caseback.studies.lens.capture import capture, cost, steady_states
 
@@ -70,6 +73,7 @@ def test_a_kind_in_which_only_answers_lead_has_no_candidate():
     [
         (0, 5, "supported", "arrives suddenly"),
         (0, 0, "inconclusive", "is not shown to arrive suddenly"),
+        (1, 0, "refuted", "is no quicker than steady progress"),
         (4, 8, "refuted", "builds gradually"),
     ],
 )
@@ -83,8 +87,19 @@ def test_a_sudden_answer_must_be_quick_and_quicker_than_a_steady_state(climb, st
 def test_a_steady_state_goes_in_equal_steps_from_the_embedding_s_reading_to_the_output_s(setup):
     states = np.array([[[1, 0], [9, 9], [0, 4]]], dtype=np.float32)
     assert steady_states(states).tolist() == [[[4, 0], [2, 2], [0, 4]]]
-    read = setup.captures["lens"]
-    np.testing.assert_allclose(read.steady_prob[:, -1], read.answer_prob[:, -1], rtol=1e-3)
+    assert setup.captures["lens"].steady_prob.isnull().all()  # An untrained model answers nothing.
+
+
+def test_only_answered_prompts_get_a_steady_state():
+    model, items = tiny.model("llama"), design.items(planned("lens"))[:4]
+    questions = [question for item in items for question in ask(model, item.text, item.answer, True)]
+    right = np.array([False, True, False, True])
+    with patch.object(
+        lens_capture, "marked", lambda *given: marked(*given).assign(correct=("prompt", right))
+    ):
+        read = lens_capture._prompts(model, items, questions, 1)
+    np.testing.assert_allclose(read.steady_prob[right, -1], read.answer_prob[right, -1], rtol=1e-3)
+    assert read.steady_prob[~right].isnull().all()
 
 
 def test_many_prompts_of_few_wordings_decide_nothing():

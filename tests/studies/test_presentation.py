@@ -60,8 +60,8 @@ def test_a_refutation_blames_only_the_criterion_that_refutes():
 
 
 def test_a_climb_is_worded_as_its_figure_counts_it():
-    assert "needs 1 more block to reach 90%" in sentence("lens.sudden", blocks=(1, 1, 2))
-    assert "needs no further block" in sentence("lens.sudden", blocks=(0, 0, 1))
+    assert "needs 1 more block to reach 90%" in sentence("lens.sudden", blocks=(1, 1, 2), lead=(3, 4, 5))
+    assert "needs no further block" in sentence("lens.sudden", blocks=(0, 0, 1), lead=(4, 5, 6))
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def sudden(answered: xr.Dataset, claim: Claim, rng: np.random.Generator) -> Meas
     labels, first = np.unique(wordings, return_index=True)
 
     def estimates(kept: np.ndarray) -> dict[str, Estimate]:
-        return {"blocks": intervals.median(climbs[kept])}
+        return {"blocks": intervals.median(climbs[kept]), "lead": intervals.mean((steady - climbs)[kept])}
 
     control = replace(against_paired(climbs, steady, rng, smaller=True), null=float(np.median(steady)))
     return Measurement(

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 import numpy as np
 import xarray as xr
 
-from caseback.methods.lens import lens, read_out, token_labels
+from caseback.methods.lens import lens, read_out, token_labels, top_ids
 from caseback.model.model import Model
 from caseback.model.reading import ask, greedy, marked
 from caseback.network.tokens import Question
@@ -89,7 +89,10 @@ def _prompts(model: Model, items: list[design.Item], questions: list[Question], 
     targets = np.array([question.answer[:1] for question in questions])
     read = read_out(model, states, top, targets)
     read["candidate"], read["candidate_prob"] = token_labels(model, read.pop("top_id")), read.pop("top_prob")
-    read["steady_prob"] = read_out(model, steady_states(states), targets=targets)["answer_prob"]
+    read["steady_prob"] = np.full_like(read["answer_prob"], np.nan)
+    if (right := behaviour.correct.values[: len(items)]).any():  # No claim counts the other prompts.
+        steady = read_out(model, steady_states(states[right]), targets=targets[right])
+        read["steady_prob"][right] = steady["answer_prob"]
     described = {
         name: ("prompt", [getattr(item, name) for item in items])
         for name in ("kind", "wording", "answer", "chinese")
@@ -111,11 +114,10 @@ def _endings(model: Model, questions: list[Question], windows: list[Prompt]) -> 
         Prompt("an ending", (*context, question.prompt.ids[-1]))
         for question, context in zip(questions, cycle(contexts))
     ]
-    leading = read_out(model, model.states(spliced).values)["top_id"][..., 0]
+    leading = top_ids(model, model.states(spliced).values)
     return xr.Dataset({"ending_top": (("ending", "depth"), token_labels(model, leading))})
 
 
 def _tops(model: Model, windows: list[Prompt]) -> np.ndarray:
     """[position, depth]: the id of the lens's top token."""
-    held = model.states(windows, positions=ALL).values
-    return np.concatenate([read_out(model, window)["top_id"][..., 0] for window in held])
+    return top_ids(model, np.concatenate(model.states(windows, positions=ALL).values))

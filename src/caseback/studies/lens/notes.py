@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from caseback.claims.findings import Finding
+from caseback.claims.plan import Claim
 from caseback.store.setup import Setup
 from caseback.studies.lens.tables import Tables
 from caseback.studies.notes import Example, Landmark, Notes
@@ -34,7 +35,7 @@ def notes(setup: Setup, analysis: Analysis[Tables], findings: Mapping[str, Findi
                 "the token that was found": best.leads[:, best.depth],
             }
             prompts[row.claim] = answered[kinds[right] == row.kind].assign(**leading)
-    return Notes(_landmarks(tables, findings), cannot, examples, prompts)
+    return Notes(_landmarks(tables, findings, setup.claims["lens.sudden"]), cannot, examples, prompts)
 
 
 def _example(read: xr.Dataset, index: int) -> Example:
@@ -42,12 +43,13 @@ def _example(read: xr.Dataset, index: int) -> Example:
     return Example(text, f"{said}…", answer)
 
 
-def _landmarks(tables: Tables, findings: Mapping[str, Finding]) -> list[Landmark]:
+def _landmarks(tables: Tables, findings: Mapping[str, Finding], sudden: Claim) -> list[Landmark]:
     """The depths at which the middle half of the answers arrive, and those of the clearest placeholder."""
     if not tables.answered:
         return []
     first, last = np.quantile(tables.arrived, [0.25, 0.75], method="nearest")
-    label = "Answers build up slowly" if findings["lens.sudden"].verdict == "refuted" else "Answers arrive"
+    is_slow = "blocks" in findings["lens.sudden"].refuting(sudden)
+    label = "Answers build up slowly" if is_slow else "Answers arrive"
     landmarks = [Landmark("lens.sudden", label, range(first, last + 1), "depth")]
     held = [row for row in tables.kinds if findings[row.claim].verdict == "supported"]
     clearest = max(held, key=lambda row: findings[row.claim].estimate or 0, default=None)
