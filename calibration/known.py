@@ -16,7 +16,7 @@ from caseback.claims.findings import Finding
 from caseback.claims.shortfall import POWER
 from caseback.claims.verdict import ALPHA
 
-Expected = Literal["supported", "refuted", "untestable", "not supported"]
+Expected = Literal["supported", "refuted", "inconclusive", "untestable", "not supported"]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from caseback.clocks import cycles, screening
 from caseback.clocks.face import Face
 from caseback.store.setup import Setup
 from caseback.studies.faces.capture import with_kept
+from caseback.studies.turns.refits import Refits
 
 BLOCKS, WIDTH, JUDGED = 18, 96, 16
 NOTES = {
@@ -98,8 +99,10 @@ def with_turns(
     table = cycles.items(notes("turns")).query("steps != '0'").reset_index(drop=True)
     start, end = (STEP * values.to_numpy()[:, None] for values in (table.start, table.start + table["shift"]))
     states = _in_use(path(table, start, end, np.arange(BLOCKS + 1), rng), table, rng, noise)
+    face = Face.of(setup.captures["faces"], "notes")
     variables = {
-        **Face.of(setup.captures["faces"], "notes").placed(states, table, 7),
+        **face.placed(states, table, 7),
+        **Refits(face).placed(states, table, 7),
         "second_only": ("prompt", np.full(len(table), second_only)),
     }
     variables["prompt_ids"] = ("prompt", "prompt_token"), np.zeros((len(table), 1), dtype=int)

@@ -36,6 +36,10 @@ def _keeps_a_round_start(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
     return 0.7 * (codes.round_start(table.start) + codes.answer(results(table)))
 
 
+def _keeps_more_of_its_start(codes: _Codes, table: pd.DataFrame) -> np.ndarray:
+    return 0.8 * codes.round_start(table.start) + 0.6 * codes.answer(results(table))
+
+
 def _one_hand(steps: float) -> Mechanism:
     return lambda codes, table: codes.answer(table.start + steps * table["shift"])
 
@@ -140,6 +144,14 @@ WORLDS = [
         "days",
         _two_days(0.38, 0.64, 1),
         mixture="supported",
+    ),
+    _world(
+        "mechanism",
+        "more of the starting day than of the result, which cancel on the face after two steps",
+        "days",
+        _keeps_more_of_its_start,
+        land="supported",
+        compose="inconclusive",
     ),
     _world(
         "impostor",

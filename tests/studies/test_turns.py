@@ -224,7 +224,8 @@ def test_the_page_gives_each_claim_s_own_numbers():
         .itertuples()
     )
     assert step.details["other_depth"] is None
-    assert (row.value, row.low, row.high) == pytest.approx((step.estimate, *step.interval))
+    assert row.value == pytest.approx(step.estimate)
+    assert step.interval[0] < row.low < row.high < step.interval[1]  # Only the finding allows for the face.
     (row,) = turns.means.query("steps == '1' and depth == @step.depth").itertuples()
     assert row.turn == pytest.approx(step.details["turn"])
     assert row.start == pytest.approx(outcome.findings["turns.mixture.notes"].estimate)

@@ -17,6 +17,7 @@ TEMPLATE = ["cycle", "format", "draw", "wording"]
 WORDING = ["format", "synonym"]
 # `steps` is a name from steps.py, and `shift` is its sum. `format`, `synonym` and `start` count from 0.
 COLUMNS = [*TEMPLATE, "synonym", "steps", "shift", "start", "text", "answer"]
+SETS_AT_ONCE = 4
 
 
 def lines(setup: Setup, shifts: Iterable[int] | None = None) -> pd.DataFrame:
@@ -91,6 +92,12 @@ def with_examples(setup: Setup, lines: pd.DataFrame) -> pd.DataFrame:
             tables.append(asked.assign(draw=draw, text=examples.text(synonym, draw) + asked.text))
     table = pd.concat(tables, ignore_index=True) if tables else lines.assign(draw=0)
     return table[[*TEMPLATE, *table.columns.drop(TEMPLATE)]]
+
+
+def in_sets(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """The prompts of a few sets of examples at a time: enough to fill a batch, with few states to hold."""
+    sets = table.groupby([*WORDING, "draw"], sort=False).ngroup()
+    return [prompts for _, prompts in table.groupby(sets.to_numpy() // SETS_AT_ONCE)]
 
 
 def for_twin(lines: pd.DataFrame, wordings: int) -> pd.DataFrame:

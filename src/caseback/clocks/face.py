@@ -64,6 +64,11 @@ class Face:
         return [depth for depth, means in enumerate(self.means) if circles.has_variance(means, scales[depth])]
 
     @cached_property
+    def own_points(self) -> np.ndarray:
+        """[row of table, depth]: the plain prompts, as `points`."""
+        return self.points(cycles.centred(self.states, self.table))
+
+    @cached_property
     def stated(self) -> np.ndarray:
         """[value, depth]: the means, as `points`."""
         return self.points(self.means.swapaxes(0, 1))
@@ -107,10 +112,11 @@ class Face:
 
     def sizes(self, states: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         """[row, depth]: the norms of the same, on every axis there is, over those of the plain prompts."""
-        return np.linalg.norm(cycles.centred(states, table), axis=-1) / self._stated_size
+        return np.linalg.norm(cycles.centred(states, table), axis=-1) / self.stated_size
 
     @cached_property
-    def _stated_size(self) -> np.ndarray:
+    def stated_size(self) -> np.ndarray:
+        """[depth]: the root mean square norm of the plain prompts, or infinity where there is no face."""
         squares = np.square(cycles.centred(self.states, self.table)).sum(-1).mean(0)
         return np.where(np.isin(np.arange(len(squares)), self.depths), np.sqrt(squares), np.inf)
 

@@ -1,7 +1,7 @@
 """One cycle's shifted prompts, as hands on its face."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -87,9 +87,7 @@ class Hands:
 
         For a format that `faces` did not ask, the plain prompts of every format serve.
         """
-        plain = self.face.table
-        stated = self.face.points(cycles.centred(self.face.states, plain))
-        moves = self.points.copy()
+        plain, stated, moves = self.face.table, self.face.own_points, self.points.copy()
         by_format, by_start = plain.groupby(["format", "start"]).indices, plain.groupby("start").indices
         for (index, start), rows in self.table.groupby(["format", "start"]).indices.items():
             anchors = by_format.get((index, start), by_start[start])
@@ -210,6 +208,11 @@ class Hands:
     def hits(self, depth: Depth) -> np.ndarray:
         """[row of table]: whether each prompt lands on its right answer."""
         return self.landed(depth) == self.results
+
+    def possible_hits(self, depth: Depth) -> np.ndarray:
+        """As `hits`, with those that land only if as much of the start is set aside as could be there."""
+        utmost = replace(self, blend=self.blend._replace(kept=self.blend.most_kept))
+        return self.hits(depth) | utmost.hits(depth)
 
 
 def at(values: np.ndarray, depth: Depth) -> np.ndarray:

@@ -27,6 +27,7 @@ class Blend(NamedTuple):
     """Each is [depth] for one template, or [row, depth] for the prompts of several."""
 
     kept: np.ndarray  # the start's weight on the face, beside a part that may lie anywhere
+    most_kept: np.ndarray  # the same, or more near half a turn, where the face cannot tell
     steps: np.ndarray  # how far past the start that part lies, from 0 to the count of values
     start: np.ndarray  # the weights in the best mixture of the start and the right result, over the span
     result: np.ndarray
@@ -85,7 +86,8 @@ def fitted(
     is_opposite = np.abs(place / _GRAIN / count - 0.5) < _OPPOSITE
     has_rest = (in_rest[:, 0] > _BARE) & (count > 4)  # The rest of four values is the same for opposites.
     most = np.where(is_opposite, rest_weights[1][chosen] * has_rest, np.inf)
-    return Blend(np.minimum(face_weights[0][chosen], most) * (shift != 0), place / _GRAIN, *compared), offset
+    on_the_face = face_weights[0][chosen] * (shift != 0)
+    return Blend(np.minimum(on_the_face, most), on_the_face, place / _GRAIN, *compared), offset
 
 
 def _carry(residuals: np.ndarray, laps: np.ndarray, means: np.ndarray, counted: np.ndarray) -> np.ndarray:

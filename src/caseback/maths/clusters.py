@@ -89,6 +89,14 @@ def by_cluster(values: ArrayLike, clusters: ArrayLike, summary: Summary = np.mea
     return np.array([summary(trials[labels == label]) for label in np.unique(labels)])
 
 
+def refitted(alone: Estimate, left_out: np.ndarray, limits: Interval = (-np.inf, np.inf)) -> Estimate:
+    """`alone`, allowing for something that was fitted to other items and that all its clusters share.
+
+    `left_out` [item] is the statistic when that is fitted again without each of those items.
+    """
+    return _widened(alone, [(len(left_out) - 1) * left_out], limits)  # The jackknife's pseudo-values.
+
+
 def _widened(
     alone: Estimate, crossed: Sequence[np.ndarray], limits: Interval = (-np.inf, np.inf)
 ) -> Estimate:

@@ -5,7 +5,7 @@ window of text), never one of several trials made with it: `clusters` reduces tr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -171,6 +171,15 @@ def ratio(top: Estimate, bottom: Estimate, least: float) -> Estimate:
 
     value = top.value / max(bottom.value, least)
     return Estimate(value, ends(top.interval, bottom.interval), ends(top.bounds, bottom.bounds), top.items)
+
+
+def widest(one: Estimate, other: Estimate) -> Estimate:
+    """The first, with ends that hold the other's too."""
+
+    def both(first: Interval | None, second: Interval | None) -> Interval | None:
+        return first and second and (min(first[0], second[0]), max(first[1], second[1]))
+
+    return replace(one, interval=both(one.interval, other.interval), bounds=both(one.bounds, other.bounds))
 
 
 def _exact_floor(share: float, count: int) -> float:

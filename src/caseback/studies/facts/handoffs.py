@@ -8,7 +8,7 @@ import pandas as pd
 
 from caseback import formats
 from caseback.claims.findings import Measurement
-from caseback.maths.intervals import Estimate, Interval
+from caseback.maths.intervals import Estimate, widest
 from caseback.studies.facts.choices import weighted_mean
 from caseback.studies.facts.measuring import NO_HALVES, controlled, measured
 from caseback.studies.facts.sweeps import Sweeps
@@ -40,7 +40,7 @@ def handoff(sweeps: Sweeps, relation: str) -> Measurement:
         there = sweeps.mean_over(among, sweeps.subject[:, fullest(among[None])[0].item()])
         return {
             "blocks_after": sweeps.resampled(among, lambda draws: final - sweeps.handoff_of(relation, draws)),
-            "held": _widest(sweeps.resampled(among, lambda draws: fullest(draws)[1]), there),
+            "held": widest(sweeps.resampled(among, lambda draws: fullest(draws)[1]), there),
         }
 
     found, held_at = measured(sweeps, patches, estimate), fullest(patches[None])[0].item()
@@ -122,10 +122,3 @@ def _no_peak(sweeps: Sweeps, sweep: str) -> Measurement | None:
     if not sweeps.moving.any():
         return _NO_MOVE
     return None if (sweeps.peaks(sweep)[sweeps.moving] >= 0).any() else NO_HALVES
-
-
-def _widest(one: Estimate, other: Estimate) -> Estimate:
-    def both(first: Interval | None, second: Interval | None) -> Interval | None:
-        return first and second and (min(first[0], second[0]), max(first[1], second[1]))
-
-    return replace(one, interval=both(one.interval, other.interval), bounds=both(one.bounds, other.bounds))

@@ -9,13 +9,15 @@ from caseback.claims.findings import Measurement
 from caseback.claims.plan import Claim
 from caseback.clocks import units
 from caseback.clocks.face import Face, no_face, with_twins_states
-from caseback.clocks.hands import Hands
+from caseback.clocks.hands import Depth, Hands, at
 from caseback.clocks.judged import Judged
 from caseback.clocks.schema import Cycle, cycles_of
 from caseback.clocks.steps import is_double, is_single, label, total
-from caseback.maths import nulls, turning
+from caseback.maths import intervals, nulls, turning
+from caseback.maths.intervals import Estimate, Interval
 from caseback.store.setup import Setup
 from caseback.studies.study import Analysis
+from caseback.studies.turns import refits
 from caseback.studies.turns.tables import Tables, Turns, describe, whole_turn
 
 
@@ -27,7 +29,13 @@ class _Test:
     takes: Callable[[str], bool]  # whether it is about prompts with these `steps`
     needs: str  # the same, in words
     measure: Callable[[Judged, np.random.Generator], Measurement]
+    criteria: refits.Criteria | None = None  # those that are read on the face
+    limits: Interval = (-np.inf, np.inf)
     by_weights: bool = False  # Such a claim chooses its depth by them, and shows the twin's.
+
+    def kinds(self, hands: Hands) -> list[str]:
+        """The `steps` that it takes, of those that were asked."""
+        return [steps for steps in hands.accuracy if self.takes(steps)]
 
 
 def analyse(setup: Setup) -> Analysis[Tables]:
@@ -35,10 +43,17 @@ def analyse(setup: Setup) -> Analysis[Tables]:
     measurements, described = {}, {}
     for name, cycle in cycles_of(setup).items():
         hands, twin = Hands.of(setup, name), _twins_hands(setup, name, cycle)
+        asked = setup.captures["turns"].isel(prompt=setup.captures["turns"].cycle.values == name)
         judged: dict[str, Judged] = {}
         for test in _TESTS:
             id = f"turns.{test.name}.{name}"
             measured, counted = _measured(test, hands, twin, setup.claims[id], setup.rng(id))
+            if counted and test.criteria:
+                rows = hands.shown(test.kinds(hands), setup.claims[id].gates["shift"])
+                values = refits.Refits(hands.face).values(
+                    counted, asked.isel(prompt=rows), cycle, test.criteria
+                )
+                measured = refits.widened(measured, values, test.limits)
             measurements[id] = replace(measured, most=dict.fromkeys(setup.claims[id].more, cycle.wordings))
             judged |= {test.name: counted} if counted else {}
         stated, id = Face.whole(setup.captures["faces"], name).table, f"turns.step.{name}"
@@ -57,12 +72,22 @@ def land(judged: Judged, rng: np.random.Generator) -> Measurement:
     # Unturned prompts stray onto a neighbour above chance, so more must arrive than stay at the start.
     control = nulls.against_relabelings(judged.relabeled(rng))
     control = replace(control, cleared=bool(judged.hits.sum() > stayed.sum()))
-    estimates, retrial = judged.measured(units.share, landed=judged.hits)
+    possible = hands.possible_hits(judged.depths)
+    _, retrial = judged.measured(units.share, landed=judged.hits, possible=possible)
+
+    def estimates(kept: np.ndarray) -> dict[str, Estimate]:
+        """Near half a turn, a prompt may miss only because too little was set aside. That refutes nothing."""
+        return {"landed": intervals.widest(*retrial.measure(kept).values())}
+
     readings = {"stayed": units.share(stayed, table), "whole": units.share(whole, table)}
     details = {name: reading.value for name, reading in readings.items()}
     details["radius"] = np.abs(judged.own(hands.points)).mean()
     return Measurement(
-        estimates, {"relabelings": control}, details=details, readings=readings, retrial=retrial
+        estimates(np.ones(len(table), dtype=bool)),
+        {"relabelings": control},
+        details=details,
+        readings=readings,
+        retrial=replace(retrial, measure=estimates),
     )
 
 
@@ -72,7 +97,7 @@ def step(judged: Judged) -> Measurement:
     The `turn` is that of the whole state, in every wording at the named depth.
     """
     hands, depth = judged.hands, judged.fit.depth
-    estimates, retrial = judged.measured(units.mean, ratio=judged.own(hands.moved))
+    estimates, retrial = judged.measured(units.mean, **_moved(hands, judged.depths))
     turn, moves = whole_turn(hands, depth), hands.moves[:, depth]
     details = {
         "turn": turn.value,
@@ -87,9 +112,7 @@ def mixture(judged: Judged) -> Measurement:
     """The weights on the start and the result, and by how much that mixture fits better than any rotation."""
     blend = judged.hands.blend
     mixed, rotated = judged.own(blend.mixture), judged.own(blend.rotation)
-    estimates, retrial = judged.measured(
-        units.mean, start=judged.own(blend.start), result=judged.own(blend.result), lead=mixed - rotated
-    )
+    estimates, retrial = judged.measured(units.mean, **weights(judged.hands, judged.depths))
     readings = {"mixed": units.mean(mixed, judged.table), "rotated": units.mean(rotated, judged.table)}
     details = {name: reading.value for name, reading in readings.items()}
     return Measurement(estimates, details=details, readings=readings, retrial=retrial)
@@ -104,10 +127,25 @@ def answers(judged: Judged) -> Measurement:
     return Measurement(estimates, details=details, readings=readings, retrial=retrial)
 
 
+def _landed(hands: Hands, depth: Depth) -> dict[str, np.ndarray]:
+    return {"landed": hands.hits(depth)}
+
+
+def _moved(hands: Hands, depth: Depth) -> dict[str, np.ndarray]:
+    return {"ratio": at(hands.moved, depth)}
+
+
+def weights(hands: Hands, depth: Depth) -> dict[str, np.ndarray]:
+    """The criteria of `mixture`, each [row of table]."""
+    blend = hands.blend
+    each = {"start": blend.start, "result": blend.result, "lead": blend.mixture - blend.rotation}
+    return {name: at(values, depth) for name, values in each.items()}
+
+
 def _measured(
     test: _Test, hands: Hands, twin: Hands | None, claim: Claim, rng: np.random.Generator
 ) -> tuple[Measurement, Judged | None]:
-    kinds = [steps for steps in hands.accuracy if test.takes(steps)]
+    kinds = test.kinds(hands)
     gates = hands.gates(kinds)
     if not kinds:
         return Measurement(gates=gates, untestable=f"No prompt was asked that has {test.needs}."), None
@@ -124,6 +162,7 @@ def _measured(
         untrained = test.measure(Judged(twin, {"choose": False, "depth": depth / twin.face.blocks}), rng)
         measured = replace(measured, twin={name: got.value for name, got in untrained.estimates.items()})
     details, gates = {**measured.details, **judged.details}, gates | {"wordings": judged.wordings}
+    gates["face"] = units.count(hands.face.table)
     return replace(measured, gates=gates, n=units.count(judged.table), depth=depth, details=details), judged
 
 
@@ -148,10 +187,11 @@ def _twins_hands(setup: Setup, name: str, cycle: Cycle) -> Hands | None:
 
 
 _NO_DEPTH = {"choose": False, "depth": 1.0}
+_ONE = (lambda steps: steps == "1"), "a shift of one"
 _TESTS = [
-    _Test("land", is_single, "a shift", land),
-    _Test("step", lambda steps: steps == "1", "a shift of one", lambda judged, _: step(judged), True),
-    _Test("mixture", lambda steps: steps == "1", "a shift of one", lambda judged, _: mixture(judged), True),
-    _Test("compose", is_double, "two steps", land),
+    _Test("land", is_single, "a shift", land, _landed, limits=(0, 1)),
+    _Test("step", *_ONE, lambda judged, _: step(judged), _moved, by_weights=True),
+    _Test("mixture", *_ONE, lambda judged, _: mixture(judged), weights, by_weights=True),
+    _Test("compose", is_double, "two steps", land, _landed, limits=(0, 1)),
     _Test("sum", is_double, "two steps", lambda judged, _: answers(judged)),
 ]

@@ -5,13 +5,14 @@ import xarray as xr
 
 from caseback.clocks import costs, cycles, examples, questions, screening
 from caseback.clocks.face import Face
-from caseback.clocks.schema import cycles_of
+from caseback.clocks.schema import Cycle, cycles_of
 from caseback.clocks.steps import PLAIN, is_double, parts
 from caseback.errors import UnsupportedError
 from caseback.model.model import Model
 from caseback.store.parts import Parts
 from caseback.store.prompts import joined
 from caseback.store.setup import Setup, Shape, Slowdown
+from caseback.studies.turns.refits import Refits
 
 SLOWDOWN = Slowdown(batched=1.8, reference=12)
 
@@ -24,7 +25,7 @@ def cost(setup: Setup, shape: Shape) -> float:
 
 
 def capture(model: Model, setup: Setup) -> xr.Dataset:
-    """The shifted prompts, with whether each is `correct` and what `Face.placed` keeps of its state.
+    """The shifted prompts, with whether each is `correct` and what `Face` and `Refits` keep of its state.
 
     `second_only` [prompt] is whether a prompt with two steps gets the answer to its second step alone.
     `screening.screened` says which prompts are asked.
@@ -35,21 +36,21 @@ def capture(model: Model, setup: Setup) -> xr.Dataset:
         raise UnsupportedError("No cycle has a wording for any shift.")
     known = cycles_of(setup)
     faces = {name: Face.of(setup.captures["faces"], name) for name in known}
+    refits = {name: Refits(face) for name, face in faces.items()}
     axes = max(face.count for face in faces.values())
 
     def placed(prompts: pd.DataFrame) -> xr.Dataset:
         name, doubles = prompts.cycle.iloc[0], prompts.steps.map(is_double).to_numpy()
-        second = _second_steps(prompts[doubles], known[name].spelt(prompts["format"].iloc[0]))
+        second = _second_steps(prompts[doubles], known[name])
         both = questions.read(model, pd.concat([prompts, second]), Parts(), known)
         read, second_only = both.isel(prompt=slice(len(prompts))), doubles.copy()
         second_only[doubles] = both.correct.values[len(prompts) :]
         kept = faces[name].placed(read.state.values, prompts, axes)
+        kept |= refits[name].placed(read.state.values, prompts, axes)
         return read.drop_vars("state").assign(kept | {"second_only": ("prompt", second_only)})
 
     def ask(some: pd.DataFrame) -> xr.Dataset:
-        # One set of examples at a time, so that only its states are ever held.
-        sets = (prompts for _, prompts in some.groupby([*cycles.WORDING, "draw"], sort=False))
-        return joined(setup.parts.each(placed, sets))
+        return joined(setup.parts.each(placed, cycles.in_sets(some)))
 
     settings = setup.settings_as(screening.Screening)
     return joined(
@@ -76,7 +77,10 @@ def _shifted_lines(setup: Setup) -> pd.DataFrame:
     return lines[lines.steps != PLAIN]
 
 
-def _second_steps(doubles: pd.DataFrame, values: list[str]) -> pd.DataFrame:
+def _second_steps(doubles: pd.DataFrame, cycle: Cycle) -> pd.DataFrame:
     """The same prompts, with the answers to their second steps alone."""
-    places = (start + parts(steps)[1] for start, steps in zip(doubles.start, doubles.steps, strict=True))
-    return doubles.assign(answer=pd.Series([values[at % len(values)] for at in places], doubles.index, str))
+    answers = [
+        cycle.spelt(row.format)[(row.start + parts(row.steps)[1]) % len(cycle.values)]
+        for row in doubles.itertuples()
+    ]
+    return doubles.assign(answer=pd.Series(answers, doubles.index, str))

@@ -1,4 +1,4 @@
-"""Making a design's trials on a model, in a round for each set of examples."""
+"""Making a design's trials on a model, in a round for every few sets of examples."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,13 +16,12 @@ from caseback.studies.use.kinds import BY_NAME
 from caseback.studies.use.sample import Sample
 from caseback.trials import LogProb, Read, Top, Trial
 
-_SET = [*cycles.WORDING, "draw"]  # prompts that share their examples
 _FOUND = ("size", "outcome", "log_probability")
 
 
 @dataclass(frozen=True)
 class Round:
-    """The trials on one set of examples, with their edits made."""
+    """The trials on a few sets of examples, with their edits made."""
 
     trials: list[Trial]
     # These are [trial].
@@ -53,9 +52,8 @@ class Bench:
 
         The edits are drawn outside the parts, and in order, since all the rounds share the editor's draws.
         """
-        for rows in self.sample.table.groupby(_SET).indices.values():
-            if len(in_set := trials[trials.row.isin(rows)]):
-                yield self._round(in_set)
+        for prompts in cycles.in_sets(self.sample.table.loc[trials.row.unique()]):
+            yield self._round(trials[trials.row.isin(prompts.index)])
 
     def _round(self, trials: pd.DataFrame) -> Round:
         sample, made = self.sample, Round([], [], [], [])
