@@ -12,7 +12,7 @@ from caseback.charts import clock
 from caseback.maths import circles
 from caseback.report.writing import figures_of
 from caseback.store.setup import Setup
-from caseback.studies.languages import design
+from caseback.studies.languages import design, preview
 
 STEP = 360 / 7
 
@@ -227,3 +227,9 @@ def test_a_users_languages_run_and_an_untrained_model_is_not_supported(tmp_path)
     assert "no cycle 'seasons'" in finished.finding("languages.stated.absent").reason
     assert "<b>Dutch" not in finished.page.read_text(encoding="utf-8")
     assert caseback.verify(tmp_path)
+
+
+@pytest.mark.parametrize("wordings", [1, 64])
+def test_a_dry_run_shows_each_language_s_values_at_any_budget(wordings):
+    shown = preview.preview(tiny.model("llama").tokens, planned("languages", wordings=wordings))
+    assert [len(found.items) for found in shown] == [7] * 4

@@ -47,8 +47,11 @@ def preview(tokens: Tokens, setup: Setup) -> Iterator[Items]:
             yield Items(code, [], [mismatch])
             continue
         lines, speaking = design.lines(setup, language), design.speaking(setup, language)
-        plain = lines[(lines.format == 0) & (lines.steps == PLAIN)].drop_duplicates("start")
-        values = [as_answer(tokens, row.text, row.answer) for row in plain.itertuples()]
+        form = language.asked.formats[0]  # A budget may not ask it, but must not change what is shown.
+        values = [
+            as_answer(tokens, form.question(value, form.wordings[PLAIN][0]), value)
+            for value in language.asked.spelt(0)
+        ]
         warnings = shared_tokens(values) + units.too_few_wordings(language.asked)
         length = longest_prompt(speaking, lines, lambda text: longest(tokens, [text]))
         yield Items(code, values, warnings, length)
