@@ -82,9 +82,9 @@ class Planted:
             }
         )
 
-    def findings(self, study: str, cycle: str, seed: int) -> dict[str, Finding]:
-        """Of a quick run of `study`, about this cycle alone and, in `languages`, about Chinese."""
-        plan = _plan(study, cycle)
+    def findings(self, study: str, cycle: str, seed: int, **settings: int) -> dict[str, Finding]:
+        """Of a quick run of `study` with these `settings`, about this cycle and, in `languages`, Chinese."""
+        plan = _plan(study, cycle, **settings)
         seeded = {name: one.model_copy(update={"seed": seed}) for name, one in plan.studies.items()}
         return analysed(study, Plan(studies=seeded), self.captures(seeded))
 
@@ -108,7 +108,7 @@ class Planted:
 
 
 @cache
-def _plan(study: str, cycle: str) -> Plan:
+def _plan(study: str, cycle: str, **settings: int) -> Plan:
     """One cycle, with no examples, since a planted model reads none."""
     written = quick_plan("faces", 0).studies["faces"].stimuli["cycles"][cycle]
     formats = [
@@ -119,4 +119,5 @@ def _plan(study: str, cycle: str) -> Plan:
     changes = {"format": 3, "faces": {"cycles": asked}}
     if study == "languages":
         changes["languages"] = {"languages": dict.fromkeys(["es", "fr", "de"], False)}
+    changes[study] = changes.get(study, {}) | {"settings": settings}
     return quick_plan(study, 0, changes)

@@ -14,7 +14,12 @@ STATED, COMPUTED = "languages.stated.zh", "languages.computed.zh"
 
 
 def _speaking(
-    seed: int, shared: float, computes: bool = True, cognates: bool = False, noise: float = 0.4
+    seed: int,
+    shared: float,
+    computes: bool = True,
+    cognates: bool = False,
+    noise: float = 0.4,
+    **settings: int,
 ) -> Mapping[str, Finding]:
     """`shared` is the part of the Chinese days' variance that is in the English codes, and not their own.
 
@@ -32,7 +37,7 @@ def _speaking(
         return np.sqrt(shared) * common + np.sqrt(1 - shared) * apart if "language" in table else common
 
     twin = (lambda table: 3 * tokens(table.start)) if cognates else None
-    return Planted(rng, states, noise=noise, twin=twin).findings("languages", "days", seed)
+    return Planted(rng, states, noise=noise, twin=twin).findings("languages", "days", seed, **settings)
 
 
 WORLDS = [
@@ -45,7 +50,9 @@ WORLDS = [
     World(
         "source",
         "stated and computed days that land about 0.95 of the time, as in Qwen3-8B",
-        partial(_speaking, shared=0.8, noise=1.7),
+        partial(
+            _speaking, shared=0.8, noise=1.7, wordings=32
+        ),  # A quick run has the power for only some seeds.
         {STATED: "supported"},
     ),
     World(

@@ -94,12 +94,12 @@ def test_built_in_pairs_of_steps_are_unequal_and_their_sum_is_asked_too():
 
 
 def test_each_wording_has_its_own_examples_and_formats_come_before_synonyms():
-    table = cycles.items(planned("turns", wordings=28)).query("cycle == 'days'")
+    table = cycles.items(planned("turns", wordings=50)).query("cycle == 'days'")
     shown = (
         table.assign(examples=table.text.str.rpartition("\n")[0]).groupby(cycles.WORDING).examples.unique()
     )
-    assert set(shown.index) == {(index, 0) for index in range(26)} | {(16, 1), (24, 1)}
-    assert set(map(len, shown)) == {1} and len({example[0] for example in shown}) == 28
+    assert set(shown.index) == {(index, 0) for index in range(48)} | {(16, 1), (24, 1)}
+    assert set(map(len, shown)) == {1} and len({example[0] for example in shown}) == 50
 
 
 def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
@@ -109,7 +109,7 @@ def test_a_cycle_with_fewer_formats_still_lends_examples_to_all():
     assert len(months) == 12 and months.text.str.startswith("Q: Today is").all()
 
 
-def test_the_second_wordings_share_nothing_with_the_first_and_are_about_as_many():
+def test_the_second_wordings_share_nothing_with_the_first_and_are_all_asked():
     second = read_plan(Path(__file__).parents[2] / "calibration" / "wordings" / "clocks.toml")
     plans = [catalogue.make_plan("clocks", plan=plan).studies for plan in (read_plan(None), second)]
     for name, items in (
@@ -121,7 +121,7 @@ def test_the_second_wordings_share_nothing_with_the_first_and_are_about_as_many(
         assert not set(one.wording.str.casefold()) & set(other.wording.str.casefold())
         keys = ["language" if name == "languages" else "cycle", *cycles.WORDING]
         counts = [table.groupby(keys).ngroups for table in (one, other)]
-        assert counts[1] == {"turns": 78, "halfsteps": counts[0], "languages": 56}[name]
+        assert counts[1] == {"turns": 96, "halfsteps": counts[0], "languages": 96}[name]
     assert examples.leaks(Setup(plans[1]["faces"])) == []
 
 
@@ -140,7 +140,7 @@ def test_the_hours_pass_their_end_after_twelve():
 
 def test_two_steps_are_answered_with_their_sum():
     table = cycles.items(planned("faces")).query("cycle == 'days' and steps == '2+1' and start == 4")
-    assert set(table.answer) == {"Monday"} and len(table) == 6
+    assert set(table.answer) == {"Monday"} and len(table) == 10
 
 
 def test_braces_in_a_users_text_stay_text():

@@ -140,3 +140,8 @@ def test_a_ring_whose_values_have_much_of_their_own_is_seldom_refuted_and_a_line
 
     assert [verdict(RING, seed) for seed in range(8)].count("refuted") <= 1
     assert verdict(ring(STEP * np.arange(7) / 20), 0) == "refuted"
+
+
+def test_a_face_counts_its_wordings_and_asks_for_no_more_than_there_are():
+    measured = outcome_of(RING).analysis.measurements["faces.notes"]
+    assert (measured.n, measured.most) == (12, {"faces.settings.wordings": 12})

@@ -15,10 +15,10 @@ _RULE = (
 )
 _CHOOSE_A_DEPTH = ("faces", "turns", "halfsteps", "languages")
 _MOST_WORDINGS = {
-    "faces": (6, 10),
-    "turns": (14, 26),
+    "faces": (10, 26),
+    "turns": (14, 48),
     "halfsteps": (8, 16),
-    "languages": (8, 14),
+    "languages": (8, 32),
 }  # quick, full
 _USUAL_ACCURACY = 0.6
 _LEAST_ACCURACY = 0.001  # A setting must be above 0.

@@ -1,6 +1,7 @@
 """Whether the values lie on a closed ring, at the depth where the model's answer can first be read."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -29,8 +30,10 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         face, twin, embeddings = (Face.of(side, name) for side in (captured, of_twin, of_embeddings))
         orders, gates = nulls.relabelings(face.count, rng, ring=True), {"plain": face.accuracy}
         depth, by_lens = _depth(face, setup.claims[id].parameters)
+        most = dict.fromkeys(setup.claims[id].more, cycle.wordings)
+        asked = Measurement(gates=gates, n=units.count(face.table), depth=depth, most=most)
         if obstacle := _obstacle(face, twin, orders, depth):
-            measurements[id] = Measurement(gates=gates, n=face.count, depth=depth, untestable=obstacle)
+            measurements[id] = replace(asked, untestable=obstacle)
             described[name] = None
             continue
         estimates, controls = measure(face.means[depth], twin.means[depth], orders, rng)
@@ -47,7 +50,7 @@ def analyse(setup: Setup) -> Analysis[Tables]:
         whole = Face.whole(captured, name), Face.whole(of_twin, name)
         described[name] = shown = describe(cycle, face, twin, whole, orders, depth, details["embedded"])
         details |= _tightening(shown, face.blocks)
-        measurements[id] = Measurement(estimates, controls, gates, face.count, depth, details=details)
+        measurements[id] = replace(asked, estimates=estimates, controls=controls, details=details)
     return Analysis(measurements, Tables(described))
 
 
