@@ -12,8 +12,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full test-oldest lint docs bench calibrate results browser
 
-demo: $(INSTALLED)
-	$(BIN)/caseback run $(DEMO_MODEL) --quick --out runs/demo
+demo: $(INSTALLED) runs/demo.registered.json
+	$(BIN)/caseback run $(DEMO_MODEL) --quick --plan runs/demo.toml --out runs/demo
+
+# A plan with settings of its own is exploratory unless it is registered.
+runs/demo.registered.json: demo.toml $(wildcard src/caseback/studies/*/*.toml) | $(INSTALLED)
+	mkdir -p runs && cp demo.toml runs/ && rm -f $@
+	$(BIN)/caseback register runs/demo.toml
 
 test: lint docs browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) -m "not slow"

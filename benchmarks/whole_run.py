@@ -16,8 +16,9 @@ from benchmarks.timing import seconds
 
 RELEASE = "197cabe"
 ROOT = Path(__file__).parents[1]
+DEMO = "SmolLM2-360M-Instruct"  # The release's demo was its plain quick run.
 RUNS = {
-    "the demo": ["HuggingFaceTB/SmolLM2-360M-Instruct"],
+    DEMO: [f"HuggingFaceTB/{DEMO}"],
     "SmolLM2-135M": ["HuggingFaceTB/SmolLM2-135M"],
     "pythia-160m on pairs": ["EleutherAI/pythia-160m", "--pairs", "{pairs}"],
 }
@@ -63,25 +64,30 @@ def timed_run(source, arguments):
     return taken, Counter(finding["verdict"] for finding in findings)
 
 
-def compare(name, arguments, sources, first):
-    """One run of each side. A machine's speed drifts, so the sides take turns to go `first`."""
+def compare(name, sides):
+    """One run of each side, in order. `sides` has the source and the arguments of each."""
     print(f"a quick run: {name}")
     times = {}
-    for side in sorted(sources, key=lambda side: side != first):
-        times[side], verdicts = timed_run(sources[side], arguments)
+    for side, (source, arguments) in sides:
+        times[side], verdicts = timed_run(source, arguments)
         counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
         print(
             f"  {side}: {times[side]['processor']:.0f} s of processor, {times[side]['wall']:.0f} s; {counts}"
         )
-    shares = (
-        f"{times['today'][clock] / then:.2f} of the {clock} time" for clock, then in times[RELEASE].items()
-    )
-    print(f"  today takes {' and '.join(shares)}", flush=True)
+    released = times.pop(RELEASE)
+    for side, taken in times.items():
+        shares = (f"{taken[clock] / then:.2f} of the {clock} time" for clock, then in released.items())
+        print(f"  {side} takes {' and '.join(shares)}", flush=True)
 
 
 def main():
     with TemporaryDirectory() as scratch:
-        sources = {RELEASE: released_source(Path(scratch)), "today": ROOT / "src"}
+        release, today = released_source(Path(scratch)), ROOT / "src"
         pairs = agreement_file(Path(scratch))
-        for (name, arguments), first in zip(RUNS.items(), cycle(sources)):
-            compare(name, [argument.format(pairs=pairs) for argument in arguments], sources, first)
+        # A machine's speed drifts, so the sides take turns to go first.
+        for (name, written), order in zip(RUNS.items(), cycle([1, -1])):
+            arguments = [argument.format(pairs=pairs) for argument in written]
+            sides = [("today", (today, arguments)), (RELEASE, (release, arguments))]
+            if name == DEMO:
+                sides.append(("today's demo", (today, [*arguments, "--plan", ROOT / "demo.toml"])))
+            compare(name, sides[::order])

@@ -2,6 +2,7 @@ import re
 import shutil
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import tiny
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 import caseback
 from caseback.cli.main import app
+from caseback.inputs.plans import read_plan
 from caseback.network import memory
 from caseback.network.source import Source
 from caseback.planning import catalogue
@@ -163,3 +165,18 @@ def test_an_adapter_s_base_takes_no_room_of_its_own(model_folder):
     plan, free = catalogue.make_plan("diff"), int(1.5 * 4 * whole.empty.num_parameters())
     assert "bfloat16" in crowding(whole, studies, plan, free)
     assert crowding(replace(whole, is_adapter=True), studies, plan, free) is None
+
+
+def test_the_demo_only_takes_settings_from_a_full_run():
+    written = read_plan(Path(__file__).parents[2] / "demo.toml")
+    demo = catalogue.make_plan(None, quick=True, plan=written)
+    quick, full = (catalogue.make_plan(None, quick=is_quick).studies for is_quick in (True, False))
+    assert demo.studies.keys() == quick.keys()
+    for name, study in demo.studies.items():
+        assert study.stimuli == quick[name].stimuli
+        for id, claim in study.claims.items():
+            assert claim.model_dump(exclude={"registered", "change"}) == (
+                quick[name].claims[id].model_dump(exclude={"registered", "change"})
+            )
+        for key, value in study.settings.items():
+            assert value in (quick[name].settings[key], full[name].settings[key])
