@@ -331,3 +331,9 @@ def test_the_best_of_many_depths_of_noise_beats_its_relabelings_rarely():
     assert [score[0] for score in scores] == pytest.approx([one.hits.mean() for one in judged])
     assert np.mean([score[0] for score in scores]) > 2 / 7
     assert sum(nulls.against_relabelings(score).p <= 0.05 for score in scores) <= 3
+
+
+def test_two_steps_that_cannot_be_tested_show_a_wrong_answer_to_their_sum():
+    outcome = outcome_of(planted.rotation, correct=lambda table: (table.steps == "1") & (table.synonym > 0))
+    told = outcome.study.notes(outcome.setup, outcome.analysis, outcome.findings)
+    assert "up 3" in told.examples["turns.compose.notes"].prompt

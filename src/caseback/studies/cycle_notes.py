@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import cache, partial
 
-import numpy as np
 import pandas as pd
 
 from caseback.claims.findings import Finding
 from caseback.clocks import screening, selection, units
 from caseback.clocks.face import Face
 from caseback.clocks.hands import Hands
+from caseback.clocks.steps import total
 from caseback.store.setup import Setup
 from caseback.studies.notes import Example, Notes
 
@@ -48,8 +48,13 @@ def failed_gates(setup: Setup, findings: Mapping[str, Finding]) -> Notes:
         singles = hands.table.iloc[hands.rows(hands.singles)]
         if "shift" in finding.gates and {"shift", "wordings"} & failed.keys():
             # Where only some shifts fail, the example is of the one that kept this claim out.
-            nearest = np.abs(hands.accuracies(singles) - finding.gates["shift"].value).argmin()
-            examples[id] = first_wrong(singles[singles.steps == singles.steps.iloc[nearest]])
+            best = singles.assign(share=hands.accuracies(singles)).groupby("steps", sort=False).share.max()
+            sums = {str(total(steps)) for steps in hands.doubles}
+            value = finding.gates["shift"].value
+            _, _, nearest = min(
+                (abs(share - value), steps not in sums, steps) for steps, share in best.items()
+            )
+            examples[id] = first_wrong(singles[singles.steps == nearest])
             if failed.get("shift") == hands.best_accuracy(hands.singles) or hardly_kept(singles):
                 pooled = max(hands.accuracy[steps] for steps in hands.singles)
                 cannot[id] = (
