@@ -24,6 +24,6 @@ def test_a_wheel_and_a_git_install_each_run_the_main_job(tmp_path):
     call(sys.executable, "-m", "venv", "venv")
     for out, source in (("wheel", *(tmp_path / "dist").glob("*.whl")), ("git", f"git+{ROOT.as_uri()}")):
         call(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source)
-        assert "lens.sudden" in call(programs / "caseback", "run", model, "--quick", "--out", out)
+        assert "lens.sudden" in call(programs / "caseback", "run", model, "--quick", "--table", "--out", out)
         assert call(programs / "caseback", "verify", out).endswith("Verified.\n")
         call(programs / "pip", "uninstall", "--yes", "caseback")

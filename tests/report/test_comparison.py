@@ -30,6 +30,7 @@ def plant(compared, id, *estimates):
         report.chapters, report.words = deepcopy(report.chapters), deepcopy(report.words)
         claim = report.claims[id]
         gates = dict.fromkeys(claim.gates, 1000)
+        given = given and dict.fromkeys(claim.criteria, Estimate(1.0)) | given
         measured = Measurement(given or {}, gates=gates, n=30, untestable=None if given else "No answers.")
         finding = judge(id, "lens", claim.model_copy(update={"controls": {}}), measured, [])
         report.findings[id] = report.chapters["lens"].findings[id] = finding

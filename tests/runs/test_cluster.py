@@ -20,7 +20,7 @@ from distributed import Client, LocalCluster
 from small_runs import digests, small_run
 
 import caseback
-from caseback.clocks import screening
+from caseback.clocks import cycles, screening
 from caseback.runs import models, progress, shards, worker
 from caseback.store.parts import Parts
 
@@ -117,10 +117,11 @@ def test_one_study_is_shared_among_the_workers_and_no_part_is_made_twice(
     spread = small_run(model_folder, studies="turns", out=tmp_path / "run", cluster=client.scheduler.address)
     assert digests(spread).items() <= digests(local).items() and "turns" in digests(spread)
     asked = spread.capture("turns")[["cycle", "format", "synonym", "steps"]].to_dataframe()
-    # A wording is screened on its smallest shift, and its other shifts are a second part.
-    parts = asked.assign(screening=screening.opening(asked)).drop(columns="steps").drop_duplicates()
+    # Wordings are screened on their smallest shift, a few to a part. Their other shifts come later.
+    sets = asked.assign(screening=screening.opening(asked)).drop(columns="steps").drop_duplicates()
+    parts = sum(-(-count // cycles.SETS_AT_ONCE) for count in sets.groupby(["cycle", "screening"]).size())
     makers = (tmp_path / "parts").read_text().split()
-    assert len(makers) == len(parts) and len(set(makers)) == 2
+    assert len(makers) == parts and len(set(makers)) == 2
     assert len(set(left)) > 3 and left == sorted(left, reverse=True), "the bar moves with each shard"
 
 
@@ -162,7 +163,7 @@ def test_other_code_and_a_missing_model_are_named(client, tmp_path, model_folder
     (empty := tmp_path / "empty").mkdir()
     with pytest.raises(caseback.CasebackError, match=r"has no config\.json"):
         small_run(empty, out=tmp_path / "run", cluster=address)
-    monkeypatch.setattr(worker, "capture_digest", lambda study: "other code")
+    monkeypatch.setattr(worker, "own_capture_code", lambda study: ["other code"])
     with pytest.raises(caseback.CasebackError, match="another version"):
         small_run(model_folder, out=tmp_path / "run", cluster=address)
     assert not caseback.open(tmp_path / "run").manifest.captures
