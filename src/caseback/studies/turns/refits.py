@@ -50,16 +50,16 @@ class Refits:
 
     def values(self, judged: Judged, captured: xr.Dataset, cycle: Cycle, criteria: Criteria) -> pd.DataFrame:
         """[refit, criterion]: the mean over the `judged` wordings, at their depths. `captured` has theirs."""
-        found = []
+        found, wordings = [], units.labels(judged.table)
         for depth in np.unique(judged.depths):
             rows, whole = judged.depths == depth, Face(self.face.table, self.face.states[:, [depth]])
-            there, table = captured.isel(prompt=rows, depth=[depth]), judged.table[rows]
+            there = captured.isel(prompt=rows, depth=[depth])
+            table = judged.table[rows].reset_index(drop=True)
             for refit, face in enumerate(map(whole.only, self.kept)):
                 sizes = there.extent.values * whole.stated_size / face.stated_size
                 spans = there.refit_span.values[:, refit]
-                hands = Hands.from_spans(face, table.reset_index(drop=True), spans, cycle, sizes)
-                wordings = units.labels(judged.table)[rows]
-                found.append(pd.DataFrame(criteria(hands, 0)).assign(refit=refit, wording=wordings))
+                hands = Hands.from_spans(face, table, spans, cycle, sizes)
+                found.append(pd.DataFrame(criteria(hands, 0)).assign(refit=refit, wording=wordings[rows]))
         if not found:
             return pd.DataFrame()
         return pd.concat(found).groupby(["refit", "wording"]).mean().groupby("refit").mean()
