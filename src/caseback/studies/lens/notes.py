@@ -48,7 +48,8 @@ def _landmarks(tables: Tables, findings: Mapping[str, Finding], sudden: Claim) -
     if not tables.answered:
         return []
     first, last = np.quantile(tables.arrived, [0.25, 0.75], method="nearest")
-    is_slow = "blocks" in findings["lens.sudden"].refuting(sudden)
+    finding = findings["lens.sudden"]
+    is_slow = finding.verdict == "refuted" and "blocks" in finding.refuting(sudden)
     label = "Answers build up slowly" if is_slow else "Answers arrive"
     landmarks = [Landmark("lens.sudden", label, range(first, last + 1), "depth")]
     held = [row for row in tables.kinds if findings[row.claim].verdict == "supported"]
